@@ -1,0 +1,120 @@
+//! One GPU, with the one context that everything in the process shares.
+
+use std::collections::BTreeMap;
+use std::ffi::{CStr, c_char};
+use std::ptr::null_mut;
+
+use cudarc::driver::sys::CUdevice_attribute::*;
+use cudarc::driver::sys::{CUcontext, CUfunction};
+use parking_lot::Mutex;
+
+use super::driver::{call, initialise};
+use crate::error::{Result, refuse};
+
+const KERNELS: &str = concat!(include_str!("kernels.ptx"), "\0");
+
+static OPEN: Mutex<BTreeMap<usize, &'static Gpu>> = Mutex::new(BTreeMap::new());
+
+/// Lives as long as the process, as does its primary context, which TensorRT holds too.
+pub struct Gpu {
+    pub index: usize,
+    pub name: String,
+    pub compute_capability: [i32; 2],
+    pub multiprocessors: u32,
+    /// It shares its memory with the CPU, as on a Jetson.
+    pub integrated: bool,
+    /// `None` for an integrated GPU.
+    pub bus_id: Option<String>,
+    pub total_memory: usize,
+    context: CUcontext,
+    pub(super) preprocess: CUfunction,
+    pub(super) burn: CUfunction,
+}
+
+// SAFETY: the driver lets any thread use a context and its functions.
+unsafe impl Sync for Gpu {}
+
+impl Gpu {
+    pub fn open(index: usize) -> Result<&'static Self> {
+        let mut open = OPEN.lock();
+        if let Some(gpu) = open.get(&index) {
+            return Ok(gpu);
+        }
+        let gpu = Box::leak(Box::new(Self::create(index)?));
+        open.insert(index, gpu);
+        Ok(gpu)
+    }
+
+    pub fn in_use() -> Vec<&'static Self> {
+        OPEN.lock().values().copied().collect()
+    }
+
+    fn create(index: usize) -> Result<Self> {
+        initialise()?;
+        let (mut count, mut device, mut total_memory) = (0, 0, 0);
+        let (mut name, mut bus_id) = ([0 as c_char; 256], [0 as c_char; 32]);
+        let (mut context, mut module, mut preprocess, mut burn) = (null_mut(), null_mut(), null_mut(), null_mut());
+        // SAFETY: every pointer is to a live local of the right type; each text's last byte stays 0.
+        unsafe {
+            call!(cuDeviceGetCount(&mut count))?;
+            if index >= count as usize {
+                refuse!("there is no GPU {index}: CUDA sees {count}. Check CUDA_VISIBLE_DEVICES");
+            }
+            call!(cuDeviceGet(&mut device, index as i32))?;
+            call!(cuDeviceGetName(name.as_mut_ptr(), 255, device))?;
+            call!(cuDeviceTotalMem_v2(&mut total_memory, device))?;
+            call!(cuDevicePrimaryCtxRetain(&mut context, device))?;
+            call!(cuCtxSetCurrent(context))?;
+            call!(cuModuleLoadDataEx(&mut module, KERNELS.as_ptr().cast(), 0, null_mut(), null_mut()))?;
+            call!(cuModuleGetFunction(&mut preprocess, module, c"preprocess".as_ptr()))?;
+            call!(cuModuleGetFunction(&mut burn, module, c"burn".as_ptr()))?;
+            let attribute = |which| {
+                let mut value = 0;
+                call!(cuDeviceGetAttribute(&mut value, which, device)).map(|()| value)
+            };
+            let integrated = attribute(CU_DEVICE_ATTRIBUTE_INTEGRATED)? != 0;
+            let on_bus = !integrated && call!(cuDeviceGetPCIBusId(bus_id.as_mut_ptr(), 31, device)).is_ok();
+            Ok(Self {
+                index,
+                name: CStr::from_ptr(name.as_ptr()).to_string_lossy().into(),
+                compute_capability: [
+                    attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?,
+                    attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
+                ],
+                multiprocessors: attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as u32,
+                integrated,
+                bus_id: on_bus.then(|| CStr::from_ptr(bus_id.as_ptr()).to_string_lossy().into()),
+                total_memory,
+                context,
+                preprocess,
+                burn,
+            })
+        }
+    }
+
+    /// Makes the context this thread's. Costs next to nothing when it already is.
+    pub fn bind(&self) -> Result<()> {
+        // SAFETY: the context is never released.
+        unsafe { call!(cuCtxSetCurrent(self.context)) }
+    }
+
+    /// On an integrated GPU this is the whole system's.
+    pub fn free_memory(&self) -> Result<usize> {
+        self.bind()?;
+        let (mut free, mut total) = (0, 0);
+        // SAFETY: both pointers are to live locals.
+        unsafe { call!(cuMemGetInfo_v2(&mut free, &mut total)) }.map(|()| free)
+    }
+
+    pub fn description(&self) -> String {
+        let [major, minor] = self.compute_capability;
+        format!("{} (compute {major}.{minor}, {} multiprocessors)", self.name, self.multiprocessors)
+    }
+
+    /// For `Drop`, which can report to nobody. After a sticky error every release fails alike.
+    pub(super) fn release(&self, release: impl FnOnce() -> Result<()>) {
+        if let Err(error) = self.bind().and_then(|()| release()) {
+            tracing::debug!("{error}");
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! A non-blocking stream, and the work that can be queued on it.
+
+use std::ffi::c_void;
+use std::ptr::{from_ref, null_mut};
+
+use cudarc::driver::sys::{CUevent, CUfunction, CUstream};
+
+use super::driver::call;
+use super::{DeviceBuffer, Gpu, PinnedBuffer};
+use crate::error::Result;
+use crate::vision::Sampling;
+
+const NON_BLOCKING: u32 = 1;
+/// The default wait spins a core.
+const BLOCKING_SYNC_WITHOUT_TIMING: u32 = 1 | 2;
+
+/// Dropping it waits for its work.
+pub struct Stream {
+    gpu: &'static Gpu,
+    stream: CUstream,
+    finished: CUevent,
+}
+
+// SAFETY: streams and events belong to a context, not to a thread.
+unsafe impl Send for Stream {}
+
+impl Stream {
+    pub fn new(gpu: &'static Gpu, high_priority: bool) -> Result<Self> {
+        let (mut stream, mut lowest, mut highest) = (null_mut(), 0, 0);
+        gpu.bind()?;
+        // SAFETY: every pointer is to a live value of the right type.
+        unsafe {
+            call!(cuCtxGetStreamPriorityRange(&mut lowest, &mut highest))?;
+            call!(cuStreamCreateWithPriority(&mut stream, NON_BLOCKING, if high_priority { highest } else { lowest }))?;
+            let mut this = Self { gpu, stream, finished: null_mut() };
+            call!(cuEventCreate(&mut this.finished, BLOCKING_SYNC_WITHOUT_TIMING))?;
+            Ok(this)
+        }
+    }
+
+    pub fn handle(&self) -> *mut c_void {
+        self.stream.cast()
+    }
+
+    /// Sleeps until the device has done all that was queued.
+    pub fn wait(&self) -> Result<()> {
+        self.gpu.bind()?;
+        // SAFETY: both handles live as long as `self`.
+        unsafe {
+            call!(cuEventRecord(self.finished, self.stream))?;
+            call!(cuEventSynchronize(self.finished))
+        }
+    }
+
+    /// # Safety
+    /// Here and below: the buffers must be left alone, and alive, until `wait` has returned.
+    pub unsafe fn upload(&self, from: &PinnedBuffer, to: &DeviceBuffer, bytes: usize) -> Result<()> {
+        let bytes = bytes.min(from.bytes()).min(to.bytes());
+        self.gpu.bind()?;
+        // SAFETY: the size is within both buffers, for whose lives the caller vouches.
+        unsafe { call!(cuMemcpyHtoDAsync_v2(to.address(), from.pointer.cast(), bytes, self.stream)) }
+    }
+
+    pub unsafe fn download(&self, from: &DeviceBuffer, to: &mut PinnedBuffer) -> Result<()> {
+        // SAFETY: the size is within both buffers, for whose lives the caller vouches.
+        unsafe {
+            call!(cuMemcpyDtoHAsync_v2(to.pointer.cast(), from.address(), to.bytes().min(from.bytes()), self.stream))
+        }
+    }
+
+    /// `sampling` must be for the frame and the tensor that the buffers hold.
+    pub unsafe fn preprocess(&self, sampling: &Sampling, frame: &DeviceBuffer, tensor: &DeviceBuffer) -> Result<()> {
+        const BLOCK: [u32; 2] = [32, 8];
+        let grid = [0, 1].map(|axis| (sampling.tensor_size[axis] as u32).div_ceil(BLOCK[axis]));
+        let (frame, tensor) = (frame.address(), tensor.address());
+        // SAFETY: these are the kernel's arguments, in its order.
+        unsafe {
+            self.launch(
+                self.gpu.preprocess,
+                grid,
+                BLOCK,
+                &mut [argument(sampling), argument(&frame), argument(&tensor)],
+            )
+        }
+    }
+
+    /// Keeps every multiprocessor full, as a network's layers do.
+    pub unsafe fn burn(&self, rounds: u32, sink: &DeviceBuffer) -> Result<()> {
+        let sink = sink.address();
+        self.gpu.bind()?;
+        // SAFETY: these are the kernel's arguments, in its order.
+        unsafe {
+            self.launch(
+                self.gpu.burn,
+                [8 * self.gpu.multiprocessors, 1],
+                [256, 1],
+                &mut [argument(&rounds), argument(&sink)],
+            )
+        }
+    }
+
+    unsafe fn launch(
+        &self,
+        kernel: CUfunction,
+        grid: [u32; 2],
+        block: [u32; 2],
+        arguments: &mut [*mut c_void],
+    ) -> Result<()> {
+        // SAFETY: the caller vouches for the arguments, which the driver copies before it returns.
+        unsafe {
+            call!(cuLaunchKernel(
+                kernel,
+                grid[0],
+                grid[1],
+                1,
+                block[0],
+                block[1],
+                1,
+                0,
+                self.stream,
+                arguments.as_mut_ptr(),
+                null_mut()
+            ))
+        }
+    }
+}
+
+fn argument<T>(value: &T) -> *mut c_void {
+    from_ref(value).cast_mut().cast()
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        if !self.finished.is_null() {
+            self.gpu.release(|| self.wait());
+            // SAFETY: the event is ours, and is destroyed once.
+            self.gpu.release(|| unsafe { call!(cuEventDestroy_v2(self.finished)) });
+        }
+        // SAFETY: so is the stream.
+        self.gpu.release(|| unsafe { call!(cuStreamDestroy_v2(self.stream)) });
+    }
+}

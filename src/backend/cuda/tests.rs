@@ -1,0 +1,68 @@
+//! The preprocessing kernel, compiled for the host, against the CPU's sampler.
+
+use std::process::Command;
+
+use half::f16;
+
+use crate::vision::samples::{FORMATS, assert_same_pixels, random_case};
+use crate::vision::{Element, Resampler, Sampling};
+
+const HARNESS: &str = r#"
+    static int thread_x, thread_y;
+    #define KERNEL static
+    #define DEVICE static
+    #define GLOBAL_INDEX(axis) thread_##axis
+    #include "kernels.cu"
+    extern "C" const int sampling_size = sizeof(Sampling);
+    extern "C" void launch(const Sampling* sampling, const unsigned char* frame, void* tensor) {
+        for (thread_y = 0; thread_y < 96; ++thread_y)
+            for (thread_x = 0; thread_x < 96; ++thread_x) preprocess(*sampling, frame, tensor);
+    }"#;
+
+#[test]
+fn the_kernel_matches_the_cpu_in_every_format_and_element_type() {
+    let folder = tempfile::tempdir().unwrap();
+    let (source, library) = (folder.path().join("harness.cpp"), folder.path().join("harness.so"));
+    std::fs::write(&source, HARNESS).unwrap();
+    let include = concat!("-I", env!("CARGO_MANIFEST_DIR"), "/src/backend/cuda");
+    assert!(
+        Command::new("g++")
+            .args(["-O2", "-shared", "-fPIC", include, "-o"])
+            .args([&library, &source])
+            .status()
+            .unwrap()
+            .success()
+    );
+    // SAFETY: the library is the harness above, and these are its symbols' types.
+    let (library, launch) = unsafe {
+        let library = libloading::Library::new(&library).unwrap();
+        assert_eq!(**library.get::<*const i32>("sampling_size").unwrap() as usize, size_of::<Sampling>());
+        let launch = *library.get::<unsafe extern "C" fn(&Sampling, *const u8, *mut u32)>("launch").unwrap();
+        (library, launch)
+    };
+
+    let mut random = fastrand::Rng::with_seed(4);
+    for format in FORMATS.into_iter().cycle().take(450) {
+        let (frame, mut preprocess) = random_case(&mut random, format);
+        let mut on_gpu = |element: Element, mean, std| {
+            (preprocess.layout.element, preprocess.mean, preprocess.std) = (element, mean, std);
+            let sampling = preprocess.sampling(&frame);
+            let (mut words, mut values) = (vec![u32::MAX; sampling.tensor_elements()], Vec::new());
+            // SAFETY: the sampling is this frame's, and the tensor has room for the largest element.
+            unsafe { launch(&sampling, frame.bytes().as_ptr(), words.as_mut_ptr()) };
+            let bytes: Vec<u8> = words.iter().flat_map(|word| word.to_le_bytes()).collect();
+            element.widen(&bytes[..words.len() * element.size()], &mut values);
+            (sampling, values)
+        };
+        let (mean, std) = ([10.0, 20.0, 30.0], [50.0, 60.0, 70.0]);
+        let (sampling, floats) = on_gpu(Element::F32, mean, std);
+        let mut on_cpu = Vec::new();
+        Resampler::default().fill(&sampling, frame.bytes(), &mut on_cpu);
+        assert_same_pixels(&sampling, &floats, &on_cpu);
+
+        let rounded: Vec<f32> = floats.iter().map(|value| f16::from_f32(*value).to_f32()).collect();
+        assert_eq!(on_gpu(Element::F16, mean, std).1, rounded);
+        assert_eq!(on_gpu(Element::U8, [0.0; 3], [1.0; 3]).1, on_gpu(Element::F32, [0.0; 3], [1.0; 3]).1);
+    }
+    drop(library);
+}

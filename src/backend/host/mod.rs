@@ -1,0 +1,104 @@
+//! Back ends that take their tensors in host memory. They differ only in how a part is run.
+
+mod cpu;
+mod onnxruntime;
+
+pub use cpu::{Cpu, run_once_on_cpu};
+pub use onnxruntime::OnnxRuntime;
+
+use super::{Engine, Program, Signature, tensor_info};
+use crate::error::{Result, refuse};
+use crate::model::{Declared, Onnx};
+use crate::vision::{Frame, InputLayout, Resampler, Sampling, Tensor};
+
+/// One loaded ONNX graph. Tensors come in the order in which the graph declares them.
+trait Session: Send {
+    /// Sets each output's shape and values.
+    fn run(&mut self, inputs: &[&Tensor], outputs: &mut [Tensor]) -> Result<()>;
+}
+
+struct Part {
+    session: Box<dyn Session>,
+    /// Indices into the engine's tensors, as are `outputs`.
+    inputs: Vec<usize>,
+    outputs: Vec<usize>,
+    /// Swapped with the engine's own while they are written.
+    spares: Vec<Tensor>,
+}
+
+struct HostEngine {
+    signature: Signature,
+    parts: Vec<Part>,
+    /// The model's outputs, then its input, then what crosses cuts.
+    tensors: Vec<Tensor>,
+    resampler: Resampler,
+}
+
+impl HostEngine {
+    fn load(program: &Program, open: impl Fn(&Onnx) -> Result<Box<dyn Session>>) -> Result<Self> {
+        let Program::Onnx(sliced) = program else {
+            refuse!(
+                "a ready engine runs only on the tensorrt back end. Make that work, or name the model's .onnx file"
+            );
+        };
+        let declared: Vec<Declared> = sliced.parts.iter().flat_map(Onnx::outputs).collect();
+        let model_outputs =
+            sliced.outputs.iter().filter_map(|name| declared.iter().find(|output| output.name == *name));
+        let mut tensors =
+            model_outputs.map(|output| tensor_info(output).map(Tensor::empty)).collect::<Result<Vec<_>>>()?;
+        let output_count = tensors.len();
+        let mut index_of = |declared: &Declared| -> Result<usize> {
+            if let Some(index) = tensors.iter().position(|tensor| tensor.info.name == declared.name) {
+                return Ok(index);
+            }
+            tensors.push(Tensor::empty(tensor_info(declared)?));
+            Ok(tensors.len() - 1)
+        };
+        let mut parts = Vec::new();
+        for onnx in &sliced.parts {
+            let inputs = onnx.inputs().iter().map(&mut index_of).collect::<Result<_>>()?;
+            let outputs = onnx.outputs().iter().map(&mut index_of).collect::<Result<_>>()?;
+            let spares =
+                onnx.outputs().iter().map(|output| tensor_info(output).map(Tensor::empty)).collect::<Result<_>>()?;
+            parts.push(Part { session: open(onnx)?, inputs, outputs, spares });
+        }
+        let Some(input) = tensors.get_mut(output_count) else {
+            refuse!("the model's output is its input. Export it again")
+        };
+        InputLayout::of(&input.info)?;
+        input.values.resize(input.info.elements(), 0.0);
+        let signature = Signature { input: input.info.clone(), outputs: Vec::new() };
+
+        // Files often leave the outputs' shapes open, or state them wrongly. A run tells.
+        let mut engine = Self { signature, parts, tensors, resampler: Resampler::default() };
+        (0..engine.parts.len()).try_for_each(|part| engine.run(part))?;
+        engine.signature.outputs = engine.tensors[..output_count].iter().map(|tensor| tensor.info.clone()).collect();
+        Ok(engine)
+    }
+}
+
+impl Engine for HostEngine {
+    fn signature(&self) -> Option<&Signature> {
+        Some(&self.signature)
+    }
+
+    fn stage(&mut self, frame: &Frame, sampling: &Sampling) -> Result<()> {
+        self.resampler.fill(sampling, frame.bytes(), &mut self.tensors[self.signature.outputs.len()].values);
+        Ok(())
+    }
+
+    fn run(&mut self, slice: usize) -> Result<()> {
+        let Part { session, inputs, outputs, spares } = &mut self.parts[slice];
+        let swap = |tensors: &mut [Tensor], spares: &mut [Tensor]| {
+            outputs.iter().zip(spares).for_each(|(index, spare)| std::mem::swap(&mut tensors[*index], spare));
+        };
+        swap(&mut self.tensors, spares);
+        let outcome = session.run(&inputs.iter().map(|index| &self.tensors[*index]).collect::<Vec<_>>(), spares);
+        swap(&mut self.tensors, spares);
+        outcome
+    }
+
+    fn outputs(&mut self) -> &[Tensor] {
+        &self.tensors[..self.signature.outputs.len()]
+    }
+}

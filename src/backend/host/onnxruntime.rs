@@ -1,0 +1,149 @@
+//! ONNX Runtime, where its library is installed: on its CUDA provider if it has one that works,
+//! and otherwise on the CPU.
+
+use half::f16;
+use half::slice::HalfFloatSliceExt;
+use ort::environment::{Environment, GlobalThreadPoolOptions};
+use ort::ep::{CPU, CUDA, ExecutionProvider};
+use ort::session::SessionInputValue;
+use ort::session::builder::SessionBuilder;
+use ort::value::{DynValue, PrimitiveTensorElementType, TensorElementType, TensorRef};
+
+use super::{HostEngine, Session};
+use crate::backend::{Backend, Engine, EngineSettings, Program};
+use crate::error::{Context, Error, Result, refuse};
+use crate::model::Onnx;
+use crate::vision::{Element, Tensor};
+
+pub struct OnnxRuntime {
+    environment: Environment,
+    threads: usize,
+    on_cuda: bool,
+}
+
+impl OnnxRuntime {
+    pub fn open(threads: usize) -> Result<Self> {
+        let names = match std::env::var("ORT_DYLIB_PATH") {
+            Ok(path) if !path.is_empty() => vec![path],
+            _ => vec!["libonnxruntime.so.1".into(), "libonnxruntime.so".into()],
+        };
+        let builder = names[1..].iter().fold(ort::init_from(&names[0]), |found, name| {
+            found.or_else(|first| ort::init_from(name).map_err(|_| first))
+        });
+        let builder = builder.map_err(|cause| {
+            let cause = match cause {
+                ort::LoadDynamicError::Dlopen { path, .. } => {
+                    format!("{} is not installed, or cannot be loaded", path.display())
+                }
+                other => other.to_string(),
+            };
+            Error::refusal(cause)
+                .with_remedy("Set ORT_DYLIB_PATH to the library of ONNX Runtime 1.17 or later, as in its Python wheel")
+        })?;
+        let open = || -> ort::Result<_> {
+            // One pool for all models, which sleeps between turns instead of spinning.
+            let pool = GlobalThreadPoolOptions::default()
+                .with_intra_threads(threads)?
+                .with_inter_threads(1)?
+                .with_spin_control(false)?;
+            let environment =
+                builder.with_name("tasuki").with_telemetry(false).with_global_thread_pool(pool).build()?;
+            environment.set_log_level(ort::logging::LogLevel::Error);
+            let on_cuda = CUDA::is_available()? && {
+                let registered = CUDA::default().register(&mut SessionBuilder::new(&environment)?);
+                registered
+                    .inspect_err(|cause| {
+                        tracing::warn!("ONNX Runtime's CUDA provider does not work, so it runs on the CPU: {cause}")
+                    })
+                    .is_ok()
+            };
+            Ok(Self { environment, threads, on_cuda })
+        };
+        open().or_fail("ONNX Runtime cannot start")
+    }
+
+    fn session(&self, onnx: &Onnx) -> ort::Result<ort::session::Session> {
+        let mut builder = SessionBuilder::new(&self.environment)?;
+        if self.on_cuda {
+            CUDA::default().register(&mut builder)?;
+        }
+        // An arena for each slice of each model would keep all their peaks at once.
+        CPU::default().with_arena_allocator(false).register(&mut builder)?;
+        builder.with_memory_pattern(false)?.commit_from_memory(&onnx.to_bytes())
+    }
+}
+
+impl Backend for OnnxRuntime {
+    fn name(&self) -> &'static str {
+        "onnxruntime"
+    }
+
+    fn description(&self) -> String {
+        if self.on_cuda {
+            "onnxruntime (CUDA provider)".into()
+        } else {
+            format!("onnxruntime (CPU provider, threads = {})", self.threads)
+        }
+    }
+
+    fn load(&self, program: &Program, _: &EngineSettings) -> Result<Box<dyn Engine>> {
+        let open = |onnx: &Onnx| -> Result<Box<dyn Session>> {
+            let session = self.session(onnx).or_refuse("ONNX Runtime cannot load it");
+            Ok(Box::new(session.map_err(|error| {
+                error.with_remedy("Export the model again at opset 11 to 17, with standard operators only")
+            })?))
+        };
+        Ok(Box::new(HostEngine::load(program, open)?))
+    }
+}
+
+impl Session for ort::session::Session {
+    fn run(&mut self, inputs: &[&Tensor], outputs: &mut [Tensor]) -> Result<()> {
+        let doing = "ONNX Runtime cannot run it";
+        let values = inputs.iter().map(|input| to_value(input)).collect::<ort::Result<Vec<_>>>().or_fail(doing)?;
+        let results = Self::run(self, &values[..]).or_fail(doing)?;
+        outputs.iter_mut().zip(results.values()).try_for_each(|(output, result)| read_value(&result, output))
+    }
+}
+
+fn to_value(tensor: &Tensor) -> ort::Result<SessionInputValue<'_>> {
+    let (shape, values) = (tensor.info.shape.clone(), &tensor.values[..]);
+    Ok(match tensor.info.element {
+        Element::F16 => {
+            let mut halves = vec![f16::ZERO; values.len()];
+            halves.convert_from_f32_slice(values);
+            ort::value::Tensor::from_array((shape, halves))?.into()
+        }
+        Element::U8 => {
+            ort::value::Tensor::from_array((shape, values.iter().map(|value| *value as u8).collect::<Vec<_>>()))?.into()
+        }
+        _ => TensorRef::from_array_view((shape, values))?.into(),
+    })
+}
+
+fn read_value(value: &DynValue, output: &mut Tensor) -> Result<()> {
+    fn widen<T: PrimitiveTensorElementType + Copy>(
+        value: &DynValue,
+        output: &mut Tensor,
+        to_float: impl Fn(T) -> f32,
+    ) -> Result<()> {
+        let (shape, numbers) = value.try_extract_tensor::<T>().or_fail(&output.info.name)?;
+        output.info.shape = shape.iter().map(|extent| *extent as usize).collect();
+        output.values.clear();
+        output.values.extend(numbers.iter().copied().map(to_float));
+        Ok(())
+    }
+    match value.dtype().tensor_type() {
+        Some(TensorElementType::Float32) => widen(value, output, |number: f32| number),
+        Some(TensorElementType::Float16) => widen(value, output, f16::to_f32_const),
+        Some(TensorElementType::Int64) => widen(value, output, |number: i64| number as f32),
+        Some(TensorElementType::Int32) => widen(value, output, |number: i32| number as f32),
+        Some(TensorElementType::Int8) => widen::<i8>(value, output, f32::from),
+        Some(TensorElementType::Uint8) => widen::<u8>(value, output, f32::from),
+        Some(TensorElementType::Bool) => widen::<bool>(value, output, f32::from),
+        _ => refuse!(
+            "the output {:?} is not a tensor of numbers. Export the model with float or integer outputs",
+            output.info.name
+        ),
+    }
+}

@@ -1,0 +1,107 @@
+//! The ways to run a model: TensorRT, ONNX Runtime, the built-in CPU runtime, and a simulation.
+
+mod choose;
+#[allow(unsafe_code)]
+mod cuda;
+mod host;
+mod ledger;
+mod sim;
+#[allow(unsafe_code)]
+mod tensorrt;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+pub use choose::{BackendKind, BackendSettings, Chosen, choose};
+pub use cuda::{Gpu, Synthetic};
+pub use host::run_once_on_cpu;
+pub use ledger::{Ledger, Purpose};
+pub use sim::Sim;
+pub use tensorrt::serve_build_request;
+
+use crate::error::{Result, refuse};
+use crate::model::{Declared, Plan, Sliced};
+use crate::vision::{Element, Frame, Sampling, Tensor, TensorInfo};
+
+/// What a back end is asked to run.
+#[derive(Clone)]
+pub enum Program {
+    Onnx(Sliced),
+    Plan(Plan),
+    /// Nothing but the time that each slice takes, in seconds.
+    Costs(Vec<f64>),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Precision {
+    #[default]
+    Fp16,
+    Fp32,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct EngineSettings {
+    pub name: String,
+    pub precision: Precision,
+    pub plugins: Vec<PathBuf>,
+    pub input_size: Option<[usize; 2]>,
+    /// It asks the device for preference.
+    pub express: bool,
+    /// It never runs beside another that takes turns, so they can share scratch memory.
+    pub takes_turns: bool,
+    /// On `sim`: how long it keeps the device before other work gets a go. `None` is to the end.
+    pub quantum: Option<f64>,
+    pub ledger: Arc<Ledger>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Signature {
+    pub input: TensorInfo,
+    pub outputs: Vec<TensorInfo>,
+}
+
+pub trait Backend: Send + Sync {
+    fn name(&self) -> &'static str;
+
+    /// Library, version and device. Costs measured under one description hold for no other.
+    fn description(&self) -> String;
+
+    /// Whether a tensor can cross a cut only if its first axis is 1.
+    fn needs_batch_axis(&self) -> bool {
+        false
+    }
+
+    fn load(&self, program: &Program, settings: &EngineSettings) -> Result<Box<dyn Engine>>;
+}
+
+/// For each result: `stage`, then `run` for every slice in order, then `outputs`.
+pub trait Engine: Send {
+    /// `None` for a model that is only a cost, and takes no picture.
+    fn signature(&self) -> Option<&Signature> {
+        None
+    }
+
+    fn stage(&mut self, _frame: &Frame, _sampling: &Sampling) -> Result<()> {
+        Ok(())
+    }
+
+    /// Returns when the device has finished the slice.
+    fn run(&mut self, slice: usize) -> Result<()>;
+
+    /// Needs no turn.
+    fn outputs(&mut self) -> &[Tensor] {
+        &[]
+    }
+}
+
+/// A dynamic shape comes out empty.
+pub fn tensor_info(declared: &Declared) -> Result<TensorInfo> {
+    let Some(element) = Element::from_onnx(declared.element) else {
+        refuse!(
+            "the tensor {:?} has ONNX type {}. Export the model with float or integer inputs and outputs",
+            declared.name,
+            declared.element
+        );
+    };
+    Ok(TensorInfo { name: declared.name.clone(), shape: declared.fixed_shape().unwrap_or_default(), element })
+}

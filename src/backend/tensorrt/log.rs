@@ -1,0 +1,41 @@
+//! TensorRT says why a call failed only to its logger. This keeps the last errors for the caller.
+
+use std::ffi::{CStr, c_char};
+
+use parking_lot::Mutex;
+
+const ERRORS_KEPT: usize = 6;
+
+static ERRORS: Mutex<Vec<String>> = Mutex::new(Vec::new());
+
+pub unsafe extern "C" fn receive(severity: i32, text: *const c_char) {
+    if text.is_null() {
+        return;
+    }
+    // SAFETY: TensorRT passes a string that lasts for the call.
+    let text = unsafe { CStr::from_ptr(text) }.to_string_lossy();
+    match severity {
+        ..=1 => remember(text.trim()),
+        2 => tracing::warn!("TensorRT: {}", text.trim()),
+        3 => tracing::debug!("TensorRT: {}", text.trim()),
+        _ => {}
+    }
+}
+
+pub fn remember(error: &str) {
+    tracing::debug!("TensorRT: {error}");
+    // The first errors name the cause, and the later ones its consequences.
+    let mut errors = ERRORS.lock();
+    if errors.len() < ERRORS_KEPT {
+        errors.push(error.chars().take(600).collect());
+    }
+}
+
+/// What has been logged since this was last called.
+pub fn take_errors() -> Option<String> {
+    Some(std::mem::take(&mut *ERRORS.lock()).join("; ")).filter(|errors| !errors.is_empty())
+}
+
+pub fn cause() -> String {
+    take_errors().unwrap_or_else(|| "it gave no reason".into())
+}

@@ -1,0 +1,78 @@
+//! FP16 engines on TensorRT, through our own C++ shim.
+
+mod allocator;
+mod api;
+mod build_child;
+mod builder;
+mod compile;
+mod engine;
+mod log;
+mod operators;
+mod runtime;
+mod scratch;
+mod version;
+
+use std::path::Path;
+use std::sync::Arc;
+
+pub use build_child::serve_build_request;
+
+use super::cuda::Gpu;
+use super::{Backend, Engine, EngineSettings, Program};
+use crate::error::{Result, refuse};
+use crate::model::Cache;
+use api::Api;
+use builder::Builder;
+use engine::GpuEngine;
+use runtime::Runtime;
+use scratch::Scratch;
+
+pub struct TensorRt {
+    runtime: Arc<Runtime>,
+    builder: Builder,
+    shared_scratch: Arc<Scratch>,
+}
+
+impl TensorRt {
+    pub fn open(device: usize, ready_shim: Option<&Path>, cache: &Cache) -> Result<Self> {
+        // CUDA first: TensorRT itself copes badly with a missing GPU.
+        let gpu = Gpu::open(device)?;
+        let version = api::load_libraries(false)?;
+        let shim = match ready_shim {
+            Some(path) => path.to_path_buf(),
+            None => compile::shim_for(version, cache)?,
+        };
+        let runtime = Arc::new(Runtime::new(Api::load(&shim, version)?, gpu)?);
+        let shared_scratch = Scratch::new(gpu, Arc::default());
+        Ok(Self { runtime, builder: Builder { gpu, version, shim, cache: cache.clone() }, shared_scratch })
+    }
+}
+
+impl Backend for TensorRt {
+    fn name(&self) -> &'static str {
+        "tensorrt"
+    }
+
+    fn description(&self) -> String {
+        format!("tensorrt {} on {}", self.builder.version, self.builder.gpu.description())
+    }
+
+    fn needs_batch_axis(&self) -> bool {
+        self.builder.version.major == 6
+    }
+
+    fn load(&self, program: &Program, settings: &EngineSettings) -> Result<Box<dyn Engine>> {
+        api::load_plugins(&settings.plugins)?;
+        let (parts, outputs) = match program {
+            Program::Onnx(sliced) => {
+                (self.builder.load_parts(&self.runtime, sliced, settings)?, Some(&sliced.outputs[..]))
+            }
+            Program::Plan(plan) => (vec![self.runtime.load(&plan.bytes, false, &settings.ledger)?], None),
+            Program::Costs(_) => refuse!("the model has only a `sim_ms`. Give it a `file`, or set backend = \"sim\""),
+        };
+        let gpu = self.builder.gpu;
+        let scratch =
+            if settings.takes_turns { self.shared_scratch.clone() } else { Scratch::new(gpu, settings.ledger.clone()) };
+        Ok(Box::new(GpuEngine::new(gpu, parts, outputs, &scratch, settings)?))
+    }
+}

@@ -1,0 +1,58 @@
+//! The memory in which engines keep what passes between their layers. Engines that take turns
+//! never run together, so they share one block, the size of the largest need.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use crate::backend::cuda::{DeviceBuffer, Gpu};
+use crate::backend::{Ledger, Purpose};
+use crate::error::{Result, fail};
+
+pub struct Scratch {
+    gpu: &'static Gpu,
+    ledger: Arc<Ledger>,
+    needs: Mutex<Vec<usize>>,
+    block: Mutex<Option<DeviceBuffer>>,
+}
+
+/// One engine's need of the block.
+pub struct Claim {
+    scratch: Arc<Scratch>,
+    bytes: usize,
+}
+
+impl Scratch {
+    pub fn new(gpu: &'static Gpu, ledger: Arc<Ledger>) -> Arc<Self> {
+        Arc::new(Self { gpu, ledger, needs: Mutex::default(), block: Mutex::default() })
+    }
+
+    pub fn claim(self: &Arc<Self>, bytes: usize) -> Claim {
+        self.needs.lock().push(bytes);
+        Claim { scratch: self.clone(), bytes }
+    }
+}
+
+impl Claim {
+    /// `run` must have waited for its work when it returns. The block is resized first if engines
+    /// have come or gone.
+    pub fn using<T>(&self, run: impl FnOnce(&DeviceBuffer) -> Result<T>) -> Result<T> {
+        let Scratch { gpu, ledger, needs, block } = &*self.scratch;
+        let Some(mut block) = block.try_lock() else {
+            fail!("two engines ran at once in one scratch block, which is a bug in tasuki")
+        };
+        let largest = needs.lock().iter().copied().fold(1, usize::max);
+        // Freed before its successor is made, so that the two never add up.
+        let fitting = block.take().filter(|block| block.bytes() == largest);
+        run(block.insert(fitting.map_or_else(|| DeviceBuffer::new(gpu, largest, ledger, Purpose::Scratch), Ok)?))
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        let mut needs = self.scratch.needs.lock();
+        if let Some(index) = needs.iter().position(|bytes| *bytes == self.bytes) {
+            needs.swap_remove(index);
+        }
+    }
+}

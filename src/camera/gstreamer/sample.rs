@@ -1,0 +1,58 @@
+//! A GStreamer sample as a frame, without copying its pixels.
+
+use std::sync::Arc;
+
+use gstreamer as gst;
+use gstreamer_video::{VideoColorMatrix, VideoColorRange, VideoFormat, VideoInfo, VideoMeta};
+
+use crate::error::{Context, Result, fail};
+use crate::vision::{Frame, PixelFormat, Plane, YuvEncoding};
+
+/// What the samplers read as it is, so that `videoconvert` passes it through untouched.
+pub const FORMATS: [(VideoFormat, PixelFormat); 11] = [
+    (VideoFormat::Nv12, PixelFormat::Nv12),
+    (VideoFormat::I420, PixelFormat::I420),
+    (VideoFormat::Yuy2, PixelFormat::Yuyv),
+    (VideoFormat::Uyvy, PixelFormat::Uyvy),
+    (VideoFormat::Bgrx, PixelFormat::Bgrx),
+    (VideoFormat::Bgra, PixelFormat::Bgrx),
+    (VideoFormat::Rgbx, PixelFormat::Rgbx),
+    (VideoFormat::Rgba, PixelFormat::Rgbx),
+    (VideoFormat::Rgb, PixelFormat::Rgb),
+    (VideoFormat::Bgr, PixelFormat::Bgr),
+    (VideoFormat::Gray8, PixelFormat::Grey),
+];
+
+pub fn video_info(sample: &gst::Sample) -> Result<VideoInfo> {
+    let Some(caps) = sample.caps() else { fail!("a frame came with no format") };
+    VideoInfo::from_caps(caps).or_fail("a frame's format is not understood")
+}
+
+pub fn to_frame(sample: &gst::Sample) -> Result<Frame> {
+    let info = video_info(sample)?;
+    let format = FORMATS.iter().find(|(format, _)| *format == info.format());
+    let (Some(buffer), Some((_, format))) = (sample.buffer_owned(), format) else {
+        fail!("a frame came empty, or as {}", info.format())
+    };
+    if buffer.flags().contains(gst::BufferFlags::CORRUPTED) {
+        fail!("the decoder marked a frame as corrupt");
+    }
+    let planes = |offsets: &[usize], strides: &[i32]| -> Vec<Plane> {
+        offsets
+            .iter()
+            .zip(strides)
+            .map(|(offset, stride)| Plane { offset: *offset, stride: *stride as usize })
+            .collect()
+    };
+    // A decoder that pads its planes says so on the buffer, not in the format.
+    let planes = buffer
+        .meta::<VideoMeta>()
+        .map_or_else(|| planes(info.offset(), info.stride()), |meta| planes(meta.offset(), meta.stride()));
+    let colorimetry = info.colorimetry();
+    let yuv = YuvEncoding {
+        bt709: colorimetry.matrix() == VideoColorMatrix::Bt709,
+        full_range: colorimetry.range() == VideoColorRange::Range0_255,
+    };
+    let Ok(pixels) = buffer.into_mapped_buffer_readable() else { fail!("a frame's memory cannot be read") };
+    Frame::new(*format, yuv, [info.width() as usize, info.height() as usize], &planes, Arc::new(pixels))
+}

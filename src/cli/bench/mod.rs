@@ -1,0 +1,46 @@
+//! `tasuki bench`
+
+mod experiment;
+mod plot;
+pub mod worker;
+
+use std::path::PathBuf;
+
+use super::comparison::{to_json, to_table, verdict_text};
+use super::terminal::say;
+use crate::config::Config;
+use crate::error::Result;
+use experiment::Experiment;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The configuration file
+    config: PathBuf,
+    /// How long to measure each mode, on top of warming up
+    #[arg(long, value_name = "SECONDS", default_value = "30", value_parser = super::parse_seconds)]
+    duration: f64,
+    /// Print JSON instead of a table
+    #[arg(long)]
+    json: bool,
+    /// Plot FPS over time as SVG
+    #[arg(long, value_name = "FILE")]
+    svg: Option<PathBuf>,
+    /// Run CUDA kernels that take each model's sim_ms, which needs only NVIDIA's driver
+    #[arg(long)]
+    synthetic: bool,
+}
+
+pub fn execute(arguments: &Arguments) -> Result<()> {
+    let settings = Config::load(&arguments.config)?.pipeline;
+    let experiment = Experiment::prepare(&arguments.config, &settings, arguments.synthetic)?;
+    let modes = experiment.run(arguments.duration)?;
+    let (verdict, backend) = (&experiment.ready.verdict, &experiment.ready.backend);
+    if arguments.json {
+        say(to_json(verdict, backend, &modes))?;
+    } else {
+        say(format!("Measured on {backend}.\n{}\n\n{}\n", verdict_text(verdict), to_table(&modes)))?;
+        say("Jitter and latency are 99th percentiles. Memory is the proportional set size, plus the GPU's.\n")?;
+        say(plot::to_text(&modes))?;
+    }
+    arguments.svg.as_deref().map_or(Ok(()), |path| plot::save_svg(&modes, backend, path))
+}

@@ -1,0 +1,125 @@
+//! The command line: one file a subcommand, with wiring and printing only.
+
+mod bench;
+mod build;
+mod check;
+mod comparison;
+mod demo;
+mod infer;
+mod live;
+mod models;
+mod plan;
+mod run;
+mod svg;
+mod terminal;
+
+use std::io::{IsTerminal, Write};
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use tracing::Level;
+
+use crate::error::Result;
+
+#[derive(Parser)]
+#[command(
+    version,
+    about = "Runs several networks on one Jetson, in one process, each at a steady FPS",
+    after_help = "Exit status: 0 fine; 1 failed, and a restart may help; 2 wrong usage or configuration; 3 the rates do not fit (plan)."
+)]
+struct Arguments {
+    /// Log details too, and TensorRT's own messages
+    #[arg(short, long, global = true)]
+    verbose: bool,
+    /// Log only warnings and errors
+    #[arg(short, long, global = true, conflicts_with = "verbose")]
+    quiet: bool,
+    #[arg(long, global = true, hide = true)]
+    silent: bool,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Get two real models and run them side by side
+    Demo(demo::Arguments),
+    /// Run the appliance
+    Run(run::Arguments),
+    /// Check a configuration and the files that it names
+    Check(check::Arguments),
+    /// Put one picture through one configured model
+    Infer(infer::Arguments),
+    /// Say whether the rates will hold, and what to change if not
+    Plan(plan::Arguments),
+    /// Measure the models as separate processes and under each policy
+    Bench(bench::Arguments),
+    /// Build and cache the engines ahead of time
+    Build(build::Arguments),
+    /// List or download the models of the catalogue
+    #[command(subcommand)]
+    Models(models::Command),
+    #[command(hide = true)]
+    BuildEngine,
+    #[command(hide = true)]
+    BenchWorker(bench::worker::Arguments),
+}
+
+/// Runs the `tasuki` command with this process's arguments.
+pub fn main() -> ExitCode {
+    let arguments = Arguments::parse();
+    start_log(&arguments);
+    ExitCode::from(execute(arguments.command).unwrap_or_else(|error| {
+        crate::progress::LogWriter
+            .write_all(format!("error: {}\n", terminal::printable(&error.to_string())).as_bytes())
+            .ok();
+        error.exit_status()
+    }))
+}
+
+fn execute(command: Command) -> Result<u8> {
+    match command {
+        Command::Demo(arguments) => demo::execute(&arguments)?,
+        Command::Run(arguments) => run::execute(&arguments)?,
+        Command::Check(arguments) => check::execute(&arguments)?,
+        Command::Infer(arguments) => infer::execute(&arguments)?,
+        Command::Plan(arguments) => return plan::execute(&arguments),
+        Command::Bench(arguments) => bench::execute(&arguments)?,
+        Command::Build(arguments) => build::execute(&arguments)?,
+        Command::Models(command) => models::execute(&command)?,
+        Command::BuildEngine => {
+            crate::child::die_with_parent();
+            return Ok(crate::backend::serve_build_request());
+        }
+        Command::BenchWorker(arguments) => {
+            crate::child::die_with_parent();
+            bench::worker::execute(&arguments)?;
+        }
+    }
+    Ok(0)
+}
+
+fn start_log(arguments: &Arguments) {
+    let level = match (arguments.verbose, arguments.quiet) {
+        _ if arguments.silent => Level::ERROR,
+        (true, _) => Level::DEBUG,
+        (_, true) => Level::WARN,
+        _ => Level::INFO,
+    };
+    let log =
+        tracing_subscriber::fmt().with_writer(|| crate::progress::LogWriter).with_max_level(level).with_target(false);
+    let log = log.with_ansi(console::colors_enabled_stderr()).log_internal_errors(false);
+    // A person does not need the time, and systemd's journal adds its own.
+    if std::io::stderr().is_terminal() || std::env::var_os("JOURNAL_STREAM").is_some() {
+        log.without_time().init()
+    } else {
+        log.init()
+    }
+}
+
+fn parse_seconds(text: &str) -> Result<f64, String> {
+    let seconds = text.parse().ok().or_else(|| Some(humantime::parse_duration(text).ok()?.as_secs_f64()));
+    seconds
+        .filter(|seconds| *seconds > 0.0 && *seconds <= 1e9)
+        .ok_or_else(|| "give a number of seconds above 0, or a time such as 5min".into())
+}

@@ -1,0 +1,83 @@
+use super::*;
+
+const BASE: &str = "[cameras.front]\nsource = \"test://\"\n[models.b]\nsim_ms = 70\n";
+
+fn load(bytes: impl AsRef<[u8]>) -> Result<Config, String> {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("gate.toml"), bytes).unwrap();
+    Config::load(&folder.path().join("gate.toml")).map_err(|error| {
+        assert_eq!(error.exit_status(), 2);
+        error.to_string()
+    })
+}
+
+#[test]
+fn mistakes_are_named_with_their_line_and_the_nearest_choice() {
+    let cases = [
+        ("treshold = 0.5", ":5: unknown key \"treshold\" in [models.b]. The nearest is `threshold`"),
+        ("decoder = \"yolo8\"", "The nearest is \"yolov8\""),
+        ("camera = \"frnt\"", ":5: there is no camera \"frnt\". The nearest is \"front\""),
+        ("catalog = \"resnet-18\"", "The nearest is \"resnet18\""),
+        ("fps = 0", ":5: `fps` must be a number from 0.001 to 1000, not 0"),
+        ("fps = nan", "`fps` must be a number"),
+        ("fps = 1\nFPS = 2", ":6: `FPS` is set twice"),
+        ("slices = 65", "\"auto\" or a whole number from 1 to 64"),
+        ("std = [1, 0, 1]", "`std` must be a number from 0.001"),
+        ("file = \"absent.onnx\"", "absent.onnx does not exist"),
+        ("file = \"hf://a/b/../../c.onnx\"", "hf://owner/repo/file.onnx"),
+        ("lane = \"express\"", ":3: [models.b] is on the express lane with no `fps`"),
+        ("track = true", "`track` is not supported"),
+        ("fps = ten", ":5: this is not valid TOML"),
+        ("[models.c]\nsim_ms = 0", ":6: `sim_ms` must be a number from 0.01 to 60000"),
+        ("[models.c]\nfps = 1", ":5: [models.c] needs a `file`"),
+        ("[models.\"a/#\"]\nsim_ms = 1", ":5: the name \"a/#\" cannot go into a topic"),
+        ("[cameras.back]\nsource = \"test://\"", "needs a `camera`: one of front, back"),
+        (
+            "[runtime]\npolicy = \"pace\"",
+            ":6: `policy` must be one of paced, round-robin, free, not \"pace\". The nearest is \"paced\"",
+        ),
+        ("[mqqt]", "The nearest is `mqtt`"),
+        ("[mqtt]\nurl = \"mqtt://h\"\nprefix = \"a/#\"", ":7: `prefix` must be a topic"),
+    ];
+    for (line, expected) in cases {
+        let error = load(format!("{BASE}{line}\n")).unwrap_err();
+        assert!(error.contains("gate.toml:") && error.contains(expected), "{line}: {error}");
+    }
+}
+
+#[test]
+fn no_error_shows_a_password() {
+    for url in ["\"mqtt://u:hunter2@h\"", "\"http://u:hunter2@h\"", "mqtt://u:hunter2@h", "\"mqtt://u:hunter2@h"] {
+        assert!(!load(format!("{BASE}[mqtt]\nurl = {url}\n")).unwrap_err().contains("hunter2"));
+    }
+}
+
+#[test]
+fn a_file_as_windows_saves_it_reads_like_a_clean_one() {
+    let clean = format!("{BASE}fps = 10\nslices = 2\npriority = \"high\"\nlabels = [\"é\"]\n[models.a]\nsim_ms = 1\n");
+    let untidy = clean
+        .replace("10", "10.0")
+        .replace("= 2", "= 2.0")
+        .replace("high", "High")
+        .replace("fps", "FPS")
+        .replace('\n', "\r\n");
+    let utf16 =
+        |unit: fn(u16) -> [u8; 2]| format!("\u{feff}{untidy}").encode_utf16().flat_map(unit).collect::<Vec<u8>>();
+    let expected = load(&clean).unwrap();
+    assert_eq!(
+        expected.pipeline.models.iter().map(|model| &*model.task.name).collect::<String>(),
+        "ba",
+        "the file's order"
+    );
+    for bytes in [format!("\u{feff}{untidy}").into_bytes(), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)] {
+        assert_eq!(format!("{:?}", load(bytes).unwrap()), format!("{expected:?}"));
+    }
+}
+
+#[test]
+fn limits_are_named() {
+    let models: String = (0..64).map(|index| format!("[models.m{index}]\nsim_ms = 1\n")).collect();
+    assert!(load(format!("{BASE}{models}")).unwrap_err().contains("there are 65 models, and the limit is 64"));
+    assert!(load(format!("{BASE}#{}", " ".repeat(1 << 20))).unwrap_err().contains("limit of 1 MiB"));
+    assert!(load("").unwrap_err().contains("has no cameras"));
+}

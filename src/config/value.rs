@@ -1,0 +1,157 @@
+//! One value of the file, read as what its key needs.
+
+use std::fmt::Display;
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
+
+use toml::de::DeValue;
+
+use super::document::Document;
+use crate::error::{Error, Result, refuse};
+use crate::spelling::nearest;
+
+#[derive(Clone, Copy)]
+pub struct Value<'a> {
+    pub document: &'a Document,
+    pub key: &'a str,
+    pub offset: usize,
+    pub content: &'a DeValue<'a>,
+}
+
+pub fn is_name_letter(letter: char) -> bool {
+    letter.is_ascii_alphanumeric() || letter == '_' || letter == '-'
+}
+
+pub fn check_name(name: &str) -> Result<String> {
+    if !(1..=128).contains(&name.len()) || !name.chars().all(is_name_letter) {
+        refuse!("the name {name:?} cannot go into a topic. Use up to 128 of A-Z, a-z, 0-9, _ and -");
+    }
+    Ok(name.into())
+}
+
+pub fn resolve_path(folder: &Path, text: &str) -> PathBuf {
+    let at_home = Path::new(text).strip_prefix("~").ok().zip(std::env::home_dir());
+    at_home.map_or_else(|| folder.join(text), |(rest, home)| home.join(rest))
+}
+
+impl<'a> Value<'a> {
+    pub fn error(&self, message: impl Display) -> Error {
+        self.document.error_at(self.offset, message)
+    }
+
+    pub fn wrong(&self, needed: impl Display) -> Error {
+        let found = match self.content {
+            DeValue::Integer(number) => number.to_string(),
+            DeValue::Float(number) => number.to_string(),
+            DeValue::Boolean(flag) => flag.to_string(),
+            // A URL may hold a password.
+            DeValue::String(text) if !text.contains('@') => format!("{text:?}"),
+            other => format!("this {}", other.type_str()),
+        };
+        self.error(format!("`{}` must be {needed}, not {found}", self.key))
+    }
+
+    pub fn unbuilt(&self) -> Error {
+        self.error(format!(
+            "this setting of `{}` is not supported by tasuki {}. Remove it",
+            self.key,
+            env!("CARGO_PKG_VERSION")
+        ))
+    }
+
+    pub fn text(&self) -> Result<&'a str> {
+        self.content
+            .as_str()
+            .map(str::trim)
+            .filter(|text| !text.is_empty() && !text.contains('\0'))
+            .ok_or_else(|| self.wrong("some text in quotes"))
+    }
+
+    pub fn is_word(&self, word: &str) -> bool {
+        self.text().is_ok_and(|text| text.eq_ignore_ascii_case(word))
+    }
+
+    pub fn name(&self) -> Result<String> {
+        check_name(self.text()?).map_err(|error| self.error(error))
+    }
+
+    pub fn flag(&self) -> Result<bool> {
+        self.content.as_bool().ok_or_else(|| self.wrong("true or false"))
+    }
+
+    fn any_number(&self) -> Option<f64> {
+        match self.content {
+            DeValue::Integer(number) => {
+                i64::from_str_radix(number.as_str(), number.radix()).ok().map(|number| number as f64)
+            }
+            DeValue::Float(number) => number.as_str().parse().ok(),
+            _ => None,
+        }
+    }
+
+    pub fn number(&self, range: RangeInclusive<f64>) -> Result<f64> {
+        self.any_number()
+            .filter(|number| range.contains(number))
+            .ok_or_else(|| self.wrong(format!("a number from {} to {}", range.start(), range.end())))
+    }
+
+    pub fn whole(&self, range: RangeInclusive<usize>) -> Result<usize> {
+        let whole =
+            self.any_number().filter(|number| number.fract() == 0.0 && *number >= 0.0).map(|number| number as usize);
+        whole
+            .filter(|number| range.contains(number))
+            .ok_or_else(|| self.wrong(format!("a whole number from {} to {}", range.start(), range.end())))
+    }
+
+    pub fn fps(&self) -> Result<f64> {
+        self.number(0.001..=1000.0)
+    }
+
+    pub fn choice<T: Copy>(&self, choices: &[(&str, T)]) -> Result<T> {
+        let names = || choices.iter().map(|(name, _)| *name);
+        let needed = format!("one of {}", names().collect::<Vec<_>>().join(", "));
+        let text = self.text().map_err(|_| self.wrong(&needed))?.replace('_', "-");
+        let found = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(&text));
+        found.map(|(_, choice)| *choice).ok_or_else(|| {
+            self.wrong(needed).with_remedy(format!("The nearest is {:?}", nearest(&text, names()).unwrap_or_default()))
+        })
+    }
+
+    pub fn choice_or_auto<T: Copy>(&self, choices: &[(&str, T)]) -> Result<Option<T>> {
+        self.choice(
+            &std::iter::once(("auto", None))
+                .chain(choices.iter().map(|(name, choice)| (*name, Some(*choice))))
+                .collect::<Vec<_>>(),
+        )
+    }
+
+    pub fn path(&self) -> Result<PathBuf> {
+        Ok(resolve_path(&self.document.folder, self.text()?))
+    }
+
+    pub fn existing_path(&self) -> Result<PathBuf> {
+        let path = self.path()?;
+        if !path.exists() {
+            return Err(self.error(format!(
+                "{} does not exist. Check `{}`: paths are relative to this file",
+                path.display(),
+                self.key
+            )));
+        }
+        Ok(path)
+    }
+
+    /// A single value stands for a list of one.
+    pub fn items(&self) -> Vec<Self> {
+        match self.content.as_array() {
+            Some(items) => {
+                items.iter().map(|item| Self { offset: item.span().start, content: item.get_ref(), ..*self }).collect()
+            }
+            None => vec![*self],
+        }
+    }
+
+    pub fn list<T>(&self, read: impl Fn(&Self) -> Result<T>) -> Result<Vec<T>> {
+        self.items().iter().map(read).collect()
+    }
+}

@@ -1,0 +1,21 @@
+//! An inference appliance for NVIDIA Jetson: several TensorRT engines in one process, each at a
+//! steady rate. The interface is the `tasuki` command; `docs/architecture.md` maps the modules.
+
+mod backend;
+mod backoff;
+mod camera;
+mod child;
+mod cli;
+mod config;
+mod error;
+mod model;
+mod pipeline;
+mod progress;
+mod publish;
+mod schedule;
+mod spelling;
+mod stop;
+mod telemetry;
+mod vision;
+
+pub use cli::main;

@@ -1,0 +1,101 @@
+//! What is slow to make and can be made again: engines, the shim, timings, costs and cuts.
+//!
+//! An entry is its content, the content's SHA-256, and `SEAL`. With those at the end, a shared
+//! library still loads straight from its entry.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::atomic_file::write_atomically;
+use crate::error::{Context, Result};
+
+/// A change to the entries' format gets a new folder and a new seal.
+const FOLDER: &str = "cache-v1";
+const SEAL: &[u8] = b"tasuki-cache-1";
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Cache {
+    root: PathBuf,
+}
+
+/// A key that changes with any of its parts.
+pub fn digest(parts: &[&[u8]]) -> String {
+    let mut hasher = Sha256::new();
+    for part in parts {
+        hasher.update((part.len() as u64).to_le_bytes());
+        hasher.update(part);
+    }
+    format!("{:.32x}", hasher.finalize())
+}
+
+impl Cache {
+    pub fn new(state_dir: &Path) -> Self {
+        Self { root: state_dir.join(FOLDER) }
+    }
+
+    /// `entry` is a relative path such as `engines/<digest>.plan`.
+    pub fn path(&self, entry: &str) -> PathBuf {
+        self.root.join(entry)
+    }
+
+    pub fn get(&self, entry: &str) -> Option<Vec<u8>> {
+        let mut bytes = std::fs::read(self.path(entry)).ok()?;
+        let sealed = bytes.strip_suffix(SEAL).and_then(<[u8]>::split_last_chunk::<32>);
+        let Some((content, _)) = sealed.filter(|(content, sum)| Sha256::digest(content)[..] == sum[..]) else {
+            tracing::warn!("{} is damaged, and will be made again", self.path(entry).display());
+            return None;
+        };
+        bytes.truncate(content.len());
+        Some(bytes)
+    }
+
+    pub fn put(&self, entry: &str, content: &[u8]) -> Result<()> {
+        let path = self.path(entry);
+        write_atomically(&path, |file| {
+            let written = [content, &Sha256::digest(content), SEAL].iter().try_for_each(|part| file.write_all(part));
+            written.or_fail(format!("cannot write {}", path.display()))
+        })
+        .map_err(|error| error.with_remedy("`state_dir` says where the cache is"))
+    }
+
+    pub fn get_json<T: DeserializeOwned>(&self, entry: &str) -> Option<T> {
+        serde_json::from_slice(&self.get(entry)?).ok()
+    }
+
+    /// For what is only a saving of time: a failure is logged, and the caller goes on.
+    pub fn keep_json(&self, entry: &str, value: &impl Serialize) {
+        if let Err(error) = serde_json::to_vec(value).or_fail(entry).and_then(|json| self.put(entry, &json)) {
+            tracing::warn!("{error}");
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cut_or_changed_entry_is_a_miss_and_a_stale_partial_is_harmless() {
+        let folder = tempfile::tempdir().unwrap();
+        let cache = Cache::new(folder.path());
+        cache.put("a/b.plan", b"old").unwrap();
+        std::fs::write(cache.path("a/b.plan.partial"), [7; 500]).unwrap();
+        cache.put("a/b.plan", b"content").unwrap();
+        assert_eq!(cache.get("a/b.plan").unwrap(), b"content");
+        assert_eq!(std::fs::read_dir(cache.path("a")).unwrap().count(), 1);
+
+        let whole = std::fs::read(cache.path("a/b.plan")).unwrap();
+        for index in 0..whole.len() {
+            let mut changed = whole.clone();
+            changed[index] ^= 1;
+            for damaged in [&whole[..index], &changed] {
+                std::fs::write(cache.path("a/b.plan"), damaged).unwrap();
+                assert_eq!(cache.get("a/b.plan"), None);
+            }
+        }
+    }
+}

@@ -1,0 +1,27 @@
+//! A ready TensorRT engine, as found in a `.engine` file.
+
+use bytes::Bytes;
+use serde_json::Value;
+
+use super::metadata::{Metadata, names_from_json};
+
+#[derive(Clone)]
+pub struct Plan {
+    pub bytes: Bytes,
+    pub metadata: Metadata,
+    pub digest: String,
+}
+
+impl Plan {
+    /// Ultralytics puts a little-endian length and that much JSON before the plan.
+    pub fn parse(file: Bytes) -> Self {
+        let prefix = file.split_first_chunk().and_then(|(length, rest)| {
+            let json = rest.get(..u32::from_le_bytes(*length) as usize)?;
+            Some((4 + json.len(), serde_json::from_slice::<Value>(json).ok().filter(Value::is_object)?))
+        });
+        let (start, json) = prefix.unwrap_or_default();
+        let metadata =
+            Metadata { task: json["task"].as_str().map(String::from), names: names_from_json(&json["names"]) };
+        Self { digest: super::digest(&[&file]), bytes: file.slice(start..), metadata }
+    }
+}

@@ -1,0 +1,141 @@
+//! What the pipeline tells the world.
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use serde::Serialize;
+
+use super::runner::Inference;
+use crate::camera::Captured;
+use crate::schedule::{Sample, Seconds};
+use crate::vision::Findings;
+
+const SCHEMA: u32 = 1;
+
+/// Called on camera and model threads, so it must never wait.
+pub type Sink = Arc<dyn Fn(Report) + Send + Sync>;
+
+pub enum Report {
+    Result { task: usize, sample: Sample, message: ResultMessage },
+    Event(EventMessage),
+    Turn(TurnSpan),
+}
+
+/// Times count from the appliance's start, as do a `Sample`'s.
+#[derive(Clone, Copy, Debug)]
+pub struct TurnSpan {
+    pub task: usize,
+    pub slice: usize,
+    pub frame: u64,
+    pub start: Seconds,
+    pub end: Seconds,
+}
+
+#[derive(Clone, Debug)]
+pub struct Identity {
+    pub device: Arc<str>,
+    /// New at each start; `seq` counts within one.
+    pub boot: Arc<str>,
+}
+
+/// The fields that every message starts with.
+#[derive(Clone, Debug, Serialize)]
+pub struct Header {
+    schema: u32,
+    #[serde(rename = "type")]
+    kind: &'static str,
+    device: Arc<str>,
+    boot: Arc<str>,
+    time: String,
+}
+
+impl Identity {
+    pub fn new(device: &str) -> Self {
+        Self { device: device.into(), boot: format!("{:032x}", fastrand::u128(..)).into() }
+    }
+
+    pub fn header(&self, kind: &'static str, time: SystemTime) -> Header {
+        // A board with no battery can wake up before 1970, which cannot be written.
+        let time = humantime::format_rfc3339_millis(time.max(SystemTime::UNIX_EPOCH)).to_string();
+        Header { schema: SCHEMA, kind, device: self.device.clone(), boot: self.boot.clone(), time }
+    }
+}
+
+/// To two decimals, which is all that a measured rate or a time in ms has.
+pub fn rounded(value: f64) -> f64 {
+    (value * 100.0).round() / 100.0
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct ResultMessage {
+    #[serde(flatten)]
+    header: Header,
+    pub model: String,
+    camera: String,
+    seq: u64,
+    frame: u64,
+    width: i32,
+    height: i32,
+    infer_ms: f64,
+    pub latency_ms: f64,
+    #[serde(flatten)]
+    pub findings: Findings,
+}
+
+impl ResultMessage {
+    pub fn new(
+        identity: &Identity,
+        [model, camera]: [&str; 2],
+        seq: u64,
+        captured: &Captured,
+        inference: Inference,
+    ) -> Self {
+        let [width, height] = captured.frame.size();
+        Self {
+            header: identity.header("result", captured.time),
+            model: model.into(),
+            camera: camera.into(),
+            seq,
+            frame: captured.number,
+            width,
+            height,
+            infer_ms: rounded(inference.device_time * 1e3),
+            latency_ms: rounded(captured.at.elapsed().as_secs_f64() * 1e3),
+            findings: inference.findings,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct EventMessage {
+    #[serde(flatten)]
+    pub header: Header,
+    pub seq: u64,
+    #[serde(flatten)]
+    pub event: Event,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+pub enum Event {
+    CameraLost {
+        camera: String,
+        reason: String,
+    },
+    CameraBack {
+        camera: String,
+    },
+    RateLowered(Rate),
+    /// Higher than it was, but not yet what was asked for.
+    RateRaised(Rate),
+    RateRestored(Rate),
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Rate {
+    pub model: String,
+    pub fps: f64,
+    pub target_fps: f64,
+    /// What the target rates of all models would need of the device.
+    pub utilization: f64,
+}

@@ -1,0 +1,66 @@
+//! Writes lines on a thread of its own, so that a slow pipe or disk holds nobody up.
+
+use std::io;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, TrySendError, sync_channel};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+use crate::error::{Context, Result};
+
+const LINES_QUEUED: usize = 4096;
+
+pub struct LineWriter {
+    name: &'static str,
+    /// `None` ends the thread.
+    lines: SyncSender<Option<String>>,
+    ended: Mutex<Receiver<()>>,
+    dropped: AtomicU64,
+}
+
+impl LineWriter {
+    /// After an error from `write`, nothing more is written.
+    pub fn start(name: &'static str, mut write: impl FnMut(&str) -> io::Result<()> + Send + 'static) -> Result<Self> {
+        let (lines, queue) = sync_channel::<Option<String>>(LINES_QUEUED);
+        let (running, ended) = sync_channel(0);
+        let thread = std::thread::Builder::new().name(name.into()).spawn(move || {
+            match queue.iter().map_while(|line| line).try_for_each(|line| write(&line)) {
+                Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+                    tracing::error!("cannot write to {name}: {error}")
+                }
+                _ => {}
+            }
+            drop((write, running));
+        });
+        thread.or_fail("cannot start a thread")?;
+        Ok(Self { name, lines, ended: Mutex::new(ended), dropped: AtomicU64::new(0) })
+    }
+
+    pub fn send(&self, line: String) {
+        if matches!(self.lines.try_send(Some(line)), Err(TrySendError::Full(_)))
+            && self.dropped.fetch_add(1, Relaxed) == 0
+        {
+            tracing::warn!("{} is not keeping up, so lines are being dropped", self.name);
+        }
+    }
+
+    pub fn dropped(&self) -> u64 {
+        self.dropped.load(Relaxed)
+    }
+
+    /// Gives the lines that are queued until `deadline` to be written.
+    pub fn finish(&self, deadline: Instant) {
+        let (ended, mut is_told) = (self.ended.lock(), false);
+        while Instant::now() < deadline {
+            is_told = is_told || self.lines.try_send(None).is_ok();
+            if ended.recv_timeout(Duration::from_millis(10)) == Err(RecvTimeoutError::Disconnected) {
+                break;
+            }
+        }
+        if self.dropped() > 0 {
+            tracing::warn!("{} lines for {} were dropped", self.dropped(), self.name);
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! Cases a to f of `docs/scheduling.md`, each under several seeds.
+
+use super::*;
+
+fn seeds(duration: Seconds) -> impl Iterator<Item = Conditions> {
+    (1..=5).map(move |seed| Conditions { seed, ..Conditions::typical(duration) })
+}
+
+/// `limits` holds each task's highest jitter and latency in ms.
+fn assert_case(case: &str, workload: &Workload, camera_drift: &[f64], limits: &[(f64, f64)]) {
+    assert!(admit(workload, &even_cuts(workload)).fits());
+    let mut worst = vec![(0.0_f64, 0.0_f64); limits.len()];
+    for conditions in seeds(120.0) {
+        let outcome = simulate(workload, &Conditions { camera_drift: camera_drift.to_vec(), ..conditions });
+        assert_rates_hold(workload, &outcome);
+        for (task, worst) in worst.iter_mut().enumerate() {
+            let measures = outcome.measures(task);
+            *worst = (worst.0.max(measures.jitter_p99_ms.unwrap()), worst.1.max(measures.latency_p99_ms.unwrap()));
+        }
+    }
+    println!("case {case}: jitter and latency {worst:.1?}");
+    assert!(
+        worst.iter().zip(limits).all(|(worst, limit)| worst.0 <= limit.0 && worst.1 <= limit.1),
+        "limits {limits:?}"
+    );
+}
+
+const ANY: f64 = f64::INFINITY;
+
+#[test]
+fn a_heavy_and_light_at_one_rate() {
+    assert_case("a", &paced([task(70.0, 10.0), task(20.0, 10.0)]), &[], &[(8.0, 100.0), (2.5, 32.0)]);
+}
+
+#[test]
+fn b_slices_or_the_express_lane_keep_a_fast_model_fast() {
+    let (heavy, light) = (task(120.0, 5.0), task(8.0, 30.0));
+    assert_case("b, 6 slices", &paced([sliced(heavy.clone(), 6), light.clone()]), &[], &[(ANY, ANY), (22.0, 32.0)]);
+    assert_case("b, 12 slices", &paced([sliced(heavy.clone(), 12), light.clone()]), &[], &[(ANY, ANY), (12.0, 21.0)]);
+    assert_case(
+        "b, express",
+        &paced([heavy.clone(), Task { express: true, ..light.clone() }]),
+        &[],
+        &[(ANY, ANY), (12.0, 21.0)],
+    );
+    let uncut = simulate(&paced([heavy, light]), &Conditions::typical(60.0));
+    assert!(uncut.measures(1).fps <= 20.5 && uncut.missed[1] > 0);
+}
+
+#[test]
+fn c_overload_is_shared_by_weight() {
+    let weighted = |ms, fps, weight| Task { weight: Some(weight), ..task(ms, fps) };
+    let workload = paced([weighted(30.0, 15.0, 3.0), weighted(30.0, 15.0, 2.0), weighted(40.0, 10.0, 1.0)]);
+    for conditions in seeds(120.0) {
+        let outcome = simulate(&workload, &conditions);
+        let rates = [0, 1, 2].map(|task| outcome.measures(task).fps);
+        println!("case c: {rates:.2?} FPS, {:.3} busy", outcome.busy);
+        assert!(rates.iter().zip([15.0, 10.9, 4.1]).all(|(fps, target)| (fps / target - 1.0).abs() <= 0.03));
+        assert!(outcome.busy >= 0.93);
+    }
+}
+
+#[test]
+fn d_eight_models_with_short_slices() {
+    let models =
+        [(3.0, 30.0), (4.0, 30.0), (6.0, 15.0), (8.0, 15.0), (10.0, 10.0), (12.0, 10.0), (25.0, 5.0), (42.5, 2.0)];
+    let cut = |(ms, fps): (f64, f64)| sliced(task(ms, fps), Cuts::even(ms / 1e3).fewest_within(0.007_15).unwrap());
+    let limits = models.map(|(_, fps)| (250.0 / fps, ANY));
+    assert_case("d", &paced(models.map(cut)), &[], &limits);
+}
+
+#[test]
+fn e_a_hot_chip_lowers_rates_evenly_and_they_return() {
+    let workload = paced([task(70.0, 10.0), task(20.0, 10.0)]);
+    for conditions in seeds(118.0) {
+        let outcome = simulate(&workload, &Conditions { slowdown: Some((20.0..80.0, 1.5)), ..conditions });
+        for task in [0, 1] {
+            let between = |from, to| measure(&[(&outcome.results[task], from, to)], Some(10.0));
+            let (at, last) = outcome.rate_changes.iter().rfind(|(_, change)| change.task == task).unwrap();
+            println!("case e: {:.2} FPS while hot, back after {:.1} s", between(22.0, 80.0).fps, at - 80.0);
+            assert!(between(22.0, 80.0).fps >= 7.0);
+            assert!(last.fps == 10.0 && (81.0..83.0).contains(at));
+            assert!((between(83.0, 120.0).fps - 10.0).abs() < 0.05);
+            assert!(outcome.results[task].windows(12).all(|results| results[11].at - results[0].at >= 1.0));
+        }
+    }
+}
+
+#[test]
+fn f_ticks_stay_even_whatever_the_cameras_do() {
+    assert_case("f, 12 from 30", &paced([task(20.0, 12.0)]), &[], &[(2.5, ANY)]);
+    let two_cameras = paced([task(70.0, 10.0), Task { camera: 1, ..task(20.0, 10.0) }]);
+    assert_case("f, drifting", &two_cameras, &[0.001, -0.001], &[(8.0, ANY), (2.5, 32.0)]);
+}

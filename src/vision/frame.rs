@@ -1,0 +1,178 @@
+//! A picture in its camera's own pixel format. Every format and rotation is described as three
+//! channels with strides, so that one sampler, on the CPU or the GPU, reads them all.
+
+use std::sync::Arc;
+
+use crate::error::{Result, refuse};
+
+const MAX_FRAME_SIDE: usize = 8192;
+
+pub type Pixels = Arc<dyn AsRef<[u8]> + Send + Sync>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PixelFormat {
+    Rgb,
+    Bgr,
+    Rgbx,
+    Bgrx,
+    Grey,
+    Nv12,
+    I420,
+    Yuyv,
+    Uyvy,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct YuvEncoding {
+    /// Otherwise BT.601.
+    pub bt709: bool,
+    pub full_range: bool,
+}
+
+/// Clockwise.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Rotation {
+    #[default]
+    None,
+    Quarter,
+    Half,
+    ThreeQuarters,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Plane {
+    pub offset: usize,
+    pub stride: usize,
+}
+
+/// Pixel (x, y) is the byte at `offset + (x >> x_shift) * x_step + (y >> y_shift) * y_step`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(C)]
+pub struct Channel {
+    pub offset: i32,
+    pub x_step: i32,
+    pub y_step: i32,
+    pub x_shift: i32,
+    pub y_shift: i32,
+}
+
+impl Channel {
+    pub fn column(&self, x: i32) -> i32 {
+        (x >> self.x_shift) * self.x_step
+    }
+
+    pub fn row(&self, y: i32) -> i32 {
+        self.offset + (y >> self.y_shift) * self.y_step
+    }
+
+    fn turned(self, height: i32) -> Self {
+        Self {
+            offset: self.row(height - 1),
+            x_step: -self.y_step,
+            y_step: self.x_step,
+            x_shift: self.y_shift,
+            y_shift: self.x_shift,
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Frame {
+    width: i32,
+    height: i32,
+    channels: [Channel; 3],
+    /// `None`: the channels are red, green and blue.
+    yuv: Option<YuvEncoding>,
+    pixels: Pixels,
+}
+
+pub fn check_frame_size(width: usize, height: usize) -> Result<()> {
+    if !(1..=MAX_FRAME_SIDE).contains(&width) || !(1..=MAX_FRAME_SIDE).contains(&height) {
+        refuse!(
+            "a frame of {width} × {height} is outside the limit of 1 to {MAX_FRAME_SIDE} pixels a side. Use another size"
+        );
+    }
+    Ok(())
+}
+
+impl Frame {
+    /// Checks that every pixel lies inside `pixels`: the CUDA kernel relies on it.
+    pub fn new(
+        format: PixelFormat,
+        yuv: YuvEncoding,
+        [width, height]: [usize; 2],
+        planes: &[Plane],
+        pixels: Pixels,
+    ) -> Result<Self> {
+        check_frame_size(width, height)?;
+        let length = (*pixels).as_ref().len().min(i32::MAX as usize);
+        let channel = |plane: usize, byte: usize, x_step: usize, x_shift: i32, y_shift: i32| {
+            let Plane { offset, stride } = *planes.get(plane)?;
+            let last_row = ((height - 1) >> y_shift).checked_mul(stride)?.checked_add(offset)?;
+            let last = last_row.checked_add(byte + ((width - 1) >> x_shift) * x_step)?;
+            let y_step = i32::try_from(stride).ok()?;
+            (last < length).then(|| Channel {
+                offset: (offset + byte) as i32,
+                x_step: x_step as i32,
+                y_step,
+                x_shift,
+                y_shift,
+            })
+        };
+        let packed = |bytes: [usize; 3], size| (bytes.map(|byte| channel(0, byte, size, 0, 0)), None);
+        let (channels, yuv) = match format {
+            PixelFormat::Rgb => packed([0, 1, 2], 3),
+            PixelFormat::Bgr => packed([2, 1, 0], 3),
+            PixelFormat::Rgbx => packed([0, 1, 2], 4),
+            PixelFormat::Bgrx => packed([2, 1, 0], 4),
+            PixelFormat::Grey => packed([0, 0, 0], 1),
+            PixelFormat::Nv12 => ([channel(0, 0, 1, 0, 0), channel(1, 0, 2, 1, 1), channel(1, 1, 2, 1, 1)], Some(yuv)),
+            PixelFormat::I420 => ([channel(0, 0, 1, 0, 0), channel(1, 0, 1, 1, 1), channel(2, 0, 1, 1, 1)], Some(yuv)),
+            PixelFormat::Yuyv => ([channel(0, 0, 2, 0, 0), channel(0, 1, 4, 1, 0), channel(0, 3, 4, 1, 0)], Some(yuv)),
+            PixelFormat::Uyvy => ([channel(0, 1, 2, 0, 0), channel(0, 0, 4, 1, 0), channel(0, 2, 4, 1, 0)], Some(yuv)),
+        };
+        let [Some(first), Some(second), Some(third)] = channels else {
+            refuse!("{length} bytes are too few for a {width} × {height} {format:?} frame");
+        };
+        Ok(Self { width: width as i32, height: height as i32, channels: [first, second, third], yuv, pixels })
+    }
+
+    pub fn from_rgb(size: [usize; 2], pixels: Pixels) -> Result<Self> {
+        let plane = Plane { offset: 0, stride: size[0].saturating_mul(3) };
+        Self::new(PixelFormat::Rgb, YuvEncoding::default(), size, &[plane], pixels)
+    }
+
+    /// No pixel moves: only the strides change.
+    pub fn rotated(mut self, rotation: Rotation) -> Self {
+        for _ in 0..rotation as usize {
+            self.channels = self.channels.map(|channel| channel.turned(self.height));
+            (self.width, self.height) = (self.height, self.width);
+        }
+        self
+    }
+
+    pub fn size(&self) -> [i32; 2] {
+        [self.width, self.height]
+    }
+
+    pub fn channels(&self) -> [Channel; 3] {
+        self.channels
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        (*self.pixels).as_ref()
+    }
+
+    /// Rows for red, green and blue: a factor for each channel, then a constant.
+    pub fn rgb_matrix(&self) -> [[f32; 4]; 3] {
+        let Some(yuv) = self.yuv else {
+            return [[1.0, 0.0, 0.0, 0.0], [0.0, 1.0, 0.0, 0.0], [0.0, 0.0, 1.0, 0.0]];
+        };
+        let (red, blue): (f32, f32) = if yuv.bt709 { (0.2126, 0.0722) } else { (0.299, 0.114) };
+        let green = 1.0 - red - blue;
+        let (luma, black, chroma) = if yuv.full_range { (1.0, 0.0, 1.0) } else { (255.0 / 219.0, 16.0, 255.0 / 224.0) };
+        let (from_v, from_u) = (2.0 * (1.0 - red) * chroma, 2.0 * (1.0 - blue) * chroma);
+        [(0.0, from_v), (-from_u * blue / green, -from_v * red / green), (from_u, 0.0)]
+            .map(|(u, v)| [luma, u, v, -luma * black - 128.0 * (u + v)])
+    }
+}

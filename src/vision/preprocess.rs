@@ -1,0 +1,181 @@
+//! How a frame becomes a network's input: the description that the CPU and the GPU both follow.
+
+use super::frame::{Channel, Frame, check_frame_size};
+use super::tensor::{Element, TensorInfo};
+use crate::error::{Result, refuse};
+
+/// The grey that the YOLO family is trained to see around a letterboxed picture.
+const PAD_PIXEL: f32 = 114.0;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Color {
+    Rgb,
+    Bgr,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Resize {
+    Letterbox,
+    Stretch,
+    Crop,
+}
+
+/// What the user set. The decoder's usual values fill in the rest.
+#[derive(Clone, Debug, Default)]
+pub struct PreprocessSettings {
+    pub color: Option<Color>,
+    pub resize: Option<Resize>,
+    pub mean: Option<[f32; 3]>,
+    pub std: Option<[f32; 3]>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct InputLayout {
+    pub width: usize,
+    pub height: usize,
+    pub channels: usize,
+    pub channels_last: bool,
+    pub element: Element,
+}
+
+impl InputLayout {
+    pub fn of(input: &TensorInfo) -> Result<Self> {
+        let (channels, height, width, channels_last) = match input.shape[..] {
+            [1, channels @ (1 | 3), height, width] => (channels, height, width, false),
+            [1, height, width, channels @ (1 | 3)] => (channels, height, width, true),
+            _ => refuse!(
+                "the input {input} is not one picture. Export the model with an input of [1, 3, height, width] or [1, height, width, 3]"
+            ),
+        };
+        if !matches!(input.element, Element::F32 | Element::F16 | Element::U8) {
+            refuse!(
+                "the input {input} is of type {:?}. Export the model with a float32, float16 or uint8 input",
+                input.element
+            );
+        }
+        check_frame_size(width, height).map_err(|error| error.about(format!("the input {input}")))?;
+        Ok(Self { width, height, channels, channels_last, element: input.element })
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Preprocess {
+    pub layout: InputLayout,
+    pub color: Color,
+    pub resize: Resize,
+    /// A letterboxed picture sits in the middle, or else at the top left.
+    pub centred: bool,
+    /// In the order of the tensor's channels, as is `std`.
+    pub mean: [f32; 3],
+    pub std: [f32; 3],
+}
+
+/// Everything that the sampler needs to turn one frame into one tensor.
+/// `backend/cuda/kernels.cu` has the same struct.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[repr(C)]
+pub struct Sampling {
+    pub channels: [Channel; 3],
+    /// For each channel of the tensor: a factor for each of the frame's, then a constant.
+    pub matrix: [[f32; 4]; 3],
+    /// The tensor's value is `pixel * scale + bias`.
+    pub scale: [f32; 3],
+    pub bias: [f32; 3],
+    pub pad: f32,
+    /// This and the following pairs are x, then y.
+    pub frame_size: [i32; 2],
+    pub tensor_size: [i32; 2],
+    /// Where the resized frame lies in the tensor. A crop reaches beyond it.
+    pub content_origin: [i32; 2],
+    pub content_size: [i32; 2],
+    /// Frame pixels for each tensor pixel.
+    pub step: [f32; 2],
+    pub tensor_channels: i32,
+    /// In elements.
+    pub pixel_stride: i32,
+    pub channel_stride: i32,
+    /// 4 for FP32, 2 for FP16, 1 for bytes.
+    pub element_size: i32,
+}
+
+impl Preprocess {
+    /// The pixels as they are, stretched to the input.
+    pub fn plain(layout: InputLayout) -> Self {
+        Self { layout, color: Color::Rgb, resize: Resize::Stretch, centred: true, mean: [0.0; 3], std: [1.0; 3] }
+    }
+
+    pub fn with(self, settings: &PreprocessSettings) -> Self {
+        Self {
+            color: settings.color.unwrap_or(self.color),
+            resize: settings.resize.unwrap_or(self.resize),
+            mean: settings.mean.unwrap_or(self.mean),
+            std: settings.std.unwrap_or(self.std),
+            ..self
+        }
+    }
+
+    pub fn sampling(&self, frame: &Frame) -> Sampling {
+        let layout = &self.layout;
+        let frame_size = frame.size();
+        let tensor_size = [layout.width as i32, layout.height as i32];
+        let [across, down] = [0, 1].map(|axis| f64::from(tensor_size[axis]) / f64::from(frame_size[axis]));
+        let zoomed = |zoom: f64| frame_size.map(|extent| ((f64::from(extent) * zoom).round() as i32).max(1));
+        let content_size = match self.resize {
+            Resize::Stretch => tensor_size,
+            Resize::Letterbox => zoomed(across.min(down)),
+            Resize::Crop => zoomed(across.max(down)),
+        };
+        let centred = self.centred || self.resize == Resize::Crop;
+        let [red, green, blue] = frame.rgb_matrix();
+        let matrix = match (layout.channels, self.color) {
+            (1, _) => [std::array::from_fn(|at| 0.299 * red[at] + 0.587 * green[at] + 0.114 * blue[at]); 3],
+            (_, Color::Rgb) => [red, green, blue],
+            (_, Color::Bgr) => [blue, green, red],
+        };
+        let (pixel_stride, channel_stride) =
+            if layout.channels_last { (layout.channels, 1) } else { (1, layout.width * layout.height) };
+        Sampling {
+            channels: frame.channels(),
+            matrix,
+            scale: self.std.map(f32::recip),
+            bias: [0, 1, 2].map(|channel| -self.mean[channel] / self.std[channel]),
+            pad: PAD_PIXEL,
+            frame_size,
+            tensor_size,
+            content_origin: [0, 1].map(|axis| if centred { (tensor_size[axis] - content_size[axis]) / 2 } else { 0 }),
+            content_size,
+            step: [0, 1].map(|axis| frame_size[axis] as f32 / content_size[axis] as f32),
+            tensor_channels: layout.channels as i32,
+            pixel_stride: pixel_stride as i32,
+            channel_stride: channel_stride as i32,
+            element_size: layout.element.size() as i32,
+        }
+    }
+}
+
+impl Sampling {
+    pub fn tensor_elements(&self) -> usize {
+        (self.tensor_size[0] * self.tensor_size[1] * self.tensor_channels) as usize
+    }
+
+    /// From corners in the tensor to corners in the frame, clipped to it.
+    pub fn to_frame(self, corners: [f32; 4]) -> [f32; 4] {
+        std::array::from_fn(|index| {
+            let axis = index % 2;
+            ((corners[index] - self.content_origin[axis] as f32) * self.step[axis])
+                .clamp(0.0, self.frame_size[axis] as f32)
+        })
+    }
+
+    /// The two frame pixels that a tensor pixel lies between on one axis, and the weight of the
+    /// second. Centres are at half pixels, as in OpenCV. `None` in the padding.
+    pub fn taps(&self, axis: usize, at: i32) -> Option<(i32, i32, f32)> {
+        let inside = at - self.content_origin[axis];
+        (0..self.content_size[axis]).contains(&inside).then(|| {
+            let last = self.frame_size[axis] - 1;
+            let position = ((inside as f32 + 0.5) * self.step[axis] - 0.5).clamp(0.0, last as f32);
+            let first = position as i32;
+            (first, (first + 1).min(last), position - first as f32)
+        })
+    }
+}

@@ -1,0 +1,67 @@
+//! Random frames for the tests of both samplers, the CPU's and the CUDA kernel.
+
+use std::sync::Arc;
+
+use fastrand::Rng;
+
+use super::PixelFormat::*;
+use super::*;
+
+pub const FORMATS: [PixelFormat; 9] = [Rgb, Bgr, Rgbx, Bgrx, Grey, Nv12, I420, Yuyv, Uyvy];
+
+/// Odd sizes, padded strides, and every rotation, encoding, resize and layout.
+pub fn random_case(random: &mut Rng, format: PixelFormat) -> (Frame, Preprocess) {
+    let (width, height) = (random.usize(1..150), random.usize(1..90));
+    let (pairs, row_pairs) = (width.div_ceil(2), height.div_ceil(2));
+    let rows = match format {
+        Rgb | Bgr => vec![(3 * width, height)],
+        Rgbx | Bgrx => vec![(4 * width, height)],
+        Grey => vec![(width, height)],
+        Nv12 => vec![(width, height), (2 * pairs, row_pairs)],
+        I420 => vec![(width, height), (pairs, row_pairs), (pairs, row_pairs)],
+        Yuyv | Uyvy => vec![(4 * pairs, height)],
+    };
+    let (mut planes, mut length) = (Vec::new(), 0);
+    for (row_bytes, count) in rows {
+        let stride = row_bytes + random.choice([0, 0, 1, 13]).unwrap();
+        planes.push(Plane { offset: length, stride });
+        length += stride * (count - 1) + row_bytes;
+    }
+    let mut bytes = vec![0; length];
+    random.fill(&mut bytes);
+    let yuv = YuvEncoding { bt709: random.bool(), full_range: random.bool() };
+    let rotation = random.choice([
+        Rotation::None,
+        Rotation::None,
+        Rotation::None,
+        Rotation::Quarter,
+        Rotation::Half,
+        Rotation::ThreeQuarters,
+    ]);
+    let frame = Frame::new(format, yuv, [width, height], &planes, Arc::new(bytes)).unwrap().rotated(rotation.unwrap());
+    let layout = InputLayout {
+        width: random.usize(1..80),
+        height: random.usize(1..60),
+        channels: random.choice([1, 3, 3, 3]).unwrap(),
+        channels_last: random.bool(),
+        element: Element::F32,
+    };
+    let preprocess = Preprocess {
+        layout,
+        color: random.choice([Color::Rgb, Color::Bgr]).unwrap(),
+        resize: random.choice([Resize::Letterbox, Resize::Stretch, Resize::Crop]).unwrap(),
+        centred: random.bool(),
+        mean: [10.0, 20.0, 30.0],
+        std: [50.0, 60.0, 70.0],
+    };
+    (frame, preprocess)
+}
+
+/// A tie may round either way, so a few values may be one grey level apart.
+pub fn assert_same_pixels(sampling: &Sampling, actual: &[f32], expected: &[f32]) {
+    assert_eq!(actual.len(), expected.len());
+    let level = sampling.scale[0];
+    let errors = || actual.iter().zip(expected).map(|(actual, expected)| (actual - expected).abs() / level);
+    assert!(errors().all(|levels| levels < 1.2), "{sampling:?}");
+    assert!(errors().filter(|levels| *levels > 0.2).count() <= 2 + actual.len() / 10, "{sampling:?}");
+}

@@ -1,0 +1,258 @@
+#include "core.h"
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <chrono>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <map>
+#include <set>
+#include <sstream>
+
+namespace standin {
+namespace {
+
+// Reads as a NaN in both FP32 and FP16.
+constexpr int kPoison = 0xff;
+
+struct Allocation {
+    explicit Allocation(size_t size, const char* kind) : counted(kind), bytes(size, static_cast<char>(kPoison)) {}
+    Counted counted;
+    std::vector<char> bytes;
+    Device* device = current;
+};
+
+// Never destroyed, so that the report at exit can still read it.
+struct State {
+    std::recursive_mutex mutex;
+    std::map<std::string, int> alive, fault_calls;
+    std::map<uint64_t, Allocation> on_device, pinned;
+    std::multiset<uint64_t> in_use;
+    std::set<void*> streams;
+    std::set<std::string> plugins;
+    int sticky_error = 0;
+};
+State& state = *new State;
+using Lock = std::lock_guard<std::recursive_mutex>;
+
+std::string variable(const char* name) {
+    const char* value = std::getenv(name);
+    return value == nullptr ? "" : value;
+}
+
+Allocation* containing(std::map<uint64_t, Allocation>& all, uint64_t address, size_t bytes, uint64_t* start) {
+    auto after = all.upper_bound(address);
+    if (after == all.begin()) return nullptr;
+    auto& [base, allocation] = *--after;
+    *start = base;
+    return address + bytes <= base + allocation.bytes.size() ? &allocation : nullptr;
+}
+
+__attribute__((destructor)) void report_leaks() {
+    const Lock lock(state.mutex);
+    std::string leaks;
+    for (const auto& [kind, count] : state.alive) {
+        if (count != 0) leaks += " " + kind + "=" + std::to_string(count);
+    }
+    log("exit", nullptr, leaks.empty() ? "no leak" : "LEAK" + leaks);
+}
+
+}  // namespace
+
+thread_local Device* current = nullptr;
+
+void log(const std::string& call, const void* stream, const std::string& detail) {
+    static const int file = open(variable("STANDIN_LOG").c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0644);
+    if (file < 0) return;
+    char name[16] = "";
+    pthread_getname_np(pthread_self(), name, sizeof name);
+    std::ostringstream line;
+    line << std::chrono::steady_clock::now().time_since_epoch().count() << '\t' << getpid() << '\t' << syscall(SYS_gettid) << '\t'
+         << name << '\t' << call << '\t' << stream << '\t' << detail << '\n';
+    if (write(file, line.str().data(), line.str().size()) < 0) std::abort();
+}
+
+void require(bool holds, const std::string& rule) {
+    if (holds) return;
+    log("VIOLATION", nullptr, rule);
+    std::fprintf(stderr, "stand-in: %s\n", rule.c_str());
+    std::abort();
+}
+
+bool has_fault(const std::string& name) { return variable("STANDIN_FAULT") == name; }
+
+bool fault_is_due(const std::string& name) {
+    const std::string fault = variable("STANDIN_FAULT");
+    const Lock lock(state.mutex);
+    return fault.rfind(name + ":", 0) == 0 && ++state.fault_calls[name] > std::stoi(fault.substr(name.size() + 1));
+}
+
+Counted::Counted(const char* kind) : kind_(kind) {
+    const Lock lock(state.mutex);
+    ++state.alive[kind_];
+}
+
+Counted::~Counted() {
+    const Lock lock(state.mutex);
+    --state.alive[kind_];
+}
+
+int Counted::alive(const std::string& kind) {
+    const Lock lock(state.mutex);
+    return state.alive[kind];
+}
+
+bool is_jetson() { return variable("STANDIN_DEVICES").empty(); }
+
+std::vector<Device>& devices() {
+    static auto& all = *new std::vector<Device>([] {
+        std::vector<Device> listed;
+        std::istringstream sizes(is_jetson() ? "6000" : variable("STANDIN_DEVICES"));
+        for (std::string free; std::getline(sizes, free, ',');) listed.push_back({size_t{8} << 30, std::stoul(free) << 20});
+        return listed;
+    }());
+    return all;
+}
+
+std::string bus_id(size_t device) { return "0000:0" + std::to_string(device + 1) + ":00.0"; }
+
+void require_context(const std::string& call) { require(current != nullptr, call + " with no current context"); }
+
+int& sticky_error() { return state.sticky_error; }
+
+uint64_t device_allocate(size_t bytes) {
+    const Lock lock(state.mutex);
+    if (bytes > current->free || fault_is_due("oom")) return 0;
+    current->free -= bytes;
+    const auto address = reinterpret_cast<uint64_t>(mmap(nullptr, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+    state.on_device.try_emplace(address, bytes, "device memory");
+    return address;
+}
+
+void device_free(uint64_t address) {
+    const Lock lock(state.mutex);
+    const auto found = state.on_device.find(address);
+    require(found != state.on_device.end(), "freeing device memory that is not allocated");
+    require(state.in_use.count(address) == 0, "freeing device memory that queued work still uses");
+    found->second.device->free += found->second.bytes.size();
+    munmap(reinterpret_cast<void*>(address), found->second.bytes.size());
+    state.on_device.erase(found);
+}
+
+char* device_bytes(uint64_t address, size_t bytes, const std::string& user) {
+    const Lock lock(state.mutex);
+    uint64_t start = 0;
+    Allocation* allocation = containing(state.on_device, address, bytes, &start);
+    require(allocation != nullptr, user + " needs " + std::to_string(bytes) + " bytes of device memory, and was not given them");
+    require(allocation->device == current, user + " was given another device's memory");
+    return allocation->bytes.data() + (address - start);
+}
+
+void* pinned_allocate(size_t bytes) {
+    const Lock lock(state.mutex);
+    void* pointer = std::memset(std::malloc(bytes), kPoison, bytes);
+    state.pinned.try_emplace(reinterpret_cast<uint64_t>(pointer), bytes, "pinned memory");
+    return pointer;
+}
+
+void pinned_free(void* pointer) {
+    const Lock lock(state.mutex);
+    require(state.in_use.count(reinterpret_cast<uint64_t>(pointer)) == 0, "freeing pinned memory that queued work still uses");
+    require(state.pinned.erase(reinterpret_cast<uint64_t>(pointer)) == 1, "freeing pinned memory that is not allocated");
+    std::free(pointer);
+}
+
+void require_pinned(const void* pointer, size_t bytes) {
+    const Lock lock(state.mutex);
+    uint64_t start = 0;
+    require(containing(state.pinned, reinterpret_cast<uint64_t>(pointer), bytes, &start) != nullptr,
+            "an asynchronous copy with host memory that is not pinned, or too small");
+}
+
+void register_plugin(const std::string& name) {
+    const Lock lock(state.mutex);
+    state.plugins.insert(name);
+}
+
+bool has_plugin(const std::string& name) {
+    const Lock lock(state.mutex);
+    return state.plugins.count(name) != 0;
+}
+
+Stream::Stream() : thread_([this] { serve(); }) {
+    const Lock lock(state.mutex);
+    state.streams.insert(this);
+}
+
+Stream::~Stream() {
+    {
+        const std::lock_guard<std::mutex> lock(mutex_);
+        require(waited_for_ == queued_, "destroying a stream whose work has not been waited for");
+        closing_ = true;
+    }
+    changed_.notify_all();
+    thread_.join();
+    const Lock lock(state.mutex);
+    state.streams.erase(this);
+}
+
+Stream& Stream::of(void* handle, const std::string& call) {
+    require_context(call);
+    require(handle != nullptr, call + " on the NULL stream");
+    const Lock lock(state.mutex);
+    require(state.streams.count(handle) != 0, call + " on a stream that does not exist");
+    return *static_cast<Stream*>(handle);
+}
+
+void Stream::queue(std::vector<uint64_t> uses, std::function<void()> work, std::function<void()> when_waited_for) {
+    {
+        const Lock lock(state.mutex);
+        state.in_use.insert(uses.begin(), uses.end());
+    }
+    const std::lock_guard<std::mutex> lock(mutex_);
+    work_.push_back(std::move(work));
+    effects_.emplace_back([uses = std::move(uses), effect = std::move(when_waited_for)] {
+        effect();
+        const Lock lock(state.mutex);
+        for (const uint64_t address : uses) state.in_use.erase(state.in_use.find(address));
+    });
+    ++queued_;
+    changed_.notify_all();
+}
+
+uint64_t Stream::queued() {
+    const std::lock_guard<std::mutex> lock(mutex_);
+    return queued_;
+}
+
+void Stream::wait_until(uint64_t count) {
+    std::unique_lock<std::mutex> lock(mutex_);
+    changed_.wait(lock, [&] { return finished_ >= count; });
+    for (; waited_for_ < count; ++waited_for_) {
+        effects_.front()();
+        effects_.pop_front();
+    }
+}
+
+void Stream::serve() {
+    pthread_setname_np(pthread_self(), "stand-in gpu");
+    std::unique_lock<std::mutex> lock(mutex_);
+    while (true) {
+        changed_.wait(lock, [&] { return closing_ || !work_.empty(); });
+        if (closing_) return;
+        const std::function<void()> work = std::move(work_.front());
+        work_.pop_front();
+        lock.unlock();
+        work();
+        lock.lock();
+        ++finished_;
+        changed_.notify_all();
+    }
+}
+
+}  // namespace standin

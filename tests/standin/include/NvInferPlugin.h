@@ -1,0 +1,3 @@
+#pragma once
+
+extern "C" bool initLibNvInferPlugins(void* logger, const char* space);

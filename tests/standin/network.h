@@ -1,0 +1,55 @@
+// An ONNX graph that computes on the CPU, and the stand-ins' plan format around it.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace standin {
+
+// ONNX's numbers.
+enum Element { kFloat = 1, kUint8 = 2, kInt32 = 6, kInt64 = 7, kHalf = 10 };
+
+struct Port {
+    std::string name;
+    bool is_input = false;
+    int element = 0;
+    std::vector<int64_t> shape;
+
+    bool is_dynamic() const;
+    size_t elements() const;
+    size_t bytes() const;
+};
+
+class Graph {
+public:
+    // Null if the bytes are not ONNX.
+    static std::shared_ptr<Graph> open(const std::string& onnx);
+    ~Graph();
+    // Gives the outputs the shapes that follow from the inputs'.
+    void resolve(std::vector<Port>& ports);
+    // Reads the inputs from their memory and writes the outputs, each in its port's element type.
+    void run(const std::vector<Port>& ports, const std::vector<char*>& memory);
+
+    // The inputs, then the outputs.
+    std::vector<Port> ports;
+    // Each node's domain and operator.
+    std::vector<std::pair<std::string, std::string>> nodes;
+
+private:
+    void* handle_ = nullptr;
+};
+
+// "ptrt", lines of key=value, an empty line, and then the ONNX file. The keys: version, compute,
+// fp16, implicit, profiles, plugin, size, and "type NAME" for a port that differs from the file.
+struct Plan {
+    std::map<std::string, std::string> fields;
+    std::string onnx;
+
+    std::string serialise() const;
+    bool parse(const std::string& bytes);
+};
+
+}  // namespace standin

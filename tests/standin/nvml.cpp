@@ -1,0 +1,56 @@
+// libnvidia-ml.so.1. A Jetson has none. Each reading tells which device it is of.
+
+#include "core.h"
+
+using namespace standin;
+
+namespace {
+
+enum Status { kSuccess = 0, kNotFound = 6, kDriverNotLoaded = 9 };
+
+Counted* session = nullptr;
+
+int answer(const char* call, const Device* device, unsigned* value, unsigned first_device_value) {
+    require(session != nullptr, std::string(call) + " before nvmlInit");
+    log(call);
+    *value = first_device_value + static_cast<unsigned>(device - devices().data());
+    return kSuccess;
+}
+
+}  // namespace
+
+extern "C" {
+
+int nvmlInit_v2() {
+    if (is_jetson()) return kDriverNotLoaded;
+    require(session == nullptr, "nvmlInit twice");
+    session = new Counted("NVML session");
+    return kSuccess;
+}
+
+int nvmlShutdown() {
+    delete session;
+    session = nullptr;
+    return kSuccess;
+}
+
+int nvmlDeviceGetHandleByPciBusId_v2(const char* id, Device** device) {
+    for (size_t index = 0; index < devices().size(); ++index) {
+        *device = &devices()[index];
+        if (bus_id(index) == id) return kSuccess;
+    }
+    return kNotFound;
+}
+
+int nvmlDeviceGetUtilizationRates(const Device* device, unsigned* gpu_and_memory) {
+    gpu_and_memory[1] = 0;
+    return answer(__func__, device, gpu_and_memory, 40);
+}
+
+int nvmlDeviceGetClockInfo(const Device* device, int, unsigned* megahertz) { return answer(__func__, device, megahertz, 1500); }
+
+int nvmlDeviceGetTemperature(const Device* device, int, unsigned* degrees) { return answer(__func__, device, degrees, 60); }
+
+int nvmlDeviceGetPowerUsage(const Device* device, unsigned* milliwatts) { return answer(__func__, device, milliwatts, 70000); }
+
+}  // extern "C"

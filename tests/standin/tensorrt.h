@@ -1,0 +1,63 @@
+// What the stand-in TensorRT's runtime, builder and parser share.
+#pragma once
+
+#include <NvInfer.h>
+
+#include <utility>
+
+#include "core.h"
+#include "network.h"
+
+namespace standin {
+
+using namespace nvinfer1;
+
+inline DataType data_type(int element) {
+    return static_cast<DataType>(element == kHalf ? 1 : element == kInt32 ? 3 : element == kUint8 ? 5 : element == kInt64 ? 8 : 0);
+}
+
+// Before 10, INT64 is narrowed.
+inline int as_supported(int element) { return element == kInt64 && NV_TENSORRT_MAJOR < 10 ? int{kInt32} : element; }
+
+inline void complain(ILogger& logger, const std::string& text) { logger.log(ILogger::Severity::kERROR, text.c_str()); }
+
+inline void require_version(int version) {
+    require(version == STANDIN_VERSION_NUMBER, "the caller was compiled against the headers of another version");
+}
+
+struct HostMemory final : IHostMemory {
+    explicit HostMemory(std::string given) : bytes(std::move(given)) {}
+    void* data() const override { return const_cast<char*>(bytes.data()); }
+    size_t size() const override { return bytes.size(); }
+
+    Counted counted{"host memory"};
+    std::string bytes;
+};
+
+struct Tensor final : ITensor {
+    const char* getName() const override { return port.name.c_str(); }
+    DataType getType() const override { return data_type(port.element); }
+    void setType(DataType type) override { port.element = type == DataType::kHALF ? kHalf : kFloat; }
+    void setAllowedFormats(uint32_t formats) override { require(formats == 1, "a format other than linear"); }
+
+    Port port;
+};
+
+struct Network final : INetworkDefinition {
+    ~Network() override { require(parsers == 0, "a network was released before its parser"); }
+    int getNbInputs() const override { return static_cast<int>(inputs.size()); }
+    int getNbOutputs() const override { return static_cast<int>(outputs.size()); }
+    ITensor* getInput(int index) override { return &inputs.at(static_cast<size_t>(index)); }
+    ITensor* getOutput(int index) override { return &outputs.at(static_cast<size_t>(index)); }
+
+    Counted counted{"network"};
+    bool explicit_batch = false;
+    int parsers = 0;
+    std::string onnx;
+    std::vector<Tensor> inputs, outputs;
+};
+
+// For the builders of 6 and 7, which return an engine.
+ICudaEngine* unloaded_engine(const Plan& plan, ILogger& logger);
+
+}  // namespace standin
