@@ -1,0 +1,102 @@
+# shellcheck shell=bash
+# What the other scripts share: each function installs something if the machine lacks it.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+downloads=${XDG_CACHE_HOME:-$HOME/.cache}/tasuki
+target=${CARGO_TARGET_DIR:-$root/target}
+
+note() { echo "== $*" >&2; }
+
+die() {
+  echo "error: $*" >&2
+  exit 1
+}
+
+as_root() {
+  if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
+}
+
+has_apt() { command -v apt-get >/dev/null; }
+
+refresh_apt() {
+  [ -n "${apt_is_fresh:-}" ] || as_root apt-get update -qq >&2
+  apt_is_fresh=1
+}
+
+need_packages() {
+  if ! has_apt; then
+    note "This is not Debian or Ubuntu. If a step below fails, install your system's counterparts of: $*"
+    return
+  fi
+  local package missing=()
+  for package in "$@"; do
+    [[ $(dpkg-query -W -f '${Status}' "$package" 2>/dev/null) == *'ok installed' ]] || missing+=("$package")
+  done
+  [ ${#missing[@]} -gt 0 ] || return 0
+  note "installing ${missing[*]}"
+  refresh_apt
+  as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+need_rust() {
+  local wanted have
+  wanted=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' "$root/Cargo.toml")
+  PATH=$PATH:$HOME/.cargo/bin
+  have=$(rustc --version 2>/dev/null | cut -d' ' -f2) || true
+  printf '%s\n' "$wanted" "${have:-0}" | sort -VC && return
+  note "installing Rust $wanted with rustup"
+  if command -v rustup >/dev/null; then
+    rustup toolchain install "$wanted" --profile default >&2
+  else
+    curl --proto '=https' -sSf https://sh.rustup.rs | sh -s -- -y --no-modify-path --default-toolchain "$wanted" >&2
+  fi
+  export PATH=$HOME/.cargo/bin:$PATH RUSTUP_TOOLCHAIN=$wanted
+}
+
+need_build_tools() {
+  need_packages build-essential pkg-config curl ca-certificates libgstreamer1.0-dev libgstreamer-plugins-base1.0-dev \
+    gstreamer1.0-plugins-base gstreamer1.0-plugins-good gstreamer1.0-plugins-bad gstreamer1.0-libav
+  need_rust
+}
+
+# need_python NAME REQUIREMENT... leaves a virtual environment in $downloads/NAME.
+need_python() {
+  local folder=$downloads/$1
+  shift
+  [ "$(cat "$folder/requirements" 2>/dev/null)" != "$*" ] || return 0
+  need_packages python3-venv
+  note "installing $*"
+  python3 -m venv --clear "$folder" && "$folder/bin/pip" install -q "$@" >&2 && echo "$*" >"$folder/requirements"
+}
+
+# Exports ORT_DYLIB_PATH, with the library from its makers' wheel. Fails where there is no such wheel.
+need_onnxruntime() {
+  [ -z "${ORT_DYLIB_PATH:-}" ] || return 0
+  need_python onnxruntime --no-deps 'onnxruntime>=1.17,<2' || return
+  ORT_DYLIB_PATH=$(find "$downloads/onnxruntime" -name 'libonnxruntime.so.*' | head -n 1)
+  [ -n "$ORT_DYLIB_PATH" ] && export ORT_DYLIB_PATH
+}
+
+# Sets $clip to OpenCV's sample video of pedestrians, taken out of its package without installing that.
+need_clip() {
+  local member=usr/share/doc/opencv-doc/examples/data/vtest.avi work
+  clip=$downloads/vtest.avi
+  [ ! -s "$clip" ] || return 0
+  has_apt || die "put samples/data/vtest.avi from OpenCV's source at $clip"
+  note "getting the clip of pedestrians from the package opencv-doc (about 100 MB)"
+  mkdir -p "$downloads"
+  work=$(mktemp -d)
+  (cd "$work" && apt-get download -qq opencv-doc 2>/dev/null) || { refresh_apt && (cd "$work" && apt-get download -qq opencv-doc); }
+  dpkg-deb --fsys-tarfile "$work"/opencv-doc_*.deb | tar -x -C "$work" --wildcards "./$member*"
+  [ ! -e "$work/$member.gz" ] || gunzip "$work/$member.gz"
+  mv "$work/$member" "$clip"
+  rm -r "$work"
+}
+
+# Sets $tasuki to the release binary.
+need_tasuki() {
+  note "building tasuki (some minutes the first time)"
+  cargo build --release --locked --manifest-path "$root/Cargo.toml"
+  # shellcheck disable=SC2034  # For the script that sources this one.
+  tasuki=$target/release/tasuki
+}

@@ -1,0 +1,10 @@
+//! The release binary, used as its user would.
+
+mod appliance;
+mod bad_input;
+mod hub;
+mod planning;
+mod reference;
+mod sources;
+mod support;
+mod tensorrt;

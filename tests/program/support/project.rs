@@ -1,0 +1,183 @@
+//! A folder with a configuration in it, and the binary run there.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command};
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::Value;
+use tempfile::TempDir;
+
+use super::wait_for;
+
+pub struct Project {
+    folder: TempDir,
+    environment: Vec<(String, OsString)>,
+    runs: AtomicUsize,
+}
+
+impl Project {
+    pub fn new() -> Self {
+        // Every test thereby also shows that a space in a path does no harm.
+        let folder = tempfile::Builder::new().prefix("tasuki test ").tempdir().unwrap();
+        let environment =
+            vec![("XDG_STATE_HOME".into(), folder.path().into()), ("ORT_DYLIB_PATH".into(), "/absent.so".into())];
+        Self { folder, environment, runs: AtomicUsize::new(0) }
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn set(&mut self, variable: &str, value: impl AsRef<OsStr>) -> &mut Self {
+        self.environment.push((variable.into(), value.as_ref().into()));
+        self
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> PathBuf {
+        let path = self.path(name);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(&path, content).unwrap();
+        path
+    }
+
+    pub fn write_script(&self, name: &str, body: &str) {
+        let path = self.write(name, format!("#!/bin/sh\ncd \"$(dirname \"$0\")\"\n{body}\n"));
+        std::fs::set_permissions(path, std::fs::Permissions::from_mode(0o755)).unwrap();
+    }
+
+    pub fn write_picture(&self, name: &str, color: [u8; 3]) {
+        image::RgbImage::from_pixel(48, 32, image::Rgb(color)).save(self.write(name, "")).unwrap();
+    }
+
+    /// Writes `tasuki.toml`, with one camera. `runtime` and `camera` are those tables' lines.
+    pub fn configure_with(&self, runtime: &str, camera: &str, rest: &str) {
+        self.write(
+            "tasuki.toml",
+            format!("name = 'gate'\nstate_dir = 'state'\n[runtime]\n{runtime}\n[cameras.front]\n{camera}\n{rest}\n"),
+        );
+    }
+
+    pub fn configure(&self, backend: &str, rest: &str) {
+        self.configure_with(
+            &format!("backend = '{backend}'\nfallback = false"),
+            "source = 'test://'\nwidth = 64\nheight = 48",
+            rest,
+        );
+    }
+
+    /// Runs a GStreamer pipeline in the folder, to its end.
+    pub fn launch(&self, pipeline: &str) {
+        let status = Command::new("gst-launch-1.0")
+            .arg("-q")
+            .args(pipeline.split_whitespace())
+            .current_dir(self.path(""))
+            .status();
+        assert!(status.unwrap().success(), "{pipeline}");
+    }
+
+    pub fn start(&self, arguments: &[&str]) -> Running {
+        let run = self.runs.fetch_add(1, Ordering::Relaxed);
+        let [stdout, stderr] = ["out", "err"].map(|stream| self.path(&format!("{run}.{stream}")));
+        let mut command = Command::new(env!("CARGO_BIN_EXE_tasuki"));
+        command.args(arguments).current_dir(self.path("")).envs(self.environment.iter().cloned());
+        let child =
+            command.stdout(File::create(&stdout).unwrap()).stderr(File::create(&stderr).unwrap()).spawn().unwrap();
+        Running { child, stdout, stderr }
+    }
+
+    /// Runs it to its end, which must come with that exit status.
+    #[track_caller]
+    pub fn run(&self, arguments: &[&str], status: i32) -> Running {
+        let mut running = self.start(arguments);
+        running.wait(status);
+        running
+    }
+
+    /// The result of the model `m`.
+    #[track_caller]
+    pub fn infer(&self, picture: impl AsRef<Path>) -> Value {
+        self.run(&["infer", "tasuki.toml", "m", picture.as_ref().to_str().unwrap()], 0).messages().remove(0)
+    }
+
+    pub fn appliance(&self) -> Running {
+        self.start(&["run", "tasuki.toml", "--print"])
+    }
+}
+
+/// Killed when dropped.
+pub struct Running {
+    child: Child,
+    stdout: PathBuf,
+    stderr: PathBuf,
+}
+
+impl Running {
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
+    pub fn output(&self) -> String {
+        std::fs::read_to_string(&self.stdout).unwrap()
+    }
+
+    pub fn log(&self) -> String {
+        std::fs::read_to_string(&self.stderr).unwrap()
+    }
+
+    /// Each whole line of standard output so far.
+    pub fn messages(&self) -> Vec<Value> {
+        self.output()
+            .split_inclusive('\n')
+            .filter(|line| line.ends_with('\n'))
+            .map(|line| serde_json::from_str(line).unwrap())
+            .collect()
+    }
+
+    /// The first `count` or more messages whose `field` has that value.
+    #[track_caller]
+    pub fn wait_for_messages(&mut self, field: &str, value: &str, count: usize) -> Vec<Value> {
+        wait_for(&format!("{count} messages with {field} {value}"), || {
+            assert_eq!(self.child.try_wait().unwrap(), None, "{}", self.log());
+            Some(self.messages().into_iter().filter(|message| message[field] == value).collect::<Vec<_>>())
+                .filter(|found| found.len() >= count)
+        })
+    }
+
+    #[track_caller]
+    pub fn wait_for_log(&self, text: &str) {
+        wait_for(text, || self.log().contains(text).then_some(()));
+    }
+
+    #[track_caller]
+    pub fn wait(&mut self, expected: i32) {
+        let status = wait_for("the program end", || self.child.try_wait().unwrap());
+        assert_eq!(status.code(), Some(expected), "{status}: {}", self.log());
+        assert!(!self.log().contains("panicked"), "{}", self.log());
+    }
+
+    #[track_caller]
+    pub fn terminate(&mut self) {
+        kill_process(Pid::from_child(&self.child), Signal::TERM).unwrap();
+        self.wait(0);
+    }
+
+    #[track_caller]
+    pub fn assert_logged(&self, phrases: &[&str]) {
+        assert!(
+            phrases.iter().all(|phrase| self.log().contains(phrase)),
+            "not all of {phrases:?} are in: {}",
+            self.log()
+        );
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.child.kill().ok();
+        self.child.wait().ok();
+    }
+}

@@ -1,0 +1,95 @@
+//! Builds the stand-ins for NVIDIA's libraries, and reads their log.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Mutex;
+
+use super::Project;
+
+pub struct Standin {
+    pub root: PathBuf,
+    log: PathBuf,
+}
+
+#[derive(Debug)]
+pub struct Call {
+    pub process: u32,
+    pub thread: String,
+    pub name: String,
+    pub stream: String,
+    pub detail: String,
+}
+
+impl Standin {
+    /// Each TensorRT with the CUDA that JetPack gives it.
+    pub const VERSIONS: [(&str, &str); 7] = [
+        ("6.0.1", "10000"),
+        ("7.1.3", "10020"),
+        ("8.0.1", "10020"),
+        ("8.2.1", "10020"),
+        ("8.5.2", "12000"),
+        ("10.0.1", "12000"),
+        ("10.3.0", "12000"),
+    ];
+
+    /// Makes the project's runs find that TensorRT as they would a real one.
+    pub fn install(project: &mut Project, version: &str) -> Self {
+        static BUILDING: Mutex<()> = Mutex::new(());
+        let _one_at_a_time = BUILDING.lock();
+        let root = Path::new(env!("CARGO_TARGET_TMPDIR")).join("standin").join(version);
+        let compute = Path::new(env!("CARGO_BIN_EXE_tasuki")).with_file_name("examples/libstandin_compute.so");
+        assert!(compute.exists(), "run scripts/test, which builds {}", compute.display());
+        let (_, cuda) = Self::VERSIONS.into_iter().find(|(known, _)| *known == version).unwrap();
+        let variables = [
+            format!("OUT={}", root.display()),
+            format!("COMPUTE={}", compute.display()),
+            format!("TENSORRT={version}"),
+            format!("CUDA={cuda}"),
+        ];
+        let made = Command::new("make")
+            .args(["-s", "-j2", "-C", concat!(env!("CARGO_MANIFEST_DIR"), "/tests/standin")])
+            .args(variables)
+            .output()
+            .unwrap();
+        assert!(made.status.success(), "{}", String::from_utf8_lossy(&made.stderr));
+        let log = project.path("standin.log");
+        project.set("LD_LIBRARY_PATH", root.join("lib")).set("TENSORRT_ROOT", &root).set("STANDIN_LOG", &log);
+        Self { root, log }
+    }
+
+    /// In the order in which they were made, since the last time that this was called.
+    pub fn take_calls(&self) -> Vec<Call> {
+        let text = std::fs::read_to_string(&self.log).unwrap();
+        std::fs::write(&self.log, "").unwrap();
+        let call = |line: &str| {
+            let [_, process, _, thread, name, stream, detail] = line.split('\t').collect::<Vec<_>>()[..] else {
+                panic!("{line}")
+            };
+            Call {
+                process: process.parse().unwrap(),
+                thread: thread.into(),
+                name: name.into(),
+                stream: stream.into(),
+                detail: detail.into(),
+            }
+        };
+        text.lines().map(call).collect()
+    }
+
+    /// Also checks that every process which has ended left nothing behind.
+    pub fn take_clean_calls(&self) -> Vec<Call> {
+        let calls = self.take_calls();
+        let exits = Self::details(&calls, "exit");
+        assert!(!exits.is_empty() && exits.iter().all(|exit| *exit == "no leak"), "{exits:?}");
+        calls
+    }
+
+    pub fn details<'a>(calls: &'a [Call], name: &str) -> Vec<&'a str> {
+        calls.iter().filter(|call| call.name == name).map(|call| &*call.detail).collect()
+    }
+
+    /// A ready engine in the stand-ins' own format. `fields` are lines as in `tests/standin/network.h`.
+    pub fn plan(fields: &str, onnx: &[u8]) -> Vec<u8> {
+        [format!("ptrt\ncompute=6.2\n{fields}\nsize={}\n\n", onnx.len()).as_bytes(), onnx].concat()
+    }
+}

@@ -1,0 +1,244 @@
+//! The TensorRT back end against the stand-ins, with a generated network.
+
+use std::process::Command;
+
+use crate::support::*;
+
+const COLOR: [u8; 3] = [30, 200, 90];
+const INFER: [&str; 4] = ["infer", "tasuki.toml", "m", "color.png"];
+
+fn set_up(version: &str, network: MeanColor, lines: &str) -> (Project, Standin) {
+    let mut project = Project::new();
+    let standin = Standin::install(&mut project, version);
+    project.write("mean.onnx", network.onnx());
+    project.write_picture("color.png", COLOR);
+    project.configure("tensorrt", &format!("{}{lines}", MeanColor::TABLE));
+    (project, standin)
+}
+
+fn assert_works(project: &Project) {
+    MeanColor::assert_sees(&project.infer("color.png"), COLOR, 0.01);
+}
+
+fn use_engine(project: &Project, plan: &[u8], lines: &str) {
+    project.write("ready.engine", plan);
+    project.configure("tensorrt", &(MeanColor::TABLE.replace("mean.onnx", "ready.engine") + lines));
+}
+
+#[test]
+fn every_version_builds_cuts_and_runs_without_a_leak() {
+    for (version, _) in Standin::VERSIONS {
+        let (project, standin) = set_up(version, MeanColor::default(), "slices = 3");
+        assert_works(&project);
+        let calls = standin.take_clean_calls();
+        let builds = Standin::details(&calls, "build");
+        assert!(builds.len() == 3 && builds.iter().all(|build| build.starts_with("fp16")), "{version}: {builds:?}");
+        if !version.starts_with(['6', '7']) {
+            assert_eq!(builds[2], "fp16 libraries=0 timings=2", "{version}");
+        }
+        let runner = calls.iter().find(|call| call.name == "enqueue").unwrap().process;
+        assert!(calls.iter().all(|call| call.name != "build" || call.process != runner), "builds are in a child");
+        // One frame goes up and two outputs come down: what crosses the cuts stays on the device.
+        assert_eq!(Standin::details(&calls, "cuMemcpyHtoDAsync_v2").len(), 1);
+        assert_eq!(Standin::details(&calls, "cuMemcpyDtoHAsync_v2").len(), 2);
+    }
+}
+
+#[test]
+fn every_version_loads_ready_engines() {
+    for (version, _) in Standin::VERSIONS {
+        let (project, standin) = set_up(version, MeanColor::default(), "");
+        let [major, minor, patch] = version.split('.').map(|part| part.parse().unwrap()).collect::<Vec<u32>>()[..]
+        else {
+            panic!()
+        };
+        let number = major * if major < 10 { 1000 } else { 10_000 } + minor * 100 + patch;
+        let dynamic = Standin::plan(
+            &format!("version={number}\nprofiles=2"),
+            &MeanColor { dynamic: true, ..Default::default() }.onnx(),
+        );
+        use_engine(&project, &dynamic, "input_size = [40, 24]");
+        assert_works(&project);
+        if major < 10 {
+            use_engine(
+                &project,
+                &Standin::plan(&format!("version={number}\nimplicit=1"), &MeanColor::default().onnx()),
+                "",
+            );
+            assert_works(&project);
+        }
+        assert!(Standin::details(&standin.take_clean_calls(), "build").is_empty());
+    }
+}
+
+#[test]
+fn takes_fp16_bytes_and_dynamic_shapes_as_the_cpu_does() {
+    let plain = MeanColor::default();
+    let cases = [
+        (MeanColor { fp16: true, ..plain }, "precision = 'fp32'"),
+        (MeanColor { bytes: true, ..plain }, ""),
+        (MeanColor { dynamic: true, ..plain }, "input_size = [33, 7]\nslices = 2"),
+    ];
+    let (project, _) = set_up("10.3.0", plain, "");
+    for ((network, lines), backend) in cases.iter().flat_map(|case| [(case, "tensorrt"), (case, "cpu")]) {
+        project.write("mean.onnx", network.onnx());
+        project.configure(backend, &format!("{}{lines}", MeanColor::TABLE));
+        assert_works(&project);
+    }
+}
+
+#[test]
+fn the_cache_goes_by_content_and_mends_itself() {
+    let (mut project, standin) = set_up("8.2.1", MeanColor::default(), "");
+    let builds = |project: &Project| {
+        assert_works(project);
+        Standin::details(&standin.take_clean_calls(), "build").iter().map(|build| &build[..4]).collect::<String>()
+    };
+    assert_eq!(builds(&project), "fp16");
+    std::fs::rename(project.path("mean.onnx"), project.path("moved.onnx")).unwrap();
+    let moved = MeanColor::TABLE.replace("mean.onnx", "moved.onnx");
+    project.configure("tensorrt", &moved);
+    assert_eq!(builds(&project), "");
+
+    for kind in ["engines", "shims"] {
+        let entry = project.path("state/cache-v1").join(kind).read_dir().unwrap().next().unwrap().unwrap().path();
+        std::fs::write(&entry, &std::fs::read(&entry).unwrap()[..200]).unwrap();
+    }
+    assert_eq!(builds(&project), "fp16");
+    assert_eq!(builds(project.set("STANDIN_FAULT", "foreign-plan")), "fp16");
+    project.set("STANDIN_FAULT", "").configure("tensorrt", &(moved + "precision = 'fp32'"));
+    assert_eq!(builds(&project), "fp32");
+}
+
+#[test]
+fn a_build_that_needs_cudnn_gets_it_on_the_second_try() {
+    let (mut project, standin) = set_up("8.2.1", MeanColor::default(), "");
+    project.set("STANDIN_FAULT", "needs-cudnn").run(&INFER, 0).assert_logged(&["now with cuDNN"]);
+    assert_eq!(
+        Standin::details(&standin.take_clean_calls(), "build"),
+        ["fp16 libraries=0 timings=0", "fp16 libraries=1 timings=0"]
+    );
+}
+
+#[test]
+fn a_ready_engine_is_explained_when_it_cannot_load() {
+    let (project, standin) = set_up("8.2.1", MeanColor::default(), "");
+    let onnx = MeanColor::default().onnx();
+    let dynamic = Standin::plan("version=8201", &MeanColor { dynamic: true, ..Default::default() }.onnx());
+    let with_plugin = Standin::plan("version=8201\nplugin=CustomLayer", &onnx);
+    let cases: [(&[u8], &str, &[&str]); 7] = [
+        (
+            &Standin::plan("version=8502", &onnx),
+            "",
+            &["another version of TensorRT than this one, 8.2.1", "build it on this machine"],
+        ),
+        (&Standin::plan("version=8201\ncompute=8.7", &onnx), "", &["another GPU", "got compute 8.7"]),
+        (&with_plugin[..300], "", &["damaged, cut short"]),
+        (&with_plugin, "", &["CustomLayer", "`plugins`"]),
+        (&with_plugin, "plugins = ['libabsent.so']", &["plugin library cannot be loaded", "libabsent.so"]),
+        (&dynamic, "", &["dynamic size", "input_size"]),
+        (&dynamic, "input_size = [2000, 8]", &["maximum of 1280", "`input_size`"]),
+    ];
+    for (plan, lines, phrases) in cases {
+        use_engine(&project, plan, lines);
+        project.run(&INFER, 2).assert_logged(phrases);
+    }
+
+    let json = br#"{"names": {"0": "a"}}"#;
+    let from_ultralytics = [&(json.len() as u32).to_le_bytes()[..], json, &with_plugin].concat();
+    use_engine(
+        &project,
+        &from_ultralytics,
+        &format!("slices = 4\nplugins = [{:?}]", standin.root.join("lib/libcustom_layer.so")),
+    );
+    let run = project.run(&INFER, 0);
+    run.assert_logged(&["cannot be cut, and runs whole: it is a ready engine"]);
+    MeanColor::assert_sees(&run.messages()[0], COLOR, 0.01);
+    standin.take_clean_calls();
+}
+
+#[test]
+fn a_missing_operator_is_named_before_the_build_or_by_the_parser() {
+    let with = |extra| MeanColor { extra: Some(extra), ..Default::default() };
+    let (project, standin) = set_up("8.2.1", with(("", "HardSwish")), "");
+    project
+        .run(&INFER, 2)
+        .assert_logged(&["\"make_same\" is a HardSwish, which TensorRT 8.2.1 does not have", "Export the model again"]);
+    assert!(Standin::details(&standin.take_calls(), "parse").is_empty());
+    project.write("mean.onnx", with(("acme", "Magic")).onnx());
+    project.run(&INFER, 2).assert_logged(&["node 7: Plugin not found", "Magic", "`plugins`"]);
+}
+
+#[test]
+fn faults_of_the_gpu_end_with_their_cause_and_status_1() {
+    let (mut project, standin) = set_up("8.2.1", MeanColor::default(), "fps = 30");
+    project
+        .set("STANDIN_FAULT", "builder-crash")
+        .run(&INFER, 1)
+        .assert_logged(&["the engine builder died", "add swap"]);
+    project.set("STANDIN_FAULT", "no-device").run(&INFER, 1).assert_logged(&["CUDA_ERROR_NO_DEVICE", "`video` group"]);
+    // Weights, three tensors, the frame and the scratch block.
+    for allocation in 0..6 {
+        project
+            .set("STANDIN_FAULT", format!("oom:{allocation}"))
+            .run(&INFER, 1)
+            .assert_logged(&["CUDA_ERROR_OUT_OF_MEMORY", "smaller models"]);
+    }
+    let run = project.set("STANDIN_FAULT", "sticky:25").run(&["run", "tasuki.toml", "--print"], 1);
+    run.assert_logged(&["model m: cuEventSynchronize failed with CUDA_ERROR_ILLEGAL_ADDRESS", "restart"]);
+    assert!(!run.messages().is_empty());
+    standin.take_clean_calls();
+}
+
+#[test]
+fn sigterm_ends_it_even_when_the_gpu_hangs() {
+    let (mut project, _) = set_up("8.2.1", MeanColor::default(), "fps = 30");
+    // Measuring and warming up take the first 17.
+    let mut running = project.set("STANDIN_FAULT", "hang:20").appliance();
+    running.wait_for_messages("type", "result", 3);
+    wait_for("the hang", || {
+        (std::fs::read_to_string(project.path("standin.log")).unwrap().matches("\tenqueue\t").count() > 20)
+            .then_some(())
+    });
+    running.terminate();
+}
+
+#[test]
+fn a_ready_shim_needs_no_compiler_but_must_fit_the_library() {
+    let (mut project, standin) = set_up("8.2.1", MeanColor::default(), "");
+    project.set("CXX", "absent++").run(&INFER, 2).assert_logged(&["no C++ compiler", "tensorrt_shim"]);
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/build-shim");
+    assert!(
+        Command::new(script).arg(standin.root.join("include")).arg(project.path("shim.so")).status().unwrap().success()
+    );
+    project.configure_with(
+        "backend = 'tensorrt'\nfallback = false\ntensorrt_shim = 'shim.so'",
+        "source = 'test://'",
+        MeanColor::TABLE,
+    );
+    assert_works(&project);
+
+    Standin::install(&mut project, "8.5.2");
+    project.run(&INFER, 2).assert_logged(&["built for TensorRT 8.2.1, but the library is 8.5.2"]);
+    project.set("CXX", "g++").set("TENSORRT_ROOT", &standin.root).configure("tensorrt", MeanColor::TABLE);
+    project.run(&INFER, 2).assert_logged(&["these headers are not those of the library"]);
+}
+
+#[test]
+fn models_that_overlap_get_scratch_of_their_own_and_express_gets_priority() {
+    let second = MeanColor::TABLE.replace("models.m", "models.n");
+    let (project, standin) = set_up("8.2.1", MeanColor::default(), "");
+    for (policy, lane, priorities, blocks) in
+        [("paced", "shared", ["0", "0"], 1), ("paced", "express", ["0", "-1"], 2), ("free", "shared", ["0", "0"], 2)]
+    {
+        let models = format!("{}fps = 30\n{second}fps = 30\nlane = '{lane}'", MeanColor::TABLE);
+        project.configure_with(&format!("backend = 'tensorrt'\npolicy = '{policy}'"), "source = 'color.png'", &models);
+        let mut running = project.appliance();
+        MeanColor::assert_sees(&running.wait_for_messages("model", "n", 5)[4], COLOR, 0.01);
+        running.terminate();
+        let calls = standin.take_clean_calls();
+        assert_eq!(Standin::details(&calls, "cuStreamCreateWithPriority"), priorities);
+        let in_turns = calls.iter().filter(|call| call.name == "enqueue" && call.thread.starts_with("model"));
+        assert_eq!(in_turns.map(|call| &call.detail).collect::<std::collections::HashSet<_>>().len(), blocks);
+    }
+}
