@@ -54,7 +54,7 @@ need_rust() {
 }
 
 need_build_tools() {
-  need_packages build-essential pkg-config curl ca-certificates libgstreamer1.0-dev libgstreamer-plugins-base1.0-dev \
+  need_packages build-essential pkg-config libclang-dev curl ca-certificates libgstreamer1.0-dev libgstreamer-plugins-base1.0-dev \
     gstreamer1.0-plugins-base gstreamer1.0-plugins-good gstreamer1.0-plugins-bad gstreamer1.0-libav
   need_rust
 }

@@ -14,10 +14,15 @@ impl Backoff {
         Self { next: FIRST, limit }
     }
 
-    /// An attempt that lasted a good while was a success, and starts the doubling again.
-    pub fn after_attempt_of(&mut self, lasted: Duration) -> Duration {
-        let pause = if lasted > Duration::from_secs(30) { FIRST } else { self.next };
+    /// An attempt that worked for a while starts the doubling again.
+    pub fn after_attempt(&mut self, worked: bool) -> Duration {
+        let pause = if worked { FIRST } else { self.next };
         self.next = (pause * 2).min(self.limit);
         pause.mul_f64(0.5 + 0.5 * fastrand::f64())
+    }
+
+    /// For what can fail over and over just after it has started.
+    pub fn after_attempt_of(&mut self, lasted: Duration) -> Duration {
+        self.after_attempt(lasted > Duration::from_secs(30))
     }
 }

@@ -5,18 +5,25 @@ use std::time::{Instant, SystemTime};
 
 use crate::vision::Frame;
 
-pub struct Captured {
+/// All of a frame but its pixels, which the camera needs back sooner.
+#[derive(Clone, Copy)]
+pub struct Stamp {
     /// Counts the camera's frames from 0.
     pub number: u64,
-    pub frame: Frame,
+    pub size: [i32; 2],
     pub at: Instant,
     /// The same moment on the wall clock, which is only ever published.
     pub time: SystemTime,
 }
 
+pub struct Captured {
+    pub stamp: Stamp,
+    pub frame: Frame,
+}
+
 impl Captured {
     pub fn new(number: u64, frame: Frame, at: Instant) -> Self {
-        Self { number, frame, at, time: SystemTime::now() - at.elapsed() }
+        Self { stamp: Stamp { number, size: frame.size(), at, time: SystemTime::now() - at.elapsed() }, frame }
     }
 }
 
@@ -31,6 +38,6 @@ impl Mailbox {
     }
 
     pub fn get(&self, number: u64) -> Option<Arc<Captured>> {
-        self.0.iter().flatten().find(|captured| captured.number == number).cloned()
+        self.0.iter().flatten().find(|captured| captured.stamp.number == number).cloned()
     }
 }

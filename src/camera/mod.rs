@@ -1,20 +1,29 @@
 //! Sources of frames, and the supervisor that keeps each one running.
 
+mod address;
+mod gate;
 mod gstreamer;
 mod mailbox;
+mod mjpeg;
 mod pacing;
 mod picture;
+mod pool;
 mod source;
+mod status;
 mod stills;
 mod supervisor;
+mod v4l2;
 
 use std::time::{Duration, Instant};
 
-pub use mailbox::{Captured, Mailbox};
+pub use address::Address;
+pub use mailbox::{Captured, Mailbox, Stamp};
 pub use picture::read_picture;
 pub use source::{CameraSettings, Mode, Source};
+pub use status::CameraStatus;
 pub use stills::test_pattern;
-pub use supervisor::{CameraHealth, CameraStatus, Consumer, supervise};
+pub use supervisor::{CameraHealth, Consumer, supervise};
+pub use v4l2::{Found, Offer, find_cameras};
 
 use crate::error::Result;
 use crate::stop::Stop;
@@ -33,7 +42,22 @@ enum Read {
     Early,
 }
 
+impl Read {
+    fn of(frame: Result<Frame>, at: Instant) -> Self {
+        frame.map_or_else(|error| Self::Damaged(error.to_string()), |frame| Self::Frame(frame, at))
+    }
+}
+
+pub fn has_argus() -> bool {
+    gstreamer::is_installed("nvarguscamerasrc")
+}
+
 /// An open source. Any error ends it, and the supervisor opens another.
 trait Reader {
     fn read(&mut self, stop: &Stop) -> Result<Read>;
+
+    /// What was negotiated with the camera, other than the size.
+    fn describe(&self) -> Option<String> {
+        None
+    }
 }

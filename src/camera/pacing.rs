@@ -9,14 +9,19 @@ use crate::vision::Frame;
 /// Later than this, the timetable moves instead of being caught up in a rush.
 const LATEST: Duration = Duration::from_millis(250);
 
-#[derive(Default)]
 pub struct Pacer {
+    /// The consumer sets the pace instead.
+    on_demand: bool,
     /// When the last frame was due.
     last: Option<Instant>,
     held: Option<(Frame, Instant)>,
 }
 
 impl Pacer {
+    pub fn new(on_demand: bool) -> Self {
+        Self { on_demand, last: None, held: None }
+    }
+
     pub fn is_holding(&self) -> bool {
         self.held.is_some()
     }
@@ -24,7 +29,8 @@ impl Pacer {
     /// `interval` is from the frame before.
     pub fn hold(&mut self, frame: Frame, interval: Duration) {
         let now = Instant::now();
-        let due = self.last.map(|last| last + interval).filter(|due| now < *due + LATEST).unwrap_or(now);
+        let due =
+            self.last.map(|last| last + interval).filter(|due| !self.on_demand && now < *due + LATEST).unwrap_or(now);
         self.last = Some(due);
         self.held = Some((frame, due));
     }

@@ -2,13 +2,21 @@
 
 use std::fmt;
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use super::{Reader, gstreamer, stills};
+use super::gate::Gate;
+use super::gstreamer::{Live, Video, video_mode};
+use super::{Address, Reader, stills, v4l2};
 use crate::error::Result;
 use crate::vision::Rotation;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Source {
+    V4l2(PathBuf),
+    Csi(u8),
+    Rtsp(Address),
+    Http(Address),
+    Pipeline(String),
     Video(PathBuf),
     Picture(PathBuf),
     Folder(PathBuf),
@@ -26,12 +34,21 @@ impl Source {
             Self::Video(path)
         }
     }
+
+    /// It sends at its own pace, and can be absent.
+    pub fn is_live(&self) -> bool {
+        !matches!(self, Self::Video(_) | Self::Picture(_) | Self::Folder(_) | Self::Test)
+    }
 }
 
+/// Never shows a secret.
 impl fmt::Display for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Video(path) | Self::Picture(path) | Self::Folder(path) => path.display().fmt(f),
+            Self::V4l2(path) | Self::Video(path) | Self::Picture(path) | Self::Folder(path) => path.display().fmt(f),
+            Self::Csi(sensor) => write!(f, "csi://{sensor}"),
+            Self::Rtsp(address) | Self::Http(address) => address.fmt(f),
+            Self::Pipeline(_) => f.write_str("its gst:// pipeline"),
             Self::Test => f.write_str("test://"),
         }
     }
@@ -44,6 +61,12 @@ pub struct CameraSettings {
     pub fps: Option<f64>,
     pub size: Option<[usize; 2]>,
     pub rotation: Rotation,
+    /// For V4L2: the one pixel format to use.
+    pub format: Option<[u8; 4]>,
+    /// For RTSP.
+    pub over_udp: bool,
+    /// A file gives its next frame when every model has taken the last, instead of at its rate.
+    pub on_demand: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -52,27 +75,51 @@ pub struct Mode {
     pub fps: f64,
 }
 
+impl Default for Mode {
+    fn default() -> Self {
+        Self { size: [1280, 720], fps: 30.0 }
+    }
+}
+
 impl CameraSettings {
     pub fn new(name: &str, source: Source) -> Self {
-        Self { name: name.into(), source, fps: None, size: None, rotation: Rotation::None }
+        Self {
+            name: name.into(),
+            source,
+            fps: None,
+            size: None,
+            rotation: Rotation::None,
+            format: None,
+            over_udp: false,
+            on_demand: false,
+        }
     }
 
     pub(super) fn asked_mode(&self) -> Mode {
-        Mode { size: self.size.unwrap_or([1280, 720]), fps: self.fps.unwrap_or(30.0) }
+        Mode { size: self.size.unwrap_or(Mode::default().size), fps: self.fps.unwrap_or(Mode::default().fps) }
     }
 
-    /// What it will deliver, for planning. Files are read to find out, and refused if they cannot be.
+    /// What it will deliver, for planning. Files are read to find out, and refused if they cannot
+    /// be. A camera is not opened, and is taken at the configuration's word.
     pub fn expected_mode(&self) -> Result<Mode> {
         let mode = match &self.source {
-            Source::Video(path) => gstreamer::video_mode(path, self),
-            Source::Picture(_) | Source::Folder(_) | Source::Test => stills::mode(self),
+            Source::Video(path) => video_mode(path, self),
+            source if source.is_live() => Ok(self.asked_mode()),
+            _ => stills::mode(self),
         };
-        mode.map_err(|error| error.about(format!("camera {}", self.name)))
+        let mode = mode.map_err(|error| error.about(format!("camera {}", self.name)))?;
+        // As fast as any model may ask for.
+        Ok(if self.on_demand { Mode { fps: 1000.0, ..mode } } else { mode })
     }
 
-    pub(super) fn open(&self) -> Result<Box<dyn Reader>> {
+    pub(super) fn open(&self, gate: Arc<Gate>) -> Result<Box<dyn Reader>> {
         Ok(match &self.source {
-            Source::Video(path) => Box::new(gstreamer::Video::open(path, self)?),
+            Source::V4l2(path) => Box::new(v4l2::Capture::open(path, self, gate)?),
+            Source::Csi(sensor) => Box::new(Live::csi(*sensor, self, gate)?),
+            Source::Rtsp(address) => Box::new(Live::rtsp(address, self, gate)?),
+            Source::Http(address) => Box::new(Live::http(address, self, gate)?),
+            Source::Pipeline(description) => Box::new(Live::custom(description, self, gate)?),
+            Source::Video(path) => Box::new(Video::open(path, self)?),
             Source::Picture(_) | Source::Folder(_) | Source::Test => Box::new(stills::Stills::open(self)?),
         })
     }

@@ -55,7 +55,7 @@ impl Stills {
         Ok(Self {
             content,
             interval: Duration::from_secs_f64(settings.asked_mode().fps.recip()),
-            pacer: Pacer::default(),
+            pacer: Pacer::new(settings.on_demand),
         })
     }
 }

@@ -1,72 +1,62 @@
-//! Keeps one camera delivering: whatever ends or stalls is opened again.
+//! Keeps one camera delivering: whatever is absent, ends or stalls is opened again.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use serde::Serialize;
 
-use super::{CameraSettings, Captured, Read};
+use super::gate::Gate;
+use super::status::{CameraState, CameraStatus};
+use super::{CameraSettings, Captured, Read, Source, v4l2};
 use crate::backoff::Backoff;
 use crate::error::{Result, fail};
 use crate::stop::Stop;
 
 /// Healthy IP cameras pause for half a second now and then.
 const STALL: Duration = Duration::from_secs(5);
-const LONGEST_PAUSE: Duration = Duration::from_secs(3);
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum CameraState {
-    #[default]
-    Starting,
-    Running,
-    Lost,
-}
-
-#[derive(Clone, Debug, Default, Serialize)]
-pub struct CameraStatus {
-    pub state: CameraState,
-    pub fps: f64,
-    pub width: Option<i32>,
-    pub height: Option<i32>,
-    pub frames: u64,
-    /// Frames that were damaged, or lost before they reached us.
-    pub dropped: u64,
-    pub reconnections: u64,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub error: Option<String>,
-}
+/// A stream shows nothing until its next key frame, which can be this far off.
+const FIRST_PICTURE_PATIENCE: Duration = Duration::from_secs(12);
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
 pub enum CameraHealth {
     Lost(String),
     Back,
 }
 
-pub trait Consumer {
+pub trait Consumer: Send + Sync {
+    /// Whether any model would use a frame that arrives now. If not, that frame is skipped.
+    fn wants_frame(&self) -> bool;
+    /// Returns once every model has taken the last frame, or on a stop.
+    fn wait_until_taken(&self);
     fn deliver(&self, captured: Captured);
     fn health(&self, change: CameraHealth);
 }
 
 /// Runs until `stop`.
-pub fn supervise(settings: &CameraSettings, status: &Mutex<CameraStatus>, consumer: &dyn Consumer, stop: &Stop) {
+pub fn supervise(settings: &CameraSettings, status: &Mutex<CameraStatus>, consumer: &Arc<dyn Consumer>, stop: &Stop) {
+    let mut settings = settings.clone();
     let mut backoff = Backoff::up_to(LONGEST_PAUSE);
     loop {
-        let opened = Instant::now();
-        let Err(error) = deliver_frames(settings, status, consumer, stop) else { return };
-        let cause = error.to_string();
-        let before = {
-            let mut status = status.lock();
-            let lost = CameraStatus { state: CameraState::Lost, fps: 0.0, error: Some(cause.clone()), ..*status };
-            std::mem::replace(&mut *status, lost)
-        };
-        // A camera can be away for weeks, and the log is on flash.
-        if before.error.as_ref() != Some(&cause) {
-            tracing::warn!("camera {}: {cause}. It will be tried again until it works", settings.name);
+        if let Source::V4l2(path) = &mut settings.source
+            && let Some(stable) = v4l2::stable_path(path)
+        {
+            *path = stable;
         }
-        if before.state != CameraState::Lost {
+        let Err(error) = deliver_frames(&settings, status, consumer, stop) else { return };
+        let cause = error.about(&settings.source).to_string();
+        let (was, last_cause) = status.lock().lose(&cause);
+        // A camera can be away for weeks, and the log is on flash.
+        if last_cause.as_ref() != Some(&cause) {
+            tracing::warn!(
+                "camera {}: {}. It will be tried again until it works",
+                settings.name,
+                cause.trim_end_matches('.')
+            );
+        }
+        if was != CameraState::Lost {
             consumer.health(CameraHealth::Lost(cause));
         }
-        if !stop.sleep(backoff.after_attempt_of(opened.elapsed())) {
+        if !stop.sleep(backoff.after_attempt(was == CameraState::Running)) {
             return;
         }
     }
@@ -75,76 +65,54 @@ pub fn supervise(settings: &CameraSettings, status: &Mutex<CameraStatus>, consum
 fn deliver_frames(
     settings: &CameraSettings,
     status: &Mutex<CameraStatus>,
-    consumer: &dyn Consumer,
+    consumer: &Arc<dyn Consumer>,
     stop: &Stop,
 ) -> Result<()> {
-    let mut reader = settings.open()?;
-    let mut heard = Instant::now();
-    let mut rate = RateMeter::default();
-    let mut complained = false;
+    let gate = Gate::new(consumer.clone());
+    let mut reader = settings.open(gate.clone())?;
+    let (mut heard, mut patience) = (Instant::now(), FIRST_PICTURE_PATIENCE);
+    let (mut size, mut has_complained) = (None, false);
     while !stop.is_requested() {
-        match reader.read(stop)? {
-            Read::Frame(frame, at) => {
-                heard = Instant::now();
-                let frame = frame.rotated(settings.rotation);
-                let [width, height] = frame.size();
-                let before = {
-                    let mut status = status.lock();
-                    let running = CameraStatus {
-                        state: CameraState::Running,
-                        fps: rate.count(heard),
-                        width: Some(width),
-                        height: Some(height),
-                        frames: status.frames + 1,
-                        reconnections: status.reconnections + u64::from(status.state == CameraState::Lost),
-                        error: None,
-                        ..*status
-                    };
-                    std::mem::replace(&mut *status, running)
-                };
-                if before.state != CameraState::Running {
-                    tracing::info!("camera {}: {width} × {height} from {}", settings.name, settings.source);
+        let read = reader.read(stop)?;
+        let (skipped, dropped) = gate.take_counts();
+        status.lock().count_unseen(skipped, dropped);
+        if skipped > 0 || matches!(read, Read::Early | Read::Frame(..)) {
+            heard = Instant::now();
+        }
+        match read {
+            Read::Frame(frame, mut at) => {
+                if settings.on_demand {
+                    consumer.wait_until_taken();
+                    (at, heard) = (Instant::now(), Instant::now());
                 }
-                if before.state == CameraState::Lost {
+                let frame = frame.rotated(settings.rotation);
+                let (was, number) = status.lock().count_frame(frame.size());
+                if size.replace(frame.size()) != size {
+                    let ([width, height], mode) =
+                        (frame.size(), reader.describe().map_or(String::new(), |mode| format!(", {mode},")));
+                    tracing::info!("camera {}: {width} × {height}{mode} from {}", settings.name, settings.source);
+                }
+                if was == CameraState::Lost {
                     consumer.health(CameraHealth::Back);
                 }
-                consumer.deliver(Captured::new(before.frames, frame, at));
+                gate.mark_proven();
+                patience = STALL;
+                consumer.deliver(Captured::new(number, frame, at));
             }
             Read::Damaged(cause) => {
                 status.lock().dropped += 1;
-                if !std::mem::replace(&mut complained, true) {
+                if !std::mem::replace(&mut has_complained, true) {
                     tracing::warn!(
                         "camera {}: skipping a damaged frame, and counting any more in telemetry: {cause}",
                         settings.name
                     );
                 }
             }
-            Read::Early => heard = Instant::now(),
-            Read::Nothing => {}
+            Read::Early | Read::Nothing => {}
         }
-        if heard.elapsed() > STALL {
-            fail!("{} has sent no picture for {} s", settings.source, STALL.as_secs());
+        if heard.elapsed() > patience {
+            fail!("it has sent no picture for {} s", patience.as_secs());
         }
     }
     Ok(())
-}
-
-/// Frames a second, over the last whole second or more.
-#[derive(Default)]
-struct RateMeter {
-    since: Option<Instant>,
-    frames: u32,
-    fps: f64,
-}
-
-impl RateMeter {
-    fn count(&mut self, now: Instant) -> f64 {
-        let elapsed = now.duration_since(*self.since.get_or_insert(now)).as_secs_f64();
-        if elapsed >= 1.0 {
-            *self =
-                Self { since: Some(now), frames: 0, fps: (f64::from(self.frames) / elapsed * 100.0).round() / 100.0 };
-        }
-        self.frames += 1;
-        self.fps
-    }
 }

@@ -19,8 +19,9 @@ pub fn execute(arguments: &Arguments) -> Result<()> {
     let settings = Config::load(&arguments.config)?.pipeline;
     for camera in &settings.cameras {
         let mode = camera.expected_mode()?;
+        let how = if camera.source.is_live() { "not opened, and taken to be " } else { "" };
         say(format!(
-            "camera {}: {}, {} × {} at {:.2} FPS",
+            "camera {}: {}, {how}{} × {} at {:.2} FPS",
             camera.name, camera.source, mode.size[0], mode.size[1], mode.fps
         ))?;
     }

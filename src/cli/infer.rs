@@ -40,7 +40,7 @@ pub fn execute(arguments: &Arguments) -> Result<()> {
     let captured = Captured::new(0, frame, Instant::now());
     runner.run_whole(&captured.frame)?;
     let names = [&*model.task.name, &settings.cameras[model.task.camera].name];
-    let result = ResultMessage::new(&Identity::new(&settings.name), names, 0, &captured, runner.finish());
+    let result = ResultMessage::new(&Identity::new(&settings.name), names, 0, captured.stamp, runner.finish());
     say(serde_json::to_string(&result).or_fail("cannot write the result")?)?;
     match &arguments.draw {
         Some(path) => {

@@ -5,7 +5,9 @@ mod build;
 mod check;
 mod comparison;
 mod demo;
+mod devices;
 mod infer;
+mod init;
 mod live;
 mod models;
 mod plan;
@@ -46,6 +48,10 @@ enum Command {
     Demo(demo::Arguments),
     /// Run the appliance
     Run(run::Arguments),
+    /// Write a configuration for the cameras and the GPU that are found
+    Init(init::Arguments),
+    /// List the GPUs, and the cameras with their modes
+    Devices,
     /// Check a configuration and the files that it names
     Check(check::Arguments),
     /// Put one picture through one configured model
@@ -81,6 +87,8 @@ fn execute(command: Command) -> Result<u8> {
     match command {
         Command::Demo(arguments) => demo::execute(&arguments)?,
         Command::Run(arguments) => run::execute(&arguments)?,
+        Command::Init(arguments) => init::execute(&arguments)?,
+        Command::Devices => devices::execute()?,
         Command::Check(arguments) => check::execute(&arguments)?,
         Command::Infer(arguments) => infer::execute(&arguments)?,
         Command::Plan(arguments) => return plan::execute(&arguments),

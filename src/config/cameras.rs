@@ -4,27 +4,49 @@ use std::path::Path;
 
 use super::document::Table;
 use super::value::{Value, resolve_path};
-use crate::camera::{CameraSettings, Source};
-use crate::error::{Result, refuse};
+use crate::camera::{Address, CameraSettings, Source};
+use crate::error::{Context, Result, refuse};
+use crate::spelling::nearest;
 use crate::vision::Rotation;
 
-const MAX_CAMERAS: usize = 32;
+pub const MAX_CAMERAS: usize = 32;
+const KEYS: [&str; 8] = ["source", "fps", "width", "height", "rotate", "format", "transport", "realtime"];
+const V4L2_FORMATS: [(&str, [u8; 4]); 9] = [
+    ("yuyv", *b"YUYV"),
+    ("uyvy", *b"UYVY"),
+    ("nv12", *b"NV12"),
+    ("yu12", *b"YU12"),
+    ("rgb3", *b"RGB3"),
+    ("bgr3", *b"BGR3"),
+    ("grey", *b"GREY"),
+    ("mjpg", *b"MJPG"),
+    ("jpeg", *b"JPEG"),
+];
 
 pub fn read(root: &Table) -> Result<Vec<CameraSettings>> {
-    root.named_tables("cameras", &["source", "fps", "width", "height", "rotate"], MAX_CAMERAS)?
-        .into_iter()
-        .map(read_camera)
-        .collect()
+    root.named_tables("cameras", &KEYS, MAX_CAMERAS)?.into_iter().map(read_camera).collect()
 }
 
 fn read_camera((name, table): (String, Table)) -> Result<CameraSettings> {
     let source = table.read("source", |value| {
         parse_source(value.text()?, &value.document.folder).map_err(|error| value.error(error))
     })?;
+    let source = source.ok_or_else(|| table.error("needs a `source`, such as \"/dev/video0\" or \"test://\""))?;
+    let only_for = [
+        ("format", matches!(source, Source::V4l2(_)), "a /dev/video camera"),
+        ("transport", matches!(source, Source::Rtsp(_)), "an rtsp:// camera"),
+        ("realtime", !source.is_live(), "files"),
+        ("width", !matches!(source, Source::Http(_)), "sources other than http://, whose size is set in the camera"),
+    ];
+    if let Some((value, kind)) =
+        only_for.into_iter().find_map(|(key, applies, kind)| Some((table.get(key).filter(|_| !applies)?, kind)))
+    {
+        return Err(value.error(format!("`{}` is only for {kind}. Remove it", value.key)));
+    }
     let side = |key| table.read(key, |value| value.whole(1..=8192));
     Ok(CameraSettings {
         name,
-        source: source.ok_or_else(|| table.error("needs a `source`, such as a video file or \"test://\""))?,
+        source,
         fps: table.read("fps", Value::fps)?,
         size: match (side("width")?, side("height")?) {
             (Some(width), Some(height)) => Some([width, height]),
@@ -32,6 +54,9 @@ fn read_camera((name, table): (String, Table)) -> Result<CameraSettings> {
             _ => return Err(table.error("has only one of `width` and `height`. Give both, or neither")),
         },
         rotation: table.read("rotate", rotation)?.unwrap_or_default(),
+        format: table.read("format", |value| value.choice(&V4L2_FORMATS))?,
+        over_udp: table.read("transport", |value| value.choice(&[("tcp", false), ("udp", true)]))?.unwrap_or(false),
+        on_demand: table.read("realtime", Value::flag)? == Some(false),
     })
 }
 
@@ -45,18 +70,30 @@ fn rotation(value: &Value) -> Result<Rotation> {
     }
 }
 
-/// A path in `text` is relative to `folder`.
+/// A path in `text` is relative to `folder`. No error quotes a URL, which may hold a password.
 pub fn parse_source(text: &str, folder: &Path) -> Result<Source> {
+    const SCHEMES: [&str; 9] = ["csi", "rtsp", "rtsps", "http", "https", "gst", "test", "file", "v4l2"];
     let (scheme, rest) = text.split_once("://").unwrap_or(("file", text));
     match &*scheme.to_lowercase() {
         "test" => Ok(Source::Test),
-        "file" => {
-            let path = resolve_path(folder, rest);
-            if !path.exists() {
-                refuse!("the source {} does not exist. Check the path", path.display());
+        "csi" => rest.parse().map(Source::Csi).or_refuse("a CSI source is csi:// and the sensor's number"),
+        "rtsp" | "rtsps" => Address::parse(text).map(Source::Rtsp),
+        "http" | "https" => Address::parse(text).map(Source::Http),
+        "gst" if rest.trim().is_empty() => refuse!("gst:// must be followed by a pipeline, as in gst://videotestsrc"),
+        "gst" => Ok(Source::Pipeline(rest.into())),
+        "file" | "v4l2" => match resolve_path(folder, rest) {
+            // A camera may be plugged in later.
+            path if path.starts_with("/dev") && !path.is_file() && !path.is_dir() => Ok(Source::V4l2(path)),
+            path if path.exists() => Ok(Source::of_path(path)),
+            _ if rest.contains('@') => {
+                refuse!("the source is not a file that exists. A network camera's URL starts with rtsp:// or http://")
             }
-            Ok(Source::of_path(path))
-        }
-        _ => refuse!("a source cannot start with {scheme:?}. Use a video, a picture, a folder of pictures, or test://"),
+            path => refuse!("the source {} does not exist. Check the path", path.display()),
+        },
+        _ if scheme.contains(' ') => refuse!("a GStreamer pipeline must start with gst://"),
+        _ => refuse!(
+            "a source cannot start with {scheme:?}. The nearest is {}://",
+            nearest(scheme, SCHEMES).unwrap_or_default()
+        ),
     }
 }

@@ -5,6 +5,7 @@ mod document;
 mod labels;
 mod models;
 mod outlets;
+mod starter;
 #[cfg(test)]
 mod tests;
 mod text;
@@ -15,6 +16,7 @@ use std::path::{Path, PathBuf};
 pub use cameras::parse_source;
 pub use models::catalog_model;
 pub use outlets::parse_broker;
+pub use starter::starter;
 
 use crate::backend::{BackendKind, BackendSettings};
 use crate::error::{Error, Result};

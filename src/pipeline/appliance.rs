@@ -11,9 +11,9 @@ use super::lineup::Lineup;
 use super::messages::{Event, EventMessage, Identity, Rate, Report, ResultMessage, Sink, TurnSpan, rounded};
 use super::runner::Runner;
 use super::statistics::{BackendStatus, GpuStatus, ModelStatus, Recent, Status, live_measures};
-use super::submitter::Submitter;
+use super::submitter::{Grant, Submitter};
 use crate::backend::{Gpu, Ledger};
-use crate::camera::{self, CameraHealth, CameraSettings, CameraStatus, Captured, Consumer};
+use crate::camera::{self, CameraHealth, CameraSettings, CameraStatus, Captured, Consumer, Stamp};
 use crate::error::{Context, Error, Result};
 use crate::schedule::{RateChange, Sample, Seconds, Task, Workload};
 use crate::stop::Stop;
@@ -95,14 +95,15 @@ impl Appliance {
         for camera in 0..self.shared.cameras.len() {
             self.spawn(format!("camera {}", self.shared.cameras[camera].0.name), move |shared| {
                 let (settings, status) = &shared.cameras[camera];
-                camera::supervise(settings, status, &CameraInlet { shared, camera }, &shared.stop);
+                let inlet: Arc<dyn Consumer> = Arc::new(CameraInlet { shared: shared.clone(), camera });
+                camera::supervise(settings, status, &inlet, &shared.stop);
                 Ok(())
             })?;
         }
         Ok(())
     }
 
-    fn spawn(&mut self, name: String, work: impl FnOnce(&Shared) -> Result<()> + Send + 'static) -> Result<()> {
+    fn spawn(&mut self, name: String, work: impl FnOnce(&Arc<Shared>) -> Result<()> + Send + 'static) -> Result<()> {
         let shared = self.shared.clone();
         let thread = std::thread::Builder::new().name(name.clone()).spawn(move || {
             // A model that died in its turn would hold up all the others for ever.
@@ -130,33 +131,30 @@ impl Appliance {
 
 impl Shared {
     fn take_turns(&self, task: usize, mut runner: Runner) -> Result<()> {
-        let mut in_hand: Option<Arc<Captured>> = None;
-        while let Some(grant) = self.submitter.wait_for_turn(task) {
+        let mut stamp = None;
+        while let Some(Grant { turn, captured }) = self.submitter.wait_for_turn(task) {
             let start = self.submitter.now();
-            let captured =
-                grant.captured.or(in_hand.take()).ok_or_else(|| Error::failure("its turn came with no frame"))?;
-            let cost = runner.run(grant.turn.slice, &captured.frame)?;
+            let cost = runner.run(turn.slice, captured.as_ref().map(|captured| &captured.frame))?;
             let end = self.submitter.now();
             let changes = self.submitter.end_turn(task, cost);
 
             // All that follows overlaps the next model's turn.
-            (self.sink)(Report::Turn(TurnSpan { task, slice: grant.turn.slice, frame: captured.number, start, end }));
-            if grant.turn.slice + 1 < runner.slices {
-                in_hand = Some(captured);
-            } else {
-                self.publish_result(task, &captured, &mut runner);
+            stamp = captured.map(|captured| captured.stamp).or(stamp);
+            (self.sink)(Report::Turn(TurnSpan { task, slice: turn.slice, frame: turn.frame, start, end }));
+            if let Some(stamp) = stamp.take_if(|_| turn.slice + 1 == runner.slices) {
+                self.publish_result(task, stamp, &mut runner);
             }
             changes.iter().for_each(|change| self.announce(change));
         }
         Ok(())
     }
 
-    fn publish_result(&self, task: usize, captured: &Captured, runner: &mut Runner) {
+    fn publish_result(&self, task: usize, stamp: Stamp, runner: &mut Runner) {
         let Task { name, camera, .. } = &self.workload.tasks[task];
         let recent = &self.models[task].recent;
         let seq = recent.lock().results;
         let message =
-            ResultMessage::new(&self.identity, [name, &self.cameras[*camera].0.name], seq, captured, runner.finish());
+            ResultMessage::new(&self.identity, [name, &self.cameras[*camera].0.name], seq, stamp, runner.finish());
         let sample = Sample { at: self.submitter.now(), latency: message.latency_ms / 1e3 };
         recent.lock().record(sample, message.findings.summary());
         (self.sink)(Report::Result { task, sample, message });
@@ -192,12 +190,20 @@ impl Shared {
     }
 }
 
-struct CameraInlet<'a> {
-    shared: &'a Shared,
+struct CameraInlet {
+    shared: Arc<Shared>,
     camera: usize,
 }
 
-impl Consumer for CameraInlet<'_> {
+impl Consumer for CameraInlet {
+    fn wants_frame(&self) -> bool {
+        self.shared.submitter.wants_frame(self.camera)
+    }
+
+    fn wait_until_taken(&self) {
+        self.shared.submitter.wait_until_taken(self.camera);
+    }
+
     fn deliver(&self, captured: Captured) {
         self.shared.submitter.deliver(self.camera, captured);
     }

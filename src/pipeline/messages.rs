@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use serde::Serialize;
 
 use super::runner::Inference;
-use crate::camera::Captured;
+use crate::camera::Stamp;
 use crate::schedule::{Sample, Seconds};
 use crate::vision::Findings;
 
@@ -83,24 +83,18 @@ pub struct ResultMessage {
 }
 
 impl ResultMessage {
-    pub fn new(
-        identity: &Identity,
-        [model, camera]: [&str; 2],
-        seq: u64,
-        captured: &Captured,
-        inference: Inference,
-    ) -> Self {
-        let [width, height] = captured.frame.size();
+    pub fn new(identity: &Identity, [model, camera]: [&str; 2], seq: u64, stamp: Stamp, inference: Inference) -> Self {
+        let [width, height] = stamp.size;
         Self {
-            header: identity.header("result", captured.time),
+            header: identity.header("result", stamp.time),
             model: model.into(),
             camera: camera.into(),
             seq,
-            frame: captured.number,
+            frame: stamp.number,
             width,
             height,
             infer_ms: rounded(inference.device_time * 1e3),
-            latency_ms: rounded(captured.at.elapsed().as_secs_f64() * 1e3),
+            latency_ms: rounded(stamp.at.elapsed().as_secs_f64() * 1e3),
             findings: inference.findings,
         }
     }

@@ -48,10 +48,10 @@ impl Runner {
         Ok(Self { engine, interpretation, slices, sampling: None, device_time: 0.0 })
     }
 
-    /// One turn. Returns what it cost.
-    pub fn run(&mut self, slice: usize, frame: &Frame) -> Result<Seconds> {
+    /// One turn; the first slice's comes with the frame. Returns what it cost.
+    pub fn run(&mut self, slice: usize, frame: Option<&Frame>) -> Result<Seconds> {
         let start = Instant::now();
-        if slice == 0 {
+        if let Some(frame) = frame {
             self.device_time = 0.0;
             self.sampling =
                 self.interpretation.as_ref().map(|interpretation| interpretation.preprocess.sampling(frame));
@@ -73,7 +73,7 @@ impl Runner {
     }
 
     pub fn run_whole(&mut self, frame: &Frame) -> Result<Vec<Seconds>> {
-        (0..self.slices).map(|slice| self.run(slice, frame)).collect()
+        (0..self.slices).map(|slice| self.run(slice, (slice == 0).then_some(frame))).collect()
     }
 
     /// Each slice's median cost, with the device to itself.

@@ -33,6 +33,7 @@ pub struct Submitter {
     camera_of: Vec<usize>,
     granted: Vec<Condvar>,
     alarm_moved: Condvar,
+    frame_taken: Condvar,
     epoch: Instant,
 }
 
@@ -51,6 +52,7 @@ impl Submitter {
             camera_of: workload.tasks.iter().map(|task| task.camera).collect(),
             granted: workload.tasks.iter().map(|_| Condvar::new()).collect(),
             alarm_moved: Condvar::new(),
+            frame_taken: Condvar::new(),
             epoch: Instant::now(),
         }
     }
@@ -72,9 +74,21 @@ impl Submitter {
         read(&self.state.lock().scheduler)
     }
 
+    pub fn wants_frame(&self, camera: usize) -> bool {
+        let mut state = self.state.lock();
+        let is_wanted = state.scheduler.handle_offer(camera, self.now());
+        self.hand_out(&mut state);
+        is_wanted
+    }
+
+    pub fn wait_until_taken(&self, camera: usize) {
+        self.frame_taken
+            .wait_while(&mut self.state.lock(), |state| !state.stopped && !state.scheduler.is_taken(camera));
+    }
+
     pub fn deliver(&self, camera: usize, captured: Captured) {
         let mut state = self.state.lock();
-        state.scheduler.handle_frame(camera, captured.number, self.now());
+        state.scheduler.handle_frame(camera, captured.stamp.number, self.now());
         let pushed_out = state.mailboxes[camera].put(captured);
         self.hand_out(&mut state);
         drop(state);
@@ -111,7 +125,7 @@ impl Submitter {
 
     pub fn stop(&self) {
         self.state.lock().stopped = true;
-        for waiting in self.granted.iter().chain([&self.alarm_moved]) {
+        for waiting in self.granted.iter().chain([&self.alarm_moved, &self.frame_taken]) {
             waiting.notify_all();
         }
     }
@@ -123,6 +137,7 @@ impl Submitter {
             state.grants[turn.task] = Some(Grant { turn, captured });
             state.first_turn.get_or_insert_with(Instant::now);
             self.granted[turn.task].notify_one();
+            self.frame_taken.notify_all();
         }
         if state.scheduler.poll_wake().is_some_and(|wake| wake < state.alarm) {
             self.alarm_moved.notify_one();

@@ -2,7 +2,7 @@
 
 use super::share::{Demand, share};
 use super::simulator::{Conditions, simulate};
-use super::workload::{CAPACITY, Cuts, Policy, Seconds, Task, Workload};
+use super::workload::{CAPACITY, Cuts, MAX_SLICES, Policy, Seconds, Task, Workload};
 
 /// A 29.97 FPS camera serves a model that asks for 30: ticks slide that far to follow it.
 const CAMERA_TOLERANCE: f64 = 1.002;
@@ -24,7 +24,7 @@ impl Verdict {
 pub fn admit(workload: &Workload, cuts: &[Cuts]) -> Verdict {
     let mut advice: Vec<String> = workload.tasks.iter().filter_map(|task| faster_than_camera(workload, task)).collect();
     if workload.load() > CAPACITY {
-        advice.push(overload(workload));
+        advice.push(overload(workload, cuts));
     } else {
         advice.extend(blockings(workload).iter().map(|blocking| blocking.advice(workload, &cuts[blocking.blocker])));
     }
@@ -42,16 +42,33 @@ fn faster_than_camera(workload: &Workload, task: &Task) -> Option<String> {
     ))
 }
 
-fn overload(workload: &Workload) -> String {
-    let demands: Vec<Demand> = workload.tasks.iter().map(|task| Demand::new(task, task.cost())).collect();
-    let lowered = workload.tasks.iter().zip(share(&demands)).filter(|(task, fps)| Some(*fps) < task.fps);
-    let rates: Vec<String> =
-        lowered.map(|(task, fps)| format!("{} to {} FPS", task.name, two_decimals_down(fps))).collect();
+/// The rates that it gives leave room for the cuts that those rates then need.
+fn overload(workload: &Workload, cuts: &[Cuts]) -> String {
+    let mut lowered = workload.clone();
+    for _ in 0..MAX_SLICES {
+        let demands: Vec<Demand> =
+            workload.tasks.iter().zip(&lowered.tasks).map(|(asked, cut)| Demand::new(asked, cut.cost())).collect();
+        for (task, fps) in lowered.tasks.iter_mut().zip(share(&demands)) {
+            task.fps = task.fps.map(|_| two_decimals_down(fps).max(1e-4));
+        }
+        let mend = |blocking: &Blocking| {
+            let cuts = &cuts[blocking.blocker];
+            Some((blocking.blocker, cuts.costs(cuts.fewest_within(blocking.room)?)?))
+        };
+        let Some((blocker, costs)) = blockings(&lowered).iter().find_map(mend) else { break };
+        lowered.tasks[blocker].slices = costs.to_vec();
+    }
+    let change = |(asked, task): (&Task, &Task)| {
+        let fps = task.fps.filter(|fps| Some(*fps) < asked.fps).map(|fps| format!(" to {fps} FPS"));
+        let slices = (task.slices.len() != asked.slices.len()).then(|| format!(" with slices = {}", task.slices.len()));
+        (fps.is_some() || slices.is_some())
+            .then(|| format!("{}{}{}", task.name, fps.unwrap_or_default(), slices.unwrap_or_default()))
+    };
     format!(
         "the models need {:.1}% of the device, and at most {:.0}% can be promised: lower {}, or use cheaper models",
         workload.load() * 100.0,
         CAPACITY * 100.0,
-        rates.join(", ")
+        workload.tasks.iter().zip(&lowered.tasks).filter_map(change).collect::<Vec<_>>().join(", ")
     )
 }
 

@@ -2,6 +2,9 @@
 
 use super::workload::Seconds;
 
+/// After this many intervals, the rhythm is taken as known.
+const SETTLED: u32 = 50;
+
 #[derive(Clone, Copy, Debug)]
 struct Arrival {
     frame: u64,
@@ -12,23 +15,47 @@ struct Arrival {
 pub struct Arrivals {
     newest: Option<Arrival>,
     older: Option<Arrival>,
+    /// Of any frame, a skipped one too.
+    last_heard: Seconds,
     period: Seconds,
     /// The mean distance of an interval from `period`.
     unevenness: Seconds,
+    intervals_seen: u32,
 }
 
 impl Arrivals {
     pub fn new(nominal_fps: f64) -> Self {
-        Self { newest: None, older: None, period: nominal_fps.recip(), unevenness: 0.0 }
+        Self {
+            newest: None,
+            older: None,
+            last_heard: f64::NEG_INFINITY,
+            period: nominal_fps.recip(),
+            unevenness: 0.0,
+            intervals_seen: 0,
+        }
     }
 
     pub fn record(&mut self, frame: u64, at: Seconds) {
         if let Some(previous) = self.newest {
-            let interval = (at - previous.at).clamp(self.period / 2.0, self.period * 1.5);
-            self.unevenness += 0.02 * ((interval - self.period).abs() - self.unevenness);
-            self.period = (self.period + 0.02 * (interval - self.period)).max(1e-4);
+            // The nominal rate may be a guess, so the first intervals count for more.
+            self.intervals_seen = (self.intervals_seen + 1).min(SETTLED);
+            let weight = f64::from(self.intervals_seen + 1).recip();
+            let frames = frame.saturating_sub(previous.frame).max(1) as f64;
+            let error = (at - previous.at - frames * self.period).clamp(-0.9 * self.period, self.period);
+            self.unevenness += weight * (error.abs() - self.unevenness);
+            self.period = (self.period + weight * error / frames).max(1e-4);
         }
         self.older = self.newest.replace(Arrival { frame, at });
+        self.last_heard = at;
+    }
+
+    pub fn record_skipped(&mut self, at: Seconds) {
+        self.last_heard = at;
+    }
+
+    /// Whether another frame can be counted on to follow one that arrives now, before `tick`.
+    pub fn will_be_superseded(&self, now: Seconds, tick: Seconds) -> bool {
+        self.intervals_seen == SETTLED && tick - now > self.period + 2.0 * self.unevenness
     }
 
     /// The rate at which frames really come, with a margin for the estimate's noise.
@@ -49,7 +76,7 @@ impl Arrivals {
     }
 
     pub fn is_delivering(&self, now: Seconds) -> bool {
-        self.newest.is_some_and(|newest| now - newest.at < 3.0 * self.period)
+        now - self.last_heard < 3.0 * self.period
     }
 
     /// How much later than just after a frame this tick fell. `None` where ticks of this period

@@ -126,6 +126,28 @@ impl Scheduler {
         self.cameras[camera].record(frame, now);
     }
 
+    /// A frame is arriving. Returns whether any model would use it; if none would, the camera can
+    /// save itself converting it, and `handle_frame` is not called.
+    pub fn handle_offer(&mut self, camera: usize, now: Seconds) -> bool {
+        self.advance(now);
+        let (arrivals, elapsed) = (&self.cameras[camera], self.since_origin(now));
+        let would_use = |runner: &Runner| {
+            runner.ticks.is_none() || runner.due.is_some() || !arrivals.will_be_superseded(elapsed, runner.next_tick())
+        };
+        let is_wanted = self.runners.iter().any(|runner| runner.task.camera == camera && would_use(runner));
+        if !is_wanted {
+            self.cameras[camera].record_skipped(now);
+        }
+        is_wanted
+    }
+
+    /// Whether every model on the camera has taken its newest frame.
+    pub fn is_taken(&self, camera: usize) -> bool {
+        self.runners
+            .iter()
+            .all(|runner| runner.task.camera != camera || !self.cameras[camera].has_frame_after(runner.used_frame))
+    }
+
     /// The device has finished the task's turn, which took `cost`.
     pub fn handle_turn_end(&mut self, task: usize, cost: Seconds, now: Seconds) {
         let runner = &mut self.runners[task];

@@ -20,6 +20,8 @@ pub struct Conditions {
     pub camera_drift: Vec<f64>,
     /// Costs are multiplied by the factor during the span.
     pub slowdown: Option<(Range<Seconds>, f64)>,
+    /// That camera sends nothing during the span.
+    pub outage: Option<(usize, Range<Seconds>)>,
     /// Under `free`: each model is in a process of its own.
     pub separate_processes: bool,
 }
@@ -34,6 +36,7 @@ impl Conditions {
             camera_jitter: 0.000_2,
             camera_drift: Vec::new(),
             slowdown: None,
+            outage: None,
             separate_processes: false,
         }
     }
@@ -55,6 +58,8 @@ pub struct Outcome {
     pub missed: Vec<u64>,
     pub granted_fps: Vec<Option<f64>>,
     pub rate_changes: Vec<(Seconds, RateChange)>,
+    /// Frames that no model would have used.
+    pub skipped_frames: u64,
     /// The share of the time for which the device worked.
     pub busy: f64,
 }
@@ -92,7 +97,12 @@ pub fn simulate(workload: &Workload, conditions: &Conditions) -> Outcome {
     let mut now = 0.0;
     while now < conditions.duration {
         for (index, camera) in cameras.iter_mut().enumerate().filter(|(_, camera)| camera.next_arrival <= now) {
-            scheduler.handle_frame(index, camera.next_frame, now);
+            let is_away = conditions.outage.as_ref().is_some_and(|(away, span)| *away == index && span.contains(&now));
+            if !is_away && scheduler.handle_offer(index, now) {
+                scheduler.handle_frame(index, camera.next_frame, now);
+            } else {
+                outcome.skipped_frames += 1;
+            }
             camera.next_frame += 1;
             camera.next_arrival = camera.capture_time(camera.next_frame) + conditions.camera_jitter * random.f64();
         }

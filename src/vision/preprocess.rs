@@ -6,6 +6,9 @@ use crate::error::{Result, refuse};
 
 /// The grey that the YOLO family is trained to see around a letterboxed picture.
 const PAD_PIXEL: f32 = 114.0;
+/// Networks are trained on 8-bit pictures from OpenCV, whose fixed-point resize rounds up only
+/// from about 0.625. Doing the same halves the number of pixels that differ from its.
+const ROUNDING: f32 = 0.375;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Color {
@@ -82,6 +85,8 @@ pub struct Sampling {
     pub scale: [f32; 3],
     pub bias: [f32; 3],
     pub pad: f32,
+    /// Added to a pixel before its fraction is dropped.
+    pub rounding: f32,
     /// This and the following pairs are x, then y.
     pub frame_size: [i32; 2],
     pub tensor_size: [i32; 2],
@@ -140,6 +145,7 @@ impl Preprocess {
             scale: self.std.map(f32::recip),
             bias: [0, 1, 2].map(|channel| -self.mean[channel] / self.std[channel]),
             pad: PAD_PIXEL,
+            rounding: ROUNDING,
             frame_size,
             tensor_size,
             content_origin: [0, 1].map(|axis| if centred { (tensor_size[axis] - content_size[axis]) / 2 } else { 0 }),

@@ -2,9 +2,11 @@
 
 mod appliance;
 mod bad_input;
+mod cameras;
 mod hub;
 mod planning;
 mod reference;
 mod sources;
 mod support;
 mod tensorrt;
+mod v4l2;

@@ -15,7 +15,7 @@ fn plan_cuts_the_heavy_model_and_draws_the_turns() {
     assert!(plan["fits"] == true && plan["modes"]["processes"]["simulated"] == true, "{plan}");
     assert!(figure("paced", "heavy", "slices") > 4.0 && figure("round-robin", "heavy", "slices") == 1.0);
     assert!((figure("paced", "light", "fps") - 30.0).abs() < 0.15 && figure("paced", "light", "jitter_p99_ms") < 8.4);
-    assert!(figure("round-robin", "light", "fps") <= 20.1 && figure("free", "light", "fps") < 29.0);
+    assert!(figure("round-robin", "light", "fps") <= 20.1 && figure("free", "light", "jitter_p99_ms") > 20.0);
     assert!(std::fs::read_to_string(project.path("turns.svg")).unwrap().matches("<rect").count() > 20);
     let text = project.run(&["plan", "tasuki.toml"], 0).output();
     assert!(
@@ -31,7 +31,7 @@ fn plan_exits_3_and_says_what_to_change() {
     let project = Project::new();
     let cases = [
         (format!("{HEAVY_AND_LIGHT}slices = 1"), "set slices = 5 or more on heavy"),
-        (HEAVY_AND_LIGHT.replace("fps = 5", "fps = 10"), "lower light to 19.71 FPS, heavy to 6.57 FPS"),
+        (HEAVY_AND_LIGHT.replace("fps = 5", "fps = 10"), "lower light to 19.53 FPS, heavy to 6.51 FPS with slices = 3"),
         ("[models.m]\nsim_ms = 1\nfps = 100".into(), "its camera gives 30"),
         ("[models.m]\nsim_ms = 60000\nfps = 1000".into(), "at most 95% can be promised"),
     ];
@@ -40,6 +40,16 @@ fn plan_exits_3_and_says_what_to_change() {
         let plan = project.run(&["plan", "tasuki.toml", "--json"], 3).messages().remove(0);
         assert!(plan["fits"] == false && plan["advice"].to_string().contains(advice), "{plan}");
     }
+}
+
+#[test]
+fn following_the_advice_on_overload_makes_the_rates_fit() {
+    let project = Project::new();
+    project.configure(
+        "sim",
+        &(HEAVY_AND_LIGHT.replace("fps = 5", "fps = 6.51").replace("fps = 30", "fps = 19.53") + "slices = 3"),
+    );
+    project.run(&["plan", "tasuki.toml"], 0);
 }
 
 #[test]

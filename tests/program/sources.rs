@@ -3,7 +3,7 @@
 use crate::support::*;
 
 const RED: [u8; 3] = [200, 20, 20];
-const BLUE: [u8; 3] = [10, 60, 220];
+pub const BLUE: [u8; 3] = [10, 60, 220];
 
 pub fn watching(camera: &str) -> Project {
     let project = Project::new();
@@ -48,15 +48,10 @@ fn videos_keep_their_colours_and_loop() {
 }
 
 #[test]
-fn a_source_that_goes_away_is_reported_and_comes_back() {
-    let project = watching("source = 'clip.mkv'");
-    project.launch("videotestsrc num-buffers=5 ! matroskamux ! filesink location=clip.mkv");
-    let mut running = project.appliance();
-    running.wait_for_messages("type", "result", 1);
-    std::fs::rename(project.path("clip.mkv"), project.path("away")).unwrap();
-    assert_eq!(running.wait_for_messages("event", "camera_lost", 1)[0]["camera"], "front");
-    std::fs::rename(project.path("away"), project.path("clip.mkv")).unwrap();
-    running.wait_for_messages("event", "camera_back", 1);
-    let before = running.messages().len();
-    running.wait_for_messages("type", "result", before + 1);
+fn a_file_that_is_not_real_time_gives_every_frame_to_the_model() {
+    let project = watching("source = 'clip.mkv'\nrealtime = false");
+    project
+        .launch("videotestsrc num-buffers=30 ! video/x-raw,framerate=1/60 ! matroskamux ! filesink location=clip.mkv");
+    let results = project.appliance().wait_for_messages("type", "result", 100);
+    assert!(results.iter().all(|result| result["frame"] == result["seq"]));
 }

@@ -45,21 +45,31 @@ impl Gpu {
         Ok(gpu)
     }
 
+    pub fn open_all() -> Result<Vec<&'static Self>> {
+        (0..Self::count()?).map(Self::open).collect()
+    }
+
+    fn count() -> Result<usize> {
+        initialise()?;
+        let mut count = 0;
+        // SAFETY: the pointer is to a live local.
+        unsafe { call!(cuDeviceGetCount(&mut count)) }.map(|()| count as usize)
+    }
+
     pub fn in_use() -> Vec<&'static Self> {
         OPEN.lock().values().copied().collect()
     }
 
     fn create(index: usize) -> Result<Self> {
-        initialise()?;
-        let (mut count, mut device, mut total_memory) = (0, 0, 0);
+        let count = Self::count()?;
+        if index >= count {
+            refuse!("there is no GPU {index}: CUDA sees {count}. Check CUDA_VISIBLE_DEVICES");
+        }
+        let (mut device, mut total_memory) = (0, 0);
         let (mut name, mut bus_id) = ([0 as c_char; 256], [0 as c_char; 32]);
         let (mut context, mut module, mut preprocess, mut burn) = (null_mut(), null_mut(), null_mut(), null_mut());
         // SAFETY: every pointer is to a live local of the right type; each text's last byte stays 0.
         unsafe {
-            call!(cuDeviceGetCount(&mut count))?;
-            if index >= count as usize {
-                refuse!("there is no GPU {index}: CUDA sees {count}. Check CUDA_VISIBLE_DEVICES");
-            }
             call!(cuDeviceGet(&mut device, index as i32))?;
             call!(cuDeviceGetName(name.as_mut_ptr(), 255, device))?;
             call!(cuDeviceTotalMem_v2(&mut total_memory, device))?;

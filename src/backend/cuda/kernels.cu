@@ -16,7 +16,7 @@ struct Channel {
 struct Sampling {
     Channel channels[3];
     float matrix[3][4];
-    float scale[3], bias[3], pad;
+    float scale[3], bias[3], pad, rounding;
     int frame_size[2], tensor_size[2], content_origin[2], content_size[2];
     float step[2];
     int tensor_channels, pixel_stride, channel_stride, element_size;
@@ -81,7 +81,7 @@ KERNEL void preprocess(const Sampling sampling, const unsigned char* __restrict_
         if (channel >= sampling.tensor_channels) continue;
         const float mixed = sampling.matrix[channel][0] * source[0] + sampling.matrix[channel][1] * source[1] +
                             sampling.matrix[channel][2] * source[2] + sampling.matrix[channel][3];
-        const float pixel = is_content ? static_cast<float>(static_cast<int>(clamp(mixed, 255.0f) + 0.5f)) : sampling.pad;
+        const float pixel = is_content ? static_cast<float>(static_cast<int>(clamp(mixed, 255.0f) + sampling.rounding)) : sampling.pad;
         const float value = pixel * sampling.scale[channel] + sampling.bias[channel];
         const int at = (y * sampling.tensor_size[0] + x) * sampling.pixel_stride + channel * sampling.channel_stride;
         if (sampling.element_size == 4) {

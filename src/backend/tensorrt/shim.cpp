@@ -179,10 +179,9 @@ EXPORT Engine* tasuki_engine_load(Runtime* runtime, const void* plan, size_t siz
 #if !AT_LEAST(7, 0)
         // Such an engine cannot say. Its stock parser knows only implicit batches, and in another's
         // engine a picture with three axes gives it away.
-        made->implicit_batch = built_here;
-        for (int index = 0; index < engine.getNbBindings(); ++index) {
-            if (engine.bindingIsInput(index) && engine.getBindingDimensions(index).nbDims == 3) made->implicit_batch = true;
-        }
+        int input = 0;
+        while (input + 1 < engine.getNbBindings() && !engine.bindingIsInput(input)) ++input;
+        made->implicit_batch = built_here || engine.getBindingDimensions(input).nbDims == 3;
 #elif !AT_LEAST(10, 0)
         made->implicit_batch = engine.hasImplicitBatchDimension();
 #endif

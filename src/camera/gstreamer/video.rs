@@ -1,6 +1,6 @@
 //! A video file, played in a loop at its own rate.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use gstreamer as gst;
@@ -10,7 +10,7 @@ use super::pipeline::{Pipeline, Pulled, element};
 use super::sample::{to_frame, video_info};
 use crate::camera::pacing::Pacer;
 use crate::camera::{CameraSettings, Mode, Read, Reader};
-use crate::error::{Context, Error, Result, fail, refuse};
+use crate::error::{Error, Result, fail, refuse};
 use crate::stop::Stop;
 use crate::vision::check_frame_size;
 
@@ -19,7 +19,11 @@ const FIRST_FRAME_PATIENCE: Duration = Duration::from_secs(15);
 
 pub struct Video {
     pipeline: Pipeline,
+    path: PathBuf,
+    size: Option<[usize; 2]>,
     pacer: Pacer,
+    /// This round began with a seek, not with a new pipeline.
+    has_sought: bool,
     /// Of the last frame in this round through the file.
     timestamp: Option<gst::ClockTime>,
     is_round_empty: bool,
@@ -51,13 +55,12 @@ pub fn video_mode(path: &Path, settings: &CameraSettings) -> Result<Mode> {
 
 impl Video {
     pub fn open(path: &Path, settings: &CameraSettings) -> Result<Self> {
-        let file = element("filesrc")?;
-        file.set_property("location", &*path.to_string_lossy());
-        let pipeline = Pipeline::new(vec![file, element("decodebin")?], settings.size)?;
-        pipeline.play()?;
         Ok(Self {
-            pipeline,
-            pacer: Pacer::default(),
+            pipeline: play(path, settings.size)?,
+            path: path.into(),
+            size: settings.size,
+            has_sought: false,
+            pacer: Pacer::new(settings.on_demand),
             timestamp: None,
             is_round_empty: true,
             default_fps: settings.asked_mode().fps,
@@ -85,14 +88,26 @@ impl Video {
     }
 
     fn rewind(&mut self) -> Result<()> {
-        if std::mem::replace(&mut self.is_round_empty, true) {
+        let was_empty = std::mem::replace(&mut self.is_round_empty, true);
+        self.timestamp = None;
+        if was_empty && !self.has_sought {
             fail!("the video has no frames");
         }
-        self.timestamp = None;
-        // Not every container can seek, but every one can be started again.
-        self.pipeline.bin.set_state(gst::State::Ready).or_fail("cannot rewind the video")?;
-        self.pipeline.play()
+        // Seeking is quick and keeps the decoder, but not every container can do it.
+        self.has_sought =
+            !was_empty && self.pipeline.bin.seek_simple(gst::SeekFlags::FLUSH, gst::ClockTime::ZERO).is_ok();
+        if !self.has_sought {
+            self.pipeline = play(&self.path, self.size)?;
+        }
+        Ok(())
     }
+}
+
+fn play(path: &Path, size: Option<[usize; 2]>) -> Result<Pipeline> {
+    let file = element("filesrc")?;
+    file.set_property("location", &*path.to_string_lossy());
+    let pipeline = Pipeline::to_raw(vec![file, element("decodebin")?], size, None)?;
+    pipeline.play().map(|()| pipeline)
 }
 
 impl Reader for Video {

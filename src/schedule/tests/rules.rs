@@ -86,3 +86,24 @@ fn a_rate_above_the_camera_s_is_no_overload() {
     assert!(outcome.rate_changes.is_empty());
     assert!((outcome.measures(1).fps - 10.0).abs() < 0.05);
 }
+
+#[test]
+fn frames_that_no_model_will_use_are_skipped_at_no_cost_in_latency() {
+    let workload = paced([task(20.0, 5.0)]);
+    let outcome = simulate(&workload, &Conditions::typical(98.0));
+    assert_rates_hold(&workload, &outcome);
+    assert!(outcome.skipped_frames > 2400, "{} of 3000, where 2500 are not used", outcome.skipped_frames);
+    assert!(outcome.measures(0).latency_p99_ms.unwrap() < 23.0);
+}
+
+#[test]
+fn a_camera_that_is_lost_disturbs_no_model_on_another() {
+    let tasks = vec![task(5.0, 30.0), Task { camera: 1, ..task(20.0, 10.0) }];
+    let workload = paced(tasks);
+    let outcome = simulate(&workload, &Conditions { outage: Some((0, 20.0..40.3)), ..Conditions::typical(60.0) });
+    let (lost, other) = (outcome.measures(0), outcome.measures(1));
+    assert!(
+        lost.worst_second() == 0 && lost.per_second[40..].iter().all(|count| *count >= 29) && outcome.missed == [0, 0]
+    );
+    assert!((other.fps - 10.0).abs() < 0.01 && other.jitter_p99_ms.unwrap() < 2.5, "{other:?}");
+}

@@ -1,4 +1,4 @@
-//! Cases a to f of `docs/scheduling.md`, each under several seeds.
+//! Cases a to f of `docs/performance.md`, each under several seeds.
 
 use super::*;
 

@@ -35,7 +35,7 @@ unsafe fn fill_eights(row: &Row, out: &mut [&mut [f32]; 3], count: usize) {
                 pixel = _mm256_fmadd_ps(*value, _mm256_set1_ps(*factor), pixel);
             }
             let pixel = _mm256_min_ps(_mm256_max_ps(pixel, _mm256_setzero_ps()), _mm256_set1_ps(255.0));
-            let rounded = _mm256_floor_ps(_mm256_add_ps(pixel, _mm256_set1_ps(0.5)));
+            let rounded = _mm256_floor_ps(_mm256_add_ps(pixel, _mm256_set1_ps(sampling.rounding)));
             let value = _mm256_fmadd_ps(
                 rounded,
                 _mm256_set1_ps(sampling.scale[channel]),

@@ -26,7 +26,8 @@ unsafe fn fill_fours(row: &Row, out: &mut [&mut [f32]; 3], count: usize) {
             let [a, b, c, constant] = sampling.matrix[channel];
             let pixel =
                 vfmaq_n_f32(vfmaq_n_f32(vfmaq_n_f32(vdupq_n_f32(constant), source[0], a), source[1], b), source[2], c);
-            let rounded = vrndaq_f32(vminq_f32(vmaxq_f32(pixel, vdupq_n_f32(0.0)), vdupq_n_f32(255.0)));
+            let pixel = vminq_f32(vmaxq_f32(pixel, vdupq_n_f32(0.0)), vdupq_n_f32(255.0));
+            let rounded = vrndmq_f32(vaddq_f32(pixel, vdupq_n_f32(sampling.rounding)));
             let value = vfmaq_n_f32(vdupq_n_f32(sampling.bias[channel]), rounded, sampling.scale[channel]);
             // SAFETY: the caller vouches for four values from `x` on.
             unsafe { vst1q_f32(values.as_mut_ptr().add(x), value) };

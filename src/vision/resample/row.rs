@@ -79,8 +79,7 @@ impl<'a> Row<'a> {
             });
             for (channel, [a, b, c, constant]) in sampling.matrix.into_iter().enumerate() {
                 let pixel = (a * source[0] + b * source[1] + c * source[2] + constant).clamp(0.0, 255.0);
-                // Whole numbers, as in the 8-bit pictures that networks are trained on.
-                let rounded = (pixel + 0.5) as i32 as f32;
+                let rounded = (pixel + sampling.rounding) as i32 as f32;
                 out[channel][x] = rounded * sampling.scale[channel] + sampling.bias[channel];
             }
         }

@@ -26,7 +26,7 @@ fn reference(sampling: &Sampling, pixels: &[u8]) -> Vec<f32> {
         });
         for channel in 0..sampling.tensor_channels as usize {
             let [a, b, c, d] = sampling.matrix[channel].map(f64::from);
-            let pixel = source.map_or(114.0, |[p, q, r]| (a * p + b * q + c * r + d).clamp(0.0, 255.0).round());
+            let pixel = source.map_or(114.0, |[p, q, r]| (a * p + b * q + c * r + d + 0.375).clamp(0.0, 255.0).floor());
             let at =
                 (y * sampling.tensor_size[0] + x) * sampling.pixel_stride + channel as i32 * sampling.channel_stride;
             tensor[at as usize] = pixel as f32 * sampling.scale[channel] + sampling.bias[channel];

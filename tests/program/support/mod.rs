@@ -2,17 +2,20 @@ mod broker;
 mod golden;
 mod network;
 mod project;
+mod servers;
 mod standin;
 
 use std::io::Write;
 use std::net::TcpListener;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicU16, Ordering};
 use std::time::{Duration, Instant};
 
 pub use broker::Broker;
 pub use golden::{MODELS, PICTURES, assert_matches_reference, model_table};
 pub use network::MeanColor;
-pub use project::Project;
+pub use project::{Project, Running};
+pub use servers::{MjpegServer, RtspServer, compile_gstreamer_helper};
 pub use standin::Standin;
 
 /// Only bounds a test that would otherwise hang. No test passes or fails by its speed.
@@ -48,8 +51,13 @@ pub fn wait_for<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
     }
 }
 
+/// From below the range that the kernel hands out, so that nobody gets it while its server is down.
 pub fn free_port() -> u16 {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+    static NEXT: AtomicU16 = AtomicU16::new(0);
+    let candidates = std::iter::repeat_with(|| {
+        20_000 + (std::process::id() % 100) as u16 * 100 + NEXT.fetch_add(1, Ordering::Relaxed)
+    });
+    candidates.take(100).find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap()
 }
 
 pub fn numbers(list: &serde_json::Value) -> Vec<f64> {

@@ -123,6 +123,6 @@ impl MeanColor {
             )
         };
         super::assert_close(&output("mean"), &color.map(f64::from), tolerance);
-        assert_eq!(color[output("strongest")[0] as usize], color.into_iter().max().unwrap());
+        assert_eq!(Some(color[output("strongest")[0] as usize]), color.into_iter().max());
     }
 }

@@ -120,6 +120,15 @@ impl Running {
         self.child.id()
     }
 
+    /// Threads, descriptors and resident KiB.
+    pub fn resources(&self) -> [usize; 3] {
+        let count = |folder: &str| std::fs::read_dir(format!("/proc/{}/{folder}", self.id())).unwrap().count();
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.id())).unwrap();
+        let resident =
+            status.lines().find_map(|line| line.strip_prefix("RssAnon:")?.split_whitespace().next()?.parse().ok());
+        [count("task"), count("fd"), resident.unwrap()]
+    }
+
     pub fn output(&self) -> String {
         std::fs::read_to_string(&self.stdout).unwrap()
     }

@@ -1,0 +1,210 @@
+//! Live cameras through GStreamer.
+
+use std::time::Instant;
+
+use rustix::process::Signal;
+
+use crate::sources::{BLUE, watching};
+use crate::support::*;
+
+const H264: &str = "x264enc tune=zerolatency speed-preset=ultrafast key-int-max=15 ! rtph264pay config-interval=1";
+const H265: &str = "x265enc tune=zerolatency speed-preset=ultrafast key-int-max=15 option-string=log-level=none ! rtph265pay config-interval=1";
+const BLUE_SOURCE: &str = "videotestsrc pattern=solid-color foreground-color=0xff0a3cdc";
+
+#[track_caller]
+fn assert_sees_blue(running: &mut Running) {
+    MeanColor::assert_sees(&running.wait_for_messages("type", "result", 5)[4], BLUE, 4.0);
+}
+
+#[test]
+fn rtsp_gives_h264_and_h265_over_tcp_and_udp() {
+    for (encoder, lines) in [(H264, ""), (H265, ""), (H264, "transport = 'udp'")] {
+        let mut server = RtspServer::new(encoder);
+        server.start();
+        let project = watching(&(server.source() + lines));
+        let mut running = project.start(&["run", "tasuki.toml", "--print", "--verbose"]);
+        assert_sees_blue(&mut running);
+        running.terminate();
+        assert!(!running.log().contains("p@ss") && !running.log().contains("%2F"));
+    }
+}
+
+#[test]
+fn an_rtsp_camera_that_is_absent_frozen_or_killed_comes_back_with_no_leak() {
+    let (mut server, project) = (RtspServer::new(H264), Project::new());
+    let models = "[cameras.other]\nsource = 'test://'\n[models.m]\nsim_ms = 1\nfps = 10\ncamera = 'front'\n[models.n]\nsim_ms = 1\nfps = 2\ncamera = 'other'";
+    project.configure_with("", &server.source(), models);
+    let mut running = project.appliance();
+    running.wait_for_messages("model", "n", 2);
+    running.assert_logged(&["Check that the camera is on"]);
+
+    let (mut slowest, mut resources) = (0.0_f64, Vec::new());
+    for round in 1..=55 {
+        running.wait_for_messages("event", "camera_lost", round);
+        let results = running.wait_for_messages("model", "m", 0).len();
+        if round == 3 {
+            server.signal(Signal::CONT)
+        } else {
+            server.start()
+        }
+        let returned = Instant::now();
+        running.wait_for_messages("event", "camera_back", round);
+        running.wait_for_messages("model", "m", results + 2);
+        slowest = slowest.max(returned.elapsed().as_secs_f64());
+        resources.push(running.resources());
+        if round == 2 { server.signal(Signal::STOP) } else { server.kill() }
+    }
+    // GLib keeps idle threads for a while, so single readings vary.
+    let least = |rounds: &[[usize; 3]]| [0, 1, 2].map(|kind| rounds.iter().map(|round| round[kind]).min().unwrap());
+    let (early, late) = (least(&resources[5..15]), least(&resources[45..]));
+    println!("results were back within {slowest:.2} s; threads, descriptors and KiB went from {early:?} to {late:?}");
+    assert!(late[0] <= early[0] && late[1] <= early[1] && late[2] <= early[2] + 2048, "{resources:?}");
+    assert!(running.messages().iter().all(|message| message["type"] == "result" || message["camera"] != "other"));
+    assert!(!(running.log() + &running.output()).contains("p@ss"));
+}
+
+#[test]
+fn a_wrong_password_path_or_plugin_each_get_their_remedy() {
+    let mut server = RtspServer::new(H264);
+    server.start();
+    let http = MjpegServer::start(BLUE);
+    let cases = [
+        (server.source().replace("p@ss%2F1", "hunter2"), "the camera refused the login"),
+        (server.source().replace("/stream", "/other?password=hunter2"), "Check the path"),
+        (
+            format!("source = 'http://admin:hunter2@127.0.0.1:{}/?key=hunter2'", http.port),
+            "the camera refused the login",
+        ),
+        ("source = 'gst://nosuchsrc pw=hunter2'".into(), "no element \"nosuchsrc\""),
+        ("source = 'gst://videotestsrc pattern=hunter2'".into(), "a property has a wrong value"),
+        ("source = 'csi://0'".into(), "GStreamer has no nvarguscamerasrc"),
+        ("source = '/dev/video-absent'".into(), "not plugged in"),
+        ("source = '/dev/null'".into(), "not a video device"),
+    ];
+    for (source, remedy) in cases {
+        let project = watching(&source);
+        let mut running = project.appliance();
+        let reason =
+            running.wait_for_messages("event", "camera_lost", 1)[0]["reason"].to_string().replace("\\\"", "\"");
+        assert!(
+            reason.contains(remedy) && !(reason.clone() + &running.log()).contains("hunter2"),
+            "{source}: {reason}"
+        );
+    }
+    let mut project = watching(&server.source());
+    project
+        .set("GST_PLUGIN_FEATURE_RANK", "avdec_h264:0,openh264dec:0")
+        .appliance()
+        .wait_for_log("GStreamer has no H.264");
+}
+
+#[test]
+fn mjpeg_over_http_survives_cut_frames_and_a_new_size_and_decodes_only_what_is_used() {
+    let (server, mut broker, project) = (MjpegServer::start(BLUE), Broker::new(), watching(""));
+    broker.start(true);
+    let source = format!("source = 'http://admin:secret@127.0.0.1:{}/video'", server.port);
+    project.configure_with("backend = 'cpu'", &source, &format!("{}fps = 5\n{}", MeanColor::TABLE, broker.table()));
+    let mut running = project.appliance();
+    assert_sees_blue(&mut running);
+    server.resize(32);
+    let telemetry = broker.wait_for_message("tasuki/gate/telemetry", |message| {
+        let camera = &message["cameras"]["front"];
+        camera["width"] == 32 && camera["skipped"].as_u64() > Some(20)
+    });
+    let camera = &telemetry["cameras"]["front"];
+    assert!(
+        camera["state"] == "running" && camera["dropped"].as_u64() > Some(0) && camera["reconnections"] == 0,
+        "{camera}"
+    );
+    running.assert_logged(&["a JPEG frame is cut short"]);
+}
+
+fn own_pipelines_work_and_restart(prepare: impl Fn(&mut Project)) {
+    for format in ["NV12", "I420", "YUY2", "UYVY", "BGRx", "RGBA", "RGB", "BGR", "Y444"] {
+        let mut project = watching(&format!(
+            "source = 'gst://{BLUE_SOURCE} is-live=true ! video/x-raw,format={format},width=101,height=75 ! appsink drop=1'"
+        ));
+        prepare(&mut project);
+        assert_sees_blue(&mut project.appliance());
+    }
+    let mut project = watching(&format!("source = 'gst://{BLUE_SOURCE} num-buffers=6'\nwidth = 40\nheight = 30"));
+    prepare(&mut project);
+    let mut running = project.appliance();
+    running.wait_for_messages("event", "camera_back", 2);
+    assert_eq!(running.messages()[0]["width"], 40);
+}
+
+#[test]
+fn a_pipeline_of_the_user_s_own_works_in_any_format() {
+    own_pipelines_work_and_restart(|_| {});
+}
+
+/// That installation has no H.264 or JPEG decoder, so its streams are raw.
+#[test]
+fn files_rtsp_and_pipelines_work_on_jetpack_4_s_gstreamer() {
+    let Some(prefix) = path_or_skip("TASUKI_TEST_GSTREAMER_1_14") else { return };
+    let prepare = |project: &mut Project| {
+        let registry = prefix.join("registry.bin");
+        project
+            .set("LD_LIBRARY_PATH", prefix.join("lib"))
+            .set("GST_PLUGIN_SYSTEM_PATH", prefix.join("lib/gstreamer-1.0"))
+            .set("GST_REGISTRY", registry);
+    };
+    own_pipelines_work_and_restart(prepare);
+
+    let mut project = watching("source = 'clip.avi'");
+    project.launch(&format!(
+        "{BLUE_SOURCE} num-buffers=3 ! video/x-raw,format=I420 ! avimux ! filesink location=clip.avi"
+    ));
+    prepare(&mut project);
+    let mut running = project.appliance();
+    assert_sees_blue(&mut running);
+    assert!(
+        std::fs::read_to_string(format!("/proc/{}/maps", running.id())).unwrap().contains("libgstreamer-1.0.so.0.1405")
+    );
+
+    let mut server = RtspServer::new("rtpvrawpay");
+    let mut project = watching(&server.source());
+    prepare(&mut project);
+    let mut running = project.appliance();
+    for round in 1..=2 {
+        running.wait_for_messages("event", "camera_lost", round);
+        server.start();
+        running.wait_for_messages("event", "camera_back", round);
+        assert_sees_blue(&mut running);
+        server.kill();
+    }
+}
+
+#[test]
+fn a_jetson_s_elements_are_used_where_they_are_installed_and_needed() {
+    let plugin = compile_gstreamer_helper("jetson_gstreamer.cpp", "jetson/libgstjetson.so");
+    let mut server = RtspServer::new(H264);
+    server.start();
+    let cases: [(&str, &[&str]); 4] = [
+        ("source = 'csi://1'\nwidth = 320\nheight = 240", &["stand-in sensor-id=1", "stand-in output-buffers=8"]),
+        ("source = 'gst://nvarguscamerasrc'", &["stand-in nvvidconv"]),
+        (&server.source(), &["stand-in nvv4l2decoder", "stand-in nvvidconv"]),
+        (&format!("source = 'gst://{BLUE_SOURCE}'"), &[]),
+    ];
+    for (source, used) in cases {
+        let mut project = watching(source);
+        let mut running = project
+            .set("GST_PLUGIN_PATH", plugin.parent().unwrap())
+            .set("GST_REGISTRY", plugin.with_extension("registry"))
+            .appliance();
+        assert_sees_blue(&mut running);
+        running.assert_logged(used);
+    }
+}
+
+#[test]
+fn init_writes_a_valid_file_and_replaces_none() {
+    let mut project = Project::new();
+    Standin::install(&mut project, "8.2.1");
+    project.set("STANDIN_DEVICES", "100,200").set("HF_HUB_CACHE", "/absent").run(&["init"], 0);
+    assert!(std::fs::read_to_string(project.path("tasuki.toml")).unwrap().contains("backend = \"tensorrt\""));
+    project.run(&["check", "tasuki.toml"], 0);
+    project.run(&["init"], 2).assert_logged(&["never replaced"]);
+    assert!(project.run(&["devices"], 0).output().contains("  1: Stand-in GPU"));
+}
