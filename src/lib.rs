@@ -8,6 +8,8 @@ mod child;
 mod cli;
 mod config;
 mod error;
+#[allow(unsafe_code)]
+mod heap;
 mod model;
 mod pipeline;
 mod progress;

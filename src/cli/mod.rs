@@ -73,6 +73,7 @@ enum Command {
 
 /// Runs the `tasuki` command with this process's arguments.
 pub fn main() -> ExitCode {
+    crate::heap::tune();
     let arguments = Arguments::parse();
     start_log(&arguments);
     ExitCode::from(execute(arguments.command).unwrap_or_else(|error| {

@@ -83,6 +83,7 @@ impl Appliance {
     }
 
     pub fn start(&mut self) -> Result<()> {
+        crate::heap::give_back_free_memory();
         self.spawn("submitter".into(), |shared| {
             shared.submitter.keep_time();
             Ok(())

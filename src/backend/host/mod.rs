@@ -31,6 +31,7 @@ struct HostEngine {
     parts: Vec<Part>,
     /// The model's outputs, then its input, then what crosses cuts.
     tensors: Vec<Tensor>,
+    output_count: usize,
     resampler: Resampler,
 }
 
@@ -70,7 +71,7 @@ impl HostEngine {
         let signature = Signature { input: input.info.clone(), outputs: Vec::new() };
 
         // Files often leave the outputs' shapes open, or state them wrongly. A run tells.
-        let mut engine = Self { signature, parts, tensors, resampler: Resampler::default() };
+        let mut engine = Self { signature, parts, tensors, output_count, resampler: Resampler::default() };
         (0..engine.parts.len()).try_for_each(|part| engine.run(part))?;
         engine.signature.outputs = engine.tensors[..output_count].iter().map(|tensor| tensor.info.clone()).collect();
         Ok(engine)
@@ -83,7 +84,7 @@ impl Engine for HostEngine {
     }
 
     fn stage(&mut self, frame: &Frame, sampling: &Sampling) -> Result<()> {
-        self.resampler.fill(sampling, frame.bytes(), &mut self.tensors[self.signature.outputs.len()].values);
+        self.resampler.fill(sampling, frame.bytes(), &mut self.tensors[self.output_count].values);
         Ok(())
     }
 
@@ -95,10 +96,16 @@ impl Engine for HostEngine {
         swap(&mut self.tensors, spares);
         let outcome = session.run(&inputs.iter().map(|index| &self.tensors[*index]).collect::<Vec<_>>(), spares);
         swap(&mut self.tensors, spares);
+        // What has crossed its last cut makes room for the next part's own tensors.
+        let is_carried = |index: &&usize| **index > self.output_count;
+        let is_needed = |index: &usize| self.parts[slice + 1..].iter().any(|later| later.inputs.contains(index));
+        for index in self.parts[slice].inputs.iter().filter(is_carried).filter(|index| !is_needed(index)) {
+            self.tensors[*index].values = Vec::new();
+        }
         outcome
     }
 
     fn outputs(&mut self) -> &[Tensor] {
-        &self.tensors[..self.signature.outputs.len()]
+        &self.tensors[..self.output_count]
     }
 }

@@ -23,6 +23,9 @@ pub fn work(node: &Node, shapes: &Shapes) -> f64 {
                     .attribute("kernel_shape")
                     .map_or(1.0, |window| window.ints.iter().map(|side| side.unsigned_abs() as f64).product())
         }
+        // These two go across memory, not along it.
+        "Softmax" => 8.0 * WORK_PER_ELEMENT * written,
+        "Transpose" => 4.0 * WORK_PER_ELEMENT * written,
         _ => 0.0,
     };
     1.0 + arithmetic + WORK_PER_ELEMENT * written

@@ -1,6 +1,7 @@
 //! Reads the boxes that score at least the threshold out of each layout, in the input's pixels.
 
 use super::layout::{Head, Layout, Table};
+use super::scan::highest_by_row;
 use crate::vision::Tensor;
 
 #[derive(Clone, Copy, Debug)]
@@ -150,23 +151,20 @@ fn place_in_cell(
 }
 
 fn read_yolov8(table: Table, values: &[f32], threshold: f32) -> Vec<Candidate> {
-    // Going along memory and looking only for any score high enough lets the compiler vectorise.
-    let mut hits = vec![0_u32; table.rows];
-    if table.fields_first {
-        for scores in values.chunks_exact(table.rows).skip(4) {
-            hits.iter_mut().zip(scores).for_each(|(hit, score)| *hit |= u32::from(*score >= threshold));
-        }
+    let highest = if table.fields_first {
+        highest_by_row(values.get(4 * table.rows..).unwrap_or_default(), table.rows)
     } else {
-        for (hit, fields) in hits.iter_mut().zip(values.chunks_exact(table.fields)) {
-            *hit = fields[4..].iter().fold(0, |hit, score| hit | u32::from(*score >= threshold));
-        }
-    }
+        values
+            .chunks_exact(table.fields)
+            .map(|fields| fields[4..].iter().copied().fold(f32::NEG_INFINITY, f32::max))
+            .collect()
+    };
     let candidate = |row: usize| {
         let field = table.row(values, row);
         let (class, score) = best((4..table.fields).map(&field));
         Candidate { corners: corners_of([0, 1, 2, 3].map(field)), class, score }
     };
-    (0..table.rows).filter(|row| hits[*row] != 0).map(candidate).collect()
+    highest.iter().enumerate().filter(|(_, score)| **score >= threshold).map(|(row, _)| candidate(row)).collect()
 }
 
 fn read_head(head: &Head, values: &[f32], classes: usize, input_size: [f32; 2], threshold: f32) -> Vec<Candidate> {

@@ -3,6 +3,8 @@
 mod candidates;
 mod guess;
 mod layout;
+#[allow(unsafe_code)]
+mod scan;
 mod suppress;
 #[cfg(test)]
 mod tests;

@@ -1,0 +1,23 @@
+//! Settings for glibc's allocator, which is also that of TensorRT, ONNX Runtime and GStreamer.
+
+/// By default each new thread may get a heap of its own, so every reconnection of a camera strands
+/// some memory in another; and a large tensor goes back to the kernel each time that it is freed,
+/// only to be faulted in again for the next frame.
+pub fn tune() {
+    #[cfg(target_env = "gnu")]
+    for (parameter, value) in
+        [(libc::M_ARENA_MAX, 1), (libc::M_MMAP_THRESHOLD, 32 << 20), (libc::M_TRIM_THRESHOLD, 256 << 20)]
+    {
+        // SAFETY: it takes only numbers, and is called before there is a second thread.
+        unsafe { libc::mallopt(parameter, value) };
+    }
+}
+
+/// For when loading is over: it needs several times the memory that running does.
+pub fn give_back_free_memory() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it takes only a number, and touches only free memory.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}
