@@ -59,7 +59,9 @@ class Run:
 
 
 def cpu_seconds(process: int) -> float:
-    return sum(int((task / "schedstat").read_text().split()[0]) for task in Path(f"/proc/{process}/task").iterdir()) / 1e9
+    return (
+        sum(int((task / "schedstat").read_text().split()[0]) for task in Path(f"/proc/{process}/task").iterdir()) / 1e9
+    )
 
 
 def memory_mb(process: int) -> float:

@@ -46,7 +46,9 @@ def handover() -> None:
     config = configure("", PATTERN + "fps = 500", a="sim_ms = 2", b="sim_ms = 2")
     trace = SCRATCH / "trace.json"
     subprocess.run([TASUKI, "run", config, "--quiet", "--duration", "10", "--trace", str(trace)], check=True)
-    turns = sorted((event for event in json.loads(trace.read_text()) if event["ph"] == "X"), key=lambda turn: turn["ts"])
+    turns = sorted(
+        (event for event in json.loads(trace.read_text()) if event["ph"] == "X"), key=lambda turn: turn["ts"]
+    )
     gaps = [after["ts"] - before["ts"] - before["dur"] for before, after in pairwise(turns)]
     for name, values in (("tasuki", gaps), ("Python semaphores", semaphore_gaps(len(gaps)))):
         print(f"hand-over, {name}: median {median(values):.0f} µs, 99th percentile {percentile(values, 0.99):.0f} µs")
@@ -58,7 +60,9 @@ def slices() -> None:
     for name, lines in models.items():
         costs: dict[int, list[float]] = {1: [], 8: []}
         for count in (1, 8) * 3:
-            config = configure("backend = 'cpu'\nthreads = 1", PATTERN + "realtime = false", m=f"{lines}slices = {count}")
+            config = configure(
+                "backend = 'cpu'\nthreads = 1", PATTERN + "realtime = false", m=f"{lines}slices = {count}"
+            )
             run = watch(run_command(config), 2)
             costs[count].append(1e3 * run.cpu_seconds / (len(run.times["m"]) - 1))
         whole, cut = median(costs[1]), median(costs[8])

@@ -38,7 +38,9 @@ def compare(name: str, data: Array, work: Callable[[Array], Array], check: Calla
         assert abs(value - check(work(data))) < 0.002, (value, check(work(data)))
         ours.append(ms)
         theirs.append(median_ms(work, data))
-    print(f"{name}: {median(ours):.3f} ms, peer {median(theirs):.3f} ms: {median(theirs) / median(ours):.2f} times as fast")
+    print(
+        f"{name}: {median(ours):.3f} ms, peer {median(theirs):.3f} ms: {median(theirs) / median(ours):.2f} times as fast"
+    )
 
 
 def to_tensor(conversion: int) -> Callable[[Array], Array]:
@@ -81,11 +83,18 @@ def two_models() -> None:
         writer.write(frame)
     writer.release()
     heavy, light = "yolov8n_float", "version-RFB-320"
-    config = configure(RUNTIME, f"source = '{video}'", heavy=model_file(heavy) + "fps = 3", light=model_file(light) + "fps = 20")
-    print("slices:", report("plan", config)["modes"]["paced"]["models"]["heavy"]["slices"])
     peer_command = [*PEER, "two-models", video, f"{MODELS / heavy}.onnx", "3", f"{MODELS / light}.onnx", "20"]
     for cores, prefix in (("one core", ONE_CORE), ("all cores", [])):
-        for name, command in (("tasuki", run_command(config)), ("peer", peer_command)):
+        for slices in ("'auto'", "48", None):
+            name, command = "peer", peer_command
+            if slices:
+                models = {
+                    "heavy": f"{model_file(heavy)}fps = 3\nslices = {slices}",
+                    "light": f"{model_file(light)}fps = 20",
+                }
+                config = configure(RUNTIME, f"source = '{video}'", **models)
+                count = report("plan", config)["modes"]["paced"]["models"]["heavy"]["slices"]
+                name, command = f"tasuki with slices = {slices} ({count})", run_command(config)
             run = watch([*prefix, *command], 20)
             print(
                 f"two models on {cores}, {name}: {run.fps('heavy'):.2f} and {run.fps('light'):.2f} FPS, "

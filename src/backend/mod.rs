@@ -71,6 +71,12 @@ pub trait Backend: Send + Sync {
         false
     }
 
+    /// How much a model's cost varies from run to run, for the simulator. Next to nothing on a
+    /// device that runs one job at a time.
+    fn cost_variation(&self) -> f64 {
+        0.0
+    }
+
     fn load(&self, program: &Program, settings: &EngineSettings) -> Result<Box<dyn Engine>>;
 }
 

@@ -7,7 +7,7 @@ use super::settings::{ModelSettings, Settings};
 use crate::backend::{self, Backend, BackendKind, Chosen, EngineSettings, Ledger, Program, Signature, Sim};
 use crate::error::{Error, Result, refuse};
 use crate::model::{Cache, Hub, ModelFile, Shapes, Sliced, Slicer, digest};
-use crate::schedule::{Cuts, MAX_SLICES, PROCESS_TIME_SLICE, Policy, Seconds, kernel_length};
+use crate::schedule::{Cuts, MAX_SLICES, PROCESS_TIME_SLICE, Policy, Seconds, Task, kernel_length};
 use crate::vision::{DecoderKind, Frame};
 
 /// What all the models of one process share while they load.
@@ -104,7 +104,8 @@ impl Network {
             ledger: Arc::default(),
             ..settings.engine.clone()
         };
-        let settings = ModelSettings { engine, ..settings.clone() };
+        let task = Task { variation: backend.cost_variation(), ..settings.task.clone() };
+        let settings = ModelSettings { task, engine, ..settings.clone() };
         Ok(Self { settings, backend, content, cache: workshop.cache.clone(), slicer: None, loaded: None })
     }
 

@@ -94,6 +94,8 @@ pub fn simulate(workload: &Workload, conditions: &Conditions) -> Outcome {
         Outcome { duration: conditions.duration, results: vec![Vec::new(); tasks.len()], ..Outcome::default() };
     let contended = workload.policy == Policy::Free || tasks.iter().any(|task| task.express);
 
+    let mut variations = vec![1.0; tasks.len()];
+
     let mut now = 0.0;
     while now < conditions.duration {
         for (index, camera) in cameras.iter_mut().enumerate().filter(|(_, camera)| camera.next_arrival <= now) {
@@ -120,6 +122,9 @@ pub fn simulate(workload: &Workload, conditions: &Conditions) -> Outcome {
         }
         while let Some(turn) = scheduler.poll_turn(now) {
             let task = &tasks[turn.task];
+            if turn.slice == 0 && task.variation > 0.0 {
+                variations[turn.task] = (task.variation * normal(&mut random)).exp();
+            }
             let slowdown = conditions.slowdown.as_ref().filter(|(span, _)| span.contains(&now));
             let factor = slowdown.map_or(1.0, |(_, factor)| *factor) * (1.0 + conditions.noise * normal(&mut random));
             let quantum = match (conditions.separate_processes, contended) {
@@ -130,7 +135,7 @@ pub fn simulate(workload: &Workload, conditions: &Conditions) -> Outcome {
             let express = task.express && !conditions.separate_processes;
             device.submit(Work {
                 task: turn.task,
-                left: HAND_OVER + task.slices[turn.slice] * factor,
+                left: HAND_OVER + task.slices[turn.slice] * variations[turn.task] * factor,
                 quantum,
                 express,
             });

@@ -49,6 +49,9 @@ pub struct Task {
     pub express: bool,
     /// The cost of each turn that one result takes. Never empty.
     pub slices: Vec<Seconds>,
+    /// How much its whole cost varies from result to result, as a standard deviation over the
+    /// mean. This is on top of the noise of single turns.
+    pub variation: f64,
     /// How long after the common start its first tick falls.
     pub offset: Seconds,
 }

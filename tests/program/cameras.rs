@@ -38,7 +38,7 @@ fn an_rtsp_camera_that_is_absent_frozen_or_killed_comes_back_with_no_leak() {
     running.wait_for_messages("model", "n", 2);
     running.assert_logged(&["Check that the camera is on"]);
 
-    let (mut slowest, mut resources) = (0.0_f64, Vec::new());
+    let (mut delays, mut resources) = (Vec::new(), Vec::new());
     for round in 1..=55 {
         running.wait_for_messages("event", "camera_lost", round);
         let results = running.wait_for_messages("model", "m", 0).len();
@@ -50,15 +50,17 @@ fn an_rtsp_camera_that_is_absent_frozen_or_killed_comes_back_with_no_leak() {
         let returned = Instant::now();
         running.wait_for_messages("event", "camera_back", round);
         running.wait_for_messages("model", "m", results + 2);
-        slowest = slowest.max(returned.elapsed().as_secs_f64());
+        delays.push(returned.elapsed().as_secs_f64());
         resources.push(running.resources());
         if round == 2 { server.signal(Signal::STOP) } else { server.kill() }
     }
-    // GLib keeps idle threads for a while, so single readings vary.
-    let least = |rounds: &[[usize; 3]]| [0, 1, 2].map(|kind| rounds.iter().map(|round| round[kind]).min().unwrap());
-    let (early, late) = (least(&resources[5..15]), least(&resources[45..]));
-    println!("results were back within {slowest:.2} s; threads, descriptors and KiB went from {early:?} to {late:?}");
-    assert!(late[0] <= early[0] && late[1] <= early[1] && late[2] <= early[2] + 2048, "{resources:?}");
+    // A single reading can catch something that is being closed.
+    let median = |rounds: &[[usize; 3]]| {
+        [0, 1, 2].map(|kind| *rounds.iter().map(|round| round[kind]).collect::<Vec<_>>().select_nth_unstable(5).1)
+    };
+    let (early, late) = (median(&resources[4..15]), median(&resources[44..]));
+    println!("results were back after {delays:.1?} s; threads, descriptors and KiB went from {early:?} to {late:?}");
+    assert!(late[0] <= early[0] && late[1] <= early[1] && late[2] <= early[2] + 1024, "{resources:?}");
     assert!(running.messages().iter().all(|message| message["type"] == "result" || message["camera"] != "other"));
     assert!(!(running.log() + &running.output()).contains("p@ss"));
 }

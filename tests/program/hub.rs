@@ -39,8 +39,8 @@ fn serve(project: &mut Project, file: Vec<u8>, claimed: &[u8]) -> Arc<Mutex<Vec<
                 () => (&*redirection, &[][..]),
             };
             seen.lock().unwrap().push(head);
-            write!(stream, "HTTP/1.1 {status}\r\ncontent-length: {}\r\nconnection: close\r\n\r\n", body.len()).unwrap();
-            stream.write_all(body).unwrap();
+            let head = format!("HTTP/1.1 {status}\r\ncontent-length: {}\r\nconnection: close\r\n\r\n", body.len());
+            stream.write_all(&[head.as_bytes(), body].concat()).unwrap();
         }
     });
     requests

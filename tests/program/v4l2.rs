@@ -31,11 +31,7 @@ fn captures_every_format_and_returns_after_an_unplug() {
         let project = watching(&format!("{camera}\nformat = '{format}'"));
         let mut running = project.appliance();
         let result = running.wait_for_messages("type", "result", 2).remove(1);
-        MeanColor::assert_sees(
-            &result,
-            if format == "grey" { [41; 3] } else { [0, 0, 255] },
-            if format == "grey" { 13.0 } else { 3.0 },
-        );
+        MeanColor::assert_sees(&result, if format == "grey" { [18; 3] } else { [0, 0, 255] }, 3.0);
         running.assert_logged(&[&format!("320 × 180, {} at 10 FPS", format.to_uppercase())]);
         running.terminate();
     }

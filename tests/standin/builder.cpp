@@ -64,7 +64,8 @@ struct Config final : IBuilderConfig {
 struct Builder final : IBuilder {
     explicit Builder(ILogger& given) : logger(given) {}
     ~Builder() override {
-        require(Counted::alive("network") + Counted::alive("builder config") == 0, "a builder was released before what it made");
+        require(Counted::alive("network") + Counted::alive("builder config") == 0,
+                "a builder was released before what it made");
     }
 
     INetworkDefinition* createNetworkV2(uint32_t flags) override {
@@ -78,14 +79,17 @@ struct Builder final : IBuilder {
 #if STANDIN_VERSION >= 800
     IHostMemory* buildSerializedNetwork(INetworkDefinition& network, IBuilderConfig& config) override {
         Plan plan;
-        return build(static_cast<Network&>(network), static_cast<Config&>(config), plan) ? new HostMemory(plan.serialise()) : nullptr;
+        return build(static_cast<Network&>(network), static_cast<Config&>(config), plan)
+                   ? new HostMemory(plan.serialise())
+                   : nullptr;
     }
 #else
     void setMaxBatchSize(int) override {}
 
     ICudaEngine* buildEngineWithConfig(INetworkDefinition& network, IBuilderConfig& config) override {
         Plan plan;
-        return build(static_cast<Network&>(network), static_cast<Config&>(config), plan) ? unloaded_engine(plan, logger) : nullptr;
+        return build(static_cast<Network&>(network), static_cast<Config&>(config), plan) ? unloaded_engine(plan, logger)
+                                                                                         : nullptr;
     }
 #endif
 
@@ -94,7 +98,9 @@ struct Builder final : IBuilder {
         require(network.parsers == 1, "the parser owns the weights, and must live through the build");
         require(config.workspace > 0, "no limit was set on the workspace");
         const bool libraries = (config.tactics & kLibraryTactics) != 0;
-        log("build", nullptr, std::string(config.fp16 ? "fp16" : "fp32") + " libraries=" + (libraries ? "1" : "0") + " timings=" + std::to_string(config.earlier_builds));
+        log("build", nullptr,
+            std::string(config.fp16 ? "fp16" : "fp32") + " libraries=" + (libraries ? "1" : "0") +
+                " timings=" + std::to_string(config.earlier_builds));
         if (has_fault("builder-crash")) std::raise(SIGKILL);
         if (has_fault("needs-cudnn") && !libraries) {
             complain(logger, "Could not find any implementation for node");
@@ -108,7 +114,9 @@ struct Builder final : IBuilder {
         }
 #endif
         plan.onnx = network.onnx;
-        plan.fields = {{"version", std::to_string(STANDIN_VERSION_NUMBER)}, {"compute", "6.2"}, {"implicit", network.explicit_batch ? "0" : "1"}};
+        plan.fields = {{"version", std::to_string(STANDIN_VERSION_NUMBER)},
+                       {"compute", "6.2"},
+                       {"implicit", network.explicit_batch ? "0" : "1"}};
         for (const auto* tensors : {&network.inputs, &network.outputs}) {
             for (const Tensor& tensor : *tensors) {
                 require(config.fp16 || tensor.port.element != kHalf, "an FP16 tensor without the FP16 flag");

@@ -72,8 +72,8 @@ void log(const std::string& call, const void* stream, const std::string& detail)
     char name[16] = "";
     pthread_getname_np(pthread_self(), name, sizeof name);
     std::ostringstream line;
-    line << std::chrono::steady_clock::now().time_since_epoch().count() << '\t' << getpid() << '\t' << syscall(SYS_gettid) << '\t'
-         << name << '\t' << call << '\t' << stream << '\t' << detail << '\n';
+    line << std::chrono::steady_clock::now().time_since_epoch().count() << '\t' << getpid() << '\t'
+         << syscall(SYS_gettid) << '\t' << name << '\t' << call << '\t' << stream << '\t' << detail << '\n';
     if (write(file, line.str().data(), line.str().size()) < 0) std::abort();
 }
 
@@ -113,7 +113,8 @@ std::vector<Device>& devices() {
     static auto& all = *new std::vector<Device>([] {
         std::vector<Device> listed;
         std::istringstream sizes(is_jetson() ? "6000" : variable("STANDIN_DEVICES"));
-        for (std::string free; std::getline(sizes, free, ',');) listed.push_back({size_t{8} << 30, std::stoul(free) << 20});
+        for (std::string free; std::getline(sizes, free, ',');)
+            listed.push_back({size_t{8} << 30, std::stoul(free) << 20});
         return listed;
     }());
     return all;
@@ -129,7 +130,8 @@ uint64_t device_allocate(size_t bytes) {
     const Lock lock(state.mutex);
     if (bytes > current->free || fault_is_due("oom")) return 0;
     current->free -= bytes;
-    const auto address = reinterpret_cast<uint64_t>(mmap(nullptr, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+    const auto address =
+        reinterpret_cast<uint64_t>(mmap(nullptr, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
     state.on_device.try_emplace(address, bytes, "device memory");
     return address;
 }
@@ -148,7 +150,8 @@ char* device_bytes(uint64_t address, size_t bytes, const std::string& user) {
     const Lock lock(state.mutex);
     uint64_t start = 0;
     Allocation* allocation = containing(state.on_device, address, bytes, &start);
-    require(allocation != nullptr, user + " needs " + std::to_string(bytes) + " bytes of device memory, and was not given them");
+    require(allocation != nullptr,
+            user + " needs " + std::to_string(bytes) + " bytes of device memory, and was not given them");
     require(allocation->device == current, user + " was given another device's memory");
     return allocation->bytes.data() + (address - start);
 }
@@ -162,8 +165,10 @@ void* pinned_allocate(size_t bytes) {
 
 void pinned_free(void* pointer) {
     const Lock lock(state.mutex);
-    require(state.in_use.count(reinterpret_cast<uint64_t>(pointer)) == 0, "freeing pinned memory that queued work still uses");
-    require(state.pinned.erase(reinterpret_cast<uint64_t>(pointer)) == 1, "freeing pinned memory that is not allocated");
+    require(state.in_use.count(reinterpret_cast<uint64_t>(pointer)) == 0,
+            "freeing pinned memory that queued work still uses");
+    require(state.pinned.erase(reinterpret_cast<uint64_t>(pointer)) == 1,
+            "freeing pinned memory that is not allocated");
     std::free(pointer);
 }
 

@@ -70,7 +70,8 @@ public:
     static Stream& of(void* handle, const std::string& call);
     // `work` runs later, on the stream's own thread; `when_waited_for` once the host has waited for it.
     // Until then, the memory in `uses` must not be freed.
-    void queue(std::vector<uint64_t> uses, std::function<void()> work, std::function<void()> when_waited_for = [] {});
+    void queue(
+        std::vector<uint64_t> uses, std::function<void()> work, std::function<void()> when_waited_for = [] {});
     uint64_t queued();
     void wait_until(uint64_t count);
 

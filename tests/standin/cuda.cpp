@@ -19,7 +19,15 @@ using namespace standin;
 
 namespace {
 
-enum Status { kSuccess = 0, kInvalidValue = 1, kOutOfMemory = 2, kNoDevice = 100, kInvalidDevice = 101, kInvalidPtx = 218, kNotFound = 500 };
+enum Status {
+    kSuccess = 0,
+    kInvalidValue = 1,
+    kOutOfMemory = 2,
+    kNoDevice = 100,
+    kInvalidDevice = 101,
+    kInvalidPtx = 218,
+    kNotFound = 500
+};
 
 bool initialised = false;
 
@@ -47,7 +55,8 @@ size_t frame_extent(const Sampling& sampling) {
     for (const Channel& channel : sampling.channels) {
         const int across = ((sampling.frame_size[0] - 1) >> channel.x_shift) * channel.x_step;
         const int down = ((sampling.frame_size[1] - 1) >> channel.y_shift) * channel.y_step;
-        require(channel.offset + std::min(across, 0) + std::min(down, 0) >= 0, "the kernel would read before the frame");
+        require(channel.offset + std::min(across, 0) + std::min(down, 0) >= 0,
+                "the kernel would read before the frame");
         last = std::max(last, channel.offset + std::max(across, 0) + std::max(down, 0));
     }
     return static_cast<size_t>(last) + 1;
@@ -95,7 +104,10 @@ int cuDeviceGetPCIBusId(char* id, int length, int device) {
 
 int cuDeviceGetAttribute(int* value, int attribute, int) {
     enum { kMultiprocessors = 16, kIntegrated = 18, kMajor = 75, kMinor = 76 };
-    *value = attribute == kMajor ? 6 : attribute == kMinor || attribute == kMultiprocessors ? 2 : attribute == kIntegrated ? is_jetson() : -1;
+    *value = attribute == kMajor                                    ? 6
+             : attribute == kMinor || attribute == kMultiprocessors ? 2
+             : attribute == kIntegrated                             ? is_jetson()
+                                                                    : -1;
     return *value < 0 ? kInvalidValue : kSuccess;
 }
 
@@ -198,7 +210,10 @@ int cuMemcpyHtoDAsync_v2(uint64_t to, const char* from, size_t bytes, void* hand
     const auto at_call = std::make_shared<std::string>(from, bytes);
     stream.queue(
         {to, reinterpret_cast<uint64_t>(from)}, [=] { std::memcpy(destination, from, bytes); },
-        [=] { require(std::memcmp(at_call->data(), from, bytes) == 0, "the source of a copy changed before it was waited for"); });
+        [=] {
+            require(std::memcmp(at_call->data(), from, bytes) == 0,
+                    "the source of a copy changed before it was waited for");
+        });
     return enter(__func__, handle, std::to_string(bytes));
 }
 
@@ -209,7 +224,8 @@ int cuMemcpyDtoHAsync_v2(char* to, uint64_t from, size_t bytes, void* handle) {
     std::memset(to, 0xff, bytes);
     const auto under_way = std::make_shared<std::string>();
     stream.queue(
-        {from, reinterpret_cast<uint64_t>(to)}, [=] { under_way->assign(source, bytes); }, [=] { under_way->copy(to, bytes); });
+        {from, reinterpret_cast<uint64_t>(to)}, [=] { under_way->assign(source, bytes); },
+        [=] { under_way->copy(to, bytes); });
     return enter(__func__, handle, std::to_string(bytes));
 }
 
@@ -218,7 +234,8 @@ int cuModuleLoadDataEx(std::string** module, const char* ptx, unsigned, void*, v
     int major = 0, minor = 0, target = 0;
     const char* header = std::strstr(ptx, ".version");
     const int newest = CUDA_VERSION >= 12000 ? 80 : CUDA_VERSION >= 10020 ? 65 : 63;
-    if (header == nullptr || std::sscanf(header, ".version %d.%d .target sm_%d", &major, &minor, &target) != 3) return kInvalidPtx;
+    if (header == nullptr || std::sscanf(header, ".version %d.%d .target sm_%d", &major, &minor, &target) != 3)
+        return kInvalidPtx;
     if (major * 10 + minor > newest || target > 53) return kInvalidPtx;
     require(std::strstr(ptx, ("preprocess_param_0[" + std::to_string(sizeof(Sampling)) + "]").c_str()) != nullptr,
             "the PTX is not from this kernel source");
@@ -233,10 +250,11 @@ int cuModuleGetFunction(const char** function, const std::string* module, const 
     return module->find(".entry " + std::string(name) + "(") == std::string::npos ? kNotFound : enter(__func__);
 }
 
-int cuLaunchKernel(const char* function, int grid_x, int grid_y, int grid_z, int block_x, int block_y, int block_z, unsigned,
-                   void* handle, void** arguments, void**) {
+int cuLaunchKernel(const char* function, int grid_x, int grid_y, int grid_z, int block_x, int block_y, int block_z,
+                   unsigned, void* handle, void** arguments, void**) {
     Stream& stream = Stream::of(handle, __func__);
-    if (grid_x < 1 || grid_y < 1 || grid_y > 65535 || grid_z * block_z != 1 || block_x * block_y > 1024) return kInvalidValue;
+    if (grid_x < 1 || grid_y < 1 || grid_y > 65535 || grid_z * block_z != 1 || block_x * block_y > 1024)
+        return kInvalidValue;
     const auto launch = [&](std::vector<uint64_t> uses, auto kernel) {
         stream.queue(std::move(uses), [=] {
             for (thread_y = 0; thread_y < grid_y * block_y; ++thread_y) {
@@ -251,8 +269,10 @@ int cuLaunchKernel(const char* function, int grid_x, int grid_y, int grid_z, int
     } else {
         const auto sampling = argument<Sampling>(arguments, 0);
         const auto tensor_address = argument<uint64_t>(arguments, 2);
-        const int tensor_bytes = sampling.tensor_size[0] * sampling.tensor_size[1] * sampling.tensor_channels * sampling.element_size;
-        const auto* frame = reinterpret_cast<unsigned char*>(device_bytes(first_buffer, frame_extent(sampling), function));
+        const int tensor_bytes =
+            sampling.tensor_size[0] * sampling.tensor_size[1] * sampling.tensor_channels * sampling.element_size;
+        const auto* frame =
+            reinterpret_cast<unsigned char*>(device_bytes(first_buffer, frame_extent(sampling), function));
         char* tensor = device_bytes(tensor_address, static_cast<size_t>(tensor_bytes), function);
         launch({first_buffer, tensor_address}, [=] { preprocess(sampling, frame, tensor); });
     }

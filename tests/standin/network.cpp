@@ -30,7 +30,9 @@ namespace {
 float from_half(uint16_t bits) {
     const int exponent = bits >> 10 & 31;
     const auto fraction = static_cast<float>(bits & 1023);
-    const float magnitude = exponent == 31 ? NAN : exponent == 0 ? std::ldexp(fraction, -24) : std::ldexp(1024 + fraction, exponent - 25);
+    const float magnitude = exponent == 31  ? NAN
+                            : exponent == 0 ? std::ldexp(fraction, -24)
+                                            : std::ldexp(1024 + fraction, exponent - 25);
     return (bits & 0x8000) != 0 ? -magnitude : magnitude;
 }
 
@@ -58,7 +60,8 @@ std::vector<Values> compute(void* graph, const std::vector<Port>& ports, const s
             floats[inputs][index] = port.element == kHalf    ? from_half(at<uint16_t>(memory[inputs], index))
                                     : port.element == kUint8 ? static_cast<float>(at<uint8_t>(memory[inputs], index))
                                                              : at<float>(memory[inputs], index);
-            require(!std::isnan(floats[inputs][index]) || sticky_error() != 0, "the input " + port.name + " was not filled");
+            require(!std::isnan(floats[inputs][index]) || sticky_error() != 0,
+                    "the input " + port.name + " was not filled");
         }
         values[inputs] = {port.shape.size(), {}, floats[inputs].data()};
         std::copy(port.shape.begin(), port.shape.end(), values[inputs].shape);
@@ -77,14 +80,17 @@ size_t Port::elements() const {
     return count;
 }
 
-size_t Port::bytes() const { return elements() * (element == kInt64 ? 8 : element == kHalf ? 2 : element == kUint8 ? 1 : 4); }
+size_t Port::bytes() const {
+    return elements() * (element == kInt64 ? 8 : element == kHalf ? 2 : element == kUint8 ? 1 : 4);
+}
 
 std::shared_ptr<Graph> Graph::open(const std::string& onnx) {
     auto graph = std::make_shared<Graph>();
     graph->handle_ = compute_open(onnx.data(), onnx.size());
     if (graph->handle_ == nullptr) return nullptr;
     std::istringstream lines(compute_describe(graph->handle_));
-    for (std::string kind, name, rest; std::getline(lines, kind, '\t') && std::getline(lines, name, '\t') && std::getline(lines, rest);) {
+    for (std::string kind, name, rest;
+         std::getline(lines, kind, '\t') && std::getline(lines, name, '\t') && std::getline(lines, rest);) {
         if (kind == "node") {
             graph->nodes.emplace_back(name, rest);
             continue;
@@ -102,7 +108,8 @@ Graph::~Graph() { compute_close(handle_); }
 
 void Graph::resolve(std::vector<Port>& given) {
     const std::vector<Values> values = compute(handle_, given, {});
-    for (size_t index = 0; index < given.size(); ++index) given[index].shape.assign(values[index].shape, values[index].shape + values[index].rank);
+    for (size_t index = 0; index < given.size(); ++index)
+        given[index].shape.assign(values[index].shape, values[index].shape + values[index].rank);
 }
 
 void Graph::run(const std::vector<Port>& given, const std::vector<char*>& memory) {
@@ -132,7 +139,8 @@ bool Plan::parse(const std::string& bytes) {
     const size_t end = bytes.find("\n\n");
     if (bytes.rfind("ptrt\n", 0) != 0 || end == std::string::npos) return false;
     std::istringstream lines(bytes.substr(5, end - 4));
-    for (std::string line; std::getline(lines, line);) fields[line.substr(0, line.rfind('='))] = line.substr(line.rfind('=') + 1);
+    for (std::string line; std::getline(lines, line);)
+        fields[line.substr(0, line.rfind('='))] = line.substr(line.rfind('=') + 1);
     onnx = bytes.substr(end + 2);
     return fields["size"] == std::to_string(onnx.size());
 }

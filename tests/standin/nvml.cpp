@@ -47,10 +47,16 @@ int nvmlDeviceGetUtilizationRates(const Device* device, unsigned* gpu_and_memory
     return answer(__func__, device, gpu_and_memory, 40);
 }
 
-int nvmlDeviceGetClockInfo(const Device* device, int, unsigned* megahertz) { return answer(__func__, device, megahertz, 1500); }
+int nvmlDeviceGetClockInfo(const Device* device, int, unsigned* megahertz) {
+    return answer(__func__, device, megahertz, 1500);
+}
 
-int nvmlDeviceGetTemperature(const Device* device, int, unsigned* degrees) { return answer(__func__, device, degrees, 60); }
+int nvmlDeviceGetTemperature(const Device* device, int, unsigned* degrees) {
+    return answer(__func__, device, degrees, 60);
+}
 
-int nvmlDeviceGetPowerUsage(const Device* device, unsigned* milliwatts) { return answer(__func__, device, milliwatts, 70000); }
+int nvmlDeviceGetPowerUsage(const Device* device, unsigned* milliwatts) {
+    return answer(__func__, device, milliwatts, 70000);
+}
 
 }  // extern "C"

@@ -18,7 +18,8 @@ struct Error final : nvonnxparser::IParserError {
 };
 
 bool has_operator(const std::string& domain, const std::string& name) {
-    const std::map<std::string, int> since = {{"Erf", 701}, {"Expand", 701}, {"ScatterND", 802}, {"HardSwish", 805}, {"ConvInteger", 9999}};
+    const std::map<std::string, int> since = {
+        {"Erf", 701}, {"Expand", 701}, {"ScatterND", 802}, {"HardSwish", 805}, {"ConvInteger", 9999}};
     return (domain.empty() && (since.count(name) == 0 || since.at(name) <= STANDIN_VERSION)) || has_plugin(name);
 }
 
@@ -35,13 +36,16 @@ struct Parser final : nvonnxparser::IParser {
         network.onnx.assign(static_cast<const char*>(onnx), size);
         const auto graph = Graph::open(network.onnx);
         if (!graph) return fail("Failed to parse the ONNX model");
-        if (network.explicit_batch != (NV_TENSORRT_MAJOR > 6)) return fail("This parser does not support this kind of batch dimension");
+        if (network.explicit_batch != (NV_TENSORRT_MAJOR > 6))
+            return fail("This parser does not support this kind of batch dimension");
         for (const auto& [domain, name] : graph->nodes) {
             ++error.index;
-            if (!has_operator(domain, name)) return fail("Plugin not found, are the plugin name, version, and namespace correct? " + name);
+            if (!has_operator(domain, name))
+                return fail("Plugin not found, are the plugin name, version, and namespace correct? " + name);
         }
         for (const Port& port : graph->ports) {
-            if (port.is_input && port.is_dynamic()) return fail("Network has dynamic inputs, but no optimization profile has been defined");
+            if (port.is_input && port.is_dynamic())
+                return fail("Network has dynamic inputs, but no optimization profile has been defined");
             Tensor& tensor = (port.is_input ? network.inputs : network.outputs).emplace_back();
             tensor.port = port;
             tensor.port.element = as_supported(port.element);

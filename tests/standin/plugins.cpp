@@ -6,7 +6,8 @@
 __attribute__((constructor)) static void register_layer() { standin::register_plugin("CustomLayer"); }
 #else
 extern "C" bool initLibNvInferPlugins(void* logger, const char* space) {
-    standin::require(logger != nullptr && space != nullptr && *space == '\0', "the stock plugins go in the empty namespace");
+    standin::require(logger != nullptr && space != nullptr && *space == '\0',
+                     "the stock plugins go in the empty namespace");
     standin::register_plugin("EfficientNMS_TRT");
     return true;
 }

@@ -22,7 +22,8 @@ void hold_scratch(uint64_t block, bool busy) {
 }
 
 struct Engine final : ICudaEngine {
-    Engine(Plan given, ILogger& given_logger) : plan(std::move(given)), logger(given_logger), graph(Graph::open(plan.onnx)), ports(graph->ports) {
+    Engine(Plan given, ILogger& given_logger)
+        : plan(std::move(given)), logger(given_logger), graph(Graph::open(plan.onnx)), ports(graph->ports) {
         implicit = plan.fields["implicit"] == "1";
         profiles = plan.fields.count("profiles") != 0 ? std::stoi(plan.fields["profiles"]) : 1;
         for (Port& port : ports) {
@@ -45,20 +46,24 @@ struct Engine final : ICudaEngine {
 
     // The order of bindings is not that of the ONNX file, and nobody may count on it.
     size_t port_of(int binding) const {
-        require(binding >= 0 && static_cast<size_t>(binding) < ports.size(), "a binding that is not of the first profile");
+        require(binding >= 0 && static_cast<size_t>(binding) < ports.size(),
+                "a binding that is not of the first profile");
         return binding == 0 ? 0 : ports.size() - static_cast<size_t>(binding);
     }
 
     size_t port_named(const char* name) const {
-        const auto found = std::find_if(ports.begin(), ports.end(), [&](const Port& port) { return port.name == name; });
+        const auto found =
+            std::find_if(ports.begin(), ports.end(), [&](const Port& port) { return port.name == name; });
         require(found != ports.end(), "a tensor that the engine does not have");
         return static_cast<size_t>(found - ports.begin());
     }
 
     Dims dims_of(const Port& port) const {
-        require(!implicit || port.shape.at(0) == 1, "with an implicit batch, " + port.name + " must have a first axis of 1");
+        require(!implicit || port.shape.at(0) == 1,
+                "with an implicit batch, " + port.name + " must have a first axis of 1");
         Dims dims{};
-        for (size_t axis = implicit ? 1 : 0; axis < port.shape.size(); ++axis) dims.d[dims.nbDims++] = static_cast<int32_t>(port.shape[axis]);
+        for (size_t axis = implicit ? 1 : 0; axis < port.shape.size(); ++axis)
+            dims.d[dims.nbDims++] = static_cast<int32_t>(port.shape[axis]);
         return dims;
     }
 
@@ -70,7 +75,8 @@ struct Engine final : ICudaEngine {
 #endif
 #if STANDIN_VERSION >= 1000
     IExecutionContext* createExecutionContext(ExecutionContextAllocationStrategy strategy) override {
-        require(strategy == ExecutionContextAllocationStrategy::kUSER_MANAGED, "a context with scratch memory of its own");
+        require(strategy == ExecutionContextAllocationStrategy::kUSER_MANAGED,
+                "a context with scratch memory of its own");
         return new_context();
     }
     int32_t getNbIOTensors() const override { return static_cast<int32_t>(ports.size()); }
@@ -144,13 +150,15 @@ struct Context final : IExecutionContext {
         return run_with(bindings, stream);
     }
     bool run_with(void** bindings, cudaStream_t stream) {
-        for (size_t index = 0; index < ports.size(); ++index) addresses[engine.port_of(static_cast<int>(index))] = reinterpret_cast<uint64_t>(bindings[index]);
+        for (size_t index = 0; index < ports.size(); ++index)
+            addresses[engine.port_of(static_cast<int>(index))] = reinterpret_cast<uint64_t>(bindings[index]);
         return run(stream);
     }
 #endif
 
     bool set_shape(size_t port, const Dims& dims) {
-        require(engine.ports[port].is_input && engine.ports[port].is_dynamic(), "setting the shape of what is not a dynamic input");
+        require(engine.ports[port].is_input && engine.ports[port].is_dynamic(),
+                "setting the shape of what is not a dynamic input");
         if (*std::max_element(dims.d, dims.d + dims.nbDims) > kLargestDynamicExtent) {
             complain(engine.logger, "Supplied binding dimension exceeds the profile's maximum of 1280");
             return false;
@@ -213,7 +221,9 @@ struct Runtime final : IRuntime {
             return refuse("Version tag does not match. Note: Current Version: 205, Serialized Engine Version: 213");
         }
         if (plan.fields["compute"] != "6.2") {
-            return refuse("The engine plan file is generated on an incompatible device, expecting compute 6.2 got compute " + plan.fields["compute"]);
+            return refuse(
+                "The engine plan file is generated on an incompatible device, expecting compute 6.2 got compute " +
+                plan.fields["compute"]);
         }
         if (plan.fields.count("plugin") != 0 && !has_plugin(plan.fields["plugin"])) {
             return refuse("getPluginCreator could not find plugin " + plan.fields["plugin"] + " version 1");

@@ -13,7 +13,11 @@ namespace standin {
 using namespace nvinfer1;
 
 inline DataType data_type(int element) {
-    return static_cast<DataType>(element == kHalf ? 1 : element == kInt32 ? 3 : element == kUint8 ? 5 : element == kInt64 ? 8 : 0);
+    return static_cast<DataType>(element == kHalf    ? 1
+                                 : element == kInt32 ? 3
+                                 : element == kUint8 ? 5
+                                 : element == kInt64 ? 8
+                                                     : 0);
 }
 
 // Before 10, INT64 is narrowed.

@@ -4,7 +4,7 @@
 #ifndef KERNEL
 #define KERNEL extern "C" __attribute__((global))
 #define DEVICE static __attribute__((device, always_inline)) inline
-#define GLOBAL_INDEX(axis)                                                                                   \
+#define GLOBAL_INDEX(axis) \
     (__nvvm_read_ptx_sreg_ctaid_##axis() * __nvvm_read_ptx_sreg_ntid_##axis() + __nvvm_read_ptx_sreg_tid_##axis())
 #endif
 
@@ -64,7 +64,8 @@ KERNEL void preprocess(const Sampling sampling, const unsigned char* __restrict_
 
     const int column = x - sampling.content_origin[0];
     const int row = y - sampling.content_origin[1];
-    const bool is_content = column >= 0 && row >= 0 && column < sampling.content_size[0] && row < sampling.content_size[1];
+    const bool is_content =
+        column >= 0 && row >= 0 && column < sampling.content_size[0] && row < sampling.content_size[1];
     float source[3] = {};
     if (is_content) {
         const Taps across = taps(column, sampling.step[0], sampling.frame_size[0]);
@@ -81,7 +82,8 @@ KERNEL void preprocess(const Sampling sampling, const unsigned char* __restrict_
         if (channel >= sampling.tensor_channels) continue;
         const float mixed = sampling.matrix[channel][0] * source[0] + sampling.matrix[channel][1] * source[1] +
                             sampling.matrix[channel][2] * source[2] + sampling.matrix[channel][3];
-        const float pixel = is_content ? static_cast<float>(static_cast<int>(clamp(mixed, 255.0f) + sampling.rounding)) : sampling.pad;
+        const float pixel =
+            is_content ? static_cast<float>(static_cast<int>(clamp(mixed, 255.0f) + sampling.rounding)) : sampling.pad;
         const float value = pixel * sampling.scale[channel] + sampling.bias[channel];
         const int at = (y * sampling.tensor_size[0] + x) * sampling.pixel_stride + channel * sampling.channel_stride;
         if (sampling.element_size == 4) {

@@ -33,6 +33,10 @@ impl Backend for Cpu {
         format!("cpu (rten, threads = {})", self.threads)
     }
 
+    fn cost_variation(&self) -> f64 {
+        super::CPU_COST_VARIATION
+    }
+
     fn load(&self, program: &Program, _: &EngineSettings) -> Result<Box<dyn Engine>> {
         let open = |onnx: &Onnx| -> Result<Box<dyn Session>> {
             if let Some((_, node)) = onnx.operators().find(|(operator, _)| *operator == "ConvInteger") {

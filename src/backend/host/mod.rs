@@ -11,6 +11,10 @@ use crate::error::{Result, refuse};
 use crate::model::{Declared, Onnx};
 use crate::vision::{Frame, InputLayout, Resampler, Sampling, Tensor};
 
+/// A CPU shares its cores and caches with everything else. Slices chosen without allowing for that
+/// are steady only as long as they happen to end between the ticks of another model.
+const CPU_COST_VARIATION: f64 = 0.1;
+
 /// One loaded ONNX graph. Tensors come in the order in which the graph declares them.
 trait Session: Send {
     /// Sets each output's shape and values.

@@ -86,6 +86,10 @@ impl Backend for OnnxRuntime {
         }
     }
 
+    fn cost_variation(&self) -> f64 {
+        if self.on_cuda { 0.0 } else { super::CPU_COST_VARIATION }
+    }
+
     fn load(&self, program: &Program, _: &EngineSettings) -> Result<Box<dyn Engine>> {
         let open = |onnx: &Onnx| -> Result<Box<dyn Session>> {
             let session = self.session(onnx).or_refuse("ONNX Runtime cannot load it");

@@ -18,7 +18,7 @@
 // Only a process that builds engines has the parser.
 #pragma weak createNvOnnxParser_INTERNAL
 
-#define AT_LEAST(major, minor) (NV_TENSORRT_MAJOR * 100 + NV_TENSORRT_MINOR >= (major) * 100 + (minor))
+#define AT_LEAST(major, minor) (NV_TENSORRT_MAJOR * 100 + NV_TENSORRT_MINOR >= (major)*100 + (minor))
 #define EXPORT extern "C" __attribute__((visibility("default")))
 
 #if NV_TENSORRT_MAJOR < 6 || NV_TENSORRT_MAJOR > 10
@@ -66,7 +66,9 @@ Hooks hooks;
 // Up to 8.0 TensorRT keeps one logger for the whole process, so this one is never freed.
 trt::ILogger& logger() {
     struct Logger : trt::ILogger {
-        void log(Severity severity, const char* text) noexcept override { hooks.log(static_cast<int32_t>(severity), text); }
+        void log(Severity severity, const char* text) noexcept override {
+            hooks.log(static_cast<int32_t>(severity), text);
+        }
     };
     static Logger* const only = new Logger;
     return *only;
@@ -104,7 +106,9 @@ using Owned = std::unique_ptr<T, Release>;
 struct Allocator : trt::IGpuAllocator {
     const void* gpu = nullptr;
 
-    void* allocate(uint64_t bytes, uint64_t, uint32_t) noexcept override { return bytes == 0 ? nullptr : hooks.allocate(gpu, bytes); }
+    void* allocate(uint64_t bytes, uint64_t, uint32_t) noexcept override {
+        return bytes == 0 ? nullptr : hooks.allocate(gpu, bytes);
+    }
 #if !AT_LEAST(10, 0)
     void free(void* memory) noexcept override { hooks.release(memory); }
 #endif
@@ -160,7 +164,9 @@ EXPORT Runtime* tasuki_runtime_create(const void* gpu) noexcept {
 }
 
 // A step of its own: without a usable GPU, TensorRT 10 logs an error and returns a wild pointer.
-EXPORT void tasuki_runtime_count_memory(Runtime* runtime) noexcept { runtime->runtime->setGpuAllocator(&runtime->allocator); }
+EXPORT void tasuki_runtime_count_memory(Runtime* runtime) noexcept {
+    runtime->runtime->setGpuAllocator(&runtime->allocator);
+}
 
 EXPORT void tasuki_runtime_destroy(Runtime* runtime) noexcept { delete runtime; }
 
@@ -334,7 +340,8 @@ void limit_memory(trt::IBuilderConfig& config, const BuildJob& job) {
 #elif AT_LEAST(8, 0)
     if (job.without_libraries) {
         const auto bit = [](trt::TacticSource source) { return 1U << static_cast<int>(source); };
-        const auto libraries = bit(trt::TacticSource::kCUBLAS) | bit(trt::TacticSource::kCUBLAS_LT) | bit(trt::TacticSource::kCUDNN);
+        const auto libraries =
+            bit(trt::TacticSource::kCUBLAS) | bit(trt::TacticSource::kCUBLAS_LT) | bit(trt::TacticSource::kCUDNN);
         config.setTacticSources(config.getTacticSources() & ~libraries);
     }
 #endif
@@ -344,13 +351,14 @@ BuildStatus build(const BuildJob& job) {
     const Owned<trt::IBuilder> builder(trt::createInferBuilder(logger()));
     if (!builder) return kNotBuilt;
     // Bit 0 is the explicit batch, which 6's parser cannot do and 10 always has.
-    const Owned<trt::INetworkDefinition> network(builder->createNetworkV2(AT_LEAST(7, 0) && !AT_LEAST(10, 0) ? 1U : 0U));
+    const Owned<trt::INetworkDefinition> network(
+        builder->createNetworkV2(AT_LEAST(7, 0) && !AT_LEAST(10, 0) ? 1U : 0U));
     if (!network) return kNotBuilt;
     const Owned<nvonnxparser::IParser> parser(nvonnxparser::createParser(*network, logger()));
     if (!parser) return kNotBuilt;
     if (!parse(*parser, job)) return kNotParsed;
 
-    // These two must outlive the configuration that points to them.
+        // These two must outlive the configuration that points to them.
 #if AT_LEAST(10, 0)
     Monitor monitor(job);
 #endif

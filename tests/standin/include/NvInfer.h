@@ -16,11 +16,11 @@ namespace nvinfer1 {
 
 // Up to 7 only destroy() releases an object, and from 10 only delete.
 #if STANDIN_VERSION < 800
-#define STANDIN_RELEASABLE(Class)           \
-protected:                                  \
-    virtual ~Class() = default;             \
-                                            \
-public:                                     \
+#define STANDIN_RELEASABLE(Class) \
+protected:                        \
+    virtual ~Class() = default;   \
+                                  \
+public:                           \
     virtual void destroy() { delete this; }
 #else
 #define STANDIN_RELEASABLE(Class) virtual ~Class() = default;
