@@ -13,9 +13,11 @@ const SAME_TIME: Seconds = 1e-5;
 const LOCKING_TIME: Seconds = 1.5;
 /// Later they only slide, by at most this share of a period: rates stay within it.
 const MAX_SLIDE: f64 = 0.003;
-/// A tick waits this share of its period for a frame. A later turn would be off the beat, and
-/// in some other model's way.
+/// A tick waits this share of its period for a frame. Later turns would be off the beat for good,
+/// and in some other model's way.
 const FRAME_WAIT: f64 = 0.25;
+/// On the camera that the ticks follow, a late frame is an exception, and worth a longer wait.
+const FOLLOWED_FRAME_WAIT: f64 = 0.5;
 /// A model that has fitted no gap for this long is tried at the cost that it started with.
 const GAP_RETRY: Seconds = 2.0;
 
@@ -199,6 +201,7 @@ impl Scheduler {
     fn advance(&mut self, now: Seconds) {
         let Some(origin) = self.origin else { return };
         let elapsed = now - origin;
+        let followed_camera = self.lead.map(|lead| self.runners[lead].task.camera);
         for (index, runner) in self.runners.iter_mut().enumerate() {
             let Some(ticks) = &mut runner.ticks else { continue };
             let camera = &self.cameras[runner.task.camera];
@@ -217,8 +220,9 @@ impl Scheduler {
                     self.origin = Some(origin - slide);
                 }
             }
-            if self.policy == Policy::Paced && !has_frame {
-                runner.due.take_if(|tick| elapsed - *tick > FRAME_WAIT * ticks.period());
+            if !has_frame && let Some(followed) = followed_camera {
+                let wait = if followed == runner.task.camera { FOLLOWED_FRAME_WAIT } else { FRAME_WAIT };
+                runner.due.take_if(|tick| elapsed - *tick > wait * ticks.period());
             }
         }
     }

@@ -107,3 +107,10 @@ fn a_camera_that_is_lost_disturbs_no_model_on_another() {
     );
     assert!((other.fps - 10.0).abs() < 0.01 && other.jitter_p99_ms.unwrap() < 2.5, "{other:?}");
 }
+
+#[test]
+fn a_late_frame_is_not_lost_to_a_model_that_takes_every_frame() {
+    let workload = Workload { camera_fps: vec![10.0], ..paced([task(20.0, 10.0)]) };
+    let outcome = simulate(&workload, &Conditions { camera_jitter: 0.09, ..Conditions::typical(100.0) });
+    assert!((outcome.measures(0).fps - 10.0).abs() < 0.02);
+}
