@@ -163,8 +163,7 @@ int cuEventRecord(Event* event, void* stream) {
 }
 
 int cuEventSynchronize(Event* event) {
-    require(event->stream != nullptr, "waiting for an event that was never recorded");
-    event->stream->wait_until(event->position);
+    Stream::of(event->stream, __func__).wait_until(event->position);
     return enter(__func__, event->stream);
 }
 
@@ -255,8 +254,8 @@ int cuLaunchKernel(const char* function, int grid_x, int grid_y, int grid_z, int
     Stream& stream = Stream::of(handle, __func__);
     if (grid_x < 1 || grid_y < 1 || grid_y > 65535 || grid_z * block_z != 1 || block_x * block_y > 1024)
         return kInvalidValue;
-    const auto launch = [&](std::vector<uint64_t> uses, auto kernel) {
-        stream.queue(std::move(uses), [=] {
+    const auto launch = [&](const std::vector<uint64_t>& uses, auto kernel) {
+        stream.queue(uses, [=] {
             for (thread_y = 0; thread_y < grid_y * block_y; ++thread_y) {
                 for (thread_x = 0; thread_x < grid_x * block_x; ++thread_x) kernel();
             }
