@@ -19,7 +19,9 @@ impl Address {
         let Some(mut url) =
             url::Url::parse(text).ok().filter(|url| url.has_host() && url.fragment().is_none() && !has_stray_at(url))
         else {
-            refuse!("the camera's URL cannot be read. In a password, write / as %2F, # as %23, ? as %3F and % as %25");
+            refuse!(
+                "the camera's URL cannot be read. In a password, write @ as %40, / as %2F, # as %23, ? as %3F and % as %25"
+            );
         };
         let decoded = |part: &str| percent_decode_str(part).decode_utf8_lossy().replace('\0', "");
         let login =
@@ -35,7 +37,7 @@ impl Address {
 
 /// A password with an unescaped / or ? in it ends the host early, and leaves its `@` further on.
 fn has_stray_at(url: &url::Url) -> bool {
-    url.username().is_empty() && url.port().is_some() && url[url::Position::BeforePath..].contains('@')
+    url[url::Position::BeforePath..].contains('@')
 }
 
 impl fmt::Display for Address {
@@ -69,8 +71,13 @@ mod tests {
         assert_eq!(address.login, Some(("admin".into(), "p@ss/1".into())));
         assert_eq!(address.location(), "rtsp://cam:8554/password=a?token=b");
         assert_eq!(format!("{address} {address:?}"), "rtsp://cam:8554 rtsp://cam:8554");
-        // Read as URLs, these would have a part of the password for a port.
-        for text in ["rtsp://admin:123#x@cam/", "rtsp://admin:123/x@cam/", "rtsp://admin:123?x@cam/"] {
+        // Read as URLs, these would have a part of the password for a host or a port.
+        for text in [
+            "rtsp://admin:123#x@cam/",
+            "rtsp://admin:123/x@cam/",
+            "rtsp://admin:123?x@cam/",
+            "rtsp://admin:p@ss/x@cam/",
+        ] {
             assert!(Address::parse(text).is_err(), "{text}");
         }
     }

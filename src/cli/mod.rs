@@ -21,7 +21,7 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 use tracing::Level;
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 #[derive(Parser)]
 #[command(
@@ -76,12 +76,15 @@ pub fn main() -> ExitCode {
     crate::heap::tune();
     let arguments = Arguments::parse();
     start_log(&arguments);
-    ExitCode::from(execute(arguments.command).unwrap_or_else(|error| {
-        crate::progress::LogWriter
-            .write_all(format!("error: {}\n", terminal::printable(&error.to_string())).as_bytes())
-            .ok();
-        error.exit_status()
-    }))
+    ExitCode::from(execute(arguments.command).unwrap_or_else(|error| report(&error)))
+}
+
+/// Returns the exit status.
+fn report(error: &Error) -> u8 {
+    crate::progress::LogWriter
+        .write_all(format!("error: {}\n", terminal::printable(&error.to_string())).as_bytes())
+        .ok();
+    error.exit_status()
 }
 
 fn execute(command: Command) -> Result<u8> {

@@ -106,12 +106,17 @@ pub fn serve(mut lineup: Lineup, outlets: OutletSettings, flags: &Flags, signals
         watch(&observer, flags, &stop);
     }
     let status = observer.status();
-    let finished = appliance.finish();
-    outlets.finish();
+    let (finished, stuck) = appliance.finish();
+    let outcome = started.and(finished).and(outlets.finish());
     if tracing::enabled!(tracing::Level::INFO) {
         writeln!(std::io::stderr(), "{}", summary(&status)).ok();
     }
-    started.and(finished)
+    if !stuck.is_empty() {
+        tracing::warn!("ending without waiting for {}", stuck.join(", "));
+        // A normal exit would run the libraries' destructors under those threads.
+        signal_hook::low_level::exit(outcome.map_or_else(|error| super::report(&error), |()| 0).into());
+    }
+    outcome
 }
 
 fn watch(observer: &Observer, flags: &Flags, stop: &Stop) {

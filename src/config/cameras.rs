@@ -85,7 +85,7 @@ pub fn parse_source(text: &str, folder: &Path) -> Result<Source> {
             // A camera may be plugged in later.
             path if path.starts_with("/dev") && !path.is_file() && !path.is_dir() => Ok(Source::V4l2(path)),
             path if path.exists() => Ok(Source::of_path(path)),
-            _ if rest.contains('@') => {
+            _ if rest.contains(['@', ':', '=']) => {
                 refuse!("the source is not a file that exists. A network camera's URL starts with rtsp:// or http://")
             }
             path => refuse!("the source {} does not exist. Check the path", path.display()),

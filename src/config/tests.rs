@@ -50,6 +50,9 @@ fn no_error_shows_a_password() {
     for url in ["\"mqtt://u:hunter2@h\"", "\"http://u:hunter2@h\"", "mqtt://u:hunter2@h", "\"mqtt://u:hunter2@h"] {
         assert!(!load(format!("{BASE}[mqtt]\nurl = {url}\n")).unwrap_err().contains("hunter2"));
     }
+    for camera in ["[cameras]\na = 'rtsp://c/password=hunter2'", "[cameras.a]\nsource = 'rtsp:/c/password=hunter2'"] {
+        assert!(!load(camera).unwrap_err().contains("hunter2"));
+    }
 }
 
 #[test]

@@ -45,7 +45,7 @@ impl<'a> Value<'a> {
             DeValue::Float(number) => number.to_string(),
             DeValue::Boolean(flag) => flag.to_string(),
             // A URL may hold a password.
-            DeValue::String(text) if !text.contains('@') => format!("{text:?}"),
+            DeValue::String(text) if !text.contains(['@', ':', '=']) => format!("{text:?}"),
             other => format!("this {}", other.type_str()),
         };
         self.error(format!("`{}` must be {needed}, not {found}", self.key))

@@ -3,7 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::thread::JoinHandle;
-use std::time::{Instant, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use parking_lot::Mutex;
 
@@ -17,6 +17,8 @@ use crate::camera::{self, CameraHealth, CameraSettings, CameraStatus, Captured, 
 use crate::error::{Context, Error, Result};
 use crate::schedule::{RateChange, Sample, Seconds, Task, Workload};
 use crate::stop::Stop;
+
+const THREAD_PATIENCE: Duration = Duration::from_millis(1200);
 
 struct Model {
     backend: &'static str,
@@ -94,6 +96,10 @@ impl Appliance {
             })?;
         }
         for camera in 0..self.shared.cameras.len() {
+            if self.shared.workload.tasks.iter().all(|task| task.camera != camera) {
+                tracing::warn!("camera {} is not opened, since no model uses it", self.shared.cameras[camera].0.name);
+                continue;
+            }
             self.spawn(format!("camera {}", self.shared.cameras[camera].0.name), move |shared| {
                 let (settings, status) = &shared.cameras[camera];
                 let inlet: Arc<dyn Consumer> = Arc::new(CameraInlet { shared: shared.clone(), camera });
@@ -119,14 +125,19 @@ impl Appliance {
         Ok(())
     }
 
-    /// Lets the turn in progress end, and releases the cameras and the engines.
-    pub fn finish(self) -> Result<()> {
+    /// Lets the turn in progress end, and releases the cameras and the engines. Returns the names
+    /// of any threads that are stuck, as in a driver or a camera's daemon.
+    pub fn finish(self) -> (Result<()>, Vec<String>) {
         self.shared.stop.request();
         self.shared.submitter.stop();
-        for thread in self.threads {
-            thread.join().ok();
+        let deadline = Instant::now() + THREAD_PATIENCE;
+        while Instant::now() < deadline && !self.threads.iter().all(JoinHandle::is_finished) {
+            std::thread::sleep(Duration::from_millis(5));
         }
-        self.shared.failure.lock().take().map_or(Ok(()), Err)
+        let (ended, stuck): (Vec<_>, Vec<_>) = self.threads.into_iter().partition(JoinHandle::is_finished);
+        ended.into_iter().for_each(|thread| drop(thread.join()));
+        let names = stuck.iter().filter_map(|thread| thread.thread().name().map(String::from)).collect();
+        (self.shared.failure.lock().take().map_or(Ok(()), Err), names)
     }
 }
 

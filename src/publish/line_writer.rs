@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, TrySendError, sync_channel};
+use std::sync::mpsc::{Receiver, SyncSender, TrySendError, sync_channel};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -16,23 +16,21 @@ pub struct LineWriter {
     name: &'static str,
     /// `None` ends the thread.
     lines: SyncSender<Option<String>>,
-    ended: Mutex<Receiver<()>>,
+    ended: Mutex<Receiver<io::Result<()>>>,
     dropped: AtomicU64,
 }
 
 impl LineWriter {
-    /// After an error from `write`, nothing more is written.
-    pub fn start(name: &'static str, mut write: impl FnMut(&str) -> io::Result<()> + Send + 'static) -> Result<Self> {
+    /// `write` gets `None` after the last line. After an error, nothing more is written.
+    pub fn start(
+        name: &'static str,
+        mut write: impl FnMut(Option<&str>) -> io::Result<()> + Send + 'static,
+    ) -> Result<Self> {
         let (lines, queue) = sync_channel::<Option<String>>(LINES_QUEUED);
-        let (running, ended) = sync_channel(0);
+        let (outcome, ended) = sync_channel(1);
         let thread = std::thread::Builder::new().name(name.into()).spawn(move || {
-            match queue.iter().map_while(|line| line).try_for_each(|line| write(&line)) {
-                Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-                    tracing::error!("cannot write to {name}: {error}")
-                }
-                _ => {}
-            }
-            drop((write, running));
+            let written = queue.iter().map_while(|line| line).try_for_each(|line| write(Some(&line)));
+            outcome.send(written.and_then(|()| write(None))).ok();
         });
         thread.or_fail("cannot start a thread")?;
         Ok(Self { name, lines, ended: Mutex::new(ended), dropped: AtomicU64::new(0) })
@@ -51,16 +49,20 @@ impl LineWriter {
     }
 
     /// Gives the lines that are queued until `deadline` to be written.
-    pub fn finish(&self, deadline: Instant) {
-        let (ended, mut is_told) = (self.ended.lock(), false);
-        while Instant::now() < deadline {
-            is_told = is_told || self.lines.try_send(None).is_ok();
-            if ended.recv_timeout(Duration::from_millis(10)) == Err(RecvTimeoutError::Disconnected) {
-                break;
-            }
-        }
+    /// A reader that has gone, such as `head`, is no error.
+    pub fn finish(&self, deadline: Instant) -> Result<()> {
         if self.dropped() > 0 {
             tracing::warn!("{} lines for {} were dropped", self.dropped(), self.name);
         }
+        let (ended, mut is_told) = (self.ended.lock(), false);
+        while Instant::now() < deadline {
+            is_told = is_told || self.lines.try_send(None).is_ok();
+            match ended.recv_timeout(Duration::from_millis(10)) {
+                Ok(Err(error)) if error.kind() == io::ErrorKind::BrokenPipe => break,
+                Ok(written) => return written.or_fail(format!("cannot write to {}", self.name)),
+                Err(_) => {}
+            }
+        }
+        Ok(())
     }
 }

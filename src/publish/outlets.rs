@@ -20,7 +20,7 @@ use crate::stop::Stop;
 use crate::telemetry::{Monitor, Reading, TelemetrySettings};
 
 /// How long what is still queued may take to leave at the end.
-const LAST_WORDS: Duration = Duration::from_millis(1500);
+const LAST_WORDS: Duration = Duration::from_millis(1300);
 
 #[derive(Clone, Debug, Default)]
 pub struct OutletSettings {
@@ -58,7 +58,9 @@ impl Outlets {
     /// When standard output is closed, as by `head`, that requests `stop`.
     pub fn open(settings: &OutletSettings, device: &str, tasks: &[Task], stop: &Stop) -> Result<Self> {
         let stop = stop.clone();
-        let print = move |line: &str| writeln!(std::io::stdout(), "{line}").inspect_err(|_| stop.request());
+        let print = move |line: Option<&str>| {
+            line.map_or(Ok(()), |line| writeln!(std::io::stdout(), "{line}")).inspect_err(|_| stop.request())
+        };
         let destinations = Destinations {
             printer: settings.print.then(|| LineWriter::start("standard output", print)).transpose()?,
             trace: settings.trace.as_deref().map(|path| Trace::create(path, tasks)).transpose()?,
@@ -92,18 +94,19 @@ impl Outlets {
         }
     }
 
-    pub fn finish(self) {
+    pub fn finish(self) -> Result<()> {
         let deadline = Instant::now() + LAST_WORDS;
         let Destinations { printer, trace, mqtt } = &*self.destinations;
         mqtt.iter().for_each(|mqtt| mqtt.close());
-        printer.iter().for_each(|printer| printer.finish(deadline));
-        trace.iter().for_each(|trace| trace.finish(deadline));
+        let printed = printer.iter().try_for_each(|printer| printer.finish(deadline));
+        let traced = trace.iter().try_for_each(|trace| trace.finish(deadline));
         if let Some((mqtt, link)) = mqtt.as_ref().zip(self.link) {
             self.runtime.block_on(async { tokio::time::timeout_at(deadline.into(), link).await.ok() });
             mqtt.report_undelivered();
         }
         // A name lookup that hangs must not hold up the exit.
         self.runtime.shutdown_timeout(Duration::from_millis(200));
+        printed.and(traced)
     }
 }
 

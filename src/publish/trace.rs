@@ -17,28 +17,17 @@ pub struct Trace {
     tasks: Vec<Task>,
 }
 
-/// Closes the list when dropped. The format allows it to stay open, as it does after a crash.
-struct TraceFile(BufWriter<File>);
-
-impl Drop for TraceFile {
-    fn drop(&mut self) {
-        self.0.write_all(b"\n]\n").ok();
-    }
-}
-
-impl TraceFile {
-    fn append(&mut self, event: &str) -> std::io::Result<()> {
-        write!(self.0, ",\n{event}")
-    }
-}
-
 impl Trace {
     pub fn create(path: &Path, tasks: &[Task]) -> Result<Self> {
         let doing = format!("cannot write the trace {}", path.display());
-        let mut file = TraceFile(BufWriter::new(File::create(path).or_refuse(&doing)?));
-        write!(file.0, "[\n{}", json!({"ph": "M", "name": "process_name", "pid": 1, "args": {"name": "tasuki"}}))
+        let mut file = BufWriter::new(File::create(path).or_refuse(&doing)?);
+        write!(file, "[\n{}", json!({"ph": "M", "name": "process_name", "pid": 1, "args": {"name": "tasuki"}}))
             .or_fail(&doing)?;
-        let writer = LineWriter::start("the trace", move |event| file.append(event))?;
+        let writer = LineWriter::start("the trace", move |event| match event {
+            Some(event) => write!(file, ",\n{event}"),
+            // The format allows the list to stay open, as it does after a crash.
+            None => file.write_all(b"\n]\n").and_then(|()| file.flush()),
+        })?;
         for (index, task) in tasks.iter().enumerate() {
             writer.send(
                 json!({"ph": "M", "name": "thread_name", "pid": 1, "tid": index + 1, "args": {"name": task.name}})
@@ -59,7 +48,7 @@ impl Trace {
         self.writer.send(event.to_string());
     }
 
-    pub fn finish(&self, deadline: Instant) {
-        self.writer.finish(deadline);
+    pub fn finish(&self, deadline: Instant) -> Result<()> {
+        self.writer.finish(deadline)
     }
 }

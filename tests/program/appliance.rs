@@ -218,3 +218,13 @@ fn overload_is_logged_and_published_as_events() {
     running.assert_logged(&["the rates do not fit", "model b: lowered to"]);
     project.run(&["run", "tasuki.toml"], 2).assert_logged(&["another tasuki is running"]);
 }
+
+#[test]
+fn a_stuck_camera_does_not_keep_it_from_ending_and_a_lost_trace_is_a_failure() {
+    let project = Project::new();
+    let stuck = "[cameras.stuck]\nsource = 'gst://videotestsrc is-live=true ! identity sleep-time=2000000000'";
+    let models = "[models.m]\nsim_ms = 1\ncamera = 'front'\n[models.n]\nsim_ms = 1\ncamera = 'stuck'";
+    project.configure("sim", &format!("{stuck}\n[cameras.idle]\nsource = 'test://'\n{models}"));
+    let run = project.run(&["run", "tasuki.toml", "--duration", "2", "--trace", "/dev/full"], 1);
+    run.assert_logged(&["camera idle is not opened", "without waiting for camera stuck", "cannot write to the trace"]);
+}

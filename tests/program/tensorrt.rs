@@ -165,6 +165,8 @@ fn a_missing_operator_is_named_before_the_build_or_by_the_parser() {
         .run(&INFER, 2)
         .assert_logged(&["\"make_same\" is a HardSwish, which TensorRT 8.2.1 does not have", "Export the model again"]);
     assert!(Standin::details(&standin.take_calls(), "parse").is_empty());
+    project.write("mean.onnx", MeanColor { bytes: true, ..Default::default() }.onnx());
+    project.run(&INFER, 2).assert_logged(&["its input is uint8", "float input"]);
     project.write("mean.onnx", with(("acme", "Magic")).onnx());
     project.run(&INFER, 2).assert_logged(&["node 7: Plugin not found", "Magic", "`plugins`"]);
 }

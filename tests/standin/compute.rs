@@ -7,7 +7,7 @@ use std::ffi::{CString, c_char};
 use std::sync::Arc;
 
 use rten::{Model, RunOptions, ThreadPool, Value, ValueOrView};
-use rten_onnx::onnx::{ModelProto, ValueInfoProto};
+use rten_onnx::onnx::{ModelProto, NodeProto, ValueInfoProto};
 use rten_tensor::{AsView, Layout, TensorView};
 
 pub struct Graph {
@@ -33,11 +33,17 @@ fn describe(model: ModelProto) -> Option<String> {
             tensor.shape.iter().flat_map(|shape| &shape.dim).map(|axis| format!(" {}", axis.dim_value.unwrap_or(-1)));
         Some(format!("{kind}\t{}\t{}{}\n", value.name.as_ref()?, tensor.elem_type?.0, extents.collect::<String>()))
     };
+    // A `Reshape` that leaves out `allowzero`, where that is optional, is marked for the parser.
+    let is_optional = model.opset_import.first()?.version >= Some(14);
+    let operator = |node: &NodeProto| match node.op_type.as_deref()? {
+        "Reshape" if is_optional && node.attribute.is_empty() => Some("Reshape without allowzero".to_string()),
+        other => Some(other.to_string()),
+    };
     let inputs = graph.input.iter().filter(|input| graph.initializer.iter().all(|weights| weights.name != input.name));
     let nodes = graph
         .node
         .iter()
-        .map(|node| Some(format!("node\t{}\t{}\n", node.domain.as_deref().unwrap_or(""), node.op_type.as_ref()?)));
+        .map(|node| Some(format!("node\t{}\t{}\n", node.domain.as_deref().unwrap_or(""), operator(node)?)));
     inputs
         .map(|input| tensor("input", input))
         .chain(graph.output.iter().map(|output| tensor("output", output)))

@@ -40,6 +40,8 @@ struct Parser final : nvonnxparser::IParser {
             return fail("This parser does not support this kind of batch dimension");
         for (const auto& [domain, name] : graph->nodes) {
             ++error.index;
+            if (name == "Reshape without allowzero" && STANDIN_VERSION >= 800 && STANDIN_VERSION < 805)
+                return fail("Attribute not found: allowzero");
             if (!has_operator(domain, name))
                 return fail("Plugin not found, are the plugin name, version, and namespace correct? " + name);
         }

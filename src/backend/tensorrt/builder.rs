@@ -91,7 +91,11 @@ impl Builder {
         }
         tracing::info!("{title}. On a Jetson this takes minutes, once");
         let start = Instant::now();
-        let bytes = if self.version.major == 6 { onnx.with_weights_as_inputs().to_bytes() } else { onnx.to_bytes() };
+        let bytes = match self.version.major {
+            6 => onnx.with_weights_as_inputs().to_bytes(),
+            8 => onnx.with_allowzero_stated().to_bytes(),
+            _ => onnx.to_bytes(),
+        };
         let built = match run_child(request, &bytes, title) {
             Err(error) if error.exit_status() == 1 && request.without_libraries => {
                 tracing::warn!(

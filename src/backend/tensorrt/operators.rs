@@ -3,6 +3,7 @@
 use super::version::Version;
 use crate::error::{Result, refuse};
 use crate::model::Onnx;
+use crate::vision::Element;
 
 /// The last version known to lack each, of those that JetPack has shipped. Where a version is
 /// not known to lack an operator, the parser itself gets to say.
@@ -19,6 +20,10 @@ const LACKING: [((i32, i32), &str); 5] = [
 const NEVER: [&str; 5] = ["ConvInteger", "DynamicQuantizeLinear", "MatMulInteger", "QLinearConv", "QLinearMatMul"];
 
 pub fn check(onnx: &Onnx, version: Version) -> Result<()> {
+    let takes_bytes = onnx.inputs().iter().any(|input| Element::from_onnx(input.element) == Some(Element::U8));
+    if takes_bytes && !version.at_least((8, 5)) {
+        refuse!("its input is uint8, which TensorRT {version} does not have. Export the model with a float input");
+    }
     let is_lacking = |operator: &str| {
         LACKING.iter().any(|(until, operators)| {
             (version.major, version.minor) <= *until && operators.split(' ').any(|lacking| lacking == operator)

@@ -61,8 +61,11 @@ impl Runtime {
         let says = |phrases: &[&str]| phrases.iter().any(|phrase| cause.to_lowercase().contains(phrase));
         let rebuild = "An engine runs only on the TensorRT version and the GPU that built it: build it on this machine, \
                        or name the model's .onnx file and let tasuki build it";
-        let (summary, remedy) = if says(&["out_of_memory", "outofmemory"]) {
+        let (summary, remedy) = if says(&["out_of_memory", "outofmemory", "out of memory", "alloc_failed", "bad_alloc"])
+        {
             return Error::failure(format!("the engine does not fit in the GPU's memory: {cause}"));
+        } else if says(&["cuda runtime", "cuda error", "cudnn_status", "cublas_status"]) {
+            return Error::failure(format!("the GPU failed while the engine was loading: {cause}"));
         } else if says(&["plugin"]) {
             ("the engine needs a plugin that is not loaded".into(), "Name the plugin's library in `plugins`")
         } else if says(&["version tag", "this version of tensorrt"]) {

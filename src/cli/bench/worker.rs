@@ -107,7 +107,7 @@ pub fn execute(arguments: &Arguments) -> Result<()> {
         tell(measured)?;
         orders.next();
     }
-    appliance.finish().and(measured.map(drop))
+    appliance.finish().0.and(measured.map(drop))
 }
 
 fn settings_for(job: &Job) -> Result<Settings> {

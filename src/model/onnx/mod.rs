@@ -141,6 +141,18 @@ impl Onnx {
         self.derived(graph, "weights as inputs")
     }
 
+    /// For TensorRT 8.0 and 8.2, whose parser demands an attribute that opset 14 made optional.
+    pub fn with_allowzero_stated(&self) -> Self {
+        let mut graph = self.proto.graph.clone();
+        let is_unstated = |node: &&mut proto::Node| {
+            self.opset() >= 14 && node.op_type == "Reshape" && node.attribute("allowzero").is_none()
+        };
+        for node in graph.node.iter_mut().filter(is_unstated) {
+            node.attribute.push(proto::Attribute::of_int("allowzero", 0));
+        }
+        self.derived(graph, "allowzero stated")
+    }
+
     pub fn digest(&self) -> &str {
         &self.digest
     }

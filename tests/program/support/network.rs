@@ -111,7 +111,7 @@ impl MeanColor {
         ];
         let output = vec![value("mean", float, &[batch, 3]), value("strongest", DataType::INT64, &[batch, 1])];
         let graph = GraphProto { node: nodes, initializer, input: vec![input], output, value_info: Vec::new() };
-        let opset_import = vec![OperatorSetIdProto { domain: Some(String::new()), version: Some(13) }];
+        let opset_import = vec![OperatorSetIdProto { domain: Some(String::new()), version: Some(14) }];
         ModelProto { ir_version: Some(7), graph: Some(graph), opset_import, ..Default::default() }.write_buf().unwrap()
     }
 
