@@ -3,6 +3,7 @@
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::gate::Gate;
 use super::gstreamer::{Live, Video, video_mode};
@@ -112,12 +113,13 @@ impl CameraSettings {
         Ok(if self.on_demand { Mode { fps: 1000.0, ..mode } } else { mode })
     }
 
-    pub(super) fn open(&self, gate: Arc<Gate>) -> Result<Box<dyn Reader>> {
+    /// `answer_within` is for a camera on the network.
+    pub(super) fn open(&self, gate: Arc<Gate>, answer_within: Duration) -> Result<Box<dyn Reader>> {
         Ok(match &self.source {
             Source::V4l2(path) => Box::new(v4l2::Capture::open(path, self, gate)?),
             Source::Csi(sensor) => Box::new(Live::csi(*sensor, self, gate)?),
-            Source::Rtsp(address) => Box::new(Live::rtsp(address, self, gate)?),
-            Source::Http(address) => Box::new(Live::http(address, self, gate)?),
+            Source::Rtsp(address) => Box::new(Live::rtsp(address, self, gate, answer_within)?),
+            Source::Http(address) => Box::new(Live::http(address, self, gate, answer_within)?),
             Source::Pipeline(description) => Box::new(Live::custom(description, self, gate)?),
             Source::Video(path) => Box::new(Video::open(path, self)?),
             Source::Picture(_) | Source::Folder(_) | Source::Test => Box::new(stills::Stills::open(self)?),

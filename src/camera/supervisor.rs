@@ -16,6 +16,9 @@ use crate::stop::Stop;
 const STALL: Duration = Duration::from_secs(5);
 /// A stream shows nothing until its next key frame, which can be this far off.
 const FIRST_PICTURE_PATIENCE: Duration = Duration::from_secs(12);
+/// A camera that is just starting can swallow a request, so the first wait for an answer is short.
+/// A relay that has to reach its own camera first gets the long one on the next attempt.
+const ANSWER_WITHIN: [Duration; 2] = [Duration::from_millis(2500), Duration::from_secs(8)];
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
 pub enum CameraHealth {
@@ -36,15 +39,18 @@ pub trait Consumer: Send + Sync {
 pub fn supervise(settings: &CameraSettings, status: &Mutex<CameraStatus>, consumer: &Arc<dyn Consumer>, stop: &Stop) {
     let mut settings = settings.clone();
     let mut backoff = Backoff::up_to(LONGEST_PAUSE);
+    let mut is_patient = false;
     loop {
         if let Source::V4l2(path) = &mut settings.source
             && let Some(stable) = v4l2::stable_path(path)
         {
             *path = stable;
         }
-        let Err(error) = deliver_frames(&settings, status, consumer, stop) else { return };
+        let (started, answer_within) = (Instant::now(), ANSWER_WITHIN[usize::from(is_patient)]);
+        let Err(error) = deliver_frames(&settings, answer_within, status, consumer, stop) else { return };
         let cause = error.about(&settings.source).to_string();
         let (was, last_cause) = status.lock().lose(&cause);
+        is_patient = !is_patient && was != CameraState::Running && started.elapsed() >= answer_within;
         // A camera can be away for weeks, and the log is on flash.
         if last_cause.as_ref() != Some(&cause) {
             tracing::warn!(
@@ -64,12 +70,13 @@ pub fn supervise(settings: &CameraSettings, status: &Mutex<CameraStatus>, consum
 
 fn deliver_frames(
     settings: &CameraSettings,
+    answer_within: Duration,
     status: &Mutex<CameraStatus>,
     consumer: &Arc<dyn Consumer>,
     stop: &Stop,
 ) -> Result<()> {
     let gate = Gate::new(consumer.clone());
-    let mut reader = settings.open(gate.clone())?;
+    let mut reader = settings.open(gate.clone(), answer_within)?;
     let (mut heard, mut patience) = (Instant::now(), FIRST_PICTURE_PATIENCE);
     let (mut size, mut has_complained) = (None, false);
     while !stop.is_requested() {

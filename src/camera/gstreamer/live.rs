@@ -15,7 +15,6 @@ use crate::camera::{CameraSettings, Read, Reader, mjpeg};
 use crate::error::{Context, Error, Result, fail, refuse};
 use crate::stop::Stop;
 
-const NETWORK_PATIENCE: Duration = Duration::from_secs(5);
 const ARGUS_REMEDY: &str = "Check the sensor's number, mode and cable, and run `sudo systemctl restart nvargus-daemon`";
 
 pub struct Live {
@@ -42,13 +41,18 @@ impl Live {
         live.map(|live| Self { is_argus: true, ..live }).map_err(|error| error.with_remedy(ARGUS_REMEDY))
     }
 
-    pub fn rtsp(address: &Address, settings: &CameraSettings, gate: Arc<Gate>) -> Result<Self> {
+    pub fn rtsp(
+        address: &Address,
+        settings: &CameraSettings,
+        gate: Arc<Gate>,
+        answer_within: Duration,
+    ) -> Result<Self> {
         let source = network_source("rtspsrc", address)?;
         source.set_property_from_str("protocols", if settings.over_udp { "udp" } else { "tcp" });
         // Packets in order pass at once; this bounds the wait for a lost one, and with it the lag.
         source.set_property("latency", 500_u32);
         source.set_property("drop-on-latency", true);
-        source.set_property("tcp-timeout", NETWORK_PATIENCE.as_micros() as u64);
+        source.set_property("tcp-timeout", answer_within.as_micros() as u64);
         source.connect("select-stream", false, |arguments| {
             let is_video =
                 |caps: gst::Caps| caps.structure(0).is_some_and(|format| format.get::<&str>("media") == Ok("video"));
@@ -58,11 +62,17 @@ impl Live {
         Self::start(Pipeline::to_raw(vec![source, element("decodebin")?], settings.size, Some(&gate))?, gate)
     }
 
-    pub fn http(address: &Address, settings: &CameraSettings, gate: Arc<Gate>) -> Result<Self> {
+    pub fn http(
+        address: &Address,
+        settings: &CameraSettings,
+        gate: Arc<Gate>,
+        answer_within: Duration,
+    ) -> Result<Self> {
         let source = network_source("souphttpsrc", address)?;
         source.set_property("is-live", true);
         source.set_property("do-timestamp", true);
-        source.set_property("timeout", NETWORK_PATIENCE.as_secs() as u32);
+        // This one also ends a stream that pauses, which is for the supervisor to judge.
+        source.set_property("timeout", answer_within.as_secs().max(5) as u32);
         source.set_property("retries", 0_i32);
         let mut head = vec![source, element("multipartdemux")?];
         if !(is_installed("nvv4l2decoder") && is_installed("jpegparse")) {
