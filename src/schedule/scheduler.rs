@@ -16,7 +16,8 @@ const MAX_SLIDE: f64 = 0.003;
 /// A tick waits this share of its period for a frame. Later turns would be off the beat for good,
 /// and in some other model's way.
 const FRAME_WAIT: f64 = 0.25;
-/// On the camera that the ticks follow, a late frame is an exception, and worth a longer wait.
+/// On the camera that the ticks follow, a late frame is worth a longer wait; and after one that was
+/// on time, it is an exception that is waited for until the next tick.
 const FOLLOWED_FRAME_WAIT: f64 = 0.5;
 /// A model that has fitted no gap for this long is tried at the cost that it started with.
 const GAP_RETRY: Seconds = 2.0;
@@ -44,6 +45,8 @@ struct Runner {
     ticks: Option<Ticks>,
     /// The tick whose turn has not started yet. At most one waits (rule 5).
     due: Option<Seconds>,
+    /// Whether there was a frame at the last tick but one, and at the last.
+    had_frames: [bool; 2],
     job: Option<Job>,
     running: bool,
     used_frame: Option<u64>,
@@ -101,6 +104,7 @@ impl Scheduler {
             costs: task.slices.iter().copied().map(CostEstimate::new).collect(),
             ticks: task.fps.map(|fps| Ticks::new(fps, if paced { task.offset } else { 0.0 })),
             due: None,
+            had_frames: [false; 2],
             job: None,
             running: false,
             used_frame: None,
@@ -211,6 +215,7 @@ impl Scheduler {
                     runner.missed += passed - u64::from(runner.due.is_none());
                 }
                 runner.due = Some(tick);
+                runner.had_frames = [runner.had_frames[1], has_frame];
                 if self.lead == Some(index)
                     && Some(ticks.fps()) == runner.task.fps
                     && let Some(error) = camera.phase_error(origin + tick, ticks.period())
@@ -221,7 +226,11 @@ impl Scheduler {
                 }
             }
             if !has_frame && let Some(followed) = followed_camera {
-                let wait = if followed == runner.task.camera { FOLLOWED_FRAME_WAIT } else { FRAME_WAIT };
+                let wait = match (followed == runner.task.camera, runner.had_frames[0]) {
+                    (true, true) => 1.0,
+                    (true, false) => FOLLOWED_FRAME_WAIT,
+                    (false, _) => FRAME_WAIT,
+                };
                 runner.due.take_if(|tick| elapsed - *tick > wait * ticks.period());
             }
         }

@@ -114,3 +114,13 @@ fn a_late_frame_is_not_lost_to_a_model_that_takes_every_frame() {
     let outcome = simulate(&workload, &Conditions { camera_jitter: 0.09, ..Conditions::typical(100.0) });
     assert!((outcome.measures(0).fps - 10.0).abs() < 0.02);
 }
+
+#[test]
+fn one_very_late_frame_still_gets_its_turn() {
+    let mut scheduler = Scheduler::new(&Workload { camera_fps: vec![10.0], ..paced([task(1.0, 10.0)]) });
+    for (frame, at) in [(0, 0.0), (1, 0.1), (2, 0.28)] {
+        scheduler.handle_frame(0, frame, at);
+        assert_eq!(scheduler.poll_turn(at + 0.002).map(|turn| turn.frame), Some(frame));
+        scheduler.handle_turn_end(0, 0.001, at + 0.003);
+    }
+}
