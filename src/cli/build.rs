@@ -17,7 +17,7 @@ pub struct Arguments {
 pub fn execute(arguments: &Arguments) -> Result<()> {
     let lineup = Lineup::prepare(&Config::load(&arguments.config)?.pipeline, Costs::MeasuredAgain)?;
     let row = |(task, network): (&Task, &Network)| {
-        let cost = format!("{:.1}", task.slices.iter().sum::<f64>() * 1e3);
+        let cost = format!("{:.1}", task.inference_time() * 1e3);
         vec![task.name.clone(), network.backend.name().into(), task.slices.len().to_string(), cost]
     };
     say(table(

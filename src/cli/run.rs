@@ -86,7 +86,7 @@ pub fn serve(mut lineup: Lineup, outlets: OutletSettings, flags: &Flags, signals
     for task in &lineup.workload.tasks {
         let rate = task.fps.map_or("in the time that the others leave".into(), |fps| format!("at {fps} FPS"));
         let slices = if task.slices.len() > 1 { format!(" in {} slices", task.slices.len()) } else { String::new() };
-        tracing::info!("model {}: {:.1} ms{slices}, {rate}", task.name, task.slices.iter().sum::<f64>() * 1e3);
+        tracing::info!("model {}: {:.1} ms{slices}, {rate}", task.name, task.inference_time() * 1e3);
     }
     for network in lineup.networks.iter().filter(|network| network.is_simulated()) {
         tracing::info!("model {} is simulated: it takes its sim_ms and sees nothing", network.settings.task.name);

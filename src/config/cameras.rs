@@ -4,24 +4,13 @@ use std::path::Path;
 
 use super::document::Table;
 use super::value::{Value, resolve_path};
-use crate::camera::{Address, CameraSettings, Source};
+use crate::camera::{Address, CameraSettings, Offer, Source};
 use crate::error::{Context, Result, refuse};
 use crate::spelling::nearest;
 use crate::vision::Rotation;
 
 pub const MAX_CAMERAS: usize = 32;
 const KEYS: [&str; 8] = ["source", "fps", "width", "height", "rotate", "format", "transport", "realtime"];
-const V4L2_FORMATS: [(&str, [u8; 4]); 9] = [
-    ("yuyv", *b"YUYV"),
-    ("uyvy", *b"UYVY"),
-    ("nv12", *b"NV12"),
-    ("yu12", *b"YU12"),
-    ("rgb3", *b"RGB3"),
-    ("bgr3", *b"BGR3"),
-    ("grey", *b"GREY"),
-    ("mjpg", *b"MJPG"),
-    ("jpeg", *b"JPEG"),
-];
 
 pub fn read(root: &Table) -> Result<Vec<CameraSettings>> {
     root.named_tables("cameras", &KEYS, MAX_CAMERAS)?.into_iter().map(read_camera).collect()
@@ -54,7 +43,7 @@ fn read_camera((name, table): (String, Table)) -> Result<CameraSettings> {
             _ => return Err(table.error("has only one of `width` and `height`. Give both, or neither")),
         },
         rotation: table.read("rotate", rotation)?.unwrap_or_default(),
-        format: table.read("format", |value| value.choice(&V4L2_FORMATS))?,
+        format: table.read("format", |value| value.choice(&Offer::formats()))?,
         over_udp: table.read("transport", |value| value.choice(&[("tcp", false), ("udp", true)]))?.unwrap_or(false),
         on_demand: table.read("realtime", Value::flag)? == Some(false),
     })

@@ -66,7 +66,7 @@ impl Forecast {
 }
 
 fn workload_for(lineup: &Lineup, mode: Mode) -> Workload {
-    let whole = |task: &Task| Task { slices: vec![task.slices.iter().sum()], ..task.clone() };
+    let whole = |task: &Task| Task { slices: vec![task.inference_time()], ..task.clone() };
     let tasks = match mode {
         Mode::Threads(Policy::Paced) => lineup.workload.tasks.clone(),
         Mode::Threads(_) => lineup.as_configured.clone(),

@@ -6,7 +6,7 @@ use super::settings::Settings;
 use crate::backend::Chosen;
 use crate::camera::{CameraSettings, Mode, test_pattern};
 use crate::error::Result;
-use crate::schedule::{self, Cuts, Seconds, Task, Verdict, Workload};
+use crate::schedule::{self, Cuts, Task, Verdict, Workload};
 use crate::vision::Frame;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -70,7 +70,7 @@ impl Lineup {
         schedule::choose_slices(workload, || {
             let is_auto = |network: &Network| network.settings.slices.is_none() && !network.settings.task.express;
             let cuts = |(network, task): (&mut Network, &Task)| {
-                if is_auto(network) { network.cuts(whole_cost(task)) } else { Cuts::default() }
+                if is_auto(network) { network.cuts(task.inference_time()) } else { Cuts::default() }
             };
             networks.iter_mut().zip(&*as_configured).map(cuts).collect()
         });
@@ -94,7 +94,7 @@ impl Lineup {
             .networks
             .iter_mut()
             .zip(&self.as_configured)
-            .map(|(network, task)| network.cuts(whole_cost(task)))
+            .map(|(network, task)| network.cuts(task.inference_time()))
             .collect();
         schedule::admit(&self.workload, &cuts)
     }
@@ -112,8 +112,4 @@ impl Lineup {
         }
         Ok(runners)
     }
-}
-
-fn whole_cost(task: &Task) -> Seconds {
-    task.slices.iter().sum()
 }

@@ -76,6 +76,10 @@ pub fn check_model(settings: &ModelSettings, hub: &Hub) -> Result<Option<(ModelF
     Ok(Some((file, decoder)))
 }
 
+fn simulated_costs(uncut: Seconds, slices: usize) -> Vec<Seconds> {
+    Cuts::even(uncut).costs(slices).unwrap_or(&[uncut]).to_vec()
+}
+
 impl Network {
     pub fn open(settings: &ModelSettings, workshop: &Workshop) -> Result<Self> {
         let name = &settings.task.name;
@@ -160,7 +164,7 @@ impl Network {
 
     fn program(&mut self, slices: usize) -> Result<Program> {
         Ok(match &self.content {
-            Content::Cost(cost) => Program::Costs(Cuts::even(*cost).costs(slices).unwrap_or(&[*cost]).to_vec()),
+            Content::Cost(cost) => Program::Costs(simulated_costs(*cost, slices)),
             Content::File(ModelFile::Plan(plan)) => Program::Plan(plan.clone()),
             Content::File(ModelFile::Onnx(onnx)) => {
                 let whole = Sliced::whole(onnx);
@@ -192,7 +196,7 @@ impl Network {
     /// What each of that many slices costs on frames like this one.
     pub fn costs(&mut self, slices: usize, frame: &Frame, may_use_cache: bool) -> Result<Vec<Seconds>> {
         let key = match &self.content {
-            Content::Cost(cost) => return Ok(Cuts::even(*cost).costs(slices).unwrap_or(&[*cost]).to_vec()),
+            Content::Cost(cost) => return Ok(simulated_costs(*cost, slices)),
             Content::File(file) => {
                 let EngineSettings { precision, input_size, .. } = self.settings.engine;
                 let conditions =

@@ -62,6 +62,11 @@ impl Task {
         self.slices.iter().map(|slice| slice + HAND_OVER).sum()
     }
 
+    /// The same without the hand-overs: what the model itself takes.
+    pub fn inference_time(&self) -> Seconds {
+        self.slices.iter().sum()
+    }
+
     pub fn longest_turn(&self) -> Seconds {
         self.slices.iter().copied().fold(0.0, f64::max) + HAND_OVER
     }

@@ -29,6 +29,11 @@ pub struct Offer {
 }
 
 impl Offer {
+    /// Each format that can be read, by its name.
+    pub fn formats() -> [(&'static str, [u8; 4]); FORMATS.len()] {
+        FORMATS.map(|(code, _)| (str::from_utf8(code).unwrap_or_default(), *code))
+    }
+
     pub fn format_name(&self) -> String {
         String::from_utf8_lossy(&self.code).into()
     }

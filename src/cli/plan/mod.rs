@@ -36,11 +36,8 @@ pub fn execute(arguments: &Arguments) -> Result<u8> {
     if arguments.json {
         say(to_json(&forecast.verdict, forecast.measured_on.as_deref().unwrap_or("sim"), &modes))?;
     } else {
-        let costs: Vec<String> = workload
-            .tasks
-            .iter()
-            .map(|task| format!("{} {:.1} ms", task.name, task.slices.iter().sum::<f64>() * 1e3))
-            .collect();
+        let costs: Vec<String> =
+            workload.tasks.iter().map(|task| format!("{} {:.1} ms", task.name, task.inference_time() * 1e3)).collect();
         let origin =
             forecast.measured_on.as_ref().map_or("from sim_ms".into(), |backend| format!("measured on {backend}"));
         say(format!(

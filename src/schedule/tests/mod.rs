@@ -24,7 +24,7 @@ fn paced(tasks: impl Into<Vec<Task>>) -> Workload {
 }
 
 fn even_cuts(workload: &Workload) -> Vec<Cuts> {
-    workload.tasks.iter().map(|task| Cuts::even(task.slices.iter().sum())).collect()
+    workload.tasks.iter().map(|task| Cuts::even(task.inference_time())).collect()
 }
 
 fn auto_sliced(mut workload: Workload) -> Workload {
