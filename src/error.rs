@@ -7,18 +7,34 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Clone, Debug)]
 pub struct Error {
     message: String,
-    restart_may_help: bool,
+    kind: Kind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Kind {
+    Refusal,
+    Failure,
+    Fatal,
 }
 
 impl Error {
     /// Wrong usage, configuration or files.
     pub fn refusal(message: impl Display) -> Self {
-        Self { message: message.to_string(), restart_may_help: false }
+        Self { message: message.to_string(), kind: Kind::Refusal }
     }
 
     /// A fault of the machine or the moment.
     pub fn failure(message: impl Display) -> Self {
-        Self { message: message.to_string(), restart_may_help: true }
+        Self { message: message.to_string(), kind: Kind::Failure }
+    }
+
+    /// A fault after which nothing in this process can use the GPU.
+    pub fn fatal(message: impl Display) -> Self {
+        Self { message: message.to_string(), kind: Kind::Fatal }
+    }
+
+    pub fn is_fatal(&self) -> bool {
+        self.kind == Kind::Fatal
     }
 
     pub fn about(self, subject: impl Display) -> Self {
@@ -30,12 +46,12 @@ impl Error {
     }
 
     pub fn exit_status(&self) -> u8 {
-        if self.restart_may_help { 1 } else { 2 }
+        if self.kind == Kind::Refusal { 2 } else { 1 }
     }
 
     /// Rebuilds the error that a child process of ours ended with.
     pub fn from_exit_status(status: Option<i32>, message: impl Display) -> Self {
-        Self { message: message.to_string(), restart_may_help: status != Some(2) }
+        if status == Some(2) { Self::refusal(message) } else { Self::failure(message) }
     }
 }
 

@@ -21,3 +21,23 @@ pub fn give_back_free_memory() {
         libc::malloc_trim(0);
     }
 }
+
+/// How many more bytes the allocator has handed out after `work` than before it. Unlike the
+/// resident size, this does not depend on what the heap had spare.
+pub fn kept_by<T>(work: impl FnOnce() -> T) -> (T, usize) {
+    let before = in_use();
+    let outcome = work();
+    (outcome, (in_use().wrapping_sub(before) as i32).max(0) as usize)
+}
+
+/// Modulo 4 GiB: `mallinfo2` is newer than JetPack 4.
+fn in_use() -> u32 {
+    #[cfg(target_env = "gnu")]
+    {
+        // SAFETY: it takes nothing, and only reads the allocator's books.
+        let books = unsafe { libc::mallinfo() };
+        (books.uordblks as u32).wrapping_add(books.hblkhd as u32)
+    }
+    #[cfg(not(target_env = "gnu"))]
+    0
+}

@@ -7,7 +7,10 @@ mod camera;
 mod child;
 mod cli;
 mod config;
+mod crypto;
 mod error;
+#[cfg(any(test, fuzzing))]
+mod fuzzing;
 #[allow(unsafe_code)]
 mod heap;
 mod model;
@@ -16,8 +19,11 @@ mod progress;
 mod publish;
 mod schedule;
 mod spelling;
+mod state_file;
 mod stop;
 mod telemetry;
 mod vision;
 
 pub use cli::main;
+#[cfg(fuzzing)]
+pub use fuzzing::TARGETS;

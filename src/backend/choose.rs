@@ -42,7 +42,8 @@ pub struct Chosen {
     pub fallback_reason: Option<String>,
 }
 
-pub fn choose(settings: &BackendSettings, cache: &Cache) -> Result<Chosen> {
+/// TensorRT is tried on the GPU `device`.
+pub fn choose(settings: &BackendSettings, cache: &Cache, device: usize) -> Result<Chosen> {
     use BackendKind::*;
     let order = [TensorRt, OnnxRuntime, Cpu];
     let candidates: &[BackendKind] = match settings.kind {
@@ -54,7 +55,7 @@ pub fn choose(settings: &BackendSettings, cache: &Cache) -> Result<Chosen> {
     let mut reasons: Vec<String> = Vec::new();
     let mut last_error = Error::refusal("no back end was tried");
     for kind in candidates {
-        match open(*kind, settings, cache) {
+        match open(*kind, settings, cache, device) {
             Ok(backend) => {
                 for reason in &reasons {
                     tracing::warn!("{reason}");
@@ -73,10 +74,10 @@ pub fn choose(settings: &BackendSettings, cache: &Cache) -> Result<Chosen> {
     Err(last_error)
 }
 
-fn open(kind: BackendKind, settings: &BackendSettings, cache: &Cache) -> Result<Arc<dyn Backend>> {
+fn open(kind: BackendKind, settings: &BackendSettings, cache: &Cache, device: usize) -> Result<Arc<dyn Backend>> {
     let threads = settings.threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
     Ok(match kind {
-        BackendKind::TensorRt => Arc::new(TensorRt::open(0, settings.tensorrt_shim.as_deref(), cache)?),
+        BackendKind::TensorRt => Arc::new(TensorRt::open(device, settings.tensorrt_shim.as_deref(), cache)?),
         BackendKind::OnnxRuntime => Arc::new(host::OnnxRuntime::open(threads)?),
         BackendKind::Cpu => Arc::new(host::Cpu::new(threads)),
         BackendKind::Sim => Arc::new(Sim::new()),

@@ -1,9 +1,9 @@
-//! Counts GPU memory by allocation. Differences of free memory would blame the first model for
-//! everything, and on a Jetson they move with the page cache.
+//! Counts a model's memory by allocation. Differences of free memory would blame the first model
+//! for everything, and on a Jetson they move with the page cache.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
+
+use parking_lot::Mutex;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Purpose {
@@ -14,10 +14,48 @@ pub enum Purpose {
     Buffers,
     /// Page-locked host memory for copies.
     Pinned,
+    /// Whatever a CPU runtime keeps for a loaded graph.
+    HostWeights,
+    /// Inputs and outputs in ordinary memory.
+    HostBuffers,
+}
+
+/// Bytes by purpose.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Usage([u64; 6]);
+
+impl Usage {
+    pub fn of(&self, purposes: &[Purpose]) -> u64 {
+        purposes.iter().map(|purpose| self.0[*purpose as usize]).sum()
+    }
+
+    pub fn on_gpu(&self) -> u64 {
+        self.of(&[Purpose::Weights, Purpose::Scratch, Purpose::Buffers])
+    }
+
+    pub fn in_ram(&self) -> u64 {
+        self.total() - self.on_gpu()
+    }
+
+    pub fn total(&self) -> u64 {
+        self.0.iter().sum()
+    }
+}
+
+impl std::iter::Sum for Usage {
+    fn sum<I: Iterator<Item = Self>>(usages: I) -> Self {
+        usages.fold(Self::default(), |sum, usage| Self(std::array::from_fn(|index| sum.0[index] + usage.0[index])))
+    }
 }
 
 #[derive(Debug, Default)]
-pub struct Ledger([AtomicU64; 4]);
+struct Books {
+    now: Usage,
+    peak: Usage,
+}
+
+#[derive(Debug, Default)]
+pub struct Ledger(Mutex<Books>);
 
 /// Counted for as long as it lives.
 #[derive(Debug)]
@@ -29,17 +67,26 @@ pub struct Charge {
 
 impl Ledger {
     pub fn charge(self: &Arc<Self>, purpose: Purpose, bytes: usize) -> Charge {
-        self.0[purpose as usize].fetch_add(bytes as u64, Relaxed);
+        let books = &mut *self.0.lock();
+        books.now.0[purpose as usize] += bytes as u64;
+        if books.now.total() > books.peak.total() {
+            books.peak = books.now;
+        }
         Charge { ledger: self.clone(), purpose, bytes: bytes as u64 }
     }
 
-    pub fn total(&self) -> u64 {
-        self.0.iter().map(|bytes| bytes.load(Relaxed)).sum()
+    pub fn now(&self) -> Usage {
+        self.0.lock().now
+    }
+
+    /// As it was when its total was highest.
+    pub fn peak(&self) -> Usage {
+        self.0.lock().peak
     }
 }
 
 impl Drop for Charge {
     fn drop(&mut self) {
-        self.ledger.0[self.purpose as usize].fetch_sub(self.bytes, Relaxed);
+        self.ledger.0.lock().now.0[self.purpose as usize] -= self.bytes;
     }
 }

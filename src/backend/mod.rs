@@ -5,6 +5,7 @@ mod choose;
 mod cuda;
 mod host;
 mod ledger;
+mod placement;
 mod sim;
 #[allow(unsafe_code)]
 mod tensorrt;
@@ -14,10 +15,11 @@ use std::sync::Arc;
 
 pub use choose::{BackendKind, BackendSettings, Chosen, choose};
 pub use cuda::{Gpu, Synthetic};
-pub use host::run_once_on_cpu;
-pub use ledger::{Ledger, Purpose};
+pub use host::{Cpu, run_once_on_cpu};
+pub use ledger::{Ledger, Purpose, Usage};
+pub use placement::{Candidate, DeviceChoice, Placement, Request, place};
 pub use sim::Sim;
-pub use tensorrt::serve_build_request;
+pub use tensorrt::{check_shim, installed_version as tensorrt_version, serve_build_request};
 
 use crate::error::{Result, refuse};
 use crate::model::{Declared, Plan, Sliced};
@@ -42,6 +44,7 @@ pub enum Precision {
 #[derive(Clone, Debug, Default)]
 pub struct EngineSettings {
     pub name: String,
+    pub device: usize,
     pub precision: Precision,
     pub plugins: Vec<PathBuf>,
     pub input_size: Option<[usize; 2]>,
@@ -77,6 +80,16 @@ pub trait Backend: Send + Sync {
         0.0
     }
 
+    /// The GPU whose memory it counts, and the ledger of what its models share there.
+    fn gpu(&self) -> Option<(&'static Gpu, Arc<Ledger>)> {
+        None
+    }
+
+    /// The same back end on another GPU. `None` if this one serves every device.
+    fn on_gpu(&self, _index: usize) -> Result<Option<Arc<dyn Backend>>> {
+        Ok(None)
+    }
+
     fn load(&self, program: &Program, settings: &EngineSettings) -> Result<Box<dyn Engine>>;
 }
 
@@ -85,6 +98,16 @@ pub trait Engine: Send {
     /// `None` for a model that is only a cost, and takes no picture.
     fn signature(&self) -> Option<&Signature> {
         None
+    }
+
+    /// What it needs of a GPU's scratch block, which is allocated at its first run.
+    fn scratch_bytes(&self) -> u64 {
+        0
+    }
+
+    /// It did not come from the cache.
+    fn is_newly_built(&self) -> bool {
+        false
     }
 
     fn stage(&mut self, _frame: &Frame, _sampling: &Sampling) -> Result<()> {

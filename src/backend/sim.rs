@@ -1,6 +1,7 @@
 //! A device that only takes time. Work that is submitted together queues for it, as on a real
 //! one, so that `free` and separate processes are not given a device each.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
@@ -13,26 +14,27 @@ use rustix::time::{ClockId, clock_gettime};
 use super::{Backend, Engine, EngineSettings, Program};
 use crate::error::{Context, Result, refuse};
 
-/// Holds the time until which the device is taken.
+/// Holds the time until which each device is taken.
 enum Timeline {
-    Own(f64),
+    Own(BTreeMap<usize, f64>),
     BetweenProcesses(File),
 }
 
 impl Timeline {
     /// Takes the device for `length`, as soon after `earliest` as it is free. Returns the end.
-    fn reserve(&mut self, earliest: f64, length: f64) -> std::io::Result<f64> {
+    fn reserve(&mut self, device: usize, earliest: f64, length: f64) -> std::io::Result<f64> {
         match self {
-            Self::Own(until) => {
+            Self::Own(devices) => {
+                let until = devices.entry(device).or_default();
                 *until = until.max(earliest) + length;
                 Ok(*until)
             }
             Self::BetweenProcesses(file) => {
                 let mut until = [0; 8];
                 file.lock()?;
-                file.read_at(&mut until, 0)?;
+                file.read_at(&mut until, 8 * device as u64)?;
                 let end = f64::from_le_bytes(until).max(earliest) + length;
-                file.write_all_at(&end.to_le_bytes(), 0)?;
+                file.write_all_at(&end.to_le_bytes(), 8 * device as u64)?;
                 file.unlock().map(|()| end)
             }
         }
@@ -43,7 +45,7 @@ pub struct Sim(Arc<Mutex<Timeline>>);
 
 impl Sim {
     pub fn new() -> Self {
-        Self(Arc::new(Mutex::new(Timeline::Own(0.0))))
+        Self(Arc::new(Mutex::new(Timeline::Own(BTreeMap::new()))))
     }
 
     /// One device for all the processes that name the same file.
@@ -68,6 +70,7 @@ impl Backend for Sim {
         };
         Ok(Box::new(SimEngine {
             timeline: self.0.clone(),
+            device: settings.device,
             costs: costs.clone(),
             quantum: settings.quantum.unwrap_or(f64::INFINITY),
         }))
@@ -76,6 +79,7 @@ impl Backend for Sim {
 
 struct SimEngine {
     timeline: Arc<Mutex<Timeline>>,
+    device: usize,
     costs: Vec<f64>,
     quantum: f64,
 }
@@ -92,7 +96,7 @@ impl Engine for SimEngine {
         while left > 0.0 {
             let length = left.min(self.quantum);
             // From the last quantum's end, not from now, so that oversleeping does not add up.
-            end = self.timeline.lock().reserve(end, length).or_fail("the simulated device")?;
+            end = self.timeline.lock().reserve(self.device, end, length).or_fail("the simulated device")?;
             std::thread::sleep(Duration::from_secs_f64((end - now()).max(0.0)));
             left -= length;
         }

@@ -16,6 +16,7 @@ pub struct Stamp {
     pub time: SystemTime,
 }
 
+#[derive(Clone)]
 pub struct Captured {
     pub stamp: Stamp,
     pub frame: Frame,
@@ -24,6 +25,10 @@ pub struct Captured {
 impl Captured {
     pub fn new(number: u64, frame: Frame, at: Instant) -> Self {
         Self { stamp: Stamp { number, size: frame.size(), at, time: SystemTime::now() - at.elapsed() }, frame }
+    }
+
+    pub fn detached(&self) -> Self {
+        Self { stamp: self.stamp, frame: self.frame.detached() }
     }
 }
 
@@ -35,6 +40,10 @@ impl Mailbox {
     pub fn put(&mut self, captured: Captured) -> Option<Arc<Captured>> {
         self.0.swap(0, 1);
         self.0[0].replace(Arc::new(captured))
+    }
+
+    pub fn newest(&self) -> Option<Arc<Captured>> {
+        self.0[0].clone()
     }
 
     pub fn get(&self, number: u64) -> Option<Arc<Captured>> {

@@ -20,7 +20,7 @@ pub use address::Address;
 pub use mailbox::{Captured, Mailbox, Stamp};
 pub use picture::read_picture;
 pub use source::{CameraSettings, Mode, Source};
-pub use status::CameraStatus;
+pub use status::{CameraState, CameraStatus};
 pub use stills::test_pattern;
 pub use supervisor::{CameraHealth, Consumer, supervise};
 pub use v4l2::{Found, Offer, find_cameras};
@@ -49,7 +49,11 @@ impl Read {
 }
 
 pub fn has_argus() -> bool {
-    gstreamer::is_installed("nvarguscamerasrc")
+    has_element("nvarguscamerasrc")
+}
+
+pub fn has_element(name: &str) -> bool {
+    gstreamer::is_installed(name)
 }
 
 /// An open source. Any error ends it, and the supervisor opens another.

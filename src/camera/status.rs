@@ -15,17 +15,17 @@ pub enum CameraState {
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct CameraStatus {
-    state: CameraState,
+    pub state: CameraState,
     /// Over the last second or so.
-    fps: f64,
+    pub fps: f64,
     width: Option<i32>,
     height: Option<i32>,
-    frames: u64,
+    pub frames: u64,
     /// Of `frames`, those that no model would have used, which were not converted.
     skipped: u64,
     /// Frames that were damaged, or were lost before they reached us.
-    pub(super) dropped: u64,
-    reconnections: u64,
+    pub dropped: u64,
+    pub reconnections: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     error: Option<String>,
     /// When `fps` was last worked out, and `frames` then.

@@ -1,18 +1,54 @@
 //! `tasuki devices`
 
+use std::path::PathBuf;
+
 use super::terminal::{printable, say};
 use crate::backend::Gpu;
 use crate::camera::{Offer, find_cameras, has_argus};
+use crate::config::Config;
 use crate::error::Result;
-use crate::pipeline::rounded;
+use crate::pipeline::{Costs, Lineup, Workshop, rounded};
+use crate::telemetry::DiscreteGpus;
 
-pub fn execute() -> Result<()> {
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Also show where this configuration's models would run, and why. That builds and measures them
+    config: Option<PathBuf>,
+}
+
+pub fn execute(arguments: &Arguments) -> Result<()> {
     say("GPUs")?;
-    match Gpu::open_all() {
+    match Gpu::survey() {
         Ok(gpus) => gpus.iter().try_for_each(|gpu| {
-            say(format!("  {}: {}, {} MiB", gpu.index, gpu.description(), gpu.total_memory >> 20))
+            let reading = gpu.bus_id.as_deref().and_then(DiscreteGpus::read).unwrap_or_default();
+            let facts = [
+                Some(format!(
+                    "{} MiB{}",
+                    gpu.total_memory >> 20,
+                    if gpu.integrated { " shared with the CPU" } else { "" }
+                )),
+                reading.memory_free.map(|free| format!("{} free", free >> 20)),
+                reading.load_pct.map(|load| format!("{load}% busy")),
+                gpu.bus_id.as_ref().map(|bus_id| format!("at {bus_id}")),
+            ];
+            say(format!(
+                "  {}: {}, {}",
+                gpu.index,
+                gpu.name,
+                facts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+            ))
         })?,
         Err(error) => say(format!("  none: {error}"))?,
+    }
+    if let Some(path) = &arguments.config {
+        let settings = Config::load(path)?.pipeline;
+        let placements = Lineup::measure(&settings, &Workshop::open(&settings)?, Costs::Cached)?.placements;
+        say("Models")?;
+        settings
+            .models
+            .iter()
+            .zip(placements)
+            .try_for_each(|(model, at)| say(format!("  {} is on {at}", model.task.name)))?;
     }
     say("Cameras")?;
     let cameras = find_cameras();

@@ -33,7 +33,10 @@ pub fn execute(arguments: &Arguments) -> Result<()> {
     };
     settings.models = vec![model.clone()];
     let frame = read_picture(&arguments.image, None)?;
-    let mut network = Network::open(&model, &Workshop::open(&settings)?)?;
+    let workshop = Workshop::open(&settings)?;
+    let placement = workshop.place(&settings, None)?.remove(0);
+    workshop.log_placement(&model.task.name, &placement);
+    let mut network = Network::open(&model, placement.devices[0], &workshop)?;
     let slices = network.configured_slices();
     let mut runner = network.take_runner(slices)?;
 
@@ -43,9 +46,9 @@ pub fn execute(arguments: &Arguments) -> Result<()> {
     let result = ResultMessage::new(&Identity::new(&settings.name), names, 0, captured.stamp, runner.finish());
     say(serde_json::to_string(&result).or_fail("cannot write the result")?)?;
     match &arguments.draw {
-        Some(path) => {
-            draw(&captured.frame, &result.findings).save(path).or_refuse(format!("cannot write {}", path.display()))
-        }
+        Some(path) => draw(&captured.frame, [&*result.findings], i32::MAX)
+            .save(path)
+            .or_refuse(format!("cannot write {}", path.display())),
         None => Ok(()),
     }
 }

@@ -16,7 +16,7 @@ pub struct Arguments {
 }
 
 pub fn execute(arguments: &Arguments) -> Result<()> {
-    let gpu = Gpu::open(0).ok().map(Gpu::description);
+    let gpu = Gpu::survey().ok().and_then(|gpus| gpus.into_iter().next()).map(|gpu| gpu.name);
     let text = crate::config::starter(gpu.as_deref(), &find_cameras(), has_argus());
     if arguments.config.as_os_str() == "-" {
         return say(text.trim_end());

@@ -6,13 +6,19 @@ mod check;
 mod comparison;
 mod demo;
 mod devices;
+mod doctor;
 mod infer;
 mod init;
 mod live;
+mod manual;
+mod memory;
 mod models;
 mod plan;
 mod run;
+mod selftest;
+mod status;
 mod svg;
+mod telemetry;
 mod terminal;
 
 use std::io::{IsTerminal, Write};
@@ -51,7 +57,11 @@ enum Command {
     /// Write a configuration for the cameras and the GPU that are found
     Init(init::Arguments),
     /// List the GPUs, and the cameras with their modes
-    Devices,
+    Devices(devices::Arguments),
+    /// Say what is wrong with this machine, and how to mend it
+    Doctor,
+    /// Prove the GPU path on this machine against the CPU, with no download
+    Selftest(selftest::Arguments),
     /// Check a configuration and the files that it names
     Check(check::Arguments),
     /// Put one picture through one configured model
@@ -62,6 +72,17 @@ enum Command {
     Bench(bench::Arguments),
     /// Build and cache the engines ahead of time
     Build(build::Arguments),
+    /// Show what each model costs in RAM and GPU memory
+    Memory(memory::Arguments),
+    /// Show the machine's load, temperatures and power, or read a log of tegrastats
+    Telemetry(telemetry::Arguments),
+    /// Ask a running appliance how it stands
+    Status(status::Arguments),
+    /// Print completions for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Write the man pages into a folder
+    #[command(hide = true)]
+    Manual { folder: std::path::PathBuf },
     /// List or download the models of the catalogue
     #[command(subcommand)]
     Models(models::Command),
@@ -76,7 +97,9 @@ pub fn main() -> ExitCode {
     crate::heap::tune();
     let arguments = Arguments::parse();
     start_log(&arguments);
-    ExitCode::from(execute(arguments.command).unwrap_or_else(|error| report(&error)))
+    let status = execute(arguments.command).unwrap_or_else(|error| report(&error));
+    crate::telemetry::DiscreteGpus::close();
+    ExitCode::from(status)
 }
 
 /// Returns the exit status.
@@ -92,7 +115,14 @@ fn execute(command: Command) -> Result<u8> {
         Command::Demo(arguments) => demo::execute(&arguments)?,
         Command::Run(arguments) => run::execute(&arguments)?,
         Command::Init(arguments) => init::execute(&arguments)?,
-        Command::Devices => devices::execute()?,
+        Command::Devices(arguments) => devices::execute(&arguments)?,
+        Command::Doctor => return doctor::execute(),
+        Command::Selftest(arguments) => return selftest::execute(&arguments),
+        Command::Memory(arguments) => memory::execute(&arguments)?,
+        Command::Telemetry(arguments) => telemetry::execute(&arguments)?,
+        Command::Status(arguments) => status::execute(&arguments)?,
+        Command::Completions { shell } => manual::completions(shell)?,
+        Command::Manual { folder } => manual::write_pages(&folder)?,
         Command::Check(arguments) => check::execute(&arguments)?,
         Command::Infer(arguments) => infer::execute(&arguments)?,
         Command::Plan(arguments) => return plan::execute(&arguments),

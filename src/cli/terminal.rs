@@ -9,9 +9,14 @@ use crate::error::{Context, Result};
 
 /// One or more lines on standard output. A reader that has gone, such as `head`, is no error.
 pub fn say(text: impl Display) -> Result<()> {
+    is_heard(text).map(drop)
+}
+
+/// The same, for what would otherwise go on for ever. Returns whether anyone still reads.
+pub fn is_heard(text: impl Display) -> Result<bool> {
     match crate::progress::between_bars(|| writeln!(std::io::stdout(), "{text}")) {
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
-        written => written.or_fail("cannot write to standard output"),
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(false),
+        written => written.map(|()| true).or_fail("cannot write to standard output"),
     }
 }
 

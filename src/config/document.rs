@@ -101,31 +101,29 @@ impl<'a> Table<'a> {
         self.read(key, |value| Self::of(value, format!("[{key}]"))?.with_keys(keys))
     }
 
-    /// The tables `[key.NAME]`, of which there must be from one to `limit`.
+    /// The tables `[key.NAME]`, of which there may be up to `limit`. The file itself needs at least one.
     pub fn named_tables(&self, key: &str, keys: &[&str], limit: usize) -> Result<Vec<(String, Self)>> {
-        let entries =
-            self.read(key, |value| Self::of(value, format!("[{key}.NAME]")))?.map_or(Vec::new(), |table| table.entries);
+        let above = self.title.strip_prefix('[').map_or(String::new(), |path| path.replace(']', "."));
+        let entries = self
+            .read(key, |value| Self::of(value, format!("[{above}{key}.NAME]")))?
+            .map_or(Vec::new(), |table| table.entries);
         if let Some(extra) = entries.get(limit) {
             return Err(extra.error(format!("there are {} {key}, and the limit is {limit}", entries.len())));
         }
-        if entries.is_empty() {
+        if entries.is_empty() && above.is_empty() {
             return Err(self.error(format!("has no {key}. Add a table [{key}.NAME] with a `{}`", keys[0])));
         }
         let named = |entry: &Value<'a>| {
             let name = check_name(entry.key).map_err(|error| entry.error(error))?;
             Ok((
                 name,
-                Self::of(entry, format!("[{key}.{}]", if entry.content.is_table() { entry.key } else { "NAME" }))?
-                    .with_keys(keys)?,
+                Self::of(
+                    entry,
+                    format!("[{above}{key}.{}]", if entry.content.is_table() { entry.key } else { "NAME" }),
+                )?
+                .with_keys(keys)?,
             ))
         };
         entries.iter().map(named).collect()
-    }
-
-    /// For keys that are reserved for features to come: ignoring one would be a silent fallback.
-    pub fn refuse_unbuilt(&self, keys: &[&str]) -> Result<()> {
-        let asked_for =
-            keys.iter().filter_map(|key| self.get(key)).find(|value| value.content.as_bool() != Some(false));
-        asked_for.map_or(Ok(()), |value| Err(value.unbuilt()))
     }
 }

@@ -9,21 +9,23 @@ mod starter;
 #[cfg(test)]
 mod tests;
 mod text;
+mod tracking;
 mod value;
 
 use std::path::{Path, PathBuf};
 
 pub use cameras::parse_source;
 pub use models::catalog_model;
-pub use outlets::parse_broker;
+pub use outlets::{parse_broker, read_token};
 pub use starter::starter;
 
 use crate::backend::{BackendKind, BackendSettings};
 use crate::error::{Error, Result};
-use crate::pipeline::Settings;
+use crate::pipeline::{MemoryLimit, Settings};
 use crate::publish::OutletSettings;
 use crate::schedule::Policy;
 use document::{Document, Table};
+use value::Value;
 
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -45,8 +47,9 @@ impl Config {
             read_runtime(&runtime, &mut pipeline)?;
         }
         pipeline.cameras = cameras::read(&root)?;
-        pipeline.models = models::read(&root, &pipeline)?;
-        Ok(Self { pipeline, outlets: outlets::read(&root)? })
+        let models = models::tables(&root)?;
+        pipeline.models = models::read(&models, &pipeline)?;
+        Ok(Self { pipeline, outlets: outlets::read(&root, &models)? })
     }
 }
 
@@ -65,13 +68,14 @@ pub fn defaults(state_dir: Option<PathBuf>) -> Result<Settings> {
             .ok_or_else(|| Error::refusal("there is no home folder to keep engines in. Set `state_dir`"))?,
         backend: BackendSettings { kind: None, fallback: true, tensorrt_shim: None, threads: None },
         policy: Policy::Paced,
+        memory_limit: None,
         cameras: Vec::new(),
         models: Vec::new(),
     })
 }
 
 fn read_runtime(runtime: &Table, settings: &mut Settings) -> Result<()> {
-    runtime.refuse_unbuilt(&["memory_limit"])?;
+    settings.memory_limit = runtime.read("memory_limit", memory_limit)?;
     settings.policy = runtime.read("policy", |value| value.choice(&Policy::NAMES))?.unwrap_or(settings.policy);
     settings.backend = BackendSettings {
         kind: runtime.read("backend", |value| value.choice_or_auto(&BackendKind::NAMES))?.flatten(),
@@ -80,4 +84,14 @@ fn read_runtime(runtime: &Table, settings: &mut Settings) -> Result<()> {
         threads: runtime.read("threads", |value| value.whole(1..=256))?,
     };
     Ok(())
+}
+
+fn memory_limit(value: &Value) -> Result<MemoryLimit> {
+    let percent = value.text().ok().and_then(|text| text.strip_suffix('%')?.trim().parse::<f64>().ok());
+    let share = percent
+        .filter(|percent| *percent > 0.0 && *percent <= 100.0)
+        .map(|percent| MemoryLimit::Share(percent / 100.0));
+    share
+        .or(value.size(1 << 20).ok().map(MemoryLimit::Bytes))
+        .ok_or_else(|| value.wrong("a share such as \"70%\", or a size such as \"1.5GiB\""))
 }

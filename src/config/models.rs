@@ -4,18 +4,18 @@ use std::path::PathBuf;
 
 use super::document::Table;
 use super::labels::read_labels;
+use super::tracking;
 use super::value::Value;
-use crate::backend::{BackendKind, EngineSettings, Precision};
+use crate::backend::{BackendKind, DeviceChoice, EngineSettings, Precision};
 use crate::camera::CameraSettings;
 use crate::error::Result;
 use crate::model::{HubFile, ModelSource, catalog};
 use crate::pipeline::{ModelSettings, Settings};
 use crate::schedule::{MAX_SLICES, Priority, Task};
-use crate::spelling::nearest;
 use crate::vision::{ClassChoice, Color, DecodeSettings, DecoderKind, Labels, PreprocessSettings, Resize};
 
 const MAX_MODELS: usize = 64;
-const KEYS: [&str; 27] = [
+const KEYS: [&str; 31] = [
     "file",
     "catalog",
     "sim_ms",
@@ -43,13 +43,21 @@ const KEYS: [&str; 27] = [
     "zones",
     "lines",
     "on",
+    "on_classes",
+    "snapshots",
+    "snapshot_limit",
+    "publish",
 ];
 
-pub fn read(root: &Table, settings: &Settings) -> Result<Vec<ModelSettings>> {
-    root.named_tables("models", &KEYS, MAX_MODELS)?
-        .iter()
-        .map(|(name, table)| read_model(name, table, settings))
-        .collect()
+pub fn tables<'a>(root: &Table<'a>) -> Result<Vec<(String, Table<'a>)>> {
+    root.named_tables("models", &KEYS, MAX_MODELS)
+}
+
+pub fn read(tables: &[(String, Table)], settings: &Settings) -> Result<Vec<ModelSettings>> {
+    let mut models =
+        tables.iter().map(|(name, table)| read_model(name, table, settings)).collect::<Result<Vec<_>>>()?;
+    tracking::link_cascades(tables, &mut models)?;
+    Ok(models)
 }
 
 /// A catalogue model with nothing else set.
@@ -64,10 +72,6 @@ pub fn catalog_model(name: &str, entry: &'static catalog::Entry) -> ModelSetting
 }
 
 fn read_model(name: &str, table: &Table, settings: &Settings) -> Result<ModelSettings> {
-    table.refuse_unbuilt(&["track", "zones", "lines", "on"])?;
-    table.read("device", |value| {
-        if value.is_word("auto") || value.whole(0..=0).is_ok() { Ok(()) } else { Err(value.unbuilt()) }
-    })?;
     let is_simulated = settings.backend.kind == Some(BackendKind::Sim);
     let usual = match (table.get("file"), table.get("catalog")) {
         (Some(_), Some(both)) => return Err(both.error("a model has a `file` or a `catalog`, not both. Remove one")),
@@ -106,29 +110,23 @@ fn read_model(name: &str, table: &Table, settings: &Settings) -> Result<ModelSet
             mean: table.read("mean", |value| per_channel(value, -1000.0))?,
             std: table.read("std", |value| per_channel(value, 0.001))?,
         },
+        device: table.read("device", device)?.unwrap_or_default(),
+        tracking: tracking::read(table)?,
+        on: None,
+        feeds: Vec::new(),
     })
 }
 
 fn read_task(name: &str, table: &Table, cameras: &[CameraSettings]) -> Result<Task> {
     let names = || cameras.iter().map(|camera| &*camera.name);
-    let camera = table.read("camera", |value| {
-        let name = value.text()?;
-        let unknown = || {
-            value.error(format!(
-                "there is no camera {name:?}. The nearest is {:?}",
-                nearest(name, names()).unwrap_or_default()
-            ))
-        };
-        names()
-            .position(|known| known == name)
-            .or_else(|| names().position(|known| known.eq_ignore_ascii_case(name)))
-            .ok_or_else(unknown)
-    })?;
+    let camera = table.read("camera", |value| value.one_of("camera", names()))?;
+    let on_crops = table.get("on").is_some();
     let no_camera = || table.error(format!("needs a `camera`: one of {}", names().collect::<Vec<_>>().join(", ")));
     let priorities = [("high", Priority::High), ("normal", Priority::Normal), ("low", Priority::Low)];
     let task = Task {
         name: name.into(),
-        camera: camera.or((cameras.len() == 1).then_some(0)).ok_or_else(no_camera)?,
+        camera: camera.or((cameras.len() == 1 || on_crops).then_some(0)).ok_or_else(no_camera)?,
+        on_crops,
         fps: table.read("fps", Value::fps)?,
         priority: table.read("priority", |value| value.choice(&priorities))?.unwrap_or_default(),
         weight: table.read("weight", |value| value.number(0.001..=1000.0))?,
@@ -143,20 +141,37 @@ fn read_task(name: &str, table: &Table, cameras: &[CameraSettings]) -> Result<Ta
 
 fn read_decoding(table: &Table, usual: DecodeSettings) -> Result<DecodeSettings> {
     let fraction = |key| table.read(key, |value| value.number(0.0..=1.0).map(|number| number as f32));
-    let class = |item: &Value| match item.content.is_str() {
-        true => item.text().map(|label| ClassChoice::Label(label.into())),
-        false => item.whole(0..=100_000).map(ClassChoice::Id),
-    };
     Ok(DecodeSettings {
         kind: table.read("decoder", |value| value.choice_or_auto(&DecoderKind::NAMES))?.flatten().or(usual.kind),
         threshold: fraction("threshold")?.or(usual.threshold),
         iou: fraction("iou")?,
         labels: table.read("labels", labels)?,
-        classes: table.read("classes", |value| {
-            if value.items().is_empty() { Err(value.wrong("at least one label or id")) } else { value.list(class) }
-        })?,
+        classes: table.read("classes", classes)?,
         anchors: table.read("anchors", anchors)?.unwrap_or_default(),
     })
+}
+
+pub fn classes(value: &Value) -> Result<Vec<ClassChoice>> {
+    let class = |item: &Value| match item.content.is_str() {
+        true => item.text().map(|label| ClassChoice::Label(label.into())),
+        false => item.whole(0..=100_000).map(ClassChoice::Id),
+    };
+    if value.items().is_empty() { Err(value.wrong("at least one label or id")) } else { value.list(class) }
+}
+
+fn device(value: &Value) -> Result<DeviceChoice> {
+    if value.content.is_str() {
+        let names = [("auto", 0), ("most-free-memory", 1), ("least-busy", 2)];
+        let choices = [DeviceChoice::Auto, DeviceChoice::MostFreeMemory, DeviceChoice::LeastBusy];
+        let choice =
+            value.choice(&names).map_err(|error| error.with_remedy("An index, or a list of them, takes no quotes"))?;
+        return Ok(choices[choice].clone());
+    }
+    let devices = value.list(|item| item.whole(0..=63))?;
+    if devices.is_empty() || (1..devices.len()).any(|index| devices[..index].contains(&devices[index])) {
+        return Err(value.wrong("a list of at least one index, with none twice"));
+    }
+    Ok(DeviceChoice::Listed(devices))
 }
 
 fn model_file(value: &Value, must_exist: bool) -> Result<ModelSource> {

@@ -1,69 +1,135 @@
 //! `[mqtt]`, `[http]` and `[telemetry]`
 
+use std::net::SocketAddr;
+use std::path::Path;
 use std::time::Duration;
 
 use super::document::Table;
 use super::text::read_text;
 use super::value::Value;
 use crate::error::{Result, refuse};
-use crate::publish::{MqttSettings, OutletSettings};
+use crate::publish::{HttpSettings, MqttSettings, OutletSettings, Publish, Secret, TlsSettings};
 use crate::telemetry::TelemetrySettings;
 
-const MQTT_UNBUILT: [&str; 6] = ["ca_file", "cert_file", "key_file", "spool_limit", "home_assistant", "commands"];
+const TLS_KEYS: [&str; 3] = ["ca_file", "cert_file", "key_file"];
+const MQTT_KEYS: [&str; 9] = [
+    "url",
+    "prefix",
+    "username",
+    "password_file",
+    "password_env",
+    "spool_limit",
+    "home_assistant",
+    "discovery_prefix",
+    "commands",
+];
 
-pub fn read(root: &Table) -> Result<OutletSettings> {
-    if let Some(http) = root.table("http", &["listen", "token_file"])? {
-        http.read("listen", |value| if value.is_word("off") { Ok(()) } else { Err(value.unbuilt()) })?;
-        http.refuse_unbuilt(&["token_file"])?;
+pub fn read(root: &Table, models: &[(String, Table)]) -> Result<OutletSettings> {
+    let mut mqtt = root.table("mqtt", &[&MQTT_KEYS[..], &TLS_KEYS].concat())?.as_ref().map(read_mqtt).transpose()?;
+    for (name, model) in models {
+        let publish = model.read("publish", |value| value.choice(&Publish::NAMES))?;
+        mqtt.iter_mut().for_each(|mqtt| mqtt.publish.extend(publish.map(|publish| (name.clone(), publish))));
     }
-    let mqtt = root.table("mqtt", &[&["url", "prefix", "username", "password_file"][..], &MQTT_UNBUILT].concat())?;
     let telemetry = root.table("telemetry", &["interval", "tegrastats"])?;
     Ok(OutletSettings {
-        mqtt: mqtt.as_ref().map(read_mqtt).transpose()?,
+        mqtt,
+        http: root
+            .table("http", &["listen", "token_file"])?
+            .map_or(Ok(Some(HttpSettings::default())), |http| read_http(&http))?,
         telemetry: telemetry.as_ref().map(read_telemetry).transpose()?.unwrap_or_default(),
         ..OutletSettings::default()
     })
 }
 
+fn read_http(table: &Table) -> Result<Option<HttpSettings>> {
+    if table.get("listen").is_some_and(|value| value.is_word("off")) {
+        return Ok(None);
+    }
+    let address = |value: &Value| {
+        // No other name is taken: looking one up would be a connection.
+        let text = value.text()?.to_lowercase().replace("localhost:", "127.0.0.1:");
+        text.parse::<SocketAddr>()
+            .map_err(|_| value.wrong("an IP address and a port, such as \"127.0.0.1:8420\", or \"off\""))
+    };
+    let settings = HttpSettings {
+        address: table.read("listen", address)?,
+        token: table
+            .read("token_file", |value| read_token(&value.existing_path()?).map_err(|error| value.error(error)))?,
+    };
+    if settings.address.is_some_and(|address| !address.ip().is_loopback()) && settings.token.is_none() {
+        return Err(table
+            .error("listens beyond this machine, so it needs a `token_file`. Make one with `openssl rand -hex 16`"));
+    }
+    Ok(Some(settings))
+}
+
+pub fn read_token(path: &Path) -> Result<Secret> {
+    let token = read_text(path)?.trim().to_string();
+    if token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
+        refuse!("{} must hold one word of ASCII. Make one with `openssl rand -hex 16`", path.display());
+    }
+    Ok(Secret(token))
+}
+
 /// Its errors never quote the URL, which may hold a password.
 pub fn parse_broker(text: &str) -> Result<MqttSettings> {
-    let url = url::Url::parse(text).ok().filter(|url| ["mqtt", "tcp", "mqtts"].contains(&url.scheme()));
+    let url = url::Url::parse(text).ok().filter(|url| ["mqtt", "tcp", "mqtts", "ssl"].contains(&url.scheme()));
     let Some((url, host)) = url.as_ref().and_then(|url| Some((url, url.host_str()?))) else {
-        refuse!("the broker's URL must look like mqtt://host or mqtt://host:1883");
+        refuse!("the broker's URL must look like mqtt://host, mqtt://host:1883 or mqtts://host");
     };
-    if url.scheme() == "mqtts" {
-        refuse!(
-            "mqtts:// is not supported by tasuki {}. Use mqtt:// to a local broker that bridges over TLS",
-            env!("CARGO_PKG_VERSION")
-        );
-    }
     if !url.username().is_empty() || url.password().is_some() {
         refuse!("the broker's URL must not hold a login. Use `username` and `password_file`");
     }
-    Ok(MqttSettings {
-        host: host.into(),
-        port: url.port().unwrap_or(1883),
-        prefix: "tasuki".into(),
-        username: None,
-        password: None,
-    })
+    let tls = ["mqtts", "ssl"].contains(&url.scheme()).then(TlsSettings::default);
+    Ok(MqttSettings::new(host, url.port().unwrap_or(if tls.is_some() { 8883 } else { 1883 }), tls))
 }
 
 fn read_mqtt(table: &Table) -> Result<MqttSettings> {
-    table.refuse_unbuilt(&MQTT_UNBUILT)?;
     let broker = table.read("url", |value| parse_broker(value.text()?).map_err(|error| value.error(error)))?;
     let broker = broker.ok_or_else(|| table.error("needs a `url`, such as \"mqtt://127.0.0.1:1883\""))?;
-    let password = |value: &Value| Ok(read_text(&value.existing_path()?)?.trim_end_matches('\n').to_string());
+    if let Some(value) = TLS_KEYS.iter().find_map(|key| table.get(key)).filter(|_| broker.tls.is_none()) {
+        return Err(
+            value.error(format!("`{}` is for TLS, but `url` does not start with mqtts://. Change one", value.key))
+        );
+    }
+    let discovery_prefix = table.read("discovery_prefix", prefix)?.unwrap_or("homeassistant".into());
     let settings = MqttSettings {
+        tls: broker.tls.as_ref().map(|_| read_tls(table)).transpose()?,
         prefix: table.read("prefix", prefix)?.unwrap_or(broker.prefix),
         username: table.read("username", |value| value.text().map(String::from))?,
-        password: table.read("password_file", password)?,
+        password: read_password(table)?.map(Secret),
+        spool_limit: table.read("spool_limit", |value| value.size(64 << 10))?.unwrap_or(broker.spool_limit),
+        commands: table.read("commands", Value::flag)?.unwrap_or(false),
+        home_assistant: table.read("home_assistant", Value::flag)?.unwrap_or(false).then_some(discovery_prefix),
         ..broker
     };
     if settings.password.is_some() && settings.username.is_none() {
-        return Err(table.error("has a `password_file` but no `username`. Add one"));
+        return Err(table.error("has a password but no `username`. Add one"));
     }
     Ok(settings)
+}
+
+fn read_password(table: &Table) -> Result<Option<String>> {
+    // The value is not quoted in the error: it may be the password itself, put there by mistake.
+    let unset = "the variable that `password_env` names is not set. Set it, or use `password_file`";
+    match (table.get("password_file"), table.get("password_env")) {
+        (Some(_), Some(both)) => Err(both.error("there is a `password_file` too. Remove one")),
+        (Some(file), None) => Ok(Some(read_text(&file.existing_path()?)?.trim_end_matches('\n').into())),
+        (None, Some(variable)) => std::env::var(variable.text()?).map(Some).map_err(|_| variable.error(unset)),
+        (None, None) => Ok(None),
+    }
+}
+
+fn read_tls(table: &Table) -> Result<TlsSettings> {
+    let [ca_file, certificate, key] = TLS_KEYS.map(|key| table.read(key, Value::existing_path));
+    let identity = match (certificate?, key?) {
+        (Some(certificate), Some(key)) => Some([certificate, key]),
+        (None, None) => None,
+        _ => return Err(table.error("has only one of `cert_file` and `key_file`. Give both, or neither")),
+    };
+    let tls = TlsSettings { ca_file: ca_file?, identity };
+    tls.client().map_err(|error| table.error(format!("cannot use TLS: {error}")))?;
+    Ok(tls)
 }
 
 fn prefix(value: &Value) -> Result<String> {

@@ -51,14 +51,6 @@ impl<'a> Value<'a> {
         self.error(format!("`{}` must be {needed}, not {found}", self.key))
     }
 
-    pub fn unbuilt(&self) -> Error {
-        self.error(format!(
-            "this setting of `{}` is not supported by tasuki {}. Remove it",
-            self.key,
-            env!("CARGO_PKG_VERSION")
-        ))
-    }
-
     pub fn text(&self) -> Result<&'a str> {
         self.content
             .as_str()
@@ -105,6 +97,46 @@ impl<'a> Value<'a> {
 
     pub fn fps(&self) -> Result<f64> {
         self.number(0.001..=1000.0)
+    }
+
+    /// Such as "256MiB" or "1.5 GB". A bare number is of bytes.
+    pub fn size(&self, least: u64) -> Result<u64> {
+        const UNITS: [(&str, f64); 11] = [
+            ("", 1.0),
+            ("b", 1.0),
+            ("kb", 1e3),
+            ("mb", 1e6),
+            ("gb", 1e9),
+            ("k", 1024.0),
+            ("kib", 1024.0),
+            ("m", 1_048_576.0),
+            ("mib", 1_048_576.0),
+            ("g", 1_073_741_824.0),
+            ("gib", 1_073_741_824.0),
+        ];
+        let from_text = || {
+            let text = self.text().ok()?.to_lowercase();
+            UNITS.iter().find_map(|(unit, bytes)| Some(text.strip_suffix(unit)?.trim().parse::<f64>().ok()? * bytes))
+        };
+        let bytes = self.any_number().or_else(from_text).filter(|bytes| (least as f64..=1e13).contains(bytes));
+        bytes
+            .map(|bytes| bytes as u64)
+            .ok_or_else(|| self.wrong(format!("a size of {} KiB or more, such as \"256MiB\"", least >> 10)))
+    }
+
+    /// The place of the one among `names` that it names. Letter case matters only between two of them.
+    pub fn one_of<'n>(&self, kind: &str, names: impl Iterator<Item = &'n str> + Clone) -> Result<usize> {
+        let name = self.text()?;
+        let found = names
+            .clone()
+            .position(|known| known == name)
+            .or_else(|| names.clone().position(|known| known.eq_ignore_ascii_case(name)));
+        found.ok_or_else(|| {
+            self.error(format!(
+                "there is no {kind} {name:?}. The nearest is {:?}",
+                nearest(name, names).unwrap_or_default()
+            ))
+        })
     }
 
     pub fn choice<T: Copy>(&self, choices: &[(&str, T)]) -> Result<T> {

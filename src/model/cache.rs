@@ -10,8 +10,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::atomic_file::write_atomically;
 use crate::error::{Context, Result};
+use crate::state_file::write_atomically;
 
 /// A change to the entries' format gets a new folder and a new seal.
 const FOLDER: &str = "cache-v1";

@@ -11,9 +11,9 @@ use sha2::{Digest, Sha256};
 use ureq::http::Response;
 use ureq::tls::{RootCerts, TlsConfig};
 
-use super::atomic_file::write_atomically;
 use super::source::MAX_MODEL_BYTES;
 use crate::error::{Context, Error, Result, fail, refuse};
+use crate::state_file::write_atomically;
 
 /// The slowest download that is waited for, in bytes a second.
 const SLOWEST_LINK: u64 = 20_000;
@@ -186,7 +186,8 @@ fn timeout() -> Duration {
 }
 
 fn agent() -> ureq::Agent {
-    let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build();
+    let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier);
+    let tls = tls.unversioned_rustls_crypto_provider(crate::crypto::provider()).build();
     let config = ureq::Agent::config_builder()
         .tls_config(tls)
         .timeout_connect(Some(timeout()))

@@ -1,6 +1,5 @@
 //! Model files: read, inspect, slice, download, build from hub weights, cache.
 
-mod atomic_file;
 mod cache;
 pub mod catalog;
 mod hub;

@@ -45,6 +45,12 @@ impl ModelSource {
         }
     }
 
+    /// Where that can be known without a download.
+    pub fn file_size(&self) -> Option<u64> {
+        let Self::File(path) = self else { return None };
+        std::fs::metadata(path).ok().map(|file| file.len()).filter(|size| *size <= MAX_MODEL_BYTES)
+    }
+
     /// An ONNX model comes back with a fixed input shape.
     pub fn load(&self, hub: &Hub, input_size: Option<[usize; 2]>) -> Result<ModelFile> {
         let path = match self {
@@ -84,6 +90,13 @@ impl ModelFile {
         match self {
             Self::Onnx(onnx) => onnx.metadata(),
             Self::Plan(plan) => plan.metadata.clone(),
+        }
+    }
+
+    pub fn size(&self) -> u64 {
+        match self {
+            Self::Onnx(onnx) => onnx.size(),
+            Self::Plan(plan) => plan.bytes.len() as u64,
         }
     }
 

@@ -2,6 +2,7 @@
 
 use super::lineup::{Costs, Lineup};
 use super::settings::Settings;
+use crate::backend::Placement;
 use crate::error::Result;
 use crate::schedule::{Conditions, Outcome, Policy, Task, Verdict, Workload, simulate};
 
@@ -36,6 +37,8 @@ pub struct Forecast {
     pub verdict: Verdict,
     /// What the costs were measured on, unless all are `sim_ms`.
     pub measured_on: Option<String>,
+    /// By model.
+    pub placements: Vec<Placement>,
     /// In the order of `Mode::ALL`.
     pub modes: Vec<(Mode, Workload, Outcome)>,
 }
@@ -60,6 +63,7 @@ impl Forecast {
         Ok(Self {
             verdict: lineup.verdict(),
             measured_on: any_real.then(|| lineup.chosen.backend.description()),
+            placements: lineup.placements,
             modes: modes.into(),
         })
     }

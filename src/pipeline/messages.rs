@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::runner::Inference;
 use crate::camera::Stamp;
 use crate::schedule::{Sample, Seconds};
-use crate::vision::Findings;
+use crate::vision::{Findings, Occurrence, to_hundredths};
 
 const SCHEMA: u32 = 1;
 
@@ -16,7 +16,7 @@ const SCHEMA: u32 = 1;
 pub type Sink = Arc<dyn Fn(Report) + Send + Sync>;
 
 pub enum Report {
-    Result { task: usize, sample: Sample, message: ResultMessage },
+    Result { model: usize, sample: Sample, message: ResultMessage },
     Event(EventMessage),
     Turn(TurnSpan),
 }
@@ -25,6 +25,7 @@ pub enum Report {
 #[derive(Clone, Copy, Debug)]
 pub struct TurnSpan {
     pub task: usize,
+    pub model: usize,
     pub slice: usize,
     pub frame: u64,
     pub start: Seconds,
@@ -44,9 +45,9 @@ pub struct Header {
     schema: u32,
     #[serde(rename = "type")]
     kind: &'static str,
-    device: Arc<str>,
+    pub device: Arc<str>,
     boot: Arc<str>,
-    time: String,
+    pub time: String,
 }
 
 impl Identity {
@@ -79,7 +80,19 @@ pub struct ResultMessage {
     infer_ms: f64,
     pub latency_ms: f64,
     #[serde(flatten)]
-    pub findings: Findings,
+    pub subject: Option<Subject>,
+    #[serde(flatten)]
+    pub findings: Arc<Findings>,
+}
+
+/// The box that a cascade's result is about.
+#[derive(Clone, Debug, Serialize)]
+pub struct Subject {
+    /// The model that found it.
+    pub on: Arc<str>,
+    pub track_id: u64,
+    #[serde(rename = "box", serialize_with = "to_hundredths")]
+    pub corners: [f32; 4],
 }
 
 impl ResultMessage {
@@ -95,7 +108,8 @@ impl ResultMessage {
             height,
             infer_ms: rounded(inference.device_time * 1e3),
             latency_ms: rounded(stamp.at.elapsed().as_secs_f64() * 1e3),
-            findings: inference.findings,
+            subject: None,
+            findings: Arc::new(inference.findings),
         }
     }
 }
@@ -123,6 +137,39 @@ pub enum Event {
     /// Higher than it was, but not yet what was asked for.
     RateRaised(Rate),
     RateRestored(Rate),
+    Throttled {
+        reason: String,
+    },
+    ThrottleEnded,
+    /// It is tried again, while the others go on.
+    ModelFailed {
+        model: String,
+        reason: String,
+    },
+    ModelBack {
+        model: String,
+    },
+    /// The process is about to end with status 1.
+    Failure {
+        reason: String,
+    },
+    #[serde(untagged)]
+    Track(TrackEvent),
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct TrackEvent {
+    #[serde(flatten)]
+    pub occurrence: Occurrence,
+    pub model: String,
+    pub camera: String,
+    pub frame: u64,
+    /// A JPEG in base64.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub snapshot: Option<String>,
+    /// Why a picture that was asked for is missing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub snapshot_error: Option<&'static str>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -132,4 +179,7 @@ pub struct Rate {
     pub target_fps: f64,
     /// What the target rates of all models would need of the device.
     pub utilization: f64,
+    /// The likely one, where telemetry shows any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cause: Option<String>,
 }

@@ -2,49 +2,18 @@
 
 use std::sync::Arc;
 
+use super::drift;
+use super::memory::{Accounts, Need};
 use super::runner::{Interpretation, Runner};
-use super::settings::{ModelSettings, Settings};
-use crate::backend::{self, Backend, BackendKind, Chosen, EngineSettings, Ledger, Program, Signature, Sim};
+use super::settings::ModelSettings;
+use super::workshop::Workshop;
+use crate::backend::{self, Backend, Cpu, EngineSettings, Precision, Program, Signature};
 use crate::error::{Error, Result, refuse};
-use crate::model::{Cache, Hub, ModelFile, Shapes, Sliced, Slicer, digest};
+use crate::model::{Cache, Hub, ModelFile, ModelSource, Shapes, Sliced, Slicer, digest};
 use crate::schedule::{Cuts, MAX_SLICES, PROCESS_TIME_SLICE, Policy, Seconds, Task, kernel_length};
 use crate::vision::{DecoderKind, Frame};
 
-/// What all the models of one process share while they load.
-pub struct Workshop {
-    cache: Cache,
-    hub: Hub,
-    policy: Policy,
-    any_express: bool,
-    /// For models with a file. `None` when every model goes by its `sim_ms`.
-    real: Option<Chosen>,
-    /// For models that go by their `sim_ms`.
-    pub simulated: Arc<dyn Backend>,
-    /// A simulated device is shared in time slices with other processes.
-    pub among_processes: bool,
-}
-
-impl Workshop {
-    pub fn open(settings: &Settings) -> Result<Self> {
-        let cache = Cache::new(&settings.state_dir);
-        let any_real = settings.backend.kind != Some(BackendKind::Sim)
-            && settings.models.iter().any(|model| model.source.is_some());
-        Ok(Self {
-            real: any_real.then(|| backend::choose(&settings.backend, &cache)).transpose()?,
-            cache,
-            hub: Hub::new(&settings.state_dir),
-            policy: settings.policy,
-            any_express: settings.models.iter().any(|model| model.task.express),
-            simulated: Arc::new(Sim::new()),
-            among_processes: false,
-        })
-    }
-
-    pub fn chosen(&self) -> Chosen {
-        self.real.clone().unwrap_or_else(|| Chosen { backend: self.simulated.clone(), fallback_reason: None })
-    }
-}
-
+#[derive(Clone)]
 enum Content {
     File(ModelFile),
     Cost(Seconds),
@@ -55,6 +24,7 @@ pub struct Network {
     pub backend: Arc<dyn Backend>,
     content: Content,
     cache: Cache,
+    accounts: Arc<Accounts>,
     /// Made on first use. The error says why the model cannot be cut.
     slicer: Option<Result<Slicer>>,
     loaded: Option<Runner>,
@@ -81,18 +51,35 @@ fn simulated_costs(uncut: Seconds, slices: usize) -> Vec<Seconds> {
 }
 
 impl Network {
-    pub fn open(settings: &ModelSettings, workshop: &Workshop) -> Result<Self> {
+    pub fn open(settings: &ModelSettings, device: usize, workshop: &Workshop) -> Result<Self> {
         let name = &settings.task.name;
-        let file = match workshop.real {
-            Some(_) => check_model(settings, &workshop.hub).map_err(|error| error.about(format!("model {name}")))?,
-            None => None,
+        let read = || {
+            workshop
+                .accounts
+                .admit(Need::in_ram(settings.source.as_ref().and_then(ModelSource::file_size).unwrap_or(0)))?;
+            check_model(settings, &workshop.hub)
         };
-        let (backend, content) = match (file, settings.sim_cost) {
-            (Some((file, _)), _) => (workshop.chosen().backend, Content::File(file)),
-            (None, Some(cost)) => (workshop.simulated.clone(), Content::Cost(cost)),
+        let file =
+            if workshop.runs_files() { read().map_err(|error| error.about(format!("model {name}")))? } else { None };
+        let content = match (file, settings.sim_cost) {
+            (Some((file, _)), _) => Content::File(file),
+            (None, Some(cost)) => Content::Cost(cost),
             (None, None) => {
                 refuse!("model {name} has no `sim_ms`, which {} needs. Give it one", workshop.simulated.name())
             }
+        };
+        Self::new(settings, content, device, workshop)
+    }
+
+    /// The same model on another device, without reading its file again.
+    pub fn copy_to(&self, device: usize, workshop: &Workshop) -> Result<Self> {
+        Self::new(&self.settings, self.content.clone(), device, workshop)
+    }
+
+    fn new(settings: &ModelSettings, content: Content, device: usize, workshop: &Workshop) -> Result<Self> {
+        let backend = match content {
+            Content::File(_) => workshop.backend_on(device)?,
+            Content::Cost(_) => workshop.simulated.clone(),
         };
         let is_contended = workshop.policy == Policy::Free || workshop.any_express && !settings.task.express;
         let quantum = if workshop.among_processes {
@@ -101,20 +88,17 @@ impl Network {
             settings.sim_cost.filter(|_| is_contended).map(kernel_length)
         };
         let engine = EngineSettings {
-            name: name.clone(),
+            name: settings.task.name.clone(),
+            device,
             express: settings.task.express,
             takes_turns: workshop.policy != Policy::Free && !settings.task.express,
             quantum,
-            ledger: Arc::default(),
             ..settings.engine.clone()
         };
-        let task = Task { variation: backend.cost_variation(), ..settings.task.clone() };
+        let task = Task { variation: backend.cost_variation(), device, ..settings.task.clone() };
         let settings = ModelSettings { task, engine, ..settings.clone() };
-        Ok(Self { settings, backend, content, cache: workshop.cache.clone(), slicer: None, loaded: None })
-    }
-
-    pub fn ledger(&self) -> Arc<Ledger> {
-        self.settings.engine.ledger.clone()
+        let (cache, accounts) = (workshop.cache.clone(), workshop.accounts.clone());
+        Ok(Self { settings, backend, content, cache, accounts, slicer: None, loaded: None })
     }
 
     pub fn is_simulated(&self) -> bool {
@@ -183,14 +167,64 @@ impl Network {
         if let Some(runner) = self.loaded.take().filter(|runner| runner.slices == slices) {
             return Ok(runner);
         }
-        let metadata = match &self.content {
-            Content::File(file) => file.metadata(),
+        self.load(slices).map_err(|error| self.blame(error))
+    }
+
+    fn load(&mut self, slices: usize) -> Result<Runner> {
+        let (metadata, size) = match &self.content {
+            Content::File(file) => (file.metadata(), file.size()),
             Content::Cost(_) => Default::default(),
         };
-        let engine = self.program(slices).and_then(|program| self.backend.load(&program, &self.settings.engine));
-        engine
-            .and_then(|engine| Runner::new(engine, slices, &self.settings, metadata))
-            .map_err(|error| self.blame(error))
+        let program = self.program(slices)?;
+        let gpu = self.backend.gpu().map(|(gpu, _)| gpu);
+        let is_halved = matches!(program, Program::Onnx(_)) && self.settings.engine.precision == Precision::Fp16;
+        // While it loads, the weights are there twice: as they are handed over, and as they are kept.
+        self.accounts.admit(match (gpu, size >> u8::from(is_halved)) {
+            (Some(gpu), plan) => Need { ram: plan, on_gpu: Some((gpu, plan)) },
+            (None, _) => Need::in_ram(2 * size),
+        })?;
+        let settings = EngineSettings { ledger: Arc::default(), ..self.settings.engine.clone() };
+        let engine = self.accounts.loading(gpu, &settings.ledger, || self.backend.load(&program, &settings))?;
+        if let Some((gpu, shared)) = self.backend.gpu() {
+            let there = if settings.takes_turns { shared.now().total() } else { 0 };
+            self.accounts.admit(Need { ram: 0, on_gpu: Some((gpu, engine.scratch_bytes().saturating_sub(there))) })?;
+        }
+        let is_newly_built = engine.is_newly_built();
+        let mut runner = Runner::new(engine, slices, &self.settings, metadata, settings.ledger, gpu.is_some())?;
+        if is_newly_built {
+            self.compare_with_cpu(&mut runner)?;
+        }
+        Ok(runner)
+    }
+
+    /// The model, uncut, on the built-in runtime.
+    pub fn reference(&mut self) -> Result<Runner> {
+        let Content::File(file) = &self.content else { refuse!("a simulated model computes nothing") };
+        let (metadata, settings) = (file.metadata(), EngineSettings::default());
+        self.accounts.admit(Need::in_ram(2 * file.size()))?;
+        let engine = Cpu::new(2).load(&self.program(1)?, &settings)?;
+        Runner::new(engine, 1, &self.settings, metadata, settings.ledger, false)
+    }
+
+    /// FP16 can overflow, and an engine then detects nothing without any error.
+    fn compare_with_cpu(&mut self, runner: &mut Runner) -> Result<()> {
+        let (name, frame) = (self.settings.task.name.clone(), crate::camera::test_pattern([640, 480])?);
+        let expected = self.reference().and_then(|mut reference| reference.outputs_for(&frame));
+        let is_ordered = runner.interpretation.as_ref().is_some_and(|it| !it.decoder.ranks_its_outputs());
+        let fault = match expected {
+            Ok(expected) => drift::between(&runner.outputs_for(&frame)?, &expected).fault(is_ordered),
+            Err(error) => {
+                tracing::info!("model {name}: the new engine cannot be compared with the CPU: {error}");
+                return Ok(());
+            }
+        };
+        match fault {
+            Some(fault) => tracing::warn!(
+                "model {name}: in the new engine {fault}. It may detect nothing: try precision = \"fp32\""
+            ),
+            None => tracing::info!("model {name}: the new engine agrees with the CPU"),
+        }
+        Ok(())
     }
 
     /// What each of that many slices costs on frames like this one.

@@ -2,11 +2,12 @@
 
 use std::path::PathBuf;
 
-use crate::backend::{BackendSettings, EngineSettings};
+use super::memory::MemoryLimit;
+use crate::backend::{BackendSettings, DeviceChoice, EngineSettings};
 use crate::camera::CameraSettings;
 use crate::model::ModelSource;
 use crate::schedule::{Policy, Seconds, Task};
-use crate::vision::{DecodeSettings, PreprocessSettings};
+use crate::vision::{ClassChoice, DecodeSettings, PreprocessSettings, Shape};
 
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -14,6 +15,7 @@ pub struct Settings {
     pub state_dir: PathBuf,
     pub backend: BackendSettings,
     pub policy: Policy,
+    pub memory_limit: Option<MemoryLimit>,
     pub cameras: Vec<CameraSettings>,
     pub models: Vec<ModelSettings>,
 }
@@ -30,4 +32,39 @@ pub struct ModelSettings {
     pub engine: EngineSettings,
     pub decode: DecodeSettings,
     pub preprocess: PreprocessSettings,
+    pub device: DeviceChoice,
+    /// The model on whose boxes it runs.
+    pub on: Option<usize>,
+    /// The models that run on its boxes.
+    pub feeds: Vec<Feed>,
+    pub tracking: Option<Tracking>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Feed {
+    pub model: usize,
+    /// `None` is every class.
+    pub classes: Option<Vec<ClassChoice>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Tracking {
+    pub places: Vec<PlaceSettings>,
+    /// The events that carry a picture, by name.
+    pub snapshots: Vec<&'static str>,
+    pub snapshot_limit: usize,
+}
+
+impl Default for Tracking {
+    fn default() -> Self {
+        Self { places: Vec::new(), snapshots: Vec::new(), snapshot_limit: 64 << 10 }
+    }
+}
+
+/// A zone or a line.
+#[derive(Clone, Debug)]
+pub struct PlaceSettings {
+    pub name: String,
+    pub shape: Shape,
+    pub classes: Option<Vec<ClassChoice>>,
 }

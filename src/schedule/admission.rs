@@ -22,19 +22,31 @@ impl Verdict {
 
 /// `cuts` says, by task, how each could be cut.
 pub fn admit(workload: &Workload, cuts: &[Cuts]) -> Verdict {
-    let mut advice: Vec<String> = workload.tasks.iter().filter_map(|task| faster_than_camera(workload, task)).collect();
-    if workload.load() > CAPACITY {
-        advice.push(overload(workload, cuts));
-    } else {
-        advice.extend(blockings(workload).iter().map(|blocking| blocking.advice(workload, &cuts[blocking.blocker])));
+    let mut advice: Vec<String> = (0..cuts.len()).filter_map(|task| faster_than_camera(workload, task)).collect();
+    let devices = workload.by_device();
+    for (indices, own) in &devices {
+        let cuts: Vec<Cuts> = indices.iter().map(|task| cuts[*task].clone()).collect();
+        let place = if devices.len() > 1 { format!("on GPU {}, ", own.tasks[0].device) } else { String::new() };
+        advice.extend(advice_for_one_device(own, &cuts).into_iter().map(|advice| format!("{place}{advice}")));
     }
-    advice.extend(without_a_gap(workload, cuts));
     Verdict { utilization: workload.load(), advice }
 }
 
-fn faster_than_camera(workload: &Workload, task: &Task) -> Option<String> {
+fn advice_for_one_device(workload: &Workload, cuts: &[Cuts]) -> Vec<String> {
+    let mut advice = if workload.load() > CAPACITY {
+        vec![overload(workload, cuts)]
+    } else {
+        blockings(workload).iter().map(|blocking| blocking.advice(workload, &cuts[blocking.blocker])).collect()
+    };
+    advice.extend(without_a_gap(workload, cuts));
+    advice
+}
+
+fn faster_than_camera(workload: &Workload, index: usize) -> Option<String> {
+    let task = Some(&workload.tasks[index]).filter(|task| !task.on_crops && task.copy_of.is_none())?;
     let camera_fps = workload.camera_fps[task.camera];
-    let fps = task.fps.filter(|fps| *fps > camera_fps * CAMERA_TOLERANCE)?;
+    let fps =
+        Some(task.fps? * workload.copies(index).count() as f64).filter(|fps| *fps > camera_fps * CAMERA_TOLERANCE)?;
     let limit = two_decimals_down(camera_fps);
     Some(format!(
         "{} asks for {fps} FPS, but its camera gives {limit}: set fps = {limit} or less, or use a faster camera",

@@ -34,6 +34,11 @@ impl Governor {
         Self { announced: vec![None; tasks], room_since: None, changes: VecDeque::new() }
     }
 
+    /// The task starts again from the rate that it asks for.
+    pub fn forget(&mut self, task: usize) {
+        self.announced[task] = None;
+    }
+
     pub fn needs_review(&self, confirmed_load: f64) -> bool {
         confirmed_load > CAPACITY + ONSET_MARGIN || self.announced.iter().any(Option::is_some)
     }

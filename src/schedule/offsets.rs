@@ -8,6 +8,23 @@ const MOST_TASKS_MOVED: usize = 12;
 const MOST_OFFSETS_TRIED: usize = 6;
 
 pub fn choose_offsets(workload: &mut Workload) {
+    for (indices, mut own) in workload.by_device() {
+        offset_one_device(&mut own);
+        for (index, task) in indices.into_iter().zip(own.tasks) {
+            workload.tasks[index].offset = task.offset;
+        }
+    }
+    // A model's copies tick in rotation, so that together they keep its beat.
+    for task in 0..workload.tasks.len() {
+        let (Some(first), Some(period)) = (workload.tasks[task].copy_of, workload.tasks[task].period()) else {
+            continue;
+        };
+        let (earlier, all) = (workload.copies(task).filter(|copy| *copy < task).count(), workload.copies(task).count());
+        workload.tasks[task].offset = workload.tasks[first].offset + period * earlier as f64 / all as f64;
+    }
+}
+
+fn offset_one_device(workload: &mut Workload) {
     for task in &mut workload.tasks {
         task.offset = 0.0;
     }

@@ -1,14 +1,16 @@
-//! The state machine that hands out turns.
+//! The state machine that hands out turns. Each device has its own turns and its own overload
+//! control. They are in one machine because copies of a model must agree on who takes a frame.
+
+use std::collections::BTreeMap;
 
 use super::arrivals::Arrivals;
 use super::cost::CostEstimate;
 use super::governor::{Governor, RateChange};
+use super::runner::{Job, Runner};
 use super::share::Demand;
 use super::ticks::Ticks;
 use super::workload::{HAND_OVER, Policy, Seconds, Task, Workload};
 
-/// Deadlines closer than this are the same deadline, reached by different arithmetic.
-const SAME_TIME: Seconds = 1e-5;
 /// At first the ticks may jump to the camera's phase.
 const LOCKING_TIME: Seconds = 1.5;
 /// Later they only slide, by at most this share of a period: rates stay within it.
@@ -29,57 +31,6 @@ pub struct Turn {
     pub frame: u64,
 }
 
-/// One result in the making.
-#[derive(Clone, Copy, Debug)]
-struct Job {
-    frame: u64,
-    slice: usize,
-    deadline: Seconds,
-}
-
-/// Its times are relative to the scheduler's origin.
-#[derive(Debug)]
-struct Runner {
-    task: Task,
-    costs: Vec<CostEstimate>,
-    ticks: Option<Ticks>,
-    /// The tick whose turn has not started yet. At most one waits (rule 5).
-    due: Option<Seconds>,
-    /// Whether there was a frame at the last tick but one, and at the last.
-    had_frames: [bool; 2],
-    job: Option<Job>,
-    running: bool,
-    used_frame: Option<u64>,
-    last_turn: Seconds,
-    missed: u64,
-}
-
-impl Runner {
-    fn cost(&self, of_slice: impl Fn(&CostEstimate) -> Seconds) -> Seconds {
-        self.costs.iter().map(|cost| of_slice(cost) + HAND_OVER).sum()
-    }
-
-    fn next_tick(&self) -> Seconds {
-        self.ticks.as_ref().map_or(f64::INFINITY, Ticks::next)
-    }
-
-    fn deadline(&self) -> Seconds {
-        self.job.map_or(self.next_tick(), |job| job.deadline)
-    }
-
-    /// Rule 3.
-    fn goes_before(&self, other: &Self) -> bool {
-        let gap = self.deadline() - other.deadline();
-        let rank = |runner: &Self| (runner.task.priority, runner.cost(|cost| cost.at_start));
-        if gap.abs() > SAME_TIME { gap < 0.0 } else { rank(self) < rank(other) }
-    }
-
-    /// An express model's time shows in the measured turns of the others, so it is not counted again.
-    fn is_governed(&self) -> bool {
-        self.ticks.is_some() && !self.task.express
-    }
-}
-
 /// Tell it what happened with `handle_*`. Then call `poll_turn` until it has none, and call it
 /// again no later than `poll_wake` says. Calling early is harmless.
 #[derive(Debug)]
@@ -87,11 +38,18 @@ pub struct Scheduler {
     policy: Policy,
     runners: Vec<Runner>,
     cameras: Vec<Arrivals>,
-    governor: Governor,
+    /// By device.
+    lanes: BTreeMap<usize, Lane>,
     /// Where every model's ticks count from. If each followed its own camera, they would drift
     /// into each other's way; so there is one origin, and it follows the camera of `lead`.
     origin: Option<Seconds>,
     lead: Option<usize>,
+}
+
+/// What each device decides for itself.
+#[derive(Debug)]
+struct Lane {
+    governor: Governor,
     /// Whose turn comes next in rotation, and how many it has had in a row.
     rotation: (usize, f64),
 }
@@ -99,30 +57,69 @@ pub struct Scheduler {
 impl Scheduler {
     pub fn new(workload: &Workload) -> Self {
         let paced = workload.policy == Policy::Paced;
-        let runner = |task: &Task| Runner {
-            task: task.clone(),
-            costs: task.slices.iter().copied().map(CostEstimate::new).collect(),
-            ticks: task.fps.map(|fps| Ticks::new(fps, if paced { task.offset } else { 0.0 })),
-            due: None,
-            had_frames: [false; 2],
-            job: None,
-            running: false,
-            used_frame: None,
-            last_turn: 0.0,
-            missed: 0,
+        let runner = |(index, task): (usize, &Task)| {
+            let offset = if paced || task.copy_of.is_some() { task.offset } else { 0.0 };
+            Runner::new(index, Task { offset, ..task.clone() })
         };
-        let periods =
-            workload.tasks.iter().enumerate().filter_map(|(index, task)| Some((index, task.period()?, task.cost())));
-        let fastest = periods.min_by(|a, b| a.1.total_cmp(&b.1).then(a.2.total_cmp(&b.2)));
-        Self {
+        let lane = |device| (device, Lane { governor: Governor::new(workload.tasks.len()), rotation: (0, 0.0) });
+        let mut scheduler = Self {
             policy: workload.policy,
-            runners: workload.tasks.iter().map(runner).collect(),
+            runners: workload.tasks.iter().enumerate().map(runner).collect(),
             cameras: workload.camera_fps.iter().copied().map(Arrivals::new).collect(),
-            governor: Governor::new(workload.tasks.len()),
+            lanes: workload.devices().into_iter().map(lane).collect(),
             origin: None,
-            lead: fastest.filter(|_| paced).map(|(index, ..)| index),
-            rotation: (0, 0.0),
+            lead: None,
+        };
+        scheduler.choose_lead();
+        scheduler
+    }
+
+    /// The fastest model that takes frames.
+    fn choose_lead(&mut self) {
+        let watching = self.runners.iter().enumerate().filter(|(_, runner)| runner.watches(runner.task.camera));
+        let periods = watching.filter_map(|(index, runner)| Some((index, runner.task.period()?, runner.task.cost())));
+        let fastest = periods.min_by(|a, b| a.1.total_cmp(&b.1).then(a.2.total_cmp(&b.2)));
+        self.lead = fastest.filter(|_| self.policy == Policy::Paced).map(|(index, ..)| index);
+    }
+
+    /// The task asks for another rate from now on.
+    pub fn handle_rate(&mut self, task: usize, fps: Option<f64>, now: Seconds) {
+        let elapsed = self.since_origin(now);
+        let runner = &mut self.runners[task];
+        // The same share of the period, which keeps copies evenly apart.
+        runner.task.offset *= runner.task.fps.zip(fps).map_or(0.0, |(before, after)| before / after);
+        runner.task.fps = fps;
+        runner.ticks = fps.map(|fps| Ticks::new(fps, runner.task.offset));
+        runner.ticks.iter_mut().for_each(|ticks| _ = ticks.advance(elapsed));
+        runner.due = None;
+        self.lanes.values_mut().for_each(|lane| lane.governor.forget(task));
+        self.choose_lead();
+    }
+
+    /// A result that is under way is still finished.
+    pub fn handle_pause(&mut self, task: usize, paused: bool, now: Seconds) {
+        self.advance(now);
+        let runner = &mut self.runners[task];
+        if std::mem::replace(&mut runner.paused, paused) != paused {
+            let fps = runner.task.fps;
+            self.handle_rate(task, fps, now);
         }
+    }
+
+    /// The task's turn failed, and its result will not come.
+    pub fn handle_turn_failure(&mut self, task: usize) {
+        (self.runners[task].job, self.runners[task].running) = (None, false);
+    }
+
+    /// Whether a crop waits for the task and its copies. Starting on one uses this up.
+    pub fn handle_crops(&mut self, task: usize, has_crop: bool, now: Seconds) {
+        self.advance(now);
+        self.copies(task).for_each(|runner| runner.has_crop = has_crop);
+    }
+
+    fn copies(&mut self, task: usize) -> impl Iterator<Item = &mut Runner> {
+        let first = self.runners[task].first_copy;
+        self.runners.iter_mut().filter(move |runner| runner.first_copy == first)
     }
 
     /// Frame numbers must rise. Only a camera's two newest frames are ever handed out.
@@ -140,7 +137,7 @@ impl Scheduler {
         let would_use = |runner: &Runner| {
             runner.ticks.is_none() || runner.due.is_some() || !arrivals.will_be_superseded(elapsed, runner.next_tick())
         };
-        let is_wanted = self.runners.iter().any(|runner| runner.task.camera == camera && would_use(runner));
+        let is_wanted = self.runners.iter().any(|runner| runner.watches(camera) && would_use(runner));
         if !is_wanted {
             self.cameras[camera].record_skipped(now);
         }
@@ -151,7 +148,7 @@ impl Scheduler {
     pub fn is_taken(&self, camera: usize) -> bool {
         self.runners
             .iter()
-            .all(|runner| runner.task.camera != camera || !self.cameras[camera].has_frame_after(runner.used_frame))
+            .all(|runner| !runner.watches(camera) || !self.cameras[camera].has_frame_after(runner.used_frame))
     }
 
     /// The device has finished the task's turn, which took `cost`.
@@ -162,20 +159,29 @@ impl Scheduler {
         runner.costs[job.slice].observe(cost);
         runner.job = (job.slice + 1 < runner.costs.len()).then_some(Job { slice: job.slice + 1, ..job });
         if self.policy == Policy::Paced && runner.job.is_none() {
-            self.govern(now);
+            self.govern(self.runners[task].task.device, now);
         }
     }
 
     pub fn poll_turn(&mut self, now: Seconds) -> Option<Turn> {
         self.advance(now);
         let outside_turns = |runner: &Runner| runner.task.express || self.policy == Policy::Free;
-        let unhindered = self.ready().find(|(_, runner)| outside_turns(runner)).map(|(task, _)| task);
-        let task = match unhindered {
-            Some(task) => task,
-            None if self.runners.iter().any(|runner| runner.running && !outside_turns(runner)) => return None,
-            None if self.policy == Policy::RoundRobin => self.rotate()?,
-            None => self.most_urgent().or_else(|| self.fill_gap(now))?,
+        if let Some(task) = self.runners.iter().position(|runner| outside_turns(runner) && self.is_ready(runner)) {
+            return self.start(task, now);
+        }
+        let choose = |device: usize| {
+            if self.on(device).any(|(_, runner)| runner.running && !outside_turns(runner)) {
+                None
+            } else if self.policy == Policy::RoundRobin {
+                self.next_in_rotation(device)
+            } else {
+                self.most_urgent(device).or_else(|| self.fill_gap(device, now))
+            }
         };
+        // Of copies that could take the same frame, the one that has rested longest gets it.
+        let rested = |task: &usize| self.runners[*task].last_turn;
+        let task = self.lanes.keys().copied().filter_map(choose).min_by(|a, b| rested(a).total_cmp(&rested(b)))?;
+        self.rotate_past(task);
         self.start(task, now)
     }
 
@@ -185,12 +191,17 @@ impl Scheduler {
     }
 
     pub fn poll_rate_change(&mut self) -> Option<RateChange> {
-        self.governor.changes.pop_front()
+        self.lanes.values_mut().find_map(|lane| lane.governor.changes.pop_front())
     }
 
     /// Ticks that had a frame, but no turn before the next tick.
     pub fn missed(&self, task: usize) -> u64 {
         self.runners[task].missed
+    }
+
+    /// What each of its turns is expected to take.
+    pub fn costs(&self, task: usize) -> Vec<Seconds> {
+        self.runners[task].costs.iter().map(|cost| cost.expected).collect()
     }
 
     /// The rate that the task is given now.
@@ -207,9 +218,9 @@ impl Scheduler {
         let elapsed = now - origin;
         let followed_camera = self.lead.map(|lead| self.runners[lead].task.camera);
         for (index, runner) in self.runners.iter_mut().enumerate() {
-            let Some(ticks) = &mut runner.ticks else { continue };
             let camera = &self.cameras[runner.task.camera];
-            let has_frame = camera.has_frame_after(runner.used_frame);
+            let has_frame = runner.has_input(camera);
+            let Some(ticks) = &mut runner.ticks else { continue };
             if let Some((passed, tick)) = ticks.advance(elapsed) {
                 if has_frame {
                     runner.missed += passed - u64::from(runner.due.is_none());
@@ -225,7 +236,10 @@ impl Scheduler {
                     self.origin = Some(origin - slide);
                 }
             }
-            if !has_frame && let Some(followed) = followed_camera {
+            if !has_frame
+                && !runner.task.on_crops
+                && let Some(followed) = followed_camera
+            {
                 let wait = match (followed == runner.task.camera, runner.had_frames[0]) {
                     (true, true) => 1.0,
                     (true, false) => FOLLOWED_FRAME_WAIT,
@@ -238,23 +252,30 @@ impl Scheduler {
 
     fn is_ready(&self, runner: &Runner) -> bool {
         let may_start = runner.ticks.is_none() || runner.due.is_some();
-        let has_frame = self.cameras[runner.task.camera].has_frame_after(runner.used_frame);
-        !runner.running && (runner.job.is_some() || may_start && has_frame)
+        !runner.running && (runner.job.is_some() || may_start && runner.has_input(&self.cameras[runner.task.camera]))
     }
 
-    fn ready(&self) -> impl Iterator<Item = (usize, &Runner)> {
-        self.runners.iter().enumerate().filter(|(_, runner)| self.is_ready(runner))
+    fn on(&self, device: usize) -> impl Iterator<Item = (usize, &Runner)> {
+        self.runners.iter().enumerate().filter(move |(_, runner)| runner.task.device == device)
     }
 
-    fn most_urgent(&self) -> Option<usize> {
-        let due = self.ready().filter(|(_, runner)| runner.ticks.is_some());
+    fn ready(&self, device: usize) -> impl Iterator<Item = (usize, &Runner)> {
+        self.on(device).filter(|(_, runner)| self.is_ready(runner))
+    }
+
+    fn most_urgent(&self, device: usize) -> Option<usize> {
+        let due = self.ready(device).filter(|(_, runner)| runner.ticks.is_some());
         due.reduce(|best, next| if next.1.goes_before(best.1) { next } else { best }).map(|(task, _)| task)
     }
 
-    fn fill_gap(&self, now: Seconds) -> Option<usize> {
+    fn fill_gap(&self, device: usize, now: Seconds) -> Option<usize> {
         let elapsed = self.since_origin(now);
-        let expecting = |runner: &&Runner| runner.is_governed() && self.cameras[runner.task.camera].is_delivering(now);
-        let next_need = self.runners.iter().filter(expecting).map(|runner| runner.due.unwrap_or(runner.next_tick()));
+        let expects_input = |runner: &Runner| match runner.task.on_crops {
+            true => runner.has_crop,
+            false => self.cameras[runner.task.camera].is_delivering(now),
+        };
+        let expecting = self.on(device).filter(|(_, runner)| runner.is_governed() && expects_input(runner));
+        let next_need = expecting.map(|(_, runner)| runner.due.unwrap_or(runner.next_tick()));
         let gap = next_need.fold(f64::INFINITY, f64::min) - elapsed;
         let fits = |runner: &Runner, slice: usize| {
             // An estimate that one bad moment pushed past every gap would never be corrected.
@@ -264,20 +285,21 @@ impl Scheduler {
         };
         // The longest wait goes first: a short model that came round again would spoil the gap
         // that a longer one needs.
-        let fitting = self.ready().filter(|(_, runner)| fits(runner, runner.job.map_or(0, |job| job.slice)));
+        let fitting = self.ready(device).filter(|(_, runner)| fits(runner, runner.job.map_or(0, |job| job.slice)));
         fitting.min_by(|a, b| a.1.last_turn.total_cmp(&b.1.last_turn)).map(|(task, _)| task)
     }
 
     /// Strict turns in the file's order, `weight` in a row.
-    fn rotate(&mut self) -> Option<usize> {
-        let (first, had) = self.rotation;
-        let count = self.runners.len();
-        let task =
-            (first..first + count).map(|index| index % count).find(|&task| self.is_ready(&self.runners[task]))?;
-        let had = if task == first { had + 1.0 } else { 1.0 };
-        let used_up = had >= self.runners[task].task.weight.unwrap_or(1.0);
-        self.rotation = if used_up { ((task + 1) % count, 0.0) } else { (task, had) };
-        Some(task)
+    fn next_in_rotation(&self, device: usize) -> Option<usize> {
+        let (first, _) = self.lanes[&device].rotation;
+        self.ready(device).map(|(task, _)| task).min_by_key(|task| (*task < first, *task))
+    }
+
+    fn rotate_past(&mut self, task: usize) {
+        let Task { device, weight, .. } = self.runners[task].task;
+        let Some(Lane { rotation, .. }) = self.lanes.get_mut(&device) else { return };
+        let had = if task == rotation.0 { rotation.1 + 1.0 } else { 1.0 };
+        *rotation = if had >= weight.unwrap_or(1.0) { ((task + 1) % self.runners.len(), 0.0) } else { (task, had) };
     }
 
     fn start(&mut self, task: usize, now: Seconds) -> Option<Turn> {
@@ -287,34 +309,37 @@ impl Scheduler {
             Some(job) => job,
             None => {
                 let tick = runner.due.take().map_or(now, |tick| origin + tick);
-                let frame =
-                    self.cameras[runner.task.camera].choose(runner.used_frame, tick, origin + runner.next_tick())?;
-                Job { frame, slice: 0, deadline: runner.next_tick() }
+                let deadline = runner.next_tick();
+                let frame = match runner.task.on_crops {
+                    true => 0,
+                    false => self.cameras[runner.task.camera].choose(runner.used_frame, tick, origin + deadline)?,
+                };
+                self.copies(task).for_each(|copy| (copy.used_frame, copy.has_crop) = (Some(frame), false));
+                Job { frame, slice: 0, deadline }
             }
         };
-        runner.job = Some(job);
-        runner.used_frame = Some(job.frame);
-        runner.running = true;
-        runner.last_turn = now - origin;
+        let runner = &mut self.runners[task];
+        (runner.job, runner.running, runner.last_turn) = (Some(job), true, now - origin);
         Some(Turn { task, slice: job.slice, frame: job.frame })
     }
 
-    fn govern(&mut self, now: Seconds) {
-        let governed = self.runners.iter().filter(|runner| runner.is_governed());
-        let load = governed.map(|runner| self.usable_fps(runner) * runner.cost(CostEstimate::confirmed)).sum();
-        if !self.governor.needs_review(load) {
+    fn govern(&mut self, device: usize, now: Seconds) {
+        let fps_here = |runner: &Runner| if runner.task.device == device { self.usable_fps(runner) } else { 0.0 };
+        let load = self.on(device).map(|(_, runner)| fps_here(runner) * runner.cost(CostEstimate::confirmed)).sum();
+        if !self.lanes[&device].governor.needs_review(load) {
             return;
         }
         let demand = |runner: &Runner| {
             let mut demand = Demand::new(&runner.task, runner.cost(|cost| cost.expected));
-            demand.fps = self.usable_fps(runner);
+            demand.fps = fps_here(runner);
             demand
         };
         let demands: Vec<Demand> = self.runners.iter().map(demand).collect();
         let elapsed = self.since_origin(now);
-        let rates = self.governor.review(&demands, now);
-        for ((runner, demand), fps) in self.runners.iter_mut().zip(demands).zip(rates) {
-            if let (Some(ticks), Some(asked)) = (&mut runner.ticks, runner.task.fps) {
+        let Some(lane) = self.lanes.get_mut(&device) else { return };
+        for ((runner, demand), fps) in self.runners.iter_mut().zip(&demands).zip(lane.governor.review(&demands, now)) {
+            if let (Some(ticks), Some(asked), true) = (&mut runner.ticks, runner.task.fps, runner.task.device == device)
+            {
                 ticks.set_fps(if fps == demand.fps { asked } else { fps }, elapsed);
             }
         }
@@ -322,7 +347,7 @@ impl Scheduler {
 
     /// The rate that time must be found for: a model cannot use more frames than there are.
     fn usable_fps(&self, runner: &Runner) -> f64 {
-        let asked = runner.task.fps.filter(|_| runner.is_governed());
-        asked.map_or(0.0, |fps| fps.min(self.cameras[runner.task.camera].highest_fps()))
+        let most = if runner.task.on_crops { f64::INFINITY } else { self.cameras[runner.task.camera].highest_fps() };
+        runner.task.fps.filter(|_| runner.is_governed()).map_or(0.0, |fps| fps.min(most))
     }
 }

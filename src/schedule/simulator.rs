@@ -1,5 +1,6 @@
 //! Runs the real scheduler on a virtual clock.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::driver_model::{Device, PROCESS_TIME_SLICE, Work, kernel_length};
@@ -60,13 +61,20 @@ pub struct Outcome {
     pub rate_changes: Vec<(Seconds, RateChange)>,
     /// Frames that no model would have used.
     pub skipped_frames: u64,
-    /// The share of the time for which the device worked.
+    /// The share of the time for which the busiest device worked.
     pub busy: f64,
 }
 
 impl Outcome {
     pub fn measures(&self, task: usize) -> Measures {
         measure(&[(&self.results[task], WARM_UP, self.duration)], self.granted_fps[task])
+    }
+
+    /// Of a model's copies together.
+    pub fn combined_measures(&self, copies: impl Iterator<Item = usize> + Clone) -> Measures {
+        let mut results: Vec<Sample> = copies.clone().flat_map(|task| self.results[task].iter().copied()).collect();
+        results.sort_by(|a, b| a.at.total_cmp(&b.at));
+        measure(&[(&results, WARM_UP, self.duration)], copies.map(|task| self.granted_fps[task]).sum())
     }
 }
 
@@ -87,7 +95,8 @@ pub fn simulate(workload: &Workload, conditions: &Conditions) -> Outcome {
     let tasks = &workload.tasks;
     let mut random = fastrand::Rng::with_seed(conditions.seed);
     let mut scheduler = Scheduler::new(workload);
-    let mut device = Device::new(conditions.separate_processes);
+    let mut devices: BTreeMap<usize, Device> =
+        workload.devices().into_iter().map(|index| (index, Device::new(conditions.separate_processes))).collect();
     let mut cameras = cameras(workload, conditions, &mut random);
     let mut started: Vec<Option<(Turn, Seconds)>> = vec![None; tasks.len()];
     let mut outcome =
@@ -108,18 +117,20 @@ pub fn simulate(workload: &Workload, conditions: &Conditions) -> Outcome {
             camera.next_frame += 1;
             camera.next_arrival = camera.capture_time(camera.next_frame) + conditions.camera_jitter * random.f64();
         }
-        if let Some((turn, start)) = device.poll_finished(now).and_then(|task| started[task].take()) {
+        for (turn, start) in devices.values_mut().filter_map(|device| started[device.poll_finished(now)?].take()) {
             let task = &tasks[turn.task];
             scheduler.handle_turn_end(turn.task, now - start - HAND_OVER, now);
             outcome.turns.push(TurnRecord { turn, start, end: now });
             if turn.slice + 1 == task.slices.len() {
-                let latency = now - cameras[task.camera].capture_time(turn.frame);
+                let latency = now - if task.on_crops { start } else { cameras[task.camera].capture_time(turn.frame) };
                 outcome.results[turn.task].push(Sample { at: now, latency });
             }
             outcome
                 .rate_changes
                 .extend(std::iter::from_fn(|| scheduler.poll_rate_change()).map(|change| (now, change)));
         }
+        // The worst case: a crowd that never runs out of crops.
+        (0..tasks.len()).filter(|task| tasks[*task].on_crops).for_each(|task| scheduler.handle_crops(task, true, now));
         while let Some(turn) = scheduler.poll_turn(now) {
             let task = &tasks[turn.task];
             if turn.slice == 0 && task.variation > 0.0 {
@@ -133,6 +144,7 @@ pub fn simulate(workload: &Workload, conditions: &Conditions) -> Outcome {
                 (false, false) => f64::INFINITY,
             };
             let express = task.express && !conditions.separate_processes;
+            let Some(device) = devices.get_mut(&task.device) else { continue };
             device.submit(Work {
                 task: turn.task,
                 left: HAND_OVER + task.slices[turn.slice] * variations[turn.task] * factor,
@@ -143,14 +155,14 @@ pub fn simulate(workload: &Workload, conditions: &Conditions) -> Outcome {
         }
         let arrivals = cameras.iter().map(|camera| camera.next_arrival);
         now = arrivals
-            .chain(device.poll_wake(now))
+            .chain(devices.values_mut().filter_map(|device| device.poll_wake(now)))
             .chain(scheduler.poll_wake())
             .fold(conditions.duration, f64::min)
             .max(now);
     }
     outcome.missed = (0..tasks.len()).map(|task| scheduler.missed(task)).collect();
     outcome.granted_fps = (0..tasks.len()).map(|task| scheduler.granted_fps(task)).collect();
-    outcome.busy = (device.busy / conditions.duration).min(1.0);
+    outcome.busy = devices.values().map(|device| device.busy / conditions.duration).fold(0.0, f64::max).min(1.0);
     outcome
 }
 

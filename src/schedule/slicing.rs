@@ -11,8 +11,17 @@ const JITTER_LIMIT: f64 = 0.25;
 const SHORTEST_TURN: Seconds = 0.002;
 
 /// Cuts tasks in the ways that `find_cuts` gives for each, and sets every start offset. Finding
-/// them takes time, so it is not called for a set that is steady as it is.
-pub fn choose_slices(workload: &mut Workload, find_cuts: impl FnOnce() -> Vec<Cuts>) {
+/// them takes time, so it is not called for a device whose set is steady as it is.
+pub fn choose_slices(workload: &mut Workload, mut find_cuts: impl FnMut(usize) -> Cuts) {
+    for (indices, mut own) in workload.by_device() {
+        slice_one_device(&mut own, || indices.iter().map(|task| find_cuts(*task)).collect());
+        for (index, task) in indices.into_iter().zip(own.tasks) {
+            (workload.tasks[index].slices, workload.tasks[index].offset) = (task.slices, task.offset);
+        }
+    }
+}
+
+fn slice_one_device(workload: &mut Workload, find_cuts: impl FnOnce() -> Vec<Cuts>) {
     choose_offsets(workload);
     if workload.policy != Policy::Paced || workload.load() > CAPACITY {
         return;
@@ -80,7 +89,9 @@ impl Trial {
             let measures = outcome.measures(index);
             match task.fps {
                 // No cut can supply the frames that a slow camera does not.
-                Some(fps) if fps > workload.camera_fps[task.camera] * 1.01 => {}
+                Some(fps) if !task.on_crops && fps > workload.camera_fps[task.camera] * 1.01 => {}
+                // Crops come when they are found, so they have no beat to keep.
+                Some(_) if task.on_crops => {}
                 Some(fps) => worst_jitter = worst_jitter.max(measures.jitter_p99_ms.unwrap_or(0.0) / 1e3 * fps),
                 None => faults += usize::from(measures.fps == 0.0 && workload.load() > 0.0),
             }

@@ -1,5 +1,5 @@
 //! One model's even ticks (rule 2). They are counted, not summed, so that months add no error.
-//! Times here are relative to the origin that all models of a device share.
+//! Times here are relative to the origin that all models share.
 
 use super::workload::Seconds;
 

@@ -1,5 +1,8 @@
 //! What there is to schedule.
 
+use std::collections::BTreeSet;
+use std::ops::Range;
+
 /// A span of time, or a moment counted from any fixed start.
 pub type Seconds = f64;
 
@@ -36,11 +39,17 @@ pub enum Priority {
     Low,
 }
 
-/// One model, as the scheduler sees it.
+/// One model on one device, as the scheduler sees it.
 #[derive(Clone, Debug, Default)]
 pub struct Task {
     pub name: String,
+    pub device: usize,
+    /// The first of the tasks that run the same model on other devices, where this is a later one.
+    /// Copies share the model's frames and its rate.
+    pub copy_of: Option<usize>,
     pub camera: usize,
+    /// It runs on crops that another model finds, and its `fps` is a budget of those.
+    pub on_crops: bool,
     /// `None` takes whatever time the others leave.
     pub fps: Option<f64>,
     pub priority: Priority,
@@ -89,8 +98,42 @@ pub struct Workload {
 }
 
 impl Workload {
+    /// Of the busiest device.
     pub fn load(&self) -> f64 {
-        self.tasks.iter().map(Task::load).sum()
+        let load_of = |device| self.tasks.iter().filter(|task| task.device == device).map(Task::load).sum();
+        self.devices().into_iter().map(load_of).fold(0.0, f64::max)
+    }
+
+    /// Those that have a task, in order.
+    pub fn devices(&self) -> BTreeSet<usize> {
+        self.tasks.iter().map(|task| task.device).collect()
+    }
+
+    /// The tasks that run the same model as this one, itself included.
+    pub fn copies(&self, task: usize) -> impl Iterator<Item = usize> + Clone {
+        let first = |task: usize| self.tasks[task].copy_of.unwrap_or(task);
+        (0..self.tasks.len()).filter(move |other| first(*other) == first(task))
+    }
+
+    /// Each model's tasks, which follow one another.
+    pub fn models(&self) -> Vec<Range<usize>> {
+        let firsts = (0..self.tasks.len()).filter(|task| self.tasks[*task].copy_of.is_none());
+        firsts.map(|first| first..first + self.copies(first).count()).collect()
+    }
+
+    /// What those copies of a model ask for together.
+    pub fn fps_of(&self, copies: Range<usize>) -> Option<f64> {
+        self.tasks[copies].iter().map(|task| task.fps).sum::<Option<f64>>().map(|fps| (fps * 1e9).round() / 1e9)
+    }
+
+    /// Each device's own workload, with the indices that its tasks have here.
+    pub fn by_device(&self) -> Vec<(Vec<usize>, Self)> {
+        let of_device = |device| {
+            let indices: Vec<usize> = (0..self.tasks.len()).filter(|task| self.tasks[*task].device == device).collect();
+            let tasks = indices.iter().map(|task| Task { copy_of: None, ..self.tasks[*task].clone() }).collect();
+            (indices, Self { policy: self.policy, tasks, camera_fps: self.camera_fps.clone() })
+        };
+        self.devices().into_iter().map(of_device).collect()
     }
 
     pub fn periods(&self) -> impl Iterator<Item = Seconds> {

@@ -1,29 +1,26 @@
 //! What `/proc` says, on any Linux.
 
+use std::path::Path;
+
 use super::Reading;
 
 /// The `name:   123 kB` lines of `meminfo` and its kin.
-fn kibibytes(text: &str, name: &str) -> Option<u64> {
+pub fn kibibytes(text: &str, name: &str) -> Option<u64> {
     text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')?.split_whitespace().next()?.parse().ok())
 }
 
-fn read(path: &str) -> String {
+pub fn read(path: impl AsRef<Path>) -> String {
     std::fs::read_to_string(path).unwrap_or_default()
 }
 
-/// This process's bytes, with shared pages divided among their users.
-pub fn proportional_set_size() -> Option<u64> {
-    // Linux 4.9 has no `smaps_rollup`.
-    read("/proc/self/smaps")
-        .lines()
-        .filter_map(|line| kibibytes(line, "Pss"))
-        .reduce(u64::saturating_add)
-        .map(|total| total * 1024)
+/// A line of `/proc/meminfo`, in bytes.
+pub fn memory_info(name: &str) -> Option<u64> {
+    kibibytes(&read("/proc/meminfo"), name).map(|size| size * 1024)
 }
 
 /// A Jetson's GPU allocations, of all processes.
 pub fn nvmap_used_bytes() -> Option<u64> {
-    kibibytes(&read("/proc/meminfo"), "NvMapMemUsed").map(|used| used * 1024)
+    memory_info("NvMapMemUsed")
 }
 
 /// Load is a difference, so this keeps each core's last busy and total time.
@@ -33,8 +30,8 @@ pub struct Proc {
 }
 
 impl Proc {
-    pub fn read(&mut self) -> Reading {
-        self.interpret(&read("/proc/meminfo"), &read("/proc/stat"))
+    pub fn read(&mut self, root: &Path) -> Reading {
+        self.interpret(&read(root.join("proc/meminfo")), &read(root.join("proc/stat")))
     }
 
     fn interpret(&mut self, meminfo: &str, stat: &str) -> Reading {
@@ -45,7 +42,6 @@ impl Proc {
             (100 * busy.saturating_sub(was_busy)).checked_div(total.saturating_sub(was_total))
         };
         Reading {
-            source: "proc",
             ram_used_mb: used("MemTotal", "MemAvailable"),
             ram_total_mb: kibibytes(meminfo, "MemTotal").map(|total| total / 1024),
             swap_used_mb: used("SwapTotal", "SwapFree"),

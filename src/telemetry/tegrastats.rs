@@ -4,7 +4,8 @@
 use super::Reading;
 
 /// A sensor that is switched off reads -256 °C.
-const COLDEST_REAL: f64 = -200.0;
+pub const COLDEST_REAL: f64 = -200.0;
+pub const MAX_LINE_BYTES: u64 = 64 << 10;
 
 /// `None` if the line has no reading in it.
 pub fn parse(line: &str) -> Option<Reading> {
@@ -27,7 +28,7 @@ pub fn parse(line: &str) -> Option<Reading> {
             _ => reading.temps_c.extend(temperature(word)),
         }
     }
-    (reading != Reading::default()).then_some(Reading { source: "tegrastats", ..reading })
+    (reading != Reading::default()).then_some(Reading { source: "tegrastats".into(), ..reading })
 }
 
 fn is_name(word: &str) -> bool {
@@ -63,36 +64,6 @@ mod tests {
 
     use super::*;
 
-    /// JSON does not tell 32 from 32.0, and neither should the comparison.
-    fn as_floats(value: &Value) -> Value {
-        match value {
-            Value::Number(number) => json!(number.as_f64()),
-            Value::Array(items) => items.iter().map(as_floats).collect(),
-            Value::Object(fields) => fields.iter().map(|(key, value)| (key.clone(), as_floats(value))).collect(),
-            other => other.clone(),
-        }
-    }
-
-    #[test]
-    fn reads_real_lines_from_many_boards() {
-        let Some(data) = std::env::var_os("TASUKI_TEST_DATA") else {
-            std::io::Write::write_all(
-                &mut std::io::stderr(),
-                b"skipped, as TASUKI_TEST_DATA is not set: real tegrastats lines\n",
-            )
-            .unwrap();
-            return;
-        };
-        let cases = std::fs::read_to_string(std::path::Path::new(&data).join("tegrastats.jsonl")).unwrap();
-        assert!(cases.lines().count() > 30);
-        for case in cases.lines().map(|case| serde_json::from_str::<Value>(case).unwrap()) {
-            let reading = json!(parse(case["line"].as_str().unwrap()));
-            for (field, expected) in case["expect"].as_object().unwrap() {
-                assert_eq!(as_floats(&reading[field]), as_floats(expected), "{field} of {}", case["line"]);
-            }
-        }
-    }
-
     const UNSEEN: &str = "01-02-2030 10:00:00 NEW 7% IRAM 0/252kB(lfb 252kB) CPU [off,9%@10] npu@41.8C/45C dead@-256C VDD_X 5mW/6mW/7mW CPU 3/4 RAM 1/2MB";
 
     #[test]
@@ -103,6 +74,29 @@ mod tests {
         assert_eq!(reading["cpu_load_pct"], json!([null, 9]));
         assert_eq!((&reading["ram_used_mb"], &reading["gpu_load_pct"]), (&json!(1), &Value::Null));
         assert_eq!(parse("Error: another instance is running"), None);
+    }
+
+    #[test]
+    fn any_fields_in_any_order_and_style_are_read_back() {
+        let mut random = fastrand::Rng::with_seed(5);
+        for _ in 0..2000 {
+            let mut expected = Reading { source: "tegrastats".into(), ..Reading::default() };
+            let (used, load) = (random.u64(..99_999), random.u64(..=100));
+            (expected.ram_used_mb, expected.ram_total_mb, expected.gpu_load_pct) =
+                (Some(used), Some(99_999), Some(load));
+            let mut fields =
+                vec![format!("RAM {used}/99999MB (lfb 5x4MB)"), format!("GR3D_FREQ {load}%"), "NVDEC 268".into()];
+            for _ in 0..random.usize(..8) {
+                let name: String = (0..12).map(|_| random.alphabetic()).collect();
+                let (degrees, power) = (f64::from(random.i32(-400..1200)) / 10.0, random.u64(..60_000));
+                let unit = if random.bool() { "mW" } else { "" };
+                fields.extend([format!("{name}@{degrees}C"), format!("{name} {power}{unit}/1{unit}")]);
+                expected.temps_c.insert(name.clone(), degrees);
+                expected.power_mw.insert(name, power);
+            }
+            random.shuffle(&mut fields);
+            assert_eq!(parse(&fields.join(" ")), Some(expected));
+        }
     }
 
     #[test]

@@ -1,6 +1,7 @@
 //! A frame with its findings drawn on it.
 
 use font8x8::{BASIC_FONTS, LATIN_FONTS, UnicodeFonts};
+use image::codecs::jpeg::JpegEncoder;
 use image::{Rgb, RgbImage};
 
 use super::findings::{Class, Findings};
@@ -9,12 +10,30 @@ use super::{Element, Frame, InputLayout, Preprocess, Resampler};
 const PALETTE: [[u8; 3]; 6] =
     [[255, 214, 10], [80, 227, 160], [90, 200, 250], [255, 140, 90], [220, 160, 255], [255, 130, 170]];
 
-pub fn draw(frame: &Frame, findings: &Findings) -> RgbImage {
-    let mut canvas = Canvas::of(frame);
+/// The picture is made smaller if a side would be longer than `longest`.
+pub fn draw<'a>(frame: &Frame, findings: impl IntoIterator<Item = &'a Findings>, longest: i32) -> RgbImage {
+    let mut canvas = Canvas::of(frame, longest);
+    findings.into_iter().for_each(|findings| draw_on(&mut canvas, findings));
+    canvas.picture
+}
+
+pub fn to_jpeg(picture: &RgbImage, quality: u8) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    JpegEncoder::new_with_quality(&mut bytes, quality).encode_image(picture).expect("a frame is within JPEG's limits");
+    bytes
+}
+
+/// The largest of a few sizes that takes no more than `limit` bytes.
+pub fn jpeg_within(frame: &Frame, findings: &Findings, limit: usize) -> Option<Vec<u8>> {
+    let attempts = [(960, 75), (640, 65), (480, 55), (320, 50), (160, 45), (80, 40)].into_iter();
+    attempts.map(|(side, quality)| to_jpeg(&draw(frame, [findings], side), quality)).find(|jpeg| jpeg.len() <= limit)
+}
+
+fn draw_on(canvas: &mut Canvas, findings: &Findings) {
     match findings {
         Findings::Detections(detections) => {
             for detection in detections.iter().rev() {
-                let [left, top, right, bottom] = detection.corners.map(|corner| corner as i32);
+                let [left, top, right, bottom] = detection.corners.map(|corner| (corner * canvas.scale) as i32);
                 let line = 2 * canvas.zoom;
                 for edge in [
                     [left, top, right, top + line],
@@ -34,7 +53,6 @@ pub fn draw(frame: &Frame, findings: &Findings) -> RgbImage {
         }
         Findings::Outputs(_) => {}
     }
-    canvas.picture
 }
 
 fn color_of(class: &Class) -> [u8; 3] {
@@ -45,11 +63,14 @@ struct Canvas {
     picture: RgbImage,
     /// Keeps text legible in large frames.
     zoom: i32,
+    /// Its pixels for each of the frame's.
+    scale: f32,
 }
 
 impl Canvas {
-    fn of(frame: &Frame) -> Self {
-        let [width, height] = frame.size();
+    fn of(frame: &Frame, longest: i32) -> Self {
+        let scale = (longest as f32 / frame.size()[0].max(frame.size()[1]) as f32).min(1.0);
+        let [width, height] = frame.size().map(|side| ((side as f32 * scale).round() as i32).max(1));
         let layout = InputLayout {
             width: width as usize,
             height: height as usize,
@@ -63,7 +84,7 @@ impl Canvas {
         for (byte, value) in picture.iter_mut().zip(values) {
             *byte = value as u8;
         }
-        Self { picture, zoom: 1 + width / 1200 }
+        Self { picture, zoom: 1 + width / 1200, scale }
     }
 
     fn caption_height(&self) -> i32 {

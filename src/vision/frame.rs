@@ -2,6 +2,7 @@
 //! channels with strides, so that one sampler, on the CPU or the GPU, reads them all.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::error::{Result, refuse};
 
@@ -84,6 +85,9 @@ pub struct Frame {
     /// `None`: the channels are red, green and blue.
     yuv: Option<YuvEncoding>,
     pixels: Pixels,
+    /// Tells these pixels from all others. A crop keeps it.
+    serial: u64,
+    is_crop: bool,
 }
 
 pub fn check_frame_size(width: usize, height: usize) -> Result<()> {
@@ -134,7 +138,9 @@ impl Frame {
         let [Some(first), Some(second), Some(third)] = channels else {
             refuse!("{length} bytes are too few for a {width} × {height} {format:?} frame");
         };
-        Ok(Self { width: width as i32, height: height as i32, channels: [first, second, third], yuv, pixels })
+        static MADE: AtomicU64 = AtomicU64::new(0);
+        let (channels, serial) = ([first, second, third], MADE.fetch_add(1, Ordering::Relaxed));
+        Ok(Self { width: width as i32, height: height as i32, channels, yuv, pixels, serial, is_crop: false })
     }
 
     pub fn from_rgb(size: [usize; 2], pixels: Pixels) -> Result<Self> {
@@ -149,6 +155,31 @@ impl Frame {
             (self.width, self.height) = (self.height, self.width);
         }
         self
+    }
+
+    /// The part within `corners`, and where its top left lies. No pixel moves here either.
+    pub fn cropped(&self, corners: [f32; 4]) -> (Self, [i32; 2]) {
+        let size = self.size();
+        // Even, so that it starts with a whole sample of colour.
+        let [left, top] = [0, 1].map(|axis| (corners[axis] as i32).clamp(0, size[axis] - 1) & !1);
+        let [width, height] = [(0, left), (1, top)]
+            .map(|(axis, start)| (corners[axis + 2].ceil() as i32).clamp(start + 1, size[axis]) - start);
+        let channels =
+            self.channels.map(|channel| Channel { offset: channel.row(top) + channel.column(left), ..channel });
+        (Self { width, height, channels, is_crop: true, ..self.clone() }, [left, top])
+    }
+
+    /// A copy that can be kept: a camera has few buffers, and needs its own back.
+    pub fn detached(&self) -> Self {
+        Self { pixels: Arc::new(self.bytes().to_vec()), ..self.clone() }
+    }
+
+    pub fn serial(&self) -> u64 {
+        self.serial
+    }
+
+    pub fn is_crop(&self) -> bool {
+        self.is_crop
     }
 
     pub fn size(&self) -> [i32; 2] {

@@ -40,11 +40,6 @@ struct State {
 State& state = *new State;
 using Lock = std::lock_guard<std::recursive_mutex>;
 
-std::string variable(const char* name) {
-    const char* value = std::getenv(name);
-    return value == nullptr ? "" : value;
-}
-
 Allocation* containing(std::map<uint64_t, Allocation>& all, uint64_t address, size_t bytes, uint64_t* start) {
     auto after = all.upper_bound(address);
     if (after == all.begin()) return nullptr;
@@ -65,6 +60,11 @@ __attribute__((destructor)) void report_leaks() {
 }  // namespace
 
 thread_local Device* current = nullptr;
+
+std::string variable(const char* name) {
+    const char* value = std::getenv(name);
+    return value == nullptr ? "" : value;
+}
 
 void log(const std::string& call, const void* stream, const std::string& detail) {
     static const int file = open(variable("STANDIN_LOG").c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0644);

@@ -2,8 +2,10 @@
 //
 // STANDIN_LOG      a file that gets a line for each call: time, process, thread, its name, call, stream, detail
 // STANDIN_DEVICES  each device's free MiB, separated by commas; the default is one TX2
-// STANDIN_FAULT    no-device | needs-cudnn | builder-crash | foreign-plan | oom:N | sticky:N | hang:N,
+// STANDIN_FAULT    no-device | needs-cudnn | builder-crash | foreign-plan | nan | oom:N | sticky:N | hang:N,
 //                  where N counts the allocations or enqueues that succeed first
+// STANDIN_BROKEN   a file; while it exists, enqueues on the thread that it names are refused
+// CUDA_VISIBLE_DEVICES hides and renumbers devices for CUDA, but not for NVML
 #pragma once
 
 #include <condition_variable>
@@ -21,6 +23,7 @@ namespace standin {
 void log(const std::string& call, const void* stream = nullptr, const std::string& detail = "");
 // Aborts the process unless the rule holds.
 void require(bool holds, const std::string& rule);
+std::string variable(const char* name);
 bool has_fault(const std::string& name);
 // True from the call after the Nth on.
 bool fault_is_due(const std::string& name);
@@ -40,6 +43,7 @@ private:
 struct Device {
     size_t total = 0;
     size_t free = 0;
+    size_t free_at_start = free;
     bool has_context = false;
 };
 std::vector<Device>& devices();

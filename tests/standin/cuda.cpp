@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <cstring>
 #include <memory>
+#include <sstream>
 
 #include "core.h"
 
@@ -30,6 +31,15 @@ enum Status {
 };
 
 bool initialised = false;
+
+// By ordinal.
+std::vector<int> visible_devices() {
+    std::vector<int> visible;
+    std::istringstream listed(variable("CUDA_VISIBLE_DEVICES"));
+    for (std::string index; std::getline(listed, index, ',');) visible.push_back(std::stoi(index));
+    for (size_t index = 0; listed.str().empty() && index < devices().size(); ++index) visible.push_back(static_cast<int>(index));
+    return visible;
+}
 
 struct Event {
     Counted counted{"event"};
@@ -82,14 +92,15 @@ int cuGetErrorName(int code, const char** name) {
 
 int cuDeviceGetCount(int* count) {
     require(initialised, "a call before cuInit");
-    *count = static_cast<int>(devices().size());
+    *count = static_cast<int>(visible_devices().size());
     return kSuccess;
 }
 
 int cuDeviceGet(int* device, int ordinal) {
     require(initialised, "a call before cuInit");
-    *device = ordinal;
-    return static_cast<size_t>(ordinal) < devices().size() ? kSuccess : kInvalidDevice;
+    if (static_cast<size_t>(ordinal) >= visible_devices().size()) return kInvalidDevice;
+    *device = visible_devices()[static_cast<size_t>(ordinal)];
+    return kSuccess;
 }
 
 int cuDeviceGetName(char* name, int length, int) {
@@ -183,10 +194,12 @@ int cuMemAlloc_v2(uint64_t* address, size_t bytes) {
     if (const int status = enter(__func__, nullptr, std::to_string(bytes))) return status;
     if (bytes == 0) return kInvalidValue;
     *address = device_allocate(bytes);
+    log("held", nullptr, std::to_string(*address) + " " + std::to_string(bytes));
     return *address == 0 ? kOutOfMemory : kSuccess;
 }
 
 int cuMemFree_v2(uint64_t address) {
+    log("released", nullptr, std::to_string(address));
     device_free(address);
     return enter(__func__);
 }

@@ -1,12 +1,25 @@
 // libnvidia-ml.so.1. A Jetson has none. Each reading tells which device it is of.
 
+#include <unistd.h>
+
 #include "core.h"
 
 using namespace standin;
 
 namespace {
 
-enum Status { kSuccess = 0, kNotFound = 6, kDriverNotLoaded = 9 };
+enum Status { kSuccess = 0, kNotFound = 6, kInsufficientSize = 7, kDriverNotLoaded = 9 };
+
+struct MemoryInfo {
+    unsigned version;
+    unsigned long long total, reserved, free, used;
+};
+
+struct ProcessInfo {
+    unsigned pid;
+    unsigned long long used;
+    unsigned gpu_instance, compute_instance;
+};
 
 Counted* session = nullptr;
 
@@ -57,6 +70,28 @@ int nvmlDeviceGetTemperature(const Device* device, int, unsigned* degrees) {
 
 int nvmlDeviceGetPowerUsage(const Device* device, unsigned* milliwatts) {
     return answer(__func__, device, milliwatts, 70000);
+}
+
+int nvmlDeviceGetMemoryInfo(const Device* device, unsigned long long* total_free_used) {
+    total_free_used[0] = device->total;
+    total_free_used[1] = device->free;
+    total_free_used[2] = device->total - device->free;
+    return kSuccess;
+}
+
+int nvmlDeviceGetMemoryInfo_v2(const Device* device, MemoryInfo* info) {
+    *info = {info->version, device->total, 0, device->free, device->total - device->free};
+    return kSuccess;
+}
+
+// This process has what it has allocated, and 200 MiB for its context.
+int nvmlDeviceGetComputeRunningProcesses_v3(const Device* device, unsigned* count, ProcessInfo* processes) {
+    const bool has_room = *count > 0 && processes != nullptr;
+    *count = device->has_context ? 1 : 0;
+    if (*count == 0) return kSuccess;
+    if (!has_room) return kInsufficientSize;
+    processes[0] = {static_cast<unsigned>(getpid()), (200U << 20) + device->free_at_start - device->free, 0, 0};
+    return kSuccess;
 }
 
 }  // extern "C"

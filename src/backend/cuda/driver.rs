@@ -74,6 +74,7 @@ pub fn check(function: &str, status: sys::CUresult) -> Result<()> {
         sys::cuGetErrorName(status, &mut text);
         if text.is_null() { c"an unknown error" } else { CStr::from_ptr(text) }
     };
+    let is_sticky = function != "cuInit" && matches!(code, 214 | 700 | 702 | 709 | 710 | 714..=719 | 810 | 911 | 999);
     let remedy = match code {
         2 => "The GPU's memory is used up: stop other programs, or run fewer or smaller models",
         34 => "This is the toolkit's stub library: take its `stubs` folder out of LD_LIBRARY_PATH",
@@ -81,10 +82,9 @@ pub fn check(function: &str, status: sys::CUresult) -> Result<()> {
             "Check that the GPU's driver is loaded, that this user is in the `video` group, and CUDA_VISIBLE_DEVICES"
         }
         209 | 218 | 222 => "The GPU must have compute capability 5.3 or later",
-        214 | 700 | 702 | 709 | 710 | 714..=719 | 810 | 911 | 999 => {
-            "The CUDA context is lost, and only a restart mends that"
-        }
+        _ if is_sticky => "The CUDA context is lost, and only a restart mends that",
         _ => "See the kernel's log (`dmesg`) for faults of the GPU",
     };
-    Err(Error::failure(format!("{function} failed with {} ({code}). {remedy}", name.to_string_lossy())))
+    let message = format!("{function} failed with {} ({code}). {remedy}", name.to_string_lossy());
+    Err(if is_sticky { Error::fatal(message) } else { Error::failure(message) })
 }

@@ -3,17 +3,45 @@
 use std::collections::BTreeMap;
 use std::ffi::{CStr, c_char};
 use std::ptr::null_mut;
+use std::sync::Arc;
 
 use cudarc::driver::sys::CUdevice_attribute::*;
-use cudarc::driver::sys::{CUcontext, CUfunction};
+use cudarc::driver::sys::{CUcontext, CUdevice, CUfunction};
 use parking_lot::Mutex;
 
 use super::driver::{call, initialise};
+use crate::backend::Ledger;
 use crate::error::{Result, refuse};
 
 const KERNELS: &str = concat!(include_str!("kernels.ptx"), "\0");
 
 static OPEN: Mutex<BTreeMap<usize, &'static Gpu>> = Mutex::new(BTreeMap::new());
+
+/// What can be known of a GPU without using it.
+pub struct Sighting {
+    pub index: usize,
+    pub name: String,
+    pub integrated: bool,
+    pub bus_id: Option<String>,
+    pub total_memory: usize,
+    device: CUdevice,
+}
+
+fn sight(index: usize) -> Result<Sighting> {
+    let (mut device, mut total_memory, mut integrated) = (0, 0, 0);
+    let (mut name, mut bus_id) = ([0 as c_char; 256], [0 as c_char; 32]);
+    // SAFETY: every pointer is to a live local of the right type; each text's last byte stays 0.
+    unsafe {
+        call!(cuDeviceGet(&mut device, index as i32))?;
+        call!(cuDeviceGetName(name.as_mut_ptr(), 255, device))?;
+        call!(cuDeviceTotalMem_v2(&mut total_memory, device))?;
+        call!(cuDeviceGetAttribute(&mut integrated, CU_DEVICE_ATTRIBUTE_INTEGRATED, device))?;
+        let on_bus = integrated == 0 && call!(cuDeviceGetPCIBusId(bus_id.as_mut_ptr(), 31, device)).is_ok();
+        let text = |letters: &[c_char]| CStr::from_ptr(letters.as_ptr()).to_string_lossy().into_owned();
+        let bus_id = on_bus.then(|| text(&bus_id));
+        Ok(Sighting { index, name: text(&name), integrated: integrated != 0, bus_id, total_memory, device })
+    }
+}
 
 /// Lives as long as the process, as does its primary context, which TensorRT holds too.
 pub struct Gpu {
@@ -26,6 +54,8 @@ pub struct Gpu {
     /// `None` for an integrated GPU.
     pub bus_id: Option<String>,
     pub total_memory: usize,
+    /// All that this process has allocated on it, whichever model pays.
+    pub ledger: Arc<Ledger>,
     context: CUcontext,
     pub(super) preprocess: CUfunction,
     pub(super) burn: CUfunction,
@@ -45,8 +75,9 @@ impl Gpu {
         Ok(gpu)
     }
 
-    pub fn open_all() -> Result<Vec<&'static Self>> {
-        (0..Self::count()?).map(Self::open).collect()
+    /// Every GPU that CUDA sees. This makes no context, which would take memory on each.
+    pub fn survey() -> Result<Vec<Sighting>> {
+        (0..Self::count()?).map(sight).collect()
     }
 
     fn count() -> Result<usize> {
@@ -65,14 +96,10 @@ impl Gpu {
         if index >= count {
             refuse!("there is no GPU {index}: CUDA sees {count}. Check CUDA_VISIBLE_DEVICES");
         }
-        let (mut device, mut total_memory) = (0, 0);
-        let (mut name, mut bus_id) = ([0 as c_char; 256], [0 as c_char; 32]);
+        let Sighting { name, integrated, bus_id, total_memory, device, .. } = sight(index)?;
         let (mut context, mut module, mut preprocess, mut burn) = (null_mut(), null_mut(), null_mut(), null_mut());
-        // SAFETY: every pointer is to a live local of the right type; each text's last byte stays 0.
+        // SAFETY: every pointer is to a live local of the right type.
         unsafe {
-            call!(cuDeviceGet(&mut device, index as i32))?;
-            call!(cuDeviceGetName(name.as_mut_ptr(), 255, device))?;
-            call!(cuDeviceTotalMem_v2(&mut total_memory, device))?;
             call!(cuDevicePrimaryCtxRetain(&mut context, device))?;
             call!(cuCtxSetCurrent(context))?;
             call!(cuModuleLoadDataEx(&mut module, KERNELS.as_ptr().cast(), 0, null_mut(), null_mut()))?;
@@ -82,19 +109,18 @@ impl Gpu {
                 let mut value = 0;
                 call!(cuDeviceGetAttribute(&mut value, which, device)).map(|()| value)
             };
-            let integrated = attribute(CU_DEVICE_ATTRIBUTE_INTEGRATED)? != 0;
-            let on_bus = !integrated && call!(cuDeviceGetPCIBusId(bus_id.as_mut_ptr(), 31, device)).is_ok();
             Ok(Self {
                 index,
-                name: CStr::from_ptr(name.as_ptr()).to_string_lossy().into(),
+                name,
                 compute_capability: [
                     attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?,
                     attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
                 ],
                 multiprocessors: attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as u32,
                 integrated,
-                bus_id: on_bus.then(|| CStr::from_ptr(bus_id.as_ptr()).to_string_lossy().into()),
+                bus_id,
                 total_memory,
+                ledger: Arc::default(),
                 context,
                 preprocess,
                 burn,

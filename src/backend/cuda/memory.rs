@@ -12,7 +12,7 @@ pub struct DeviceBuffer {
     gpu: &'static Gpu,
     address: u64,
     bytes: usize,
-    _charge: Charge,
+    _charges: [Charge; 2],
 }
 
 impl DeviceBuffer {
@@ -23,7 +23,7 @@ impl DeviceBuffer {
         // SAFETY: the pointer is to a live local.
         unsafe { call!(cuMemAlloc_v2(&mut address, bytes)) }
             .map_err(|error| error.about(format!("allocating {bytes} bytes")))?;
-        Ok(Self { gpu, address, bytes, _charge: ledger.charge(purpose, bytes) })
+        Ok(Self { gpu, address, bytes, _charges: [ledger, &gpu.ledger].map(|ledger| ledger.charge(purpose, bytes)) })
     }
 
     pub fn address(&self) -> u64 {
@@ -47,7 +47,7 @@ pub struct PinnedBuffer {
     gpu: &'static Gpu,
     pub(super) pointer: *mut u8,
     bytes: usize,
-    _charge: Charge,
+    _charges: [Charge; 2],
 }
 
 // SAFETY: it owns its memory, which belongs to no thread.
@@ -63,7 +63,12 @@ impl PinnedBuffer {
                 .map_err(|error| error.about(format!("allocating {bytes} bytes")))?;
             pointer.cast::<u8>().write_bytes(0, bytes);
         }
-        Ok(Self { gpu, pointer: pointer.cast(), bytes, _charge: ledger.charge(Purpose::Pinned, bytes) })
+        Ok(Self {
+            gpu,
+            pointer: pointer.cast(),
+            bytes,
+            _charges: [ledger, &gpu.ledger].map(|ledger| ledger.charge(Purpose::Pinned, bytes)),
+        })
     }
 
     pub fn bytes(&self) -> usize {

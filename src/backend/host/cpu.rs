@@ -37,7 +37,7 @@ impl Backend for Cpu {
         super::CPU_COST_VARIATION
     }
 
-    fn load(&self, program: &Program, _: &EngineSettings) -> Result<Box<dyn Engine>> {
+    fn load(&self, program: &Program, settings: &EngineSettings) -> Result<Box<dyn Engine>> {
         let open = |onnx: &Onnx| -> Result<Box<dyn Session>> {
             if let Some((_, node)) = onnx.operators().find(|(operator, _)| *operator == "ConvInteger") {
                 refuse!(
@@ -47,7 +47,7 @@ impl Backend for Cpu {
             }
             Ok(Box::new(RtenSession::open(onnx, true, self.pool.clone())?))
         };
-        Ok(Box::new(HostEngine::load(program, open)?))
+        Ok(Box::new(HostEngine::load(program, &settings.ledger, open)?))
     }
 }
 

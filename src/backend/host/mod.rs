@@ -6,7 +6,10 @@ mod onnxruntime;
 pub use cpu::{Cpu, run_once_on_cpu};
 pub use onnxruntime::OnnxRuntime;
 
-use super::{Engine, Program, Signature, tensor_info};
+use std::sync::Arc;
+
+use super::ledger::Charge;
+use super::{Engine, Ledger, Program, Purpose, Signature, tensor_info};
 use crate::error::{Result, refuse};
 use crate::model::{Declared, Onnx};
 use crate::vision::{Frame, InputLayout, Resampler, Sampling, Tensor};
@@ -37,10 +40,11 @@ struct HostEngine {
     tensors: Vec<Tensor>,
     output_count: usize,
     resampler: Resampler,
+    charges: Vec<Charge>,
 }
 
 impl HostEngine {
-    fn load(program: &Program, open: impl Fn(&Onnx) -> Result<Box<dyn Session>>) -> Result<Self> {
+    fn load(program: &Program, ledger: &Arc<Ledger>, open: impl Fn(&Onnx) -> Result<Box<dyn Session>>) -> Result<Self> {
         let Program::Onnx(sliced) = program else {
             refuse!(
                 "a ready engine runs only on the tensorrt back end. Make that work, or name the model's .onnx file"
@@ -59,13 +63,15 @@ impl HostEngine {
             tensors.push(Tensor::empty(tensor_info(declared)?));
             Ok(tensors.len() - 1)
         };
-        let mut parts = Vec::new();
+        let (mut parts, mut charges) = (Vec::new(), Vec::new());
         for onnx in &sliced.parts {
             let inputs = onnx.inputs().iter().map(&mut index_of).collect::<Result<_>>()?;
             let outputs = onnx.outputs().iter().map(&mut index_of).collect::<Result<_>>()?;
             let spares =
                 onnx.outputs().iter().map(|output| tensor_info(output).map(Tensor::empty)).collect::<Result<_>>()?;
-            parts.push(Part { session: open(onnx)?, inputs, outputs, spares });
+            let (session, bytes) = crate::heap::kept_by(|| open(onnx));
+            charges.push(ledger.charge(Purpose::HostWeights, bytes));
+            parts.push(Part { session: session?, inputs, outputs, spares });
         }
         let Some(input) = tensors.get_mut(output_count) else {
             refuse!("the model's output is its input. Export it again")
@@ -75,9 +81,11 @@ impl HostEngine {
         let signature = Signature { input: input.info.clone(), outputs: Vec::new() };
 
         // Files often leave the outputs' shapes open, or state them wrongly. A run tells.
-        let mut engine = Self { signature, parts, tensors, output_count, resampler: Resampler::default() };
+        let mut engine = Self { signature, parts, tensors, output_count, resampler: Resampler::default(), charges };
         (0..engine.parts.len()).try_for_each(|part| engine.run(part))?;
         engine.signature.outputs = engine.tensors[..output_count].iter().map(|tensor| tensor.info.clone()).collect();
+        let values: usize = engine.tensors.iter().map(|tensor| tensor.values.len()).sum();
+        engine.charges.push(ledger.charge(Purpose::HostBuffers, values * size_of::<f32>()));
         Ok(engine)
     }
 }

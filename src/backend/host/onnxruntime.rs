@@ -59,7 +59,10 @@ impl OnnxRuntime {
             };
             Ok(Self { environment, threads, on_cuda })
         };
-        open().or_fail("ONNX Runtime cannot start")
+        let runtime = open().or_fail("ONNX Runtime cannot start")?;
+        // Its first session sets up tables that all share, and that no model should be charged for.
+        runtime.session(&crate::model::catalog::passing_through([1, 1])).or_fail("ONNX Runtime cannot start")?;
+        Ok(runtime)
     }
 
     fn session(&self, onnx: &Onnx) -> ort::Result<ort::session::Session> {
@@ -90,14 +93,14 @@ impl Backend for OnnxRuntime {
         if self.on_cuda { 0.0 } else { super::CPU_COST_VARIATION }
     }
 
-    fn load(&self, program: &Program, _: &EngineSettings) -> Result<Box<dyn Engine>> {
+    fn load(&self, program: &Program, settings: &EngineSettings) -> Result<Box<dyn Engine>> {
         let open = |onnx: &Onnx| -> Result<Box<dyn Session>> {
             let session = self.session(onnx).or_refuse("ONNX Runtime cannot load it");
             Ok(Box::new(session.map_err(|error| {
                 error.with_remedy("Export the model again at opset 11 to 17, with standard operators only")
             })?))
         };
-        Ok(Box::new(HostEngine::load(program, open)?))
+        Ok(Box::new(HostEngine::load(program, &settings.ledger, open)?))
     }
 }
 

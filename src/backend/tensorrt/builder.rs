@@ -16,6 +16,7 @@ use crate::backend::{EngineSettings, Precision};
 use crate::error::{Context, Error, Result};
 use crate::model::{Cache, Onnx, Sliced, digest};
 
+#[derive(Clone)]
 pub struct Builder {
     pub gpu: &'static Gpu,
     pub version: Version,
@@ -55,7 +56,10 @@ impl Builder {
                     if request.fp16 { "FP16" } else { "FP32" }
                 ),
             )?;
-            load_cached().unwrap_or_else(|| Err(Error::failure("the engine that was just built is not in the cache")))
+            let mut plan =
+                load_cached().ok_or_else(|| Error::failure("the engine that was just built is not in the cache"))??;
+            plan.is_newly_built = true;
+            Ok(plan)
         };
         sliced.parts.iter().enumerate().map(load_part).collect()
     }

@@ -13,7 +13,13 @@ const SOURCE: &str = include_str!("shim.cpp");
 const CUDA_TYPES: &str = include_str!("cuda_runtime_api.h");
 const FLAGS: [&str; 7] = ["-std=c++14", "-O1", "-shared", "-fPIC", "-fvisibility=hidden", "-Wl,-z,lazy", "-w"];
 
+/// The package's own for that version, if it was built with one.
 pub fn shim_for(version: Version, cache: &Cache) -> Result<PathBuf> {
+    let packaged =
+        std::env::current_exe().map(|program| program.with_file_name(format!("../lib/tasuki/shim-{version}.so")));
+    if let Ok(packaged) = packaged.and_then(|path| path.canonicalize()) {
+        return Ok(packaged);
+    }
     let key = digest(&[SOURCE, CUDA_TYPES, &FLAGS.concat(), std::env::consts::ARCH].map(str::as_bytes));
     let entry = format!("shims/tensorrt-{version}-{key}.so");
     if cache.get(&entry).is_none() {

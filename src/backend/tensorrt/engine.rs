@@ -23,6 +23,8 @@ pub struct GpuEngine {
     /// The first is the model's input. What crosses a cut never leaves the device.
     tensors: Vec<(TensorInfo, DeviceBuffer)>,
     frame: Option<(PinnedBuffer, DeviceBuffer)>,
+    /// The serial number of the pixels in `frame`.
+    uploaded: Option<u64>,
     downloads: Vec<Download>,
     outputs: Vec<Tensor>,
     cached_copy: Vec<u8>,
@@ -80,6 +82,7 @@ impl GpuEngine {
             parts,
             tensors,
             frame: None,
+            uploaded: None,
             downloads,
             cached_copy: Vec::new(),
             gpu,
@@ -117,9 +120,19 @@ impl Engine for GpuEngine {
         Some(&self.signature)
     }
 
+    fn scratch_bytes(&self) -> u64 {
+        self.scratch.bytes as u64
+    }
+
+    fn is_newly_built(&self) -> bool {
+        self.parts.iter().any(|part| part.is_newly_built)
+    }
+
     fn stage(&mut self, frame: &Frame, sampling: &Sampling) -> Result<()> {
         let (pixels, (input, tensor)) = (frame.bytes(), &self.tensors[0]);
         assert_eq!(sampling.tensor_elements() * sampling.element_size as usize, input.bytes());
+        // All the crops of one frame share one upload.
+        let is_uploaded = self.uploaded.take() == Some(frame.serial()) && frame.is_crop();
         let (pinned, on_device) = match self.frame.take().filter(|(pinned, _)| pinned.bytes() >= pixels.len()) {
             Some(buffers) => self.frame.insert(buffers),
             None => {
@@ -127,10 +140,13 @@ impl Engine for GpuEngine {
                 self.frame.insert((pinned, DeviceBuffer::new(self.gpu, pixels.len(), &self.ledger, Purpose::Buffers)?))
             }
         };
-        pinned.contents()[..pixels.len()].copy_from_slice(pixels);
         // SAFETY: the sampling is this frame's and this input's, and the next call is `run`, which waits.
         unsafe {
-            self.stream.upload(pinned, on_device, pixels.len())?;
+            if !is_uploaded {
+                pinned.contents()[..pixels.len()].copy_from_slice(pixels);
+                self.stream.upload(pinned, on_device, pixels.len())?;
+            }
+            self.uploaded = Some(frame.serial());
             self.stream.preprocess(sampling, on_device, tensor)
         }
     }

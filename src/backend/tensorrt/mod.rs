@@ -18,8 +18,8 @@ use std::sync::Arc;
 pub use build_child::serve_build_request;
 
 use super::cuda::Gpu;
-use super::{Backend, Engine, EngineSettings, Program};
-use crate::error::{Result, refuse};
+use super::{Backend, Engine, EngineSettings, Ledger, Program};
+use crate::error::{Context, Result, refuse};
 use crate::model::Cache;
 use api::Api;
 use builder::Builder;
@@ -38,14 +38,30 @@ impl TensorRt {
         // CUDA first: TensorRT itself copes badly with a missing GPU.
         let gpu = Gpu::open(device)?;
         let version = api::load_libraries(false)?;
-        let shim = match ready_shim {
-            Some(path) => path.to_path_buf(),
-            None => compile::shim_for(version, cache)?,
-        };
-        let runtime = Arc::new(Runtime::new(Api::load(&shim, version)?, gpu)?);
-        let shared_scratch = Scratch::new(gpu, Arc::default());
-        Ok(Self { runtime, builder: Builder { gpu, version, shim, cache: cache.clone() }, shared_scratch })
+        let shim = ready_shim.map_or_else(|| compile::shim_for(version, cache), |path| Ok(path.into()))?;
+        Self::start(Api::load(&shim, version)?, Builder { gpu, version, shim, cache: cache.clone() })
     }
+
+    fn start(api: Api, builder: Builder) -> Result<Self> {
+        let runtime = Arc::new(Runtime::new(api, builder.gpu)?);
+        Ok(Self { runtime, shared_scratch: Scratch::new(builder.gpu, Arc::default()), builder })
+    }
+}
+
+/// Says where a shim would come from, or why there can be none.
+pub fn check_shim() -> Result<String> {
+    let (version, folder) =
+        (api::load_libraries(false)?, tempfile::tempdir().or_fail("cannot make a temporary folder")?);
+    let shim = compile::shim_for(version, &Cache::new(folder.path()))?;
+    Ok(if shim.starts_with(&folder) {
+        "the shim compiles against them".into()
+    } else {
+        format!("not needed, as there is {}", shim.display())
+    })
+}
+
+pub fn installed_version() -> Result<String> {
+    api::load_libraries(true).map(|version| version.to_string())
 }
 
 impl Backend for TensorRt {
@@ -59,6 +75,15 @@ impl Backend for TensorRt {
 
     fn needs_batch_axis(&self) -> bool {
         self.builder.version.major == 6
+    }
+
+    fn gpu(&self) -> Option<(&'static Gpu, Arc<Ledger>)> {
+        Some((self.builder.gpu, self.shared_scratch.ledger.clone()))
+    }
+
+    fn on_gpu(&self, index: usize) -> Result<Option<Arc<dyn Backend>>> {
+        let builder = Builder { gpu: Gpu::open(index)?, ..self.builder.clone() };
+        Ok(Some(Arc::new(Self::start(self.runtime.api, builder)?)))
     }
 
     fn load(&self, program: &Program, settings: &EngineSettings) -> Result<Box<dyn Engine>> {

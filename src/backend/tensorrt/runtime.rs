@@ -13,7 +13,7 @@ use crate::error::{Error, Result, fail, refuse};
 use crate::model::Declared;
 
 pub struct Runtime {
-    api: Api,
+    pub api: Api,
     gpu: &'static Gpu,
     /// Versions 6 and 7 promise no thread safety at all.
     handle: Mutex<*mut c_void>,
@@ -54,7 +54,13 @@ impl Runtime {
         if handle.is_null() {
             return Err(self.explain(&log::cause()));
         }
-        Ok(LoadedPlan { runtime: self.clone(), handle, ledger: ledger.clone(), scratch_address: 0 })
+        Ok(LoadedPlan {
+            runtime: self.clone(),
+            handle,
+            ledger: ledger.clone(),
+            scratch_address: 0,
+            is_newly_built: false,
+        })
     }
 
     fn explain(&self, cause: &str) -> Error {
@@ -93,6 +99,7 @@ pub struct LoadedPlan {
     handle: *mut c_void,
     ledger: Arc<Ledger>,
     scratch_address: u64,
+    pub is_newly_built: bool,
 }
 
 // SAFETY: an execution context may move between threads, as long as one at a time uses it.

@@ -11,7 +11,7 @@ use crate::error::{Result, fail};
 
 pub struct Scratch {
     gpu: &'static Gpu,
-    ledger: Arc<Ledger>,
+    pub ledger: Arc<Ledger>,
     needs: Mutex<Vec<usize>>,
     block: Mutex<Option<DeviceBuffer>>,
 }
@@ -19,7 +19,7 @@ pub struct Scratch {
 /// One engine's need of the block.
 pub struct Claim {
     scratch: Arc<Scratch>,
-    bytes: usize,
+    pub bytes: usize,
 }
 
 impl Scratch {

@@ -92,8 +92,8 @@ pub fn execute(arguments: &Arguments) -> Result<()> {
     let results = Arc::new(Mutex::new(vec![Vec::new(); settings.models.len()]));
     let (stop, collected) = (Stop::default(), results.clone());
     let sink = move |report| {
-        if let Report::Result { task, sample, .. } = report {
-            collected.lock()[task].push(sample);
+        if let Report::Result { model, sample, .. } = report {
+            collected.lock()[model].push(sample);
         }
     };
     let mut appliance = Appliance::new(lineup, Arc::new(sink), stop.clone())?;
@@ -116,6 +116,8 @@ fn settings_for(job: &Job) -> Result<Settings> {
     if let Some(mut model) = job.model.and_then(|index| settings.models.get(index).cloned()) {
         settings.cameras = vec![settings.cameras[model.task.camera].clone()];
         (model.task.camera, model.task.express, model.slices) = (0, false, Some(1));
+        // By itself a cascade has no crops, so it takes whole frames at the same rate.
+        (model.task.on_crops, model.on, model.feeds) = (false, None, Vec::new());
         settings.models = vec![model];
     }
     if job.synthetic {

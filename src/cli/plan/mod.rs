@@ -9,7 +9,7 @@ use super::terminal::say;
 use crate::config::Config;
 use crate::error::Result;
 use crate::pipeline::{Forecast, Mode};
-use crate::schedule::{Outcome, Policy, Task, Workload};
+use crate::schedule::{Outcome, Policy, Workload};
 use timeline::Timeline;
 
 const DOES_NOT_FIT: u8 = 3;
@@ -33,8 +33,12 @@ pub fn execute(arguments: &Arguments) -> Result<u8> {
     let modes: Vec<ModeFigures> = forecast.modes.iter().map(figures).collect();
     let (_, workload, outcome) = &forecast.modes[settings.policy as usize];
     let timeline = Timeline::new(workload, outcome);
+    let placements = || settings.models.iter().map(|model| &model.task.name).zip(&forecast.placements);
     if arguments.json {
-        say(to_json(&forecast.verdict, forecast.measured_on.as_deref().unwrap_or("sim"), &modes))?;
+        let mut json = to_json(&forecast.verdict, forecast.measured_on.as_deref().unwrap_or("sim"), &modes);
+        json["placements"] =
+            placements().map(|(name, placement)| (name.clone(), serde_json::json!(placement))).collect();
+        say(json)?;
     } else {
         let costs: Vec<String> =
             workload.tasks.iter().map(|task| format!("{} {:.1} ms", task.name, task.inference_time() * 1e3)).collect();
@@ -46,6 +50,12 @@ pub fn execute(arguments: &Arguments) -> Result<u8> {
             costs.join(", "),
             to_table(&modes)
         ))?;
+        if workload.devices().len() > 1
+            || placements().any(|(_, placement)| placement.fell_back || placement.devices != [0])
+        {
+            placements().try_for_each(|(name, placement)| say(format!("{name} is on {placement}.")))?;
+            say("")?;
+        }
         say(
             "Jitter and latency are 99th percentiles. paced and round-robin are the real scheduler on a virtual clock.",
         )?;
@@ -61,18 +71,18 @@ pub fn execute(arguments: &Arguments) -> Result<u8> {
 }
 
 fn figures((mode, workload, outcome): &(Mode, Workload, Outcome)) -> ModeFigures {
-    let of_task = |(index, task): (usize, &Task)| ModelFigures {
-        name: task.name.clone(),
-        target_fps: task.fps,
-        slices: task.slices.len(),
-        missed: outcome.missed[index],
-        measures: outcome.measures(index),
+    let of_model = |copies: std::ops::Range<usize>| ModelFigures {
+        name: workload.tasks[copies.start].name.clone(),
+        target_fps: workload.fps_of(copies.clone()),
+        slices: workload.tasks[copies.start].slices.len(),
+        missed: outcome.missed[copies.clone()].iter().sum(),
+        measures: outcome.combined_measures(copies),
     };
     ModeFigures {
         mode: *mode,
         mark: if mode.policy() == Policy::Free { " (simulated)" } else { "" },
         simulated: true,
         memory_mb: None,
-        models: workload.tasks.iter().enumerate().map(of_task).collect(),
+        models: workload.models().into_iter().map(of_model).collect(),
     }
 }

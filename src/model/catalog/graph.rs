@@ -15,22 +15,24 @@ pub struct Weights {
 }
 
 /// Tensors go by their names.
+#[derive(Default)]
 pub struct GraphBuilder<'a> {
-    file: SafeTensors<'a>,
+    file: Option<SafeTensors<'a>>,
     graph: Graph,
 }
 
 impl<'a> GraphBuilder<'a> {
     pub fn new(file: SafeTensors<'a>) -> Self {
-        Self { file, graph: Graph::default() }
+        Self { file: Some(file), graph: Graph::default() }
     }
 
     pub fn has(&self, name: &str) -> bool {
-        self.file.tensor(name).is_ok()
+        self.file.as_ref().is_some_and(|file| file.tensor(name).is_ok())
     }
 
     pub fn weights(&self, name: &str) -> Result<Weights> {
-        let tensor = self.file.tensor(name).or_fail(name)?;
+        let Some(file) = &self.file else { fail!("there is no file to take the weights {name} from") };
+        let tensor = file.tensor(name).or_fail(name)?;
         if tensor.dtype() != Dtype::F32 {
             fail!("the weights {name} are not FP32");
         }

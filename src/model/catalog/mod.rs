@@ -1,6 +1,7 @@
 //! Known models: weights from huggingface.co, turned into ONNX here, with no Python.
 
 mod detr;
+mod generated;
 mod graph;
 mod resnet;
 
@@ -13,6 +14,7 @@ use super::metadata::names_from_json;
 use super::source::read_model_bytes;
 use super::{Hub, HubFile, Onnx};
 use crate::error::{Context, Result, refuse};
+pub use generated::{passing_through, small_classifier};
 use graph::GraphBuilder;
 
 const FILES: [(&str, &str); 2] = [

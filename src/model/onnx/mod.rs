@@ -161,6 +161,11 @@ impl Onnx {
         self.proto.encode_to_vec()
     }
 
+    /// The length of `to_bytes`, nearly all of it weights.
+    pub fn size(&self) -> u64 {
+        self.proto.encoded_len() as u64
+    }
+
     pub fn inputs(&self) -> Vec<Declared> {
         let graph = &self.proto.graph;
         let weights: HashSet<&String> = graph.initializer.iter().map(|tensor| &tensor.name).collect();

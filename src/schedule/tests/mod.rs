@@ -1,5 +1,7 @@
 //! The scheduler on the virtual clock.
 
+mod changes;
+mod devices;
 mod planning;
 mod properties;
 mod rules;
@@ -29,7 +31,7 @@ fn even_cuts(workload: &Workload) -> Vec<Cuts> {
 
 fn auto_sliced(mut workload: Workload) -> Workload {
     let cuts = even_cuts(&workload);
-    choose_slices(&mut workload, || cuts);
+    choose_slices(&mut workload, |task| cuts[task].clone());
     workload
 }
 

@@ -9,6 +9,8 @@ mod suppress;
 #[cfg(test)]
 mod tests;
 
+use std::sync::Arc;
+
 use super::findings::{Class, Detection, Findings, RawOutput};
 use super::{Color, Element, InputLayout, Labels, Preprocess, Resize, Sampling, Tensor, TensorInfo};
 use crate::error::{Result, refuse};
@@ -48,6 +50,10 @@ impl DecoderKind {
     pub fn name(self) -> &'static str {
         Self::NAMES[self as usize].0
     }
+
+    pub fn usual_threshold(self) -> f32 {
+        if self == Self::Classify { 0.0 } else { 0.25 }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -83,7 +89,7 @@ pub struct Decoder {
     input: InputLayout,
     from_ultralytics: bool,
     labels: Labels,
-    threshold: f32,
+    pub threshold: f32,
     iou: f32,
     /// Sorted. `None` lets every class through.
     wanted: Option<Vec<usize>>,
@@ -112,17 +118,39 @@ impl Decoder {
         };
         let wanted =
             settings.classes.as_deref().map(|choices| class_ids(choices, &labels, layout.classes())).transpose()?;
-        let usual_threshold = if kind == DecoderKind::Classify { 0.0 } else { 0.25 };
         Ok(Self {
             kind,
             layout,
             input,
             from_ultralytics: hints.task.is_some(),
             labels,
-            threshold: settings.threshold.unwrap_or(usual_threshold),
+            threshold: settings.threshold.unwrap_or(kind.usual_threshold()),
             iou: settings.iou.unwrap_or(0.45),
             wanted,
         })
+    }
+
+    pub fn finds_boxes(&self) -> bool {
+        !matches!(self.kind, DecoderKind::Classify | DecoderKind::Raw)
+    }
+
+    /// The network sorts its boxes by score, so the least difference can reorder them all.
+    pub fn ranks_its_outputs(&self) -> bool {
+        matches!(self.kind, DecoderKind::Yolov10 | DecoderKind::Nms)
+    }
+
+    /// Sorted.
+    pub fn class_ids(&self, choices: &[ClassChoice]) -> Result<Vec<usize>> {
+        let ids = class_ids(choices, &self.labels, self.layout.classes())?;
+        match ids.iter().find(|id| !self.is_wanted(**id)) {
+            Some(id) => refuse!("the model's own `classes` leave out {:?}. Add it there", self.labels.name(*id)),
+            None => Ok(ids),
+        }
+    }
+
+    /// The labels that `classes` lets through, if it is set.
+    pub fn wanted_labels(&self) -> Vec<Arc<str>> {
+        self.wanted.iter().flatten().map(|id| self.labels.name(*id)).collect()
     }
 
     /// What networks of this kind are usually trained on.
@@ -177,6 +205,7 @@ impl Decoder {
         let in_frame = found.iter().map(|found| Detection {
             class: self.class(found.class, found.score),
             corners: sampling.to_frame(found.corners),
+            track_id: None,
         });
         in_frame
             .filter(|Detection { corners: [left, top, right, bottom], .. }| left < right && top < bottom)

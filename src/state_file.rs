@@ -1,12 +1,22 @@
-//! Writes a file so that a crash at any moment leaves the old one or the new one.
+//! Files in the state folder, which a crash must not spoil and nothing may lose.
 
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::error::{Context, Result};
 
+/// Renames a file that cannot be used, so that a person can still look into it.
+pub fn set_aside(path: &Path, why: &str) -> Result<PathBuf> {
+    let mut names = (1..).map(|number| path.with_added_extension(format!("damaged-{number}")));
+    let aside = names.find(|name| !name.exists()).unwrap_or_default();
+    fs::rename(path, &aside).or_fail(format!("cannot set {} aside", path.display()))?;
+    tracing::warn!("{} has been set aside as {}: {why}", path.display(), aside.display());
+    Ok(aside)
+}
+
+/// A crash at any moment leaves the old file or the new one.
 pub fn write_atomically(path: &Path, write: impl FnOnce(&mut File) -> Result<()>) -> Result<()> {
     let doing = || format!("cannot write {} (is the folder writable, and has the disk room?)", path.display());
     let folder = path.parent().unwrap_or(Path::new("."));

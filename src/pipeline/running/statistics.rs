@@ -1,11 +1,7 @@
 //! How each model is doing, in bounded memory.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 
-use serde::Serialize;
-
-use super::messages::rounded;
-use crate::camera::CameraStatus;
 use crate::schedule::{Measures, Sample, Seconds, WARM_UP, measure};
 
 /// Live figures are over this much time, or over the last few results of a slower model.
@@ -16,18 +12,37 @@ const FEWEST_KEPT: usize = 3;
 pub struct Recent {
     samples: VecDeque<Sample>,
     pub results: u64,
-    /// What it saw last, in a few words.
-    pub sees: String,
+    pub latency: Histogram,
+    pub inference: Histogram,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Histogram {
+    /// How many were no longer than each of `BOUNDS`.
+    pub within: [u64; Self::BOUNDS.len()],
+    pub count: u64,
+    pub sum: Seconds,
+}
+
+impl Histogram {
+    pub const BOUNDS: [Seconds; 12] = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0];
+
+    fn observe(&mut self, time: Seconds) {
+        self.within.iter_mut().zip(Self::BOUNDS).for_each(|(count, bound)| *count += u64::from(time <= bound));
+        self.count += 1;
+        self.sum += time;
+    }
 }
 
 impl Recent {
-    pub fn record(&mut self, sample: Sample, sees: String) {
+    pub fn record(&mut self, sample: Sample, device_time: Seconds) {
         self.samples.push_back(sample);
         while self.samples.len() > FEWEST_KEPT && self.samples[0].at < sample.at - WINDOW {
             self.samples.pop_front();
         }
         self.results += 1;
-        self.sees = sees;
+        self.latency.observe(sample.latency);
+        self.inference.observe(device_time);
     }
 
     pub fn samples(&self) -> Vec<Sample> {
@@ -45,76 +60,15 @@ pub fn live_measures(samples: &[Sample], first_turn: Seconds, now: Seconds, targ
     measure(&[(samples, start.max(if is_slow { oldest.min(now - WINDOW) } else { now - WINDOW }), now)], target_fps)
 }
 
-#[derive(Clone, Debug, Serialize)]
-pub struct ModelStatus {
-    #[serde(skip)]
-    pub name: String,
-    pub fps: f64,
-    pub target_fps: Option<f64>,
-    /// Lower than the target while the device is overloaded.
-    pub granted_fps: Option<f64>,
-    pub jitter_p99_ms: Option<f64>,
-    pub latency_p99_ms: Option<f64>,
-    pub missed: u64,
-    pub results: u64,
-    pub slices: usize,
-    /// What it has allocated through CUDA.
-    pub memory_mb: Option<f64>,
-    pub backend: &'static str,
-    #[serde(skip)]
-    pub sees: String,
-}
-
-impl ModelStatus {
-    pub fn with(self, measures: &Measures) -> Self {
-        Self {
-            fps: rounded(measures.fps),
-            jitter_p99_ms: measures.jitter_p99_ms.map(rounded),
-            latency_p99_ms: measures.latency_p99_ms.map(rounded),
-            ..self
-        }
-    }
-}
-
-#[derive(Clone, Debug, Serialize)]
-pub struct BackendStatus {
-    pub name: &'static str,
-    pub description: String,
-    pub fallback_reason: Option<String>,
-}
-
-#[derive(Clone, Debug, Serialize)]
-pub struct GpuStatus {
-    pub index: usize,
-    pub name: String,
-    pub integrated: bool,
-    pub bus_id: Option<String>,
-    pub memory_total_mb: u64,
-}
-
-#[derive(Clone, Debug, Serialize)]
-pub struct Status {
-    pub backend: BackendStatus,
-    pub policy: &'static str,
-    /// In the file's order.
-    #[serde(serialize_with = "by_name")]
-    pub models: Vec<ModelStatus>,
-    pub cameras: BTreeMap<String, CameraStatus>,
-    pub gpus: Vec<GpuStatus>,
-}
-
-fn by_name<S: serde::Serializer>(models: &[ModelStatus], serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_map(models.iter().map(|model| (&model.name, model)))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::pipeline::rounded;
 
     fn fps_at(now: Seconds, fps: f64, until: Seconds) -> f64 {
         let mut recent = Recent::default();
         for at in (0..).map(|index| f64::from(index) / fps).take_while(|at| *at <= until) {
-            recent.record(Sample { at, latency: 0.0 }, String::new());
+            recent.record(Sample { at, latency: 0.0 }, 0.0);
         }
         assert!(recent.samples.len() as f64 <= WINDOW * fps + FEWEST_KEPT as f64);
         rounded(live_measures(&recent.samples(), 0.0, now, Some(fps)).fps)

@@ -1,0 +1,57 @@
+//! Tracks and counts for `tracking.py`, on the boxes that the peer gets too.
+//! Usage: `tracking_benchmark FILE`. Prints each line's counts and the time for a frame, as JSON.
+
+// The library exports only its command, so its pure modules are compiled in here.
+#![allow(dead_code, unused_imports, unused_macros)]
+
+#[path = "../src/error.rs"]
+mod error;
+#[path = "../src/spelling.rs"]
+mod spelling;
+#[path = "../src/vision/mod.rs"]
+mod vision;
+
+use std::time::Instant;
+
+use serde::Deserialize;
+use vision::*;
+
+#[derive(Deserialize)]
+struct Scene {
+    size: [i32; 2],
+    fps: f64,
+    threshold: f32,
+    lines: Vec<[Point; 2]>,
+    /// Each box is its corners and its score.
+    frames: Vec<Vec<[f32; 5]>>,
+}
+
+fn count(scene: &Scene) -> (Vec<Counts>, f64) {
+    let place = |[from, to]: &[Point; 2]| Place {
+        name: String::new(),
+        shape: Shape::Line { from: *from, to: *to },
+        class_ids: None,
+    };
+    let detection = |[corners @ .., score]: &[f32; 5]| Detection {
+        class: findings::Class { label: "person".into(), class_id: 0, score: *score },
+        corners: *corners,
+        track_id: None,
+    };
+    let mut frames: Vec<Vec<Detection>> =
+        scene.frames.iter().map(|boxes| boxes.iter().map(detection).collect()).collect();
+    let (mut counter, start) = (Counter::new(scene.lines.iter().map(place).collect()), Instant::now());
+    for (number, detections) in frames.iter_mut().enumerate() {
+        counter.update(detections, scene.threshold, scene.size, number as f64 / scene.fps);
+    }
+    counter.end_all();
+    let ms = start.elapsed().as_secs_f64() * 1e3 / frames.len() as f64;
+    (counter.tallies.iter().map(|tally| tally.totals.get("person").copied().unwrap_or_default()).collect(), ms)
+}
+
+fn main() -> Result<(), Box<dyn std::error::Error>> {
+    let scene: Scene = serde_json::from_slice(&std::fs::read(std::env::args().nth(1).ok_or("give a file")?)?)?;
+    let mut runs: Vec<_> = (0..9).map(|_| count(&scene)).collect();
+    runs.sort_by(|a, b| a.1.total_cmp(&b.1));
+    println!("{}", serde_json::json!({"counts": runs[4].0, "ms": runs[4].1}));
+    Ok(())
+}

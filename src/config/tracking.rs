@@ -1,0 +1,111 @@
+//! A model's `track`, zones, lines and `on`.
+
+use super::document::Table;
+use super::models::classes;
+use super::value::Value;
+use crate::error::Result;
+use crate::pipeline::{Feed, ModelSettings, PlaceSettings, Tracking};
+use crate::vision::{Happening, Point, Shape, check_polygon};
+
+const MAX_PLACES: usize = 64;
+
+pub fn read(model: &Table) -> Result<Option<Tracking>> {
+    let zones = model.named_tables("zones", &["polygon", "classes", "labels"], MAX_PLACES)?;
+    let lines = model.named_tables("lines", &["from", "to", "classes", "labels"], MAX_PLACES)?;
+    let shapes = zones.iter().map(|(name, zone)| (name, zone, read_zone(zone)));
+    let shapes = shapes.chain(lines.iter().map(|(name, line)| (name, line, read_line(line))));
+    let places = shapes.map(|(name, table, shape)| {
+        // `labels` is what people try first.
+        let classes = table.get("classes").or(table.get("labels")).map(classes).transpose()?;
+        Ok(PlaceSettings { name: name.clone(), shape: shape?, classes })
+    });
+    let usual = Tracking::default();
+    let tracking = Tracking {
+        places: places.collect::<Result<_>>()?,
+        snapshots: model.read("snapshots", snapshots)?.unwrap_or(usual.snapshots),
+        snapshot_limit: model.read("snapshot_limit", snapshot_limit)?.unwrap_or(usual.snapshot_limit),
+    };
+    let is_wanted = model.read("track", Value::flag)? == Some(true) || !tracking.places.is_empty();
+    if !is_wanted && !tracking.snapshots.is_empty() {
+        return Err(model.error("has `snapshots`, but no events for them. Set track = true, or add a zone or a line"));
+    }
+    Ok(is_wanted.then_some(tracking))
+}
+
+fn point(value: &Value) -> Result<Point> {
+    let fraction = |item: &Value| {
+        item.number(0.0..=1.0)
+            .map_err(|error| error.with_remedy("A point is in fractions of the frame's width and height"))
+    };
+    match value.list(fraction)?[..] {
+        [x, y] => Ok([x as f32, y as f32]),
+        _ => Err(value.wrong("made of points such as [0.5, 0.25]")),
+    }
+}
+
+fn read_zone(zone: &Table) -> Result<Shape> {
+    let polygon =
+        zone.read("polygon", |value| check_polygon(value.list(point)?).map_err(|error| value.error(error)))?;
+    polygon
+        .map(|polygon| Shape::Zone { polygon })
+        .ok_or_else(|| zone.error("needs a `polygon`. The page helps to pick its points"))
+}
+
+fn read_line(line: &Table) -> Result<Shape> {
+    match (line.read("from", point)?, line.read("to", point)?) {
+        (Some(from), Some(to)) if from != to => Ok(Shape::Line { from, to }),
+        _ => Err(line.error("needs two different points, `from` and `to`. The page helps to pick them")),
+    }
+}
+
+fn snapshots(value: &Value) -> Result<Vec<&'static str>> {
+    match value.content.as_bool() {
+        Some(true) => Ok(vec!["track_start", "zone_enter", "line_cross"]),
+        Some(false) => Ok(Vec::new()),
+        None => {
+            value.list(|item| item.one_of("event", Happening::NAMES.into_iter()).map(|index| Happening::NAMES[index]))
+        }
+    }
+}
+
+fn snapshot_limit(value: &Value) -> Result<usize> {
+    match value.size(2 << 10)? {
+        size if size <= 1 << 20 => Ok(size as usize),
+        _ => Err(value.wrong("at most \"1MiB\"")),
+    }
+}
+
+/// Resolves each `on`. A cascade gets the camera of the model at the top, which then tracks.
+pub fn link_cascades(tables: &[(String, Table)], models: &mut [ModelSettings]) -> Result<()> {
+    let names = || tables.iter().map(|(name, _)| &**name);
+    for (model, (_, table)) in models.iter_mut().zip(tables) {
+        model.on = table.read("on", |value| value.one_of("model", names()))?;
+        let misplaced = if model.on.is_some() { table.get("camera") } else { table.get("on_classes") };
+        if let Some(value) = misplaced {
+            return Err(value.error("a model has either a `camera`, or `on` with any `on_classes`. Remove this"));
+        }
+        if model.on.is_some() && model.tracking.is_some() {
+            return Err(table.error(
+                "runs `on` another model, whose tracks it answers for. Give `track`, zones and lines to that one",
+            ));
+        }
+    }
+    for (index, (_, table)) in tables.iter().enumerate() {
+        let (Some(parent), Some(value)) = (models[index].on, table.get("on")) else { continue };
+        let mut chain = vec![index];
+        while let Some(above) = models[chain[chain.len() - 1]].on {
+            let is_loop = chain.contains(&above);
+            chain.push(above);
+            if is_loop {
+                let names: Vec<&str> = chain.iter().map(|model| &*tables[*model].0).collect();
+                return Err(value
+                    .error(format!("`on` goes in a loop: {}. One of them must run on a camera", names.join(" on "))));
+            }
+        }
+        let top = chain[chain.len() - 1];
+        models[top].tracking.get_or_insert_default();
+        models[index].task.camera = models[top].task.camera;
+        models[parent].feeds.push(Feed { model: index, classes: table.read("on_classes", classes)? });
+    }
+    Ok(())
+}

@@ -1,0 +1,123 @@
+//! What the process and each model take in memory, and the limit on it.
+
+mod report;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use crate::backend::{Gpu, Ledger, Purpose, Usage};
+use crate::error::{Result, refuse};
+use crate::heap::give_back_free_memory;
+use crate::telemetry::{DiscreteGpus, Resident, memory_info, nvmap_bytes_of_this_process};
+pub use report::{Amount, Census, MemoryReport, mebibytes};
+
+/// On RAM with an integrated GPU's memory, and on each discrete GPU's by itself.
+#[derive(Clone, Copy, Debug)]
+pub enum MemoryLimit {
+    Share(f64),
+    Bytes(u64),
+}
+
+/// One loaded copy of a model.
+#[derive(Clone)]
+pub struct Holdings {
+    pub ledger: Arc<Ledger>,
+    pub after_load: Usage,
+    pub after_first_inference: Option<Usage>,
+    /// What it needs while it runs, wherever that is counted.
+    pub scratch: u64,
+    pub takes_turns: bool,
+}
+
+#[derive(Clone, Copy)]
+pub struct Need {
+    pub ram: u64,
+    pub on_gpu: Option<(&'static Gpu, u64)>,
+}
+
+impl Need {
+    pub fn in_ram(ram: u64) -> Self {
+        Self { ram, on_gpu: None }
+    }
+}
+
+/// What is paid once, however many models there are.
+#[derive(Default)]
+struct Overhead {
+    anonymous: u64,
+    /// By GPU, once an engine has been loaded on it.
+    contexts: BTreeMap<usize, u64>,
+}
+
+pub struct Accounts {
+    limit: Option<MemoryLimit>,
+    overhead: Mutex<Overhead>,
+}
+
+/// How much resident memory `work` needs beyond what the heap has in use.
+pub fn heap_growth<T>(work: impl FnOnce() -> T) -> (T, u64) {
+    give_back_free_memory();
+    let before = Resident::now().anonymous();
+    (work(), Resident::now().anonymous().saturating_sub(before))
+}
+
+/// The driver's own figure for this process on that GPU.
+fn driver_bytes(gpu: &Gpu) -> Option<u64> {
+    match &gpu.bus_id {
+        Some(bus_id) => DiscreteGpus::bytes_of_this_process(bus_id),
+        // Page-locked memory comes from nvmap too, and is counted as RAM.
+        None => nvmap_bytes_of_this_process().map(|all| all.saturating_sub(gpu.ledger.now().of(&[Purpose::Pinned]))),
+    }
+}
+
+fn bytes_on(gpu: &Gpu) -> u64 {
+    driver_bytes(gpu).unwrap_or_else(|| gpu.ledger.now().on_gpu())
+}
+
+impl Accounts {
+    /// For when the back end is open, and no model has been read.
+    pub fn open(limit: Option<MemoryLimit>) -> Self {
+        give_back_free_memory();
+        Self { limit, overhead: Mutex::new(Overhead { anonymous: Resident::now().anonymous(), ..Overhead::default() }) }
+    }
+
+    /// The first engine on a GPU makes TensorRT load its libraries. That is not the model's cost.
+    pub fn loading<T>(&self, gpu: Option<&Gpu>, ledger: &Ledger, load: impl FnOnce() -> T) -> T {
+        let Some(gpu) = gpu.filter(|gpu| !self.overhead.lock().contexts.contains_key(&gpu.index)) else {
+            return load();
+        };
+        let (loaded, growth) = heap_growth(|| (load(), give_back_free_memory()).0);
+        let mut overhead = self.overhead.lock();
+        overhead.anonymous += growth.saturating_sub(ledger.now().in_ram());
+        overhead.contexts.insert(gpu.index, bytes_on(gpu).saturating_sub(gpu.ledger.now().on_gpu()));
+        loaded
+    }
+
+    /// Refuses what would take the process past `memory_limit`.
+    pub fn admit(&self, need: Need) -> Result<()> {
+        let Some(limit) = self.limit else { return Ok(()) };
+        give_back_free_memory();
+        let integrated: u64 = Gpu::in_use().into_iter().filter(|gpu| gpu.integrated).map(bytes_on).sum();
+        let ram = need.ram + need.on_gpu.filter(|(gpu, _)| gpu.integrated).map_or(0, |(_, bytes)| bytes);
+        check(limit, "RAM", memory_info("MemTotal").unwrap_or(u64::MAX), Resident::now().total + integrated, ram)?;
+        let Some((gpu, bytes)) = need.on_gpu.filter(|(gpu, _)| !gpu.integrated) else { return Ok(()) };
+        check(limit, &format!("GPU {}'s memory", gpu.index), gpu.total_memory as u64, bytes_on(gpu), bytes)
+    }
+}
+
+fn check(limit: MemoryLimit, memory: &str, total: u64, used: u64, needed: u64) -> Result<()> {
+    let allowed = match limit {
+        MemoryLimit::Share(share) => (total as f64 * share) as u64,
+        MemoryLimit::Bytes(bytes) => bytes,
+    };
+    if used + needed > allowed {
+        let [needed, left, allowed, used] = [needed, allowed.saturating_sub(used), allowed, used].map(mebibytes);
+        refuse!(
+            "it needs {needed:.1} MiB more of {memory}, and {left:.1} MiB are left: `memory_limit` is {allowed:.0} MiB, \
+             and the process has {used:.1}. Raise the limit, or run fewer or smaller models"
+        );
+    }
+    Ok(())
+}

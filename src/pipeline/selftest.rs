@@ -1,0 +1,140 @@
+//! Checks a back end against the CPU, on generated networks. Nothing is kept afterwards.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tempfile::TempDir;
+
+use super::{Appliance, Costs, Lineup, ModelSettings, Network, Report, Settings, TurnSpan, Workshop, drift};
+use crate::backend::{BackendKind, BackendSettings, EngineSettings, Precision};
+use crate::camera::{CameraSettings, Source, test_pattern};
+use crate::error::{Context, Result, fail};
+use crate::model::{ModelSource, Onnx, catalog};
+use crate::schedule::{Policy, Task};
+use crate::stop::Stop;
+use crate::vision::{
+    DecodeSettings, DecoderKind, Frame, PixelFormat, Plane, PreprocessSettings, Resize, Rotation, YuvEncoding,
+};
+
+const FPS: f64 = 10.0;
+const RUN_FOR: Duration = Duration::from_secs(4);
+
+pub struct Selftest {
+    settings: Settings,
+    workshop: Workshop,
+    /// Its output is what preprocessing made, in pixel levels.
+    mirror: ModelSettings,
+    _folder: TempDir,
+}
+
+impl Selftest {
+    pub fn open(kind: Option<BackendKind>, tensorrt_shim: Option<PathBuf>) -> Result<Self> {
+        let folder = tempfile::tempdir().or_fail("cannot make a temporary folder")?;
+        let model = |name: &str, onnx: Onnx| {
+            let path = folder.path().join(name).with_extension("onnx");
+            std::fs::write(&path, onnx.to_bytes()).or_fail(path.display()).map(|()| ModelSettings {
+                task: Task { name: name.into(), fps: Some(FPS), ..Task::default() },
+                source: Some(ModelSource::File(path)),
+                decode: DecodeSettings { kind: Some(DecoderKind::Raw), ..DecodeSettings::default() },
+                ..ModelSettings::default()
+            })
+        };
+        let mirror = ModelSettings {
+            engine: EngineSettings { precision: Precision::Fp32, ..EngineSettings::default() },
+            preprocess: PreprocessSettings {
+                std: Some([1.0; 3]),
+                resize: Some(Resize::Letterbox),
+                ..PreprocessSettings::default()
+            },
+            ..model("mirror", catalog::passing_through([40, 32]))?
+        };
+        let cut =
+            |name, slices| Ok(ModelSettings { slices: Some(slices), ..model(name, catalog::small_classifier())? });
+        let settings = Settings {
+            name: "selftest".into(),
+            state_dir: folder.path().into(),
+            backend: BackendSettings { kind, fallback: false, tensorrt_shim, threads: None },
+            policy: Policy::Paced,
+            memory_limit: None,
+            cameras: vec![CameraSettings::new("test", Source::Test)],
+            models: [("whole", 1), ("sliced", 3)]
+                .into_iter()
+                .map(|(name, slices)| cut(name, slices))
+                .collect::<Result<_>>()?,
+        };
+        Ok(Self { workshop: Workshop::open(&settings)?, settings, mirror, _folder: folder })
+    }
+
+    pub fn description(&self) -> String {
+        self.workshop.chosen().backend.description()
+    }
+
+    fn compare(&self, model: &ModelSettings, slices: usize, frames: &[Frame]) -> Result<Vec<drift::Drift>> {
+        let mut network =
+            Network::open(model, self.workshop.place(&self.settings, None)?[0].devices[0], &self.workshop)?;
+        let (mut tested, mut reference) = (network.take_runner(slices)?, network.reference()?);
+        frames
+            .iter()
+            .map(|frame| Ok(drift::between(&tested.outputs_for(frame)?, &reference.outputs_for(frame)?)))
+            .collect()
+    }
+
+    pub fn preprocessing(&self) -> Result<String> {
+        use PixelFormat::*;
+        let mut random = fastrand::Rng::with_seed(1);
+        let noise = Arc::new(std::iter::repeat_with(|| random.u8(..)).take(3 << 16).collect::<Vec<u8>>());
+        let planes = [0, 1, 2].map(|plane| Plane { offset: plane << 16, stride: 512 });
+        let mut frames = Vec::new();
+        for format in [Nv12, I420, Yuyv, Uyvy, Bgrx, Rgb, Grey] {
+            let frame = Frame::new(format, YuvEncoding::default(), [122, 70], &planes, noise.clone())?;
+            frames.extend([frame.clone(), frame.cropped([30.0, 10.0, 61.0, 55.0]).0, frame.rotated(Rotation::Quarter)]);
+        }
+        let drifts = self.compare(&self.mirror, 1, &frames)?;
+        let largest = drifts.iter().map(|drift| drift.largest).fold(0.0, f32::max);
+        if let Some(fault) = drifts.iter().find_map(|drift| drift.fault(false)) {
+            fail!("{fault}");
+        } else if largest > 1.0 {
+            fail!("a pixel is {largest} levels of 255 from the CPU's, and at most 1 is rounding");
+        }
+        Ok(format!(
+            "{} frames in 7 formats, also cropped and turned, are within {largest} of the CPU's 255 levels",
+            frames.len()
+        ))
+    }
+
+    pub fn network(&self, slices: usize) -> Result<String> {
+        let drift = self.compare(&self.settings.models[0], slices, &[test_pattern([640, 480])?])?.remove(0);
+        match drift.fault(true) {
+            Some(fault) => fail!("{fault}"),
+            None => Ok(format!("{} outputs are within {:.4} of the CPU's", drift.values, drift.largest)),
+        }
+    }
+
+    pub fn turns(&self) -> Result<String> {
+        let mut lineup = Lineup::measure(&self.settings, &self.workshop, Costs::MeasuredAgain)?;
+        lineup.arrange()?;
+        let (turns, stop) = (Arc::new(Mutex::new(Vec::<TurnSpan>::new())), Stop::default());
+        let recorded = turns.clone();
+        let sink = move |report| {
+            if let Report::Turn(turn) = report {
+                recorded.lock().push(turn);
+            }
+        };
+        let mut appliance = Appliance::new(lineup, Arc::new(sink), stop.clone())?;
+        let started = appliance.start().map(|()| stop.sleep(RUN_FOR));
+        let status = appliance.observer().status();
+        let (finished, stuck) = appliance.finish();
+        started.and(finished)?;
+        let mut turns = turns.lock();
+        turns.sort_by(|a, b| a.start.total_cmp(&b.start));
+        let rates: Vec<String> = status.models.iter().map(|model| format!("{:.2}", model.fps)).collect();
+        if !stuck.is_empty() || status.models.iter().any(|model| model.results == 0 || model.error.is_some()) {
+            fail!("an engine gave no results, failed or hung. Their rates were {} FPS", rates.join(" and "));
+        } else if turns.windows(2).any(|pair| pair[1].start < pair[0].end) {
+            fail!("two turns overlapped");
+        }
+        Ok(format!("{} turns with no overlap, at {} of {FPS} FPS", turns.len(), rates.join(" and ")))
+    }
+}

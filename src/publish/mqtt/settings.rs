@@ -1,0 +1,57 @@
+//! How to reach the broker, and what to say to it.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use super::{Publish, TlsSettings};
+
+/// Text that no log or error can show.
+#[derive(Clone)]
+pub struct Secret(pub String);
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("…")
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct MqttSettings {
+    pub host: String,
+    pub port: u16,
+    pub tls: Option<TlsSettings>,
+    pub prefix: String,
+    pub username: Option<String>,
+    pub password: Option<Secret>,
+    pub spool_limit: u64,
+    pub commands: bool,
+    /// Home Assistant's discovery prefix, where it is wanted.
+    pub home_assistant: Option<String>,
+    /// By model. Those that are not here publish all.
+    pub publish: BTreeMap<String, Publish>,
+}
+
+impl MqttSettings {
+    pub fn new(host: &str, port: u16, tls: Option<TlsSettings>) -> Self {
+        Self {
+            host: host.into(),
+            port,
+            tls,
+            prefix: "tasuki".into(),
+            username: None,
+            password: None,
+            spool_limit: 256 << 20,
+            commands: false,
+            home_assistant: None,
+            publish: BTreeMap::new(),
+        }
+    }
+
+    pub fn url(&self) -> String {
+        format!("{}://{}:{}", if self.tls.is_some() { "mqtts" } else { "mqtt" }, self.host, self.port)
+    }
+
+    pub fn root(&self, device: &str) -> String {
+        format!("{}/{device}", self.prefix)
+    }
+}

@@ -1,0 +1,66 @@
+//! Points, segments and polygons. Y points down, as in a picture.
+
+use crate::error::{Result, refuse};
+
+pub type Point = [f32; 2];
+const MAX_POINTS: usize = 256;
+
+/// Positive to the right of someone who walks from `from` to `to`, and in proportion to the distance.
+pub fn side([from, to]: [Point; 2], [x, y]: Point) -> f32 {
+    (to[0] - from[0]) * (y - from[1]) - (to[1] - from[1]) * (x - from[0])
+}
+
+pub fn length([from, to]: [Point; 2]) -> f32 {
+    (to[0] - from[0]).hypot(to[1] - from[1])
+}
+
+/// Whether the straight line through `path` passes between the segment's ends.
+pub fn passes_between(path: [Point; 2], segment: [Point; 2]) -> bool {
+    side(path, segment[0]) * side(path, segment[1]) <= 0.0
+}
+
+pub fn distance_to(segment @ [from, to]: [Point; 2], point: Point) -> f32 {
+    let along = (point[0] - from[0]) * (to[0] - from[0]) + (point[1] - from[1]) * (to[1] - from[1]);
+    let share = (along / length(segment).powi(2).max(f32::MIN_POSITIVE)).clamp(0.0, 1.0);
+    length([point, [0, 1].map(|axis| from[axis] + share * (to[axis] - from[axis]))])
+}
+
+pub fn edges(polygon: &[Point]) -> impl Iterator<Item = [Point; 2]> {
+    (0..polygon.len()).map(|index| [polygon[index], polygon[(index + 1) % polygon.len()]])
+}
+
+pub fn contains(polygon: &[Point], point: Point) -> bool {
+    let is_crossed = |edge: &[Point; 2]| {
+        (edge[0][1] > point[1]) != (edge[1][1] > point[1]) && (side(*edge, point) > 0.0) == (edge[1][1] > edge[0][1])
+    };
+    edges(polygon).filter(is_crossed).count() % 2 == 1
+}
+
+/// A point that repeats the one before it, as when the first is given again at the end, is dropped.
+pub fn check_polygon(mut polygon: Vec<Point>) -> Result<Vec<Point>> {
+    polygon.dedup();
+    if polygon.len() > 1 && polygon.first() == polygon.last() {
+        polygon.pop();
+    }
+    if !(3..=MAX_POINTS).contains(&polygon.len()) {
+        refuse!("the polygon has {} different points. Give it from three to {MAX_POINTS}", polygon.len());
+    }
+    let sides: Vec<[Point; 2]> = edges(&polygon).collect();
+    let straddles = |a: [Point; 2], b: [Point; 2]| side(a, b[0]) * side(a, b[1]) < 0.0;
+    let touches = |a: [Point; 2], b: [Point; 2]| b.iter().any(|end| distance_to(a, *end) < 1e-6);
+    if polygon.iter().all(|point| side(sides[0], *point).abs() < 1e-7) {
+        refuse!("the polygon's points lie on one line, so nothing can be inside it. Move one");
+    }
+    for (first, a) in sides.iter().copied().enumerate() {
+        let apart = first + 2..sides.len() - usize::from(first == 0);
+        if let Some(b) = apart
+            .map(|other| sides[other])
+            .find(|b| straddles(a, *b) && straddles(*b, a) || touches(a, *b) || touches(*b, a))
+        {
+            refuse!(
+                "the polygon crosses itself: the side {a:?} meets the side {b:?}. List the points in order around it"
+            );
+        }
+    }
+    Ok(polygon)
+}

@@ -1,0 +1,174 @@
+//! Generated scenes, whose truth is known.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::*;
+use crate::vision::Detection;
+use crate::vision::findings::Class;
+
+const SIZE: [i32; 2] = [1000, 600];
+
+/// Walks straight from each (second, x, y) to the next. It is 40 × 100, with its feet at the point.
+struct Walker {
+    class_id: usize,
+    route: Vec<[f32; 3]>,
+}
+
+fn person(route: &[[f32; 3]]) -> Walker {
+    Walker { class_id: 0, route: route.into() }
+}
+
+impl Walker {
+    fn corners(&self, now: f32) -> Option<[f32; 4]> {
+        let leg = self.route.windows(2).find(|leg| (leg[0][0]..=leg[1][0]).contains(&now))?;
+        let share = (now - leg[0][0]) / (leg[1][0] - leg[0][0]);
+        let [x, y] = [1, 2].map(|axis| leg[0][axis] + share * (leg[1][axis] - leg[0][axis]));
+        Some([x - 20.0, y - 100.0, x + 20.0, y])
+    }
+}
+
+fn detection(class_id: usize, score: f32, corners: [f32; 4]) -> Detection {
+    Detection { class: Class { label: ["person", "dog"][class_id].into(), class_id, score }, corners, track_id: None }
+}
+
+struct Watched {
+    counter: Counter,
+    happenings: Vec<Happening>,
+    /// By walker.
+    ids: BTreeMap<usize, BTreeSet<u64>>,
+}
+
+impl Watched {
+    fn count(&self, name: &str) -> usize {
+        self.happenings.iter().filter(|happening| happening.name() == name).count()
+    }
+
+    fn totals(&self, place: usize, label: &str) -> [u64; 2] {
+        self.counter.tallies[place].totals.get(label).map_or([0; 2], |counts| [counts.inward, counts.outward])
+    }
+}
+
+/// A gate down the middle that stops short of the top, and a zone for people on the right. Whoever
+/// is behind another, or behind the pillar from x = 200 to 280, is seen badly or not at all.
+fn watch(walkers: &[Walker], fps: impl Fn(f32) -> f32, seed: u64) -> Watched {
+    let polygon = vec![[0.7, 0.3], [0.9, 0.3], [0.9, 1.0], [0.7, 1.0]];
+    let mut counter = Counter::new(vec![
+        Place { name: "gate".into(), shape: Shape::Line { from: [0.5, 1.0], to: [0.5, 0.3] }, class_ids: None },
+        Place { name: "door".into(), shape: Shape::Zone { polygon }, class_ids: Some(vec![0]) },
+    ]);
+    let (mut random, mut happenings, mut ids) =
+        (fastrand::Rng::with_seed(seed), Vec::new(), BTreeMap::<_, BTreeSet<_>>::new());
+    let mut now = 0.0;
+    while now < 40.0 {
+        let boxes: Vec<_> =
+            walkers.iter().enumerate().filter_map(|(who, walker)| Some((who, walker.corners(now)?))).collect();
+        let (mut seen, mut detections) = (Vec::new(), Vec::new());
+        for (who, corners) in &boxes {
+            let in_front = boxes.iter().filter(|(_, other)| (1.0..60.0).contains(&(other[3] - corners[3])));
+            let apart = in_front.map(|(_, other)| (other[0] - corners[0]).abs()).fold(f32::MAX, f32::min);
+            if apart > 15.0 && !(200.0..280.0).contains(&(corners[0] + 20.0)) {
+                seen.push(*who);
+                let noisy = corners.map(|edge| edge + 4.0 * (random.f32() - 0.5));
+                detections.push(detection(walkers[*who].class_id, if apart < 35.0 { 0.2 } else { 0.8 }, noisy));
+            }
+        }
+        // Something that is not there, for one frame.
+        if random.f32() < 0.05 {
+            let left = 2e3 + random.f32() * 9e4;
+            detections.push(detection(1, 0.6, [left, 0.0, left + 5.0, 5.0]));
+        }
+        happenings.extend(counter.update(&mut detections, 0.4, SIZE, now.into()).into_iter().map(|it| it.happening));
+        for (who, detection) in seen.into_iter().zip(detections) {
+            ids.entry(who).or_default().extend(detection.track_id);
+        }
+        now += fps(now).recip();
+    }
+    Watched { counter, happenings, ids }
+}
+
+#[test]
+fn counts_are_exact_at_every_rate() {
+    let dither = (0..12).map(|step| [16.0 + step as f32 / 2.0, if step % 2 == 0 { 488.0 } else { 512.0 }, 560.0]);
+    let walkers = [
+        // Behind the pillar for a second, in through the gate, through the zone and away.
+        person(&[[0.0, 100.0, 400.0], [11.0, 980.0, 400.0]]),
+        // The other way, passing in front of the first at the gate.
+        person(&[[0.0, 880.0, 420.0], [7.0, 320.0, 420.0]]),
+        // Dithers on the gate for six seconds, and goes in.
+        person(&[&[[14.0, 400.0, 560.0]][..], &dither.collect::<Vec<_>>(), &[[23.0, 620.0, 560.0]]].concat()),
+        // Puts a foot over the gate, and turns back.
+        person(&[[12.0, 380.0, 300.0], [14.0, 510.0, 300.0], [15.0, 510.0, 300.0], [17.0, 380.0, 300.0]]),
+        // Goes around its end.
+        person(&[[20.0, 350.0, 120.0], [24.0, 650.0, 120.0]]),
+        // Runs further than its own width between two frames at 5 FPS.
+        person(&[[26.0, 300.0, 500.0], [27.3, 650.0, 500.0]]),
+        // Stands in the zone for five seconds, with its feet out of the picture.
+        person(&[[28.0, 800.0, 600.0], [33.0, 800.0, 600.0]]),
+        Walker { class_id: 1, route: vec![[28.0, 950.0, 300.0], [34.0, 350.0, 300.0]] },
+    ];
+    let rates: [fn(f32) -> f32; 4] = [|_| 5.0, |_| 10.0, |_| 30.0, |now| if now % 4.0 < 2.0 { 30.0 } else { 5.0 }];
+    for (seed, fps) in (0..40).zip(rates.into_iter().cycle()) {
+        let watched = watch(&walkers, fps, seed);
+        let case = format!("seed {seed}: {:?} {:?}", watched.ids, watched.happenings);
+        assert!(watched.ids.values().all(|ids| ids.len() == 1), "{case}");
+        assert_eq!([watched.count("track_start"), watched.count("track_end")], [walkers.len(); 2], "{case}");
+        assert_eq!([watched.totals(0, "person"), watched.totals(0, "dog")], [[3, 1], [0, 1]], "{case}");
+        assert_eq!([watched.totals(1, "person"), watched.totals(1, "dog")], [[3, 3], [0, 0]], "{case}");
+        let Some(Happening::ZoneLeave { duration_s, occupancy: 0, .. }) =
+            watched.happenings.iter().rfind(|it| it.name() == "zone_leave")
+        else {
+            panic!("{case}")
+        };
+        assert!((4.4..=5.0).contains(duration_s), "{case}");
+    }
+}
+
+#[test]
+fn an_unsure_box_keeps_a_track_but_starts_none() {
+    let mut counter = Counter::new(Vec::new());
+    let mut id_at = |now: f64, score, left: f32| {
+        let mut detections = [detection(0, score, [left, 0.0, left + 40.0, 100.0])];
+        counter.update(&mut detections, 0.5, SIZE, now);
+        detections[0].track_id
+    };
+    assert_eq!([id_at(0.0, 0.2, 500.0), id_at(0.1, 0.9, 0.0), id_at(0.2, 0.9, 0.0)], [None, Some(1), Some(1)]);
+    assert!((3..60).all(|step| id_at(f64::from(step) / 10.0, 0.2, 0.0) == Some(1)));
+    assert_eq!(id_at(60.0, 0.9, 0.0), Some(2), "after a camera's absence");
+}
+
+#[test]
+fn state_stays_bounded_and_every_start_has_its_end_whatever_the_boxes() {
+    let zone = Shape::Zone { polygon: vec![[0.0, 0.0], [1.0, 0.0], [0.5, 1.0]] };
+    let mut counter = Counter::new(vec![Place { name: "z".into(), shape: zone, class_ids: None }]);
+    let (mut random, mut open) = (fastrand::Rng::with_seed(8), 0);
+    let mut tally = |occurrences: Vec<Occurrence>| {
+        let count = |name| occurrences.iter().filter(|it| it.happening.name() == name).count() as i64;
+        open += count("track_start") - count("track_end");
+        open
+    };
+    for frame in 0..150 {
+        let any = |_| {
+            let [x, y, side] = [8000.0, 8000.0, 60.0].map(|most| most * random.f32());
+            detection(random.usize(..2), random.f32(), [x, y, x + side, y + side])
+        };
+        tally(counter.update(&mut (0..1000).map(any).collect::<Vec<_>>(), 0.3, [8192; 2], f64::from(frame) / 30.0));
+        assert!(counter.live_tracks().count() <= 2000);
+    }
+    assert_eq!(tally(counter.end_all()), 0);
+    assert!(
+        counter.tallies[0].totals["dog"].inward > 0 && counter.tallies[0].occupancy.values().all(|count| *count == 0)
+    );
+}
+
+#[test]
+fn polygons_that_cannot_be_zones_are_refused() {
+    let refusal = |points: &[Point]| check_polygon(points.into()).unwrap_err().to_string();
+    assert!(refusal(&[[0.0, 0.0], [1.0, 1.0], [0.0, 0.0]]).contains("2 different points"));
+    assert!(refusal(&[[0.0, 0.0], [0.5, 0.5], [1.0, 1.0]]).contains("on one line"));
+    assert!(refusal(&[[0.0, 0.0], [1.0, 1.0], [1.0, 0.0], [0.0, 1.0]]).contains("crosses itself"));
+    assert!(
+        refusal(&[[0.0, 0.0], [0.5, 0.5], [1.0, 1.0], [1.0, 0.0], [0.5, 0.5], [0.0, 1.0]]).contains("crosses itself")
+    );
+    let notched = [[0.0, 0.0], [0.5, 0.0], [1.0, 0.0], [1.0, 1.0], [0.5, 0.2], [0.0, 1.0], [0.0, 0.0]];
+    assert_eq!(check_polygon(notched.into()).unwrap(), notched[..6]);
+}
