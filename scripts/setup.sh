@@ -100,3 +100,15 @@ need_tasuki() {
   # shellcheck disable=SC2034  # For the script that sources this one.
   tasuki=$target/release/tasuki
 }
+
+# Exports TASUKI_TEST_HOME_ASSISTANT_PYTHON. It needs a newer Python than Debian's, so it takes micromamba.
+need_home_assistant() {
+  local folder=$downloads/home-assistant
+  if [ ! -e "$folder/complete" ]; then
+    command -v micromamba >/dev/null || return
+    note "installing Home Assistant, for its schemas"
+    micromamba create -q -y -p "$folder" -c conda-forge python=3.13 pip >&2 &&
+      "$folder/bin/python" -m pip install -q homeassistant==2026.2.3 paho-mqtt >&2 && touch "$folder/complete" || return
+  fi
+  export TASUKI_TEST_HOME_ASSISTANT_PYTHON=$folder/bin/python
+}

@@ -27,11 +27,15 @@ pub fn give_back_free_memory() {
 pub fn kept_by<T>(work: impl FnOnce() -> T) -> (T, usize) {
     let before = in_use();
     let outcome = work();
-    (outcome, (in_use().wrapping_sub(before) as i32).max(0) as usize)
+    (outcome, growth_since(before))
+}
+
+pub fn growth_since(in_use_then: u32) -> usize {
+    (in_use().wrapping_sub(in_use_then) as i32).max(0) as usize
 }
 
 /// Modulo 4 GiB: `mallinfo2` is newer than JetPack 4.
-fn in_use() -> u32 {
+pub fn in_use() -> u32 {
     #[cfg(target_env = "gnu")]
     {
         // SAFETY: it takes nothing, and only reads the allocator's books.

@@ -108,9 +108,7 @@ impl CameraSettings {
             source if source.is_live() => Ok(self.asked_mode()),
             _ => stills::mode(self),
         };
-        let mode = mode.map_err(|error| error.about(format!("camera {}", self.name)))?;
-        // As fast as any model may ask for.
-        Ok(if self.on_demand { Mode { fps: 1000.0, ..mode } } else { mode })
+        mode.map_err(|error| error.about(format!("camera {}", self.name)))
     }
 
     /// `answer_within` is for a camera on the network.

@@ -31,6 +31,8 @@ pub struct Lineup {
     pub workload: Workload,
     /// The tasks as they were before `auto` cut any.
     pub as_configured: Vec<Task>,
+    /// By camera.
+    pub modes: Vec<Mode>,
     /// By camera: a frame of its size, to measure and warm up on.
     pub sample_frames: Vec<Frame>,
     costs: Costs,
@@ -89,8 +91,14 @@ impl Lineup {
             workload: Workload {
                 policy: settings.policy,
                 tasks,
-                camera_fps: modes.iter().map(|mode| mode.fps).collect(),
+                // A file that is not real time is as fast as any model may ask for.
+                camera_fps: modes
+                    .iter()
+                    .zip(&settings.cameras)
+                    .map(|(mode, camera)| if camera.on_demand { 1000.0 } else { mode.fps })
+                    .collect(),
             },
+            modes,
             sample_frames,
             costs,
         })

@@ -51,7 +51,7 @@ impl Selftest {
             ..model("mirror", catalog::passing_through([40, 32]))?
         };
         let cut =
-            |name, slices| Ok(ModelSettings { slices: Some(slices), ..model(name, catalog::small_classifier())? });
+            |name, slices| Ok(ModelSettings { slices: Some(slices), ..model(name, catalog::residual_network(32))? });
         let settings = Settings {
             name: "selftest".into(),
             state_dir: folder.path().into(),

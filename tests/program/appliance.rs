@@ -11,13 +11,6 @@ const STATUS: &str = "tasuki/gate/status";
 const ONE_MODEL: &str =
     "[models.m]\nsim_ms = 1\nfps = 30\n[telemetry]\ninterval = '200ms'\ntegrastats = './tegrastats'\n";
 
-fn assert_no_gap(messages: &[Value]) {
-    assert!(
-        !messages.is_empty() && messages.iter().enumerate().all(|(index, message)| message["seq"] == index),
-        "{messages:?}"
-    );
-}
-
 #[test]
 fn video_in_two_engines_in_turn_and_results_and_telemetry_out() {
     let Some(data) = test_data() else { return };
@@ -43,7 +36,7 @@ fn video_in_two_engines_in_turn_and_results_and_telemetry_out() {
 
     let mut running = project.appliance();
     let telemetry = broker.wait_for_message(TELEMETRY, |message| {
-        message["source"] == "tegrastats"
+        message["source"].as_str().unwrap().starts_with("tegrastats")
             && models.iter().all(|(name, _)| message["models"][name]["results"].as_u64() >= Some(6))
     });
     running.terminate();
@@ -110,39 +103,6 @@ fn video_in_two_engines_in_turn_and_results_and_telemetry_out() {
 }
 
 #[test]
-fn results_go_on_while_the_broker_is_down_and_arrive_when_it_is_up() {
-    let (project, mut broker) = (Project::new(), Broker::new());
-    // The appliance reaches the broker through a relay that opens only once the subscriber is there.
-    let port = free_port();
-    project.configure("sim", &format!("{ONE_MODEL}[mqtt]\nurl = 'mqtt://127.0.0.1:{port}'"));
-    let mut running = project.appliance();
-    running.wait_for_messages("type", "result", 20);
-    running.assert_logged(&["that the broker is running"]);
-    broker.start(true);
-    relay(port, broker.port);
-    broker.wait_for_message("tasuki/gate/models/m/result", |result| result["seq"] == 40);
-    assert_no_gap(&broker.messages("tasuki/gate/models/m/result"));
-
-    drop(running);
-    broker.wait_for_text(STATUS, "offline");
-    assert_eq!(broker.retained(STATUS), "offline", "the last will, after kill -9");
-}
-
-fn relay(from: u16, to: u16) {
-    let listener = std::net::TcpListener::bind(("127.0.0.1", from)).unwrap();
-    std::thread::spawn(move || {
-        let (client, server) = (listener.accept().unwrap().0, std::net::TcpStream::connect(("127.0.0.1", to)).unwrap());
-        std::thread::scope(|scope| {
-            for (mut reader, mut writer) in [(&client, &server), (&server, &client)] {
-                scope.spawn(move || {
-                    (std::io::copy(&mut reader, &mut writer).ok(), writer.shutdown(std::net::Shutdown::Both).ok())
-                });
-            }
-        });
-    });
-}
-
-#[test]
 fn a_login_is_used_and_a_refusal_is_named_without_the_password() {
     let (project, mut broker) = (Project::new(), Broker::new());
     broker.start(false);
@@ -171,7 +131,8 @@ fn tegrastats_is_restarted_when_it_dies_or_falls_silent_and_proc_fills_in() {
     running.terminate();
     running.assert_logged(&["it ended", "gave no reading"]);
     let after_second = broker.messages(TELEMETRY).into_iter().skip_while(|message| message["ram_used_mb"] != 2);
-    let from_proc = after_second.into_iter().find(|message| message["source"] == "proc").unwrap();
+    let from_proc =
+        after_second.into_iter().find(|message| message["source"].as_str().unwrap().starts_with("proc")).unwrap();
     assert!(from_proc["ram_total_mb"].as_u64() > Some(100) && from_proc["gpu_load_pct"].is_null());
 }
 

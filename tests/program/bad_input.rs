@@ -6,7 +6,7 @@ use crate::support::*;
 fn model_files_that_are_not_models() {
     let project = Project::new();
     project.configure("cpu", MeanColor::TABLE);
-    project.run(&["check", "tasuki.toml"], 2).assert_logged(&["tasuki.toml:11:", "mean.onnx does not exist"]);
+    project.run(&["check", "tasuki.toml"], 2).assert_logged(&["tasuki.toml:13:", "mean.onnx does not exist"]);
     let onnx = MeanColor::default().onnx();
     let cases: [(&[u8], &[&str]); 6] = [
         (b"", &["is empty", "again"]),
@@ -76,16 +76,4 @@ fn no_cuda_driver() {
     project.configure("tensorrt", MeanColor::TABLE);
     project.run(&["run", "tasuki.toml"], 2).assert_logged(&["no CUDA driver", "backend = \"cpu\""]);
     assert!(project.run(&["check", "tasuki.toml"], 0).output().contains("is fine"));
-}
-
-#[test]
-fn every_example_configuration_is_valid() {
-    let examples: Vec<_> = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/deploy"))
-        .unwrap()
-        .map(|entry| entry.unwrap().path())
-        .collect();
-    assert!(!examples.is_empty());
-    for example in examples {
-        Project::new().set("HF_HUB_CACHE", "/absent").run(&["check", example.to_str().unwrap()], 0);
-    }
 }

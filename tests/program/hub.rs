@@ -11,7 +11,7 @@ use crate::support::*;
 const COMMIT: &str = "0123456789abcdef0123456789abcdef01234567";
 
 /// Answers as huggingface.co does: a redirection that carries the commit and the checksum.
-/// Returns the heads of the requests that it gets.
+/// While the file `stall` exists, a download stops short of its end. Returns the heads of the requests that it gets.
 fn serve(project: &mut Project, file: Vec<u8>, claimed: &[u8]) -> Arc<Mutex<Vec<String>>> {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let home = project.path("hub");
@@ -25,6 +25,7 @@ fn serve(project: &mut Project, file: Vec<u8>, claimed: &[u8]) -> Arc<Mutex<Vec<
     );
     let requests = Arc::new(Mutex::new(Vec::new()));
     let seen = requests.clone();
+    let (stall, mut stalled) = (project.path("stall"), Vec::new());
     std::thread::spawn(move || {
         for mut stream in listener.incoming().map(Result::unwrap) {
             let head = BufReader::new(&stream)
@@ -40,7 +41,10 @@ fn serve(project: &mut Project, file: Vec<u8>, claimed: &[u8]) -> Arc<Mutex<Vec<
             };
             seen.lock().unwrap().push(head);
             let head = format!("HTTP/1.1 {status}\r\ncontent-length: {}\r\nconnection: close\r\n\r\n", body.len());
-            stream.write_all(&[head.as_bytes(), body].concat()).unwrap();
+            let answer = [head.as_bytes(), body].concat();
+            let cut = if !body.is_empty() && stall.exists() { answer.len() - 100 } else { answer.len() };
+            stream.write_all(&answer[..cut]).unwrap();
+            stalled.extend((cut < answer.len()).then_some(stream));
         }
     });
     requests
@@ -77,4 +81,24 @@ fn a_wrong_checksum_or_name_is_refused_and_nothing_is_kept() {
     assert!(!project.run(&["models", "list"], 0).output().contains("yes"));
     project.run(&["models", "get", "hf://acme/nets/absent.onnx"], 2).assert_logged(&["no such file"]);
     project.run(&["models", "get", "resnet"], 2).assert_logged(&["The nearest is \"resnet18\""]);
+}
+
+#[test]
+fn a_download_that_is_killed_half_way_leaves_nothing_that_counts() {
+    let (mut project, onnx) = (Project::new(), MeanColor::default().onnx());
+    let requests = serve(&mut project, onnx.clone(), &onnx);
+    project.write_picture("color.png", [9, 8, 7]);
+    project.configure("cpu", &MeanColor::TABLE.replace("mean.onnx", "hf://acme/nets/mean.onnx"));
+    let stall = project.write("stall", "");
+    let downloading = project.start(&["build", "tasuki.toml"]);
+    wait_for("the download", || {
+        requests.lock().unwrap().iter().any(|head| head.starts_with("GET /store")).then_some(())
+    });
+    project.shell(
+        "for _ in $(seq 1200); do find . -name '*.partial' -size +0 | grep -q . && exit; sleep 0.1; done; exit 1",
+    );
+    drop(downloading);
+    std::fs::remove_file(stall).unwrap();
+    assert!(project.run(&["check", "tasuki.toml"], 0).output().contains("will be downloaded"));
+    MeanColor::assert_sees(&project.infer("color.png"), [9, 8, 7], 0.01);
 }

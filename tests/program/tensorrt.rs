@@ -39,8 +39,9 @@ fn every_version_builds_cuts_and_runs_without_a_leak() {
         let runner = calls.iter().find(|call| call.name == "enqueue").unwrap().process;
         assert!(calls.iter().all(|call| call.name != "build" || call.process != runner), "builds are in a child");
         // One frame goes up and two outputs come down: what crosses the cuts stays on the device.
-        assert_eq!(Standin::details(&calls, "cuMemcpyHtoDAsync_v2").len(), 1);
-        assert_eq!(Standin::details(&calls, "cuMemcpyDtoHAsync_v2").len(), 2);
+        let runs = Standin::details(&calls, "enqueue").len() / 3;
+        assert_eq!(Standin::details(&calls, "cuMemcpyHtoDAsync_v2").len(), runs);
+        assert_eq!(Standin::details(&calls, "cuMemcpyDtoHAsync_v2").len(), 2 * runs);
     }
 }
 
@@ -195,11 +196,11 @@ fn faults_of_the_gpu_end_with_their_cause_and_status_1() {
 #[test]
 fn sigterm_ends_it_even_when_the_gpu_hangs() {
     let (mut project, _) = set_up("8.2.1", MeanColor::default(), "fps = 30");
-    // Measuring and warming up take the first 17.
-    let mut running = project.set("STANDIN_FAULT", "hang:20").appliance();
+    // Comparing, measuring and warming up take the first 18.
+    let mut running = project.set("STANDIN_FAULT", "hang:21").appliance();
     running.wait_for_messages("type", "result", 3);
     wait_for("the hang", || {
-        (std::fs::read_to_string(project.path("standin.log")).unwrap().matches("\tenqueue\t").count() > 20)
+        (std::fs::read_to_string(project.path("standin.log")).unwrap().matches("\tenqueue\t").count() > 21)
             .then_some(())
     });
     running.terminate();

@@ -60,7 +60,7 @@ std::vector<Values> compute(void* graph, const std::vector<Port>& ports, const s
             floats[inputs][index] = port.element == kHalf    ? from_half(at<uint16_t>(memory[inputs], index))
                                     : port.element == kUint8 ? static_cast<float>(at<uint8_t>(memory[inputs], index))
                                                              : at<float>(memory[inputs], index);
-            require(!std::isnan(floats[inputs][index]) || sticky_error() != 0,
+            require(!std::isnan(floats[inputs][index]) || sticky_error() != 0 || has_fault("nan"),
                     "the input " + port.name + " was not filled");
         }
         values[inputs] = {port.shape.size(), {}, floats[inputs].data()};

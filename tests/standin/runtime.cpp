@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <fstream>
 #include <cstring>
 #include <set>
 
@@ -21,6 +22,14 @@ void hold_scratch(uint64_t block, bool busy) {
     require(busy ? held.insert(block).second : held.erase(block) == 1, "two engines in one scratch block at once");
 }
 
+bool is_broken_on_this_thread() {
+    char own[16] = "";
+    pthread_getname_np(pthread_self(), own, sizeof own);
+    std::ifstream file(variable("STANDIN_BROKEN"));
+    std::string named;
+    return std::getline(file, named) && named == own;
+}
+
 struct Engine final : ICudaEngine {
     Engine(Plan given, ILogger& given_logger)
         : plan(std::move(given)), logger(given_logger), graph(Graph::open(plan.onnx)), ports(graph->ports) {
@@ -37,6 +46,7 @@ struct Engine final : ICudaEngine {
     ~Engine() override {
         require(contexts == 0, "an engine was released before its context");
         if (allocator == nullptr) return;
+        --*runtime_engines;
 #if STANDIN_VERSION >= 802
         allocator->deallocate(weights);
 #else
@@ -102,6 +112,8 @@ struct Engine final : ICudaEngine {
 #endif
 
     Counted counted{"engine"};
+    int* runtime_engines = nullptr;
+    const Device* device = current;
     Plan plan;
     ILogger& logger;
     std::shared_ptr<Graph> graph;
@@ -170,6 +182,11 @@ struct Context final : IExecutionContext {
 
     bool run(cudaStream_t handle) {
         Stream& stream = Stream::of(handle, "enqueue");
+        require(current == engine.device, "an engine was enqueued with another device's context");
+        if (is_broken_on_this_thread()) {
+            complain(engine.logger, "Plugin enqueue failed");
+            return false;
+        }
         require(!std::exchange(is_queued, true), "a context was enqueued again before its work was waited for");
         std::vector<char*> memory;
         for (size_t index = 0; index < ports.size(); ++index) {
@@ -187,6 +204,9 @@ struct Context final : IExecutionContext {
             }
             if (faults) sticky_error() = 700;
             engine.graph->run(ports, memory);
+            for (size_t index = 0; index < ports.size() && has_fault("nan"); ++index) {
+                if (!ports[index].is_input) std::fill_n(memory[index], ports[index].bytes(), '\xff');
+            }
             log("engine finished", handle);
             hold_scratch(scratch, false);
         };
@@ -206,11 +226,12 @@ IExecutionContext* Engine::new_context() { return new Context(*this); }
 
 struct Runtime final : IRuntime {
     explicit Runtime(ILogger& given) : logger(given) {}
-    ~Runtime() override { require(Counted::alive("engine") == 0, "a runtime was released before its engines"); }
+    ~Runtime() override { require(engines == 0, "a runtime was released before its engines"); }
     void setGpuAllocator(IGpuAllocator* given) override { allocator = given; }
 
     ICudaEngine* deserializeCudaEngine(const void* bytes, size_t size) override {
         require_context("deserializeCudaEngine");
+        require(current == device, "a runtime was used with another device's context");
         require(allocator != nullptr, "an engine whose memory nobody counts");
         log("deserializeCudaEngine");
         Plan plan;
@@ -233,6 +254,7 @@ struct Runtime final : IRuntime {
         auto* engine = new Engine(plan, logger);
         engine->allocator = allocator;
         engine->weights = weights;
+        engine->runtime_engines = &++engines;
         return engine;
     }
 
@@ -243,6 +265,8 @@ struct Runtime final : IRuntime {
     }
 
     Counted counted{"runtime"};
+    int engines = 0;
+    const Device* device = current;
     ILogger& logger;
     IGpuAllocator* allocator = nullptr;
     bool has_refused = false;

@@ -1,5 +1,6 @@
 //! The built-in back end, on `rten`. It computes in FP32 whatever the file's precision.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use rten::{Model, ModelOptions, RunOptions, ThreadPool, Value, ValueOrView};
@@ -71,11 +72,15 @@ fn cannot_run(cause: impl std::fmt::Display) -> Error {
     Error::refusal(cause).about("the cpu back end cannot run it").with_remedy(REMEDY)
 }
 
+/// Some malformed graphs make rten panic.
+fn attempt<T, E: std::fmt::Display>(work: impl FnOnce() -> Result<T, E>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(work)).map_err(|_| cannot_run("its graph is malformed"))?.map_err(cannot_run)
+}
+
 impl RtenSession {
     fn open(onnx: &Onnx, optimise: bool, pool: Arc<ThreadPool>) -> Result<Self> {
-        let model = pool
-            .run(|| ModelOptions::with_all_ops().enable_optimization(optimise).load(onnx.to_bytes()))
-            .map_err(cannot_run)?;
+        let model =
+            attempt(|| pool.run(|| ModelOptions::with_all_ops().enable_optimization(optimise).load(onnx.to_bytes())))?;
         Ok(Self { model, pool })
     }
 }
@@ -88,7 +93,7 @@ impl Session for RtenSession {
         });
         let options = RunOptions::default().with_thread_pool(Some(self.pool.clone()));
         let inputs = self.model.input_ids().iter().copied().zip(values).collect();
-        let results = self.model.run(inputs, self.model.output_ids(), Some(options)).map_err(cannot_run)?;
+        let results = attempt(|| self.model.run(inputs, self.model.output_ids(), Some(options)))?;
         for (output, result) in outputs.iter_mut().zip(results) {
             let result = match result {
                 Value::FloatTensor(floats) => floats,

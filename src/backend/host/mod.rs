@@ -84,7 +84,7 @@ impl HostEngine {
         let mut engine = Self { signature, parts, tensors, output_count, resampler: Resampler::default(), charges };
         (0..engine.parts.len()).try_for_each(|part| engine.run(part))?;
         engine.signature.outputs = engine.tensors[..output_count].iter().map(|tensor| tensor.info.clone()).collect();
-        let values: usize = engine.tensors.iter().map(|tensor| tensor.values.len()).sum();
+        let values: usize = engine.tensors.iter().map(|tensor| tensor.values.capacity()).sum();
         engine.charges.push(ledger.charge(Purpose::HostBuffers, values * size_of::<f32>()));
         Ok(engine)
     }

@@ -133,13 +133,15 @@ impl Engine for GpuEngine {
         assert_eq!(sampling.tensor_elements() * sampling.element_size as usize, input.bytes());
         // All the crops of one frame share one upload.
         let is_uploaded = self.uploaded.take() == Some(frame.serial()) && frame.is_crop();
-        let (pinned, on_device) = match self.frame.take().filter(|(pinned, _)| pinned.bytes() >= pixels.len()) {
-            Some(buffers) => self.frame.insert(buffers),
-            None => {
-                let pinned = PinnedBuffer::new(self.gpu, pixels.len(), &self.ledger)?;
-                self.frame.insert((pinned, DeviceBuffer::new(self.gpu, pixels.len(), &self.ledger, Purpose::Buffers)?))
-            }
-        };
+        let (pinned, on_device) =
+            match self.frame.take().filter(|(pinned, _)| (pixels.len()..=2 * pixels.len()).contains(&pinned.bytes())) {
+                Some(buffers) => self.frame.insert(buffers),
+                None => {
+                    let pinned = PinnedBuffer::new(self.gpu, pixels.len(), &self.ledger)?;
+                    self.frame
+                        .insert((pinned, DeviceBuffer::new(self.gpu, pixels.len(), &self.ledger, Purpose::Buffers)?))
+                }
+            };
         // SAFETY: the sampling is this frame's and this input's, and the next call is `run`, which waits.
         unsafe {
             if !is_uploaded {

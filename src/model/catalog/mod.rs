@@ -14,7 +14,7 @@ use super::metadata::names_from_json;
 use super::source::read_model_bytes;
 use super::{Hub, HubFile, Onnx};
 use crate::error::{Context, Result, refuse};
-pub use generated::{passing_through, small_classifier};
+pub use generated::{passing_through, residual_network};
 use graph::GraphBuilder;
 
 const FILES: [(&str, &str); 2] = [

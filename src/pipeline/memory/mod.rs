@@ -47,6 +47,8 @@ impl Need {
 #[derive(Default)]
 struct Overhead {
     anonymous: u64,
+    /// What the heap had handed out by then.
+    heap_in_use: u32,
     /// By GPU, once an engine has been loaded on it.
     contexts: BTreeMap<usize, u64>,
 }
@@ -80,7 +82,14 @@ impl Accounts {
     /// For when the back end is open, and no model has been read.
     pub fn open(limit: Option<MemoryLimit>) -> Self {
         give_back_free_memory();
-        Self { limit, overhead: Mutex::new(Overhead { anonymous: Resident::now().anonymous(), ..Overhead::default() }) }
+        Self {
+            limit,
+            overhead: Mutex::new(Overhead {
+                anonymous: Resident::now().anonymous(),
+                heap_in_use: crate::heap::in_use(),
+                ..Overhead::default()
+            }),
+        }
     }
 
     /// The first engine on a GPU makes TensorRT load its libraries. That is not the model's cost.

@@ -197,7 +197,12 @@ impl Census {
                 self.models.iter().filter(move |model| !model.is_on_gpu && model.copies[0].takes_turns == takes_turns);
             models.map(Member::scratch)
         };
-        let scratch_ram = on_cpu(true).max().unwrap_or(0) + on_cpu(false).sum::<u64>();
+        let mut scratch_ram = on_cpu(true).max().unwrap_or(0) + on_cpu(false).sum::<u64>();
+        if scratch_ram > 0 {
+            // Between runs that is free space in the heap, and runs of different models leave more of it.
+            let in_use = overhead.anonymous + crate::heap::growth_since(overhead.heap_in_use) as u64;
+            scratch_ram = scratch_ram.max(resident.anonymous().saturating_sub(in_use));
+        }
         let scratch_gpu: u64 = self.gpus.iter().map(|(_, shared)| shared.now().total()).sum();
         let shared = [runtime_ram + scratch_ram, contexts + scratch_gpu];
         let attributed = shared[0] + shared[1] + self.models.iter().map(|model| model.now().total()).sum::<u64>();

@@ -25,7 +25,7 @@ use super::lineup::Lineup;
 use super::memory::Census;
 use super::messages::{Event, Identity, Sink};
 use super::runner::Runner;
-use crate::camera::{self, CameraHealth, CameraSettings, CameraStatus, Captured, Consumer};
+use crate::camera::{self, CameraHealth, CameraSettings, CameraStatus, Captured, Consumer, Mode};
 use crate::error::{Context, Error, Result};
 use crate::schedule::Workload;
 use crate::stop::Stop;
@@ -45,6 +45,8 @@ const THREAD_PATIENCE: Duration = Duration::from_millis(1000);
 
 struct Camera {
     settings: CameraSettings,
+    /// A file that is read as fast as it can be has a time of its own.
+    own_fps: Option<f64>,
     status: Mutex<CameraStatus>,
     /// Until then, somebody wants its pictures.
     watched_until: Mutex<Option<Instant>>,
@@ -88,7 +90,8 @@ impl Appliance {
         let runners = lineup.take_runners()?;
         let identity = Identity::new(&lineup.settings.name);
         let backend = &lineup.chosen.backend;
-        let camera = |settings: &CameraSettings| Camera {
+        let camera = |(settings, mode): (&CameraSettings, &Mode)| Camera {
+            own_fps: settings.on_demand.then_some(mode.fps),
             settings: settings.clone(),
             status: Mutex::default(),
             watched_until: Mutex::default(),
@@ -101,7 +104,7 @@ impl Appliance {
             },
             submitter: Submitter::new(&lineup.workload),
             models: (0..lineup.placements.len()).map(|model| Model::new(model, &lineup, &runners)).collect(),
-            cameras: lineup.settings.cameras.iter().map(camera).collect(),
+            cameras: lineup.settings.cameras.iter().zip(&lineup.modes).map(camera).collect(),
             census: lineup.census(&runners),
             events: Events::start(identity.clone(), sink.clone())?,
             workload: lineup.workload,

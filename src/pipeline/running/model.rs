@@ -148,7 +148,9 @@ impl Shared {
         let mut occurrences = Vec::new();
         if let Findings::Detections(detections) = &mut inference.findings {
             if let Some(counter) = &mut progress.counter {
-                occurrences = counter.update(detections, threshold, stamp.size, self.submitter.since_start(stamp.at));
+                let own_time = self.cameras[model.camera].own_fps.map(|fps| stamp.number as f64 / fps);
+                let now = own_time.unwrap_or_else(|| self.submitter.since_start(stamp.at));
+                occurrences = counter.update(detections, threshold, stamp.size, now);
                 detections.retain(|detection| detection.class.score >= threshold);
             }
             if let Some(subject) = &subject {

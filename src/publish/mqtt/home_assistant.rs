@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
+use sha2::{Digest, Sha256};
 
 use super::outbox::Message;
 use super::{Mqtt, MqttSettings};
 use crate::error::Context;
-use crate::model::digest;
 use crate::pipeline::ModelStatus;
 use crate::publish::live::Snapshot;
 use crate::state_file::write_atomically;
@@ -45,7 +45,7 @@ pub struct HomeAssistant {
 fn id_part(text: &str) -> String {
     let plain = text.replace(|letter: char| !letter.is_ascii_alphanumeric(), "_");
     if text.contains(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_') {
-        format!("{plain}_{:.6}", digest(&[text.as_bytes()]))
+        format!("{plain}_{:.6x}", Sha256::digest(text))
     } else {
         plain
     }

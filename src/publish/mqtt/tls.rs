@@ -41,7 +41,8 @@ impl TlsSettings {
         if roots.is_empty() {
             refuse!("there is no authority to check the broker against. Set `ca_file`, or install ca-certificates");
         }
-        let builder = ClientConfig::builder_with_provider(crate::crypto::provider()).with_safe_default_protocol_versions();
+        let builder =
+            ClientConfig::builder_with_provider(crate::crypto::provider()).with_safe_default_protocol_versions();
         let builder = builder.or_fail("TLS cannot be set up")?.with_root_certificates(roots);
         let Some([certificate, key]) = &self.identity else { return Ok(Arc::new(builder.with_no_client_auth())) };
         // The parser's own error could quote the key.

@@ -32,6 +32,11 @@ impl Broker {
 
     /// The user `gate` has the password `hunter2`.
     pub fn start(&mut self, allow_anonymous: bool) {
+        self.start_with(allow_anonymous, "");
+    }
+
+    /// `more` is added to its settings. What the subscriber has received is kept across restarts.
+    pub fn start_with(&mut self, allow_anonymous: bool, more: &str) {
         let passwords = self.files.write("passwords", "");
         assert!(
             Command::new("mosquitto_passwd")
@@ -44,7 +49,7 @@ impl Broker {
         );
         // As root it would otherwise become a user that cannot read its files.
         let settings = format!(
-            "listener {} 127.0.0.1\nallow_anonymous {allow_anonymous}\npassword_file passwords\nuser root\n",
+            "listener {} 127.0.0.1\nallow_anonymous {allow_anonymous}\npassword_file passwords\nuser root\nmax_queued_messages 0\n{more}",
             self.port
         );
         let program =
@@ -58,10 +63,37 @@ impl Broker {
         self.processes.push(server.spawn().unwrap());
         wait_for("the broker", || TcpStream::connect(("127.0.0.1", self.port)).ok());
 
-        let received = File::create(self.files.path("received")).unwrap();
+        let received = File::options().append(true).create(true).open(self.files.path("received")).unwrap();
         self.processes.push(self.client("mosquitto_sub").args(["-v", "-t", "#"]).stdout(received).spawn().unwrap());
-        assert!(self.client("mosquitto_pub").args(["-r", "-t", "subscribed", "-m", "yes"]).status().unwrap().success());
-        self.wait_for_text("subscribed", "yes");
+        self.catch_up();
+    }
+
+    /// Returns once the subscriber has all that was published before.
+    pub fn catch_up(&self) {
+        let mark = fastrand::u64(..).to_string();
+        self.publish("mark", &mark, true);
+        self.wait_for_text("mark", &mark);
+    }
+
+    pub fn publish(&self, topic: &str, payload: &str, retained: bool) {
+        let mut publisher = self.client("mosquitto_pub");
+        publisher.args(["-t", topic, "-f"]).arg(self.files.write("payload", payload)).args(retained.then_some("-r"));
+        assert!(publisher.status().unwrap().success());
+    }
+
+    /// It forgets every client and everything that it retained.
+    pub fn kill(&mut self) {
+        for mut process in self.processes.drain(..).rev() {
+            process.kill().ok();
+            process.wait().ok();
+        }
+    }
+
+    /// Each topic and payload so far, which are then forgotten. For while it is not running.
+    pub fn take_all(&self) -> Vec<(String, String)> {
+        let received = std::fs::read_to_string(self.files.path("received")).unwrap();
+        self.files.write("received", "");
+        received.lines().filter_map(|line| line.split_once(' ')).map(|(topic, text)| (topic.into(), text.into())).collect()
     }
 
     pub fn texts(&self, topic: &str) -> Vec<String> {
@@ -96,9 +128,6 @@ impl Broker {
 
 impl Drop for Broker {
     fn drop(&mut self) {
-        for process in self.processes.iter_mut().rev() {
-            process.kill().ok();
-            process.wait().ok();
-        }
+        self.kill();
     }
 }

@@ -1,8 +1,12 @@
 mod broker;
+mod browser;
 mod golden;
 mod network;
 mod project;
+mod proxy;
+mod scene;
 mod servers;
+mod site;
 mod standin;
 
 use std::io::Write;
@@ -12,11 +16,18 @@ use std::sync::atomic::{AtomicU16, Ordering};
 use std::time::{Duration, Instant};
 
 pub use broker::Broker;
+pub use browser::Browser;
 pub use golden::{MODELS, PICTURES, assert_matches_reference, model_table};
 pub use network::MeanColor;
-pub use project::{Project, Running};
+pub use project::{Project, Running, binary, set_wall_clock};
+pub use proxy::{Proxy, Traffic};
+pub use scene::{CROWD, WALKER, write_scene};
 pub use servers::{MjpegServer, RtspServer, compile_gstreamer_helper};
+pub use site::{HTTP, Site};
 pub use standin::Standin;
+
+/// For a project that has written such a script.
+pub const TEGRASTATS: &str = "[telemetry]\ntegrastats = './tegrastats'\n";
 
 /// Only bounds a test that would otherwise hang. No test passes or fails by its speed.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -58,6 +69,14 @@ pub fn free_port() -> u16 {
         20_000 + (std::process::id() % 100) as u16 * 100 + NEXT.fetch_add(1, Ordering::Relaxed)
     });
     candidates.take(100).find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap()
+}
+
+#[track_caller]
+pub fn assert_no_gap(messages: &[serde_json::Value]) {
+    assert!(!messages.is_empty());
+    for (index, message) in messages.iter().enumerate() {
+        assert_eq!(message["seq"], index, "{message}");
+    }
 }
 
 pub fn numbers(list: &serde_json::Value) -> Vec<f64> {

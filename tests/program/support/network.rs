@@ -10,11 +10,13 @@ pub struct MeanColor {
     pub dynamic: bool,
     /// Takes bytes, with the channels last.
     pub bytes: bool,
+    /// Its weights are in `mean.onnx.data`, from byte 8 on.
+    pub external: bool,
     /// A domain and an operator for one more node, in place of an `Identity`.
     pub extra: Option<(&'static str, &'static str)>,
 }
 
-fn node(operator: &str, inputs: &[&str], output: &str, attribute: Vec<AttributeProto>) -> NodeProto {
+pub fn node(operator: &str, inputs: &[&str], output: &str, attribute: Vec<AttributeProto>) -> NodeProto {
     let input = inputs.iter().map(ToString::to_string).collect();
     NodeProto {
         op_type: Some(operator.into()),
@@ -26,7 +28,7 @@ fn node(operator: &str, inputs: &[&str], output: &str, attribute: Vec<AttributeP
     }
 }
 
-fn int(name: &str, value: impl Into<i64>) -> Vec<AttributeProto> {
+pub fn int(name: &str, value: impl Into<i64>) -> Vec<AttributeProto> {
     vec![AttributeProto {
         name: Some(name.into()),
         i: Some(value.into()),
@@ -45,7 +47,7 @@ fn ints(name: &str, values: &[i64]) -> Vec<AttributeProto> {
 }
 
 /// An extent of 0 is dynamic.
-fn value(name: &str, element: DataType, shape: &[i64]) -> ValueInfoProto {
+pub fn value(name: &str, element: DataType, shape: &[i64]) -> ValueInfoProto {
     let axis = |extent: &i64| Dimension {
         dim_value: Some(*extent).filter(|extent| *extent > 0),
         dim_param: (*extent == 0).then(|| "any".into()),
@@ -93,7 +95,7 @@ impl MeanColor {
             node("ArgMax", &["flat"], "strongest", int("axis", 1)),
         ];
         let unit = [1.0, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0, 1.0];
-        let initializer = vec![
+        let mut initializer = vec![
             TensorProto {
                 name: Some("unit".into()),
                 dims: vec![3, 3, 1, 1],
@@ -109,6 +111,15 @@ impl MeanColor {
                 ..Default::default()
             },
         ];
+        if self.external {
+            let entry = |(key, value): (&str, &str)| StringStringEntryProto {
+                key: Some(key.into()),
+                value: Some(value.into()),
+            };
+            initializer[0].external_data =
+                [("location", "mean.onnx.data"), ("offset", "8"), ("length", "36")].map(entry).into();
+            (initializer[0].data_location, initializer[0].float_data) = (Some(DataLocation::EXTERNAL), Vec::new());
+        }
         let output = vec![value("mean", float, &[batch, 3]), value("strongest", DataType::INT64, &[batch, 1])];
         let graph = GraphProto { node: nodes, initializer, input: vec![input], output, value_info: Vec::new() };
         let opset_import = vec![OperatorSetIdProto { domain: Some(String::new()), version: Some(14) }];

@@ -11,7 +11,12 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::wait_for;
+use super::{Site, wait_for};
+
+/// `scripts/test-package` names another build to be tested.
+pub fn binary() -> OsString {
+    std::env::var_os("TASUKI_TEST_BINARY").unwrap_or(env!("CARGO_BIN_EXE_tasuki").into())
+}
 
 pub struct Project {
     folder: TempDir,
@@ -55,9 +60,12 @@ impl Project {
 
     /// Writes `tasuki.toml`, with one camera. `runtime` and `camera` are those tables' lines.
     pub fn configure_with(&self, runtime: &str, camera: &str, rest: &str) {
+        let http = if rest.contains("[http]") { "" } else { "[http]\nlisten = 'off'\n" };
         self.write(
             "tasuki.toml",
-            format!("name = 'gate'\nstate_dir = 'state'\n[runtime]\n{runtime}\n[cameras.front]\n{camera}\n{rest}\n"),
+            format!(
+                "name = 'gate'\nstate_dir = 'state'\n{http}[runtime]\n{runtime}\n[cameras.front]\n{camera}\n{rest}\n"
+            ),
         );
     }
 
@@ -66,6 +74,24 @@ impl Project {
             &format!("backend = '{backend}'\nfallback = false"),
             "source = 'test://'\nwidth = 64\nheight = 48",
             rest,
+        );
+    }
+
+    /// The JSON that a subcommand prints for `tasuki.toml`.
+    #[track_caller]
+    pub fn report(&self, subcommand: &str) -> Value {
+        self.run(&[subcommand, "tasuki.toml", "--json"], 0).messages().remove(0)
+    }
+
+    /// Runs a shell command in the folder, which must succeed.
+    #[track_caller]
+    pub fn shell(&self, script: &str) {
+        let output = Command::new("sh").args(["-ec", script]).current_dir(self.path("")).output().unwrap();
+        assert!(
+            output.status.success(),
+            "{script}: {}{}",
+            String::from_utf8_lossy(&output.stdout),
+            String::from_utf8_lossy(&output.stderr)
         );
     }
 
@@ -82,7 +108,7 @@ impl Project {
     pub fn start(&self, arguments: &[&str]) -> Running {
         let run = self.runs.fetch_add(1, Ordering::Relaxed);
         let [stdout, stderr] = ["out", "err"].map(|stream| self.path(&format!("{run}.{stream}")));
-        let mut command = Command::new(env!("CARGO_BIN_EXE_tasuki"));
+        let mut command = Command::new(binary());
         command.args(arguments).current_dir(self.path("")).envs(self.environment.iter().cloned());
         let child =
             command.stdout(File::create(&stdout).unwrap()).stderr(File::create(&stderr).unwrap()).spawn().unwrap();
@@ -170,8 +196,20 @@ impl Running {
 
     #[track_caller]
     pub fn terminate(&mut self) {
-        kill_process(Pid::from_child(&self.child), Signal::TERM).unwrap();
+        self.signal(Signal::TERM);
         self.wait(0);
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
+    /// For one that has `HTTP` in its configuration.
+    #[track_caller]
+    pub fn site(&self) -> Site {
+        Site(wait_for("the page's address", || {
+            Some(self.log().split_once("the page is at http://")?.1.split_once("/\n")?.0.into())
+        }))
     }
 
     #[track_caller]
@@ -189,4 +227,13 @@ impl Drop for Running {
         self.child.kill().ok();
         self.child.wait().ok();
     }
+}
+
+/// In libfaketime's notation. Calling it again steps the clock of what is running.
+pub fn set_wall_clock(project: &mut Project, time: &str) {
+    std::fs::rename(project.write("clock.new", time), project.path("clock")).unwrap();
+    let (library, file) =
+        (format!("/usr/lib/{}-linux-gnu/faketime/libfaketimeMT.so.1", std::env::consts::ARCH), project.path("clock"));
+    project.set("LD_PRELOAD", library).set("FAKETIME_TIMESTAMP_FILE", file).set("FAKETIME_NO_CACHE", "1");
+    project.set("FAKETIME_DONT_FAKE_MONOTONIC", "1").set("TZ", "UTC");
 }

@@ -1,0 +1,196 @@
+//! Results reach a real Mosquitto, whatever happens on the way.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use crate::support::*;
+
+const MODEL: &str = "[models.m]\nsim_ms = 1\nfps = 30\n";
+const RESULTS: &str = "tasuki/gate/models/m/result";
+const STATUS: &str = "tasuki/gate/status";
+
+/// As a subscriber should take them: QoS 1 may repeat a message.
+fn first_deliveries(broker: &Broker) -> Vec<Value> {
+    let mut seen = BTreeSet::new();
+    broker
+        .messages(RESULTS)
+        .into_iter()
+        .filter(|result| seen.insert((result["boot"].to_string(), result["seq"].as_u64())))
+        .collect()
+}
+
+/// Returns a `seq` up to which all is on the broker or on disk.
+fn wait_until_spooled(site: &Site) -> u64 {
+    let before = site.status();
+    let (made, waiting) =
+        (before["models"]["m"]["results"].as_u64().unwrap(), before["mqtt"]["waiting"].as_u64().unwrap());
+    site.wait_for_status("the spool grow", |status| status["mqtt"]["spooled"].as_u64() > Some(waiting + 10));
+    made
+}
+
+#[test]
+fn nothing_is_lost_to_swallowed_traffic_cuts_broker_restarts_or_kill_9() {
+    let (project, mut broker) = (Project::new(), Broker::new());
+    broker.start(true);
+    let proxy = Proxy::start(broker.port, Traffic::Passes);
+    project.configure("sim", &format!("{MODEL}{HTTP}{}", proxy.table()));
+    let mut boots = Vec::new();
+    for _ in 0..2 {
+        let running = project.appliance();
+        let site = running.site();
+        let boot = site.status()["boot"].take();
+        let arrives = |broker: &Broker, seq| {
+            broker.wait_for_message(RESULTS, |result| result["boot"] == boot && result["seq"] == seq)
+        };
+        proxy.set(Traffic::Passes);
+        arrives(&broker, 5);
+        site.wait_for_status("an empty spool", |status| status["mqtt"]["spooled"] == 0);
+
+        proxy.set(Traffic::IsSwallowed);
+        wait_until_spooled(&site);
+        proxy.set(Traffic::IsCut);
+        broker.wait_for_text(STATUS, "offline");
+        broker.catch_up();
+        broker.kill();
+        let made = wait_until_spooled(&site);
+        broker.start(true);
+        proxy.set(Traffic::Passes);
+        arrives(&broker, made + 20);
+        site.wait_for_status("an empty spool", |status| status["mqtt"]["spooled"] == 0);
+
+        proxy.set(Traffic::IsSwallowed);
+        boots.push((boot, wait_until_spooled(&site)));
+        drop(running);
+        broker.wait_for_text(STATUS, "offline");
+        assert_eq!(broker.retained(STATUS), "offline", "the last will");
+    }
+    // A clean stop during an outage loses nothing at all.
+    let mut running = project.appliance();
+    running.wait_for_messages("type", "result", 5);
+    running.terminate();
+    let printed = running.messages();
+    boots.push((printed[0]["boot"].clone(), printed.len() as u64));
+    proxy.set(Traffic::Passes);
+    let running = project.appliance();
+    let boot = running.site().status()["boot"].take();
+    broker.wait_for_message(RESULTS, |result| result["boot"] == boot);
+
+    let results = first_deliveries(&broker);
+    let by_boot: Vec<&[Value]> = results.chunk_by(|a, b| a["boot"] == b["boot"]).collect();
+    assert_eq!(by_boot.len(), 4, "each boot's come after those of the one before");
+    for (results, (boot, safe)) in by_boot.into_iter().zip(boots) {
+        assert_no_gap(results);
+        assert!(results[0]["boot"] == boot && results.len() as u64 >= safe);
+    }
+}
+
+#[test]
+fn at_the_limit_every_missing_result_is_counted_and_events_are_kept() {
+    let (project, mut broker) = (Project::new(), Broker::new());
+    broker.start(true);
+    let proxy = Proxy::start(broker.port, Traffic::IsCut);
+    let models = "[models.m]\nsim_ms = 0.1\n[models.slow]\nsim_ms = 50\nfps = 100\ndevice = 1\npublish = 'none'\n";
+    project.configure_with(
+        "",
+        "source = 'test://'\nwidth = 8\nheight = 8\nfps = 200",
+        &format!("{models}{HTTP}{}spool_limit = '64KiB'", proxy.table()),
+    );
+    let running = project.appliance();
+    let site = running.site();
+    let made = site.wait_for_status("drops", |status| status["mqtt"]["dropped_results"].as_u64() > Some(100))["models"]
+        ["m"]["results"]
+        .take();
+    proxy.set(Traffic::Passes);
+    let last = broker.wait_for_message(RESULTS, |result| result["seq"].as_u64() > made.as_u64());
+    let status = site.wait_for_status("an empty spool", |status| status["mqtt"]["spooled"] == 0);
+    let received =
+        first_deliveries(&broker).iter().filter(|result| result["seq"].as_u64() < last["seq"].as_u64()).count() as u64;
+    let missing = last["seq"].as_u64().unwrap() - received;
+    assert!(
+        missing > 100 && Some(missing) <= status["mqtt"]["dropped_results"].as_u64(),
+        "{missing}: {}",
+        status["mqtt"]
+    );
+    assert_eq!(broker.messages("tasuki/gate/events")[0]["seq"], 0);
+    assert!(broker.messages("tasuki/gate/models/slow/result").is_empty());
+    running.assert_logged(&["the oldest results are being dropped"]);
+}
+
+#[test]
+fn a_model_can_publish_only_detections_or_changes() {
+    let (project, mut broker) = (Project::new(), Broker::new());
+    broker.start(true);
+    write_scene(&project);
+    let models = ["detections", "changes"]
+        .map(|mode| format!("{}publish = '{mode}'\n", WALKER.replace("models.m", &format!("models.{mode}"))));
+    project.configure_with(
+        "backend = 'cpu'",
+        "source = 'walk'\nrealtime = false",
+        &format!("{}{}", models.concat(), broker.table()),
+    );
+    let _running = project.appliance();
+    let first_round = |model: &str| {
+        let topic = format!("tasuki/gate/models/{model}/result");
+        broker.wait_for_message(&topic, |result| result["frame"] == 60);
+        broker
+            .messages(&topic)
+            .iter()
+            .map(|result| result["frame"].as_u64().unwrap())
+            .filter(|frame| *frame < 60)
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(first_round("detections"), (0..10).chain(14..40).collect::<Vec<_>>());
+    assert_eq!(first_round("changes"), [0, 10, 14, 40]);
+}
+
+const CERTIFICATES: &str = r#"
+make() { # NAME AUTHORITY EXTENSION
+  openssl req -new -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj "/CN=$1" -keyout $1.key -out $1.csr
+  echo "$3" >$1.ext
+  if [ $1 = $2 ]; then signer="-signkey $1.key"; else signer="-CA $2.pem -CAkey $2.key"; fi
+  openssl x509 -req -in $1.csr $signer -set_serial 1 -days 30 -extfile $1.ext -out $1.pem
+}
+make ca ca basicConstraints=CA:true
+make stranger stranger basicConstraints=CA:true
+make broker ca subjectAltName=IP:127.0.0.1
+make client ca extendedKeyUsage=clientAuth
+"#;
+
+#[test]
+fn tls_works_with_a_client_certificate_and_each_failure_is_named() {
+    let (mut project, mut broker, port) = (Project::new(), Broker::new(), free_port());
+    project.shell(CERTIFICATES);
+    let [ca, certificate, key] =
+        ["ca.pem", "broker.pem", "broker.key"].map(|name| project.path(name).display().to_string());
+    broker.start_with(
+        false,
+        &format!(
+            "listener {port} 127.0.0.1\ncafile {ca}\ncertfile {certificate}\nkeyfile {key}\nrequire_certificate true\n"
+        ),
+    );
+    let identity = "cert_file = 'client.pem'\nkey_file = 'client.key'\n";
+    let start = |project: &Project, host: &str, lines: &str| {
+        let login = "username = 'gate'\npassword_env = 'BROKER_PASSWORD'";
+        project.configure("sim", &format!("{MODEL}[mqtt]\nurl = 'mqtts://{host}:{port}'\n{login}\n{lines}"));
+        project.start(&["run", "tasuki.toml", "--verbose"])
+    };
+    let trusting = format!("ca_file = 'ca.pem'\n{identity}");
+    let mut unset = start(&project, "127.0.0.1", &trusting);
+    unset.wait(2);
+    unset.assert_logged(&["`password_env` names is not set"]);
+
+    project.set("BROKER_PASSWORD", "hunter2");
+    start(&project, "127.0.0.1", &format!("ca_file = 'stranger.pem'\n{identity}"))
+        .wait_for_log("not from a trusted authority");
+    start(&project, "localhost", &trusting).wait_for_log("not valid for name");
+    start(&project, "127.0.0.1", "ca_file = 'ca.pem'").wait_for_log("Check `cert_file` and `key_file`");
+    let mut working = start(&project, "127.0.0.1", &trusting);
+    broker.wait_for_message(RESULTS, |result| result["seq"] == 3);
+    working.terminate();
+    assert!(!working.log().contains("hunter"));
+
+    set_wall_clock(&mut project, "@2018-01-28 16:00:00");
+    start(&project, "127.0.0.1", &trusting)
+        .wait_for_log("not valid yet by this machine's clock, which says 2018-01-28");
+}

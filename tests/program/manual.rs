@@ -1,0 +1,107 @@
+//! What the documentation shows is true of the program.
+
+use std::path::{Path, PathBuf};
+
+use crate::support::*;
+
+const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+
+fn files_in(folder: &str, extension: &str) -> Vec<PathBuf> {
+    let all = std::fs::read_dir(Path::new(ROOT).join(folder)).unwrap().map(|entry| entry.unwrap().path());
+    all.filter(|path| path.extension().is_some_and(|own| own == extension)).collect()
+}
+
+fn pages() -> impl Iterator<Item = (PathBuf, String)> {
+    [files_in("", "md"), files_in("docs", "md")]
+        .concat()
+        .into_iter()
+        .map(|path| (path.clone(), std::fs::read_to_string(path).unwrap()))
+}
+
+#[test]
+fn every_configuration_in_the_docs_and_in_deploy_passes_check() {
+    let Some(data) = test_data() else { return };
+    let mut project = Project::new();
+    project.set("HF_HUB_CACHE", "/absent");
+    for (name, file) in [
+        ("yolov8n", "yolov8n_float"),
+        ("yolov5n", "yolov5n"),
+        ("yolox_nano", "yolox_nano"),
+        ("version-RFB-320", "version-RFB-320"),
+    ] {
+        std::os::unix::fs::symlink(data.join(format!("models/{file}.onnx")), project.path(&format!("{name}.onnx")))
+            .unwrap();
+    }
+    project.shell("echo x | tee token >mqtt-password; openssl req -x509 -newkey ed25519 -nodes -subj /CN=x -keyout gate.key -out gate.pem; cp gate.pem ca.pem");
+    let examples = [files_in("deploy", "toml"), files_in("deploy/examples", "toml")].concat();
+    let mut texts: Vec<String> = examples.iter().map(|path| std::fs::read_to_string(path).unwrap()).collect();
+    texts.extend(pages().flat_map(|(_, page)| {
+        page.split("```toml\n").skip(1).map(|rest| rest.split("```").next().unwrap().into()).collect::<Vec<_>>()
+    }));
+    assert!(texts.len() > 8);
+    for text in texts {
+        // An excerpt gets what it leaves out.
+        let lacking =
+            [("[cameras.", "[cameras.front]\nsource = 'test://'\n"), ("[models.", "[models.any]\nsim_ms = 1\n")];
+        let rest: String = lacking.iter().filter(|(table, _)| !text.contains(table)).map(|(_, lines)| *lines).collect();
+        project.write("tasuki.toml", format!("{text}\n{rest}"));
+        project.run(&["check", "tasuki.toml"], 0);
+    }
+}
+
+#[test]
+fn every_link_leads_to_a_file_a_heading_or_a_test_that_exists() {
+    for (path, page) in pages() {
+        for (before, rest) in page.split("](").zip(page.split("](").skip(1)) {
+            let (text, target) = (before.rsplit('[').next().unwrap(), rest.split(')').next().unwrap());
+            let (file, heading) = target.split_once('#').unwrap_or((target, ""));
+            if target.contains("://") {
+                continue;
+            }
+            let file = if file.is_empty() { path.clone() } else { path.with_file_name(file) };
+            assert!(file.exists(), "{} links to {target}", path.display());
+            let content = std::fs::read_to_string(&file).unwrap_or_default();
+            let slug = |line: &str| {
+                line.trim_start_matches(['#', ' '])
+                    .to_lowercase()
+                    .replace(' ', "-")
+                    .replace(|it: char| it != '-' && it != '_' && !it.is_alphanumeric(), "")
+            };
+            assert!(
+                heading.is_empty() || content.lines().any(|line| line.starts_with('#') && slug(line) == heading),
+                "{target}"
+            );
+            if target.ends_with(".rs") && text.starts_with('`') && !text.contains('.') {
+                assert!(content.contains(&format!("fn {}(", text.trim_matches('`'))), "{target} has no {text}");
+            }
+        }
+    }
+}
+
+#[test]
+fn imports_run_one_way() {
+    let layers: [(&str, &[&str]); 9] = [
+        ("schedule", &[]),
+        ("vision", &[]),
+        ("model", &[]),
+        ("telemetry", &[]),
+        ("backend", &["model", "vision"]),
+        ("camera", &["vision"]),
+        ("pipeline", &["schedule", "vision", "model", "telemetry", "backend", "camera"]),
+        ("publish", &["schedule", "vision", "telemetry", "camera", "pipeline"]),
+        ("config", &["schedule", "vision", "model", "telemetry", "backend", "camera", "pipeline", "publish"]),
+    ];
+    for (folder, allowed) in layers {
+        let others = layers
+            .iter()
+            .map(|(name, _)| *name)
+            .chain(["cli"])
+            .filter(|other| *other != folder && !allowed.contains(other));
+        let pattern = format!(r"crate::({})\b", others.collect::<Vec<_>>().join("|"));
+        let found = std::process::Command::new("grep")
+            .args(["-rnE", &pattern, &format!("{ROOT}/src/{folder}")])
+            .output()
+            .unwrap();
+        assert_eq!(found.status.code(), Some(1), "{}", String::from_utf8_lossy(&found.stdout));
+    }
+}

@@ -1,0 +1,59 @@
+//! Generated detectors, whose boxes follow from a picture's colour, and pictures for them.
+
+use rten_onnx::onnx::*;
+
+use super::Project;
+use super::network::{int, node, value};
+
+/// One box, an eighth of the frame wide, that moves right with red. Its score is green.
+pub const WALKER: &str = "[models.m]\nfile = 'walker.onnx'\ndecoder = 'yolov10'\nresize = 'stretch'\n";
+/// A hundred boxes that stand still, in a grid of ten by ten.
+pub const CROWD: &str = "[models.m]\nfile = 'crowd.onnx'\ndecoder = 'yolov10'\nresize = 'stretch'\n";
+
+/// Each row of the output is its `base`, plus `slopes` times the mean red, green and blue.
+fn detector(base: &[[f32; 6]], slopes: [[f32; 6]; 3]) -> Vec<u8> {
+    let constant = |name: &str, dims: &[i64], values: &[[f32; 6]]| TensorProto {
+        name: Some(name.into()),
+        dims: dims.into(),
+        data_type: Some(DataType::FLOAT),
+        float_data: values.concat(),
+        ..Default::default()
+    };
+    let shape = [1, base.len() as i64, 6];
+    let graph = GraphProto {
+        node: vec![
+            node("GlobalAveragePool", &["image"], "pooled", Vec::new()),
+            node("Flatten", &["pooled"], "colour", int("axis", 1)),
+            node("MatMul", &["colour", "slopes"], "moves", Vec::new()),
+            node("Add", &["base", "moves"], "boxes", Vec::new()),
+        ],
+        initializer: vec![constant("slopes", &[3, 6], &slopes), constant("base", &shape, base)],
+        input: vec![value("image", DataType::FLOAT, &[1, 3, 16, 16])],
+        output: vec![value("boxes", DataType::FLOAT, &shape)],
+        value_info: Vec::new(),
+    };
+    let opset_import = vec![OperatorSetIdProto { domain: Some(String::new()), version: Some(13) }];
+    ModelProto { ir_version: Some(7), graph: Some(graph), opset_import, ..Default::default() }.write_buf().unwrap()
+}
+
+/// Writes both detectors, and the folder `walk`: 40 pictures in which the walker crosses from
+/// left to right, seen badly for a few of them, and then 20 in which nobody is there.
+pub fn write_scene(project: &Project) {
+    let slopes = [[14.0, 0.0, 14.0, 0.0, 0.0, 0.0], [0.0, 0.0, 0.0, 0.0, 1.0, 0.0], [0.0; 6]];
+    project.write("walker.onnx", detector(&[[0.0, 6.0, 2.0, 12.0, 0.0, 0.0]], slopes));
+    let cell = |index: u8| {
+        let [left, top] = [index % 10, index / 10].map(|step| 1.6 * f32::from(step));
+        [left + 0.2, top + 0.2, left + 1.4, top + 1.4, 0.9, 0.0]
+    };
+    project.write("crowd.onnx", detector(&(0..100).map(cell).collect::<Vec<_>>(), [[0.0; 6]; 3]));
+    for step in 0..60_u8 {
+        let green = if step >= 40 {
+            0
+        } else if (10..14).contains(&step) {
+            40
+        } else {
+            230
+        };
+        project.write_picture(&format!("walk/{step:02}.png"), [step.min(39) * 6, green, 0]);
+    }
+}
