@@ -8,8 +8,14 @@ export DEBIAN_FRONTEND=noninteractive
 trap '' HUP PIPE
 
 note() { echo "== $*" >&2 || true; }
-# shellcheck disable=SC2016  # For the inner shell.
-with_environment() { bash -c '[ ! -r /etc/tasuki/environment ] || { set -a; . /etc/tasuki/environment; }; exec "$@"' - "$@"; }
+# As systemd reads that file: it is not a script, so nothing in it is expanded.
+with_environment() (
+  [ ! -r /etc/tasuki/environment ] || while IFS='=' read -r name value || [ -n "$name" ]; do
+    [[ $value != \"*\" && $value != \'*\' ]] || value=${value:1:-1}
+    [[ ! $name =~ ^[A-Za-z_][A-Za-z0-9_]*$ ]] || export "$name=$value"
+  done </etc/tasuki/environment
+  exec "$@"
+)
 as_service() { with_environment runuser -u tasuki -- env HOME=/var/lib/tasuki XDG_STATE_HOME=/var/lib "$@"; }
 
 # The file that it was installed from may be long gone.
@@ -63,6 +69,8 @@ note "installing the package"
 # An engine build needs the memory that the running appliance has.
 systemctl stop tasuki 2>/dev/null || true
 dpkg --force-confold --force-confmiss -i "$here/tasuki.deb" >/dev/null || apt-get -qq -y -o Dpkg::Options::=--force-confold --fix-broken --no-remove install
+# If unpacking failed, as on a full disk, apt has found nothing to mend.
+dpkg-deb --fsys-tarfile "$here/tasuki.deb" | tar -xO ./usr/bin/tasuki | cmp - /usr/bin/tasuki
 systemctl stop tasuki
 # Passwords and keys may be among them.
 chown -R root:tasuki "$here/etc"

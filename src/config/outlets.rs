@@ -12,13 +12,14 @@ use crate::publish::{HttpSettings, MqttSettings, OutletSettings, Publish, Secret
 use crate::telemetry::TelemetrySettings;
 
 const TLS_KEYS: [&str; 3] = ["ca_file", "cert_file", "key_file"];
-const MQTT_KEYS: [&str; 9] = [
+const MQTT_KEYS: [&str; 10] = [
     "url",
     "prefix",
     "username",
     "password_file",
     "password_env",
     "spool_limit",
+    "message_limit",
     "home_assistant",
     "discovery_prefix",
     "commands",
@@ -99,6 +100,10 @@ fn read_mqtt(table: &Table) -> Result<MqttSettings> {
         username: table.read("username", |value| value.text().map(String::from))?,
         password: read_password(table)?.map(Secret),
         spool_limit: table.read("spool_limit", |value| value.size(64 << 10))?.unwrap_or(broker.spool_limit),
+        message_limit: table
+            .read("message_limit", |value| value.size(1 << 10))?
+            .unwrap_or(broker.message_limit)
+            .min(255 << 20),
         commands: table.read("commands", Value::flag)?.unwrap_or(false),
         home_assistant: table.read("home_assistant", Value::flag)?.unwrap_or(false).then_some(discovery_prefix),
         ..broker

@@ -35,8 +35,10 @@ impl Governor {
     }
 
     /// The task starts again from the rate that it asks for.
-    pub fn forget(&mut self, task: usize) {
-        self.announced[task] = None;
+    pub fn restore(&mut self, task: usize, fps: Option<f64>, load: f64) {
+        if let Some((previous_fps, fps)) = self.announced[task].take().zip(fps) {
+            self.changes.push_back(RateChange { task, previous_fps, fps, asked_fps: fps, load });
+        }
     }
 
     pub fn needs_review(&self, confirmed_load: f64) -> bool {

@@ -85,14 +85,17 @@ impl Scheduler {
     /// The task asks for another rate from now on.
     pub fn handle_rate(&mut self, task: usize, fps: Option<f64>, now: Seconds) {
         let elapsed = self.since_origin(now);
+        let first = self.runners[task].first_copy;
+        // Copies tick evenly apart, as they did from the start.
+        let place = (task - first) as f64 / self.copies(task).count() as f64;
+        let start = self.runners[first].task.offset;
         let runner = &mut self.runners[task];
-        // The same share of the period, which keeps copies evenly apart.
-        runner.task.offset *= runner.task.fps.zip(fps).map_or(0.0, |(before, after)| before / after);
-        runner.task.fps = fps;
+        (runner.task.fps, runner.task.offset, runner.due) = (fps, start + fps.map_or(0.0, |fps| place / fps), None);
         runner.ticks = fps.map(|fps| Ticks::new(fps, runner.task.offset));
         runner.ticks.iter_mut().for_each(|ticks| _ = ticks.advance(elapsed));
-        runner.due = None;
-        self.lanes.values_mut().for_each(|lane| lane.governor.forget(task));
+        let device = runner.task.device;
+        let load = self.on(device).map(|(_, runner)| self.usable_fps(runner) * runner.cost(|cost| cost.expected)).sum();
+        self.lanes.values_mut().for_each(|lane| lane.governor.restore(task, fps, load));
         self.choose_lead();
     }
 

@@ -7,7 +7,6 @@ use rustix::process::Signal;
 use crate::sources::{BLUE, watching};
 use crate::support::*;
 
-const H264: &str = "x264enc tune=zerolatency speed-preset=ultrafast key-int-max=15 ! rtph264pay config-interval=1";
 const H265: &str = "x265enc tune=zerolatency speed-preset=ultrafast key-int-max=15 option-string=log-level=none ! rtph265pay config-interval=1";
 const BLUE_SOURCE: &str = "videotestsrc pattern=solid-color foreground-color=0xff0a3cdc";
 

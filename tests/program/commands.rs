@@ -50,6 +50,12 @@ fn rates_thresholds_and_pauses_are_changed_and_bad_commands_are_refused() {
     command(&broker, "heavy", r#"{"enabled":true,"fps":2}"#);
     wait_for("it resume", || (made("heavy") > heavy + 2).then_some(()));
 
+    command(&broker, "m", r#"{"threshold":0.5}"#);
+    site.wait_for_status("boxes", |status| status["models"]["m"]["sees"] == "100 person");
+    command(&broker, "m", r#"{"enabled":false}"#);
+    site.wait_for_status("them go", |status| status["models"]["m"]["sees"] == "");
+    assert_eq!(site.ask("/cameras/front/snapshot.jpg", "").0, 200);
+
     let padded = |bytes: usize| format!("{{\"fps\":1{}}}", " ".repeat(bytes));
     for (model, payload, error) in [
         ("m", "5", "a JSON object"),

@@ -86,6 +86,42 @@ fn nothing_is_lost_to_swallowed_traffic_cuts_broker_restarts_or_kill_9() {
 }
 
 #[test]
+fn messages_that_vanish_from_a_connection_that_stays_up_are_sent_again() {
+    let (project, mut broker) = (Project::new(), Broker::new());
+    broker.start(true);
+    let proxy = Proxy::start(broker.port, Traffic::Passes);
+    project.configure("sim", &format!("{MODEL}{HTTP}{}", proxy.table()));
+    let running = project.appliance();
+    broker.wait_for_message(RESULTS, |_| true);
+    proxy.set(Traffic::IsSwallowed);
+    let made = wait_until_spooled(&running.site());
+    proxy.set(Traffic::Passes);
+    broker.wait_for_message(RESULTS, |result| result["seq"] == made + 200);
+    let mut results = first_deliveries(&broker);
+    results.sort_by_key(|result| result["seq"].as_u64());
+    assert_no_gap(&results);
+}
+
+#[test]
+fn a_message_that_is_too_large_for_the_broker_holds_up_no_other() {
+    let (project, mut broker) = (Project::new(), Broker::new());
+    broker.start_with(true, "max_packet_size 6000");
+    write_scene(&project);
+    let crowd = CROWD.replace("models.m", "models.crowd");
+    let start = |lines: &str| {
+        project.configure("cpu", &format!("{MODEL}{crowd}fps = 5\n{HTTP}{}{lines}", broker.table()));
+        project.appliance()
+    };
+    let mut stuck = start("");
+    stuck.wait_for_log("set `message_limit`");
+    stuck.terminate();
+    let running = start("message_limit = '5KiB'");
+    let status =
+        running.site().wait_for_status("drops", |status| status["mqtt"]["dropped_oversized"].as_u64() > Some(2));
+    broker.wait_for_message(RESULTS, |result| result["boot"] == status["boot"]);
+}
+
+#[test]
 fn at_the_limit_every_missing_result_is_counted_and_events_are_kept() {
     let (project, mut broker) = (Project::new(), Broker::new());
     broker.start(true);

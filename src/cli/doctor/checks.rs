@@ -80,10 +80,16 @@ fn groups(board: &Board) -> Finding {
     if rustix::process::geteuid().is_root() {
         return Finding::fine("groups", "root may use every device");
     }
-    let is_in_video = output_of(Path::new("id"), "-nG").split_whitespace().any(|group| group == "video");
-    let advice = "this user is not in `video`, which cameras and a Jetson's GPU need. Run `sudo usermod -aG video $USER`, and log in again";
-    match (is_in_video, &board.name) {
-        (true, _) => Finding::fine("groups", "this user is in `video`"),
+    let own = output_of(Path::new("id"), "-nG");
+    let needed: &[&str] = if board.jetpack >= Some("6") { &["video", "render"] } else { &["video"] };
+    let missing: Vec<&str> =
+        needed.iter().copied().filter(|group| !own.split_whitespace().any(|own| own == *group)).collect();
+    let advice = format!(
+        "this user is not in {0}, which cameras and a Jetson's GPU need. Run `sudo usermod -aG {0} $USER`, and log in again",
+        missing.join(",")
+    );
+    match (missing.is_empty(), &board.name) {
+        (true, _) => Finding::fine("groups", format!("this user is in {}", needed.join(" and "))),
         (false, Some(_)) => Finding::of("groups", Err(Error::refusal(advice))),
         (false, None) => Finding::warning("groups", advice),
     }

@@ -219,7 +219,8 @@ impl Consumer for CameraInlet {
     fn wants_frame(&self) -> bool {
         let Shared { cameras, submitter, models, .. } = &*self.shared;
         // While its models rest, a viewer would see the last frame that they took for ever.
-        let is_idle = || models.iter().all(|model| model.camera != self.camera || model.is_paused());
+        let is_idle =
+            || models.iter().all(|model| model.camera != self.camera || model.on.is_some() || model.is_paused());
         cameras[self.camera].is_watched() && is_idle() || submitter.wants_frame(self.camera)
     }
 

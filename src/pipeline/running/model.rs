@@ -115,6 +115,12 @@ impl Model {
         !self.controls.lock().enabled
     }
 
+    /// Every copy of it is.
+    pub fn is_failing(&self) -> bool {
+        let controls = self.controls.lock();
+        controls.enabled && controls.faults.len() == self.tasks.len()
+    }
+
     pub fn needs_pixels_afterwards(&self) -> bool {
         !self.feeds.is_empty() || !self.tracking.snapshots.is_empty()
     }

@@ -45,9 +45,8 @@ impl Observer {
 
     /// Why it cannot do its job. A missing camera or a paused model is no such reason.
     pub fn illness(&self) -> Option<String> {
-        let is_failing = |model: &Model| !model.controls.lock().faults.is_empty();
         let failure = self.0.failure.lock().as_ref().map(ToString::to_string);
-        failure.or_else(|| self.0.models.iter().all(is_failing).then(|| "every model is failing".into()))
+        failure.or_else(|| self.0.models.iter().all(Model::is_failing).then(|| "every model is failing".into()))
     }
 
     /// Takes in what telemetry says of the machine, and announces throttling.
@@ -125,10 +124,10 @@ impl Observer {
         let none_seen = model.labels.iter().map(|label| (label.clone(), 0));
         ModelStatus {
             name: model.name.to_string(),
-            state: match (controls.enabled, &error) {
+            state: match (controls.enabled, model.is_failing()) {
                 (false, _) => "paused",
-                (true, Some(_)) => "failing",
-                (true, None) => "running",
+                (true, true) => "failing",
+                (true, false) => "running",
             },
             enabled: controls.enabled,
             error,

@@ -7,7 +7,7 @@ use super::Shared;
 use super::model::{Finished, Model};
 use super::submitter::{Grant, Input};
 use crate::backoff::Backoff;
-use crate::camera::{Captured, Stamp};
+use crate::camera::{CameraState, Captured, Stamp};
 use crate::error::{Error, Result};
 use crate::pipeline::messages::{Event, Rate, Report, Subject, TurnSpan, rounded};
 use crate::pipeline::runner::Runner;
@@ -57,6 +57,7 @@ impl Shared {
             (self.sink)(Report::Turn(TurnSpan { task, model: model.index, slice: turn.slice, frame, start, end }));
             if let Err(error) = outcome {
                 under_way.take().inspect(|job| self.hand_in(model, job.ticket, None));
+                self.end_tracks_if_blind(model);
                 self.stop.sleep(backoff.after_attempt(!std::mem::replace(&mut is_failing, true)));
                 self.set_fault(model, task, Some((&error, false)));
             } else if let Some(job) = under_way.take_if(|_| turn.slice + 1 == runner.slices) {
@@ -64,10 +65,21 @@ impl Shared {
                     self.set_fault(model, task, None);
                 }
                 self.hand_in(model, job.ticket, Some(finish(model, job, &mut runner)));
+                self.end_tracks_if_blind(model);
             }
             changes.iter().for_each(|change| self.announce(change));
         }
         Ok(())
+    }
+
+    /// A result that was under way when the model stopped seeing must not stand for ever.
+    fn end_tracks_if_blind(&self, model: &Model) {
+        if model.is_paused()
+            || model.is_failing()
+            || self.cameras[model.camera].status.lock().state == CameraState::Lost
+        {
+            self.end_tracks(model);
+        }
     }
 
     fn begin(&self, model: &Model, input: Input, top_left: [i32; 2]) -> UnderWay {

@@ -88,15 +88,12 @@ pub fn render(snapshot: &Snapshot) -> String {
         );
         all.add("spool_bytes", "What the spool holds", &[], link.outbox.spool_bytes as f64);
         all.add("spool_limit_bytes", "What the spool may hold", &[], link.outbox.spool_limit_bytes as f64);
-        for (kind, count) in
-            [("result", link.outbox.dropped_results), ("event", link.outbox.dropped_events + status.events_dropped)]
-        {
-            all.add(
-                "mqtt_dropped_messages_total",
-                "Messages given up for lack of room",
-                &[("kind", kind)],
-                count as f64,
-            );
+        for (kind, count) in [
+            ("oversized", link.outbox.dropped_oversized),
+            ("result", link.outbox.dropped_results),
+            ("event", link.outbox.dropped_events + status.events_dropped),
+        ] {
+            all.add("mqtt_dropped_messages_total", "Messages given up", &[("kind", kind)], count as f64);
         }
     }
     add_machine(&mut all, snapshot);

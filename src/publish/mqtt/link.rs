@@ -13,20 +13,32 @@ use rumqttc::{
 
 use super::{Mqtt, commands, tls};
 use crate::backoff::Backoff;
-use crate::error::{Context, Error, Result};
+use crate::error::{Context, Error, Result, fail};
 use crate::pipeline::Observer;
 
 const IN_FLIGHT: usize = 32;
 const KEEP_ALIVE_SECONDS: u16 = 10;
-/// Above the largest result: 1000 detections, or the raw decoder's limit.
-const MAX_PACKET_BYTES: usize = 16 << 20;
+/// MQTT's own limit.
+const MAX_PACKET_BYTES: usize = 256 << 20;
 /// Up to this size a command is refused politely. A larger one costs the connection.
 const MAX_INCOMING_BYTES: usize = 2 << 20;
 /// After that, commands are not listened to for this long, in case it is a retained one.
 const DEAF_FOR: Duration = Duration::from_secs(60);
 /// At the end, the backlog gets this long before `offline` is said.
 const LAST_CALL: Duration = Duration::from_millis(500);
+/// The client sends no pings while it has anything else to send, so only this notices a link that
+/// swallows messages. A large one gets more, at that many bytes a second.
+const ACKNOWLEDGED_WITHIN: Duration = Duration::from_secs(15);
+const SLOWEST_LINK: u64 = 4000;
 const LOST: &str = "the connection was lost";
+
+struct InFlight<N> {
+    number: u64,
+    bytes: usize,
+    sent_at: Instant,
+    /// `None` for one above `message_limit`, which is given up when its place in the order comes.
+    notice: Option<N>,
+}
 
 struct Link {
     mqtt: Arc<Mqtt>,
@@ -113,21 +125,37 @@ impl Mqtt {
     async fn send_all(&self, client: &AsyncClient) -> Result<()> {
         client.publish(self.topic("status"), "online", retained()).await.or_fail(LOST)?;
         self.outbox.rewind();
-        let mut in_flight = VecDeque::new();
+        let (mut in_flight, mut last_progress) = (VecDeque::new(), Instant::now());
         loop {
             if let Some((topic, payload, options)) = self.next_current() {
                 client.publish(topic, payload, options).await.or_fail(LOST)?;
             } else if let Some((number, message)) = (in_flight.len() < IN_FLIGHT).then(|| self.outbox.next()).flatten()
             {
-                let sent = client.publish_tracked(message.topic, message.payload, PublishOptions::at_least_once());
-                in_flight.push_back((number, Box::pin(sent.await.or_fail(LOST)?.wait_async())));
-            } else if let Some((number, acknowledgement)) = in_flight.front_mut() {
-                tokio::select! {
-                    () = self.news.notified() => continue,
-                    acknowledged = acknowledgement => acknowledged.or_fail(LOST)?,
+                let (bytes, sent_at) = (message.payload.len(), Instant::now());
+                let notice = if bytes as u64 > self.settings.message_limit {
+                    None
+                } else {
+                    let sent = client.publish_tracked(message.topic, message.payload, PublishOptions::at_least_once());
+                    Some(Box::pin(sent.await.or_fail(LOST)?.wait_async()))
                 };
+                in_flight.push_back(InFlight { number, bytes, sent_at, notice });
+            } else if let Some(InFlight { number, bytes, sent_at, notice }) = in_flight.front_mut() {
+                let patience = ACKNOWLEDGED_WITHIN + Duration::from_secs(*bytes as u64 / SLOWEST_LINK);
+                if let Some(notice) = notice {
+                    tokio::select! {
+                        biased;
+                        acknowledged = notice => acknowledged.or_fail(LOST)?,
+                        () = tokio::time::sleep_until((last_progress.max(*sent_at) + patience).into()) => {
+                            fail!("the broker has stopped acknowledging messages")
+                        }
+                        () = self.news.notified() => continue,
+                    };
+                } else {
+                    self.outbox.count_oversized(*bytes);
+                }
                 self.outbox.acknowledge(*number);
                 in_flight.pop_front();
+                last_progress = Instant::now();
             } else if *self.closing.borrow() && self.outbox.is_all_sent() {
                 return Ok(());
             } else {
@@ -206,6 +234,8 @@ fn explain(error: ConnectionError) -> Error {
         ConnectionError::MqttState(StateError::Deserialization(
             rumqttc::mqttbytes::Error::PayloadSizeLimitExceeded(_),
         )) => Error::failure(commands::TOO_LARGE),
+        ConnectionError::MqttState(cause) => Error::failure(cause)
+            .with_remedy("If the broker hangs up every time, it may limit a message's size: set `message_limit`"),
         other => Error::failure(other).with_remedy("Check `url`, and that the broker is running"),
     }
 }

@@ -24,6 +24,8 @@ pub struct MqttSettings {
     pub username: Option<String>,
     pub password: Option<Secret>,
     pub spool_limit: u64,
+    /// A broker hangs up on a message above its own limit, which would hold up all behind it for ever.
+    pub message_limit: u64,
     pub commands: bool,
     /// Home Assistant's discovery prefix, where it is wanted.
     pub home_assistant: Option<String>,
@@ -41,6 +43,7 @@ impl MqttSettings {
             username: None,
             password: None,
             spool_limit: 256 << 20,
+            message_limit: 16 << 20,
             commands: false,
             home_assistant: None,
             publish: BTreeMap::new(),

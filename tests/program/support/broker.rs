@@ -93,7 +93,11 @@ impl Broker {
     pub fn take_all(&self) -> Vec<(String, String)> {
         let received = std::fs::read_to_string(self.files.path("received")).unwrap();
         self.files.write("received", "");
-        received.lines().filter_map(|line| line.split_once(' ')).map(|(topic, text)| (topic.into(), text.into())).collect()
+        received
+            .lines()
+            .filter_map(|line| line.split_once(' '))
+            .map(|(topic, text)| (topic.into(), text.into()))
+            .collect()
     }
 
     pub fn texts(&self, topic: &str) -> Vec<String> {

@@ -22,7 +22,7 @@ pub use network::MeanColor;
 pub use project::{Project, Running, binary, set_wall_clock};
 pub use proxy::{Proxy, Traffic};
 pub use scene::{CROWD, WALKER, write_scene};
-pub use servers::{MjpegServer, RtspServer, compile_gstreamer_helper};
+pub use servers::{H264, MjpegServer, RtspServer, compile_gstreamer_helper};
 pub use site::{HTTP, Site};
 pub use standin::Standin;
 

@@ -51,7 +51,7 @@ impl Proxy {
 
     pub fn set(&self, traffic: Traffic) {
         let mut state = self.state.lock().unwrap();
-        if traffic != Traffic::IsSwallowed {
+        if traffic == Traffic::IsCut {
             state.1.drain(..).for_each(|stream| drop(stream.shutdown(Shutdown::Both)));
         }
         state.0 = traffic;

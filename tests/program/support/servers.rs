@@ -29,6 +29,8 @@ pub fn compile_gstreamer_helper(source: &str, output: &str) -> PathBuf {
     output
 }
 
+pub const H264: &str = "x264enc tune=zerolatency speed-preset=ultrafast key-int-max=15 ! rtph264pay config-interval=1";
+
 pub struct RtspServer {
     pub port: u16,
     pipeline: String,

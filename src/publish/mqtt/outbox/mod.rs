@@ -36,6 +36,8 @@ pub struct OutboxStatus {
     /// For lack of room, or with a damaged spool.
     pub dropped_results: u64,
     pub dropped_events: u64,
+    /// Above `message_limit`.
+    pub dropped_oversized: u64,
     pub spool_error: Option<String>,
 }
 
@@ -135,6 +137,16 @@ impl Outbox {
         let mut state = self.shared.state.lock();
         state.acknowledged = number + 1;
         state.fresh.forget_before(number + 1);
+    }
+
+    pub fn count_oversized(&self, bytes: usize) {
+        let dropped = &mut self.shared.state.lock().status.dropped_oversized;
+        *dropped += 1;
+        if *dropped == 1 {
+            tracing::warn!(
+                "MQTT: a message of {bytes} bytes is above `message_limit`. Such ones are dropped; telemetry counts them"
+            );
+        }
     }
 
     pub fn is_all_sent(&self) -> bool {
