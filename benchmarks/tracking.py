@@ -47,7 +47,7 @@ def peer(frames: list[Boxes], fps: float) -> tuple[list[int], float]:
     tracks: dict[int, Boxes] = {}
     for output in outputs:
         for corners, track in zip(output.xyxy, output.tracker_id, strict=True):
-            tracks.setdefault(int(track), []).append(list(corners))
+            tracks.setdefault(int(track), []).append(corners.tolist())
     return [crossings(tracks, x * WIDTH) for x in LINES], ms
 
 

@@ -245,3 +245,22 @@ fn models_that_overlap_get_scratch_of_their_own_and_express_gets_priority() {
         assert_eq!(in_turns.map(|call| &call.detail).collect::<std::collections::HashSet<_>>().len(), blocks);
     }
 }
+
+#[test]
+fn the_shim_is_clean_under_address_sanitizer() {
+    let found = std::process::Command::new("g++").arg("-print-file-name=libasan.so").output().unwrap();
+    let sanitizer = String::from_utf8(found.stdout).unwrap();
+    for version in ["6.0.1", "8.2.1", "10.3.0"] {
+        let (mut project, standin) = set_up(version, MeanColor::default(), "slices = 3\nfps = 30");
+        project.write_script("sanitizing-g++", "exec g++ -fsanitize=address -g \"$@\"");
+        // Leaks are the stand-ins' to report: the libraries that are never unloaded would count here.
+        let compiler = project.path("sanitizing-g++");
+        project.set("CXX", compiler).set("LD_PRELOAD", sanitizer.trim()).set("ASAN_OPTIONS", "detect_leaks=0:exitcode=99");
+        assert_works(&project);
+        project.run(&["run", "tasuki.toml", "--duration", "0.5"], 0);
+        project.shell("grep -q __asan_report state/cache-v1/shims/*.so");
+        standin.take_clean_calls();
+        project.set("STANDIN_FAULT", "oom:1").run(&INFER, 1);
+        project.set("STANDIN_FAULT", "foreign-plan").run(&INFER, 0);
+    }
+}
