@@ -133,7 +133,8 @@ def pages() -> None:
     """Clients that ask as the page does. Ten browsers would need a machine of their own."""
     models = {"people": model_file("yolox_nano") + "fps = 5", "faces": model_file("version-RFB-320") + "fps = 10"}
     for count in (0, 10):
-        port, done, answers = free_port(), threading.Event(), []
+        port, done = free_port(), threading.Event()
+        answers: list[int] = []
 
         def ask(port: int, done: threading.Event, answers: list[int], pause: float, *paths: str) -> None:
             connection = http.client.HTTPConnection("127.0.0.1", port)
@@ -147,7 +148,9 @@ def pages() -> None:
 
         for asking in [(0.5, "/api/status", "/api/recent"), (0.2, "/cameras/c/view.json")] * count:
             threading.Thread(target=ask, args=(port, done, answers, *asking)).start()
-        config = with_tables(configure("threads = 1\nbackend = 'onnxruntime'", f"source = '{CLIP}'", **models), "", port)
+        config = with_tables(
+            configure("threads = 1\nbackend = 'onnxruntime'", f"source = '{CLIP}'", **models), "", port
+        )
         run = watch(run_command(config), 30)
         done.set()
         rates = f"{run.fps('people'):.3f} of 5 and {run.fps('faces'):.3f} of 10 FPS"
@@ -195,20 +198,26 @@ def crowd(count: int) -> str:
 def cascade() -> None:
     others = {"crowd": crowd(100) + "fps = 10", "people": model_file("yolox_nano") + "fps = 5"}
     for more in ({}, {"faces": model_file("version-RFB-320") + "on = 'crowd'\nfps = 40"}):
-        run = watch(run_command(configure("threads = 1\nbackend = 'onnxruntime'", f"source = '{CLIP}'", **others, **more)), 30)
+        run = watch(
+            run_command(configure("threads = 1\nbackend = 'onnxruntime'", f"source = '{CLIP}'", **others, **more)), 30
+        )
         print(f"100 boxes a frame: {', '.join(f'{model} {run.fps(model):.3f} FPS' for model in sorted(run.times))}")
 
 
 def scale() -> None:
     for cameras in (1, 10):
         models = {f"m{index}": f"sim_ms = 2\nfps = 10\ncamera = 'c{index // 2}'" for index in range(2 * cameras)}
-        config = with_tables(configure("", SMALL, **models), "".join(f"[cameras.c{index}]\n{SMALL}" for index in range(cameras)))
+        config = with_tables(
+            configure("", SMALL, **models), "".join(f"[cameras.c{index}]\n{SMALL}" for index in range(cameras))
+        )
         run = watch([*run_command(config)[:-1], "--silent"], 15)
         slowest = min(run.fps(model) for model in models)
         print(f"{len(models)} models: {run.cpu_seconds / 15:.2%} of a core, {run.memory_mb:.1f} MiB, {slowest:.3f} FPS")
     line = "[models.m.lines.l]\nfrom = [0, 0]\nto = [1, 1]\n"
     for count in (100, 1000):
-        run = watch(run_command(with_tables(configure("backend = 'cpu'", SMALL, m=crowd(count) + "fps = 30"), line)), 10)
+        run = watch(
+            run_command(with_tables(configure("backend = 'cpu'", SMALL, m=crowd(count) + "fps = 30"), line)), 10
+        )
         print(f"{count} tracked boxes: {1e3 * run.cpu_seconds / len(run.times['m']):.2f} ms of CPU a result")
 
 

@@ -28,7 +28,9 @@ def percentile(values: Sequence[float], share: float) -> float:
 def configure(runtime: str, camera: str, **models: str) -> str:
     tables = "".join(f"[models.{name}]\n{lines}\n" for name, lines in models.items())
     path = SCRATCH / "tasuki.toml"
-    path.write_text(f"state_dir = 'state'\n[http]\nlisten = 'off'\n[runtime]\nfallback = false\n{runtime}\n[cameras.c]\n{camera}\n{tables}")
+    path.write_text(
+        f"state_dir = 'state'\n[http]\nlisten = 'off'\n[runtime]\nfallback = false\n{runtime}\n[cameras.c]\n{camera}\n{tables}"
+    )
     return str(path)
 
 

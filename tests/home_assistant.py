@@ -30,7 +30,9 @@ async def main() -> None:
                 assert not dropped, f"Home Assistant does not know {dropped}"
                 template = entity["value_template"]
                 template.hass = home
-                states[entity["name"]] = template.async_render_with_possible_json_value(json.dumps(messages["telemetry"]))
+                states[entity["name"]] = template.async_render_with_possible_json_value(
+                    json.dumps(messages["telemetry"])
+                )
     print(json.dumps(states))
 
 

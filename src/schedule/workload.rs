@@ -115,6 +115,12 @@ impl Workload {
         (0..self.tasks.len()).filter(move |other| first(*other) == first(task))
     }
 
+    /// The model's name, and which copy this is if there are several.
+    pub fn title(&self, task: usize) -> String {
+        let Task { name, device, .. } = &self.tasks[task];
+        if self.copies(task).count() > 1 { format!("{name} (copy on {device})") } else { name.clone() }
+    }
+
     /// Each model's tasks, which follow one another.
     pub fn models(&self) -> Vec<Range<usize>> {
         let firsts = (0..self.tasks.len()).filter(|task| self.tasks[*task].copy_of.is_none());
@@ -130,7 +136,8 @@ impl Workload {
     pub fn by_device(&self) -> Vec<(Vec<usize>, Self)> {
         let of_device = |device| {
             let indices: Vec<usize> = (0..self.tasks.len()).filter(|task| self.tasks[*task].device == device).collect();
-            let tasks = indices.iter().map(|task| Task { copy_of: None, ..self.tasks[*task].clone() }).collect();
+            let alone = |task: &usize| Task { copy_of: None, name: self.title(*task), ..self.tasks[*task].clone() };
+            let tasks = indices.iter().map(alone).collect();
             (indices, Self { policy: self.policy, tasks, camera_fps: self.camera_fps.clone() })
         };
         self.devices().into_iter().map(of_device).collect()

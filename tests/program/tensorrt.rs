@@ -255,7 +255,10 @@ fn the_shim_is_clean_under_address_sanitizer() {
         project.write_script("sanitizing-g++", "exec g++ -fsanitize=address -g \"$@\"");
         // Leaks are the stand-ins' to report: the libraries that are never unloaded would count here.
         let compiler = project.path("sanitizing-g++");
-        project.set("CXX", compiler).set("LD_PRELOAD", sanitizer.trim()).set("ASAN_OPTIONS", "detect_leaks=0:exitcode=99");
+        project
+            .set("CXX", compiler)
+            .set("LD_PRELOAD", sanitizer.trim())
+            .set("ASAN_OPTIONS", "detect_leaks=0:exitcode=99");
         assert_works(&project);
         project.run(&["run", "tasuki.toml", "--duration", "0.5"], 0);
         project.shell("grep -q __asan_report state/cache-v1/shims/*.so");

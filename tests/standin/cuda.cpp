@@ -37,7 +37,8 @@ std::vector<int> visible_devices() {
     std::vector<int> visible;
     std::istringstream listed(variable("CUDA_VISIBLE_DEVICES"));
     for (std::string index; std::getline(listed, index, ',');) visible.push_back(std::stoi(index));
-    for (size_t index = 0; listed.str().empty() && index < devices().size(); ++index) visible.push_back(static_cast<int>(index));
+    for (size_t index = 0; listed.str().empty() && index < devices().size(); ++index)
+        visible.push_back(static_cast<int>(index));
     return visible;
 }
 

@@ -40,8 +40,12 @@ pub fn execute(arguments: &Arguments) -> Result<u8> {
             placements().map(|(name, placement)| (name.clone(), serde_json::json!(placement))).collect();
         say(json)?;
     } else {
-        let costs: Vec<String> =
-            workload.tasks.iter().map(|task| format!("{} {:.1} ms", task.name, task.inference_time() * 1e3)).collect();
+        let costs: Vec<String> = workload
+            .tasks
+            .iter()
+            .enumerate()
+            .map(|(index, task)| format!("{} {:.1} ms", workload.title(index), task.inference_time() * 1e3))
+            .collect();
         let origin =
             forecast.measured_on.as_ref().map_or("from sim_ms".into(), |backend| format!("measured on {backend}"));
         say(format!(

@@ -48,7 +48,7 @@ impl<'a> Timeline<'a> {
     }
 
     fn name_width(&self) -> usize {
-        self.workload.tasks.iter().map(|task| task.name.len()).max().unwrap_or(0)
+        (0..self.workload.tasks.len()).map(|task| self.workload.title(task).len()).max().unwrap_or(0)
     }
 
     pub fn to_text(&self, terminal_width: usize) -> String {
@@ -62,7 +62,7 @@ impl<'a> Timeline<'a> {
                 let last = ((bar.end * cells as f64).round() as usize).clamp(first + 1, cells);
                 row[first..last].fill(if bar.gives_result || task.slices.len() == 1 { '█' } else { '▒' });
             }
-            lines.push(format!("{:name_width$}  {}", task.name, String::from_iter(row)));
+            lines.push(format!("{:name_width$}  {}", self.workload.title(index), String::from_iter(row)));
         }
         lines.push(format!("{:name_width$}  0{:>rest$}", "", format!("{:.0} ms", self.length * 1e3), rest = cells - 1));
         lines.join("\n")
@@ -84,8 +84,8 @@ impl<'a> Timeline<'a> {
                 svg::CENTRED,
             );
         }
-        for (index, task) in self.workload.tasks.iter().enumerate() {
-            picture.text([left - 10.0, top(index) + 17.0], &task.name, svg::RIGHT_ALIGNED);
+        for index in 0..self.workload.tasks.len() {
+            picture.text([left - 10.0, top(index) + 17.0], &self.workload.title(index), svg::RIGHT_ALIGNED);
         }
         for bar in &self.bars {
             picture.rectangle(

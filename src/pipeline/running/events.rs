@@ -25,25 +25,25 @@ pub struct Picture {
 }
 
 enum Item {
-    Event(SystemTime, Event, Option<Picture>),
+    Event(SystemTime, Box<Event>, Option<Picture>),
     /// Answered when all before it have been sent.
     Flush(SyncSender<()>),
 }
 
 pub struct Events {
-    queue: SyncSender<Box<Item>>,
+    queue: SyncSender<Item>,
     pictures_queued: Arc<AtomicUsize>,
     dropped: AtomicU64,
 }
 
 impl Events {
     pub fn start(identity: Identity, sink: Sink) -> Result<Self> {
-        let (queue, queued) = sync_channel::<Box<Item>>(MOST_QUEUED);
+        let (queue, queued) = sync_channel::<Item>(MOST_QUEUED);
         let pictures_queued = Arc::<AtomicUsize>::default();
         let pictures = pictures_queued.clone();
         let thread = std::thread::Builder::new().name("events".into()).spawn(move || {
-            let events = queued.iter().filter_map(|item| match *item {
-                Item::Event(time, event, picture) => Some((time, event, picture)),
+            let events = queued.iter().filter_map(|item| match item {
+                Item::Event(time, event, picture) => Some((time, *event, picture)),
                 Item::Flush(done) => done.try_send(()).ok().and(None),
             });
             for (seq, (time, mut event, picture)) in (0..).zip(events) {
@@ -70,7 +70,7 @@ impl Events {
             event.snapshot_error = Some("too many events came at once");
         }
         let pictures = usize::from(picture.is_some());
-        if self.queue.try_send(Box::new(Item::Event(time, event, picture))).is_err() {
+        if self.queue.try_send(Item::Event(time, Box::new(event), picture)).is_err() {
             self.pictures_queued.fetch_sub(pictures, Relaxed);
             if self.dropped.fetch_add(1, Relaxed) == 0 {
                 tracing::warn!("events come faster than they can be sent, so some are being dropped");
@@ -84,7 +84,7 @@ impl Events {
 
     pub fn flush(&self) {
         let (done, wait) = sync_channel(1);
-        if self.queue.try_send(Box::new(Item::Flush(done))).is_ok() {
+        if self.queue.try_send(Item::Flush(done)).is_ok() {
             wait.recv_timeout(Duration::from_millis(400)).ok();
         }
     }

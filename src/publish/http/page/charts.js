@@ -13,7 +13,12 @@ export function rates(status, recent) {
     const history = recent.fps.map((rates) => rates[index]);
     const top = 1.15 * Math.max(model.target_fps ?? 0, ...history, 0.01);
     const points = history.map((fps, at) => `${span - history.length + at + 1},${1 - fps / top}`).join(" ");
-    const chart = svg("svg", { class: "chart", viewBox: `1 0 ${span - 1} 1.04`, preserveAspectRatio: "none", role: "img" });
+    const chart = svg("svg", {
+      class: "chart",
+      viewBox: `1 0 ${span - 1} 1.04`,
+      preserveAspectRatio: "none",
+      role: "img",
+    });
     chart.append(svg("title", {}, `${name}: FPS over time`));
     if (history.length > 1) {
       const floor = `${span},1 ${span - history.length + 1},1`;
@@ -27,7 +32,10 @@ export function rates(status, recent) {
     const heading = html("div", "row", html("strong", "", model.on ? `${name}, on ${model.on}` : name), rate(model));
     return html("div", "model", heading, chart, html("p", "quiet", details(model)), html("p", "sees", model.sees));
   });
-  return [...cards, html("p", "quiet", `The last ${Math.round(span * recent.interval_s)} s. The dashed line is the target.`)];
+  return [
+    ...cards,
+    html("p", "quiet", `The last ${Math.round(span * recent.interval_s)} s. The dashed line is the target.`),
+  ];
 }
 
 /** @param {Model} model */
@@ -57,7 +65,9 @@ export function turns(recent) {
   const lanes = recent.names.map((name, index) => {
     const bars = recent.turns
       .filter(([model, , end]) => model === index && end < span)
-      .map(([, start, end]) => svg("rect", { x: span - start, width: Math.max(start - end - span / 500, span / 500), height: 1 }));
+      .map(([, start, end]) =>
+        svg("rect", { x: span - start, width: Math.max(start - end - span / 500, span / 500), height: 1 }),
+      );
     const lane = svg("svg", { viewBox: `0 0 ${span} 1`, preserveAspectRatio: "none", fill: color(index) }, ...bars);
     return html("div", "lane", html("span", "", name), lane);
   });

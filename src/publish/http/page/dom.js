@@ -34,12 +34,15 @@ export function svg(tag, attributes, ...children) {
 export const byId = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
 
 /** @param {[string, Node | string][]} rows */
-export const list = (rows) => html("dl", "", ...rows.flatMap(([name, value]) => [html("dt", "", name), html("dd", "", value)]));
+export const list = (rows) =>
+  html("dl", "", ...rows.flatMap(([name, value]) => [html("dt", "", name), html("dd", "", value)]));
 
 /** @param {string} path */
 export async function getJson(path) {
   // A page that was opened with a login in its address may not repeat that in its requests.
-  const response = await fetch(new URL(path, location.origin + location.pathname), { signal: AbortSignal.timeout(4000) });
+  const response = await fetch(new URL(path, location.origin + location.pathname), {
+    signal: AbortSignal.timeout(4000),
+  });
   if (!response.ok) throw new Error(`${path}: ${response.status}`);
   return response.json();
 }

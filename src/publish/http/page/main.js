@@ -42,7 +42,8 @@ async function refresh() {
     show(...answers);
   }
   byId("lost").hidden = answers !== null;
-  byId("lost").textContent = `The appliance does not answer. These figures are from ${lastHeard.toLocaleTimeString()}; trying again.`;
+  byId("lost").textContent =
+    `The appliance does not answer. These figures are from ${lastHeard.toLocaleTimeString()}; trying again.`;
   document.querySelector("main")?.classList.toggle("stale", answers === null);
 }
 

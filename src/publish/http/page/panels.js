@@ -21,8 +21,19 @@ function meter(name, figure, share, fill) {
 export function about(status) {
   const { board, uptime_s: seconds } = status;
   const minutes = Math.floor(seconds / 60);
-  const uptime = minutes >= 2880 ? `${Math.floor(minutes / 1440)} days` : minutes >= 120 ? `${Math.floor(minutes / 60)} h` : `${minutes} min`;
-  const parts = [board?.name, board?.jetpack && `JetPack ${board.jetpack}`, board?.power_mode, status.backend.description, status.policy];
+  const uptime =
+    minutes >= 2880
+      ? `${Math.floor(minutes / 1440)} days`
+      : minutes >= 120
+        ? `${Math.floor(minutes / 60)} h`
+        : `${minutes} min`;
+  const parts = [
+    board?.name,
+    board?.jetpack && `JetPack ${board.jetpack}`,
+    board?.power_mode,
+    status.backend.description,
+    status.policy,
+  ];
   return [...parts, `up ${minutes > 0 ? uptime : `${seconds} s`}`].filter(Boolean).join(" · ");
 }
 
@@ -65,8 +76,10 @@ export function machine(status) {
     // That sensor reads a constant.
     if (name !== "PMIC") sensors.push([name, `${degrees.toFixed(1)} °C`]);
   }
-  for (const [name, milliwatts] of Object.entries(status.power_mw)) sensors.push([name, `${(milliwatts / 1000).toFixed(2)} W`]);
-  const readings = sensors.length > 0 ? list(sensors) : html("p", "quiet", "No sensor of temperature or power was found.");
+  for (const [name, milliwatts] of Object.entries(status.power_mw))
+    sensors.push([name, `${(milliwatts / 1000).toFixed(2)} W`]);
+  const readings =
+    sensors.length > 0 ? list(sensors) : html("p", "quiet", "No sensor of temperature or power was found.");
   return [...meters.filter((meter) => meter !== false), readings];
 }
 
