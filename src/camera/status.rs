@@ -11,6 +11,8 @@ pub enum CameraState {
     Starting,
     Running,
     Lost,
+    /// No model watches it, so it is not opened.
+    Unused,
 }
 
 #[derive(Clone, Debug, Default, Serialize)]

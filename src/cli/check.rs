@@ -7,7 +7,7 @@ use crate::backend::BackendKind;
 use crate::config::Config;
 use crate::error::Result;
 use crate::model::Hub;
-use crate::pipeline::{ModelSettings, check_model};
+use crate::pipeline::{ModelSettings, Settings, check_model};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -16,22 +16,30 @@ pub struct Arguments {
 }
 
 pub fn execute(arguments: &Arguments) -> Result<()> {
-    let settings = Config::load(&arguments.config)?.pipeline;
+    say(describe_all(&Config::load(&arguments.config)?.pipeline)?.join("\n"))?;
+    say(format!("{} is fine. `tasuki plan` says whether its rates fit.", arguments.config.display()))
+}
+
+/// A line for each camera and model.
+pub fn describe_all(settings: &Settings) -> Result<Vec<String>> {
+    let mut lines = Vec::new();
     for camera in &settings.cameras {
         let mode = camera.expected_mode()?;
         let how = if camera.source.is_live() { "not opened, and taken to be " } else { "" };
-        say(format!(
+        lines.push(format!(
             "camera {}: {}, {how}{} × {} at {:.2} FPS",
             camera.name, camera.source, mode.size[0], mode.size[1], mode.fps
-        ))?;
+        ));
     }
-    let hub = Hub::new(&settings.state_dir);
+    let (hub, is_simulated) = (Hub::new(&settings.state_dir), settings.backend.kind == Some(BackendKind::Sim));
     for model in &settings.models {
         let subject = format!("model {}", model.task.name);
-        let is_simulated = settings.backend.kind == Some(BackendKind::Sim);
-        say(format!("{subject}: {}", describe(model, is_simulated, &hub).map_err(|error| error.about(&subject))?))?;
+        lines.push(format!(
+            "{subject}: {}",
+            describe(model, is_simulated, &hub).map_err(|error| error.about(&subject))?
+        ));
     }
-    say(format!("{} is fine. `tasuki plan` says whether its rates fit.", arguments.config.display()))
+    Ok(lines)
 }
 
 fn describe(model: &ModelSettings, is_simulated: bool, hub: &Hub) -> Result<String> {

@@ -80,6 +80,9 @@ fn ask(address: &str, http: &HttpSettings) -> Result<Value> {
                 serde_json::from_reader(response.body_mut().with_config().limit(16 << 20).reader()).or_fail(&doing)?;
             if status["models"].is_object() { Ok(status) } else { Err(Error::failure(doing)) }
         }
+        Err(ureq::Error::StatusCode(401)) if http.token.is_some() => {
+            refuse!("the appliance at {address} refused the token. Check the file")
+        }
         Err(ureq::Error::StatusCode(401)) => {
             refuse!("the appliance at {address} needs its token. Name its configuration, or give --token-file")
         }

@@ -61,12 +61,18 @@ fn parse(path: &Path, mut print: impl FnMut(&Value) -> Result<bool>) -> Result<(
             1..=MAX_LINE_BYTES => {}
             _ => refuse!("line {number} is longer than the limit of 64 KiB. Is this a log of tegrastats?"),
         }
-        // The log is ASCII, so this is all that a byte order mark or UTF-16 adds to it.
-        line.retain(|byte| (1..0x80).contains(byte));
-        match parse_tegrastats(&String::from_utf8_lossy(&line)) {
-            Some(reading) if print(&json!(reading))? => readings += 1,
-            Some(_) => return Ok(()),
-            None => others += usize::from(!line.trim_ascii().is_empty()),
+        // The log is ASCII. A zero is UTF-16's, and anything else a byte order mark or some kind of space.
+        let text: String = line
+            .iter()
+            .filter(|byte| **byte != 0)
+            .map(|byte| if byte.is_ascii() { char::from(*byte) } else { ' ' })
+            .collect();
+        for line in console::strip_ansi_codes(&text).split('\r') {
+            match parse_tegrastats(line) {
+                Some(reading) if print(&json!(reading))? => readings += 1,
+                Some(_) => return Ok(()),
+                None => others += usize::from(!line.trim().is_empty()),
+            }
         }
     }
     if readings == 0 && others > 0 {

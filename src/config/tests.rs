@@ -31,7 +31,7 @@ fn mistakes_are_named_with_their_line_and_the_nearest_choice() {
         ("on = \"b\"", ":5: `on` goes in a loop: b on b"),
         ("on = \"c\"\n[models.c]\nsim_ms = 1\non = \"b\"", "loop: b on c on b"),
         ("on = \"x\"", "there is no model \"x\""),
-        ("snapshots = true", "no events for them"),
+        ("snapshots = [\"cross\"]", "there is no event \"cross\""),
         ("[models.b.zones.z]\npolygon = [[0, 0], [1, 1]]", ":6: the polygon has 2 different points"),
         ("[models.b.zones.z]\npolygon = [[0, 0], [1, 1], [1, 0], [0, 1]]", ":6: the polygon crosses itself"),
         ("[models.b.zones.z]\npolygon = [[0, 0], [1, 1], [640, 0]]", "from 0 to 1, not 640. A point is in fractions"),

@@ -25,10 +25,10 @@ pub fn read(model: &Table) -> Result<Option<Tracking>> {
         snapshots: model.read("snapshots", snapshots)?.unwrap_or(usual.snapshots),
         snapshot_limit: model.read("snapshot_limit", snapshot_limit)?.unwrap_or(usual.snapshot_limit),
     };
-    let is_wanted = model.read("track", Value::flag)? == Some(true) || !tracking.places.is_empty();
-    if !is_wanted && !tracking.snapshots.is_empty() {
-        return Err(model.error("has `snapshots`, but no events for them. Set track = true, or add a zone or a line"));
-    }
+    // Snapshots are of a track's events, so asking for them is asking for tracks.
+    let is_wanted = model.read("track", Value::flag)? == Some(true)
+        || !tracking.places.is_empty()
+        || !tracking.snapshots.is_empty();
     Ok(is_wanted.then_some(tracking))
 }
 

@@ -106,7 +106,9 @@ impl Network {
     }
 
     fn blame(&self, error: Error) -> Error {
-        error.about(format!("model {}", self.settings.task.name))
+        let place =
+            self.backend.gpu().filter(|(gpu, _)| !gpu.integrated).map(|(gpu, _)| format!(" on GPU {}", gpu.index));
+        error.about(format!("model {}{}", self.settings.task.name, place.unwrap_or_default()))
     }
 
     /// `None` if it cannot be cut, which is logged once.

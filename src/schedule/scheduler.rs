@@ -147,11 +147,10 @@ impl Scheduler {
         is_wanted
     }
 
-    /// Whether every model on the camera has taken its newest frame.
+    /// Whether every model on the camera has taken its newest frame. While all are paused, none has.
     pub fn is_taken(&self, camera: usize) -> bool {
-        self.runners
-            .iter()
-            .all(|runner| !runner.watches(camera) || !self.cameras[camera].has_frame_after(runner.used_frame))
+        let mut watching = self.runners.iter().filter(|runner| runner.watches(camera)).peekable();
+        watching.peek().is_some() && watching.all(|runner| !self.cameras[camera].has_frame_after(runner.used_frame))
     }
 
     /// The device has finished the task's turn, which took `cost`.

@@ -9,14 +9,15 @@ const FLOOR_FPS: f64 = 0.5;
 pub struct Demand {
     pub fps: f64,
     pub cost: Seconds,
-    priority: Priority,
+    /// Within a priority, cascades come last: a crowd must take no time from a camera's models.
+    class: (Priority, bool),
     weight: Option<f64>,
 }
 
 impl Demand {
     /// A model with no rate asks for nothing.
     pub fn new(task: &Task, cost: Seconds) -> Self {
-        Self { fps: task.fps.unwrap_or(0.0), cost, priority: task.priority, weight: task.weight }
+        Self { fps: task.fps.unwrap_or(0.0), cost, class: (task.priority, task.on_crops), weight: task.weight }
     }
 
     fn floor(&self) -> f64 {
@@ -32,9 +33,11 @@ pub fn share(demands: &[Demand]) -> Vec<f64> {
         return rates.iter().map(|rate| rate * CAPACITY / floors).collect();
     }
     let mut spare = CAPACITY - floors;
-    for priority in [Priority::High, Priority::Normal, Priority::Low] {
-        let class =
-            || demands.iter().enumerate().filter(move |(_, demand)| demand.priority == priority && demand.fps > 0.0);
+    for served in [Priority::High, Priority::Normal, Priority::Low]
+        .into_iter()
+        .flat_map(|priority| [(priority, false), (priority, true)])
+    {
+        let class = || demands.iter().enumerate().filter(move |(_, demand)| demand.class == served && demand.fps > 0.0);
         let weighted = class().any(|(_, demand)| demand.weight.is_some());
         // Every rate of the class rises with one level, between its floor and what it asked.
         let slope = |demand: &Demand| if weighted { demand.weight.unwrap_or(1.0) / demand.cost } else { demand.fps };
@@ -70,8 +73,10 @@ mod tests {
     use Priority::*;
 
     fn assert_rates(demands: &[(f64, f64, Priority)], expected: &[f64]) {
-        let demands: Vec<_> =
-            demands.iter().map(|&(ms, fps, priority)| Demand { fps, cost: ms / 1e3, priority, weight: None }).collect();
+        let demands: Vec<_> = demands
+            .iter()
+            .map(|&(ms, fps, priority)| Demand { fps, cost: ms / 1e3, class: (priority, false), weight: None })
+            .collect();
         let rates = share(&demands);
         assert!(rates.iter().zip(expected).all(|(rate, expected)| (rate - expected).abs() < 1e-6), "{rates:?}");
     }

@@ -64,6 +64,8 @@ expect "the running appliance was not touched" test "$(systemctl show -p MainPID
 expect "one that cannot start fails" fails deploy doomed "$new" "[http]\nlisten = \"127.0.0.1:$port\""
 expect "the old package is back" is_installed "$old"
 expect "the old configuration runs again" serves first
+dpkg -i "$new" >/dev/null
+expect "a later upgrade still keeps it" grep -q first /etc/tasuki/tasuki.toml
 deploy second "$new"
 expect "the new package is there" is_installed "$new"
 expect "the new configuration runs" serves second

@@ -110,7 +110,7 @@ fn the_limit_holds_on_a_discrete_gpu_too() {
     project
         .set("STANDIN_DEVICES", "4000")
         .run(&["memory", "tasuki.toml"], 2)
-        .assert_logged(&["model m: it needs", "of GPU 0's memory"]);
+        .assert_logged(&["model m on GPU 0: it needs", "of GPU 0's memory"]);
 }
 
 #[test]

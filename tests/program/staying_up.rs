@@ -99,6 +99,10 @@ fn sighup_applies_rates_and_thresholds_and_a_wrong_file_changes_nothing() {
     running.signal(Signal::HUP);
     running.wait_for_log("The running settings are kept");
     assert_eq!(site.status()["models"]["m"]["target_fps"], 15.0);
+    configure("fps = 2\nclasses = ['persn']");
+    running.signal(Signal::HUP);
+    running.wait_for_log("The nearest is \"person\". The running settings are kept");
+    assert_eq!(site.status()["models"]["m"]["target_fps"], 15.0);
     configure("fps = 15\ntrack = true");
     running.signal(Signal::HUP);
     running.wait_for_log("take a restart");

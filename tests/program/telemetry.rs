@@ -17,7 +17,12 @@ fn a_log_is_parsed_however_it_was_saved() {
         [40.0, 41.5]
     );
     clean.assert_logged(&["1 lines had no reading"]);
-    for bytes in [windows.clone().into_bytes(), windows.encode_utf16().flat_map(u16::to_le_bytes).collect()] {
+    let from_a_terminal = log.replace("RAM ", "\x1b[1mRAM\x1b[0m\u{a0}").replace('\n', "\r");
+    for bytes in [
+        from_a_terminal.into_bytes(),
+        windows.clone().into_bytes(),
+        windows.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+    ] {
         assert_eq!(parse(&bytes, "--json").output(), clean.output());
     }
     let csv = parse(log.as_bytes(), "--csv").output();

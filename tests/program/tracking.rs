@@ -106,6 +106,22 @@ fn a_cascade_sees_each_crop_of_a_crowd_and_new_tracks_first() {
 }
 
 #[test]
+fn a_cascades_answer_goes_when_its_subject_does() {
+    let project = Project::new();
+    write_scene(&project);
+    let cascade = WALKER.replace("models.m", "models.kind");
+    project.configure_with(
+        "backend = 'cpu'",
+        "source = 'walk'\nfps = 10",
+        &format!("{WALKER}snapshots = true\n{cascade}on = 'm'\n{HTTP}"),
+    );
+    let running = project.appliance();
+    for sees in ["1 person", ""] {
+        running.site().wait_for_status(sees, |status| status["models"]["kind"]["sees"] == sees);
+    }
+}
+
+#[test]
 fn plan_counts_a_cascade_in() {
     let project = Project::new();
     let configure = |fps: u32| {

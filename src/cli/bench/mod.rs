@@ -40,6 +40,11 @@ pub fn execute(arguments: &Arguments) -> Result<()> {
     } else {
         say(format!("Measured on {backend}.\n{}\n\n{}\n", verdict_text(verdict), to_table(&modes)))?;
         say("Jitter and latency are 99th percentiles. Memory is the proportional set size, plus the GPU's.\n")?;
+        if settings.models.iter().any(|model| model.on.is_some()) {
+            say(
+                "A cascade runs only on the crops that are found, but as a process of its own it takes whole frames.\n",
+            )?;
+        }
         say(plot::to_text(&modes))?;
     }
     arguments.svg.as_deref().map_or(Ok(()), |path| plot::save_svg(&modes, backend, path))

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::config::Config;
+use crate::error::Result;
 use crate::pipeline::{Change, Observer};
 
 pub struct Reloader {
@@ -22,8 +23,17 @@ impl Reloader {
         Self { path: path.into(), fixed: all_but_rates_and_thresholds(running) }
     }
 
+    fn load(&self) -> Result<Config> {
+        let config = Config::load(&self.path)?;
+        // Reading the models takes memory, and rates and thresholds alone cannot have made them wrong.
+        if all_but_rates_and_thresholds(&config) != self.fixed {
+            crate::cli::check::describe_all(&config.pipeline)?;
+        }
+        Ok(config)
+    }
+
     pub fn reload(&self, observer: &Observer) {
-        let config = match Config::load(&self.path) {
+        let config = match self.load() {
             Ok(config) => config,
             Err(error) => return tracing::error!("{error}. The running settings are kept"),
         };

@@ -208,9 +208,10 @@ impl Census {
         let attributed = shared[0] + shared[1] + self.models.iter().map(|model| model.now().total()).sum::<u64>();
 
         // Pages that come from files are shared between processes too.
-        let for_each_process = overhead.anonymous + contexts / self.gpus.len().max(1) as u64;
+        let context = contexts / self.gpus.len().max(1) as u64;
+        let runtime = |model: &Member| overhead.anonymous + context * model.copies.len() as u64;
         let alone =
-            |model: &Member| for_each_process + model.now().total() - model.now().of(&[Scratch]) + model.scratch();
+            |model: &Member| runtime(model) + model.now().total() - model.now().of(&[Scratch]) + model.scratch();
         let unattributed = (resident.total + on_gpus).saturating_sub(attributed);
         MemoryReport {
             unified: self.gpus.iter().all(|(gpu, _)| gpu.integrated),

@@ -25,7 +25,7 @@ use super::lineup::Lineup;
 use super::memory::Census;
 use super::messages::{Event, Identity, Sink};
 use super::runner::Runner;
-use crate::camera::{self, CameraHealth, CameraSettings, CameraStatus, Captured, Consumer, Mode};
+use crate::camera::{self, CameraHealth, CameraSettings, CameraState, CameraStatus, Captured, Consumer, Mode};
 use crate::error::{Context, Error, Result};
 use crate::schedule::Workload;
 use crate::stop::Stop;
@@ -143,6 +143,7 @@ impl Appliance {
             let name = self.shared.cameras[camera].settings.name.clone();
             if self.shared.workload.tasks.iter().all(|task| task.camera != camera) {
                 tracing::warn!("camera {name} is not opened, since no model uses it");
+                self.shared.cameras[camera].status.lock().state = CameraState::Unused;
                 continue;
             }
             self.spawn(format!("camera {name}"), move |shared| {

@@ -37,6 +37,7 @@ pub struct Model {
     tracking: Tracking,
     /// Taken before the submitter's lock, never after it.
     pub controls: Mutex<Controls>,
+    /// A model's is taken before that of a cascade on it.
     pub progress: Mutex<Progress>,
 }
 
@@ -190,14 +191,18 @@ impl Shared {
                 let subject = Subject { on: model.name.clone(), track_id: found.track_id?, corners: found.corners };
                 Some(Crop { captured: captured.clone(), subject })
             };
-            let crops = detections.iter().filter(is_taken).filter_map(crop).collect();
+            let crops: Vec<Crop> = detections.iter().filter(is_taken).filter_map(crop).collect();
+            if crops.is_empty() && model.on.is_none() {
+                self.end_tracks(&self.models[*fed]);
+            }
             self.submitter.offer_crops(self.models[*fed].tasks.start, captured.stamp.number, crops);
         }
     }
 
     fn announce_tracks(&self, model: &Model, occurrences: Vec<Occurrence>, stamp: Stamp, kept: Option<&Arc<Captured>>) {
         for occurrence in occurrences {
-            let captured = kept.filter(|_| model.tracking.snapshots.contains(&occurrence.happening.name()));
+            let is_wanted = model.tracking.snapshots.contains(&occurrence.happening.name());
+            let captured = kept.filter(|_| is_wanted);
             let picture =
                 captured.map(|captured| Picture { captured: captured.clone(), limit: model.tracking.snapshot_limit });
             let event = TrackEvent {
@@ -206,7 +211,7 @@ impl Shared {
                 camera: self.cameras[model.camera].settings.name.clone(),
                 frame: stamp.number,
                 snapshot: None,
-                snapshot_error: None,
+                snapshot_error: (is_wanted && kept.is_none()).then_some("the model has stopped seeing"),
             };
             self.events.publish_at(stamp.time, Event::Track(event), picture);
         }
@@ -218,5 +223,7 @@ impl Shared {
         if let (Some(latest), Some(counter)) = (progress.latest.take(), &mut progress.counter) {
             self.announce_tracks(model, counter.end_all(), latest.stamp, None);
         }
+        // What its cascades last said was of those tracks.
+        model.feeds.iter().for_each(|(fed, _)| self.end_tracks(&self.models[*fed]));
     }
 }

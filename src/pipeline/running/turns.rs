@@ -74,8 +74,8 @@ impl Shared {
 
     /// A result that was under way when the model stopped seeing must not stand for ever.
     fn end_tracks_if_blind(&self, model: &Model) {
-        if model.is_paused()
-            || model.is_failing()
+        let mut sources = std::iter::successors(Some(model), |model| model.on.map(|parent| &self.models[parent]));
+        if sources.any(|model| model.is_paused() || model.is_failing())
             || self.cameras[model.camera].status.lock().state == CameraState::Lost
         {
             self.end_tracks(model);

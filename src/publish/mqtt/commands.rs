@@ -17,7 +17,14 @@ pub fn parse(payload: &[u8]) -> (Value, Result<Change>) {
     }
     let command: Value =
         serde_json::from_slice(payload.strip_prefix("\u{feff}".as_bytes()).unwrap_or(payload)).unwrap_or_default();
-    (command.get("id").cloned().unwrap_or_default(), change_of(&command))
+    (
+        command
+            .as_object()
+            .and_then(|fields| fields.iter().find(|(key, _)| key.eq_ignore_ascii_case("id")))
+            .map(|(_, id)| id.clone())
+            .unwrap_or_default(),
+        change_of(&command),
+    )
 }
 
 fn change_of(command: &Value) -> Result<Change> {

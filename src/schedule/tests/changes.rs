@@ -68,6 +68,16 @@ fn pausing_one_model_gives_a_lowered_one_its_rate_back() {
 }
 
 #[test]
+fn a_file_waits_while_all_its_models_are_paused() {
+    let mut scheduler = Scheduler::new(&paced([task(20.0, None)]));
+    scheduler.handle_pause(0, true, 0.0);
+    scheduler.handle_frame(0, 0, 0.0);
+    assert!(scheduler.poll_turn(1.0).is_none() && !scheduler.is_taken(0));
+    scheduler.handle_pause(0, false, 1.0);
+    assert!(scheduler.poll_turn(1.0).is_some() && scheduler.is_taken(0));
+}
+
+#[test]
 fn thirty_days_bring_no_drift() {
     const DAY: u64 = 86_400;
     let mut bench =

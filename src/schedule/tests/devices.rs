@@ -47,3 +47,13 @@ fn a_crowd_of_crops_gets_its_budget_and_no_more() {
     assert!(admit(&workload, &even_cuts(&workload)).fits());
     assert_rates_hold(&workload, &simulate(&workload, &Conditions::typical(60.0)));
 }
+
+#[test]
+fn a_budget_that_does_not_fit_is_what_gives_way() {
+    let (_, outcome) = run(vec![task(20.0, 10.0), Task { on_crops: true, ..task(20.0, 100.0) }], 30.0);
+    assert!(
+        (outcome.measures(0).fps - 10.0).abs() < 0.05 && outcome.granted_fps[1] < Some(40.0),
+        "{:?}",
+        outcome.granted_fps
+    );
+}
