@@ -32,6 +32,8 @@ fn mistakes_are_named_with_their_line_and_the_nearest_choice() {
         ("on = \"c\"\n[models.c]\nsim_ms = 1\non = \"b\"", "loop: b on c on b"),
         ("on = \"x\"", "there is no model \"x\""),
         ("snapshots = [\"cross\"]", "there is no event \"cross\""),
+        ("snapshots = [\"zone_leave\"]", ":5: this model has no zone, so zone_leave never happens"),
+        ("snapshots = [\"line_cross\"]\nzones.z.polygon = [[0, 0], [1, 1], [1, 0]]", ":5: this model has no line"),
         ("[models.b.zones.z]\npolygon = [[0, 0], [1, 1]]", ":6: the polygon has 2 different points"),
         ("[models.b.zones.z]\npolygon = [[0, 0], [1, 1], [1, 0], [0, 1]]", ":6: the polygon crosses itself"),
         ("[models.b.zones.z]\npolygon = [[0, 0], [1, 1], [640, 0]]", "from 0 to 1, not 640. A point is in fractions"),

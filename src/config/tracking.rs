@@ -20,9 +20,10 @@ pub fn read(model: &Table) -> Result<Option<Tracking>> {
         Ok(PlaceSettings { name: name.clone(), shape: shape?, classes })
     });
     let usual = Tracking::default();
+    let read_snapshots = |value: &Value| snapshots(value, !zones.is_empty(), !lines.is_empty());
     let tracking = Tracking {
         places: places.collect::<Result<_>>()?,
-        snapshots: model.read("snapshots", snapshots)?.unwrap_or(usual.snapshots),
+        snapshots: model.read("snapshots", read_snapshots)?.unwrap_or(usual.snapshots),
         snapshot_limit: model.read("snapshot_limit", snapshot_limit)?.unwrap_or(usual.snapshot_limit),
     };
     // Snapshots are of a track's events, so asking for them is asking for tracks.
@@ -58,13 +59,20 @@ fn read_line(line: &Table) -> Result<Shape> {
     }
 }
 
-fn snapshots(value: &Value) -> Result<Vec<&'static str>> {
+fn snapshots(value: &Value, has_zone: bool, has_line: bool) -> Result<Vec<&'static str>> {
+    let event = |item: &Value| {
+        let name = Happening::NAMES[item.one_of("event", Happening::NAMES.into_iter())?];
+        let lacking = match name {
+            "zone_enter" | "zone_leave" if !has_zone => "zone",
+            "line_cross" if !has_line => "line",
+            _ => return Ok(name),
+        };
+        Err(item.error(format!("this model has no {lacking}, so {name} never happens. Add one, or remove the event")))
+    };
     match value.content.as_bool() {
         Some(true) => Ok(vec!["track_start", "zone_enter", "line_cross"]),
         Some(false) => Ok(Vec::new()),
-        None => {
-            value.list(|item| item.one_of("event", Happening::NAMES.into_iter()).map(|index| Happening::NAMES[index]))
-        }
+        None => value.list(event),
     }
 }
 
