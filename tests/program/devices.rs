@@ -49,22 +49,23 @@ fn cuda_visible_devices_is_obeyed_and_nvml_is_matched_by_bus_id() {
 }
 
 #[test]
-fn copies_share_the_frames_and_results_stay_in_order() {
-    let (project, standin) = four_gpus();
+fn copies_share_the_frames_and_results_stay_in_order_though_one_stalls() {
+    let (mut project, standin) = four_gpus();
     (0..8).for_each(|step| project.write_picture(&format!("frames/{step}.png"), [step * 30 + 5, 0, 0]));
     project.configure_with(
         "backend = 'tensorrt'",
         "source = 'frames'\nrealtime = false",
         &model("m", "device = [0, 1, 2, 3]"),
     );
-    let mut running = project.appliance();
-    let results = running.wait_for_messages("type", "result", 300);
+    let mut running = project.set("STANDIN_FAULT", "stall:200").appliance();
+    let results = running.wait_for_messages("type", "result", 400);
     running.terminate();
     assert_no_gap(&results);
     for (frame, result) in results.iter().enumerate() {
         assert_eq!(result["frame"], frame);
         MeanColor::assert_sees(result, [frame as u8 % 8 * 30 + 5, 0, 0], 0.5);
     }
+    assert!(results.iter().any(|result| result["latency_ms"].as_f64() >= Some(1000.0)), "one has stalled");
     let calls = standin.take_clean_calls();
     let streams: BTreeSet<_> = calls
         .iter()
@@ -72,6 +73,17 @@ fn copies_share_the_frames_and_results_stay_in_order() {
         .map(|call| &call.stream)
         .collect();
     assert_eq!(streams.len(), 4);
+}
+
+#[test]
+fn a_live_camera_does_not_wait_for_a_stalled_copy_and_the_loss_is_logged() {
+    let (mut project, _) = four_gpus();
+    project.configure_with("backend = 'tensorrt'", "source = 'test://'\nfps = 120", &model("m", "device = [1, 2, 3]"));
+    let mut running = project.set("STANDIN_FAULT", "stall:150").appliance();
+    running.wait_for_log("WARN model m: dropping the result for frame");
+    let results = running.wait_for_messages("type", "result", 300);
+    assert_no_gap(&results);
+    assert!(results.is_sorted_by_key(|result| result["frame"].as_u64()));
 }
 
 #[test]

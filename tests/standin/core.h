@@ -2,8 +2,8 @@
 //
 // STANDIN_LOG      a file that gets a line for each call: time, process, thread, its name, call, stream, detail
 // STANDIN_DEVICES  each device's free MiB, separated by commas; the default is one TX2
-// STANDIN_FAULT    no-device | needs-cudnn | builder-crash | foreign-plan | nan | oom:N | sticky:N | hang:N,
-//                  where N counts the allocations or enqueues that succeed first
+// STANDIN_FAULT    no-device | needs-cudnn | builder-crash | foreign-plan | nan | oom:N | sticky:N | hang:N |
+//                  stall:N, where N counts the allocations or enqueues that succeed first
 // STANDIN_BROKEN   a file; while it exists, enqueues on the thread that it names are refused
 // CUDA_VISIBLE_DEVICES hides and renumbers devices for CUDA, but not for NVML
 #pragma once

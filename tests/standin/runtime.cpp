@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstring>
 #include <fstream>
 #include <set>
@@ -28,6 +29,13 @@ bool is_broken_on_this_thread() {
     std::ifstream file(variable("STANDIN_BROKEN"));
     std::string named;
     return std::getline(file, named) && named == own;
+}
+
+// The first inference that is due to stall lasts until 100 others have overtaken it, or none has for a second.
+void stall_once() {
+    static std::atomic<int> arrivals{0};
+    if (arrivals++ != 0) return;
+    for (int seen = 0; seen != arrivals && arrivals <= 100; sleep(1)) seen = arrivals;
 }
 
 struct Engine final : ICudaEngine {
@@ -202,6 +210,7 @@ struct Context final : IExecutionContext {
             if (hangs) {
                 while (true) pause();
             }
+            if (fault_is_due("stall")) stall_once();
             if (faults) sticky_error() = 700;
             engine.graph->run(ports, memory);
             for (size_t index = 0; index < ports.size() && has_fault("nan"); ++index) {

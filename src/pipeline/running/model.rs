@@ -10,6 +10,7 @@ use super::Shared;
 use super::crops::Crop;
 use super::events::Picture;
 use super::statistics::Recent;
+use super::submitter::MOST_WAITING;
 use crate::backend::Placement;
 use crate::camera::{Captured, Stamp};
 use crate::pipeline::messages::{Event, Report, ResultMessage, Subject, TrackEvent};
@@ -17,9 +18,6 @@ use crate::pipeline::runner::{Inference, Runner};
 use crate::pipeline::{Lineup, PlaceSettings, Tracking};
 use crate::schedule::Sample;
 use crate::vision::{Counter, Detection, Findings, LOW_SCORE, Occurrence, Place};
-
-/// Results wait for an earlier one on a slower copy, but no more than this many.
-const MOST_WAITING: usize = 64;
 
 pub struct Model {
     pub name: Arc<str>,
@@ -76,6 +74,7 @@ pub struct Progress {
     next_ticket: u64,
     /// `None` for one that failed.
     waiting: BTreeMap<u64, Option<Finished>>,
+    has_warned_of_lateness: bool,
 }
 
 impl Model {
@@ -139,6 +138,15 @@ impl Shared {
         let progress = &mut *model.progress.lock();
         if ticket >= progress.next_ticket {
             progress.waiting.insert(ticket, finished);
+        } else if let Some(late) = finished
+            && !std::mem::replace(&mut progress.has_warned_of_lateness, true)
+        {
+            tracing::warn!(
+                "model {}: dropping the result for frame {}, and any more that {MOST_WAITING} later ones overtake. \
+                 If one of its GPUs is much slower than the others, take that out of `device`",
+                model.name,
+                late.stamp.number
+            );
         }
         while let Some(first) = progress.waiting.keys().next().copied()
             && (first == progress.next_ticket || progress.waiting.len() > MOST_WAITING)
@@ -147,6 +155,9 @@ impl Shared {
             if let Some(finished) = progress.waiting.remove(&first).flatten() {
                 self.publish_result(model, progress, finished);
             }
+        }
+        if self.cameras[model.camera].settings.on_demand {
+            self.submitter.settle_tickets_below(model.index, progress.next_ticket);
         }
     }
 

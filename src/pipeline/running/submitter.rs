@@ -13,6 +13,9 @@ use crate::camera::{Captured, Mailbox};
 use crate::pipeline::messages::Subject;
 use crate::schedule::{RateChange, Scheduler, Seconds, Turn, Workload};
 
+/// Results wait for an earlier one on a slower copy, but no more than this many.
+pub const MOST_WAITING: usize = 64;
+
 pub struct Grant {
     pub turn: Turn,
     /// For the first slice. The later ones go on with the same frame.
@@ -30,9 +33,11 @@ pub struct Input {
 struct State {
     scheduler: Scheduler,
     mailboxes: Vec<Mailbox>,
-    /// By model, as is the next.
+    /// By model, as are the next two.
     crops: Vec<Crops>,
     next_tickets: Vec<u64>,
+    /// Kept only for a camera that waits for its models.
+    settled_tickets: Vec<u64>,
     /// By task, as is the next.
     grants: Vec<Option<Grant>>,
     granted_at: Vec<Option<Instant>>,
@@ -74,6 +79,7 @@ impl Submitter {
             mailboxes: workload.camera_fps.iter().map(|_| Mailbox::default()).collect(),
             crops: models.iter().map(|_| Crops::default()).collect(),
             next_tickets: vec![0; models.len()],
+            settled_tickets: vec![0; models.len()],
             grants: workload.tasks.iter().map(|_| None).collect(),
             granted_at: vec![None; workload.tasks.len()],
             first_turn: None,
@@ -146,9 +152,21 @@ impl Submitter {
         is_wanted
     }
 
+    /// Also waits while one more frame could make a model give up on a slow copy's result.
     pub fn wait_until_taken(&self, camera: usize) {
-        self.frame_taken
-            .wait_while(&mut self.state.lock(), |state| !state.stopped && !state.scheduler.is_taken(camera));
+        let is_backed_up = |state: &State| {
+            let mut models = self.origins.iter().filter(|origin| origin.camera == Some(camera)).map(|it| it.model);
+            models.any(|model| state.next_tickets[model] - state.settled_tickets[model] >= MOST_WAITING as u64)
+        };
+        self.frame_taken.wait_while(&mut self.state.lock(), |state| {
+            !state.stopped && (!state.scheduler.is_taken(camera) || is_backed_up(state))
+        });
+    }
+
+    /// Their results have been published, or have failed.
+    pub fn settle_tickets_below(&self, model: usize, ticket: u64) {
+        self.state.lock().settled_tickets[model] = ticket;
+        self.frame_taken.notify_all();
     }
 
     pub fn deliver(&self, camera: usize, captured: Captured) {
