@@ -23,18 +23,20 @@ impl Reloader {
         Self { path: path.into(), fixed: all_but_rates_and_thresholds(running) }
     }
 
-    fn load(&self) -> Result<Config> {
+    /// Also says whether the file has changes that take a restart.
+    fn load(&self) -> Result<(Config, bool)> {
         let config = Config::load(&self.path)?;
+        let needs_restart = all_but_rates_and_thresholds(&config) != self.fixed;
         // Reading the models takes memory, and rates and thresholds alone cannot have made them wrong.
-        if all_but_rates_and_thresholds(&config) != self.fixed {
+        if needs_restart {
             crate::cli::check::describe_all(&config.pipeline)?;
         }
-        Ok(config)
+        Ok((config, needs_restart))
     }
 
     pub fn reload(&self, observer: &Observer) {
-        let config = match self.load() {
-            Ok(config) => config,
+        let (config, needs_restart) = match self.load() {
+            Ok(loaded) => loaded,
             Err(error) => return tracing::error!("{error}. The running settings are kept"),
         };
         let running: Vec<&str> = observer.model_names().collect();
@@ -51,7 +53,7 @@ impl Reloader {
                 Err(error) => tracing::error!("model {}: {error}", model.task.name),
             }
         }
-        if all_but_rates_and_thresholds(&config) != self.fixed {
+        if needs_restart {
             tracing::warn!("{} has changes other than rates and thresholds, which take a restart", self.path.display());
         }
     }
