@@ -1,5 +1,5 @@
 //! Times preprocessing and decoding for `speed.py`, on the bytes that the peer gets too.
-//! Usage: `vision_benchmark nv12|yuyv|bgrx|yolov8 FILE`. Prints the median in ms, and a check value.
+//! Usage: `vision_benchmark nv12|yuyv|bgrx|yolov8|pose|segment FILE`. Prints the median in ms, and a check value.
 
 // The library exports only its command, so its pure modules are compiled in here.
 #![allow(dead_code, unused_imports, unused_macros)]
@@ -32,25 +32,35 @@ fn median_ms(mut work: impl FnMut()) -> f64 {
     times[50]
 }
 
+/// The file has the outputs one after the other. `size` is that of the picture that they are for.
+fn decoding(name: &str, shapes: &[&[usize]], size: [usize; 2], bytes: &[u8]) -> Result<(), Box<dyn std::error::Error>> {
+    let info = |shape: &&[usize]| TensorInfo { name: "output".into(), shape: shape.to_vec(), element: Element::F32 };
+    let infos: Vec<TensorInfo> = shapes.iter().map(info).collect();
+    let mut values = Vec::new();
+    Element::F32.widen(bytes, &mut values);
+    let outputs: Vec<Tensor> =
+        infos.iter().map(|info| Tensor::new(info.clone(), values.drain(..info.elements()).collect())).collect();
+    let settings = DecodeSettings { kind: DecoderKind::named(name), ..DecodeSettings::default() };
+    let mut decoder = Decoder::new(&settings, &Hints::default(), INPUT, &infos)?;
+    let frame = Frame::from_rgb(size, Arc::new(vec![0; size[0] * size[1] * 3]))?;
+    let sampling = decoder.usual_preprocess().sampling(&frame);
+    let ms = median_ms(|| drop(black_box(decoder.decode(black_box(&outputs), &sampling))));
+    println!("{ms} {}", decoder.decode(&outputs, &sampling)?.detections().len());
+    Ok(())
+}
+
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let [_, work, path] = &std::env::args().collect::<Vec<_>>()[..] else {
         return Err("give the work and a file".into());
     };
     let bytes = std::fs::read(path)?;
-    let info = TensorInfo { name: "output".into(), shape: vec![1, 84, 8400], element: Element::F32 };
-    let decoder = Decoder::new(&DecodeSettings::default(), &Hints::default(), INPUT, std::slice::from_ref(&info))?;
-    let preprocess = decoder.usual_preprocess();
-    if work == "yolov8" {
-        let mut outputs = [Tensor::empty(info)];
-        Element::F32.widen(&bytes, &mut outputs[0].values);
-        let sampling = preprocess.sampling(&Frame::from_rgb([640; 2], Arc::new(vec![0; 640 * 640 * 3]))?);
-        let ms = median_ms(|| drop(black_box(decoder.decode(black_box(&outputs), &sampling))));
-        let Findings::Detections(found) = decoder.decode(&outputs, &sampling) else {
-            return Err("no detections".into());
-        };
-        println!("{ms} {}", found.len());
-        return Ok(());
+    match &**work {
+        "yolov8" => return decoding(work, &[&[1, 84, 8400]], [640, 640], &bytes),
+        "pose" => return decoding(work, &[&[1, 56, 8400]], [810, 1080], &bytes),
+        "segment" => return decoding(work, &[&[1, 116, 8400], &[1, 32, 160, 160]], [810, 1080], &bytes),
+        _ => {}
     }
+    let preprocess = Preprocess { resize: Resize::Letterbox, std: [255.0; 3], ..Preprocess::plain(INPUT) };
     let (format, stride) = match &**work {
         "nv12" => (PixelFormat::Nv12, SIZE[0]),
         "yuyv" => (PixelFormat::Yuyv, 2 * SIZE[0]),

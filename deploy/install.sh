@@ -55,6 +55,46 @@ wait_for_health() {
   [ $status != 1 ]
 }
 
+copy_configuration() {
+  # Passwords and keys may be among them.
+  chown -R root:tasuki "$here/etc"
+  chmod -R u=rwX,g=rX,o= "$here/etc"
+  cp -a "$here/etc/." /etc/tasuki
+  chmod 755 /etc/tasuki
+}
+
+is_same_package() {
+  local file
+  [ "$(dpkg-query -W -f '${Version}' tasuki)" = "$(dpkg-deb -f "$here/tasuki.deb" Version)" ] || return 1
+  while read -r file; do
+    cmp -s "$here/new/$file" "/$file" || return 1
+  done < <(cd "$here/new" && find . -type f ! -path './etc/*' ! -path './usr/share/*')
+}
+
+# The appliance answers by its new address and token, or by its old ones until it has reloaded.
+ask_status() {
+  with_environment tasuki status --json $config 2>/dev/null || with_environment tasuki status --json "$here/previous-etc/tasuki.toml" 2>/dev/null
+}
+
+# Succeeds if the running appliance has taken the whole of the new configuration.
+reload() {
+  local before status unanswered=0
+  before=$(ask_status | grep -o '"reloads":[0-9]*') || return 1
+  note "reloading, while the models go on"
+  copy_configuration
+  systemctl reload tasuki || return 1
+  while [ $unanswered -lt 10 ]; do
+    sleep 0.5
+    if ! status=$(ask_status); then
+      unanswered=$((unanswered + 1))
+    elif [[ $status != *"$before,"* ]]; then
+      [[ $status != *'"reload_error":'* && $status != *'"needs_restart":'* ]]
+      return
+    fi
+  done
+  return 1
+}
+
 trap 'rm -rf "$here"' EXIT
 was=$(systemctl is-active tasuki || true)
 [[ $was == activ* ]] || was=inactive
@@ -67,6 +107,12 @@ fi
 [ ! -d /etc/tasuki ] || cp -a /etc/tasuki "$here/previous-etc"
 
 trap go_back EXIT
+if [ "$was" = active ] && [ -d "$here/new" ] && is_same_package && reload; then
+  wait_for_health
+  trap 'rm -rf "$here"' EXIT
+  note "deployed, with no restart"
+  exit
+fi
 note "installing the package"
 # An engine build needs the memory that the running appliance has.
 systemctl stop tasuki 2>/dev/null || true
@@ -74,11 +120,7 @@ dpkg --force-confold --force-confmiss -i "$here/tasuki.deb" >/dev/null || apt-ge
 # If unpacking failed, as on a full disk, apt has found nothing to mend.
 dpkg-deb --fsys-tarfile "$here/tasuki.deb" | tar -xO ./usr/bin/tasuki | cmp - /usr/bin/tasuki
 systemctl stop tasuki
-# Passwords and keys may be among them.
-chown -R root:tasuki "$here/etc"
-chmod -R u=rwX,g=rX,o= "$here/etc"
-cp -a "$here/etc/." /etc/tasuki
-chmod 755 /etc/tasuki
+copy_configuration
 
 cd /
 note "building the shim and the engines"

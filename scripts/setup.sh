@@ -77,6 +77,12 @@ need_onnxruntime() {
   [ -n "$ORT_DYLIB_PATH" ] && export ORT_DYLIB_PATH
 }
 
+# Exports TASUKI_TEST_CLIENTS_PYTHON, which has the clients of Triton and of ZeroMQ.
+need_clients() {
+  need_python clients 'tritonclient[http]==2.75.0' pyzmq onnxruntime pillow || return
+  export TASUKI_TEST_CLIENTS_PYTHON=$downloads/clients/bin/python
+}
+
 # Sets $clip to OpenCV's sample video of pedestrians, taken out of its package without installing that.
 need_clip() {
   local member=usr/share/doc/opencv-doc/examples/data/vtest.avi work

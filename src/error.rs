@@ -37,6 +37,10 @@ impl Error {
         self.kind == Kind::Fatal
     }
 
+    pub fn is_refusal(&self) -> bool {
+        self.kind == Kind::Refusal
+    }
+
     pub fn about(self, subject: impl Display) -> Self {
         Self { message: format!("{subject}: {}", self.message), ..self }
     }

@@ -1,12 +1,16 @@
 //! Standard error, shared between log lines and live bars so that neither tears the other.
 
-use std::io::{self, Write};
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
-static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+static BARS: LazyLock<MultiProgress> = LazyLock::new(|| MultiProgress::with_draw_target(ProgressDrawTarget::hidden()));
+
+/// For the command. A program that uses the library keeps its standard error to itself.
+pub fn show_on_terminal() {
+    BARS.set_draw_target(ProgressDrawTarget::stderr());
+}
 
 /// Bars are drawn only on a terminal.
 pub fn is_shown() -> bool {
@@ -21,6 +25,11 @@ fn bar(length: Option<u64>, template: &str, message: String) -> ProgressBar {
 
 pub fn download(name: String, bytes: Option<u64>) -> ProgressBar {
     bar(bytes, "{msg} [{wide_bar}] {bytes}/{total_bytes}, {eta} left", name)
+}
+
+/// Its length and position are the recording's milliseconds.
+pub fn playing() -> ProgressBar {
+    bar(None, "{msg} [{wide_bar}] {percent}%, {eta} left", String::new())
 }
 
 pub fn spinner(doing: String) -> ProgressBar {
@@ -38,16 +47,4 @@ pub fn line() -> ProgressBar {
 /// Runs `write` with the bars out of its way.
 pub fn between_bars<T>(write: impl FnOnce() -> T) -> T {
     BARS.suspend(write)
-}
-
-pub struct LogWriter;
-
-impl Write for LogWriter {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        between_bars(|| io::stderr().write_all(bytes)).map(|()| bytes.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
 }

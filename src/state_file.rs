@@ -18,28 +18,54 @@ pub fn set_aside(path: &Path, why: &str) -> Result<PathBuf> {
 
 /// A crash at any moment leaves the old file or the new one.
 pub fn write_atomically(path: &Path, write: impl FnOnce(&mut File) -> Result<()>) -> Result<()> {
-    let doing = || format!("cannot write {} (is the folder writable, and has the disk room?)", path.display());
-    let folder = path.parent().unwrap_or(Path::new("."));
-    // One fixed name, so that what a killed writer left behind is reused rather than piling up.
-    let partial = path.with_added_extension("partial");
-    let mut file = fs::create_dir_all(folder).and_then(|()| lock_empty(&partial)).or_fail(doing())?;
-    let written =
-        write(&mut file).and_then(|()| file.sync_all().and_then(|()| fs::rename(&partial, path)).or_fail(doing()));
-    if written.is_err() {
-        fs::remove_file(&partial).ok();
+    let mut partial = Partial::open(path)?;
+    let written = partial.file.set_len(0).or_fail(cannot_write(path)).and_then(|()| write(&mut partial.file));
+    let moved = written.and_then(|()| partial.move_into_place());
+    if moved.is_err() {
+        fs::remove_file(partial_path(path)).ok();
     }
-    written?;
-    File::open(folder).and_then(|folder| folder.sync_all()).or_fail(doing())
+    moved
 }
 
-fn lock_empty(path: &Path) -> io::Result<File> {
+/// A file on its way into place, with whatever an earlier writer left in it. It is locked while this lives.
+pub struct Partial {
+    pub file: File,
+    destination: PathBuf,
+}
+
+impl Partial {
+    pub fn open(destination: &Path) -> Result<Self> {
+        let file = fs::create_dir_all(folder_of(destination)).and_then(|()| lock(&partial_path(destination)));
+        Ok(Self { file: file.or_fail(cannot_write(destination))?, destination: destination.into() })
+    }
+
+    pub fn move_into_place(&self) -> Result<()> {
+        let path = &self.destination;
+        self.file.sync_all().and_then(|()| fs::rename(partial_path(path), path)).or_fail(cannot_write(path))?;
+        File::open(folder_of(path)).and_then(|folder| folder.sync_all()).or_fail(cannot_write(path))
+    }
+}
+
+/// One fixed name, so that what a killed writer left behind is reused rather than piling up.
+fn partial_path(path: &Path) -> PathBuf {
+    path.with_added_extension("partial")
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().unwrap_or(Path::new("."))
+}
+
+fn cannot_write(path: &Path) -> String {
+    format!("cannot write {} (is the folder writable, and has the disk room?)", path.display())
+}
+
+fn lock(path: &Path) -> io::Result<File> {
     loop {
-        let file = File::options().write(true).create(true).truncate(false).open(path)?;
+        let file = File::options().read(true).write(true).create(true).truncate(false).open(path)?;
         file.lock()?;
         // The writer that we waited for may have renamed this very file into place.
         let locked = file.metadata()?.ino();
         if fs::metadata(path).is_ok_and(|named| named.ino() == locked) {
-            file.set_len(0)?;
             return Ok(file);
         }
     }

@@ -1,6 +1,6 @@
 """Checks discovery messages with Home Assistant's own schemas, and prints the state that each entity would have.
 
-Standard input has the messages: {"configs": [...], "telemetry": {...}}.
+Standard input has the messages: {"configs": [...], "telemetry": {...}}. Telemetry may be a list of its parts.
 """
 
 import asyncio
@@ -15,6 +15,7 @@ from homeassistant.core import HomeAssistant
 
 async def main() -> None:
     messages = json.load(sys.stdin)
+    parts = messages["telemetry"] if isinstance(messages["telemetry"], list) else [messages["telemetry"]]
     states = {}
     with tempfile.TemporaryDirectory() as folder:
         home = HomeAssistant(folder)
@@ -30,9 +31,9 @@ async def main() -> None:
                 assert not dropped, f"Home Assistant does not know {dropped}"
                 template = entity["value_template"]
                 template.hass = home
-                states[entity["name"]] = template.async_render_with_possible_json_value(
-                    json.dumps(messages["telemetry"])
-                )
+                rendered = [template.async_render_with_possible_json_value(json.dumps(part)) for part in parts]
+                # An entity keeps its state when its template gives nothing, so just one part may speak of it.
+                (states[entity["name"]],) = [state for state in rendered if state != ""]
     print(json.dumps(states))
 
 

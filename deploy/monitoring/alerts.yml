@@ -17,6 +17,20 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.model }} on {{ $labels.instance }} runs at {{ $value }} FPS, below its target"
+      - alert: TasukiRateShort
+        expr: tasuki_model_rate_short == 1 and on (instance, camera) tasuki_camera_up == 1
+        for: 1m
+        labels: { severity: warning }
+        annotations:
+          summary: >-
+            {{ $labels.model }} on {{ $labels.instance }} is short of its rate on {{ $labels.camera }}, by the cause
+            "{{ $labels.cause }}". `tasuki status` says what to change
+      - alert: TasukiReloadFailed
+        expr: tasuki_reload_failed == 1
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} refused its changed configuration, and still runs the one before"
       - alert: TasukiModelFailing
         expr: tasuki_model_failing == 1
         for: 2m

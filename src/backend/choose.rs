@@ -25,11 +25,13 @@ impl BackendKind {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct BackendSettings {
     /// `None` is `auto`.
     pub kind: Option<BackendKind>,
     pub fallback: bool,
+    /// `false` leaves only the plain way on the GPU.
+    pub fast_paths: bool,
     pub tensorrt_shim: Option<PathBuf>,
     /// For inference on the CPU. `None` is one a core.
     pub threads: Option<usize>,
@@ -77,7 +79,7 @@ pub fn choose(settings: &BackendSettings, cache: &Cache, device: usize) -> Resul
 fn open(kind: BackendKind, settings: &BackendSettings, cache: &Cache, device: usize) -> Result<Arc<dyn Backend>> {
     let threads = settings.threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
     Ok(match kind {
-        BackendKind::TensorRt => Arc::new(TensorRt::open(device, settings.tensorrt_shim.as_deref(), cache)?),
+        BackendKind::TensorRt => Arc::new(TensorRt::open(device, settings, cache)?),
         BackendKind::OnnxRuntime => Arc::new(host::OnnxRuntime::open(threads)?),
         BackendKind::Cpu => Arc::new(host::Cpu::new(threads)),
         BackendKind::Sim => Arc::new(Sim::new()),

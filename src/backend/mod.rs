@@ -3,8 +3,13 @@
 mod choose;
 #[allow(unsafe_code)]
 mod cuda;
+mod engine;
+#[allow(unsafe_code)]
+mod fast_paths;
 mod host;
 mod ledger;
+#[allow(unsafe_code)]
+mod nvmm;
 mod placement;
 mod sim;
 #[allow(unsafe_code)]
@@ -14,16 +19,21 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use choose::{BackendKind, BackendSettings, Chosen, choose};
-pub use cuda::{Gpu, Synthetic};
-pub use host::{Cpu, run_once_on_cpu};
-pub use ledger::{Ledger, Purpose, Usage};
+pub use cuda::{Gpu, Overtaking, Synthetic, measure_overtaking};
+pub use engine::{Engine, InFlight, Input, Outputs, Signature};
+pub use fast_paths::{FastPath, Verdict};
+pub use host::Cpu;
+pub use ledger::{Charge, Ledger, Purpose, Usage};
 pub use placement::{Candidate, DeviceChoice, Placement, Request, place};
 pub use sim::Sim;
-pub use tensorrt::{check_shim, installed_version as tensorrt_version, serve_build_request};
+pub use tensorrt::{Support as TensorRtSupport, support_for as tensorrt_support};
+pub use tensorrt::{
+    check_shim, forget_failed_builds, installed_version as tensorrt_version, recorded_verdicts, serve_build_request,
+};
 
 use crate::error::{Result, refuse};
-use crate::model::{Declared, Plan, Sliced};
-use crate::vision::{Element, Frame, Sampling, Tensor, TensorInfo};
+use crate::model::{Declared, ModelFile, Plan, Sliced};
+use crate::vision::{Element, Frame, TensorInfo};
 
 /// What a back end is asked to run.
 #[derive(Clone)]
@@ -54,13 +64,9 @@ pub struct EngineSettings {
     pub takes_turns: bool,
     /// On `sim`: how long it keeps the device before other work gets a go. `None` is to the end.
     pub quantum: Option<f64>,
+    /// On a CPU: it computes on threads of its own, which have the priority of the thread that loads it.
+    pub own_threads: bool,
     pub ledger: Arc<Ledger>,
-}
-
-#[derive(Clone, Debug)]
-pub struct Signature {
-    pub input: TensorInfo,
-    pub outputs: Vec<TensorInfo>,
 }
 
 pub trait Backend: Send + Sync {
@@ -90,37 +96,31 @@ pub trait Backend: Send + Sync {
         Ok(None)
     }
 
-    fn load(&self, program: &Program, settings: &EngineSettings) -> Result<Box<dyn Engine>>;
-}
-
-/// For each result: `stage`, then `run` for every slice in order, then `outputs`.
-pub trait Engine: Send {
-    /// `None` for a model that is only a cost, and takes no picture.
-    fn signature(&self) -> Option<&Signature> {
-        None
-    }
-
-    /// What it needs of a GPU's scratch block, which is allocated at its first run.
-    fn scratch_bytes(&self) -> u64 {
-        0
-    }
-
-    /// It did not come from the cache.
-    fn is_newly_built(&self) -> bool {
-        false
-    }
-
-    fn stage(&mut self, _frame: &Frame, _sampling: &Sampling) -> Result<()> {
+    /// Brings a frame to the device, once for all models and crops, so that no turn has to.
+    fn prepare(&self, _frame: &Frame) -> Result<()> {
         Ok(())
     }
 
-    /// Returns when the device has finished the slice.
-    fn run(&mut self, slice: usize) -> Result<()>;
-
-    /// Needs no turn.
-    fn outputs(&mut self) -> &[Tensor] {
-        &[]
+    /// Whether a Jetson's cameras should leave their frames in NVMM memory, for `import_nvmm`.
+    fn takes_nvmm(&self) -> bool {
+        false
     }
+
+    /// After a failure, `takes_nvmm` is false.
+    fn import_nvmm(&self, _sample: &gstreamer::Sample) -> Result<Frame> {
+        refuse!("the {} back end cannot read NVMM memory", self.name())
+    }
+
+    fn allows_fast_paths(&self) -> bool {
+        false
+    }
+
+    /// Which optional ways it uses, and why or why not.
+    fn fast_paths(&self) -> Vec<Verdict> {
+        Vec::new()
+    }
+
+    fn load(&self, program: &Program, settings: &EngineSettings) -> Result<Box<dyn Engine>>;
 }
 
 /// A dynamic shape comes out empty.
@@ -133,4 +133,15 @@ pub fn tensor_info(declared: &Declared) -> Result<TensorInfo> {
         );
     };
     Ok(TensorInfo { name: declared.name.clone(), shape: declared.fixed_shape().unwrap_or_default(), element })
+}
+
+impl Signature {
+    /// `None` where only running the model can show its shapes.
+    pub fn declared(file: &ModelFile) -> Result<Option<Self>> {
+        let ModelFile::Onnx(onnx) = file else { return Ok(None) };
+        let outputs = onnx.outputs().iter().map(tensor_info).collect::<Result<Vec<_>>>()?;
+        let inputs = onnx.inputs().iter().map(tensor_info).collect::<Result<Vec<_>>>()?;
+        let is_stated = !inputs.is_empty() && outputs.iter().all(|output| !output.shape.is_empty());
+        Ok(is_stated.then_some(Self { inputs, outputs }))
+    }
 }

@@ -11,7 +11,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use rustix::time::{ClockId, clock_gettime};
 
-use super::{Backend, Engine, EngineSettings, Program};
+use super::{Backend, Engine, EngineSettings, InFlight, Input, Outputs, Program};
 use crate::error::{Context, Result, refuse};
 
 /// Holds the time until which each device is taken.
@@ -91,6 +91,12 @@ fn now() -> f64 {
 }
 
 impl Engine for SimEngine {
+    fn submit<'a>(&'a mut self, slice: usize, _input: Option<Input<'a>>) -> Result<InFlight<'a>> {
+        Ok(InFlight::new(move || self.run(slice).map(|()| Outputs::none())))
+    }
+}
+
+impl SimEngine {
     fn run(&mut self, slice: usize) -> Result<()> {
         let (mut left, mut end) = (self.costs[slice], now());
         while left > 0.0 {

@@ -3,7 +3,7 @@
 
 use std::fmt;
 
-use percent_encoding::percent_decode_str;
+use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
 use crate::error::{Result, refuse};
 
@@ -32,6 +32,52 @@ impl Address {
 
     pub fn location(&self) -> &str {
         self.url.as_str()
+    }
+
+    pub fn scheme(&self) -> &str {
+        self.url.scheme()
+    }
+
+    pub fn is_encrypted(&self) -> bool {
+        ["rtsps", "https", "rtmps"].contains(&self.scheme())
+    }
+
+    /// For a source that hands its URL on, as to the playlists and segments of HLS.
+    pub(super) fn location_with_login(&self) -> String {
+        let mut url = self.url.clone();
+        if let Some((user, password)) = &self.login {
+            let [user, password] = [user, password].map(|part| utf8_percent_encode(part, NON_ALPHANUMERIC).to_string());
+            url.set_username(&user).and(url.set_password(Some(&password))).ok();
+        }
+        url.into()
+    }
+
+    /// The host and the port, unless it is reached over UDP.
+    pub(super) fn tcp_endpoint(&self) -> Option<(String, u16)> {
+        let usual_port = match self.scheme() {
+            "srt" | "udp" => return None,
+            "rtsp" | "rtsps" => Some(554),
+            "rtmp" => Some(1935),
+            "rtmps" => Some(443),
+            _ => self.url.port_or_known_default(),
+        };
+        // An IPv6 address has brackets only in a URL.
+        Some((self.url.host_str()?.trim_matches(['[', ']']).into(), self.url.port().or(usual_port)?))
+    }
+
+    /// For a message from a library or from the camera, which may quote a part of the path or the query.
+    pub(super) fn without_secrets(&self, message: &str) -> String {
+        let parts: Vec<&str> = self.url[url::Position::BeforePath..].split(['/', '?', '&', '=', ';']).collect();
+        let password = self.login.as_ref().map(|(_, password)| password.as_str());
+        // A plain word in lower case, such as "stream", is also in ordinary sentences.
+        let is_plain = |part: &&str| part.len() <= 8 && part.bytes().all(|letter| letter.is_ascii_lowercase());
+        let is_value = |part: &&str| self.url.query_pairs().any(|(_, value)| value == *part);
+        let secrets = parts.into_iter().filter(|part| !is_plain(part) || is_value(part)).chain(password);
+        let mut message = without_urls(message);
+        for secret in secrets.filter(|secret| secret.len() >= 4) {
+            message = message.replace(secret, "…");
+        }
+        message
     }
 }
 
@@ -71,6 +117,8 @@ mod tests {
         assert_eq!(address.login, Some(("admin".into(), "p@ss/1".into())));
         assert_eq!(address.location(), "rtsp://cam:8554/password=a?token=b");
         assert_eq!(format!("{address} {address:?}"), "rtsp://cam:8554 rtsp://cam:8554");
+        let keyed = Address::parse("rtmp://cam/stream/K3y-1?password=swordfish").unwrap();
+        assert_eq!(keyed.without_secrets("no stream K3y-1?password=swordfish"), "no stream …?password=…");
         // Read as URLs, these would have a part of the password for a host or a port.
         for text in [
             "rtsp://admin:123#x@cam/",

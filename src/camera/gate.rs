@@ -1,32 +1,45 @@
 //! Asks, before a frame is copied, converted or decoded, whether any model will use it.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, Weak};
 
-use super::Consumer;
+use super::consumer::Consumer;
 
+/// The default admits every frame.
+#[derive(Default)]
 pub struct Gate {
-    consumer: Arc<dyn Consumer>,
+    /// Weak, so that a thread that is stuck for good does not keep the consumer alive.
+    consumer: Option<Weak<dyn Consumer>>,
     /// Until a frame has got through, nobody knows that the camera works.
     is_proven: AtomicBool,
     skipped: AtomicU64,
     dropped: AtomicU64,
 }
 
+/// Frames that never became a `Read`.
+pub struct Unseen {
+    /// No model would have used them.
+    pub skipped: u64,
+    /// They were lost on the way.
+    pub dropped: u64,
+}
+
 impl Gate {
-    pub fn new(consumer: Arc<dyn Consumer>) -> Arc<Self> {
-        Arc::new(Self { consumer, is_proven: false.into(), skipped: 0.into(), dropped: 0.into() })
+    pub fn new(consumer: &Arc<dyn Consumer>) -> Self {
+        Self { consumer: Some(Arc::downgrade(consumer)), ..Self::default() }
     }
 
     /// For a frame that has just arrived.
     pub fn admits(&self) -> bool {
-        let admits = !self.is_proven.load(Relaxed) || self.consumer.wants_frame();
-        self.skipped.fetch_add(u64::from(!admits), Relaxed);
-        admits
+        let consumer = self.consumer.as_ref().and_then(Weak::upgrade);
+        if !self.is_proven() || consumer.is_none_or(|consumer| consumer.wants_frame()) {
+            return true;
+        }
+        self.skipped.fetch_add(1, Relaxed);
+        false
     }
 
-    /// For frames that were lost before they got here.
     pub fn count_dropped(&self, frames: u64) {
         self.dropped.fetch_add(frames, Relaxed);
     }
@@ -35,8 +48,12 @@ impl Gate {
         self.is_proven.store(true, Relaxed);
     }
 
-    /// Frames skipped and frames dropped, since the last call.
-    pub fn take_counts(&self) -> (u64, u64) {
-        (self.skipped.swap(0, Relaxed), self.dropped.swap(0, Relaxed))
+    pub fn is_proven(&self) -> bool {
+        self.is_proven.load(Relaxed)
+    }
+
+    /// Since the last call.
+    pub fn take_unseen(&self) -> Unseen {
+        Unseen { skipped: self.skipped.swap(0, Relaxed), dropped: self.dropped.swap(0, Relaxed) }
     }
 }

@@ -1,67 +1,41 @@
 //! Sources of frames, and the supervisor that keeps each one running.
 
 mod address;
+mod attempt;
+mod captured;
+mod consumer;
 mod gate;
 mod gstreamer;
-mod mailbox;
-mod mjpeg;
+mod jpeg;
+mod open;
 mod pacing;
 mod picture;
 mod pool;
+mod pushed;
+mod reachability;
+mod reader;
+mod recording;
+mod restarts;
 mod source;
 mod status;
 mod stills;
 mod supervisor;
 mod v4l2;
 
-use std::time::{Duration, Instant};
-
 pub use address::Address;
-pub use mailbox::{Captured, Mailbox, Stamp};
-pub use picture::read_picture;
-pub use source::{CameraSettings, Mode, Source};
+pub use attempt::has_stuck_threads;
+pub use captured::{Captured, Stamp};
+pub use consumer::{CameraHealth, Consumer, NvmmImporter};
+pub use gstreamer::{VideoWriter, is_installed as has_element, plugin_faults};
+pub use picture::{decode_picture, holds_a_picture, picture_size, read_picture};
+pub use pushed::PushedFrames;
+pub use recording::Recording;
+pub use source::{CameraSettings, Source, Transport, Trust, VideoMode};
 pub use status::{CameraState, CameraStatus};
 pub use stills::test_pattern;
-pub use supervisor::{CameraHealth, Consumer, supervise};
+pub use supervisor::supervise;
 pub use v4l2::{Found, Offer, find_cameras};
-
-use crate::error::Result;
-use crate::stop::Stop;
-use crate::vision::Frame;
-
-/// The longest that a reader waits, which bounds how long a stop takes.
-const READ_PATIENCE: Duration = Duration::from_millis(200);
-
-enum Read {
-    Frame(Frame, Instant),
-    /// A frame that could not be used, and why.
-    Damaged(String),
-    /// Nothing came within `READ_PATIENCE`.
-    Nothing,
-    /// Nothing is due yet, so this silence is no stall.
-    Early,
-}
-
-impl Read {
-    fn of(frame: Result<Frame>, at: Instant) -> Self {
-        frame.map_or_else(|error| Self::Damaged(error.to_string()), |frame| Self::Frame(frame, at))
-    }
-}
 
 pub fn has_argus() -> bool {
     has_element("nvarguscamerasrc")
-}
-
-pub fn has_element(name: &str) -> bool {
-    gstreamer::is_installed(name)
-}
-
-/// An open source. Any error ends it, and the supervisor opens another.
-trait Reader {
-    fn read(&mut self, stop: &Stop) -> Result<Read>;
-
-    /// What was negotiated with the camera, other than the size.
-    fn describe(&self) -> Option<String> {
-        None
-    }
 }

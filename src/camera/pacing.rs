@@ -1,25 +1,50 @@
-//! Lets frames from a file out at the times at which a camera would have.
+//! Lets frames out at the times at which a camera would have.
 
 use std::time::{Duration, Instant};
 
-use super::{READ_PATIENCE, Read};
+use super::reader::{READ_PATIENCE, Read};
 use crate::stop::Stop;
 use crate::vision::Frame;
 
-/// Later than this, the timetable moves instead of being caught up in a rush.
+/// Later than this, a recording's timetable moves instead of being caught up in a rush.
 const LATEST: Duration = Duration::from_millis(250);
+/// How far a live stream may run ahead of its timestamps: a relay opens with the frames since the
+/// last key frame, and a network lets go of what it has held up.
+const LIVE_HEAD_START: Duration = Duration::from_secs(2);
+/// A live stream may be this much faster than its timestamps, so that no lag builds up between two clocks.
+const LIVE_SPEED: f64 = 1.01;
+/// A live stream's real pauses have passed by the time that a frame is here, so a longer step is a jump in its clock.
+const LONGEST_LIVE_INTERVAL: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Pace {
+    /// Each frame at its time.
+    Recording,
+    /// Each frame as it comes, unless they keep coming faster than their timestamps.
+    Live,
+    /// The consumer sets the pace.
+    OnDemand,
+}
+
+struct Held {
+    frame: Frame,
+    due: Instant,
+}
 
 pub struct Pacer {
-    /// The consumer sets the pace instead.
-    on_demand: bool,
+    pace: Pace,
     /// When the last frame was due.
     last: Option<Instant>,
-    held: Option<(Frame, Instant)>,
+    held: Option<Held>,
 }
 
 impl Pacer {
-    pub fn new(on_demand: bool) -> Self {
-        Self { on_demand, last: None, held: None }
+    pub fn new(pace: Pace) -> Self {
+        Self { pace, last: None, held: None }
+    }
+
+    pub fn for_file(on_demand: bool) -> Self {
+        Self::new(if on_demand { Pace::OnDemand } else { Pace::Recording })
     }
 
     pub fn is_holding(&self) -> bool {
@@ -28,16 +53,62 @@ impl Pacer {
 
     /// `interval` is from the frame before.
     pub fn hold(&mut self, frame: Frame, interval: Duration) {
-        let now = Instant::now();
-        let due =
-            self.last.map(|last| last + interval).filter(|due| !self.on_demand && now < *due + LATEST).unwrap_or(now);
+        let due = self.next_due(interval, Instant::now());
+        self.held = Some(Held { frame, due });
+    }
+
+    fn next_due(&mut self, interval: Duration, now: Instant) -> Instant {
+        let earliest_live = now.checked_sub(LIVE_HEAD_START).unwrap_or(now);
+        let due = match (self.pace, self.last) {
+            (Pace::Live, Some(last)) => {
+                earliest_live.max(last + interval.min(LONGEST_LIVE_INTERVAL).div_f64(LIVE_SPEED))
+            }
+            (Pace::Live, None) => earliest_live,
+            (Pace::Recording, Some(last)) if now < last + interval + LATEST => last + interval,
+            _ => now,
+        };
         self.last = Some(due);
-        self.held = Some((frame, due));
+        due
     }
 
     pub fn release(&mut self, stop: &Stop) -> Read {
         let soon = Instant::now() + READ_PATIENCE;
-        stop.sleep_until(self.held.as_ref().map_or(soon, |(_, due)| soon.min(*due)));
-        self.held.take_if(|(_, due)| *due <= soon).map_or(Read::Early, |(frame, _)| Read::Frame(frame, Instant::now()))
+        let Some(Held { frame, due }) = self.held.take_if(|held| held.due <= soon) else {
+            stop.sleep_until(soon);
+            return Read::Early;
+        };
+        stop.sleep_until(due);
+        Read::of(Ok(frame), Instant::now())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// How long after the start each of these frames goes out, where all have come at once.
+    fn timetable(pace: Pace, frames: usize) -> Vec<f64> {
+        let (mut pacer, start) = (Pacer::new(pace), Instant::now() + LIVE_HEAD_START);
+        let mut now = start;
+        let mut release = || {
+            now = now.max(pacer.next_due(Duration::from_millis(100), now));
+            (now - start).as_secs_f64()
+        };
+        (0..frames).map(|_| release()).collect()
+    }
+
+    #[test]
+    fn a_recording_keeps_its_times_and_a_live_stream_may_open_with_a_burst() {
+        assert_eq!(timetable(Pace::Recording, 3), [0.0, 0.1, 0.2]);
+        let live = timetable(Pace::Live, 101);
+        assert_eq!(live[20], 0.0);
+        assert!((live[100] - 7.9).abs() < 0.01, "{}", live[100]);
+    }
+
+    #[test]
+    fn a_jump_in_a_live_stream_s_timestamps_is_not_waited_out() {
+        let (mut pacer, now) = (Pacer::new(Pace::Live), Instant::now() + LIVE_HEAD_START);
+        pacer.next_due(Duration::ZERO, now);
+        assert!(pacer.next_due(Duration::from_secs(20), now) <= now);
     }
 }

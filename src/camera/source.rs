@@ -1,14 +1,11 @@
-//! What a camera is set to, and opening it.
+//! What a camera is set to.
 
 use std::fmt;
+use std::os::unix::fs::FileTypeExt;
 use std::path::PathBuf;
-use std::sync::Arc;
-use std::time::Duration;
 
-use super::gate::Gate;
-use super::gstreamer::{Live, Video, video_mode};
-use super::{Address, Reader, stills, v4l2};
-use crate::error::Result;
+use super::address::Address;
+use super::picture::is_picture;
 use crate::vision::Rotation;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -16,12 +13,19 @@ pub enum Source {
     V4l2(PathBuf),
     Csi(u8),
     Rtsp(Address),
+    /// MJPEG, one picture for each request, HLS, or a container such as FLV.
     Http(Address),
+    /// A container over RTMP, SRT, TCP or UDP.
+    Stream(Address),
     Pipeline(String),
+    /// A FIFO into which another program writes a video.
+    Pipe(PathBuf),
     Video(PathBuf),
     Picture(PathBuf),
     Folder(PathBuf),
     Test,
+    /// The program that uses the library hands in the frames.
+    Pushed,
 }
 
 impl Source {
@@ -29,7 +33,9 @@ impl Source {
     pub fn of_path(path: PathBuf) -> Self {
         if path.is_dir() {
             Self::Folder(path)
-        } else if stills::is_picture(&path) {
+        } else if path.metadata().is_ok_and(|file| file.file_type().is_fifo()) {
+            Self::Pipe(path)
+        } else if is_picture(&path) {
             Self::Picture(path)
         } else {
             Self::Video(path)
@@ -40,43 +46,84 @@ impl Source {
     pub fn is_live(&self) -> bool {
         !matches!(self, Self::Video(_) | Self::Picture(_) | Self::Folder(_) | Self::Test)
     }
+
+    pub fn address(&self) -> Option<&Address> {
+        match self {
+            Self::Rtsp(address) | Self::Http(address) | Self::Stream(address) => Some(address),
+            _ => None,
+        }
+    }
+
+    pub(super) fn uses_argus(&self) -> bool {
+        match self {
+            Self::Csi(_) => true,
+            Self::Pipeline(description) => description.contains("nvarguscamerasrc"),
+            _ => false,
+        }
+    }
 }
 
 /// Never shows a secret.
 impl fmt::Display for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::V4l2(path) | Self::Video(path) | Self::Picture(path) | Self::Folder(path) => path.display().fmt(f),
+            Self::V4l2(path) | Self::Pipe(path) | Self::Video(path) | Self::Picture(path) | Self::Folder(path) => {
+                path.display().fmt(f)
+            }
             Self::Csi(sensor) => write!(f, "csi://{sensor}"),
-            Self::Rtsp(address) | Self::Http(address) => address.fmt(f),
+            Self::Rtsp(address) | Self::Http(address) | Self::Stream(address) => address.fmt(f),
             Self::Pipeline(_) => f.write_str("its gst:// pipeline"),
             Self::Test => f.write_str("test://"),
+            Self::Pushed => f.write_str("push://"),
         }
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Transport {
+    Tcp,
+    Udp,
+}
+
+/// Which certificates a camera may show.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Trust {
+    System,
+    /// Those that are signed by an authority in this PEM file.
+    Authorities(PathBuf),
+    Any,
+}
+
+#[derive(Clone, Debug, PartialEq)]
 pub struct CameraSettings {
     pub name: String,
     pub source: Source,
     pub fps: Option<f64>,
     pub size: Option<[usize; 2]>,
-    pub rotation: Rotation,
+    /// `None` turns a video as its own metadata say.
+    pub rotation: Option<Rotation>,
     /// For V4L2: the one pixel format to use.
     pub format: Option<[u8; 4]>,
-    /// For RTSP.
-    pub over_udp: bool,
+    /// For RTSP. `None` is TCP, unless the camera refuses that.
+    pub transport: Option<Transport>,
+    pub trust: Trust,
+    /// `false` is the user's promise that lets a Jetson's decoder give each frame at once.
+    pub may_have_b_frames: bool,
     /// A file gives its next frame when every model has taken the last, instead of at its rate.
     pub on_demand: bool,
+    /// A file starts again at its end.
+    pub loops: bool,
+    /// Where it is noted that this camera has made the process exit, so that it cannot do so in a loop.
+    pub state_dir: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Mode {
+pub struct VideoMode {
     pub size: [usize; 2],
     pub fps: f64,
 }
 
-impl Default for Mode {
+impl Default for VideoMode {
     fn default() -> Self {
         Self { size: [1280, 720], fps: 30.0 }
     }
@@ -89,38 +136,19 @@ impl CameraSettings {
             source,
             fps: None,
             size: None,
-            rotation: Rotation::None,
+            rotation: None,
             format: None,
-            over_udp: false,
+            transport: None,
+            trust: Trust::System,
+            may_have_b_frames: true,
             on_demand: false,
+            loops: true,
+            state_dir: None,
         }
     }
 
-    pub(super) fn asked_mode(&self) -> Mode {
-        Mode { size: self.size.unwrap_or(Mode::default().size), fps: self.fps.unwrap_or(Mode::default().fps) }
-    }
-
-    /// What it will deliver, for planning. Files are read to find out, and refused if they cannot
-    /// be. A camera is not opened, and is taken at the configuration's word.
-    pub fn expected_mode(&self) -> Result<Mode> {
-        let mode = match &self.source {
-            Source::Video(path) => video_mode(path, self),
-            source if source.is_live() => Ok(self.asked_mode()),
-            _ => stills::mode(self),
-        };
-        mode.map_err(|error| error.about(format!("camera {}", self.name)))
-    }
-
-    /// `answer_within` is for a camera on the network.
-    pub(super) fn open(&self, gate: Arc<Gate>, answer_within: Duration) -> Result<Box<dyn Reader>> {
-        Ok(match &self.source {
-            Source::V4l2(path) => Box::new(v4l2::Capture::open(path, self, gate)?),
-            Source::Csi(sensor) => Box::new(Live::csi(*sensor, self, gate)?),
-            Source::Rtsp(address) => Box::new(Live::rtsp(address, self, gate, answer_within)?),
-            Source::Http(address) => Box::new(Live::http(address, self, gate, answer_within)?),
-            Source::Pipeline(description) => Box::new(Live::custom(description, self, gate)?),
-            Source::Video(path) => Box::new(Video::open(path, self)?),
-            Source::Picture(_) | Source::Folder(_) | Source::Test => Box::new(stills::Stills::open(self)?),
-        })
+    pub(super) fn asked_mode(&self) -> VideoMode {
+        let usual = VideoMode::default();
+        VideoMode { size: self.size.unwrap_or(usual.size), fps: self.fps.unwrap_or(usual.fps) }
     }
 }

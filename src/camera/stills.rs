@@ -1,29 +1,28 @@
-//! A picture, a folder of pictures or the test pattern, shown over and over at the camera's `fps`.
+//! A picture, a folder of pictures or the test pattern, shown at the camera's `fps`.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::captured::Position;
 use super::pacing::Pacer;
-use super::{CameraSettings, Mode, Read, Reader, Source, read_picture};
+use super::picture::{is_picture, read_picture};
+use super::reader::{Read, Reader};
+use super::source::{CameraSettings, Source, VideoMode};
 use crate::error::{Context, Result, refuse};
 use crate::stop::Stop;
 use crate::vision::Frame;
 
-pub fn is_picture(path: &Path) -> bool {
-    let known = |extension: &std::ffi::OsStr| {
-        ["png", "jpg", "jpeg", "bmp", "webp"].iter().any(|known| extension.eq_ignore_ascii_case(known))
-    };
-    path.extension().is_some_and(known)
-}
-
 /// Eight colour bars.
 pub fn test_pattern([width, height]: [usize; 2]) -> Result<Frame> {
-    let bar = |x: usize| [1, 2, 0].map(|bit| if (x * 8 / width) >> bit & 1 == 0 { 191_u8 } else { 0 });
-    Frame::from_rgb([width, height], Arc::new((0..width).flat_map(bar).collect::<Vec<_>>().repeat(height)))
+    const ON: u8 = 191;
+    const BARS: [[u8; 3]; 8] =
+        [[ON, ON, ON], [ON, ON, 0], [0, ON, ON], [0, ON, 0], [ON, 0, ON], [ON, 0, 0], [0, 0, ON], [0, 0, 0]];
+    let row: Vec<u8> = (0..width).flat_map(|x| BARS[x * BARS.len() / width]).collect();
+    Frame::from_rgb([width, height], Arc::new(row.repeat(height)))
 }
 
-pub fn mode(settings: &CameraSettings) -> Result<Mode> {
+pub fn mode(settings: &CameraSettings) -> Result<VideoMode> {
     let size = match Stills::open(settings)?.content {
         Content::One(frame) => frame.size(),
         Content::Many { paths, .. } => match paths.iter().find_map(|path| read_picture(path, settings.size).ok()) {
@@ -31,17 +30,20 @@ pub fn mode(settings: &CameraSettings) -> Result<Mode> {
             None => read_picture(&paths[0], settings.size)?.size(),
         },
     };
-    Ok(Mode { size: size.map(|extent| extent as usize), ..settings.asked_mode() })
+    Ok(VideoMode { size: size.map(|extent| extent as usize), ..settings.asked_mode() })
 }
 
 enum Content {
     One(Frame),
-    Many { paths: Vec<PathBuf>, next: usize, size: Option<[usize; 2]> },
+    Many { paths: Vec<PathBuf>, size: Option<[usize; 2]> },
 }
 
 pub struct Stills {
     content: Content,
+    /// Counts the pictures that have been read.
+    next: usize,
     interval: Duration,
+    loops: bool,
     pacer: Pacer,
 }
 
@@ -49,14 +51,37 @@ impl Stills {
     pub fn open(settings: &CameraSettings) -> Result<Self> {
         let content = match &settings.source {
             Source::Picture(path) => Content::One(read_picture(path, settings.size)?),
-            Source::Folder(folder) => Content::Many { paths: pictures_in(folder)?, next: 0, size: settings.size },
+            Source::Folder(folder) => Content::Many { paths: pictures_in(folder)?, size: settings.size },
             _ => Content::One(test_pattern(settings.asked_mode().size)?),
         };
         Ok(Self {
             content,
+            next: 0,
             interval: Duration::from_secs_f64(settings.asked_mode().fps.recip()),
-            pacer: Pacer::new(settings.on_demand),
+            loops: settings.loops,
+            pacer: Pacer::for_file(settings.on_demand),
         })
+    }
+
+    pub fn count(&self) -> usize {
+        match &self.content {
+            Content::One(_) => 1,
+            Content::Many { paths, .. } => paths.len(),
+        }
+    }
+
+    /// The one in a folder that was read last.
+    pub fn path(&self) -> Option<&Path> {
+        let Content::Many { paths, .. } = &self.content else { return None };
+        Some(&paths[self.next.checked_sub(1)? % paths.len()])
+    }
+
+    fn release(&mut self, stop: &Stop) -> Read {
+        let (last, count) = (self.next - 1, self.count());
+        let from_start = self.interval.mul_f64((last % count) as f64);
+        // One picture that is shown over and over is a scene that stands still, and has no end.
+        let is_endless = self.loops && count == 1;
+        self.pacer.release(stop).at((!is_endless).then_some(Position { round: (last / count) as u64, from_start }))
     }
 }
 
@@ -75,24 +100,25 @@ fn pictures_in(folder: &Path) -> Result<Vec<PathBuf>> {
 
 impl Reader for Stills {
     fn read(&mut self, stop: &Stop) -> Result<Read> {
-        if !self.pacer.is_holding() {
-            let frame = match &mut self.content {
-                Content::One(frame) => frame.clone(),
-                Content::Many { paths, next, size } => {
-                    let path = &paths[*next];
-                    *next = (*next + 1) % paths.len();
-                    match read_picture(path, *size) {
-                        Ok(frame) => frame,
-                        Err(error) => {
-                            // If all are unreadable, this must not spin.
-                            stop.sleep(Duration::from_millis(10));
-                            return Ok(Read::Damaged(error.to_string()));
-                        }
-                    }
-                }
-            };
-            self.pacer.hold(frame, self.interval);
+        if self.pacer.is_holding() {
+            return Ok(self.release(stop));
         }
-        Ok(self.pacer.release(stop))
+        if !self.loops && self.next == self.count() {
+            return Ok(Read::Ended);
+        }
+        let frame = match &self.content {
+            Content::One(frame) => Ok(frame.clone()),
+            Content::Many { paths, size } => read_picture(&paths[self.next % paths.len()], *size),
+        };
+        self.next += 1;
+        match frame {
+            Ok(frame) => self.pacer.hold(frame, self.interval),
+            Err(error) => {
+                // If all are unreadable, this must not spin.
+                stop.sleep(Duration::from_millis(10));
+                return Ok(Read::Damaged(error.to_string()));
+            }
+        }
+        Ok(self.release(stop))
     }
 }

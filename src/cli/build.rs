@@ -3,10 +3,11 @@
 use std::path::PathBuf;
 
 use super::terminal::{say, table};
+use crate::backend::forget_failed_builds;
 use crate::config::Config;
 use crate::error::Result;
-use crate::pipeline::{Costs, Lineup, Network};
-use crate::schedule::Task;
+use crate::model::Cache;
+use crate::pipeline::{Costs, Draft, Loader};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -15,19 +16,22 @@ pub struct Arguments {
 }
 
 pub fn execute(arguments: &Arguments) -> Result<()> {
-    let lineup = Lineup::prepare(&Config::load(&arguments.config)?.pipeline, Costs::MeasuredAgain)?;
-    let row = |(task, network): (&Task, &Network)| {
-        let cost = format!("{:.1}", task.inference_time() * 1e3);
-        vec![
-            task.name.clone(),
-            network.backend.name().into(),
-            task.device.to_string(),
-            task.slices.len().to_string(),
-            cost,
-        ]
-    };
-    say(table(
-        &["model", "back end", ">device", ">slices", ">cost ms"],
-        &lineup.workload.tasks.iter().zip(&lineup.networks).map(row).collect::<Vec<_>>(),
-    ))
+    let spec = Config::load(&arguments.config)?.spec;
+    forget_failed_builds(&Cache::new(&spec.state_dir));
+    let loader = Loader::open(&spec)?;
+    let draft = Draft::prepare(&loader, &spec, Costs::MeasuredAgain)?;
+    let mut rows = Vec::new();
+    for (model, tasks) in draft.models.iter().zip(draft.workload.models()) {
+        for (engine, tasks) in model.engines.iter().zip(tasks.chunk_by(|a, b| a.id.device == b.id.device)) {
+            let task = &tasks[0];
+            rows.push(vec![
+                task.name.clone(),
+                engine.loader.backend.name().into(),
+                task.id.device.to_string(),
+                task.slices.len().to_string(),
+                format!("{:.1}", task.inference_time() * 1e3),
+            ]);
+        }
+    }
+    say(table(&["model", "back end", ">device", ">slices", ">cost ms"], &rows))
 }

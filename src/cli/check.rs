@@ -3,11 +3,15 @@
 use std::path::PathBuf;
 
 use super::terminal::say;
+use super::trial::Trial;
 use crate::backend::BackendKind;
 use crate::config::Config;
 use crate::error::Result;
-use crate::model::Hub;
-use crate::pipeline::{ModelSettings, Settings, check_model};
+use crate::model::{Cache, Hub, ModelFile, ModelSource};
+use crate::pipeline::{Interpretation, ModelFacts, ModelSpec, Spec, check_file, rounded};
+
+/// `check` often runs beside the appliance, so a larger model is run only if nothing else can show that it fits.
+const ALWAYS_TRIED_BYTES: u64 = 64 << 20;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -15,15 +19,17 @@ pub struct Arguments {
     config: PathBuf,
 }
 
-pub fn execute(arguments: &Arguments) -> Result<()> {
-    say(describe_all(&Config::load(&arguments.config)?.pipeline)?.join("\n"))?;
-    say(format!("{} is fine. `tasuki plan` says whether its rates fit.", arguments.config.display()))
+/// What is known about one model.
+struct Checked {
+    description: String,
+    /// Its decoder is known to fit its outputs.
+    is_whole: bool,
 }
 
-/// A line for each camera and model.
-pub fn describe_all(settings: &Settings) -> Result<Vec<String>> {
-    let mut lines = Vec::new();
-    for camera in &settings.cameras {
+pub fn execute(arguments: &Arguments) -> Result<()> {
+    let spec = Config::load(&arguments.config)?.spec;
+    let (mut lines, mut unchecked) = (Vec::new(), Vec::new());
+    for camera in &spec.cameras {
         let mode = camera.expected_mode()?;
         let how = if camera.source.is_live() { "not opened, and taken to be " } else { "" };
         lines.push(format!(
@@ -31,24 +37,75 @@ pub fn describe_all(settings: &Settings) -> Result<Vec<String>> {
             camera.name, camera.source, mode.size[0], mode.size[1], mode.fps
         ));
     }
-    let (hub, is_simulated) = (Hub::new(&settings.state_dir), settings.backend.kind == Some(BackendKind::Sim));
-    for model in &settings.models {
-        let subject = format!("model {}", model.task.name);
-        lines.push(format!(
-            "{subject}: {}",
-            describe(model, is_simulated, &hub).map_err(|error| error.about(&subject))?
-        ));
+    for model in &spec.models {
+        let subject = format!("model {}", model.name);
+        let checked = check_model(model, &spec).map_err(|error| error.about(&subject))?;
+        lines.push(format!("{subject}: {}", checked.description));
+        if !checked.is_whole {
+            unchecked.push(&*model.name);
+        }
     }
-    Ok(lines)
+    say(lines.join("\n"))?;
+    let config = arguments.config.display();
+    say(match &unchecked[..] {
+        [] => format!("{config} is fine. `tasuki plan` says whether its rates fit."),
+        names => format!(
+            "{config} has no mistake so far, but the outputs of {} are not checked. `tasuki plan` loads every model, and says whether the rates fit.",
+            names.join(", ")
+        ),
+    })
 }
 
-fn describe(model: &ModelSettings, is_simulated: bool, hub: &Hub) -> Result<String> {
-    Ok(match model.source.as_ref().filter(|_| !is_simulated) {
-        None => format!("simulated, {} ms", crate::pipeline::rounded(model.sim_cost.unwrap_or(0.0) * 1e3)),
-        Some(source) if !source.is_local(hub) => format!("{source}, which will be downloaded"),
-        Some(source) => match check_model(model, hub)?.and_then(|(_, decoder)| decoder) {
-            Some(decoder) => format!("{source}, with the {} decoder", decoder.name()),
-            None => format!("{source}, whose decoder is chosen when it is loaded"),
-        },
-    })
+fn check_model(model: &ModelSpec, spec: &Spec) -> Result<Checked> {
+    let is_simulated = spec.backend.kind == Some(BackendKind::Sim);
+    let Some(source) = model.engine.source.as_ref().filter(|_| !is_simulated) else {
+        let description = format!("simulated, {} ms", rounded(model.engine.sim_cost.unwrap_or(0.0) * 1e3));
+        return Ok(Checked { description, is_whole: true });
+    };
+    let (hub, is_from_catalog) = (Hub::new(&spec.state_dir), matches!(source, ModelSource::Catalog(_)));
+    if !source.is_local(&hub) {
+        return Ok(Checked { description: format!("{source}, which will be downloaded"), is_whole: is_from_catalog });
+    }
+    let file = source.load(&hub, model.engine.feeding())?;
+    let declared = check_file(&file, model, spec)?;
+    if !model.needs_decoder() {
+        let pictures =
+            declared.map_or(String::new(), |interpretation| format!(", and for pictures with {interpretation}"));
+        return Ok(Checked { description: format!("{source}, served for tensors{pictures}"), is_whole: true });
+    }
+    let is_known = declared.as_ref().is_some_and(|it| !it.decoder.depends_on_values());
+    let is_worth_running = !is_known || !is_from_catalog && file.size() <= ALWAYS_TRIED_BYTES;
+    // A ready engine would take the GPU from an appliance that is running.
+    let tried = match file {
+        ModelFile::Onnx(_) if is_worth_running => try_out(&file, model, spec)?,
+        _ => None,
+    };
+    let is_whole = is_known || tried.is_some();
+    let description = match tried.or(declared) {
+        Some(interpretation) => format!("{source}, with {interpretation}"),
+        None => format!("{source}, whose decoder is chosen when it is loaded"),
+    };
+    Ok(Checked { description, is_whole })
+}
+
+/// `None` if the CPU cannot run it, which says nothing about the back end that will.
+fn try_out(file: &ModelFile, model: &ModelSpec, spec: &Spec) -> Result<Option<Interpretation>> {
+    let cannot_run =
+        |error: &crate::error::Error| tracing::debug!("model {} cannot be tried here: {error}", model.name);
+    let Ok(mut trial) =
+        Trial::load(file, model.engine.input_size, &Cache::new(&spec.state_dir)).inspect_err(cannot_run)
+    else {
+        return Ok(None);
+    };
+    let mut facts = ModelFacts { metadata: file.metadata(), signature: trial.signature.clone(), sample_outputs: None };
+    let Ok(outputs) = trial.outputs(&Interpretation::new(model, &facts)?.preprocess).inspect_err(cannot_run) else {
+        return Ok(None);
+    };
+    facts.sample_outputs = Some(outputs);
+    let mut interpretation = Interpretation::new(model, &facts)?;
+    interpretation.check_users(model, spec)?;
+    for doubt in interpretation.decoder.take_doubts() {
+        tracing::warn!("model {}: {doubt}", model.name);
+    }
+    Ok(Some(interpretation))
 }

@@ -3,19 +3,78 @@
 use serde_json::{Map, Value, json};
 
 use super::terminal::{optional, table};
-use crate::pipeline::{Mode, rounded};
+use crate::pipeline::{Sharing, rounded};
 use crate::schedule::{Measures, Verdict};
 
+/// One model on one camera, or for its clients.
 pub struct ModelFigures {
     pub name: String,
+    /// For a model that has several.
+    pub camera: Option<String>,
+    pub is_for_clients: bool,
     pub target_fps: Option<f64>,
     pub slices: usize,
     pub missed: u64,
     pub measures: Measures,
 }
 
+impl ModelFigures {
+    pub fn title(&self) -> String {
+        match &self.camera {
+            _ if self.is_for_clients => format!("{} for clients", self.name),
+            Some(camera) => format!("{} on {camera}", self.name),
+            None => self.name.clone(),
+        }
+    }
+
+    /// Only `bench` has the results of each second.
+    fn to_json(&self, is_measured: bool) -> Value {
+        let measures = &self.measures;
+        let mut figures = json!({
+            "fps": (measures.fps * 1e3).round() / 1e3,
+            "target_fps": self.target_fps,
+            "worst_second": measures.worst_second(),
+            "jitter_p99_ms": measures.jitter_p99_ms.map(rounded),
+            "latency_p99_ms": measures.latency_p99_ms.map(rounded),
+            "missed": self.missed,
+            "slices": self.slices,
+        });
+        if is_measured {
+            figures["per_second"] = measures.per_second.clone().into();
+        }
+        figures
+    }
+}
+
+/// As in the status, a model that only serves has the figures of its clients.
+fn model_to_json(tasks: &[ModelFigures], is_measured: bool) -> Value {
+    let (cameras, clients) = tasks.split_at(tasks.partition_point(|task| !task.is_for_clients));
+    let mut figures = cameras_to_json(if cameras.is_empty() { clients } else { cameras }, is_measured);
+    if let Some(clients) = clients.first() {
+        figures["serve"] = clients.to_json(is_measured);
+    }
+    figures
+}
+
+/// As in the status: the worst camera's rate, jitter and latency, the sum of the missed turns, and each camera's own.
+fn cameras_to_json(cameras: &[ModelFigures], is_measured: bool) -> Value {
+    let slowest = cameras.iter().min_by(|a, b| a.measures.fps.total_cmp(&b.measures.fps)).unwrap_or(&cameras[0]);
+    let mut figures = slowest.to_json(is_measured);
+    if cameras.len() > 1 {
+        let highest =
+            |of: fn(&Measures) -> Option<f64>| cameras.iter().filter_map(|it| of(&it.measures)).reduce(f64::max);
+        figures["worst_second"] = json!(cameras.iter().map(|it| it.measures.worst_second()).min());
+        figures["jitter_p99_ms"] = json!(highest(|measures| measures.jitter_p99_ms).map(rounded));
+        figures["latency_p99_ms"] = json!(highest(|measures| measures.latency_p99_ms).map(rounded));
+        figures["missed"] = json!(cameras.iter().map(|it| it.missed).sum::<u64>());
+        figures["cameras"] =
+            cameras.iter().map(|it| (it.camera.clone().unwrap_or_default(), it.to_json(is_measured))).collect();
+    }
+    figures
+}
+
 pub struct ModeFigures {
-    pub mode: Mode,
+    pub mode: Sharing,
     /// What to add to its name in the table.
     pub mark: &'static str,
     pub simulated: bool,
@@ -45,14 +104,14 @@ pub fn to_table(modes: &[ModeFigures]) -> String {
         ">slices",
         ">memory MiB",
     ];
-    let columns = headings.len() - usize::from(!has_memory);
+    let columns = if has_memory { headings.len() } else { headings.len() - 1 };
     let mut rows = Vec::new();
     for mode in modes {
         for (index, model) in mode.models.iter().enumerate() {
             let once = |text: String| if index == 0 { text } else { String::new() };
             let row = [
                 once(format!("{}{}", mode.mode.name(), mode.mark)),
-                model.name.clone(),
+                model.title(),
                 model.target_fps.map_or("-".into(), |fps| fps.to_string()),
                 format!("{:.2}", model.measures.fps),
                 model.measures.worst_second().to_string(),
@@ -69,36 +128,24 @@ pub fn to_table(modes: &[ModeFigures]) -> String {
 }
 
 pub fn to_json(verdict: &Verdict, backend: &str, modes: &[ModeFigures]) -> Value {
-    let of_model = |model: &ModelFigures| {
-        let measures = &model.measures;
-        let figures = json!({
-            "fps": (measures.fps * 1e3).round() / 1e3,
-            "target_fps": model.target_fps,
-            "worst_second": measures.worst_second(),
-            "jitter_p99_ms": measures.jitter_p99_ms.map(rounded),
-            "latency_p99_ms": measures.latency_p99_ms.map(rounded),
-            "missed": model.missed,
-            "slices": model.slices,
-        });
-        (model.name.clone(), figures)
-    };
     let of_mode = |mode: &ModeFigures| {
-        let mut figures =
-            json!({"simulated": mode.simulated, "models": mode.models.iter().map(of_model).collect::<Map<_, _>>()});
-        // Only `bench` has these.
+        let models = mode.models.chunk_by(|a, b| a.name == b.name);
+        let models = models.map(|cameras| (cameras[0].name.clone(), model_to_json(cameras, mode.memory_mb.is_some())));
+        let mut figures = json!({"simulated": mode.simulated, "models": models.collect::<Map<_, _>>()});
         if let Some(memory_mb) = mode.memory_mb {
             figures["memory_mb"] = rounded(memory_mb).into();
-            for model in &mode.models {
-                figures["models"][&model.name]["per_second"] = model.measures.per_second.clone().into();
-            }
         }
         (mode.mode.name().to_string(), figures)
     };
-    json!({
+    let mut report = json!({
         "fits": verdict.fits(),
-        "utilization": (verdict.utilization * 1e4).round() / 1e4,
+        "utilization": verdict.utilization,
         "advice": verdict.advice,
         "backend": backend,
         "modes": modes.iter().map(of_mode).collect::<Map<_, _>>(),
-    })
+    });
+    if !verdict.fits() {
+        report["suggested"] = json!(verdict.suggested);
+    }
+    report
 }

@@ -1,18 +1,21 @@
 //! `tasuki demo`
 
 use std::path::Path;
+use std::sync::Arc;
 
-use super::run::{Flags, Service, Signals};
+use super::run::{Flags, Signals, serve};
 use crate::camera::{CameraSettings, Source};
-use crate::config;
+use crate::config::{self, Config, Keys};
 use crate::error::{Context, Result};
+use crate::library::{Hosting, Spec};
 use crate::model::catalog;
-use crate::pipeline::{Costs, Lineup, PlaceSettings, Tracking, Workshop};
+use crate::pipeline::{Alone, Costs, Draft, Loader, ModelSpec, PlaceSpec, Tracking};
 use crate::publish::{HttpSettings, OutletSettings};
 use crate::vision::{ClassChoice, Shape};
 
 /// Where Debian's and Ubuntu's `opencv-doc` puts its clip of pedestrians.
 const CLIP: &str = "/usr/share/doc/opencv-doc/examples/data/vtest.avi";
+const CAMERA: &str = "demo";
 /// A name, a catalogue entry, and the share of the device that it may take. The rest is left for
 /// cuts, and for decoding the video when the device is the CPU.
 const MODELS: [(&str, &str, f64); 2] = [("people", "detr-resnet-50", 0.55), ("scene", "resnet18", 0.2)];
@@ -46,26 +49,29 @@ pub fn execute(arguments: &Arguments) -> Result<()> {
         http: Some(HttpSettings::default()),
         ..OutletSettings::default()
     };
-    let mut settings = config::defaults(None)?;
-    settings.cameras = vec![CameraSettings::new("demo", source)];
+    let mut spec = config::defaults(None)?;
+    spec.cameras = vec![CameraSettings::new(CAMERA, source)];
     for (name, entry, _) in MODELS {
-        settings.models.push(config::catalog_model(name, catalog::find(entry)?));
+        spec.models
+            .push(ModelSpec { cameras: vec![CAMERA.into()], ..config::catalog_model(name, catalog::find(entry)?) });
     }
-    let middle = Shape::Line { from: [0.5, 1.0], to: [0.5, 0.0] };
-    let line = PlaceSettings {
+    let line = PlaceSpec {
         name: "middle".into(),
-        shape: middle,
+        camera: CAMERA.into(),
+        shape: Shape::Line { from: [0.5, 1.0], to: [0.5, 0.0] },
         classes: Some(vec![ClassChoice::Label("person".into())]),
     };
-    settings.models[0].tracking = Some(Tracking { places: vec![line], ..Tracking::default() });
-    let mut lineup = Lineup::measure(&settings, &Workshop::open(&settings)?, Costs::Cached)?;
-    let camera_fps = lineup.workload.camera_fps[0];
-    for (task, (.., share)) in lineup.workload.tasks.iter_mut().zip(MODELS) {
-        task.fps = Some(crate::schedule::round_rate_within(share / task.cost(), camera_fps));
+    spec.models[0].tracking =
+        Some(Tracking { places: vec![line], snapshots: vec!["line_cross"], ..Tracking::default() });
+    let loader = Arc::new(Loader::open(&spec)?);
+    let workload = Draft::measure(&loader, &spec, None, &Alone, Costs::Cached)?.workload;
+    for ((model, task), (.., share)) in spec.models.iter_mut().zip(&workload.tasks).zip(MODELS) {
+        model.fps =
+            Some(crate::schedule::round_rate_within(share / task.cost(), workload.cameras[&task.id.camera].fps));
     }
-    lineup.arrange()?;
     // Its counts and its spool are its own, whatever else runs on this machine.
     let state = tempfile::tempdir().or_fail("cannot make a temporary folder")?;
-    Service { outlets, state_dir: state.path(), flags: &arguments.flags, signals: &signals, reloader: None }
-        .serve(lineup)
+    let hosting = Hosting { loader: Some(loader), records_folder: Some(state.path().into()), ..Hosting::default() };
+    let spec = Spec { config: Config { spec, outlets, keys: Keys::default() }, origin: "the demo".into() };
+    serve(&spec, hosting, &arguments.flags, &signals, None)
 }

@@ -7,7 +7,7 @@ use crate::backend::Gpu;
 use crate::camera::{Offer, find_cameras, has_argus};
 use crate::config::Config;
 use crate::error::Result;
-use crate::pipeline::{Costs, Lineup, Workshop, rounded};
+use crate::pipeline::{Alone, Costs, Draft, Loader, rounded};
 use crate::telemetry::DiscreteGpus;
 
 #[derive(clap::Args)]
@@ -41,14 +41,13 @@ pub fn execute(arguments: &Arguments) -> Result<()> {
         Err(error) => say(format!("  none: {error}"))?,
     }
     if let Some(path) = &arguments.config {
-        let settings = Config::load(path)?.pipeline;
-        let placements = Lineup::measure(&settings, &Workshop::open(&settings)?, Costs::Cached)?.placements;
+        let spec = Config::load(path)?.spec;
+        let loader = Loader::open(&spec)?;
+        let draft = Draft::measure(&loader, &spec, None, &Alone, Costs::Cached)?;
         say("Models")?;
-        settings
-            .models
-            .iter()
-            .zip(placements)
-            .try_for_each(|(model, at)| say(format!("  {} is on {at}", model.task.name)))?;
+        for (model, drafted) in spec.models.iter().zip(&draft.models) {
+            say(format!("  {} is on {}", model.name, drafted.placement))?;
+        }
     }
     say("Cameras")?;
     let cameras = find_cameras();

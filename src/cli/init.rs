@@ -26,5 +26,7 @@ pub fn execute(arguments: &Arguments) -> Result<()> {
     written
         .or_refuse(format!("cannot write {path}"))
         .map_err(|error| error.with_remedy("Name another file; one that exists is never replaced"))?;
-    say(format!("Wrote {path}. Try `tasuki run {path}`."))
+    say(format!(
+        "Wrote {path}. It has a heavy model beside a light one: try `tasuki plan {path}`, and then `tasuki run {path}`."
+    ))
 }

@@ -34,11 +34,42 @@ pub fn text(value: &Value) -> String {
     }
 }
 
+/// A title and the figures for each model on each of its cameras.
+pub fn rows(status: &Value) -> Vec<(String, Value)> {
+    let mut rows = Vec::new();
+    for (name, model) in entries(&status["models"]) {
+        if !model["cameras"].is_object() && !model["camera"].is_null() {
+            rows.push((name.clone(), model.clone()));
+        }
+        for (camera, figures) in entries(&model["cameras"]) {
+            let mut figures = figures.clone();
+            for key in ["on", "state", "slices"] {
+                figures[key] = model[key].clone();
+            }
+            rows.push((format!("{name} on {camera}"), figures));
+        }
+    }
+    rows
+}
+
 /// Takes the status as it is published, so that `run` and `status` show the same.
 pub fn summary(status: &Value) -> String {
+    summary_of(&rows(status), status)
+}
+
+/// Counts are final only after the stop, when no model sees anything any more.
+pub fn closing_summary(before_stop: &Value, after_stop: &Value) -> String {
+    summary_of(&rows(before_stop), after_stop)
+}
+
+fn summary_of(rows: &[(String, Value)], status: &Value) -> String {
     let headings = ["model", ">FPS", ">target", ">jitter ms", ">latency ms", ">missed", ">slices", "sees"];
-    let mut lines = vec![table(&headings, &entries(&status["models"]).map(row).collect::<Vec<_>>())];
+    let mut lines = vec![table(&headings, &rows.iter().map(row).collect::<Vec<_>>())];
+    if rows.is_empty() {
+        lines.clear();
+    }
     for (name, model) in entries(&status["models"]) {
+        lines.extend(model.get("serve").map(|serve| format!("{name}, for clients: {}", serving(serve))));
         lines.extend(entries(&model["zones"]).map(|(zone, tally)| {
             format!("{name}, zone {zone}: {} inside, {} entered", tally["occupancy"], tally["in"])
         }));
@@ -50,7 +81,20 @@ pub fn summary(status: &Value) -> String {
     lines.join("\n")
 }
 
-fn row((name, model): (&String, &Value)) -> Vec<String> {
+fn serving(serve: &Value) -> String {
+    let budget = serve["target_fps"].as_f64().map_or(String::new(), |budget| format!(" of at most {budget}"));
+    let wait = serve["wait_p99_ms"].as_f64().map_or(String::new(), |wait| format!(", up to {wait:.0} ms"));
+    let refused = entries(&serve["refused"]).filter(|(_, count)| **count != 0);
+    let refused: String = refused.map(|(reason, count)| format!(", {count} refused as {reason}")).collect();
+    format!(
+        "{}{budget} a second; {} waiting{wait}; {} answered{refused}",
+        text(&serve["fps"]),
+        serve["waiting"],
+        serve["answered"]
+    )
+}
+
+fn row((name, model): &(String, Value)) -> Vec<String> {
     let fps = model["fps"].as_f64().unwrap_or_default();
     let is_low = model["on"].is_null() && model["target_fps"].as_f64().is_some_and(|target| fps < 0.98 * target);
     let fps = style(format!("{fps:.2}"));

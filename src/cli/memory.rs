@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::terminal::{say, table};
 use crate::config::Config;
 use crate::error::Result;
-use crate::pipeline::{Amount, Costs, Lineup, MemoryReport};
+use crate::pipeline::{Amount, CameraMemory, Costs, Draft, Loader, MemoryReport};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -17,7 +17,11 @@ pub struct Arguments {
 }
 
 pub fn execute(arguments: &Arguments) -> Result<()> {
-    let report = Lineup::prepare(&Config::load(&arguments.config)?.pipeline, Costs::Cached)?.weigh()?;
+    let spec = Config::load(&arguments.config)?.spec;
+    let mut report = Draft::prepare(&Loader::open(&spec)?, &spec, Costs::Cached)?.weigh()?;
+    if let Some(cameras) = CameraMemory::measure(&spec) {
+        report.add_cameras(cameras);
+    }
     if arguments.json { say(serde_json::json!(report)) } else { say(to_text(&report)) }
 }
 
@@ -61,6 +65,10 @@ fn to_text(report: &MemoryReport) -> String {
         cells(Amount { ram_mb: process.rss_mb, gpu_mb: process.gpu_mb, total_mb: total }, [false, is_partial]),
     );
 
+    if let Some(cameras) = report.cameras_mb {
+        other("cameras, once open", [figure(cameras, true), String::new(), figure(cameras, true)]);
+    }
+
     let headings =
         ["MiB", ">weights", ">scratch", ">in, out", ">RAM", ">GPU", ">total", ">loaded", ">first run", ">peak"];
     let gpu_note = match process.gpu_source {
@@ -75,8 +83,9 @@ fn to_text(report: &MemoryReport) -> String {
     };
     format!(
         "{}\n\n~ is estimated; the rest is exact. Scratch in brackets is shared, and is not in the model's total.{gpu_note}\n\
-         As separate processes, these models would take about {:.0} MiB, not {total:.0}.",
+         As separate processes, these models would take about {:.0} MiB, not {:.0}.",
         table(&headings, &rows),
-        report.separate_processes_mb
+        report.separate_processes_mb,
+        total + report.cameras_mb.unwrap_or(0.0)
     )
 }

@@ -7,8 +7,10 @@ mod comparison;
 mod demo;
 mod devices;
 mod doctor;
+mod events;
 mod infer;
 mod init;
+mod inspect;
 mod live;
 mod manual;
 mod memory;
@@ -20,6 +22,7 @@ mod status;
 mod svg;
 mod telemetry;
 mod terminal;
+mod trial;
 
 use std::io::{IsTerminal, Write};
 use std::process::ExitCode;
@@ -64,7 +67,9 @@ enum Command {
     Selftest(selftest::Arguments),
     /// Check a configuration and the files that it names
     Check(check::Arguments),
-    /// Put one picture through one configured model
+    /// Say what a model's file holds, how it would be read, and which TensorRT can run it
+    Inspect(inspect::Arguments),
+    /// Put a picture, a video or a folder through one configured model
     Infer(infer::Arguments),
     /// Say whether the rates will hold, and what to change if not
     Plan(plan::Arguments),
@@ -78,6 +83,8 @@ enum Command {
     Telemetry(telemetry::Arguments),
     /// Ask a running appliance how it stands
     Status(status::Arguments),
+    /// List past events, from the history
+    Events(events::Arguments),
     /// Print completions for a shell
     Completions { shell: clap_complete::Shell },
     /// Write the man pages into a folder
@@ -95,18 +102,29 @@ enum Command {
 /// Runs the `tasuki` command with this process's arguments.
 pub fn main() -> ExitCode {
     crate::heap::tune();
-    let arguments = Arguments::parse();
+    crate::child::allow();
+    let arguments = Arguments::parse_from(std::env::args_os().map(crate::stdio::with_real_stdout));
+    crate::progress::show_on_terminal();
     start_log(&arguments);
+    if matches!(arguments.command, Command::Run(_) | Command::Demo(_)) {
+        crate::stdio::queue_the_log();
+    }
+    // The builder's parent reads what TensorRT's parser prints.
+    if !matches!(arguments.command, Command::BuildEngine) {
+        crate::stdio::reserve_stdout(arguments.verbose);
+    }
     let status = execute(arguments.command).unwrap_or_else(|error| report(&error));
     crate::telemetry::DiscreteGpus::close();
+    if crate::camera::has_stuck_threads() {
+        crate::stdio::exit_now(status);
+    }
+    crate::stdio::flush_log();
     ExitCode::from(status)
 }
 
 /// Returns the exit status.
 fn report(error: &Error) -> u8 {
-    crate::progress::LogWriter
-        .write_all(format!("error: {}\n", terminal::printable(&error.to_string())).as_bytes())
-        .ok();
+    crate::stdio::LogWriter.write_all(format!("error: {}\n", terminal::printable(&error.to_string())).as_bytes()).ok();
     error.exit_status()
 }
 
@@ -121,9 +139,11 @@ fn execute(command: Command) -> Result<u8> {
         Command::Memory(arguments) => memory::execute(&arguments)?,
         Command::Telemetry(arguments) => telemetry::execute(&arguments)?,
         Command::Status(arguments) => status::execute(&arguments)?,
+        Command::Events(arguments) => events::execute(&arguments)?,
         Command::Completions { shell } => manual::completions(shell)?,
         Command::Manual { folder } => manual::write_pages(&folder)?,
         Command::Check(arguments) => check::execute(&arguments)?,
+        Command::Inspect(arguments) => inspect::execute(&arguments)?,
         Command::Infer(arguments) => infer::execute(&arguments)?,
         Command::Plan(arguments) => return plan::execute(&arguments),
         Command::Bench(arguments) => bench::execute(&arguments)?,
@@ -149,7 +169,7 @@ fn start_log(arguments: &Arguments) {
         _ => Level::INFO,
     };
     let log =
-        tracing_subscriber::fmt().with_writer(|| crate::progress::LogWriter).with_max_level(level).with_target(false);
+        tracing_subscriber::fmt().with_writer(|| crate::stdio::LogWriter).with_max_level(level).with_target(false);
     let log = log.with_ansi(console::colors_enabled_stderr()).log_internal_errors(false);
     // A person does not need the time, and systemd's journal adds its own.
     if std::io::stderr().is_terminal() || std::env::var_os("JOURNAL_STREAM").is_some() {

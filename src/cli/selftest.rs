@@ -1,8 +1,8 @@
 //! `tasuki selftest`
 
-use super::doctor::{Finding, Grade, board};
+use super::doctor::{Finding, Grade, board, clocks};
 use super::terminal::say;
-use crate::backend::BackendKind;
+use crate::backend::{BackendKind, Overtaking, measure_overtaking};
 use crate::error::Result;
 use crate::pipeline::Selftest;
 
@@ -24,7 +24,7 @@ pub fn execute(arguments: &Arguments) -> Result<u8> {
     let mut has_passed = true;
     let mut report = |subject, outcome| {
         let finding = Finding::of(subject, outcome);
-        has_passed &= finding.grade == Grade::Fine;
+        has_passed &= finding.grade != Grade::Fault;
         finding.print()
     };
     match Selftest::open(kind, arguments.shim.clone()) {
@@ -34,9 +34,22 @@ pub fn execute(arguments: &Arguments) -> Result<u8> {
             report("FP16, whole", test.network(1))?;
             report("FP16, sliced", test.network(3))?;
             report("two in turn", test.turns())?;
+            if let Some((gpu, _)) = test.backend().gpu() {
+                report("priority", measure_overtaking(gpu).map(describe_overtaking))?;
+                clocks().iter().try_for_each(Finding::print)?;
+            }
+            // A fault of one is a warning: the plain way has just been shown to work in its place.
+            test.backend().fast_paths().iter().try_for_each(|verdict| Finding::of_verdict(verdict).print())?;
         }
         Err(error) => report("back end", Err(error))?,
     }
     say(if has_passed { "Passed." } else { "Failed. `tasuki doctor` may say why; in a bug report, paste both." })?;
     Ok(u8::from(!has_passed))
+}
+
+fn describe_overtaking(Overtaking { alone, ordinary, express, express_as_graph }: Overtaking) -> String {
+    let as_graph = express_as_graph.map_or(String::new(), |time| format!(", and there as a graph {time:.1}"));
+    format!(
+        "short work takes {alone:.1} ms alone. Beside long work it takes {ordinary:.1}, on the express lane {express:.1}{as_graph}"
+    )
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::live::{entries, summary, text};
+use super::live::{entries, rows, summary, text};
 use super::run::Signals;
 use super::terminal::{is_heard, say};
 use crate::config::{Config, read_token};
@@ -52,10 +52,10 @@ pub fn execute(arguments: &Arguments) -> Result<()> {
         return if is_failing { Err(Error::failure("every model is failing")) } else { Ok(()) };
     }
     Signals::listen(false)?;
-    let clear = if console::Term::stdout().is_term() && !arguments.json { "\x1b[H\x1b[2J" } else { "" };
+    let clear = if crate::stdio::is_terminal() && !arguments.json { "\x1b[H\x1b[2J" } else { "" };
     loop {
         let shown = match ask(&address, &http) {
-            Err(error) if error.exit_status() == 2 => return Err(error),
+            Err(error) if error.is_refusal() => return Err(error),
             Err(error) if arguments.json => serde_json::json!({"error": error.to_string()}).to_string(),
             answer => answer.map_or_else(|error| error.to_string(), show),
         };
@@ -92,6 +92,30 @@ fn ask(address: &str, http: &HttpSettings) -> Result<Value> {
     }
 }
 
+/// Shortfalls, rates that do not fit, and how a reload stands.
+fn troubles(status: &Value) -> Vec<String> {
+    let mut lines = Vec::new();
+    let clients =
+        entries(&status["models"]).map(|(name, model)| (format!("{name} for clients"), model["serve"].clone()));
+    for (title, figures) in rows(status).into_iter().chain(clients).filter(|(_, figures)| figures["short"].is_object())
+    {
+        let [fps, cause, advice] = ["fps", "cause", "advice"].map(|key| text(&figures["short"][key]));
+        lines.push(format!("model {title} is short, at {fps} FPS ({cause}): {advice}"));
+    }
+    let advice = status["plan"]["advice"].as_array().into_iter().flatten().map(text);
+    let unsaid: Vec<String> = advice.filter(|advice| !lines.iter().any(|line| line.contains(advice))).collect();
+    lines.extend(unsaid.iter().map(|advice| format!("the rates do not fit: {advice}")));
+    for (key, title) in [("loading", "now"), ("reload_error", "the last reload failed")] {
+        if status[key].is_string() {
+            lines.push(format!("{title}: {}", text(&status[key])));
+        }
+    }
+    if let Some(keys) = status["needs_restart"].as_array() {
+        lines.push(format!("not in effect until a restart: {}", keys.iter().map(text).collect::<Vec<_>>().join(", ")));
+    }
+    lines
+}
+
 fn to_text(status: &Value) -> String {
     let uptime = humantime::format_duration(Duration::from_secs(status["uptime_s"].as_u64().unwrap_or(0)));
     let mut lines =
@@ -100,6 +124,7 @@ fn to_text(status: &Value) -> String {
     for (name, model) in entries(&status["models"]).filter(|(_, model)| model["error"].is_string()) {
         lines.push(format!("model {name}: {}", text(&model["error"])));
     }
+    lines.extend(troubles(status));
     for (name, camera) in entries(&status["cameras"]) {
         let detail =
             if camera["error"].is_string() { text(&camera["error"]) } else { format!("{} FPS", text(&camera["fps"])) };

@@ -93,7 +93,8 @@ fn watch(arguments: &Arguments, mut print: impl FnMut(&Value) -> Result<bool>) -
         .or_fail("cannot start a thread")?;
     let _inside = runtime.enter();
     let interval = Duration::from_secs_f64(arguments.interval.clamp(0.1, 3600.0));
-    let mut monitor = Monitor::start(&TelemetrySettings { interval, ..TelemetrySettings::default() });
+    let mut monitor =
+        Monitor::start(&TelemetrySettings { interval, ..TelemetrySettings::default() }, &Default::default());
     let gpus = Gpu::survey().unwrap_or_default();
     // By then tegrastats has printed its first line.
     let mut next = std::time::Instant::now() + interval + Duration::from_millis(200).min(interval / 2);

@@ -1,7 +1,7 @@
 //! Text for people.
 
 use std::fmt::Display;
-use std::io::{ErrorKind, Write};
+use std::io::ErrorKind;
 
 use console::{Alignment, measure_text_width, pad_str};
 
@@ -14,7 +14,7 @@ pub fn say(text: impl Display) -> Result<()> {
 
 /// The same, for what would otherwise go on for ever. Returns whether anyone still reads.
 pub fn is_heard(text: impl Display) -> Result<bool> {
-    match crate::progress::between_bars(|| writeln!(std::io::stdout(), "{text}")) {
+    match crate::progress::between_bars(|| crate::stdio::print_line(&text.to_string())) {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(false),
         written => written.map(|()| true).or_fail("cannot write to standard output"),
     }

@@ -2,21 +2,35 @@
 
 use std::path::Path;
 
-use super::document::Table;
+use super::table::Table;
 use super::value::{Value, resolve_path};
-use crate::camera::{Address, CameraSettings, Offer, Source};
+use crate::camera::{Address, CameraSettings, Offer, Source, Transport, Trust};
 use crate::error::{Context, Result, refuse};
 use crate::spelling::nearest;
 use crate::vision::Rotation;
 
 pub const MAX_CAMERAS: usize = 32;
-const KEYS: [&str; 8] = ["source", "fps", "width", "height", "rotate", "format", "transport", "realtime"];
+const KEYS: [&str; 12] = [
+    "source",
+    "fps",
+    "width",
+    "height",
+    "rotate",
+    "format",
+    "transport",
+    "realtime",
+    "loop",
+    "verify_tls",
+    "ca_file",
+    "b_frames",
+];
 
-pub fn read(root: &Table) -> Result<Vec<CameraSettings>> {
-    root.named_tables("cameras", &KEYS, MAX_CAMERAS)?.into_iter().map(read_camera).collect()
+pub fn read(root: &Table, state_dir: &Path) -> Result<Vec<CameraSettings>> {
+    let tables = root.named_tables("cameras", &KEYS, MAX_CAMERAS)?;
+    tables.into_iter().map(|(name, table)| read_camera(name, &table, state_dir)).collect()
 }
 
-fn read_camera((name, table): (String, Table)) -> Result<CameraSettings> {
+fn read_camera(name: String, table: &Table, state_dir: &Path) -> Result<CameraSettings> {
     let source = table.read("source", |value| {
         parse_source(value.text()?, &value.document.folder).map_err(|error| value.error(error))
     })?;
@@ -24,7 +38,14 @@ fn read_camera((name, table): (String, Table)) -> Result<CameraSettings> {
     let only_for = [
         ("format", matches!(source, Source::V4l2(_)), "a /dev/video camera"),
         ("transport", matches!(source, Source::Rtsp(_)), "an rtsp:// camera"),
-        ("realtime", !source.is_live(), "files"),
+        ("realtime", !source.is_live() || matches!(source, Source::Pipe(_) | Source::Pushed), "files"),
+        ("loop", !source.is_live() && source != Source::Test, "a video, a picture or a folder"),
+        ("verify_tls", source.address().is_some(), "a camera on the network"),
+        (
+            "ca_file",
+            source.address().is_some_and(|address| ["rtsps", "https"].contains(&address.scheme())),
+            "an rtsps:// or https:// camera",
+        ),
         ("width", !matches!(source, Source::Http(_)), "sources other than http://, whose size is set in the camera"),
     ];
     if let Some((value, kind)) =
@@ -42,11 +63,30 @@ fn read_camera((name, table): (String, Table)) -> Result<CameraSettings> {
             (None, None) => None,
             _ => return Err(table.error("has only one of `width` and `height`. Give both, or neither")),
         },
-        rotation: table.read("rotate", rotation)?.unwrap_or_default(),
+        rotation: table.read("rotate", rotation)?,
         format: table.read("format", |value| value.choice(&Offer::formats()))?,
-        over_udp: table.read("transport", |value| value.choice(&[("tcp", false), ("udp", true)]))?.unwrap_or(false),
+        transport: table
+            .read("transport", |value| value.choice(&[("tcp", Transport::Tcp), ("udp", Transport::Udp)]))?,
+        trust: trust(table)?,
+        may_have_b_frames: table.read("b_frames", Value::flag)?.unwrap_or(true),
+        state_dir: Some(state_dir.into()),
         on_demand: table.read("realtime", Value::flag)? == Some(false),
+        loops: table.read("loop", Value::flag)?.unwrap_or(true),
     })
+}
+
+fn trust(table: &Table) -> Result<Trust> {
+    let is_verified = table.read("verify_tls", Value::flag)?.unwrap_or(true);
+    match table.get("ca_file") {
+        Some(value) if !is_verified => Err(value.error("`ca_file` is of no use with `verify_tls = false`. Remove one")),
+        Some(value) => {
+            let path = value.existing_path()?;
+            crate::tls::certificates(&path).map_err(|error| value.error(error))?;
+            Ok(Trust::Authorities(path))
+        }
+        None if is_verified => Ok(Trust::System),
+        None => Ok(Trust::Any),
+    }
 }
 
 fn rotation(value: &Value) -> Result<Rotation> {
@@ -61,13 +101,18 @@ fn rotation(value: &Value) -> Result<Rotation> {
 
 /// A path in `text` is relative to `folder`. No error quotes a URL, which may hold a password.
 pub fn parse_source(text: &str, folder: &Path) -> Result<Source> {
-    const SCHEMES: [&str; 9] = ["csi", "rtsp", "rtsps", "http", "https", "gst", "test", "file", "v4l2"];
+    const SCHEMES: [&str; 14] =
+        ["csi", "rtsp", "rtsps", "http", "https", "rtmp", "rtmps", "srt", "tcp", "udp", "gst", "test", "file", "v4l2"];
     let (scheme, rest) = text.split_once("://").unwrap_or(("file", text));
     match &*scheme.to_lowercase() {
         "test" => Ok(Source::Test),
+        "push" => Ok(Source::Pushed),
         "csi" => rest.parse().map(Source::Csi).or_refuse("a CSI source is csi:// and the sensor's number"),
         "rtsp" | "rtsps" => Address::parse(text).map(Source::Rtsp),
         "http" | "https" => Address::parse(text).map(Source::Http),
+        "rtmp" | "rtmps" | "srt" | "tcp" => Address::parse(text).map(Source::Stream),
+        // VLC writes udp://@:PORT for all of this machine's addresses, and udp://@GROUP:PORT for a multicast group.
+        "udp" => Address::parse(&text.replacen("//@:", "//0.0.0.0:", 1)).map(Source::Stream),
         "gst" if rest.trim().is_empty() => refuse!("gst:// must be followed by a pipeline, as in gst://videotestsrc"),
         "gst" => Ok(Source::Pipeline(rest.into())),
         "file" | "v4l2" => match resolve_path(folder, rest) {

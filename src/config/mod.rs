@@ -1,11 +1,16 @@
 //! The TOML file, checked once and turned into each part's own settings.
 
 mod cameras;
+mod darknet;
+mod decoding;
 mod document;
+mod keys;
 mod labels;
 mod models;
 mod outlets;
+mod serving;
 mod starter;
+mod table;
 #[cfg(test)]
 mod tests;
 mod text;
@@ -15,58 +20,86 @@ mod value;
 use std::path::{Path, PathBuf};
 
 pub use cameras::parse_source;
+pub use keys::Keys;
 pub use models::catalog_model;
 pub use outlets::{parse_broker, read_token};
 pub use starter::starter;
+#[cfg(any(test, fuzzing))]
+pub use {darknet::parse_cfg, labels::parse_labels};
 
 use crate::backend::{BackendKind, BackendSettings};
 use crate::error::{Error, Result};
-use crate::pipeline::{MemoryLimit, Settings};
+use crate::pipeline::{MemoryLimit, Spec};
 use crate::publish::OutletSettings;
 use crate::schedule::Policy;
-use document::{Document, Table};
+use document::Document;
+use table::Table;
 use value::Value;
+
+const ROOT_KEYS: [&str; 9] =
+    ["name", "state_dir", "runtime", "cameras", "models", "mqtt", "http", "telemetry", "history"];
 
 #[derive(Clone, Debug)]
 pub struct Config {
-    pub pipeline: Settings,
+    pub spec: Spec,
     pub outlets: OutletSettings,
+    pub keys: Keys,
 }
 
 impl Config {
     pub fn load(path: &Path) -> Result<Self> {
-        let document = Document::read(path)?;
+        Self::of(&Document::read(path)?)
+    }
+
+    /// For text that a program has made. Paths are relative to the working folder.
+    pub fn of_generated(text: String) -> Result<Self> {
+        Self::of(&Document::generated(text)?)
+    }
+
+    fn of(document: &Document) -> Result<Self> {
         let parsed = document.parse()?;
-        let root = document
-            .root(&parsed, &["name", "state_dir", "runtime", "cameras", "models", "mqtt", "http", "telemetry"])?;
-        let mut pipeline = defaults(root.read("state_dir", |value| value.path())?)?;
-        pipeline.name = root.read("name", |value| value.name())?.unwrap_or(pipeline.name);
-        if let Some(runtime) =
-            root.table("runtime", &["backend", "policy", "memory_limit", "tensorrt_shim", "fallback", "threads"])?
-        {
-            read_runtime(&runtime, &mut pipeline)?;
+        let root = Table::root(document, &parsed, &ROOT_KEYS)?;
+        let mut spec = defaults(root.read("state_dir", |value| value.path())?)?;
+        spec.name = root.read("name", |value| value.name())?.unwrap_or(spec.name);
+        if let Some(runtime) = root.table(
+            "runtime",
+            &["backend", "policy", "memory_limit", "tensorrt_shim", "fallback", "threads", "fast_paths"],
+        )? {
+            read_runtime(&runtime, &mut spec)?;
         }
-        pipeline.cameras = cameras::read(&root)?;
+        spec.cameras = cameras::read(&root, &spec.state_dir)?;
+        if spec.cameras.is_empty() && !models::is_any_served(&root) {
+            return Err(root.lacks("cameras", "source"));
+        }
         let models = models::tables(&root)?;
-        pipeline.models = models::read(&models, &pipeline)?;
-        Ok(Self { pipeline, outlets: outlets::read(&root, &models)? })
+        spec.models = models::read(&models, &spec)?;
+        Ok(Self { spec, outlets: outlets::read(&root, &models)?, keys: Keys::of(&root) })
     }
 }
 
+/// Reads nothing else, so that it works for a file whose models or secrets are out of reach.
+pub fn state_dir_of(path: Option<&Path>) -> Result<PathBuf> {
+    let Some(path) = path else { return Ok(defaults(None)?.state_dir) };
+    let document = Document::read(path)?;
+    let parsed = document.parse()?;
+    let state_dir = Table::root(&document, &parsed, &ROOT_KEYS)?.read("state_dir", |value| value.path())?;
+    Ok(defaults(state_dir)?.state_dir)
+}
+
 /// The settings of an empty file.
-pub fn defaults(state_dir: Option<PathBuf>) -> Result<Settings> {
+pub fn defaults(state_dir: Option<PathBuf>) -> Result<Spec> {
     let variable = |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
     let usual = || {
         Some(variable("XDG_STATE_HOME").or_else(|| Some(std::env::home_dir()?.join(".local/state")))?.join("tasuki"))
     };
     let host =
         rustix::system::uname().nodename().to_string_lossy().replace(|letter| !value::is_name_letter(letter), "-");
-    Ok(Settings {
+    Ok(Spec {
         name: if host.is_empty() { "tasuki".into() } else { host },
         state_dir: state_dir
             .or_else(usual)
             .ok_or_else(|| Error::refusal("there is no home folder to keep engines in. Set `state_dir`"))?,
-        backend: BackendSettings { kind: None, fallback: true, tensorrt_shim: None, threads: None },
+        backend: BackendSettings { kind: None, fallback: true, fast_paths: true, tensorrt_shim: None, threads: None },
         policy: Policy::Paced,
         memory_limit: None,
         cameras: Vec::new(),
@@ -74,12 +107,13 @@ pub fn defaults(state_dir: Option<PathBuf>) -> Result<Settings> {
     })
 }
 
-fn read_runtime(runtime: &Table, settings: &mut Settings) -> Result<()> {
+fn read_runtime(runtime: &Table, settings: &mut Spec) -> Result<()> {
     settings.memory_limit = runtime.read("memory_limit", memory_limit)?;
     settings.policy = runtime.read("policy", |value| value.choice(&Policy::NAMES))?.unwrap_or(settings.policy);
     settings.backend = BackendSettings {
         kind: runtime.read("backend", |value| value.choice_or_auto(&BackendKind::NAMES))?.flatten(),
         fallback: runtime.read("fallback", |value| value.flag())?.unwrap_or(true),
+        fast_paths: runtime.read("fast_paths", |value| value.flag())?.unwrap_or(true),
         tensorrt_shim: runtime.read("tensorrt_shim", |value| value.existing_path())?,
         threads: runtime.read("threads", |value| value.whole(1..=256))?,
     };

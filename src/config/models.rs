@@ -2,20 +2,21 @@
 
 use std::path::PathBuf;
 
-use super::document::Table;
-use super::labels::read_labels;
-use super::tracking;
+use super::table::Table;
 use super::value::Value;
-use crate::backend::{BackendKind, DeviceChoice, EngineSettings, Precision};
+use super::{decoding, serving, tracking};
+use crate::backend::{BackendKind, DeviceChoice, Precision};
 use crate::camera::CameraSettings;
 use crate::error::Result;
 use crate::model::{HubFile, ModelSource, catalog};
-use crate::pipeline::{ModelSettings, Settings};
-use crate::schedule::{MAX_SLICES, Priority, Task};
-use crate::vision::{ClassChoice, Color, DecodeSettings, DecoderKind, Labels, PreprocessSettings, Resize};
+use crate::pipeline::{EngineSpec, ModelSpec, Spec};
+use crate::schedule::{MAX_SLICES, Priority};
+use crate::vision::{Color, DecodeSettings, DecoderKind, PreprocessSettings, Resize};
 
 const MAX_MODELS: usize = 64;
-const KEYS: [&str; 31] = [
+/// A task is one model on one camera.
+const MAX_TASKS: usize = 256;
+const KEYS: [&str; 35] = [
     "file",
     "catalog",
     "sim_ms",
@@ -28,6 +29,7 @@ const KEYS: [&str; 31] = [
     "labels",
     "classes",
     "anchors",
+    "output",
     "precision",
     "priority",
     "weight",
@@ -44,119 +46,149 @@ const KEYS: [&str; 31] = [
     "lines",
     "on",
     "on_classes",
+    "margin",
+    "align",
     "snapshots",
     "snapshot_limit",
     "publish",
+    "serve",
 ];
 
 pub fn tables<'a>(root: &Table<'a>) -> Result<Vec<(String, Table<'a>)>> {
-    root.named_tables("models", &KEYS, MAX_MODELS)
+    let tables = root.named_tables("models", &KEYS, MAX_MODELS)?;
+    if tables.is_empty() { Err(root.lacks("models", "file")) } else { Ok(tables) }
 }
 
-pub fn read(tables: &[(String, Table)], settings: &Settings) -> Result<Vec<ModelSettings>> {
-    let mut models =
-        tables.iter().map(|(name, table)| read_model(name, table, settings)).collect::<Result<Vec<_>>>()?;
+pub fn is_any_served(root: &Table) -> bool {
+    let Some(models) = root.get("models").and_then(Table::within) else { return false };
+    models.values().iter().filter_map(Table::within).any(|model| model.get("serve").is_some())
+}
+
+pub fn read(tables: &[(String, Table)], spec: &Spec) -> Result<Vec<ModelSpec>> {
+    let mut models = tables.iter().map(|(name, table)| read_model(name, table, spec)).collect::<Result<Vec<_>>>()?;
     tracking::link_cascades(tables, &mut models)?;
+    let mut tasks = 0;
+    for (model, (_, table)) in models.iter().zip(tables) {
+        tasks += model.cameras.len();
+        if tasks > MAX_TASKS {
+            return Err(table.error(format!(
+                "takes the file past the limit of {MAX_TASKS} pairs of a model and a camera. Give models fewer cameras"
+            )));
+        }
+    }
     Ok(models)
 }
 
 /// A catalogue model with nothing else set.
-pub fn catalog_model(name: &str, entry: &'static catalog::Entry) -> ModelSettings {
-    let kind = DecoderKind::NAMES.into_iter().find(|(name, _)| *name == entry.decoder).map(|(_, kind)| kind);
-    ModelSettings {
-        task: Task { name: name.into(), ..Task::default() },
-        source: Some(ModelSource::Catalog(entry)),
+pub fn catalog_model(name: &str, entry: &'static catalog::Entry) -> ModelSpec {
+    let kind = DecoderKind::named(&entry.decoder);
+    ModelSpec {
+        name: name.into(),
+        engine: EngineSpec { source: Some(ModelSource::Catalog(entry)), ..EngineSpec::default() },
         decode: DecodeSettings { kind, threshold: entry.threshold, ..DecodeSettings::default() },
-        ..ModelSettings::default()
+        ..ModelSpec::default()
     }
 }
 
-fn read_model(name: &str, table: &Table, settings: &Settings) -> Result<ModelSettings> {
-    let is_simulated = settings.backend.kind == Some(BackendKind::Sim);
-    let usual = match (table.get("file"), table.get("catalog")) {
+fn read_model(name: &str, table: &Table, spec: &Spec) -> Result<ModelSpec> {
+    let is_simulated = spec.backend.kind == Some(BackendKind::Sim);
+    let mut usual = ModelSpec::default();
+    match (table.get("file"), table.get("catalog")) {
         (Some(_), Some(both)) => return Err(both.error("a model has a `file` or a `catalog`, not both. Remove one")),
-        (Some(file), None) => {
-            ModelSettings { source: Some(model_file(file, !is_simulated)?), ..ModelSettings::default() }
+        (Some(file), None) => usual.engine.source = Some(model_file(file, !is_simulated)?),
+        (None, Some(entry)) => {
+            usual = catalog_model(name, catalog::find(entry.text()?).map_err(|error| entry.error(error))?)
         }
-        (None, Some(entry)) => catalog_model(name, catalog::find(entry.text()?).map_err(|error| entry.error(error))?),
-        (None, None) => ModelSettings::default(),
-    };
-    let sim_cost = table.read("sim_ms", |value| value.number(0.01..=60_000.0))?.map(|ms| ms / 1e3);
-    if sim_cost.is_none() && is_simulated {
+        (None, None) => {}
+    }
+    let engine = read_engine(table, usual.engine.source)?;
+    if engine.sim_cost.is_none() && is_simulated {
         return Err(table.error("needs a `sim_ms`, its cost in milliseconds, to run on the sim back end"));
     }
-    if sim_cost.is_none() && usual.source.is_none() {
+    if engine.sim_cost.is_none() && engine.source.is_none() {
         return Err(table.error("needs a `file`, a `catalog` or a `sim_ms`"));
     }
-    Ok(ModelSettings {
-        task: read_task(name, table, &settings.cameras)?,
-        source: usual.source,
-        sim_cost,
-        slices: table.read("slices", slices)?.flatten(),
-        engine: EngineSettings {
-            precision: table
-                .read("precision", |value| value.choice(&[("fp16", Precision::Fp16), ("fp32", Precision::Fp32)]))?
-                .unwrap_or_default(),
-            plugins: table.read("plugins", |value| value.list(plugin))?.unwrap_or_default(),
-            input_size: table.read("input_size", input_size)?,
-            ..EngineSettings::default()
-        },
-        decode: read_decoding(table, usual.decode)?,
-        preprocess: PreprocessSettings {
-            color: table.read("color", |value| value.choice(&[("rgb", Color::Rgb), ("bgr", Color::Bgr)]))?,
-            resize: table.read("resize", |value| {
-                value.choice(&[("letterbox", Resize::Letterbox), ("stretch", Resize::Stretch), ("crop", Resize::Crop)])
-            })?,
-            mean: table.read("mean", |value| per_channel(value, -1000.0))?,
-            std: table.read("std", |value| per_channel(value, 0.001))?,
-        },
-        device: table.read("device", device)?.unwrap_or_default(),
-        tracking: tracking::read(table)?,
-        on: None,
-        feeds: Vec::new(),
-    })
-}
-
-fn read_task(name: &str, table: &Table, cameras: &[CameraSettings]) -> Result<Task> {
-    let names = || cameras.iter().map(|camera| &*camera.name);
-    let camera = table.read("camera", |value| value.one_of("camera", names()))?;
-    let on_crops = table.get("on").is_some();
-    let no_camera = || table.error(format!("needs a `camera`: one of {}", names().collect::<Vec<_>>().join(", ")));
-    let priorities = [("high", Priority::High), ("normal", Priority::Normal), ("low", Priority::Low)];
-    let task = Task {
-        name: name.into(),
-        camera: camera.or((cameras.len() == 1 || on_crops).then_some(0)).ok_or_else(no_camera)?,
-        on_crops,
-        fps: table.read("fps", Value::fps)?,
-        priority: table.read("priority", |value| value.choice(&priorities))?.unwrap_or_default(),
-        weight: table.read("weight", |value| value.number(0.001..=1000.0))?,
-        express: table.read("lane", |value| value.choice(&[("shared", false), ("express", true)]))?.unwrap_or_default(),
-        ..Task::default()
-    };
-    if task.express && task.fps.is_none() {
+    let (cameras, fps) = (read_cameras(table, &spec.cameras)?, table.read("fps", Value::fps)?);
+    let serve = serving::read(table)?;
+    let only_serves = cameras.is_empty() && table.get("on").is_none();
+    let for_cameras = ["fps", "track", "zones", "lines", "snapshots", "publish"];
+    if let Some(value) = for_cameras.into_iter().find_map(|key| table.get(key)).filter(|_| only_serves) {
+        let remedy = if fps.is_some() { "A budget for clients is the `fps` in its `serve` table" } else { "Remove it" };
+        return Err(
+            value.error(format!("`{}` is for a model on a camera, and this one only serves. {remedy}", value.key))
+        );
+    }
+    if engine.express && (fps.is_none() && !only_serves || serve.as_ref().is_some_and(|serve| serve.fps.is_none())) {
         return Err(table.error("is on the express lane with no `fps`, so it could shut the others out. Give it one"));
     }
-    Ok(task)
-}
-
-fn read_decoding(table: &Table, usual: DecodeSettings) -> Result<DecodeSettings> {
-    let fraction = |key| table.read(key, |value| value.number(0.0..=1.0).map(|number| number as f32));
-    Ok(DecodeSettings {
-        kind: table.read("decoder", |value| value.choice_or_auto(&DecoderKind::NAMES))?.flatten().or(usual.kind),
-        threshold: fraction("threshold")?.or(usual.threshold),
-        iou: fraction("iou")?,
-        labels: table.read("labels", labels)?,
-        classes: table.read("classes", classes)?,
-        anchors: table.read("anchors", anchors)?.unwrap_or_default(),
+    let priorities = [("high", Priority::High), ("normal", Priority::Normal), ("low", Priority::Low)];
+    Ok(ModelSpec {
+        name: name.into(),
+        on: None,
+        fps,
+        priority: table.read("priority", |value| value.choice(&priorities))?.unwrap_or_default(),
+        weight: table.read("weight", |value| value.number(0.001..=1000.0))?,
+        engine,
+        decode: decoding::read(table, usual.decode)?,
+        preprocess: PreprocessSettings {
+            color: table.read("color", |value| value.choice(&[("rgb", Color::Rgb), ("bgr", Color::Bgr)]))?,
+            resize: table.read("resize", |value| value.choice(&Resize::NAMES))?,
+            mean: table.read("mean", |value| per_channel(value, -1000.0))?,
+            std: table.read("std", |value| per_channel(value, 0.001))?,
+            margin: table.read("margin", |value| value.number(0.0..=2.0).map(|share| share as f32))?,
+            align: table.read("align", Value::flag)?,
+        },
+        tracking: tracking::read(table, &cameras)?,
+        cameras,
+        serve,
     })
 }
 
-pub fn classes(value: &Value) -> Result<Vec<ClassChoice>> {
-    let class = |item: &Value| match item.content.is_str() {
-        true => item.text().map(|label| ClassChoice::Label(label.into())),
-        false => item.whole(0..=100_000).map(ClassChoice::Id),
+fn read_engine(table: &Table, source: Option<ModelSource>) -> Result<EngineSpec> {
+    let precisions = [("fp16", Precision::Fp16), ("fp32", Precision::Fp32)];
+    Ok(EngineSpec {
+        source,
+        sim_cost: table.read("sim_ms", |value| value.number(0.01..=60_000.0))?.map(|ms| ms / 1e3),
+        slices: table.read("slices", slices)?.flatten(),
+        precision: table.read("precision", |value| value.choice(&precisions))?.unwrap_or_default(),
+        plugins: table.read("plugins", |value| value.list(plugin))?.unwrap_or_default(),
+        input_size: table.read("input_size", input_size)?,
+        device: table.read("device", device)?.unwrap_or_default(),
+        express: table.read("lane", |value| value.choice(&[("shared", false), ("express", true)]))?.unwrap_or_default(),
+        is_served: table.get("serve").is_some(),
+    })
+}
+
+/// A cascade has none of its own.
+fn read_cameras(table: &Table, cameras: &[CameraSettings]) -> Result<Vec<String>> {
+    let all: Vec<String> = cameras.iter().map(|camera| camera.name.clone()).collect();
+    let is_served = table.get("serve").is_some();
+    if all.is_empty() && !is_served && table.get("on").is_none() {
+        return Err(table.error("has no camera to watch, and no `serve` table. Add one of them"));
+    }
+    let Some(value) = table.get("camera") else {
+        return match (table.get("on"), all.len()) {
+            (Some(_), _) => Ok(Vec::new()),
+            (None, 0 | 1) => Ok(all),
+            (None, _) => {
+                Err(table.error(format!("needs a `camera`: one of {}, a list of them, or \"all\"", all.join(", "))))
+            }
+        };
     };
-    if value.items().is_empty() { Err(value.wrong("at least one label or id")) } else { value.list(class) }
+    // A camera that is really called so keeps its name.
+    if value.is_word("all") && !all.iter().any(|name| name.eq_ignore_ascii_case("all")) {
+        return Ok(all);
+    }
+    let chosen = value.list(|item| item.one_of("camera", all.iter().map(String::as_str)))?;
+    if chosen.is_empty() && !is_served || has_a_repeat(&chosen) {
+        let needed = "\"all\", a camera's name, or a list of at least one name with none twice";
+        return Err(value.wrong(needed).with_remedy("Only a model with a `serve` table may have []"));
+    }
+    Ok(chosen.into_iter().map(|index| all[index].clone()).collect())
+}
+
+fn has_a_repeat(indices: &[usize]) -> bool {
+    (1..indices.len()).any(|index| indices[..index].contains(&indices[index]))
 }
 
 fn device(value: &Value) -> Result<DeviceChoice> {
@@ -168,7 +200,7 @@ fn device(value: &Value) -> Result<DeviceChoice> {
         return Ok(choices[choice].clone());
     }
     let devices = value.list(|item| item.whole(0..=63))?;
-    if devices.is_empty() || (1..devices.len()).any(|index| devices[..index].contains(&devices[index])) {
+    if devices.is_empty() || has_a_repeat(&devices) {
         return Err(value.wrong("a list of at least one index, with none twice"));
     }
     Ok(DeviceChoice::Listed(devices))
@@ -214,23 +246,5 @@ fn per_channel(value: &Value, lowest: f64) -> Result<[f32; 3]> {
         [all] => Ok([all; 3]),
         [first, second, third] => Ok([first, second, third]),
         _ => Err(value.wrong("one number or three")),
-    }
-}
-
-fn labels(value: &Value) -> Result<Labels> {
-    if value.content.is_array() {
-        return Ok(value.list(Value::text)?.into_iter().collect());
-    }
-    read_labels(&value.existing_path()?).map_err(|error| value.error(error))
-}
-
-/// Flat as in Darknet's files, in pairs, or in a list for each head.
-fn anchors(value: &Value) -> Result<Vec<[f32; 2]>> {
-    let items = value.items().into_iter().flat_map(|item| item.items()).flat_map(|item| item.items());
-    let numbers =
-        items.map(|item| item.number(0.01..=8192.0).map(|number| number as f32)).collect::<Result<Vec<_>>>()?;
-    match numbers.as_chunks() {
-        (pairs, []) => Ok(pairs.to_vec()),
-        _ => Err(value.wrong("pairs of width and height")),
     }
 }

@@ -1,19 +1,23 @@
-//! `[mqtt]`, `[http]` and `[telemetry]`
+//! `[mqtt]`, `[http]`, `[history]` and `[telemetry]`
 
+use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::Path;
 use std::time::Duration;
 
-use super::document::Table;
+use super::table::Table;
 use super::text::read_text;
 use super::value::Value;
 use crate::error::{Result, refuse};
+use crate::publish::history::HistorySettings;
 use crate::publish::{HttpSettings, MqttSettings, OutletSettings, Publish, Secret, TlsSettings};
 use crate::telemetry::TelemetrySettings;
 
-const TLS_KEYS: [&str; 3] = ["ca_file", "cert_file", "key_file"];
-const MQTT_KEYS: [&str; 10] = [
+const TLS_KEYS: [&str; 4] = ["ca_file", "cert_file", "key_file", "alpn"];
+const MQTT_KEYS: [&str; 12] = [
     "url",
+    "client_id",
+    "max_rate",
     "prefix",
     "username",
     "password_file",
@@ -26,19 +30,32 @@ const MQTT_KEYS: [&str; 10] = [
 ];
 
 pub fn read(root: &Table, models: &[(String, Table)]) -> Result<OutletSettings> {
-    let mut mqtt = root.table("mqtt", &[&MQTT_KEYS[..], &TLS_KEYS].concat())?.as_ref().map(read_mqtt).transpose()?;
+    let mqtt = root.table("mqtt", &[&MQTT_KEYS[..], &TLS_KEYS].concat())?.as_ref().map(read_mqtt).transpose()?;
+    let mut publish = BTreeMap::new();
     for (name, model) in models {
-        let publish = model.read("publish", |value| value.choice(&Publish::NAMES))?;
-        mqtt.iter_mut().for_each(|mqtt| mqtt.publish.extend(publish.map(|publish| (name.clone(), publish))));
+        if let Some(choice) = model.read("publish", |value| value.choice(&Publish::NAMES))? {
+            publish.insert(name.clone(), choice);
+        }
     }
     let telemetry = root.table("telemetry", &["interval", "tegrastats"])?;
     Ok(OutletSettings {
         mqtt,
+        publish,
+        frigate: super::serving::read_frigate(models)?,
+        history: root.table("history", &["limit", "days"])?.as_ref().map(read_history).transpose()?,
         http: root
             .table("http", &["listen", "token_file"])?
             .map_or(Ok(Some(HttpSettings::default())), |http| read_http(&http))?,
         telemetry: telemetry.as_ref().map(read_telemetry).transpose()?.unwrap_or_default(),
-        ..OutletSettings::default()
+    })
+}
+
+fn read_history(table: &Table) -> Result<HistorySettings> {
+    let limit = table.read("limit", |value| value.size(HistorySettings::LEAST_LIMIT))?;
+    let days = table.read("days", |value| value.number(1e-5..=36_500.0))?;
+    Ok(HistorySettings {
+        limit: limit.unwrap_or(HistorySettings::default().limit),
+        longest_age: days.map(|days| Duration::from_secs_f64(days * 86_400.0)),
     })
 }
 
@@ -97,6 +114,8 @@ fn read_mqtt(table: &Table) -> Result<MqttSettings> {
     let settings = MqttSettings {
         tls: broker.tls.as_ref().map(|_| read_tls(table)).transpose()?,
         prefix: table.read("prefix", prefix)?.unwrap_or(broker.prefix),
+        client_id: table.read("client_id", |value| short_text(value, 256))?,
+        max_rate: table.read("max_rate", |value| value.number(0.1..=1e6))?,
         username: table.read("username", |value| value.text().map(String::from))?,
         password: read_password(table)?.map(Secret),
         spool_limit: table.read("spool_limit", |value| value.size(64 << 10))?.unwrap_or(broker.spool_limit),
@@ -126,15 +145,25 @@ fn read_password(table: &Table) -> Result<Option<String>> {
 }
 
 fn read_tls(table: &Table) -> Result<TlsSettings> {
-    let [ca_file, certificate, key] = TLS_KEYS.map(|key| table.read(key, Value::existing_path));
+    let [ca_file, certificate, key] =
+        ["ca_file", "cert_file", "key_file"].map(|key| table.read(key, Value::existing_path));
     let identity = match (certificate?, key?) {
         (Some(certificate), Some(key)) => Some([certificate, key]),
         (None, None) => None,
         _ => return Err(table.error("has only one of `cert_file` and `key_file`. Give both, or neither")),
     };
-    let tls = TlsSettings { ca_file: ca_file?, identity };
+    let alpn = table.read("alpn", |value| value.list(|protocol| short_text(protocol, 255)))?.unwrap_or_default();
+    let tls = TlsSettings::new(ca_file?, identity, alpn);
     tls.client().map_err(|error| table.error(format!("cannot use TLS: {error}")))?;
     Ok(tls)
+}
+
+fn short_text(value: &Value, most_bytes: usize) -> Result<String> {
+    let text = value.text()?;
+    if !(1..=most_bytes).contains(&text.len()) || text.contains(char::is_control) {
+        return Err(value.wrong(format!("a text of 1 to {most_bytes} bytes")));
+    }
+    Ok(text.into())
 }
 
 fn prefix(value: &Value) -> Result<String> {
@@ -164,6 +193,7 @@ fn read_telemetry(table: &Table) -> Result<TelemetrySettings> {
         _ => Ok(value.text()?.into()),
     };
     Ok(TelemetrySettings {
+        runs_programs: true,
         interval: table.read("interval", interval)?.unwrap_or(usual.interval),
         tegrastats: table.read("tegrastats", program)?.unwrap_or(usual.tegrastats),
     })

@@ -54,6 +54,16 @@ fn mistakes_are_named_with_their_line_and_the_nearest_choice() {
             "[runtime]\npolicy = \"pace\"",
             ":6: `policy` must be one of paced, round-robin, free, not \"pace\". The nearest is \"paced\"",
         ),
+        ("camera = []", "a list of at least one name with none twice"),
+        ("camera = [\"front\", \"Front\"]", "with none twice"),
+        (
+            "camera = \"all\"\nlines.l = { from = [0, 0], to = [1, 1] }\n[cameras.back]\nsource = \"test://\"",
+            "[models.b.lines.l] needs a `camera`, since its model has several: front, back",
+        ),
+        (
+            "camera = \"front\"\nlines.l = { camera = \"back\", from = [0, 0], to = [1, 1] }\n[cameras.back]\nsource = \"test://\"",
+            "there is no camera of this model called \"back\"",
+        ),
         ("[mqqt]", "The nearest is `mqtt`"),
         ("[mqtt]\nurl = \"mqtt://h\"\nprefix = \"a/#\"", ":7: `prefix` must be a topic"),
     ];
@@ -85,14 +95,16 @@ fn a_file_as_windows_saves_it_reads_like_a_clean_one() {
     let utf16 =
         |unit: fn(u16) -> [u8; 2]| format!("\u{feff}{untidy}").encode_utf16().flat_map(unit).collect::<Vec<u8>>();
     let expected = load(&clean).unwrap();
-    assert_eq!(
-        expected.pipeline.models.iter().map(|model| &*model.task.name).collect::<String>(),
-        "ba",
-        "the file's order"
-    );
+    assert_eq!(expected.spec.models.iter().map(|model| &*model.name).collect::<String>(), "ba", "the file's order");
     for bytes in [format!("\u{feff}{untidy}").into_bytes(), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)] {
-        assert_eq!(format!("{:?}", load(bytes).unwrap()), format!("{expected:?}"));
+        assert_eq!(load(bytes).unwrap().spec, expected.spec);
     }
+}
+
+#[test]
+fn a_camera_that_is_called_all_is_still_that_one_camera() {
+    let config = load(format!("{BASE}camera = 'all'\n[cameras.all]\nsource = 'test://'")).unwrap();
+    assert_eq!(config.spec.models[0].cameras, ["all"]);
 }
 
 #[test]
@@ -100,5 +112,10 @@ fn limits_are_named() {
     let models: String = (0..64).map(|index| format!("[models.m{index}]\nsim_ms = 1\n")).collect();
     assert!(load(format!("{BASE}{models}")).unwrap_err().contains("there are 65 models, and the limit is 64"));
     assert!(load(format!("{BASE}#{}", " ".repeat(1 << 20))).unwrap_err().contains("limit of 1 MiB"));
+    let cameras: String = (0..32).map(|index| format!("[cameras.c{index}]\nsource = 'test://'\n")).collect();
+    let on_all =
+        |count| (0..count).map(|index| format!("[models.m{index}]\nsim_ms = 1\ncamera = 'all'\n")).collect::<String>();
+    assert!(load(cameras.clone() + &on_all(8)).is_ok());
+    assert!(load(cameras + &on_all(9)).unwrap_err().contains("[models.m8] takes the file past the limit of 256"));
     assert!(load("").unwrap_err().contains("has no cameras"));
 }

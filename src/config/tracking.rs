@@ -1,23 +1,24 @@
 //! A model's `track`, zones, lines and `on`.
 
-use super::document::Table;
-use super::models::classes;
+use super::decoding::classes;
+use super::table::Table;
 use super::value::Value;
 use crate::error::Result;
-use crate::pipeline::{Feed, ModelSettings, PlaceSettings, Tracking};
+use crate::pipeline::{Cascade, ModelSpec, PlaceSpec, Tracking};
 use crate::vision::{Happening, Point, Shape, check_polygon};
 
 const MAX_PLACES: usize = 64;
 
-pub fn read(model: &Table) -> Result<Option<Tracking>> {
-    let zones = model.named_tables("zones", &["polygon", "classes", "labels"], MAX_PLACES)?;
-    let lines = model.named_tables("lines", &["from", "to", "classes", "labels"], MAX_PLACES)?;
+/// `cameras` are the model's.
+pub fn read(model: &Table, cameras: &[String]) -> Result<Option<Tracking>> {
+    let zones = model.named_tables("zones", &["polygon", "camera", "classes", "labels"], MAX_PLACES)?;
+    let lines = model.named_tables("lines", &["from", "to", "camera", "classes", "labels"], MAX_PLACES)?;
     let shapes = zones.iter().map(|(name, zone)| (name, zone, read_zone(zone)));
     let shapes = shapes.chain(lines.iter().map(|(name, line)| (name, line, read_line(line))));
     let places = shapes.map(|(name, table, shape)| {
         // `labels` is what people try first.
         let classes = table.get("classes").or(table.get("labels")).map(classes).transpose()?;
-        Ok(PlaceSettings { name: name.clone(), shape: shape?, classes })
+        Ok(PlaceSpec { name: name.clone(), shape: shape?, camera: camera_of(table, cameras)?, classes })
     });
     let usual = Tracking::default();
     let read_snapshots = |value: &Value| snapshots(value, !zones.is_empty(), !lines.is_empty());
@@ -31,6 +32,18 @@ pub fn read(model: &Table) -> Result<Option<Tracking>> {
         || !tracking.places.is_empty()
         || !tracking.snapshots.is_empty();
     Ok(is_wanted.then_some(tracking))
+}
+
+fn camera_of(place: &Table, cameras: &[String]) -> Result<String> {
+    match (place.get("camera"), cameras) {
+        // A cascade has no cameras, and is refused its places later.
+        (_, []) => Ok(String::new()),
+        (None, [only]) => Ok(only.clone()),
+        (None, _) => Err(place.error(format!("needs a `camera`, since its model has several: {}", cameras.join(", ")))),
+        (Some(value), _) => {
+            Ok(cameras[value.one_of("camera of this model called", cameras.iter().map(String::as_str))?].clone())
+        }
+    }
 }
 
 fn point(value: &Value) -> Result<Point> {
@@ -83,25 +96,33 @@ fn snapshot_limit(value: &Value) -> Result<usize> {
     }
 }
 
-/// Resolves each `on`. A cascade gets the camera of the model at the top, which then tracks.
-pub fn link_cascades(tables: &[(String, Table)], models: &mut [ModelSettings]) -> Result<()> {
+/// Resolves each `on`. A cascade gets the cameras of the model at the top, which then tracks.
+pub fn link_cascades(tables: &[(String, Table)], models: &mut [ModelSpec]) -> Result<()> {
     let names = || tables.iter().map(|(name, _)| &**name);
-    for (model, (_, table)) in models.iter_mut().zip(tables) {
-        model.on = table.read("on", |value| value.one_of("model", names()))?;
-        let misplaced = if model.on.is_some() { table.get("camera") } else { table.get("on_classes") };
+    let mut parents = Vec::new();
+    for (model, (_, table)) in models.iter().zip(tables) {
+        let parent = table.read("on", |value| value.one_of("model", names()))?;
+        let misplaced = if parent.is_some() { table.get("camera") } else { table.get("on_classes") };
         if let Some(value) = misplaced {
             return Err(value.error("a model has either a `camera`, or `on` with any `on_classes`. Remove this"));
         }
-        if model.on.is_some() && model.tracking.is_some() {
+        let aligns = table.get("align").filter(|_| model.preprocess.align == Some(true));
+        if let (None, Some(value)) = (parent, table.get("margin").or(aligns)) {
+            return Err(
+                value.error(format!("`{}` is for a model that runs `on` another. Remove it, or set `on`", value.key))
+            );
+        }
+        if parent.is_some() && model.tracking.is_some() {
             return Err(table.error(
                 "runs `on` another model, whose tracks it answers for. Give `track`, zones and lines to that one",
             ));
         }
+        parents.push(parent);
     }
     for (index, (_, table)) in tables.iter().enumerate() {
-        let (Some(parent), Some(value)) = (models[index].on, table.get("on")) else { continue };
+        let (Some(parent), Some(value)) = (parents[index], table.get("on")) else { continue };
         let mut chain = vec![index];
-        while let Some(above) = models[chain[chain.len() - 1]].on {
+        while let Some(above) = parents[chain[chain.len() - 1]] {
             let is_loop = chain.contains(&above);
             chain.push(above);
             if is_loop {
@@ -111,9 +132,13 @@ pub fn link_cascades(tables: &[(String, Table)], models: &mut [ModelSettings]) -
             }
         }
         let top = chain[chain.len() - 1];
+        if models[top].cameras.is_empty() {
+            return Err(value.error(format!("{} is on no camera, so it finds no boxes to run on", models[top].name)));
+        }
         models[top].tracking.get_or_insert_default();
-        models[index].task.camera = models[top].task.camera;
-        models[parent].feeds.push(Feed { model: index, classes: table.read("on_classes", classes)? });
+        models[index].cameras = models[top].cameras.clone();
+        models[index].on =
+            Some(Cascade { parent: tables[parent].0.clone(), classes: table.read("on_classes", classes)? });
     }
     Ok(())
 }

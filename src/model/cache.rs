@@ -62,6 +62,22 @@ impl Cache {
         .map_err(|error| error.with_remedy("`state_dir` says where the cache is"))
     }
 
+    /// The oldest first.
+    pub fn entries_in(&self, folder: &str) -> Vec<String> {
+        let mut files: Vec<_> = self.path(folder).read_dir().into_iter().flatten().flatten().collect();
+        files.sort_by_key(|file| file.metadata().and_then(|metadata| metadata.modified()).ok());
+        files.iter().map(|file| format!("{folder}/{}", file.file_name().to_string_lossy())).collect()
+    }
+
+    pub fn remove(&self, entry: &str) {
+        match std::fs::remove_file(self.path(entry)) {
+            Err(error) if error.kind() != std::io::ErrorKind::NotFound => {
+                tracing::warn!("cannot remove {}: {error}", self.path(entry).display());
+            }
+            _ => {}
+        }
+    }
+
     pub fn get_json<T: DeserializeOwned>(&self, entry: &str) -> Option<T> {
         serde_json::from_slice(&self.get(entry)?).ok()
     }

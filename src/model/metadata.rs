@@ -1,76 +1,161 @@
-//! What exporters write beside a network: its task and the names of its classes.
+//! What a model's file says about its network, and the lists of names in which it says it.
 
-use serde_json::Value;
+use serde_json::{Map, Value};
+use yaml_rust2::parser::{Event, Parser};
+use yaml_rust2::scanner::TScalarStyle;
+
+use crate::error::{Context, Result, refuse};
 
 /// Keeps a file that numbers one class 4,000,000,000 from taking the memory for the rest.
 const MAX_CLASSES: usize = 100_000;
+const MAX_NESTING: usize = 32;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Metadata {
+    /// Ultralytics' exporter writes `detect`, `classify`, `segment`, `pose` or `obb`.
     pub task: Option<String>,
+    /// The class of Ultralytics' last layer, such as `RTDETRDecoder`.
+    pub head: Option<String>,
     /// By class id, with empty names for gaps.
     pub names: Option<Vec<String>>,
+    /// Why the names that the file has cannot be read.
+    pub names_fault: Option<String>,
+    /// The characters of a text recogniser.
+    pub alphabet: Option<Vec<String>>,
+    /// The number of points, and of values for each.
+    pub keypoint_shape: Option<[usize; 2]>,
+    /// The operator that computes the first output, apart from those that only reshape it.
+    pub last_operator: Option<String>,
+    /// The graph starts by subtracting a mean and scaling.
+    pub normalises_its_input: bool,
+    /// Every key and text that the file has, for clients that read them by themselves.
+    pub properties: Vec<(String, String)>,
+    /// By output, the axes whose extents the file leaves open.
+    pub open_axes: Vec<(String, Vec<usize>)>,
 }
 
-/// From a list, or a map whose keys are ids.
-pub fn names_from_json(value: &Value) -> Option<Vec<String>> {
-    let name = |value: &Value| Some(value.as_str()?.to_string());
-    match value {
-        Value::Array(names) => names.iter().map(name).collect(),
-        Value::Object(names) => {
-            names_by_id(names.iter().map(|(id, value)| Some((id.parse().ok()?, name(value)?))).collect::<Option<_>>()?)
+impl Metadata {
+    /// `property` gives the text under a key. Lists and maps are JSON, or Python literals.
+    pub fn from_properties(property: impl Fn(&str) -> Option<String>) -> Self {
+        let names = property("names").map(|text| names_in(&parse_literal(&text)?));
+        let keypoint_shape = property("kpt_shape").and_then(|text| match &parse_literal(&text).ok()?.as_array()?[..] {
+            [points, values] => Some([whole_number(points)?, whole_number(values)?]),
+            _ => None,
+        });
+        Self {
+            task: property("task"),
+            head: property("head"),
+            names_fault: names.as_ref().and_then(|names| names.as_ref().err()).map(ToString::to_string),
+            names: names.and_then(Result::ok).filter(|names| !names.is_empty()),
+            alphabet: property("character").map(|lines| lines.lines().map(String::from).collect()),
+            keypoint_shape,
+            ..Self::default()
         }
+    }
+}
+
+fn whole_number(value: &Value) -> Option<usize> {
+    scalar(value)?.parse().ok()
+}
+
+fn scalar(value: &Value) -> Option<String> {
+    match value {
+        Value::String(text) => Some(text.clone()),
+        Value::Number(number) => Some(number.to_string()),
         _ => None,
     }
 }
 
-/// From JSON, or from a Python literal such as `{0: 'person', 1: "dog's bowl"}`.
-pub fn names_from_text(text: &str) -> Option<Vec<String>> {
-    if let Ok(json) = serde_json::from_str(text) {
-        return names_from_json(&json);
+/// From a list of names, a map from ids to names, or a list of objects with an `id` and a `name`.
+pub fn names_in(value: &Value) -> Result<Vec<String>> {
+    let name = |value: &Value| match value {
+        // Keras' index of ImageNet has the synset, then the name.
+        Value::Array(words) => words.last().and_then(scalar),
+        other => scalar(other),
+    };
+    let item = |(index, item): (usize, &Value)| match item {
+        Value::Object(_) => Some((whole_number(&item["id"])?, scalar(&item["name"])?)),
+        other => Some((index, scalar(other)?)),
+    };
+    let pairs: Option<Vec<_>> = match value {
+        Value::Array(items) => items.iter().enumerate().map(item).collect(),
+        Value::Object(names) => names.iter().map(|(id, value)| Some((id.parse().ok()?, name(value)?))).collect(),
+        _ => None,
+    };
+    match pairs {
+        Some(pairs) => names_by_id(pairs),
+        None => refuse!("it is neither a list of names nor a map from ids to names"),
     }
-    let (mut pairs, mut between) = (Vec::new(), String::new());
-    let mut letters = text.chars();
-    while let Some(letter) = letters.next() {
-        if letter != '\'' && letter != '"' {
-            between.push(letter);
-            continue;
-        }
-        let mut name = String::new();
-        loop {
-            match letters.next()? {
-                '\\' => name.push(letters.next()?),
-                end if end == letter => break,
-                other => name.push(other),
-            }
-        }
-        let id = between.trim_matches(|letter: char| !letter.is_ascii_digit()).parse().unwrap_or(pairs.len());
-        pairs.push((id, name));
-        between.clear();
-    }
-    names_by_id(pairs)
 }
 
-pub fn names_by_id(pairs: Vec<(usize, String)>) -> Option<Vec<String>> {
-    let highest = pairs.iter().map(|(id, _)| *id).max().filter(|id| *id < MAX_CLASSES)?;
-    let mut names = vec![String::new(); highest + 1];
+/// Ids that are left out get an empty name.
+pub fn names_by_id(pairs: Vec<(usize, String)>) -> Result<Vec<String>> {
+    let mut names: Vec<String> = Vec::new();
     for (id, name) in pairs {
+        if id >= MAX_CLASSES {
+            refuse!("the id {id} is beyond the limit of {MAX_CLASSES} classes");
+        }
+        names.resize(names.len().max(id + 1), String::new());
+        if !names[id].is_empty() && names[id] != name {
+            refuse!("the id {id} is both {:?} and {name:?}", names[id]);
+        }
         names[id] = name;
     }
-    Some(names)
+    Ok(names)
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+/// JSON or YAML. YAML's scalars stay text, so that a class called `no` or `007` keeps its name.
+pub fn parse_yaml(text: &str) -> Result<Value> {
+    parse(text, |text, _| Ok(text))
+}
 
-    #[test]
-    fn reads_python_and_json() {
-        for text in [r#"{0: 'cat', 2: "dog's, 2"}"#, r"['cat', '', 'dog\'s, 2']", r#"{"2": "dog's, 2", "0": "cat"}"#] {
-            assert_eq!(names_from_text(text).unwrap(), ["cat", "", "dog's, 2"], "{text}");
-        }
-        for text in ["", "{0: 'cut", "{4000000000: 'far'}"] {
-            assert_eq!(names_from_text(text), None);
-        }
+/// A Python literal such as `{0: 'person'}` is YAML, except that a backslash escapes within single quotes too.
+fn parse_literal(text: &str) -> Result<Value> {
+    if let Ok(json) = serde_json::from_str(text) {
+        return Ok(json);
     }
+    parse(&text.replace(r"\\", r"\x5c").replace(r"\'", r"\x27"), |text, style| {
+        if style != TScalarStyle::SingleQuoted || !text.contains('\\') {
+            return Ok(text);
+        }
+        Ok(scalar(&parse_yaml(&format!("\"{}\"", text.replace('"', "\\\"")))?).unwrap_or(text))
+    })
+}
+
+type ReadScalar = fn(String, TScalarStyle) -> Result<String>;
+
+fn parse(text: &str, read_scalar: ReadScalar) -> Result<Value> {
+    // YAML lacks JSON's surrogate pairs.
+    if let Ok(json @ (Value::Array(_) | Value::Object(_))) = serde_json::from_str(text) {
+        return Ok(json);
+    }
+    Ok(next_value(&mut Parser::new_from_str(text), read_scalar, 0)?.unwrap_or_default())
+}
+
+/// `None` at the end of a list, a map or the document. Aliases are not followed, since they can multiply without bound.
+fn next_value(parser: &mut Parser<std::str::Chars>, read_scalar: ReadScalar, depth: usize) -> Result<Option<Value>> {
+    if depth > MAX_NESTING {
+        refuse!("it is nested more than {MAX_NESTING} deep");
+    }
+    let (event, _) = parser.next_token().or_refuse("it is not valid YAML or JSON")?;
+    let mut next = || next_value(parser, read_scalar, depth + 1);
+    Ok(match event {
+        Event::StreamStart | Event::DocumentStart | Event::Nothing => next()?,
+        Event::Scalar(text, style, ..) => Some(read_scalar(text, style)?.into()),
+        Event::Alias(_) => Some(Value::Null),
+        Event::SequenceStart(..) => {
+            Some(std::iter::from_fn(|| next().transpose()).collect::<Result<Vec<Value>>>()?.into())
+        }
+        Event::MappingStart(..) => {
+            let mut map = Map::new();
+            while let Some(key) = next()? {
+                let key = scalar(&key).unwrap_or_default();
+                if map.insert(key.clone(), next()?.unwrap_or_default()).is_some() && key.parse::<usize>().is_ok() {
+                    refuse!("the id {key} is there twice");
+                }
+            }
+            Some(map.into())
+        }
+        Event::SequenceEnd | Event::MappingEnd | Event::DocumentEnd | Event::StreamEnd => None,
+    })
 }

@@ -3,16 +3,23 @@
 mod cache;
 pub mod catalog;
 mod hub;
+mod inference;
+mod limits;
+mod lower;
 mod metadata;
 mod onnx;
 mod plan_file;
+mod reading;
 mod slice;
 mod source;
 
 pub use cache::{Cache, digest};
 pub use hub::{Hub, HubFile};
-pub use metadata::{Metadata, names_by_id, names_from_text};
-pub use onnx::{Declared, Onnx};
+pub use lower::{
+    Dialect, Lowered, Suppression, SuppressionKind, Tail, Verdict, in_half_precision, lower, split_off_tail,
+};
+pub use metadata::{Metadata, names_by_id, names_in, parse_yaml};
+pub use onnx::{Declared, Onnx, SIZE_INPUT};
 pub use plan_file::Plan;
-pub use slice::{Shapes, Sliced, Slicer};
-pub use source::{ModelFile, ModelSource};
+pub use slice::{Sliced, Slicer};
+pub use source::{Feeding, ModelFile, ModelSource};

@@ -3,12 +3,12 @@
 use bytes::Bytes;
 use serde_json::Value;
 
-use super::metadata::{Metadata, names_from_json};
+use super::metadata::Metadata;
 
 #[derive(Clone)]
 pub struct Plan {
     pub bytes: Bytes,
-    pub metadata: Metadata,
+    pub metadata: Box<Metadata>,
     pub digest: String,
 }
 
@@ -20,8 +20,12 @@ impl Plan {
             Some((4 + json.len(), serde_json::from_slice::<Value>(json).ok().filter(Value::is_object)?))
         });
         let (start, json) = prefix.unwrap_or_default();
-        let metadata =
-            Metadata { task: json["task"].as_str().map(String::from), names: names_from_json(&json["names"]) };
-        Self { digest: super::digest(&[&file]), bytes: file.slice(start..), metadata }
+        let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
+        let entries = json.as_object().into_iter().flatten();
+        let metadata = Metadata {
+            properties: entries.map(|(key, value)| (key.clone(), text(value))).collect(),
+            ..Metadata::from_properties(|key| json.get(key).map(text))
+        };
+        Self { digest: super::digest(&[&file]), bytes: file.slice(start..), metadata: metadata.into() }
     }
 }

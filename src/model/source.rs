@@ -1,22 +1,28 @@
 //! Where a model comes from, and reading it from there.
 
 use std::fmt;
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use bytes::Bytes;
-
 use super::catalog::Entry;
+use super::limits::MAX_MODEL_BYTES;
+use super::reading::read_model_bytes;
 use super::{Hub, HubFile, Metadata, Onnx, Plan};
-use crate::error::{Context, Result, refuse};
+use crate::error::{Result, refuse};
 
-pub const MAX_MODEL_BYTES: u64 = 2 << 30;
-
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum ModelSource {
     File(PathBuf),
     Hub(HubFile),
     Catalog(&'static Entry),
+}
+
+/// What a model's inputs will get.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Feeding {
+    /// For a picture whose size the file leaves open.
+    pub input_size: Option<[usize; 2]>,
+    /// Clients send tensors for all its inputs, so none has to be a picture.
+    pub is_served: bool,
 }
 
 #[derive(Clone)]
@@ -52,11 +58,31 @@ impl ModelSource {
     }
 
     /// An ONNX model comes back with a fixed input shape.
-    pub fn load(&self, hub: &Hub, input_size: Option<[usize; 2]>) -> Result<ModelFile> {
+    pub fn load(&self, hub: &Hub, feeding: Feeding) -> Result<ModelFile> {
+        self.load_noting(hub, feeding, &|_| {})
+    }
+
+    /// As `load`. `will_read` is told of each file of weights that lies beside a local model.
+    pub fn load_noting(&self, hub: &Hub, feeding: Feeding, will_read: &dyn Fn(&Path)) -> Result<ModelFile> {
+        let size = feeding.input_size;
+        if let Self::Catalog(entry) = self {
+            return entry.build(hub, size).map(ModelFile::Onnx);
+        }
+        match self.read(hub, will_read)? {
+            ModelFile::Onnx(onnx) => {
+                let fixed = if feeding.is_served { onnx.with_served_inputs(size) } else { onnx.with_input_size(size) };
+                fixed.map(ModelFile::Onnx).map_err(|error| error.about(self))
+            }
+            plan => Ok(plan),
+        }
+    }
+
+    /// As `load_noting`, with the inputs as the file has them.
+    pub fn read(&self, hub: &Hub, will_read: &dyn Fn(&Path)) -> Result<ModelFile> {
         let path = match self {
             Self::File(path) => path.clone(),
             Self::Hub(file) => hub.get(file)?,
-            Self::Catalog(entry) => return entry.build(hub, input_size).map(ModelFile::Onnx),
+            Self::Catalog(entry) => return entry.build(hub, None).map(ModelFile::Onnx),
         };
         match path.extension().map(|extension| extension.to_string_lossy().to_lowercase()).as_deref() {
             Some("engine" | "plan" | "trt") => Ok(ModelFile::Plan(Plan::parse(read_model_bytes(&path)?))),
@@ -65,17 +91,23 @@ impl ModelSource {
                     "{self} is a .{kind} file, and only .onnx and .engine files can be run. Export the model to ONNX"
                 )
             }
-            _ => self.fetch(hub)?.with_input_size(input_size).map(ModelFile::Onnx).map_err(|error| error.about(self)),
+            _ => self.fetch_noting(hub, will_read).map(ModelFile::Onnx),
         }
     }
 
     /// The ONNX model just as it is, with any weights that it keeps in other files.
     pub fn fetch(&self, hub: &Hub) -> Result<Onnx> {
+        self.fetch_noting(hub, &|_| {})
+    }
+
+    fn fetch_noting(&self, hub: &Hub, will_read: &dyn Fn(&Path)) -> Result<Onnx> {
         let parsed = match self {
             Self::Catalog(entry) => return entry.build(hub, None),
-            Self::File(path) => {
-                Onnx::parse(read_model_bytes(path)?, |name| read_model_bytes(&path.with_file_name(name)))
-            }
+            Self::File(path) => Onnx::parse(read_model_bytes(path)?, |name| {
+                let beside = path.with_file_name(name);
+                will_read(&beside);
+                read_model_bytes(&beside)
+            }),
             Self::Hub(file) => Onnx::parse(read_model_bytes(&hub.get(file)?)?, |name| {
                 let folder = file.file.rsplit_once('/').map_or(String::new(), |(folder, _)| format!("{folder}/"));
                 read_model_bytes(&hub.get(&HubFile { file: folder + name, ..file.clone() })?)
@@ -89,7 +121,7 @@ impl ModelFile {
     pub fn metadata(&self) -> Metadata {
         match self {
             Self::Onnx(onnx) => onnx.metadata(),
-            Self::Plan(plan) => plan.metadata.clone(),
+            Self::Plan(plan) => (*plan.metadata).clone(),
         }
     }
 
@@ -107,28 +139,4 @@ impl ModelFile {
             Self::Plan(plan) => &plan.digest,
         }
     }
-}
-
-pub fn read_model_bytes(path: &Path) -> Result<Bytes> {
-    let shown = path.display();
-    match std::fs::metadata(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => {
-            refuse!("{shown} does not exist. Check the path: it is relative to the configuration file")
-        }
-        Ok(found) if !found.is_file() => refuse!("{shown} is not a file. Name the model's .onnx or .engine file"),
-        Ok(found) if found.len() == 0 => refuse!("{shown} is empty. Download or copy it again"),
-        Ok(found) if found.len() > MAX_MODEL_BYTES => {
-            refuse!("{shown} is larger than the limit of 2 GiB for a model file")
-        }
-        _ => {}
-    }
-    let bytes = std::fs::read(path).or_refuse(format!("cannot read {shown}"))?;
-    if bytes.starts_with(b"version https://git-lfs") {
-        refuse!("{shown} is a Git LFS pointer, not the model. Run `git lfs pull` in its repository");
-    }
-    let start = bytes[..bytes.len().min(64)].trim_ascii_start().to_ascii_lowercase();
-    if start.starts_with(b"<!doctype") || start.starts_with(b"<html") {
-        refuse!("{shown} is a web page, not the model. Download it from the page's \"raw\" or \"download\" link");
-    }
-    Ok(bytes.into())
 }

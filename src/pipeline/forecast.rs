@@ -1,19 +1,19 @@
 //! What each way of sharing the device would give, from the simulator.
 
-use super::lineup::{Costs, Lineup};
-use super::settings::Settings;
+use super::loading::{Costs, Draft, Loader};
+use super::spec::Spec;
 use crate::backend::Placement;
 use crate::error::Result;
-use crate::schedule::{Conditions, Outcome, Policy, Task, Verdict, Workload, simulate};
+use crate::schedule::{Outcome, Policy, Scenario, Verdict, Workload, forecast_duration, simulate};
 
 /// The ways to run several models that `plan` and `bench` compare.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Mode {
+pub enum Sharing {
     Threads(Policy),
     Processes,
 }
 
-impl Mode {
+impl Sharing {
     pub const ALL: [Self; 4] =
         [Self::Threads(Policy::Paced), Self::Threads(Policy::RoundRobin), Self::Threads(Policy::Free), Self::Processes];
 
@@ -32,49 +32,56 @@ impl Mode {
     }
 }
 
+pub struct SimulatedRun {
+    pub sharing: Sharing,
+    pub workload: Workload,
+    pub outcome: Outcome,
+}
+
 pub struct Forecast {
-    /// For the configuration's own policy.
+    /// For the specification's own policy.
     pub verdict: Verdict,
     /// What the costs were measured on, unless all are `sim_ms`.
     pub measured_on: Option<String>,
     /// By model.
     pub placements: Vec<Placement>,
-    /// In the order of `Mode::ALL`.
-    pub modes: Vec<(Mode, Workload, Outcome)>,
+    /// In the order of `Sharing::ALL`.
+    pub runs: Vec<SimulatedRun>,
 }
 
 impl Forecast {
-    pub fn of(settings: &Settings) -> Result<Self> {
-        let mut paced = Settings { policy: Policy::Paced, ..settings.clone() };
+    pub fn of(spec: &Spec) -> Result<Self> {
+        let mut paced = Spec { policy: Policy::Paced, ..spec.clone() };
         // A stated cost is for the device that is being planned, which need not be this one.
-        paced.models.iter_mut().filter(|model| model.sim_cost.is_some()).for_each(|model| model.source = None);
-        let mut lineup = Lineup::prepare(&paced, Costs::MeasuredAgain)?;
-        let modes = Mode::ALL.map(|mode| {
-            let workload = workload_for(&lineup, mode);
-            let conditions = Conditions {
-                separate_processes: mode == Mode::Processes,
-                ..Conditions::typical(workload.time_for(20.0, 60.0, 3600.0))
-            };
-            let outcome = simulate(&workload, &conditions);
-            (mode, workload, outcome)
+        for model in paced.models.iter_mut().filter(|model| model.engine.sim_cost.is_some()) {
+            model.engine.source = None;
+        }
+        let loader = Loader::open(&paced)?;
+        let draft = Draft::prepare(&loader, &paced, Costs::MeasuredAgain)?;
+        let runs = Sharing::ALL.map(|sharing| {
+            let workload = workload_for(&draft, sharing);
+            let separate_processes = sharing == Sharing::Processes;
+            let scenario = Scenario { separate_processes, ..Scenario::typical(forecast_duration(&workload)) };
+            SimulatedRun { sharing, outcome: simulate(&workload, &scenario), workload }
         });
-        lineup.workload = workload_for(&lineup, Mode::Threads(settings.policy));
-        let any_real = lineup.networks.iter().any(|network| !network.is_simulated());
+        let is_any_real = paced.models.iter().any(|model| model.engine.source.is_some());
         Ok(Self {
-            verdict: lineup.verdict(),
-            measured_on: any_real.then(|| lineup.chosen.backend.description()),
-            placements: lineup.placements,
-            modes: modes.into(),
+            verdict: draft.verdict_on(&workload_for(&draft, Sharing::Threads(spec.policy))),
+            measured_on: is_any_real.then(|| loader.chosen().backend.description()),
+            placements: draft.models.iter().map(|model| model.placement.clone()).collect(),
+            runs: runs.into(),
         })
     }
 }
 
-fn workload_for(lineup: &Lineup, mode: Mode) -> Workload {
-    let whole = |task: &Task| Task { slices: vec![task.inference_time()], ..task.clone() };
-    let tasks = match mode {
-        Mode::Threads(Policy::Paced) => lineup.workload.tasks.clone(),
-        Mode::Threads(_) => lineup.as_configured.clone(),
-        Mode::Processes => lineup.as_configured.iter().map(whole).collect(),
-    };
-    Workload { policy: mode.policy(), tasks, camera_fps: lineup.workload.camera_fps.clone() }
+fn workload_for(draft: &Draft, sharing: Sharing) -> Workload {
+    let mut workload =
+        if sharing == Sharing::Threads(Policy::Paced) { draft.workload.clone() } else { draft.as_configured() };
+    workload.policy = sharing.policy();
+    if sharing == Sharing::Processes {
+        for task in &mut workload.tasks {
+            task.slices = vec![task.inference_time()];
+        }
+    }
+    workload
 }

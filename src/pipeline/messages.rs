@@ -3,31 +3,33 @@
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use serde::Serialize;
 
-use super::runner::Inference;
 use crate::camera::Stamp;
-use crate::schedule::{Sample, Seconds};
-use crate::vision::{Findings, Occurrence, to_hundredths};
+use crate::schedule::{Cause, Sample, Seconds, Turn};
+use crate::vision::{Findings, Frame, Occurrence, Shape, jpeg_within, to_hundredths};
 
 const SCHEMA: u32 = 1;
 
-/// Called on camera and model threads, so it must never wait.
+/// Called on the threads that make results and events, so it must never wait.
 pub type Sink = Arc<dyn Fn(Report) + Send + Sync>;
 
+#[derive(Clone)]
 pub enum Report {
-    Result { model: usize, sample: Sample, message: ResultMessage },
+    Result { sample: Sample, message: ResultMessage },
     Event(EventMessage),
     Turn(TurnSpan),
 }
 
 /// Times count from the appliance's start, as do a `Sample`'s.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct TurnSpan {
-    pub task: usize,
-    pub model: usize,
-    pub slice: usize,
-    pub frame: u64,
+    pub model: Arc<str>,
+    /// `None` for a client's request.
+    pub camera: Option<Arc<str>>,
+    pub turn: Turn,
     pub start: Seconds,
     pub end: Seconds,
 }
@@ -48,6 +50,9 @@ pub struct Header {
     pub device: Arc<str>,
     boot: Arc<str>,
     pub time: String,
+    /// The same, exactly.
+    #[serde(skip)]
+    pub moment: SystemTime,
 }
 
 impl Identity {
@@ -55,10 +60,10 @@ impl Identity {
         Self { device: device.into(), boot: format!("{:032x}", fastrand::u128(..)).into() }
     }
 
-    pub fn header(&self, kind: &'static str, time: SystemTime) -> Header {
+    pub fn header(&self, kind: &'static str, moment: SystemTime) -> Header {
         // A board with no battery can wake up before 1970, which cannot be written.
-        let time = humantime::format_rfc3339_millis(time.max(SystemTime::UNIX_EPOCH)).to_string();
-        Header { schema: SCHEMA, kind, device: self.device.clone(), boot: self.boot.clone(), time }
+        let time = humantime::format_rfc3339_millis(moment.max(SystemTime::UNIX_EPOCH)).to_string();
+        Header { schema: SCHEMA, kind, device: self.device.clone(), boot: self.boot.clone(), time, moment }
     }
 }
 
@@ -67,16 +72,39 @@ pub fn rounded(value: f64) -> f64 {
     (value * 100.0).round() / 100.0
 }
 
+/// To the millisecond.
+fn position_s(stamp: Stamp) -> Option<f64> {
+    stamp.position.map(|position| (position.from_start.as_secs_f64() * 1e3).round() / 1e3)
+}
+
+/// What a model made of one input.
+pub struct Inference {
+    pub findings: Findings,
+    /// The sum of its turns.
+    pub device_time: Seconds,
+}
+
+/// Whose result it is.
+#[derive(Clone, Copy)]
+pub struct Origin<'a> {
+    pub model: &'a str,
+    /// `None` for a client's picture.
+    pub camera: Option<&'a str>,
+    pub seq: u64,
+}
+
 #[derive(Clone, Debug, Serialize)]
 pub struct ResultMessage {
     #[serde(flatten)]
-    header: Header,
+    pub header: Header,
     pub model: String,
-    camera: String,
-    seq: u64,
-    frame: u64,
-    width: i32,
-    height: i32,
+    pub camera: Option<String>,
+    pub seq: u64,
+    pub frame: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub position_s: Option<f64>,
+    pub width: i32,
+    pub height: i32,
     infer_ms: f64,
     pub latency_ms: f64,
     #[serde(flatten)]
@@ -96,14 +124,15 @@ pub struct Subject {
 }
 
 impl ResultMessage {
-    pub fn new(identity: &Identity, [model, camera]: [&str; 2], seq: u64, stamp: Stamp, inference: Inference) -> Self {
-        let [width, height] = stamp.size;
+    pub fn new(identity: &Identity, origin: Origin, stamp: Stamp, inference: Inference) -> Self {
+        let (Origin { model, camera, seq }, [width, height]) = (origin, stamp.size);
         Self {
             header: identity.header("result", stamp.time),
             model: model.into(),
-            camera: camera.into(),
+            camera: camera.map(String::from),
             seq,
             frame: stamp.number,
+            position_s: position_s(stamp),
             width,
             height,
             infer_ms: rounded(inference.device_time * 1e3),
@@ -133,10 +162,30 @@ pub enum Event {
     CameraBack {
         camera: String,
     },
+    /// A file that does not loop has given its last result.
+    CameraEnded {
+        camera: String,
+    },
     RateLowered(Rate),
     /// Higher than it was, but not yet what was asked for.
     RateRaised(Rate),
     RateRestored(Rate),
+    /// More than 2% under its target for 5 s, or with no target and no results.
+    RateShort {
+        #[serde(flatten)]
+        rate: AchievedRate,
+        cause: Cause,
+        advice: String,
+    },
+    RateMet(AchievedRate),
+    Reloaded {
+        changed: Vec<String>,
+        needs_restart: Vec<String>,
+    },
+    /// Everything stays as it was.
+    ReloadFailed {
+        reason: String,
+    },
     Throttled {
         reason: String,
     },
@@ -157,6 +206,19 @@ pub enum Event {
     Track(TrackEvent),
 }
 
+impl Event {
+    /// The one that it is about.
+    pub fn model(&self) -> Option<&str> {
+        match self {
+            Self::RateLowered(rate) | Self::RateRaised(rate) | Self::RateRestored(rate) => Some(&rate.model),
+            Self::RateShort { rate, .. } | Self::RateMet(rate) => Some(&rate.model),
+            Self::ModelFailed { model, .. } | Self::ModelBack { model } => Some(model),
+            Self::Track(event) => Some(&event.model),
+            _ => None,
+        }
+    }
+}
+
 #[derive(Clone, Debug, Serialize)]
 pub struct TrackEvent {
     #[serde(flatten)]
@@ -164,6 +226,8 @@ pub struct TrackEvent {
     pub model: String,
     pub camera: String,
     pub frame: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    position_s: Option<f64>,
     /// A JPEG in base64.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub snapshot: Option<String>,
@@ -172,9 +236,47 @@ pub struct TrackEvent {
     pub snapshot_error: Option<&'static str>,
 }
 
+impl TrackEvent {
+    pub fn new(occurrence: Occurrence, model: &str, camera: &str, stamp: Stamp) -> Self {
+        Self {
+            occurrence,
+            model: model.into(),
+            camera: camera.into(),
+            frame: stamp.number,
+            position_s: position_s(stamp),
+            snapshot: None,
+            snapshot_error: None,
+        }
+    }
+
+    /// It shows the track's box and the place, in at most `limit` bytes.
+    pub fn attach_snapshot(&mut self, frame: &Frame, place: Option<Shape>, limit: usize) {
+        let subject = Findings::Detections(vec![self.occurrence.detection.clone()]);
+        self.snapshot = jpeg_within(frame, &subject, place.as_slice(), limit).map(|jpeg| STANDARD.encode(jpeg));
+        self.snapshot_error = self.snapshot.is_none().then_some("no picture fits in `snapshot_limit`");
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct AchievedRate {
+    pub model: String,
+    /// `None` for the rate at which it serves clients.
+    pub camera: Option<String>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub served: bool,
+    pub fps: f64,
+    pub target_fps: Option<f64>,
+}
+
 #[derive(Clone, Debug, Serialize)]
 pub struct Rate {
     pub model: String,
+    /// For a model that has several.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub camera: Option<String>,
+    /// It is the budget for the model's clients.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub served: bool,
     pub fps: f64,
     pub target_fps: f64,
     /// What the target rates of all models would need of the device.

@@ -1,25 +1,27 @@
-//! From settings to running models: reads, places, measures and loads them, and then drives
-//! `schedule` with a real clock.
+//! From a `Spec` to running models. `loading` makes a deployment of it, `dispatch` decides what runs
+//! when, and `running` has the threads and the real clock.
 
-mod deadline;
-mod drift;
+mod dispatch;
 mod forecast;
-mod lineup;
+mod interpretation;
+mod loading;
 mod memory;
 mod messages;
-mod network;
-mod runner;
+mod offline;
 mod running;
 mod selftest;
-mod settings;
-mod workshop;
+mod spec;
 
-pub use forecast::{Forecast, Mode};
-pub use lineup::{Costs, Lineup};
-pub use memory::{Amount, MemoryLimit, MemoryReport, mebibytes};
-pub use messages::{Header, Identity, Report, ResultMessage, Sink, TurnSpan, rounded};
-pub use network::{Network, check_model};
-pub use running::{Appliance, Change, Histogram, ModelStatus, Observer, Status, View};
+pub use forecast::{Forecast, Sharing, SimulatedRun};
+pub use interpretation::{Interpretation, ModelFacts, check_file, hints};
+pub use loading::{Alone, Costs, Draft, First, LoadedEngine, Loader};
+pub use memory::{Amount, CameraMemory, MemoryLimit, MemoryReport};
+pub use messages::{Event, EventMessage, Header, Identity, Origin, Report, ResultMessage, Sink, TurnSpan, rounded};
+pub use offline::Offline;
+pub use running::serving::{Denial, Host, Place, Reason, ServedModel, Visit};
+pub use running::{
+    Appliance, CameraFigures, Change, Command, Ending, Histogram, ModelStatus, Observer, ServeStatus, Status, View,
+    Watchdog,
+};
 pub use selftest::Selftest;
-pub use settings::{Feed, ModelSettings, PlaceSettings, Settings, Tracking};
-pub use workshop::Workshop;
+pub use spec::{Cascade, EngineSpec, ModelSpec, PlaceSpec, Serving, Spec, Tracking};

@@ -7,13 +7,16 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tempfile::TempDir;
 
-use super::{Appliance, Costs, Lineup, ModelSettings, Network, Report, Settings, TurnSpan, Workshop, drift};
-use crate::backend::{BackendKind, BackendSettings, EngineSettings, Precision};
+use super::loading::{Alone, Loader, drift};
+use super::messages::{Report, TurnSpan};
+use super::running::{Appliance, Change, Ending};
+use super::spec::{EngineSpec, ModelSpec, Spec};
+use crate::backend::{BackendKind, BackendSettings, Precision};
 use crate::camera::{CameraSettings, Source, test_pattern};
 use crate::error::{Context, Result, fail};
 use crate::model::{ModelSource, Onnx, catalog};
-use crate::schedule::{Policy, Task};
-use crate::stop::Stop;
+use crate::schedule::Policy;
+use crate::supervisor::Supervisor;
 use crate::vision::{
     DecodeSettings, DecoderKind, Frame, PixelFormat, Plane, PreprocessSettings, Resize, Rotation, YuvEncoding,
 };
@@ -22,40 +25,43 @@ const FPS: f64 = 10.0;
 const RUN_FOR: Duration = Duration::from_secs(4);
 
 pub struct Selftest {
-    settings: Settings,
-    workshop: Workshop,
+    spec: Spec,
+    loader: Arc<Loader>,
     /// Its output is what preprocessing made, in pixel levels.
-    mirror: ModelSettings,
+    mirror: ModelSpec,
     _folder: TempDir,
 }
 
 impl Selftest {
     pub fn open(kind: Option<BackendKind>, tensorrt_shim: Option<PathBuf>) -> Result<Self> {
         let folder = tempfile::tempdir().or_fail("cannot make a temporary folder")?;
-        let model = |name: &str, onnx: Onnx| {
+        let model = |name: &str, onnx: Onnx, engine: EngineSpec| {
             let path = folder.path().join(name).with_extension("onnx");
-            std::fs::write(&path, onnx.to_bytes()).or_fail(path.display()).map(|()| ModelSettings {
-                task: Task { name: name.into(), fps: Some(FPS), ..Task::default() },
-                source: Some(ModelSource::File(path)),
-                decode: DecodeSettings { kind: Some(DecoderKind::Raw), ..DecodeSettings::default() },
-                ..ModelSettings::default()
+            std::fs::write(&path, onnx.to_bytes()).or_fail(path.display()).map(|()| ModelSpec {
+                name: name.into(),
+                cameras: vec!["test".into()],
+                fps: Some(FPS),
+                engine: EngineSpec { source: Some(ModelSource::File(path)), ..engine },
+                decode: DecodeSettings { kind: Some(DecoderKind::RAW), ..DecodeSettings::default() },
+                ..ModelSpec::default()
             })
         };
-        let mirror = ModelSettings {
-            engine: EngineSettings { precision: Precision::Fp32, ..EngineSettings::default() },
+        let exact = EngineSpec { precision: Precision::Fp32, ..EngineSpec::default() };
+        let mirror = ModelSpec {
             preprocess: PreprocessSettings {
                 std: Some([1.0; 3]),
                 resize: Some(Resize::Letterbox),
                 ..PreprocessSettings::default()
             },
-            ..model("mirror", catalog::passing_through([40, 32]))?
+            ..model("mirror", catalog::passing_through([40, 32]), exact)?
         };
-        let cut =
-            |name, slices| Ok(ModelSettings { slices: Some(slices), ..model(name, catalog::residual_network(32))? });
-        let settings = Settings {
+        let cut = |name, slices| {
+            model(name, catalog::residual_network(32), EngineSpec { slices: Some(slices), ..EngineSpec::default() })
+        };
+        let spec = Spec {
             name: "selftest".into(),
             state_dir: folder.path().into(),
-            backend: BackendSettings { kind, fallback: false, tensorrt_shim, threads: None },
+            backend: BackendSettings { kind, fallback: false, fast_paths: true, tensorrt_shim, threads: None },
             policy: Policy::Paced,
             memory_limit: None,
             cameras: vec![CameraSettings::new("test", Source::Test)],
@@ -64,21 +70,23 @@ impl Selftest {
                 .map(|(name, slices)| cut(name, slices))
                 .collect::<Result<_>>()?,
         };
-        Ok(Self { workshop: Workshop::open(&settings)?, settings, mirror, _folder: folder })
+        Ok(Self { loader: Arc::new(Loader::open(&spec)?), spec, mirror, _folder: folder })
+    }
+
+    pub fn backend(&self) -> Arc<dyn crate::backend::Backend> {
+        self.loader.chosen().backend
     }
 
     pub fn description(&self) -> String {
-        self.workshop.chosen().backend.description()
+        self.loader.chosen().backend.description()
     }
 
-    fn compare(&self, model: &ModelSettings, slices: usize, frames: &[Frame]) -> Result<Vec<drift::Drift>> {
-        let mut network =
-            Network::open(model, self.workshop.place(&self.settings, None)?[0].devices[0], &self.workshop)?;
-        let (mut tested, mut reference) = (network.take_runner(slices)?, network.reference()?);
-        frames
-            .iter()
-            .map(|frame| Ok(drift::between(&tested.outputs_for(frame)?, &reference.outputs_for(frame)?)))
-            .collect()
+    fn compare(&self, model: &ModelSpec, slices: usize, frames: &[Frame]) -> Result<Vec<drift::Drift>> {
+        let mut loader = self.loader.open_alone(model, &self.spec)?;
+        let (mut tested, mut reference) = (loader.take_engine(loader.arrangement(slices))?, loader.reference()?);
+        let compare =
+            |frame| Ok(drift::between(&tested.outputs_for(frame, &Alone)?, &reference.outputs_for(frame, &Alone)?));
+        frames.iter().map(compare).collect()
     }
 
     pub fn preprocessing(&self) -> Result<String> {
@@ -87,7 +95,7 @@ impl Selftest {
         let noise = Arc::new(std::iter::repeat_with(|| random.u8(..)).take(3 << 16).collect::<Vec<u8>>());
         let planes = [0, 1, 2].map(|plane| Plane { offset: plane << 16, stride: 512 });
         let mut frames = Vec::new();
-        for format in [Nv12, I420, Yuyv, Uyvy, Bgrx, Rgb, Grey] {
+        for format in [Nv12, I420, Yuyv, Uyvy, Bgrx, Rgbx, Bgr, Rgb, Grey] {
             let frame = Frame::new(format, YuvEncoding::default(), [122, 70], &planes, noise.clone())?;
             frames.extend([frame.clone(), frame.cropped([30.0, 10.0, 61.0, 55.0]).0, frame.rotated(Rotation::Quarter)]);
         }
@@ -99,13 +107,13 @@ impl Selftest {
             fail!("a pixel is {largest} levels of 255 from the CPU's, and at most 1 is rounding");
         }
         Ok(format!(
-            "{} frames in 7 formats, also cropped and turned, are within {largest} of the CPU's 255 levels",
+            "{} frames in all 9 formats, also cropped and turned, are within {largest} of the CPU's 255 levels",
             frames.len()
         ))
     }
 
     pub fn network(&self, slices: usize) -> Result<String> {
-        let drift = self.compare(&self.settings.models[0], slices, &[test_pattern([640, 480])?])?.remove(0);
+        let drift = self.compare(&self.spec.models[0], slices, &[test_pattern([640, 480])?])?.remove(0);
         match drift.fault(true) {
             Some(fault) => fail!("{fault}"),
             None => Ok(format!("{} outputs are within {:.4} of the CPU's", drift.values, drift.largest)),
@@ -113,24 +121,23 @@ impl Selftest {
     }
 
     pub fn turns(&self) -> Result<String> {
-        let mut lineup = Lineup::measure(&self.settings, &self.workshop, Costs::MeasuredAgain)?;
-        lineup.arrange()?;
-        let (turns, stop) = (Arc::new(Mutex::new(Vec::<TurnSpan>::new())), Stop::default());
+        let (turns, supervisor) = (Arc::new(Mutex::new(Vec::<TurnSpan>::new())), Supervisor::default());
         let recorded = turns.clone();
         let sink = move |report| {
             if let Report::Turn(turn) = report {
                 recorded.lock().push(turn);
             }
         };
-        let mut appliance = Appliance::new(lineup, Arc::new(sink), stop.clone())?;
-        let started = appliance.start().map(|()| stop.sleep(RUN_FOR));
+        let appliance = Appliance::new(&self.spec, self.loader.clone(), None, Arc::new(sink), &supervisor)?;
+        let started =
+            appliance.prepare(&self.spec, &Alone).and_then(Change::commit).map(|()| supervisor.stop.sleep(RUN_FOR));
         let status = appliance.observer().status();
-        let (finished, stuck) = appliance.finish();
-        started.and(finished)?;
+        let Ending { outcome, stuck } = appliance.finish();
+        started.and(outcome)?;
         let mut turns = turns.lock();
         turns.sort_by(|a, b| a.start.total_cmp(&b.start));
-        let rates: Vec<String> = status.models.iter().map(|model| format!("{:.2}", model.fps)).collect();
-        if !stuck.is_empty() || status.models.iter().any(|model| model.results == 0 || model.error.is_some()) {
+        let rates: Vec<String> = status.models.iter().map(|model| format!("{:.2}", model.figures.fps)).collect();
+        if !stuck.is_empty() || status.models.iter().any(|model| model.figures.results == 0 || model.error.is_some()) {
             fail!("an engine gave no results, failed or hung. Their rates were {} FPS", rates.join(" and "));
         } else if turns.windows(2).any(|pair| pair[1].start < pair[0].end) {
             fail!("two turns overlapped");

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use crate::error::{Context, Result};
+use crate::supervisor::Supervisor;
 
 const LINES_QUEUED: usize = 4096;
 
@@ -24,15 +25,16 @@ impl LineWriter {
     /// `write` gets `None` after the last line. After an error, nothing more is written.
     pub fn start(
         name: &'static str,
+        supervisor: &Supervisor,
         mut write: impl FnMut(Option<&str>) -> io::Result<()> + Send + 'static,
     ) -> Result<Self> {
         let (lines, queue) = sync_channel::<Option<String>>(LINES_QUEUED);
         let (outcome, ended) = sync_channel(1);
-        let thread = std::thread::Builder::new().name(name.into()).spawn(move || {
+        supervisor.spawn(name, move || {
             let written = queue.iter().map_while(|line| line).try_for_each(|line| write(Some(&line)));
             outcome.send(written.and_then(|()| write(None))).ok();
-        });
-        thread.or_fail("cannot start a thread")?;
+            Ok(())
+        })?;
         Ok(Self { name, lines, ended: Mutex::new(ended), dropped: AtomicU64::new(0) })
     }
 

@@ -1,6 +1,6 @@
 //! What is known of the running appliance at this moment, for every outlet to read.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
@@ -8,14 +8,14 @@ use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::mqtt::{LinkStatus, Mqtt};
+use super::destinations::Destinations;
+use super::history::HistoryStatus;
+use super::line_writer::LineWriter;
+use super::mqtt::LinkStatus;
 use crate::pipeline::{Header, MemoryReport, Observer, Status, TurnSpan, rounded};
-use crate::schedule::Seconds;
 use crate::telemetry::{DiscreteGpus, GpuReading, Monitor, Reading};
 
 const HISTORY_LENGTH: usize = 120;
-const TURNS_FOR: Seconds = 3.0;
-const MOST_TURNS: usize = 2000;
 
 /// The telemetry message, and the answer to `/api/status`.
 #[derive(Serialize)]
@@ -29,21 +29,8 @@ pub struct Snapshot {
     pub status: Status,
     pub memory: MemoryReport,
     pub mqtt: Option<LinkStatus>,
+    pub history: Option<HistoryStatus>,
     pub print_dropped: Option<u64>,
-}
-
-/// The latest turns.
-#[derive(Default)]
-pub struct Turns(Mutex<VecDeque<TurnSpan>>);
-
-impl Turns {
-    pub fn record(&self, turn: TurnSpan) {
-        let mut turns = self.0.lock();
-        while turns.len() >= MOST_TURNS || turns.front().is_some_and(|oldest| oldest.end < turn.end - TURNS_FOR) {
-            turns.pop_front();
-        }
-        turns.push_back(turn);
-    }
 }
 
 #[derive(Clone)]
@@ -56,19 +43,29 @@ struct Sensed {
 
 pub struct Live {
     pub observer: Observer,
-    mqtt: Option<Arc<Mqtt>>,
-    turns: Arc<Turns>,
-    interval: Duration,
+    pub destinations: Arc<Destinations>,
+    interval: Mutex<Duration>,
     sensed: Mutex<Sensed>,
     /// Each model's rate at each of the last readings.
-    history: Mutex<VecDeque<Vec<f64>>>,
+    history: Mutex<VecDeque<BTreeMap<String, f64>>>,
 }
 
 impl Live {
-    pub fn new(observer: Observer, mqtt: Option<Arc<Mqtt>>, turns: Arc<Turns>, interval: Duration) -> Self {
+    pub fn new(observer: Observer, destinations: Arc<Destinations>) -> Self {
         let sensed =
             Sensed { reading: Reading::default(), gpus: Vec::new(), memory: observer.memory(), at: Instant::now() };
-        Self { observer, mqtt, turns, interval, sensed: Mutex::new(sensed), history: Mutex::default() }
+        Self {
+            observer,
+            destinations,
+            interval: Mutex::default(),
+            sensed: Mutex::new(sensed),
+            history: Mutex::default(),
+        }
+    }
+
+    pub fn set_interval(&self, interval: Duration) {
+        *self.interval.lock() = interval;
+        self.history.lock().clear();
     }
 
     /// Reads the sensors, which can take a while.
@@ -83,14 +80,14 @@ impl Live {
         if history.len() == HISTORY_LENGTH {
             history.pop_front();
         }
-        history.push_back(snapshot.status.models.iter().map(|model| model.fps).collect());
+        history.push_back(snapshot.status.models.iter().map(|model| (model.name.clone(), model.figures.fps)).collect());
         snapshot
     }
 
     /// With the last reading, unless that is stale.
     pub fn snapshot(&self) -> Snapshot {
         let Sensed { mut reading, mut gpus, memory, at } = self.sensed.lock().clone();
-        if at.elapsed() > 2 * self.interval + Duration::from_secs(1) {
+        if at.elapsed() > 2 * *self.interval.lock() + Duration::from_secs(1) {
             (reading, gpus) = Default::default();
         }
         let mut status = self.observer.status();
@@ -103,22 +100,26 @@ impl Live {
             reading,
             status,
             memory,
-            mqtt: self.mqtt.as_ref().map(|mqtt| mqtt.status()),
-            print_dropped: None,
+            mqtt: self.destinations.broker.current().map(|mqtt| mqtt.status()),
+            history: self.destinations.history.status(),
+            print_dropped: self.destinations.printer.as_ref().map(LineWriter::dropped),
         }
     }
 
     /// For the page. Models go by their place in `names`, and turns by milliseconds before now.
     pub fn recent_past(&self) -> Value {
         let now = self.observer.since_start(Instant::now());
-        let turns: Vec<TurnSpan> = self.turns.0.lock().iter().copied().collect();
-        let turn =
-            |turn: &TurnSpan| json!([turn.model, rounded((now - turn.start) * 1e3), rounded((now - turn.end) * 1e3)]);
+        let names = self.observer.model_names();
+        let turn = |turn: &TurnSpan| {
+            let place = names.iter().position(|name| *name == *turn.model)?;
+            Some(json!([place, rounded((now - turn.start) * 1e3), rounded((now - turn.end) * 1e3)]))
+        };
+        let row = |rates: &BTreeMap<String, f64>| names.iter().map(|name| rates.get(name).copied()).collect::<Vec<_>>();
         json!({
-            "names": self.observer.model_names().collect::<Vec<_>>(),
-            "interval_s": self.interval.as_secs_f64(),
-            "fps": *self.history.lock(),
-            "turns": turns.iter().map(turn).collect::<Vec<_>>(),
+            "interval_s": self.interval.lock().as_secs_f64(),
+            "fps": self.history.lock().iter().map(row).collect::<Vec<_>>(),
+            "turns": self.destinations.turns.all().iter().filter_map(turn).collect::<Vec<_>>(),
+            "names": names,
         })
     }
 }

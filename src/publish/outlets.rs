@@ -1,191 +1,213 @@
-//! Sends each report to the places that were asked for, and telemetry at its interval.
+//! The broker, the page, Frigate, the history and telemetry: started, changed and ended. What does not change is left alone.
 
-use std::io::Write;
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use serde::Serialize;
-use serde_json::{Map, Value, json};
+use parking_lot::Mutex;
 use tokio::runtime::Runtime;
 use tokio::task::JoinHandle;
 
-use super::csv_rows::CsvRows;
-use super::http::{HttpSettings, Server};
-use super::line_writer::LineWriter;
-use super::live::{Live, Snapshot, Turns};
-use super::mqtt::{HomeAssistant, Mqtt, MqttSettings};
-use super::trace::Trace;
+use super::destinations::{Destinations, LocalOutputs};
+use super::filter::Publish;
+use super::frigate::{Frigate, FrigateSettings};
+use super::history::{HistorySettings, SpoolRoom};
+use super::home_assistant::HomeAssistant;
+use super::http::{HttpSettings, Listening, Server};
+use super::live::Live;
+use super::mqtt::{Mqtt, MqttSettings};
+use super::sensing::{Listeners, Sensing};
 use crate::error::{Context, Result};
-use crate::pipeline::{Lineup, Observer, Report, Sink};
-use crate::stop::Stop;
-use crate::telemetry::{Monitor, TelemetrySettings};
+use crate::pipeline::{Observer, Sink};
+use crate::supervisor::Supervisor;
+use crate::telemetry::TelemetrySettings;
 
-/// How long what is still queued may take to leave at the end.
+/// How long what is still queued may take to leave, at the end or for a broker that is being replaced.
 const LAST_WORDS: Duration = Duration::from_millis(1000);
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct OutletSettings {
     pub mqtt: Option<MqttSettings>,
+    /// By model. Those that are not here publish all their results.
+    pub publish: BTreeMap<String, Publish>,
     pub http: Option<HttpSettings>,
+    pub frigate: Vec<FrigateSettings>,
+    pub history: Option<HistorySettings>,
     pub telemetry: TelemetrySettings,
-    pub print: bool,
-    pub trace: Option<PathBuf>,
-    pub record: Option<PathBuf>,
-}
-
-struct Destinations {
-    printer: Option<LineWriter>,
-    recorder: Option<LineWriter>,
-    trace: Option<Trace>,
-    mqtt: Option<Arc<Mqtt>>,
-    turns: Arc<Turns>,
 }
 
 pub struct Outlets {
     destinations: Arc<Destinations>,
-    telemetry: TelemetrySettings,
-    server: Option<Server>,
-    home_assistant: Option<HomeAssistant>,
+    device: String,
+    /// For the spool.
+    state_dir: PathBuf,
+    supervisor: Supervisor,
     runtime: Runtime,
+    frigate: Frigate,
+    /// Made by the first change.
+    online: Option<Online>,
+    settings: OutletSettings,
     link: Option<JoinHandle<()>>,
-    sensing: Option<std::thread::JoinHandle<()>>,
-    stop: Stop,
+    sensing: Option<Sensing>,
+    history_writer: Option<std::thread::JoinHandle<()>>,
+    listeners: Arc<Mutex<Listeners>>,
+}
+
+struct Online {
+    live: Arc<Live>,
+    server: Server,
+}
+
+/// What could be had ahead of a change, so that a port in use or an unreadable spool refuses it whole.
+pub struct OutletChange {
+    settings: OutletSettings,
+    listening: Listening,
+    mqtt: Option<Arc<Mqtt>>,
 }
 
 impl Outlets {
-    /// The spool is in `state_dir`. When standard output is closed, as by `head`, that requests `stop`.
-    pub fn open(settings: &OutletSettings, lineup: &Lineup, state_dir: &Path, stop: &Stop) -> Result<Self> {
-        let (device, stopper) = (&lineup.settings.name, stop.clone());
-        let print = move |line: Option<&str>| {
-            line.map_or(Ok(()), |line| writeln!(std::io::stdout(), "{line}")).inspect_err(|_| stopper.request())
-        };
-        let record = |path: &PathBuf| {
-            let mut file = std::fs::File::create(path).or_refuse(format!("cannot write {}", path.display()))?;
-            LineWriter::start("the record", move |line| {
-                line.map_or(Ok(()), |line| file.write_all(format!("{line}\n").as_bytes()))
-            })
-        };
-        let destinations = Destinations {
-            printer: settings.print.then(|| LineWriter::start("standard output", print)).transpose()?,
-            recorder: settings.record.as_ref().map(record).transpose()?,
-            trace: settings.trace.as_deref().map(|path| Trace::create(path, &lineup.workload.tasks)).transpose()?,
-            mqtt: settings.mqtt.as_ref().map(|mqtt| Mqtt::open(mqtt, device, state_dir).map(Arc::new)).transpose()?,
-            turns: Arc::default(),
-        };
+    /// Nothing goes online before the first change, or `expect`.
+    pub fn open(outputs: &LocalOutputs, device: &str, state_dir: &Path, supervisor: &Supervisor) -> Result<Self> {
         let mut runtime = tokio::runtime::Builder::new_multi_thread();
         runtime.worker_threads(1).max_blocking_threads(4).thread_name("network").enable_all();
+        let runtime = runtime.build().or_fail("cannot start a thread")?;
         Ok(Self {
-            destinations: Arc::new(destinations),
-            telemetry: settings.telemetry.clone(),
-            server: settings.http.as_ref().map(Server::bind).transpose()?.flatten(),
-            home_assistant: settings.mqtt.as_ref().and_then(|mqtt| HomeAssistant::new(mqtt, device, state_dir)),
-            runtime: runtime.build().or_fail("cannot start a thread")?,
+            destinations: Arc::new(Destinations::open(outputs, state_dir, supervisor)?),
+            device: device.into(),
+            state_dir: state_dir.into(),
+            supervisor: supervisor.clone(),
+            frigate: Frigate::new(runtime.handle().clone(), supervisor.clone()),
+            runtime,
+            online: None,
+            settings: OutletSettings::default(),
             link: None,
             sensing: None,
-            stop: stop.clone(),
+            history_writer: None,
+            listeners: Arc::default(),
         })
     }
 
     pub fn sink(&self) -> Sink {
         let destinations = self.destinations.clone();
-        Arc::new(move |report| destinations.receive(&report))
+        Arc::new(move |report| destinations.receive(report))
     }
 
-    /// Goes online.
-    pub fn start(&mut self, observer: Observer) -> Result<()> {
-        let Destinations { mqtt, turns, .. } = &*self.destinations;
-        let _inside = self.runtime.enter();
-        self.link = mqtt.clone().map(|mqtt| tokio::spawn(mqtt.keep_connected(observer.clone())));
-        let live = Arc::new(Live::new(observer, mqtt.clone(), turns.clone(), self.telemetry.interval));
-        self.server.take().map_or(Ok(()), |server| server.start(live.clone()))?;
+    fn open_mqtt(&self, settings: Option<&MqttSettings>) -> Result<Option<Arc<Mqtt>>> {
+        settings.map(|it| Mqtt::open(it, &self.device, &self.state_dir, &self.supervisor).map(Arc::new)).transpose()
+    }
 
-        let (mut monitor, mut home_assistant) = (Monitor::start(&self.telemetry), self.home_assistant.take());
-        let (destinations, stop, interval) = (self.destinations.clone(), self.stop.clone(), self.telemetry.interval);
-        let sensing = std::thread::Builder::new().name("telemetry".into()).spawn(move || {
-            // Half an interval out of step with tegrastats, so that each message finds one new line.
-            let (mut next, mut rows) =
-                (Instant::now() + (interval / 2).min(Duration::from_secs(2)), CsvRows::default());
-            while stop.sleep_until(next) {
-                let print_dropped = destinations.printer.as_ref().map(LineWriter::dropped);
-                let snapshot = Snapshot { print_dropped, ..live.sense(&mut monitor) };
-                destinations.recorder.iter().for_each(|recorder| recorder.send(rows.row(&for_the_record(&snapshot))));
-                if let Some(mqtt) = &destinations.mqtt {
-                    home_assistant.iter_mut().for_each(|home_assistant| home_assistant.announce(&snapshot, mqtt));
-                    mqtt.send_telemetry(to_json(&snapshot));
-                }
-                next = (next + interval).max(Instant::now() + interval / 2);
-            }
-        });
-        self.sensing = Some(sensing.or_fail("cannot start a thread")?);
+    /// For before the models of a change are loaded, which can take minutes: Frigate gives up for good
+    /// on a detector that does not answer within 30 s. Either the change or `give_up` must follow.
+    pub fn expect(&mut self, settings: &OutletSettings) -> Result<()> {
+        self.frigate.add(&settings.frigate)
+    }
+
+    /// Listens again where it did before `expect` and `prepare`.
+    pub fn give_up(&mut self) -> Result<()> {
+        self.frigate.set(&self.settings.frigate)?;
+        let Some(Online { server, .. }) = &mut self.online else { return Ok(()) };
+        let listening = Listening::prepare(self.settings.http.as_ref(), Some(server))?;
+        server.change(listening)
+    }
+
+    /// Takes every port of the change. Either the change or `give_up` must follow.
+    pub fn prepare(&mut self, settings: &OutletSettings) -> Result<OutletChange> {
+        self.frigate.add_in_place_of_colliding(&settings.frigate)?;
+        let server = self.online.as_mut().map(|online| &mut online.server);
+        let listening = Listening::prepare(settings.http.as_ref(), server)?;
+        // A link that is running must let go of the spool first.
+        let mqtt = self.open_mqtt(settings.mqtt.as_ref().filter(|_| self.settings.mqtt.is_none()))?;
+        Ok(OutletChange { settings: settings.clone(), listening, mqtt })
+    }
+
+    /// Has results go to the broker of the change from now on, and those of a new model too.
+    pub fn redirect(&mut self, change: &mut OutletChange) -> Result<()> {
+        self.configure_history(&change.settings)?;
+        self.destinations.filter.set(&change.settings.publish);
+        if change.settings.mqtt == self.settings.mqtt {
+            return Ok(());
+        }
+        if let Some(old) = self.destinations.broker.begin_change() {
+            old.close();
+            self.end_link(&old, Instant::now() + LAST_WORDS);
+            change.mqtt = self.open_mqtt(change.settings.mqtt.as_ref())?;
+        }
+        self.listeners.lock().home_assistant =
+            change.settings.mqtt.as_ref().and_then(|mqtt| HomeAssistant::new(mqtt, &self.device, &self.state_dir));
+        self.destinations.broker.end_change(change.mqtt.clone());
         Ok(())
     }
 
-    pub fn finish(self) -> Result<()> {
-        let deadline = Instant::now() + LAST_WORDS;
-        let Destinations { printer, recorder, trace, mqtt, .. } = &*self.destinations;
-        self.stop.request();
-        mqtt.iter().for_each(|mqtt| mqtt.close());
-        let printed = printer.iter().chain(recorder).try_for_each(|writer| writer.finish(deadline));
-        let traced = trace.iter().try_for_each(|trace| trace.finish(deadline));
-        if let Some(link) = self.link {
-            self.runtime.block_on(async { tokio::time::timeout_at(deadline.into(), link).await.ok() });
+    fn configure_history(&mut self, settings: &OutletSettings) -> Result<()> {
+        let history = self.destinations.history.clone();
+        let spool =
+            |mqtt: &MqttSettings| SpoolRoom { path: self.state_dir.join("spool.sqlite"), limit: mqtt.spool_limit };
+        history.configure(settings.history.clone(), settings.mqtt.as_ref().map(spool));
+        if self.history_writer.is_none() {
+            self.history_writer = Some(self.supervisor.spawn("history", move || {
+                history.run();
+                Ok(())
+            })?);
         }
-        mqtt.iter().for_each(|mqtt| mqtt.store_the_rest());
-        // Neither a sensor nor a name lookup that hangs may hold up the exit.
-        while self.sensing.as_ref().is_some_and(|sensing| !sensing.is_finished()) && Instant::now() < deadline {
+        Ok(())
+    }
+
+    /// After `redirect`: goes online as the change has it.
+    pub fn commit(&mut self, change: OutletChange, observer: &Observer) -> Result<()> {
+        let OutletChange { settings, listening, mqtt } = change;
+        let online = self.online.get_or_insert_with(|| {
+            let live = Arc::new(Live::new(observer.clone(), self.destinations.clone()));
+            Online { server: Server::new(live.clone(), self.runtime.handle().clone(), self.supervisor.clone()), live }
+        });
+        self.frigate.serve_from(observer);
+        self.frigate.set(&settings.frigate)?;
+        online.server.change(listening)?;
+
+        let _inside = self.runtime.enter();
+        if let Some(mqtt) = mqtt {
+            self.link = Some(self.supervisor.spawn_task("MQTT", mqtt.keep_connected(observer.clone())));
+        }
+        if let Some(outdated) = self.sensing.take_if(|_| settings.telemetry != self.settings.telemetry) {
+            outdated.stop.request();
+        }
+        if self.sensing.is_none() {
+            let (live, listeners) = (online.live.clone(), self.listeners.clone());
+            self.sensing = Some(Sensing::start(&settings.telemetry, live, listeners, &self.supervisor)?);
+        }
+        self.settings = settings;
+        Ok(())
+    }
+
+    /// After `close`. What has not left by the deadline goes into the spool.
+    fn end_link(&mut self, mqtt: &Mqtt, deadline: Instant) {
+        if let Some(mut link) = self.link.take() {
+            self.runtime.block_on(async { tokio::time::timeout_at(deadline.into(), &mut link).await.ok() });
+            link.abort();
+        }
+        mqtt.store_the_rest();
+    }
+
+    pub fn finish(mut self) -> Result<()> {
+        let (deadline, sensing, mqtt) =
+            (Instant::now() + LAST_WORDS, self.sensing.take(), self.destinations.broker.current());
+        if let Some(sensing) = &sensing {
+            sensing.stop.request();
+        }
+        if let Some(mqtt) = &mqtt {
+            mqtt.close();
+        }
+        self.destinations.history.close();
+        let written = self.destinations.finish_writing(deadline);
+        if let Some(mqtt) = &mqtt {
+            self.end_link(mqtt, deadline);
+        }
+        // No sensor, disk or name lookup that hangs may hold up the exit.
+        let threads = || sensing.iter().map(|sensing| &sensing.thread).chain(&self.history_writer);
+        while threads().any(|thread| !thread.is_finished()) && Instant::now() < deadline {
             std::thread::sleep(Duration::from_millis(2));
         }
         self.runtime.shutdown_timeout(Duration::from_millis(200));
-        printed.and(traced)
+        written
     }
-}
-
-impl Destinations {
-    fn receive(&self, report: &Report) {
-        match report {
-            Report::Turn(turn) => {
-                self.turns.record(*turn);
-                self.trace.iter().for_each(|trace| trace.record(turn));
-            }
-            Report::Result { message, .. } => {
-                let mqtt = self.mqtt.as_deref().filter(|mqtt| mqtt.wants(message));
-                self.send(message, mqtt, |mqtt, json| mqtt.send_result(&message.model, json));
-            }
-            Report::Event(message) => self.send(message, self.mqtt.as_deref(), Mqtt::send_event),
-        }
-    }
-
-    fn send(&self, message: &impl Serialize, mqtt: Option<&Mqtt>, to_mqtt: impl FnOnce(&Mqtt, String)) {
-        if self.printer.is_none() && mqtt.is_none() {
-            return;
-        }
-        let json = to_json(message);
-        self.printer.iter().for_each(|printer| printer.send(json.clone()));
-        if let Some(mqtt) = mqtt {
-            to_mqtt(mqtt, json);
-        }
-    }
-}
-
-pub(super) fn to_json(message: &impl Serialize) -> String {
-    serde_json::to_string(message).expect("messages have only text for keys")
-}
-
-fn for_the_record(snapshot: &Snapshot) -> Value {
-    let Snapshot { header, reading, status, memory, .. } = snapshot;
-    let models = status.models.iter().zip(&memory.models).map(|(model, memory)| {
-        let figures = json!({
-            "fps": model.fps, "weights_mb": memory.weights_mb, "scratch_mb": memory.scratch_mb, "io_mb": memory.io_mb,
-            "ram_mb": memory.now.ram_mb, "gpu_mb": memory.now.gpu_mb, "total_mb": memory.now.total_mb,
-        });
-        (model.name.clone(), figures)
-    });
-    json!({
-        "time": header.time, "models": models.collect::<Map<_, _>>(), "shared": memory.shared.all,
-        "unattributed_mb": memory.unattributed_mb,
-        "process": {"rss_mb": memory.process.rss_mb, "gpu_mb": memory.process.gpu_mb},
-        "ram_used_mb": reading.ram_used_mb, "swap_used_mb": reading.swap_used_mb, "gpu_load_pct": reading.gpu_load_pct,
-        "hottest_c": reading.hottest().map(|(_, degrees)| degrees),
-    })
 }

@@ -1,49 +1,80 @@
-//! The turns, in the JSON trace format that Perfetto opens: a track for each model.
+//! The turns: the latest for the page, and all in the JSON trace format that Perfetto opens.
 
+use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Instant;
 
+use parking_lot::Mutex;
 use serde_json::json;
 
 use super::line_writer::LineWriter;
 use crate::error::{Context, Result};
 use crate::pipeline::TurnSpan;
-use crate::schedule::Task;
+use crate::schedule::Seconds;
+use crate::supervisor::Supervisor;
+
+const RECENT: Seconds = 3.0;
+const MOST_RECENT_TURNS: usize = 2000;
+
+#[derive(Default)]
+pub struct RecentTurns(Mutex<VecDeque<TurnSpan>>);
+
+impl RecentTurns {
+    pub fn record(&self, turn: TurnSpan) {
+        let mut turns = self.0.lock();
+        while turns.len() >= MOST_RECENT_TURNS || turns.front().is_some_and(|oldest| oldest.end < turn.end - RECENT) {
+            turns.pop_front();
+        }
+        turns.push_back(turn);
+    }
+
+    pub fn all(&self) -> Vec<TurnSpan> {
+        self.0.lock().iter().cloned().collect()
+    }
+}
 
 pub struct Trace {
     writer: LineWriter,
-    tasks: Vec<Task>,
+    /// It has a track for each model on each device.
+    tracks: Mutex<Vec<(Arc<str>, usize)>>,
 }
 
 impl Trace {
-    pub fn create(path: &Path, tasks: &[Task]) -> Result<Self> {
+    pub fn create(path: &Path, supervisor: &Supervisor) -> Result<Self> {
         let doing = format!("cannot write the trace {}", path.display());
         let mut file = BufWriter::new(File::create(path).or_refuse(&doing)?);
         write!(file, "[\n{}", json!({"ph": "M", "name": "process_name", "pid": 1, "args": {"name": "tasuki"}}))
             .or_fail(&doing)?;
-        let writer = LineWriter::start("the trace", move |event| match event {
+        let writer = LineWriter::start("the trace", supervisor, move |event| match event {
             Some(event) => write!(file, ",\n{event}"),
             // The format allows the list to stay open, as it does after a crash.
             None => file.write_all(b"\n]\n").and_then(|()| file.flush()),
         })?;
-        for (index, task) in tasks.iter().enumerate() {
-            writer.send(
-                json!({"ph": "M", "name": "thread_name", "pid": 1, "tid": index + 1, "args": {"name": task.name}})
-                    .to_string(),
-            );
-        }
-        Ok(Self { writer, tasks: tasks.to_vec() })
+        Ok(Self { writer, tracks: Mutex::default() })
     }
 
-    pub fn record(&self, turn: &TurnSpan) {
-        let task = &self.tasks[turn.task];
+    /// Counts from 1. A track is named when it is first used.
+    fn track_of(&self, span: &TurnSpan) -> usize {
+        let (mut tracks, key) = (self.tracks.lock(), (span.model.clone(), span.turn.task.device));
+        if let Some(index) = tracks.iter().position(|known| *known == key) {
+            return index + 1;
+        }
+        tracks.push(key);
+        let name =
+            json!({"ph": "M", "name": "thread_name", "pid": 1, "tid": tracks.len(), "args": {"name": span.model}});
+        self.writer.send(name.to_string());
+        tracks.len()
+    }
+
+    pub fn record(&self, span: &TurnSpan) {
         let microseconds = |seconds: f64| (seconds * 1e7).round() / 10.0;
         let event = json!({
-            "ph": "X", "cat": "turn", "name": task.name, "pid": 1, "tid": turn.task + 1,
-            "ts": microseconds(turn.start), "dur": microseconds(turn.end - turn.start),
-            "args": {"frame": turn.frame, "slice": turn.slice + 1, "slices": task.slices.len()},
+            "ph": "X", "cat": "turn", "name": span.model, "pid": 1, "tid": self.track_of(span),
+            "ts": microseconds(span.start), "dur": microseconds(span.end - span.start),
+            "args": {"frame": span.turn.frame, "slice": span.turn.slice + 1, "slices": span.turn.slices, "camera": span.camera},
         });
         self.writer.send(event.to_string());
     }

@@ -1,17 +1,24 @@
 //! Whether the rates fit, and what to change if they do not (rule 8).
 
-use super::share::{Demand, share};
-use super::simulator::{Conditions, simulate};
-use super::workload::{CAPACITY, Cuts, MAX_SLICES, Policy, Seconds, Task, Workload};
+use std::collections::BTreeMap;
 
-/// A 29.97 FPS camera serves a model that asks for 30: ticks slide that far to follow it.
-const CAMERA_TOLERANCE: f64 = 1.002;
+use super::blocking::{Squeeze, blockings};
+use super::cuts::CutTable;
+use super::effort::trial_duration;
+use super::ids::TaskId;
+use super::measures::WARM_UP;
+use super::simulator::{Scenario, simulate};
+use super::suggestion::{Suggestion, decoding_cost, rounded_down, suggest};
+use super::workload::{CAPACITY, Lane, Policy, Task, Workload};
 
-#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Verdict {
     pub utilization: f64,
     /// One entry for each reason why the rates do not fit.
     pub advice: Vec<String>,
+    /// By model, the keys to set so that they do. All the advice is drawn from this one remedy.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub suggested: BTreeMap<String, Suggestion>,
 }
 
 impl Verdict {
@@ -20,157 +27,176 @@ impl Verdict {
     }
 }
 
-/// `cuts` says, by task, how each could be cut.
-pub fn admit(workload: &Workload, cuts: &[Cuts]) -> Verdict {
-    let mut advice: Vec<String> = (0..cuts.len()).filter_map(|task| faster_than_camera(workload, task)).collect();
-    let devices = workload.by_device();
-    for (indices, own) in &devices {
-        let cuts: Vec<Cuts> = indices.iter().map(|task| cuts[*task].clone()).collect();
-        let place = if devices.len() > 1 { format!("on GPU {}, ", own.tasks[0].device) } else { String::new() };
-        advice.extend(advice_for_one_device(own, &cuts).into_iter().map(|advice| format!("{place}{advice}")));
+/// Only advice needs to know how the models could be cut, so `find_cuts` is called only for that.
+pub fn admit(workload: &Workload, find_cuts: impl FnOnce() -> CutTable) -> Verdict {
+    let usable = workload.within_cameras();
+    let utilization = (usable.load() * 1e4).round() / 1e4;
+    let mut faults: Vec<Fault> = Vec::new();
+    for tasks in workload.models() {
+        let limits = tasks.iter().filter_map(|task| Some((task, workload.camera_limit(task)?)));
+        faults.extend(limits.min_by(|a, b| a.1.total_cmp(&b.1)).map(|(task, fps)| Fault::SlowCamera(task.id, fps)));
     }
-    Verdict { utilization: workload.load(), advice }
-}
-
-fn advice_for_one_device(workload: &Workload, cuts: &[Cuts]) -> Vec<String> {
-    let mut advice = if workload.load() > CAPACITY {
-        vec![overload(workload, cuts)]
-    } else {
-        blockings(workload).iter().map(|blocking| blocking.advice(workload, &cuts[blocking.blocker])).collect()
-    };
-    advice.extend(without_a_gap(workload, cuts));
-    advice
-}
-
-fn faster_than_camera(workload: &Workload, index: usize) -> Option<String> {
-    let task = Some(&workload.tasks[index]).filter(|task| !task.on_crops && task.copy_of.is_none())?;
-    let camera_fps = workload.camera_fps[task.camera];
-    let fps =
-        Some(task.fps? * workload.copies(index).count() as f64).filter(|fps| *fps > camera_fps * CAMERA_TOLERANCE)?;
-    let limit = two_decimals_down(camera_fps);
-    Some(format!(
-        "{} asks for {fps} FPS, but its camera gives {limit}: set fps = {limit} or less, or use a faster camera",
-        task.name
-    ))
-}
-
-/// The rates that it gives leave room for the cuts that those rates then need.
-fn overload(workload: &Workload, cuts: &[Cuts]) -> String {
-    let mut lowered = workload.clone();
-    for _ in 0..MAX_SLICES {
-        let demands: Vec<Demand> =
-            workload.tasks.iter().zip(&lowered.tasks).map(|(asked, cut)| Demand::new(asked, cut.cost())).collect();
-        for (task, fps) in lowered.tasks.iter_mut().zip(share(&demands)) {
-            task.fps = task.fps.map(|_| two_decimals_down(fps).max(1e-4));
+    for tasks in usable.models() {
+        let load = usable.fps_with_copies(tasks[0].id).unwrap_or(0.0) * decoding_cost(tasks);
+        faults.extend((load > CAPACITY).then_some(Fault::SlowDecoding(tasks[0].id, load)));
+    }
+    let mut starving = Vec::new();
+    for device in usable.devices() {
+        let own = usable.on_device(device);
+        if own.load() > CAPACITY {
+            faults.push(Fault::Overload(device, own.load()));
+        } else {
+            let mut blockings = blockings(&own);
+            blockings.dedup_by_key(|blocking| blocking.blocker.model);
+            faults.extend(blockings.into_iter().map(Fault::Blocking));
         }
-        let mend = |blocking: &Blocking| {
-            let cuts = &cuts[blocking.blocker];
-            Some((blocking.blocker, cuts.costs(cuts.fewest_within(blocking.room)?)?))
-        };
-        let Some((blocker, costs)) = blockings(&lowered).iter().find_map(mend) else { break };
-        lowered.tasks[blocker].slices = costs.to_vec();
+        starving.extend(without_a_gap(&own));
     }
-    let change = |(asked, task): (&Task, &Task)| {
-        let fps = task.fps.filter(|fps| Some(*fps) < asked.fps).map(|fps| format!(" to {fps} FPS"));
-        let slices = (task.slices.len() != asked.slices.len()).then(|| format!(" with slices = {}", task.slices.len()));
-        (fps.is_some() || slices.is_some())
-            .then(|| format!("{}{}{}", task.name, fps.unwrap_or_default(), slices.unwrap_or_default()))
-    };
-    format!(
-        "the models need {:.1}% of the device, and at most {:.0}% can be promised: lower {}, or use cheaper models",
-        workload.load() * 100.0,
-        CAPACITY * 100.0,
-        workload.tasks.iter().zip(&lowered.tasks).filter_map(change).collect::<Vec<_>>().join(", ")
-    )
-}
-
-/// Down, so that a rate which is copied from the advice fits.
-fn two_decimals_down(fps: f64) -> f64 {
-    let scale = if fps < 0.1 { 1e4 } else { 1e2 };
-    (fps * scale + 1e-9).floor() / scale
-}
-
-/// One turn of `blocker` can make `victim` late.
-pub struct Blocking {
-    blocker: usize,
-    victim: usize,
-    /// The longest turn that the victim can wait for.
-    room: Seconds,
-}
-
-pub fn blockings(workload: &Workload) -> Vec<Blocking> {
-    let tasks = &workload.tasks;
-    let rated = || tasks.iter().enumerate().filter_map(|(index, task)| Some((index, task, task.period()?)));
-    let in_turns = || rated().filter(|(_, task, _)| !task.express);
-    let demand_within = |window: Seconds| -> Seconds {
-        rated().map(|(_, task, period)| (window / period + 1e-9).floor() * task.cost()).sum()
-    };
-    let worst_for = |(blocker, task, period): (usize, &Task, Seconds)| {
-        // Beyond this, the spare share of the window alone is longer than the turn.
-        let horizon = (period - 1e-9).min(task.longest_turn() / (1.0 - CAPACITY));
-        let windows = in_turns().flat_map(|(victim, _, period)| {
-            (1..).map(move |count| (victim, f64::from(count) * period)).take_while(move |(_, window)| *window < horizon)
-        });
-        let rooms = windows.map(|(victim, window)| Blocking { blocker, victim, room: window - demand_within(window) });
-        rooms.min_by(|a, b| a.room.total_cmp(&b.room)).filter(|blocking| blocking.room < task.longest_turn())
-    };
-    in_turns().filter_map(worst_for).collect()
-}
-
-impl Blocking {
-    fn advice(&self, workload: &Workload, cuts: &Cuts) -> String {
-        let (blocker, victim) = (&workload.tasks[self.blocker], &workload.tasks[self.victim]);
-        let remedy = match cuts.fewest_within(self.room) {
-            Some(count) if load_with(workload, self.blocker, cuts, count) <= CAPACITY => {
-                format!("set slices = {count} or more on {}", blocker.name)
-            }
-            Some(count) => {
-                format!("{count} slices would mend it, but their cuts overload the device, so lower a rate as well")
-            }
-            None => format!(
-                "{} cannot be cut that finely, so set lane = \"express\" on {}, or lower its fps",
-                blocker.name, victim.name
-            ),
-        };
-        format!(
-            "{} blocks {}: one of its turns takes {:.1} ms, and {} can wait {:.1} ms; {remedy}",
-            blocker.name,
-            victim.name,
-            blocker.longest_turn() * 1e3,
-            victim.name,
-            self.room * 1e3
-        )
+    faults.extend(starving.iter().copied().map(Fault::NoGap));
+    if faults.is_empty() {
+        return Verdict { utilization, ..Verdict::default() };
     }
+
+    let suggested = suggest(workload, &find_cuts(), &starving);
+    let adviser = Adviser { workload, suggested: &suggested };
+    let mut advice: Vec<String> = faults.iter().map(|fault| adviser.advise(fault)).collect();
+    let is_named = |name: &str| faults.iter().any(|fault| adviser.concerns(fault).any(|task| task.name == name));
+    let further: Vec<String> = suggested.keys().filter(|name| !is_named(name)).map(|name| adviser.keys(name)).collect();
+    if !further.is_empty() {
+        advice.push(format!("to make room for that, also set {}", further.join(", and ")));
+    }
+    Verdict { utilization, advice, suggested }
 }
 
-fn load_with(workload: &Workload, task: usize, cuts: &Cuts, count: usize) -> f64 {
-    let task = &workload.tasks[task];
-    let cut = Task { slices: cuts.costs(count).unwrap_or(&task.slices).to_vec(), ..task.clone() };
-    workload.load() - task.load() + cut.load()
+enum Fault {
+    /// With the camera's rate.
+    SlowCamera(TaskId, f64),
+    /// With the share of a core that it needs.
+    SlowDecoding(TaskId, f64),
+    /// The device and its load.
+    Overload(usize, f64),
+    Blocking(Squeeze),
+    NoGap(TaskId),
 }
 
-/// Models with no `fps` that the others leave no gap for.
-fn without_a_gap(workload: &Workload, cuts: &[Cuts]) -> Vec<String> {
-    if workload.policy != Policy::Paced || workload.tasks.iter().all(|task| task.fps.is_some()) {
+/// One task of each model with no `fps` that the others leave no gap for.
+fn without_a_gap(workload: &Workload) -> Vec<TaskId> {
+    let has_both_kinds = workload.load() > 0.0 && workload.tasks.iter().any(|task| task.fps.is_none());
+    if workload.policy != Policy::Paced || !has_both_kinds {
         return Vec::new();
     }
-    let outcome = simulate(workload, &Conditions::typical(workload.time_for(4.0, 20.0, 120.0)));
-    let rated: Vec<_> = outcome.turns.iter().filter(|record| workload.tasks[record.turn.task].fps.is_some()).collect();
-    let gap = rated.windows(2).map(|pair| pair[1].start - pair[0].end).fold(0.0, f64::max);
-    let shut_out = |index: usize| {
-        !rated.is_empty()
-            && outcome.turns.iter().all(|record| record.turn.task != index || record.start < super::WARM_UP)
-    };
-    let starved = workload.tasks.iter().enumerate().filter(|(index, task)| task.fps.is_none() && shut_out(*index));
-    let advice = |(index, task): (usize, &Task)| {
-        let count = cuts[index].fewest_within(0.8 * gap).filter(|count| *count > task.slices.len());
-        format!(
-            "{} has no fps, and its {:.1} ms turn fits none of the gaps that the others leave (at most {:.1} ms): {}give it an fps",
-            task.name,
-            task.longest_turn() * 1e3,
-            gap * 1e3,
-            count.map_or(String::new(), |count| format!("set slices = {count}, or "))
-        )
-    };
-    starved.map(advice).collect()
+    let outcome = simulate(workload, &Scenario::typical(trial_duration(workload, 4.0, 20.0)));
+    let had_a_turn =
+        |task: &Task| outcome.turns.iter().any(|it| it.turn.task.shares_rate_with(task.id) && it.end > WARM_UP);
+    workload.rate_holders().filter(|task| task.fps.is_none() && !had_a_turn(task)).map(|task| task.id).collect()
+}
+
+/// Puts a fault and its part of the remedy into words.
+struct Adviser<'a> {
+    workload: &'a Workload,
+    suggested: &'a BTreeMap<String, Suggestion>,
+}
+
+impl Adviser<'_> {
+    /// The tasks of the models whose keys the fault's advice names.
+    fn concerns(&self, fault: &Fault) -> impl Iterator<Item = &Task> {
+        let firsts = self.workload.tasks.chunk_by(|a, b| a.id.shares_engine_with(b.id)).map(|tasks| &tasks[0]);
+        firsts.filter(move |task| match fault {
+            Fault::SlowCamera(id, _) | Fault::SlowDecoding(id, _) | Fault::NoGap(id) => task.id.model == id.model,
+            Fault::Overload(device, _) => task.id.device == *device,
+            Fault::Blocking(it) => task.id.model == it.blocker.model || task.id.model == it.victim.model,
+        })
+    }
+
+    /// As in `fps = 5 and slices = 3 on heavy`.
+    fn keys(&self, name: &str) -> String {
+        let Suggestion { fps, slices, lane, serve } = self.suggested.get(name).cloned().unwrap_or_default();
+        let keys = [
+            fps.map(|fps| format!("fps = {fps}")),
+            serve.map(|serve| format!("serve.fps = {}", serve.fps)),
+            slices.map(|count| format!("slices = {count} or more")),
+            lane.filter(|lane| *lane == Lane::Express).map(|_| "lane = \"express\"".into()),
+        ];
+        format!("{} on {name}", keys.into_iter().flatten().collect::<Vec<_>>().join(" and "))
+    }
+
+    fn changed(&self, fault: &Fault) -> Vec<&Task> {
+        let mut changed: Vec<&Task> = self.concerns(fault).filter(|it| self.suggested.contains_key(&it.name)).collect();
+        changed.dedup_by_key(|task| task.id.model);
+        changed
+    }
+
+    fn remedy(&self, fault: &Fault) -> String {
+        let keys: Vec<String> = self.changed(fault).iter().map(|task| self.keys(&task.name)).collect();
+        if keys.is_empty() {
+            "make the other changes that are advised".into()
+        } else {
+            format!("set {}", keys.join(", and "))
+        }
+    }
+
+    /// As in `lower light to 20 FPS, heavy to 5 FPS with slices = 3`.
+    fn remedy_for_overload(&self, fault: &Fault) -> String {
+        let (mut lowered, mut others) = (Vec::new(), Vec::new());
+        for task in self.changed(fault) {
+            match &self.suggested[&task.name] {
+                Suggestion { fps: Some(fps), slices, lane: None, serve: None } if task.fps.is_some() => {
+                    let slices = slices.map_or(String::new(), |count| format!(" with slices = {count}"));
+                    lowered.push(format!("{} to {fps} FPS{slices}", task.name));
+                }
+                _ => others.push(self.keys(&task.name)),
+            }
+        }
+        let lower = (!lowered.is_empty()).then(|| format!("lower {}", lowered.join(", ")));
+        let set = (!others.is_empty()).then(|| format!("set {}", others.join(", and ")));
+        lower.into_iter().chain(set).collect::<Vec<_>>().join(", and ")
+    }
+
+    fn advise(&self, fault: &Fault) -> String {
+        let name = |id: &TaskId| {
+            let model = self.workload.task(*id).map_or("", |task| &task.name);
+            if id.is_for_clients() { format!("{model}.serve") } else { model.into() }
+        };
+        let place = |device: usize| match self.workload.devices().len() {
+            1 => String::new(),
+            _ => format!("on GPU {device}, "),
+        };
+        let remedy = self.remedy(fault);
+        match fault {
+            Fault::SlowCamera(id, fps) => format!(
+                "{} asks for {} FPS, but its camera gives {}: {remedy}, or make the camera {} faster",
+                name(id),
+                self.workload.fps_with_copies(*id).unwrap_or(0.0),
+                rounded_down(*fps),
+                self.workload.cameras[&id.camera].name
+            ),
+            Fault::SlowDecoding(id, load) => format!(
+                "decoding the results of {} needs {:.0}% of a CPU core, and has one: {remedy}, or raise its threshold",
+                name(id),
+                load * 100.0
+            ),
+            Fault::Overload(device, load) => format!(
+                "{}the models need {:.1}% of the device, and at most {:.0}% can be promised: {}, or use cheaper models",
+                place(*device),
+                load * 100.0,
+                CAPACITY * 100.0,
+                self.remedy_for_overload(fault)
+            ),
+            Fault::Blocking(Squeeze { blocker, victim, room, turn }) => format!(
+                "{}{} blocks {}: one of its turns takes {:.1} ms, and {} can wait {:.1} ms; {remedy}",
+                place(blocker.device),
+                name(blocker),
+                name(victim),
+                turn * 1e3,
+                name(victim),
+                room.max(0.0) * 1e3
+            ),
+            Fault::NoGap(id) => format!(
+                "{}{} has no fps, and its {:.1} ms turn fits none of the gaps that the others leave: {remedy}",
+                place(id.device),
+                name(id),
+                self.workload.task(*id).map_or(0.0, Task::longest_turn) * 1e3
+            ),
+        }
+    }
 }

@@ -3,27 +3,44 @@
 
 mod admission;
 mod arrivals;
+mod blocking;
 mod cost;
+mod cuts;
 mod driver_model;
+mod effort;
 mod governor;
+mod ids;
 mod measures;
 mod offsets;
-mod runner;
+mod playout;
+mod recut;
 mod scheduler;
 mod share;
+mod shortfall;
 mod simulator;
 mod slicing;
+mod state;
+mod suggestion;
 #[cfg(test)]
 mod tests;
 mod ticks;
+mod trial;
+mod urgency;
 mod workload;
 
 pub use admission::{Verdict, admit};
+pub use cuts::{CutTable, Cuts, MAX_SLICES};
 pub use driver_model::{PROCESS_TIME_SLICE, kernel_length};
+pub use effort::forecast_duration;
 pub use governor::RateChange;
+pub use ids::{CameraId, EngineId, ModelId, TaskId};
 pub use measures::{Measures, Sample, WARM_UP, measure, percentile};
 pub use offsets::choose_offsets;
+pub use recut::RecutTimer;
 pub use scheduler::{Scheduler, Turn};
-pub use simulator::{Conditions, Outcome, simulate};
-pub use slicing::choose_slices;
-pub use workload::{CAPACITY, Cuts, MAX_SLICES, Policy, Priority, Seconds, Task, Workload, round_rate_within};
+pub use shortfall::{Account, Cause, RateNews, ShortfallWatch};
+pub use simulator::{Outcome, Scenario, simulate};
+pub use slicing::{choose_slices, improve_slices, is_worth_improving};
+pub use suggestion::rounded_down;
+pub use trial::TrialTurn;
+pub use workload::{CAPACITY, Camera, Lane, Policy, Priority, Seconds, Task, Workload, round_rate_within};

@@ -1,23 +1,43 @@
 //! How the device's time is divided when not everything fits (rule 7).
 
-use super::workload::{CAPACITY, Priority, Seconds, Task};
+use std::collections::BTreeSet;
+
+use super::ids::TaskId;
+use super::workload::{CAPACITY, Lane, Priority, Seconds, Task, Workload};
 
 /// Nobody is lowered below this while that is possible.
 const FLOOR_FPS: f64 = 0.5;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Demand {
+    pub task: TaskId,
     pub fps: f64,
     pub cost: Seconds,
-    /// Within a priority, cascades come last: a crowd must take no time from a camera's models.
-    class: (Priority, bool),
+    class: Class,
     weight: Option<f64>,
 }
 
+/// Ordered as they are served.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Class {
+    /// The express lane, which comes first, is never lowered while it runs.
+    takes_turns: bool,
+    /// Clients give way to every camera, whatever its priority.
+    is_for_clients: bool,
+    priority: Priority,
+    /// Within a priority, cascades come last: a crowd must take no time from a camera's models.
+    on_queue: bool,
+}
+
 impl Demand {
-    /// A model with no rate asks for nothing.
-    pub fn new(task: &Task, cost: Seconds) -> Self {
-        Self { fps: task.fps.unwrap_or(0.0), cost, class: (task.priority, task.on_crops), weight: task.weight }
+    pub fn new(task: &Task, fps: f64, cost: Seconds) -> Self {
+        let class = Class {
+            takes_turns: task.lane != Lane::Express,
+            is_for_clients: task.id.is_for_clients(),
+            priority: task.priority,
+            on_queue: task.on_queue,
+        };
+        Self { task: task.id, fps, cost, class, weight: task.weight }
     }
 
     fn floor(&self) -> f64 {
@@ -33,10 +53,7 @@ pub fn share(demands: &[Demand]) -> Vec<f64> {
         return rates.iter().map(|rate| rate * CAPACITY / floors).collect();
     }
     let mut spare = CAPACITY - floors;
-    for served in [Priority::High, Priority::Normal, Priority::Low]
-        .into_iter()
-        .flat_map(|priority| [(priority, false), (priority, true)])
-    {
+    for served in demands.iter().map(|demand| demand.class).collect::<BTreeSet<_>>() {
         let class = || demands.iter().enumerate().filter(move |(_, demand)| demand.class == served && demand.fps > 0.0);
         let weighted = class().any(|(_, demand)| demand.weight.is_some());
         // Every rate of the class rises with one level, between its floor and what it asked.
@@ -55,6 +72,21 @@ pub fn share(demands: &[Demand]) -> Vec<f64> {
     rates
 }
 
+/// The workload at the rates that will really run: within its cameras' rates and its devices' time.
+pub fn as_granted(workload: &Workload) -> Workload {
+    let mut granted = workload.within_cameras();
+    for device in workload.devices() {
+        let mut rated: Vec<&mut Task> =
+            granted.tasks.iter_mut().filter(|task| task.id.device == device && task.fps.is_some()).collect();
+        let demand = |task: &&mut Task| Demand::new(task, task.fps.unwrap_or(0.0), task.cost());
+        let rates = share(&rated.iter().map(demand).collect::<Vec<_>>());
+        for (task, fps) in rated.iter_mut().zip(rates) {
+            task.fps = Some(fps);
+        }
+    }
+    granted
+}
+
 fn highest_level(limit: f64, affordable: impl Fn(f64) -> bool) -> f64 {
     if affordable(limit) {
         return limit;
@@ -62,7 +94,11 @@ fn highest_level(limit: f64, affordable: impl Fn(f64) -> bool) -> f64 {
     let (mut low, mut high) = (0.0, limit);
     for _ in 0..48 {
         let middle = f64::midpoint(low, high);
-        *if affordable(middle) { &mut low } else { &mut high } = middle;
+        if affordable(middle) {
+            low = middle;
+        } else {
+            high = middle;
+        }
     }
     low
 }
@@ -75,7 +111,7 @@ mod tests {
     fn assert_rates(demands: &[(f64, f64, Priority)], expected: &[f64]) {
         let demands: Vec<_> = demands
             .iter()
-            .map(|&(ms, fps, priority)| Demand { fps, cost: ms / 1e3, class: (priority, false), weight: None })
+            .map(|&(ms, fps, priority)| Demand::new(&Task { priority, ..Task::default() }, fps, ms / 1e3))
             .collect();
         let rates = share(&demands);
         assert!(rates.iter().zip(expected).all(|(rate, expected)| (rate - expected).abs() < 1e-6), "{rates:?}");

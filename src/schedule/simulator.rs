@@ -3,42 +3,67 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::driver_model::{Device, PROCESS_TIME_SLICE, Work, kernel_length};
+use super::driver_model::{Device, PREEMPTION, PROCESS_TIME_SLICE, Work, kernel_length};
 use super::governor::RateChange;
+use super::ids::{CameraId, TaskId};
 use super::measures::{Measures, Sample, WARM_UP, measure};
 use super::scheduler::{Scheduler, Turn};
-use super::workload::{HAND_OVER, Policy, Seconds, Workload};
+use super::shortfall::{Account, RateNews, ShortfallWatch};
+use super::workload::{HAND_OVER, Lane, Policy, Seconds, Task, Workload};
+
+/// How often the appliance looks for shortfalls.
+const WATCH_INTERVAL: Seconds = 0.25;
+
+/// How a camera differs from an even one at its stated rate.
+#[derive(Clone, Copy, Debug)]
+pub struct Quirks {
+    /// Its real rate over its stated one.
+    pub speed: f64,
+    /// A frame arrives up to this long after it was captured.
+    pub jitter: Seconds,
+    /// Frames are held back until there are this many.
+    pub burst: u64,
+}
+
+impl Default for Quirks {
+    fn default() -> Self {
+        Self { speed: 1.0, jitter: 0.000_2, burst: 1 }
+    }
+}
 
 #[derive(Clone, Debug)]
-pub struct Conditions {
+pub struct Scenario {
     pub duration: Seconds,
     pub seed: u64,
     /// The standard deviation of a turn's cost, as a share of it.
     pub noise: f64,
-    /// A frame arrives up to this long after it was captured.
-    pub camera_jitter: Seconds,
-    /// For each camera, how much faster than nominal it really is; missing entries are 0.
-    pub camera_drift: Vec<f64>,
+    /// For each camera in order. Those beyond the end have none.
+    pub quirks: Vec<Quirks>,
+    /// From then on, no camera has any quirks but its speed.
+    pub calm_from: Seconds,
     /// Costs are multiplied by the factor during the span.
     pub slowdown: Option<(Range<Seconds>, f64)>,
-    /// That camera sends nothing during the span.
-    pub outage: Option<(usize, Range<Seconds>)>,
+    /// That camera is lost during the span.
+    pub outage: Option<(CameraId, Range<Seconds>)>,
     /// Under `free`: each model is in a process of its own.
     pub separate_processes: bool,
+    /// Whether to look for shortfalls, as the appliance does.
+    pub is_watched: bool,
 }
 
-impl Conditions {
+impl Scenario {
     /// What `plan` assumes. `duration` comes on top of the warm-up.
     pub fn typical(duration: Seconds) -> Self {
         Self {
             duration: WARM_UP + duration,
             seed: 1,
             noise: 0.025,
-            camera_jitter: 0.000_2,
-            camera_drift: Vec::new(),
+            quirks: Vec::new(),
+            calm_from: f64::INFINITY,
             slowdown: None,
             outage: None,
             separate_processes: false,
+            is_watched: false,
         }
     }
 }
@@ -54,125 +79,230 @@ pub struct TurnRecord {
 pub struct Outcome {
     pub duration: Seconds,
     pub turns: Vec<TurnRecord>,
-    /// By task, as are the next two.
-    pub results: Vec<Vec<Sample>>,
-    pub missed: Vec<u64>,
-    pub granted_fps: Vec<Option<f64>>,
+    /// Each model's results on each camera, with how it stood at the end.
+    feeds: Vec<(Account, Vec<Sample>)>,
     pub rate_changes: Vec<(Seconds, RateChange)>,
+    pub rate_news: Vec<(Seconds, RateNews)>,
     /// Frames that no model would have used.
     pub skipped_frames: u64,
-    /// The share of the time for which the busiest device worked.
-    pub busy: f64,
 }
 
+/// Each of these is of the task and its copies together.
 impl Outcome {
-    pub fn measures(&self, task: usize) -> Measures {
-        measure(&[(&self.results[task], WARM_UP, self.duration)], self.granted_fps[task])
+    fn feed(&self, task: TaskId) -> &(Account, Vec<Sample>) {
+        let is_its = |(account, _): &&(Account, _)| account.model == task.model && account.camera == task.camera;
+        self.feeds.iter().find(is_its).expect("only tasks of the simulated workload are asked for")
     }
 
-    /// Of a model's copies together.
-    pub fn combined_measures(&self, copies: impl Iterator<Item = usize> + Clone) -> Measures {
-        let mut results: Vec<Sample> = copies.clone().flat_map(|task| self.results[task].iter().copied()).collect();
-        results.sort_by(|a, b| a.at.total_cmp(&b.at));
-        measure(&[(&results, WARM_UP, self.duration)], copies.map(|task| self.granted_fps[task]).sum())
+    pub fn results(&self, task: TaskId) -> &[Sample] {
+        &self.feed(task).1
+    }
+
+    pub fn missed(&self, task: TaskId) -> u64 {
+        self.feed(task).0.counts.missed
+    }
+
+    pub fn granted_fps(&self, task: TaskId) -> Option<f64> {
+        self.feed(task).0.granted_fps()
+    }
+
+    pub fn measures(&self, task: TaskId) -> Measures {
+        let granted = self.granted_fps(task);
+        let mut measures = measure(&[(self.results(task), WARM_UP, self.duration)], granted);
+        // A model that is too slow to be seen twice has its rate, unless it missed a turn.
+        if let Some(fps) = granted.filter(|fps| fps * (self.duration - WARM_UP) < 2.0 && self.missed(task) == 0) {
+            measures.fps = fps;
+        }
+        measures
     }
 }
 
 struct Camera {
+    id: CameraId,
+    quirks: Quirks,
     start: Seconds,
     fps: f64,
     next_frame: u64,
     next_arrival: Seconds,
+    is_lost: bool,
 }
 
 impl Camera {
     fn capture_time(&self, frame: u64) -> Seconds {
         self.start + frame as f64 / self.fps
     }
-}
 
-pub fn simulate(workload: &Workload, conditions: &Conditions) -> Outcome {
-    let tasks = &workload.tasks;
-    let mut random = fastrand::Rng::with_seed(conditions.seed);
-    let mut scheduler = Scheduler::new(workload);
-    let mut devices: BTreeMap<usize, Device> =
-        workload.devices().into_iter().map(|index| (index, Device::new(conditions.separate_processes))).collect();
-    let mut cameras = cameras(workload, conditions, &mut random);
-    let mut started: Vec<Option<(Turn, Seconds)>> = vec![None; tasks.len()];
-    let mut outcome =
-        Outcome { duration: conditions.duration, results: vec![Vec::new(); tasks.len()], ..Outcome::default() };
-    let contended = workload.policy == Policy::Free || tasks.iter().any(|task| task.express);
-
-    let mut variations = vec![1.0; tasks.len()];
-
-    let mut now = 0.0;
-    while now < conditions.duration {
-        for (index, camera) in cameras.iter_mut().enumerate().filter(|(_, camera)| camera.next_arrival <= now) {
-            let is_away = conditions.outage.as_ref().is_some_and(|(away, span)| *away == index && span.contains(&now));
-            if !is_away && scheduler.handle_offer(index, now) {
-                scheduler.handle_frame(index, camera.next_frame, now);
-            } else {
-                outcome.skipped_frames += 1;
-            }
-            camera.next_frame += 1;
-            camera.next_arrival = camera.capture_time(camera.next_frame) + conditions.camera_jitter * random.f64();
-        }
-        for (turn, start) in devices.values_mut().filter_map(|device| started[device.poll_finished(now)?].take()) {
-            let task = &tasks[turn.task];
-            scheduler.handle_turn_end(turn.task, now - start - HAND_OVER, now);
-            outcome.turns.push(TurnRecord { turn, start, end: now });
-            if turn.slice + 1 == task.slices.len() {
-                let latency = now - if task.on_crops { start } else { cameras[task.camera].capture_time(turn.frame) };
-                outcome.results[turn.task].push(Sample { at: now, latency });
-            }
-            outcome
-                .rate_changes
-                .extend(std::iter::from_fn(|| scheduler.poll_rate_change()).map(|change| (now, change)));
-        }
-        // The worst case: a crowd that never runs out of crops.
-        (0..tasks.len()).filter(|task| tasks[*task].on_crops).for_each(|task| scheduler.handle_crops(task, true, now));
-        while let Some(turn) = scheduler.poll_turn(now) {
-            let task = &tasks[turn.task];
-            if turn.slice == 0 && task.variation > 0.0 {
-                variations[turn.task] = (task.variation * normal(&mut random)).exp();
-            }
-            let slowdown = conditions.slowdown.as_ref().filter(|(span, _)| span.contains(&now));
-            let factor = slowdown.map_or(1.0, |(_, factor)| *factor) * (1.0 + conditions.noise * normal(&mut random));
-            let quantum = match (conditions.separate_processes, contended) {
-                (true, _) => PROCESS_TIME_SLICE,
-                (false, true) => kernel_length(task.cost()),
-                (false, false) => f64::INFINITY,
-            };
-            let express = task.express && !conditions.separate_processes;
-            let Some(device) = devices.get_mut(&task.device) else { continue };
-            device.submit(Work {
-                task: turn.task,
-                left: HAND_OVER + task.slices[turn.slice] * variations[turn.task] * factor,
-                quantum,
-                express,
-            });
-            started[turn.task] = Some((turn, now));
-        }
-        let arrivals = cameras.iter().map(|camera| camera.next_arrival);
-        now = arrivals
-            .chain(devices.values_mut().filter_map(|device| device.poll_wake(now)))
-            .chain(scheduler.poll_wake())
-            .fold(conditions.duration, f64::min)
-            .max(now);
+    fn move_on(&mut self, is_calm: bool, random: &mut fastrand::Rng) {
+        let Quirks { jitter, burst, .. } = if is_calm { Quirks::default() } else { self.quirks };
+        self.next_frame += 1;
+        let sent = self.capture_time(self.next_frame.next_multiple_of(burst));
+        self.next_arrival = self.next_arrival.max(sent + jitter * random.f64());
     }
-    outcome.missed = (0..tasks.len()).map(|task| scheduler.missed(task)).collect();
-    outcome.granted_fps = (0..tasks.len()).map(|task| scheduler.granted_fps(task)).collect();
-    outcome.busy = devices.values().map(|device| device.busy / conditions.duration).fold(0.0, f64::max).min(1.0);
-    outcome
 }
 
-fn cameras(workload: &Workload, conditions: &Conditions, random: &mut fastrand::Rng) -> Vec<Camera> {
-    let camera = |(index, nominal): (usize, &f64)| {
-        let fps = nominal * (1.0 + conditions.camera_drift.get(index).unwrap_or(&0.0));
-        let start = if index == 0 { 0.0 } else { random.f64() / fps };
-        Camera { start, fps, next_frame: 0, next_arrival: start }
-    };
-    workload.camera_fps.iter().enumerate().map(camera).collect()
+struct Simulation<'a> {
+    workload: &'a Workload,
+    scenario: &'a Scenario,
+    random: fastrand::Rng,
+    scheduler: Scheduler,
+    devices: BTreeMap<usize, Device>,
+    cameras: Vec<Camera>,
+    tasks: Vec<SimulatedTask<'a>>,
+    outcome: Outcome,
+}
+
+struct SimulatedTask<'a> {
+    task: &'a Task,
+    /// The turn in progress, and when it started.
+    turn: Option<(Turn, Seconds)>,
+    /// The factor on the costs of the result that is under way.
+    variation: f64,
+    results: Vec<Sample>,
+}
+
+pub fn simulate(workload: &Workload, scenario: &Scenario) -> Outcome {
+    let mut simulation = Simulation::new(workload, scenario);
+    let (mut watch, mut next_look) = (ShortfallWatch::default(), 0.0);
+    let mut now = 0.0;
+    while now < scenario.duration {
+        simulation.deliver_frames(now);
+        simulation.end_turns(now);
+        simulation.start_turns(now);
+        if scenario.is_watched && now >= next_look {
+            let news = watch.observe(&simulation.scheduler.accounts(), now);
+            simulation.outcome.rate_news.extend(news.into_iter().map(|news| (now, news)));
+            next_look += WATCH_INTERVAL;
+        }
+        now = simulation.next_event(now);
+    }
+    simulation.finish()
+}
+
+impl<'a> Simulation<'a> {
+    fn new(workload: &'a Workload, scenario: &'a Scenario) -> Self {
+        let mut random = fastrand::Rng::with_seed(scenario.seed);
+        let mut cameras = Vec::new();
+        for (index, (id, stated)) in workload.cameras.iter().enumerate() {
+            let quirks = scenario.quirks.get(index).copied().unwrap_or_default();
+            let fps = stated.fps * quirks.speed;
+            let start = if index == 0 { 0.0 } else { random.f64() / fps };
+            cameras.push(Camera { id: *id, quirks, start, fps, next_frame: 0, next_arrival: start, is_lost: false });
+        }
+        let simulated = |task| SimulatedTask { task, turn: None, variation: 1.0, results: Vec::new() };
+        let devices = workload.devices().into_iter();
+        Self {
+            workload,
+            scenario,
+            random,
+            scheduler: Scheduler::new(workload),
+            devices: devices.map(|index| (index, Device::new(scenario.separate_processes))).collect(),
+            cameras,
+            tasks: workload.tasks.iter().map(simulated).collect(),
+            outcome: Outcome { duration: scenario.duration, ..Outcome::default() },
+        }
+    }
+
+    fn deliver_frames(&mut self, now: Seconds) {
+        for camera in self.cameras.iter_mut().filter(|camera| camera.next_arrival <= now) {
+            let outage = self.scenario.outage.as_ref();
+            let is_lost = outage.is_some_and(|(lost, span)| *lost == camera.id && span.contains(&now));
+            if is_lost && !camera.is_lost {
+                self.scheduler.handle_camera_lost(camera.id, now);
+            }
+            camera.is_lost = is_lost;
+            if !is_lost && self.scheduler.handle_offer(camera.id, now) {
+                self.scheduler.handle_frame(camera.id, camera.next_frame, now);
+            } else {
+                self.outcome.skipped_frames += 1;
+            }
+            camera.move_on(now >= self.scenario.calm_from, &mut self.random);
+        }
+    }
+
+    fn end_turns(&mut self, now: Seconds) {
+        for index in self.devices.values_mut().filter_map(|device| device.poll_finished(now)) {
+            let simulated = &mut self.tasks[index];
+            let Some((turn, start)) = simulated.turn.take() else { continue };
+            self.scheduler.handle_turn_end(turn.task, now - start - HAND_OVER, now);
+            self.outcome.turns.push(TurnRecord { turn, start, end: now });
+            if turn.is_last() {
+                let camera = self.cameras.iter().find(|camera| camera.id == turn.task.camera);
+                let captured =
+                    camera.filter(|_| !simulated.task.on_queue).map_or(start, |it| it.capture_time(turn.frame));
+                simulated.results.push(Sample { at: now, latency: now - captured });
+            }
+            while let Some(change) = self.scheduler.poll_rate_change() {
+                self.outcome.rate_changes.push((now, change));
+            }
+        }
+    }
+
+    fn start_turns(&mut self, now: Seconds) {
+        // The worst case: a crowd that never runs out of crops, and clients that never stop asking.
+        for task in self.workload.tasks.iter().filter(|task| task.on_queue) {
+            self.scheduler.handle_queue(task.id.model, task.id.camera, true, now);
+        }
+        while let Some(turn) = self.scheduler.poll_turn(now) {
+            let Some(index) = self.tasks.iter().position(|simulated| simulated.task.id == turn.task) else { continue };
+            let work = self.work(index, turn, now);
+            self.devices.entry(turn.task.device).or_default().submit(work);
+            self.tasks[index].turn = Some((turn, now));
+        }
+    }
+
+    fn work(&mut self, index: usize, turn: Turn, now: Seconds) -> Work {
+        let (simulated, scenario) = (&mut self.tasks[index], self.scenario);
+        let task = simulated.task;
+        if turn.slice == 0 && task.is_on_cpu() {
+            simulated.variation = (task.variation * normal(&mut self.random)).exp();
+        }
+        let slowdown = scenario.slowdown.as_ref().filter(|(span, _)| span.contains(&now));
+        let factor = slowdown.map_or(1.0, |(_, factor)| *factor) * (1.0 + scenario.noise * normal(&mut self.random));
+        let is_contended = || {
+            self.workload.policy == Policy::Free || self.workload.tasks.iter().any(|task| task.lane == Lane::Express)
+        };
+        let quantum = if scenario.separate_processes {
+            PROCESS_TIME_SLICE
+        } else if task.lane == Lane::Background {
+            PREEMPTION
+        } else if is_contended() {
+            kernel_length(task.cost())
+        } else {
+            f64::INFINITY
+        };
+        Work {
+            task: index,
+            left: HAND_OVER + task.slices[turn.slice] * simulated.variation * factor,
+            quantum,
+            lane: if scenario.separate_processes { Lane::Shared } else { task.lane },
+        }
+    }
+
+    /// Passes over the ends of quanta, which the scheduler never hears of.
+    fn next_event(&mut self, mut now: Seconds) -> Seconds {
+        let arrivals = self.cameras.iter().map(|camera| camera.next_arrival);
+        let next = arrivals.chain(self.scheduler.poll_wake()).fold(self.scenario.duration, f64::min).max(now);
+        loop {
+            let wakes = self.devices.values_mut().filter_map(|device| device.poll_wake(now));
+            now = wakes.fold(next, f64::min).max(now);
+            if now >= next || self.devices.values().any(|device| device.completes_work_at(now)) {
+                return now;
+            }
+            for device in self.devices.values_mut() {
+                device.poll_finished(now);
+            }
+        }
+    }
+
+    fn finish(mut self) -> Outcome {
+        for account in self.scheduler.accounts() {
+            let is_its = |it: &&SimulatedTask| it.task.id.model == account.model && it.task.id.camera == account.camera;
+            let mut results: Vec<Sample> = self.tasks.iter().filter(is_its).flat_map(|it| it.results.clone()).collect();
+            results.sort_by(|a, b| a.at.total_cmp(&b.at));
+            self.outcome.feeds.push((account, results));
+        }
+        self.outcome
+    }
 }
 
 /// A standard normal variate, by Box and Muller's method.

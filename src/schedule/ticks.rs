@@ -40,6 +40,11 @@ impl Ticks {
         })
     }
 
+    /// The last tick was at that moment, whatever the grid says.
+    pub fn tick_at(&mut self, moment: Seconds) {
+        (self.base, self.count) = (moment, 1.0);
+    }
+
     /// Keeps the share of the current period that has gone by, so that a change makes no burst.
     pub fn set_fps(&mut self, fps: f64, now: Seconds) {
         if fps == self.fps {

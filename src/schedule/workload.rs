@@ -1,18 +1,18 @@
 //! What there is to schedule.
 
-use std::collections::BTreeSet;
-use std::ops::Range;
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::ids::{CameraId, EngineId, ModelId, TaskId};
 
 /// A span of time, or a moment counted from any fixed start.
 pub type Seconds = f64;
 
 /// Allowed for between the end of one turn and the start of the next.
 pub const HAND_OVER: Seconds = 0.000_15;
-/// Allowed for each cut, until the parts themselves have been measured.
-pub const CUT_COST: Seconds = 0.000_5;
 /// The share of the device's time that may be promised.
 pub const CAPACITY: f64 = 0.95;
-pub const MAX_SLICES: usize = 64;
+/// A 29.97 FPS camera serves a model that asks for 30: ticks slide that far to follow it.
+const CAMERA_TOLERANCE: f64 = 1.002;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Policy {
@@ -39,28 +39,39 @@ pub enum Priority {
     Low,
 }
 
-/// One model on one device, as the scheduler sees it.
+/// Ordered as the device prefers them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Lane {
+    /// Outside the turns, on a stream that the device prefers.
+    Express,
+    #[default]
+    Shared,
+    /// On a CPU: turns of its own, on threads that the kernel interrupts for the other lanes.
+    Background,
+}
+
+/// One model on one camera and one device, at one rate.
 #[derive(Clone, Debug, Default)]
 pub struct Task {
+    pub id: TaskId,
+    pub engine: EngineId,
+    /// The model's name.
     pub name: String,
-    pub device: usize,
-    /// The first of the tasks that run the same model on other devices, where this is a later one.
-    /// Copies share the model's frames and its rate.
-    pub copy_of: Option<usize>,
-    pub camera: usize,
-    /// It runs on crops that another model finds, and its `fps` is a budget of those.
-    pub on_crops: bool,
-    /// `None` takes whatever time the others leave.
+    /// It runs on another model's crops or on clients' requests, and its `fps` is a budget of those.
+    pub on_queue: bool,
+    /// This copy's share of the model's rate. `None` takes whatever time the others leave.
     pub fps: Option<f64>,
     pub priority: Priority,
     pub weight: Option<f64>,
-    /// Runs outside the turns, on a stream that the device prefers.
-    pub express: bool,
+    pub lane: Lane,
     /// The cost of each turn that one result takes. Never empty.
     pub slices: Vec<Seconds>,
     /// How much its whole cost varies from result to result, as a standard deviation over the
     /// mean. This is on top of the noise of single turns.
     pub variation: f64,
+    /// The CPU time that decoding and tracking one result take, outside its turns.
+    pub interpretation: Seconds,
     /// How long after the common start its first tick falls.
     pub offset: Seconds,
 }
@@ -71,7 +82,7 @@ impl Task {
         self.slices.iter().map(|slice| slice + HAND_OVER).sum()
     }
 
-    /// The same without the hand-overs: what the model itself takes.
+    /// Device time for one result, without the hand-overs.
     pub fn inference_time(&self) -> Seconds {
         self.slices.iter().sum()
     }
@@ -87,97 +98,149 @@ impl Task {
     pub fn load(&self) -> f64 {
         self.fps.unwrap_or(0.0) * self.cost()
     }
+
+    /// Only a CPU, which does other work meanwhile, has costs that vary.
+    pub fn is_on_cpu(&self) -> bool {
+        self.variation > 0.0
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Camera {
+    pub name: String,
+    pub fps: f64,
+    /// A file that gives its next frame when every model has taken the last, and so has no rate.
+    pub on_demand: bool,
+}
+
+impl Camera {
+    /// The entry for `CameraId::CLIENTS`.
+    pub fn clients() -> Self {
+        Self { name: "clients".into(), fps: 1.0, on_demand: true }
+    }
 }
 
 #[derive(Clone, Debug)]
 pub struct Workload {
     pub policy: Policy,
+    /// A model's tasks follow one another, and within those, each device's do.
     pub tasks: Vec<Task>,
-    /// Each camera's nominal rate.
-    pub camera_fps: Vec<f64>,
+    pub cameras: BTreeMap<CameraId, Camera>,
 }
 
 impl Workload {
-    /// Of the busiest device.
+    pub fn empty(policy: Policy) -> Self {
+        Self { policy, tasks: Vec::new(), cameras: BTreeMap::new() }
+    }
+
+    /// The load of the busiest device.
     pub fn load(&self) -> f64 {
-        let load_of = |device| self.tasks.iter().filter(|task| task.device == device).map(Task::load).sum();
+        let load_of = |device| self.tasks.iter().filter(|task| task.id.device == device).map(Task::load).sum();
         self.devices().into_iter().map(load_of).fold(0.0, f64::max)
     }
 
-    /// Those that have a task, in order.
+    /// The devices that have a task.
     pub fn devices(&self) -> BTreeSet<usize> {
-        self.tasks.iter().map(|task| task.device).collect()
+        self.tasks.iter().map(|task| task.id.device).collect()
     }
 
-    /// The tasks that run the same model as this one, itself included.
-    pub fn copies(&self, task: usize) -> impl Iterator<Item = usize> + Clone {
-        let first = |task: usize| self.tasks[task].copy_of.unwrap_or(task);
-        (0..self.tasks.len()).filter(move |other| first(*other) == first(task))
+    pub fn task(&self, id: TaskId) -> Option<&Task> {
+        self.tasks.iter().find(|task| task.id == id)
     }
 
-    /// The model's name, and which copy this is if there are several.
-    pub fn title(&self, task: usize) -> String {
-        let Task { name, device, .. } = &self.tasks[task];
-        if self.copies(task).count() > 1 { format!("{name} (copy on {device})") } else { name.clone() }
+    /// The tasks that share this one's frames and rate, itself included.
+    pub fn copies(&self, id: TaskId) -> impl Iterator<Item = &Task> + Clone {
+        self.tasks.iter().filter(move |task| task.id.is_copy_of(id))
     }
 
-    /// Each model's tasks, which follow one another.
-    pub fn models(&self) -> Vec<Range<usize>> {
-        let firsts = (0..self.tasks.len()).filter(|task| self.tasks[*task].copy_of.is_none());
-        firsts.map(|first| first..first + self.copies(first).count()).collect()
+    /// Each model's tasks.
+    pub fn models(&self) -> impl Iterator<Item = &[Task]> {
+        self.tasks.chunk_by(|a, b| a.id.model == b.id.model)
     }
 
-    /// What those copies of a model ask for together.
-    pub fn fps_of(&self, copies: Range<usize>) -> Option<f64> {
-        self.tasks[copies].iter().map(|task| task.fps).sum::<Option<f64>>().map(|fps| (fps * 1e9).round() / 1e9)
+    /// The first task of each rate that can be set.
+    pub fn rate_holders(&self) -> impl Iterator<Item = &Task> {
+        self.models().flat_map(|tasks| {
+            [false, true].into_iter().filter_map(|kind| tasks.iter().find(|task| task.id.is_for_clients() == kind))
+        })
     }
 
-    /// Each device's own workload, with the indices that its tasks have here.
-    pub fn by_device(&self) -> Vec<(Vec<usize>, Self)> {
-        let of_device = |device| {
-            let indices: Vec<usize> = (0..self.tasks.len()).filter(|task| self.tasks[*task].device == device).collect();
-            let alone = |task: &usize| Task { copy_of: None, name: self.title(*task), ..self.tasks[*task].clone() };
-            let tasks = indices.iter().map(alone).collect();
-            (indices, Self { policy: self.policy, tasks, camera_fps: self.camera_fps.clone() })
+    pub fn tasks_of_mut(&mut self, model: ModelId) -> impl Iterator<Item = &mut Task> {
+        self.tasks.iter_mut().filter(move |task| task.id.model == model)
+    }
+
+    /// The model's name, with the camera and the device where it has several.
+    pub fn title(&self, id: TaskId) -> String {
+        let siblings = || self.tasks.iter().filter(|task| task.id.model == id.model);
+        let mut title = siblings().next().map_or(String::new(), |task| task.name.clone());
+        if id.is_for_clients() {
+            title += " for clients";
+        } else if siblings().any(|task| task.id.camera != id.camera && !task.id.is_for_clients()) {
+            title += &format!(" on {}", self.cameras[&id.camera].name);
+        }
+        if siblings().any(|task| task.id.device != id.device) {
+            title += &format!(" (copy on {})", id.device);
+        }
+        title
+    }
+
+    /// What this task and its copies ask for together.
+    pub fn fps_with_copies(&self, id: TaskId) -> Option<f64> {
+        self.copies(id).map(|task| task.fps).sum::<Option<f64>>().map(|fps| (fps * 1e9).round() / 1e9)
+    }
+
+    /// Gives the model that rate on each of its cameras.
+    pub fn set_fps(&mut self, model: ModelId, fps: Option<f64>) {
+        self.set_rate_of(TaskId { model, ..TaskId::default() }, fps);
+    }
+
+    /// Gives that rate to the task, and to all that share its rate.
+    pub fn set_rate_of(&mut self, id: TaskId, fps: Option<f64>) {
+        let devices: BTreeSet<usize> = self.tasks_of_mut(id.model).map(|task| task.id.device).collect();
+        for task in self.tasks.iter_mut().filter(|task| task.id.shares_rate_with(id)) {
+            task.fps = fps.map(|fps| fps / devices.len() as f64);
+        }
+    }
+
+    /// The camera's rate, if the task and its copies ask for more frames than that.
+    pub fn camera_limit(&self, task: &Task) -> Option<f64> {
+        let camera = &self.cameras[&task.id.camera];
+        let is_limited = !task.on_queue
+            && !camera.on_demand
+            && self.fps_with_copies(task.id).is_some_and(|fps| fps > camera.fps * CAMERA_TOLERANCE);
+        is_limited.then_some(camera.fps)
+    }
+
+    /// The same, with no task asking for more frames than there are.
+    pub fn within_cameras(&self) -> Self {
+        let limited = |task: &Task| match self.camera_limit(task) {
+            Some(limit) => Task { fps: Some(limit / self.copies(task.id).count() as f64), ..task.clone() },
+            None => task.clone(),
         };
-        self.devices().into_iter().map(of_device).collect()
+        self.with_tasks(self.tasks.iter().map(limited).collect())
     }
 
-    pub fn periods(&self) -> impl Iterator<Item = Seconds> {
-        self.tasks.iter().filter_map(Task::period)
+    pub fn with_costs_times(&self, factor: f64) -> Self {
+        let slower =
+            |task: &Task| Task { slices: task.slices.iter().map(|cost| cost * factor).collect(), ..task.clone() };
+        self.with_tasks(self.tasks.iter().map(slower).collect())
     }
 
-    /// Long enough to see `rounds` results of the slowest model, within the given bounds.
-    pub fn time_for(&self, rounds: f64, at_least: Seconds, at_most: Seconds) -> Seconds {
-        (rounds * self.periods().fold(0.0, f64::max)).clamp(at_least, at_most)
-    }
-}
-
-/// The ways in which one model can be cut: entry `n - 1` holds the costs of its `n` slices.
-#[derive(Clone, Debug, Default)]
-pub struct Cuts(Vec<Vec<Seconds>>);
-
-impl Cuts {
-    /// `shares` yields, for 1, 2, 3 … slices, each slice's fraction of the uncut cost.
-    pub fn from_shares(uncut: Seconds, shares: impl IntoIterator<Item = Vec<f64>>) -> Self {
-        let costs = |shares: Vec<f64>| {
-            let cut = |index| if index == 0 { 0.0 } else { CUT_COST };
-            shares.iter().enumerate().map(|(index, share)| uncut * share + cut(index)).collect()
-        };
-        Self(shares.into_iter().map(costs).collect())
+    pub fn with_tasks(&self, tasks: Vec<Task>) -> Self {
+        Self { policy: self.policy, tasks, cameras: self.cameras.clone() }
     }
 
-    pub fn even(uncut: Seconds) -> Self {
-        Self::from_shares(uncut, (1..=MAX_SLICES).map(|count| vec![1.0 / count as f64; count]))
+    pub fn on_device(&self, device: usize) -> Self {
+        self.with_tasks(self.tasks.iter().filter(|task| task.id.device == device).cloned().collect())
     }
 
-    pub fn costs(&self, count: usize) -> Option<&[Seconds]> {
-        self.0.get(count.checked_sub(1)?).map(Vec::as_slice)
-    }
-
-    /// The fewest slices with which no turn, hand-over included, is longer than `limit`.
-    pub fn fewest_within(&self, limit: Seconds) -> Option<usize> {
-        self.0.iter().find(|costs| costs.iter().all(|cost| cost + HAND_OVER <= limit)).map(Vec::len)
+    /// Changes each task to agree with the one of the same id in `other`, if there is one.
+    pub fn copy_from(&mut self, other: &Self, copy: impl Fn(&mut Task, &Task)) {
+        for task in &mut self.tasks {
+            if let Some(source) = other.task(task.id) {
+                copy(task, source);
+            }
+        }
     }
 }
 

@@ -1,6 +1,7 @@
 //! The machine's load, memory, temperatures and power.
 
 mod board;
+mod clocks;
 mod monitor;
 mod nvml;
 mod process;
@@ -12,6 +13,7 @@ mod tegrastats;
 mod tests;
 
 pub use board::{Board, parse_power_mode};
+pub use clocks::Clocks;
 pub use monitor::{Monitor, TelemetrySettings, find_program};
 pub use nvml::{DiscreteGpus, GpuReading};
 #[cfg(any(test, fuzzing))]

@@ -15,20 +15,23 @@ use super::sysfs::Sysfs;
 use super::{Board, GpuReading, MAX_LINE_BYTES, Reading, parse_power_mode, tegrastats};
 use crate::backoff::Backoff;
 use crate::error::{Context, Result, fail};
+use crate::supervisor::Supervisor;
 
 const TX2_THROTTLES_AT: f64 = 95.5;
 const POWER_MODE_INTERVAL: Duration = Duration::from_secs(30);
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct TelemetrySettings {
     pub interval: Duration,
     /// A path, or a name to look for on `PATH`.
     pub tegrastats: PathBuf,
+    /// Waiting for tegrastats and nvpmodel takes a handler for SIGCHLD, which a library must not install.
+    pub runs_programs: bool,
 }
 
 impl Default for TelemetrySettings {
     fn default() -> Self {
-        Self { interval: Duration::from_secs(1), tegrastats: "tegrastats".into() }
+        Self { interval: Duration::from_secs(1), tegrastats: "tegrastats".into(), runs_programs: true }
     }
 }
 
@@ -74,22 +77,36 @@ pub struct Monitor {
     fresh_for: Duration,
     sensors: Sensors,
     power_mode: Arc<Mutex<Option<String>>>,
+    tasks: Vec<tokio::task::JoinHandle<()>>,
+}
+
+/// Ends tegrastats too.
+impl Drop for Monitor {
+    fn drop(&mut self) {
+        for task in &self.tasks {
+            task.abort();
+        }
+    }
 }
 
 impl Monitor {
-    /// Must be called on the tokio runtime, whose end also ends tegrastats.
-    pub fn start(settings: &TelemetrySettings) -> Self {
+    /// Must be called on the tokio runtime.
+    pub fn start(settings: &TelemetrySettings, supervisor: &Supervisor) -> Self {
+        let mut tasks = Vec::new();
         let (latest, power_mode) = (Latest::default(), Arc::<Mutex<_>>::default());
         match find_program(&settings.tegrastats) {
-            Some(program) => drop(tokio::spawn(supervise(program, settings.interval, latest.clone()))),
+            _ if !settings.runs_programs => {}
+            Some(program) => {
+                tasks.push(supervisor.spawn_task("tegrastats", supervise(program, settings.interval, latest.clone())))
+            }
             None => {
                 tracing::info!("there is no {}, so telemetry comes from /proc and sysfs", settings.tegrastats.display())
             }
         }
-        if let Some(program) = find_program(Path::new("nvpmodel")) {
-            tokio::spawn(follow_power_mode(program, power_mode.clone()));
+        if let Some(program) = find_program(Path::new("nvpmodel")).filter(|_| settings.runs_programs) {
+            tasks.push(supervisor.spawn_task("nvpmodel", follow_power_mode(program, power_mode.clone())));
         }
-        Self { latest, fresh_for: settings.interval * 2, sensors: Sensors::find(Path::new("/")), power_mode }
+        Self { latest, fresh_for: settings.interval * 2, sensors: Sensors::find(Path::new("/")), power_mode, tasks }
     }
 
     /// `discrete` are the readings of the discrete GPUs in use, by index. The busiest stands for all.

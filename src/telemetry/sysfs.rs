@@ -34,6 +34,12 @@ enum Rail {
     MillivoltsAndMilliamperes(PathBuf, PathBuf),
 }
 
+/// The folder of the GPU's clock.
+pub fn gpu_devfreq(root: &Path) -> Option<PathBuf> {
+    let is_gpu = |path: &PathBuf| GPU_NAMES.iter().any(|name| name_of(path).ends_with(name));
+    entries(&root.join("sys/class/devfreq"), "").into_iter().find(is_gpu)
+}
+
 pub struct Sysfs {
     gpu_load: Option<PathBuf>,
     gpu_hertz: Option<PathBuf>,
@@ -44,8 +50,7 @@ pub struct Sysfs {
 
 impl Sysfs {
     pub fn find(root: &Path) -> Self {
-        let is_gpu = |path: &PathBuf| GPU_NAMES.iter().any(|name| name_of(path).ends_with(name));
-        let gpu = entries(&root.join("sys/class/devfreq"), "").into_iter().find(is_gpu);
+        let gpu = gpu_devfreq(root);
         let loads = ["sys/devices/gpu.0/load", "sys/devices/platform/gpu.0/load"].map(|path| root.join(path));
         let thermal = |prefix: &str, file: &'static str| {
             let folders = entries(&root.join("sys/class/thermal"), prefix).into_iter();

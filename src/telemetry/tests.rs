@@ -101,18 +101,16 @@ fn only_what_tegrastats_lacks_comes_from_elsewhere() {
     assert_eq!((json!(reading.temps_c), reading.power_mw.len()), (json!({"AO": 30.0}), 2));
 }
 
-fn test_data(what: &str) -> Option<PathBuf> {
-    let folder = std::env::var_os("TASUKI_TEST_DATA").map(PathBuf::from);
-    if folder.is_none() {
-        let note = format!("skipped, as TASUKI_TEST_DATA is not set: {what}\n");
-        std::io::Write::write_all(&mut std::io::stderr(), note.as_bytes()).unwrap();
-    }
-    folder
+/// `option_env!` makes cargo compile the tests again when the variable changes, which `test_with` needs.
+fn test_data() -> PathBuf {
+    let folder = option_env!("TASUKI_TEST_DATA");
+    folder.expect("this test needs TASUKI_TEST_DATA").into()
 }
 
+#[test_with::env(TASUKI_TEST_DATA)]
 #[test]
 fn real_files_from_jetsons_are_understood() {
-    let Some(data) = test_data("real files from Jetsons") else { return };
+    let data = test_data();
     let file = |name: &str| std::fs::read_to_string(data.join(format!("jetson/{name}.txt"))).unwrap();
     for release in ["28.1.0", "28.2.1", "32.4.4", "32.7.3", "35.3.1", "36.4.7", "39.2.0"] {
         assert_eq!(board::parse_release(&file(&format!("nv_tegra_release-r{release}"))).unwrap(), release);
@@ -137,9 +135,10 @@ fn as_floats(value: &serde_json::Value) -> serde_json::Value {
     }
 }
 
+#[test_with::env(TASUKI_TEST_DATA)]
 #[test]
 fn real_tegrastats_lines_from_many_boards_are_read_right() {
-    let Some(data) = test_data("real tegrastats lines") else { return };
+    let data = test_data();
     let cases = std::fs::read_to_string(data.join("tegrastats.jsonl")).unwrap();
     assert!(cases.lines().count() > 30);
     for case in cases.lines().map(|case| serde_json::from_str::<serde_json::Value>(case).unwrap()) {

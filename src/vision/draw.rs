@@ -4,15 +4,52 @@ use font8x8::{BASIC_FONTS, LATIN_FONTS, UnicodeFonts};
 use image::codecs::jpeg::JpegEncoder;
 use image::{Rgb, RgbImage};
 
-use super::findings::{Class, Findings};
-use super::{Element, Frame, InputLayout, Preprocess, Resampler};
+use super::findings::{Class, Detection, Findings};
+use super::transform::enclosing;
+use super::{Element, Frame, InputLayout, Preprocess, Resampler, Shape};
 
 const PALETTE: [[u8; 3]; 6] =
     [[255, 214, 10], [80, 227, 160], [90, 200, 250], [255, 140, 90], [220, 160, 255], [255, 130, 170]];
+const PLACE_COLOR: [u8; 3] = [255, 60, 220];
+/// The pairs of COCO's 17 points that limbs join. The page has the same list.
+const LIMBS: [[usize; 2]; 16] = [
+    [0, 1],
+    [0, 2],
+    [1, 3],
+    [2, 4],
+    [5, 6],
+    [5, 7],
+    [7, 9],
+    [6, 8],
+    [8, 10],
+    [5, 11],
+    [6, 12],
+    [11, 12],
+    [11, 13],
+    [13, 15],
+    [12, 14],
+    [14, 16],
+];
+const BODY_POINTS: usize = 17;
+/// A point that scores less is hidden or out of the picture.
+const VISIBLE: f32 = 0.5;
 
 /// The picture is made smaller if a side would be longer than `longest`.
 pub fn draw<'a>(frame: &Frame, findings: impl IntoIterator<Item = &'a Findings>, longest: i32) -> RgbImage {
+    draw_with_places(frame, findings, &[], longest)
+}
+
+/// The same, over those zones and lines.
+pub fn draw_with_places<'a>(
+    frame: &Frame,
+    findings: impl IntoIterator<Item = &'a Findings>,
+    places: &[Shape],
+    longest: i32,
+) -> RgbImage {
     let mut canvas = Canvas::of(frame, longest);
+    for place in places {
+        draw_place(&mut canvas, place, frame.size());
+    }
     findings.into_iter().for_each(|findings| draw_on(&mut canvas, findings));
     canvas.picture
 }
@@ -24,39 +61,92 @@ pub fn to_jpeg(picture: &RgbImage, quality: u8) -> Vec<u8> {
 }
 
 /// The largest of a few sizes that takes no more than `limit` bytes.
-pub fn jpeg_within(frame: &Frame, findings: &Findings, limit: usize) -> Option<Vec<u8>> {
+pub fn jpeg_within(frame: &Frame, findings: &Findings, places: &[Shape], limit: usize) -> Option<Vec<u8>> {
     let attempts = [(960, 75), (640, 65), (480, 55), (320, 50), (160, 45), (80, 40)].into_iter();
-    attempts.map(|(side, quality)| to_jpeg(&draw(frame, [findings], side), quality)).find(|jpeg| jpeg.len() <= limit)
+    attempts
+        .map(|(side, quality)| to_jpeg(&draw_with_places(frame, [findings], places, side), quality))
+        .find(|jpeg| jpeg.len() <= limit)
+}
+
+fn draw_place(canvas: &mut Canvas, place: &Shape, frame_size: [i32; 2]) {
+    let in_pixels = |point: [f32; 2]| [0, 1].map(|axis| point[axis] * frame_size[axis] as f32);
+    match place {
+        Shape::Zone { polygon } => {
+            canvas.polygon(&polygon.iter().copied().map(in_pixels).collect::<Vec<_>>(), PLACE_COLOR)
+        }
+        Shape::Line { from, to } => {
+            let [from, to] = [*from, *to].map(in_pixels);
+            canvas.line(from, to, PLACE_COLOR);
+            // An arrowhead to the right of someone who walks along the line, which is the way "in".
+            let length = (to[0] - from[0]).hypot(to[1] - from[1]);
+            let [x, y] = [0, 1].map(|axis| (to[axis] - from[axis]) / length * 7.0 * canvas.zoom as f32 / canvas.scale);
+            let middle = [0, 1].map(|axis| from[axis].midpoint(to[axis]));
+            let head = [[x, y], [-x, -y], [-2.0 * y, 2.0 * x]].map(|[x, y]| [middle[0] + x, middle[1] + y]);
+            canvas.polygon(&head, PLACE_COLOR);
+        }
+    }
 }
 
 fn draw_on(canvas: &mut Canvas, findings: &Findings) {
     match findings {
         Findings::Detections(detections) => {
             for detection in detections.iter().rev() {
-                let [left, top, right, bottom] = detection.corners.map(|corner| (corner * canvas.scale) as i32);
-                let line = 2 * canvas.zoom;
-                for edge in [
-                    [left, top, right, top + line],
-                    [left, bottom - line, right, bottom],
-                    [left, top, left + line, bottom],
-                    [right - line, top, right, bottom],
-                ] {
-                    canvas.fill(edge, color_of(&detection.class));
-                }
-                canvas.caption(left, (top - canvas.caption_height()).max(0), &detection.class);
+                draw_detection(canvas, detection);
             }
         }
         Findings::Classes(classes) => {
             for (row, class) in (0..).zip(classes) {
-                canvas.caption(0, row * canvas.caption_height(), class);
+                canvas.caption([0, row * canvas.caption_height()], &class.label, class.score, color_of(class));
             }
         }
-        Findings::Outputs(_) => {}
+        Findings::Text { text, score } if !text.is_empty() => canvas.caption([0, 0], text, *score, PALETTE[0]),
+        Findings::Text { .. } | Findings::Embedding(_) | Findings::Outputs(_) => {}
     }
+}
+
+fn draw_detection(canvas: &mut Canvas, detection: &Detection) {
+    let color = color_of(&detection.class);
+    let [left, top, right, bottom] = detection.corners.map(|corner| (corner * canvas.scale) as i32);
+    if let Some(oriented) = &detection.oriented {
+        canvas.polygon(&oriented.corners, color);
+    } else {
+        let line = 2 * canvas.zoom;
+        for edge in [
+            [left, top, right, top + line],
+            [left, bottom - line, right, bottom],
+            [left, top, left + line, bottom],
+            [right - line, top, right, bottom],
+        ] {
+            canvas.fill(edge, color);
+        }
+    }
+    for outline in detection.mask.iter().flat_map(|mask| &mask.outlines) {
+        canvas.tint(outline, color);
+        canvas.polygon(outline, color);
+    }
+    let visible: Vec<Option<[f32; 2]>> = detection
+        .keypoints
+        .iter()
+        .map(|point| point.score.is_none_or(|score| score >= VISIBLE).then_some(point.at))
+        .collect();
+    if visible.len() == BODY_POINTS {
+        for (from, to) in LIMBS.iter().filter_map(|[from, to]| visible[*from].zip(visible[*to])) {
+            canvas.line(from, to, color);
+        }
+    }
+    for point in visible.into_iter().flatten() {
+        canvas.dot(point.map(|at| at * canvas.scale), 2 * canvas.zoom, [255; 3]);
+    }
+    let above = [left, top.saturating_sub(canvas.caption_height()).max(0)];
+    canvas.caption(above, &detection.class.label, detection.class.score, color);
 }
 
 fn color_of(class: &Class) -> [u8; 3] {
     PALETTE[class.class_id % PALETTE.len()]
+}
+
+fn edges(polygon: &[[f32; 2]]) -> impl Iterator<Item = ([f32; 2], [f32; 2])> {
+    polygon.iter().copied().zip(polygon.iter().copied().cycle().skip(1))
 }
 
 struct Canvas {
@@ -75,14 +165,19 @@ impl Canvas {
             width: width as usize,
             height: height as usize,
             channels: 3,
-            channels_last: true,
+            // The resampler is several times as fast with planes.
+            channels_last: false,
             element: Element::U8,
         };
         let mut values = Vec::new();
         Resampler::default().fill(&Preprocess::plain(layout).sampling(frame), frame.bytes(), &mut values);
         let mut picture = RgbImage::new(width as u32, height as u32);
-        for (byte, value) in picture.iter_mut().zip(values) {
-            *byte = value as u8;
+        let (reds, rest) = values.split_at(values.len() / 3);
+        let (greens, blues) = rest.split_at(reds.len());
+        for (pixel, ((red, green), blue)) in
+            picture.as_chunks_mut().0.iter_mut().zip(reds.iter().zip(greens).zip(blues))
+        {
+            *pixel = [*red as u8, *green as u8, *blue as u8];
         }
         Self { picture, zoom: 1 + width / 1200, scale }
     }
@@ -99,12 +194,54 @@ impl Canvas {
         }
     }
 
-    fn caption(&mut self, left: i32, top: i32, class: &Class) {
-        let text = format!("{} {:.2}", class.label, class.score);
+    /// The centre is in the canvas's own pixels. Other points are in the frame's.
+    fn dot(&mut self, centre: [f32; 2], radius: i32, color: [u8; 3]) {
+        let [x, y] = centre.map(|at| at.clamp(-1e6, 1e6).round() as i32);
+        self.fill([x - radius, y - radius, x + radius, y + radius], color);
+    }
+
+    fn line(&mut self, from: [f32; 2], to: [f32; 2], color: [u8; 3]) {
+        let length = (to[0] - from[0]).hypot(to[1] - from[1]) * self.scale;
+        // An oriented box can reach far beyond the picture.
+        let steps = length.ceil().clamp(1.0, 20_000.0);
+        for step in 0..=steps as i32 {
+            let at = [0, 1].map(|axis| (from[axis] + (to[axis] - from[axis]) * step as f32 / steps) * self.scale);
+            self.dot(at, self.zoom, color);
+        }
+    }
+
+    fn polygon(&mut self, points: &[[f32; 2]], color: [u8; 3]) {
+        for (from, to) in edges(points) {
+            self.line(from, to, color);
+        }
+    }
+
+    /// Mixes the colour into what the polygon encloses.
+    fn tint(&mut self, points: &[[f32; 2]], color: [u8; 3]) {
+        let [_, top, _, bottom] = enclosing(points).map(|edge| (edge * self.scale) as u32);
+        for y in top..bottom.min(self.picture.height()) {
+            let level = (y as f32 + 0.5) / self.scale;
+            let mut crossings: Vec<u32> = edges(points)
+                .filter(|(from, to)| (from[1] > level) != (to[1] > level))
+                .map(|(from, to)| from[0] + (to[0] - from[0]) * (level - from[1]) / (to[1] - from[1]))
+                .map(|x| ((x * self.scale) as u32).min(self.picture.width()))
+                .collect();
+            crossings.sort_unstable();
+            for x in crossings.as_chunks().0.iter().flat_map(|[start, end]| *start..*end) {
+                for (value, tint) in self.picture[(x, y)].0.iter_mut().zip(color) {
+                    *value = ((2 * u16::from(*value) + u16::from(tint)) / 3) as u8;
+                }
+            }
+        }
+    }
+
+    fn caption(&mut self, [left, top]: [i32; 2], label: &str, score: f32, color: [u8; 3]) {
+        let text = format!("{label} {score:.2}");
+        let top = top.min(self.picture.height() as i32);
         let zoom = self.zoom;
         let width = (8 * text.chars().count() as i32 + 4) * zoom;
         let left = left.min(self.picture.width() as i32 - width).max(0);
-        self.fill([left, top, left + width, top + self.caption_height()], color_of(class));
+        self.fill([left, top, left + width, top + self.caption_height()], color);
         for (index, letter) in (0..).zip(text.chars()) {
             let glyph = BASIC_FONTS
                 .get(letter)

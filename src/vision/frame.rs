@@ -1,14 +1,22 @@
 //! A picture in its camera's own pixel format. Every format and rotation is described as three
 //! channels with strides, so that one sampler, on the CPU or the GPU, reads them all.
 
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+
+use parking_lot::Mutex;
 
 use crate::error::{Result, refuse};
 
 const MAX_FRAME_SIDE: usize = 8192;
 
 pub type Pixels = Arc<dyn AsRef<[u8]> + Send + Sync>;
+
+/// A frame's bytes in a device's memory, which they keep for as long as this lives.
+pub trait DevicePixels: Send + Sync {
+    fn address(&self) -> u64;
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PixelFormat {
@@ -85,9 +93,10 @@ pub struct Frame {
     /// `None`: the channels are red, green and blue.
     yuv: Option<YuvEncoding>,
     pixels: Pixels,
-    /// Tells these pixels from all others. A crop keeps it.
-    serial: u64,
-    is_crop: bool,
+    /// By the device's index. Clones and crops share them.
+    on_devices: Arc<Mutex<BTreeMap<usize, Arc<dyn DevicePixels>>>>,
+    /// The pixels were never in RAM, and reading them fetches them.
+    is_from_device: bool,
 }
 
 pub fn check_frame_size(width: usize, height: usize) -> Result<()> {
@@ -104,12 +113,38 @@ impl Frame {
     pub fn new(
         format: PixelFormat,
         yuv: YuvEncoding,
-        [width, height]: [usize; 2],
+        size: [usize; 2],
         planes: &[Plane],
         pixels: Pixels,
     ) -> Result<Self> {
+        Self::of_length(format, yuv, size, planes, (*pixels).as_ref().len(), pixels)
+    }
+
+    /// A frame whose `length` bytes are on that device. They come to RAM only if `bytes` is called.
+    pub fn on_device(
+        format: PixelFormat,
+        yuv: YuvEncoding,
+        size: [usize; 2],
+        planes: &[Plane],
+        length: usize,
+        device: usize,
+        pixels: Arc<impl DevicePixels + AsRef<[u8]> + 'static>,
+    ) -> Result<Self> {
+        let frame = Self::of_length(format, yuv, size, planes, length, pixels.clone())?;
+        frame.on_devices.lock().insert(device, pixels);
+        Ok(Self { is_from_device: true, ..frame })
+    }
+
+    fn of_length(
+        format: PixelFormat,
+        yuv: YuvEncoding,
+        [width, height]: [usize; 2],
+        planes: &[Plane],
+        length: usize,
+        pixels: Pixels,
+    ) -> Result<Self> {
         check_frame_size(width, height)?;
-        let length = (*pixels).as_ref().len().min(i32::MAX as usize);
+        let length = length.min(i32::MAX as usize);
         let channel = |plane: usize, byte: usize, x_step: usize, x_shift: i32, y_shift: i32| {
             let Plane { offset, stride } = *planes.get(plane)?;
             let last_row = ((height - 1) >> y_shift).checked_mul(stride)?.checked_add(offset)?;
@@ -138,9 +173,8 @@ impl Frame {
         let [Some(first), Some(second), Some(third)] = channels else {
             refuse!("{length} bytes are too few for a {width} × {height} {format:?} frame");
         };
-        static MADE: AtomicU64 = AtomicU64::new(0);
-        let (channels, serial) = ([first, second, third], MADE.fetch_add(1, Ordering::Relaxed));
-        Ok(Self { width: width as i32, height: height as i32, channels, yuv, pixels, serial, is_crop: false })
+        let (width, height, channels) = (width as i32, height as i32, [first, second, third]);
+        Ok(Self { width, height, channels, yuv, pixels, on_devices: Arc::default(), is_from_device: false })
     }
 
     pub fn from_rgb(size: [usize; 2], pixels: Pixels) -> Result<Self> {
@@ -166,20 +200,24 @@ impl Frame {
             .map(|(axis, start)| (corners[axis + 2].ceil() as i32).clamp(start + 1, size[axis]) - start);
         let channels =
             self.channels.map(|channel| Channel { offset: channel.row(top) + channel.column(left), ..channel });
-        (Self { width, height, channels, is_crop: true, ..self.clone() }, [left, top])
+        (Self { width, height, channels, ..self.clone() }, [left, top])
     }
 
     /// A copy that can be kept: a camera has few buffers, and needs its own back.
     pub fn detached(&self) -> Self {
+        if self.is_from_device {
+            return self.clone();
+        }
         Self { pixels: Arc::new(self.bytes().to_vec()), ..self.clone() }
     }
 
-    pub fn serial(&self) -> u64 {
-        self.serial
-    }
-
-    pub fn is_crop(&self) -> bool {
-        self.is_crop
+    /// Where the bytes are on that device, for as long as this frame lives. `bring` is called once
+    /// for a frame with all its clones and crops.
+    pub fn address_on(&self, device: usize, bring: impl FnOnce(&[u8]) -> Result<Arc<dyn DevicePixels>>) -> Result<u64> {
+        match self.on_devices.lock().entry(device) {
+            Entry::Occupied(there) => Ok(there.get().address()),
+            Entry::Vacant(place) => Ok(place.insert(bring(self.bytes())?).address()),
+        }
     }
 
     pub fn size(&self) -> [i32; 2] {

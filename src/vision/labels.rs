@@ -11,6 +11,7 @@ const COCO: &str = "person,bicycle,car,motorcycle,airplane,bus,train,truck,boat,
     hair drier,toothbrush";
 /// In COCO's own numbering, which goes to 90, these have no pictures.
 const COCO_GAPS: [usize; 11] = [0, 12, 26, 29, 30, 45, 66, 68, 69, 71, 83];
+const BACKGROUND_NAMES: [&str; 7] = ["", "background", "bg", "???", "unlabeled", "unlabelled", "n/a"];
 
 /// By class id. An empty name is a gap.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -36,8 +37,31 @@ impl Labels {
     }
 
     /// The same names, for a model whose class 0 is the background.
-    pub fn after_background(self) -> Self {
-        Self(std::iter::once("".into()).chain(self.0).collect())
+    pub fn after_background(&self) -> Self {
+        std::iter::once("").chain(self.names()).collect()
+    }
+
+    /// These 80 names at COCO's own ids.
+    pub fn with_cocos_gaps(&self) -> Self {
+        let mut names = self.names();
+        (0..91).map(|id| if COCO_GAPS.contains(&id) { "" } else { names.next().unwrap_or("") }).collect()
+    }
+
+    pub fn starts_with_background(&self) -> bool {
+        let is_background = |name: &str| BACKGROUND_NAMES.contains(&name.to_lowercase().trim_matches('_'));
+        self.names().next().is_some_and(is_background)
+    }
+
+    pub fn starts_like_coco(&self) -> bool {
+        self.names().take(3).collect::<Vec<_>>().windows(2).any(|pair| pair == ["person", "bicycle"])
+    }
+
+    pub fn starts_with(&self, other: &Self) -> bool {
+        other.count() <= self.count() && self.names().zip(other.names()).all(|(a, b)| a.eq_ignore_ascii_case(b))
+    }
+
+    pub fn has(&self, id: usize) -> bool {
+        self.0.get(id).is_some_and(|name| !name.is_empty())
     }
 
     pub fn count(&self) -> usize {

@@ -1,5 +1,6 @@
 //! Pixels to tensors, and tensors to boxes, boxes to tracks and counts. Pure functions.
 
+mod crop;
 mod decode;
 mod draw;
 pub mod findings;
@@ -11,13 +12,21 @@ mod resample;
 pub mod samples;
 mod tensor;
 mod track;
+mod transform;
 
-pub use decode::{ClassChoice, DecodeSettings, Decoder, DecoderKind, Hints};
-pub use draw::{draw, jpeg_within, to_jpeg};
+pub use crop::Crop;
+pub use decode::{
+    Activation, Anchors, Background, ClassChoice, DecodeSettings, Decoder, DecoderKind, Field, Head, Hints,
+    OutputColumns, OutputSettings, Units,
+};
+pub use draw::{draw, draw_with_places, jpeg_within, to_jpeg};
 pub use findings::{Detection, Findings, to_hundredths};
-pub use frame::{Frame, PixelFormat, Plane, Rotation, YuvEncoding, check_frame_size};
+pub use frame::{DevicePixels, Frame, PixelFormat, Pixels, Plane, Rotation, YuvEncoding, check_frame_size};
 pub use labels::Labels;
 pub use preprocess::{Color, InputLayout, Preprocess, PreprocessSettings, Resize, Sampling};
 pub use resample::Resampler;
-pub use tensor::{Element, Tensor, TensorInfo};
-pub use track::{Counter, Counts, Happening, LOW_SCORE, Occurrence, Place, Point, Shape, check_polygon};
+pub use tensor::{Element, RawTensor, ScoreTable, Tensor, TensorInfo};
+pub use track::{
+    Counter, Counts, Happening, LOW_SCORE, Occurrence, Place, Point, Shape, Tally, check_line, check_polygon,
+};
+pub use transform::Transform;

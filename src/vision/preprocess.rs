@@ -1,11 +1,14 @@
 //! How a frame becomes a network's input: the description that the CPU and the GPU both follow.
 
+use std::fmt;
+
 use super::frame::{Channel, Frame, check_frame_size};
 use super::tensor::{Element, TensorInfo};
+use super::transform::Transform;
 use crate::error::{Result, refuse};
 
 /// The grey that the YOLO family is trained to see around a letterboxed picture.
-const PAD_PIXEL: f32 = 114.0;
+pub const PAD_PIXEL: f32 = 114.0;
 /// Networks are trained on 8-bit pictures from OpenCV, whose fixed-point resize rounds up only
 /// from about 0.625. Doing the same halves the number of pixels that differ from its.
 const ROUNDING: f32 = 0.375;
@@ -21,15 +24,24 @@ pub enum Resize {
     Letterbox,
     Stretch,
     Crop,
+    /// To the input's height, at the left. A picture that would then be too wide is squeezed.
+    Height,
+}
+
+impl Resize {
+    pub const NAMES: [(&str, Self); 4] =
+        [("letterbox", Self::Letterbox), ("stretch", Self::Stretch), ("crop", Self::Crop), ("height", Self::Height)];
 }
 
 /// What the user set. The decoder's usual values fill in the rest.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct PreprocessSettings {
     pub color: Option<Color>,
     pub resize: Option<Resize>,
     pub mean: Option<[f32; 3]>,
     pub std: Option<[f32; 3]>,
+    pub margin: Option<f32>,
+    pub align: Option<bool>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,7 +73,7 @@ impl InputLayout {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Preprocess {
     pub layout: InputLayout,
     pub color: Color,
@@ -71,6 +83,34 @@ pub struct Preprocess {
     /// In the order of the tensor's channels, as is `std`.
     pub mean: [f32; 3],
     pub std: [f32; 3],
+    /// The grey level around a picture that does not fill the input.
+    pub pad: f32,
+    /// For a model on another's boxes: the share of a box's width and height that is added on each side.
+    pub margin: f32,
+    /// For a model on another's faces: each is turned upright by its five points.
+    pub align: bool,
+}
+
+/// In the words of the configuration.
+impl fmt::Display for Preprocess {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let numbers = |values: [f32; 3]| match values {
+            [first, second, third] if first == second && first == third => first.to_string(),
+            _ => format!("{values:?}"),
+        };
+        let color = match (self.layout.channels, self.color) {
+            (1, _) => "grey",
+            (_, Color::Rgb) => "rgb",
+            (_, Color::Bgr) => "bgr",
+        };
+        let resize = Resize::NAMES.iter().find(|(_, resize)| *resize == self.resize).map_or("", |(name, _)| name);
+        let InputLayout { width, height, .. } = self.layout;
+        write!(f, "{width} × {height}, {color}, {resize}, mean {}, std {}", numbers(self.mean), numbers(self.std))?;
+        if self.margin > 0.0 {
+            write!(f, ", margin {}", self.margin)?;
+        }
+        f.write_str(if self.align { ", aligned" } else { "" })
+    }
 }
 
 /// Everything that the sampler needs to turn one frame into one tensor.
@@ -101,12 +141,26 @@ pub struct Sampling {
     pub channel_stride: i32,
     /// 4 for FP32, 2 for FP16, 1 for bytes.
     pub element_size: i32,
+    /// 1 if `warp` takes the place of the content's origin, size and step. Beyond the frame is then black.
+    pub is_warped: i32,
+    /// From a pixel of the tensor to a position in the frame, both with the first pixel's centre at 0.
+    pub warp: Transform,
 }
 
 impl Preprocess {
     /// The pixels as they are, stretched to the input.
     pub fn plain(layout: InputLayout) -> Self {
-        Self { layout, color: Color::Rgb, resize: Resize::Stretch, centred: true, mean: [0.0; 3], std: [1.0; 3] }
+        Self {
+            layout,
+            color: Color::Rgb,
+            resize: Resize::Stretch,
+            centred: true,
+            mean: [0.0; 3],
+            std: [1.0; 3],
+            pad: PAD_PIXEL,
+            margin: 0.0,
+            align: false,
+        }
     }
 
     pub fn with(self, settings: &PreprocessSettings) -> Self {
@@ -115,6 +169,8 @@ impl Preprocess {
             resize: settings.resize.unwrap_or(self.resize),
             mean: settings.mean.unwrap_or(self.mean),
             std: settings.std.unwrap_or(self.std),
+            margin: settings.margin.unwrap_or(self.margin),
+            align: settings.align.unwrap_or(self.align),
             ..self
         }
     }
@@ -129,8 +185,15 @@ impl Preprocess {
             Resize::Stretch => tensor_size,
             Resize::Letterbox => zoomed(across.min(down)),
             Resize::Crop => zoomed(across.max(down)),
+            Resize::Height => {
+                [((f64::from(frame_size[0]) * down).ceil() as i32).clamp(1, tensor_size[0]), tensor_size[1]]
+            }
         };
-        let centred = self.centred || self.resize == Resize::Crop;
+        let centred = match self.resize {
+            Resize::Crop => true,
+            Resize::Height => false,
+            Resize::Letterbox | Resize::Stretch => self.centred,
+        };
         let [red, green, blue] = frame.rgb_matrix();
         let matrix = match (layout.channels, self.color) {
             (1, _) => [std::array::from_fn(|at| 0.299 * red[at] + 0.587 * green[at] + 0.114 * blue[at]); 3],
@@ -144,7 +207,7 @@ impl Preprocess {
             matrix,
             scale: self.std.map(f32::recip),
             bias: [0, 1, 2].map(|channel| -self.mean[channel] / self.std[channel]),
-            pad: PAD_PIXEL,
+            pad: self.pad,
             rounding: ROUNDING,
             frame_size,
             tensor_size,
@@ -155,6 +218,8 @@ impl Preprocess {
             pixel_stride: pixel_stride as i32,
             channel_stride: channel_stride as i32,
             element_size: layout.element.size() as i32,
+            is_warped: 0,
+            warp: Transform::IDENTITY,
         }
     }
 }
@@ -164,13 +229,15 @@ impl Sampling {
         (self.tensor_size[0] * self.tensor_size[1] * self.tensor_channels) as usize
     }
 
-    /// From corners in the tensor to corners in the frame, clipped to it.
-    pub fn to_frame(self, corners: [f32; 4]) -> [f32; 4] {
-        std::array::from_fn(|index| {
-            let axis = index % 2;
-            ((corners[index] - self.content_origin[axis] as f32) * self.step[axis])
-                .clamp(0.0, self.frame_size[axis] as f32)
-        })
+    /// From the tensor's pixels to the frame's.
+    pub fn to_frame(self) -> Transform {
+        Transform::scale_then_shift(self.step, [0, 1].map(|axis| -self.content_origin[axis] as f32 * self.step[axis]))
+    }
+
+    /// The corners of the frame, in the tensor's pixels.
+    pub fn content(&self) -> [f32; 4] {
+        let ([left, top], [width, height]) = (self.content_origin, self.content_size);
+        [left, top, left + width, top + height].map(|edge| edge as f32)
     }
 
     /// The two frame pixels that a tensor pixel lies between on one axis, and the weight of the

@@ -53,6 +53,9 @@ pub fn random_case(random: &mut Rng, format: PixelFormat) -> (Frame, Preprocess)
         centred: random.bool(),
         mean: [10.0, 20.0, 30.0],
         std: [50.0, 60.0, 70.0],
+        pad: 114.0,
+        margin: 0.0,
+        align: false,
     };
     (frame, preprocess)
 }

@@ -1,8 +1,12 @@
 //! What goes into a network and what comes out.
 
 use std::fmt;
+use std::ops::Range;
 
+use bytes::Bytes;
 use half::f16;
+
+use crate::error::{Result, refuse};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Element {
@@ -12,26 +16,28 @@ pub enum Element {
     I8,
     I32,
     I64,
+    Bool,
 }
 
 impl Element {
     pub fn size(self) -> usize {
         match self {
-            Self::U8 | Self::I8 => 1,
+            Self::U8 | Self::I8 | Self::Bool => 1,
             Self::F16 => 2,
             Self::F32 | Self::I32 => 4,
             Self::I64 => 8,
         }
     }
 
-    /// From a value of ONNX's `TensorProto.DataType`. Booleans are bytes.
+    /// From a value of ONNX's `TensorProto.DataType`.
     pub fn from_onnx(code: i32) -> Option<Self> {
         Some(match code {
             1 => Self::F32,
-            2 | 9 => Self::U8,
+            2 => Self::U8,
             3 => Self::I8,
             6 => Self::I32,
             7 => Self::I64,
+            9 => Self::Bool,
             10 => Self::F16,
             _ => return None,
         })
@@ -46,7 +52,7 @@ impl Element {
         match self {
             Self::F32 => extend(values, bytes, f32::from_le_bytes),
             Self::F16 => extend(values, bytes, |chunk| f16::from_le_bytes(chunk).to_f32_const()),
-            Self::U8 => extend(values, bytes, |[byte]| f32::from(byte)),
+            Self::U8 | Self::Bool => extend(values, bytes, |[byte]| f32::from(byte)),
             Self::I8 => extend(values, bytes, |chunk| f32::from(i8::from_le_bytes(chunk))),
             Self::I32 => extend(values, bytes, |chunk| i32::from_le_bytes(chunk) as f32),
             Self::I64 => extend(values, bytes, |chunk| i64::from_le_bytes(chunk) as f32),
@@ -77,15 +83,113 @@ impl fmt::Display for TensorInfo {
     }
 }
 
-/// An output, widened to `f32`.
+/// A tensor in its own type: little-endian, row after row.
+#[derive(Clone, Debug)]
+pub struct RawTensor {
+    pub info: TensorInfo,
+    pub bytes: Bytes,
+}
+
+impl RawTensor {
+    pub fn zeros(info: &TensorInfo) -> Self {
+        Self { info: info.clone(), bytes: vec![0; info.bytes()].into() }
+    }
+}
+
+/// A tensor, widened to `f32`.
 #[derive(Clone, Debug)]
 pub struct Tensor {
     pub info: TensorInfo,
     pub values: Vec<f32>,
+    /// The same values, where they are integers of 32 bits or more: an `f32` holds only 24.
+    pub integers: Option<Vec<i64>>,
+    /// Set where a `ScoreTable` was thinned: the rows that are left, ascending. `values` then holds only
+    /// those, row after row.
+    pub kept_rows: Option<Vec<u32>>,
+}
+
+/// An output in which a row matters only if one of its scores is not below `floor`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ScoreTable {
+    pub output: usize,
+    pub rows: usize,
+    /// In elements, as is `column_step`.
+    pub row_step: usize,
+    pub column_step: usize,
+    pub score_columns: Range<usize>,
+    pub floor: f32,
 }
 
 impl Tensor {
+    pub fn new(info: TensorInfo, values: Vec<f32>) -> Self {
+        Self { info, values, integers: None, kept_rows: None }
+    }
+
     pub fn empty(info: TensorInfo) -> Self {
-        Self { info, values: Vec::new() }
+        Self::new(info, Vec::new())
+    }
+
+    pub fn of_integers(info: TensorInfo, integers: Vec<i64>) -> Self {
+        let values = integers.iter().map(|integer| *integer as f32).collect();
+        Self { integers: Some(integers), ..Self::new(info, values) }
+    }
+
+    /// Replaces its values with those in `bytes`, which are of its own type.
+    pub fn read_bytes(&mut self, bytes: &[u8]) {
+        self.info.element.widen(bytes, &mut self.values);
+        self.integers = match self.info.element {
+            Element::I32 => Some(bytes.as_chunks().0.iter().map(|chunk| i32::from_le_bytes(*chunk).into()).collect()),
+            Element::I64 => Some(bytes.as_chunks().0.iter().map(|chunk| i64::from_le_bytes(*chunk)).collect()),
+            _ => None,
+        };
+    }
+
+    pub fn to_i64(&self) -> Vec<i64> {
+        self.integers.clone().unwrap_or_else(|| self.values.iter().map(|value| *value as i64).collect())
+    }
+
+    pub fn to_i32(&self) -> Result<Vec<i32>> {
+        let narrow = |integer: i64| match i32::try_from(integer) {
+            Ok(narrow) => Ok(narrow),
+            Err(_) => refuse!("{:?} has the value {integer}, and is computed with 32-bit integers", self.info.name),
+        };
+        self.to_i64().into_iter().map(narrow).collect()
+    }
+
+    /// Fills `bytes` with its values as that type.
+    pub fn write_bytes(&self, element: Element, bytes: &mut [u8]) -> Result<()> {
+        fn fill<T: Copy, const SIZE: usize>(bytes: &mut [u8], values: &[T], write: impl Fn(T) -> [u8; SIZE]) {
+            for (chunk, value) in bytes.as_chunks_mut().0.iter_mut().zip(values) {
+                *chunk = write(*value);
+            }
+        }
+        match element {
+            Element::F32 => fill(bytes, &self.values, f32::to_le_bytes),
+            Element::F16 => fill(bytes, &self.values, |value| f16::from_f32(value).to_le_bytes()),
+            Element::U8 => fill(bytes, &self.values, |value| [value as u8]),
+            Element::I8 => fill(bytes, &self.values, |value| (value as i8).to_le_bytes()),
+            Element::Bool => fill(bytes, &self.values, |value| [u8::from(value != 0.0)]),
+            Element::I32 => fill(bytes, &self.to_i32()?, i32::to_le_bytes),
+            Element::I64 => fill(bytes, &self.to_i64(), i64::to_le_bytes),
+        }
+        Ok(())
+    }
+
+    /// Floats are not copied.
+    pub fn into_raw(self) -> Result<RawTensor> {
+        if self.info.element == Element::F32 && cfg!(target_endian = "little") {
+            return Ok(RawTensor { info: self.info, bytes: Bytes::from_owner(Floats(self.values)) });
+        }
+        let mut bytes = vec![0; self.values.len() * self.info.element.size()];
+        self.write_bytes(self.info.element, &mut bytes)?;
+        Ok(RawTensor { info: self.info, bytes: bytes.into() })
+    }
+}
+
+struct Floats(Vec<f32>);
+
+impl AsRef<[u8]> for Floats {
+    fn as_ref(&self) -> &[u8] {
+        bytemuck::cast_slice(&self.0)
     }
 }

@@ -69,4 +69,10 @@ expect "a later upgrade still keeps it" grep -q first /etc/tasuki/tasuki.toml
 deploy second "$new"
 expect "the new package is there" is_installed "$new"
 expect "the new configuration runs" serves second
+process=$(systemctl show -p MainPID tasuki)
+deploy second "$new" 'fps = 7'
+expect "a change that a reload can make needs no restart" test "$(systemctl show -p MainPID tasuki)" = "$process"
+expect "it is in effect" grep -q '"target_fps":7' <(tasuki status --json)
+deploy third "$new" 'fps = 7'
+expect "a new name takes a restart, and gets one" serves third
 echo "== the package's life cycle is fine"

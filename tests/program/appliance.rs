@@ -11,9 +11,10 @@ const STATUS: &str = "tasuki/gate/status";
 const ONE_MODEL: &str =
     "[models.m]\nsim_ms = 1\nfps = 30\n[telemetry]\ninterval = '200ms'\ntegrastats = './tegrastats'\n";
 
+#[test_with::env(TASUKI_TEST_DATA)]
 #[test]
 fn video_in_two_engines_in_turn_and_results_and_telemetry_out() {
-    let Some(data) = test_data() else { return };
+    let data = test_data();
     let (mut project, mut broker) = (Project::new(), Broker::new());
     let standin = Standin::install(&mut project, "8.2.1");
     broker.start(true);
@@ -45,10 +46,7 @@ fn video_in_two_engines_in_turn_and_results_and_telemetry_out() {
 
     for (name, model) in models {
         let results = broker.messages(&format!("tasuki/gate/models/{name}/result"));
-        assert_eq!(
-            results,
-            running.messages().into_iter().filter(|message| message["model"] == name).collect::<Vec<_>>()
-        );
+        assert_eq!(results, running.results(name));
         assert_no_gap(&results);
         for result in &results {
             assert_matches_reference(&data, model, "vtest_200", result);
@@ -77,7 +75,8 @@ fn video_in_two_engines_in_turn_and_results_and_telemetry_out() {
     let mut calls = standin.take_clean_calls();
     assert_eq!(Standin::details(&calls, "build"), ["fp16 libraries=0 timings=0", "fp16 libraries=0 timings=1"]);
     calls.retain(|call| call.process == running.id());
-    for (name, count) in [("cuDevicePrimaryCtxRetain", 1), ("createInferRuntime", 1), ("cuStreamCreateWithPriority", 2)]
+    // There is a stream for each engine, and one for the frames.
+    for (name, count) in [("cuDevicePrimaryCtxRetain", 1), ("createInferRuntime", 1), ("cuStreamCreateWithPriority", 3)]
     {
         assert_eq!(Standin::details(&calls, name).len(), count, "{name}");
     }

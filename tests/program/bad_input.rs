@@ -44,7 +44,7 @@ fn settings_that_do_not_fit_the_model() {
         project.run(&["run", "tasuki.toml"], 2).assert_logged(phrases);
     }
     project.run(&["infer", "tasuki.toml", "n", "x.png"], 2).assert_logged(&["no model \"n\""]);
-    project.run(&["infer", "tasuki.toml", "m", "mean.onnx"], 2).assert_logged(&["as a PNG, JPEG"]);
+    project.run(&["infer", "tasuki.toml", "m", "mean.onnx"], 2).assert_logged(&["cannot play mean.onnx"]);
 }
 
 #[test]
@@ -66,12 +66,12 @@ fn sources_that_have_no_frames() {
 
 #[test]
 fn no_cuda_driver() {
-    if String::from_utf8_lossy(&std::process::Command::new("/sbin/ldconfig").arg("-p").output().unwrap().stdout)
-        .contains("libcuda.so")
-    {
-        return skip("this machine has a CUDA driver");
-    }
-    let project = Project::new();
+    let mut project = Project::new();
+    // The loader stops at these empty files, so a real driver on this machine is not found.
+    project.write("lib/libcuda.so", "");
+    project.write("lib/libcuda.so.1", "");
+    let libraries = project.path("lib");
+    project.set("LD_LIBRARY_PATH", libraries);
     project.write("mean.onnx", MeanColor::default().onnx());
     project.configure("tensorrt", MeanColor::TABLE);
     project.run(&["run", "tasuki.toml"], 2).assert_logged(&["no CUDA driver", "backend = \"cpu\""]);

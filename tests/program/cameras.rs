@@ -34,13 +34,13 @@ fn an_rtsp_camera_that_is_absent_frozen_or_killed_comes_back_with_no_leak() {
     let models = "[cameras.other]\nsource = 'test://'\n[models.m]\nsim_ms = 1\nfps = 10\ncamera = 'front'\n[models.n]\nsim_ms = 1\nfps = 2\ncamera = 'other'";
     project.configure_with("", &server.source(), models);
     let mut running = project.appliance();
-    running.wait_for_messages("model", "n", 2);
+    running.wait_for_results("n", 2);
     running.assert_logged(&["Check that the camera is on"]);
 
     let (mut delays, mut resources) = (Vec::new(), Vec::new());
     for round in 1..=55 {
         running.wait_for_messages("event", "camera_lost", round);
-        let results = running.wait_for_messages("model", "m", 0).len();
+        let results = running.wait_for_results("m", 0).len();
         if round == 3 {
             server.signal(Signal::CONT)
         } else {
@@ -48,7 +48,7 @@ fn an_rtsp_camera_that_is_absent_frozen_or_killed_comes_back_with_no_leak() {
         }
         let returned = Instant::now();
         running.wait_for_messages("event", "camera_back", round);
-        running.wait_for_messages("model", "m", results + 2);
+        running.wait_for_results("m", results + 2);
         delays.push(returned.elapsed().as_secs_f64());
         resources.push(running.resources());
         if round == 2 { server.signal(Signal::STOP) } else { server.kill() }
@@ -57,7 +57,11 @@ fn an_rtsp_camera_that_is_absent_frozen_or_killed_comes_back_with_no_leak() {
     let early = [0, 1, 2].map(|kind| resources[4..15].iter().map(|round| round[kind]).max().unwrap());
     let late = [0, 1, 2].map(|kind| resources[44..].iter().map(|round| round[kind]).min().unwrap());
     println!("results were back after {delays:.1?} s; threads, descriptors and KiB went from {early:?} to {late:?}");
-    assert!(late[0] <= early[0] && late[1] <= early[1] && late[2] <= early[2] + 2048, "{resources:?}");
+    assert!(late[0] <= early[0] && late[1] <= early[1], "{resources:?}");
+    // The heap keeps its peak, which can rise by a few MiB in one step. A leak grows in most stretches of ten rounds.
+    let kib: Vec<usize> = resources[4..].iter().step_by(10).map(|round| round[2]).collect();
+    let growing_stretches = kib.windows(2).filter(|stretch| stretch[1] > stretch[0] + 512).count();
+    assert!(growing_stretches <= 2 && late[2] <= early[2] + 8192, "{resources:?}");
     assert!(running.messages().iter().all(|message| message["type"] == "result" || message["camera"] != "other"));
     assert!(!(running.log() + &running.output()).contains("p@ss"));
 }
@@ -139,16 +143,10 @@ fn a_pipeline_of_the_user_s_own_works_in_any_format() {
 }
 
 /// That installation has no H.264 or JPEG decoder, so its streams are raw.
+#[test_with::env(TASUKI_TEST_GSTREAMER_1_14)]
 #[test]
 fn files_rtsp_and_pipelines_work_on_jetpack_4_s_gstreamer() {
-    let Some(prefix) = path_or_skip("TASUKI_TEST_GSTREAMER_1_14") else { return };
-    let prepare = |project: &mut Project| {
-        let registry = prefix.join("registry.bin");
-        project
-            .set("LD_LIBRARY_PATH", prefix.join("lib"))
-            .set("GST_PLUGIN_SYSTEM_PATH", prefix.join("lib/gstreamer-1.0"))
-            .set("GST_REGISTRY", registry);
-    };
+    let prepare = |project: &mut Project| Gstreamer::Old.use_in(project);
     own_pipelines_work_and_restart(prepare);
 
     let mut project = watching("source = 'clip.avi'");
@@ -172,28 +170,6 @@ fn files_rtsp_and_pipelines_work_on_jetpack_4_s_gstreamer() {
         running.wait_for_messages("event", "camera_back", round);
         assert_sees_blue(&mut running);
         server.kill();
-    }
-}
-
-#[test]
-fn a_jetson_s_elements_are_used_where_they_are_installed_and_needed() {
-    let plugin = compile_gstreamer_helper("jetson_gstreamer.cpp", "jetson/libgstjetson.so");
-    let mut server = RtspServer::new(H264);
-    server.start();
-    let cases: [(&str, &[&str]); 4] = [
-        ("source = 'csi://1'\nwidth = 320\nheight = 240", &["stand-in sensor-id=1", "stand-in output-buffers=8"]),
-        ("source = 'gst://nvarguscamerasrc'", &["stand-in nvvidconv"]),
-        (&server.source(), &["stand-in nvv4l2decoder", "stand-in nvvidconv"]),
-        (&format!("source = 'gst://{BLUE_SOURCE}'"), &[]),
-    ];
-    for (source, used) in cases {
-        let mut project = watching(source);
-        let mut running = project
-            .set("GST_PLUGIN_PATH", plugin.parent().unwrap())
-            .set("GST_REGISTRY", plugin.with_extension("registry"))
-            .appliance();
-        assert_sees_blue(&mut running);
-        running.assert_logged(used);
     }
 }
 

@@ -45,7 +45,7 @@ fn rates_thresholds_and_pauses_are_changed_and_bad_commands_are_refused() {
     let made = |model: &str| site.status()["models"][model]["results"].as_u64().unwrap();
     site.wait_for_status("the pause", |status| status["models"]["heavy"]["state"] == "paused");
     let (heavy, light) = (made("heavy"), made("m"));
-    running.wait_for_messages("model", "m", light as usize + 15);
+    running.wait_for_results("m", light as usize + 15);
     assert!(made("heavy") <= heavy + 1, "only the one that was under way");
     command(&broker, "heavy", r#"{"enabled":true,"fps":2}"#);
     wait_for("it resume", || (made("heavy") > heavy + 2).then_some(()));
@@ -83,6 +83,7 @@ fn commands_are_off_unless_asked_for() {
     assert!(broker.texts("tasuki/gate/reply").is_empty());
 }
 
+#[test_with::env(TASUKI_TEST_HOME_ASSISTANT_PYTHON)]
 #[test]
 fn home_assistant_accepts_the_discovery_and_reads_the_right_values() {
     const CONFIG: &str = "homeassistant/device/tasuki-gate/config";
@@ -121,7 +122,7 @@ fn home_assistant_accepts_the_discovery_and_reads_the_right_values() {
         .wait_for_message(CONFIG, |config| config["components"]["models-old-fps"] == json!({"platform": "sensor"}));
     broker.wait_for_message(CONFIG, |config| !has(config, "-old-") && has(config, "counts"));
 
-    let Some(python) = path_or_skip("TASUKI_TEST_HOME_ASSISTANT_PYTHON") else { return };
+    let python = path_in("TASUKI_TEST_HOME_ASSISTANT_PYTHON");
     project.write("messages.json", json!({"configs": [removal, config], "telemetry": reading}).to_string());
     project.shell(&format!(
         "{python:?} {:?} <messages.json >states.json",

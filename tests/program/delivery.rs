@@ -112,13 +112,17 @@ fn a_message_that_is_too_large_for_the_broker_holds_up_no_other() {
         project.configure("cpu", &format!("{MODEL}{crowd}fps = 5\n{HTTP}{}{lines}", broker.table()));
         project.appliance()
     };
-    let mut stuck = start("");
-    stuck.wait_for_log("set `message_limit`");
-    stuck.terminate();
-    let running = start("message_limit = '5KiB'");
-    let status =
-        running.site().wait_for_status("drops", |status| status["mqtt"]["dropped_oversized"].as_u64() > Some(2));
-    broker.wait_for_message(RESULTS, |result| result["boot"] == status["boot"]);
+    for lines in ["", "message_limit = '5KiB'"] {
+        let mut running = start(lines);
+        let status =
+            running.site().wait_for_status("drops", |status| status["mqtt"]["dropped_oversized"].as_u64() > Some(2));
+        broker.wait_for_message(RESULTS, |result| result["boot"] == status["boot"] && result["seq"] == 60);
+        running.terminate();
+        assert_eq!(running.log().contains("set `message_limit`"), lines.is_empty(), "{}", running.log());
+        let mut results = first_deliveries(&broker);
+        results.retain(|result| result["boot"] == status["boot"]);
+        assert_no_gap(&results);
+    }
 }
 
 #[test]

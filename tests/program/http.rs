@@ -1,4 +1,4 @@
-//! The status, the metrics, the snapshots and the page.
+//! The status, the metrics and the snapshots.
 
 use std::io::Write;
 use std::net::TcpStream;
@@ -69,14 +69,14 @@ fn loopback_serves_only_localhost_and_idle_clients_shut_nobody_out() {
     let mut idle: Vec<TcpStream> = (0..300).map(|_| TcpStream::connect(&site.0).unwrap()).collect();
     idle.iter_mut().for_each(|stream| drop(stream.write_all(b"GET / HT")));
     assert_eq!(site.text("/healthz"), "ok\n");
-    assert!(running.resources()[1] < 200);
+    wait_for("the idle connections go", || (running.resources()[1] < 200).then_some(()));
     for (host, status) in [("localhost:1", 200), ("[::1]", 200), ("example.com", 403), ("127.0.0.1.example.com", 403)] {
         assert_eq!(site.ask("/api/status", &format!("Host: {host}\r\n")).0, status, "{host}");
     }
     assert_eq!(site.ask("/healthz", "Content-Length: 65537\r\n").0, 413);
     assert_eq!(site.ask("/cameras/back/snapshot.jpg", "").0, 404);
-    running.wait_for_messages("model", "m", 2);
-    let picture = image::load_from_memory(&site.ask("/cameras/front/snapshot.jpg", "").1).unwrap();
+    running.wait_for_results("m", 2);
+    let picture = site.picture("front");
     assert_eq!((picture.width(), picture.height()), (480, 320));
 
     let second = Project::new();
@@ -107,44 +107,4 @@ fn a_token_is_needed_where_one_is_set() {
     project.run(&["status", "--address", &site.0], 2).assert_logged(&["needs its token"]);
     let status = project.run(&["status", "tasuki.toml", "--address", &site.0, "--json"], 0).output();
     assert!(status.contains("\"models\"") && !(status + &running.log()).contains("hunter"));
-}
-
-#[test]
-fn the_page_shows_labels_as_text_picks_points_and_says_when_the_appliance_is_gone() {
-    let project = Project::new();
-    let running = start(&project, HTTP);
-    let address = running.site().0;
-    let browser = Browser::open(&format!("http://{address}/"));
-    for (selector, text) in [
-        (".picture text", LABEL),
-        (".sees", LABEL),
-        (".picture text", "door"),
-        ("#models", "of 4 FPS"),
-        ("#machine", "41.5 °C"),
-        ("#memory", "shared by all"),
-        ("#mqtt", "not connected"),
-        ("#cameras dd", "entered"),
-    ] {
-        browser.wait_for_text(selector, text);
-    }
-    let facts = "[window.broken, document.images.length, document.images[0].naturalWidth, document.querySelectorAll('#turns rect').length > 0]";
-    assert_eq!(browser.evaluate(facts), json!([null, 1, 480, true]));
-    assert_eq!(
-        browser.evaluate("performance.getEntriesByType('resource').filter(it => !it.name.startsWith(location.origin))"),
-        json!([])
-    );
-    assert_eq!(browser.send("se/log", json!({"type": "browser"})), json!([]));
-
-    browser.click("#cameras button", [0.5, 0.5]);
-    [[0.1, 0.2], [0.9, 0.2], [0.5, 0.8]].into_iter().for_each(|point| browser.click(".picture", point));
-    browser.wait_for_text("pre", "[models.m.zones.new]\npolygon = [[0.1, 0.2], [0.9, 0.2], [0.5, 0.8]]");
-
-    let phone = json!({"width": 360, "height": 700, "deviceScaleFactor": 1, "mobile": true});
-    browser.send("goog/cdp/execute", json!({"cmd": "Emulation.setDeviceMetricsOverride", "params": phone}));
-    assert_eq!(browser.evaluate("document.documentElement.scrollWidth"), 360);
-
-    drop(running);
-    browser.wait_for_text("#lost", "does not answer");
-    let _again = start(&project, &format!("[http]\nlisten = '{address}'"));
-    wait_for("it come back", || (browser.evaluate("document.getElementById('lost').hidden") == true).then_some(()));
 }

@@ -1,53 +1,90 @@
 //! Downloads, from a hub of our own on loopback.
 
-use std::io::{BufRead, BufReader, Write};
-use std::net::TcpListener;
+use std::io;
 use std::sync::{Arc, Mutex};
 
 use sha2::{Digest, Sha256};
 
+use crate::support::mocks::{Link, answer, read_head};
 use crate::support::*;
 
 const COMMIT: &str = "0123456789abcdef0123456789abcdef01234567";
+const LATER_COMMIT: &str = "89abcdef0123456789abcdef0123456789abcdef";
 
-/// Answers as huggingface.co does: a redirection that carries the commit and the checksum.
-/// While the file `stall` exists, a download stops short of its end. Returns the heads of the requests that it gets.
-fn serve(project: &mut Project, file: Vec<u8>, claimed: &[u8]) -> Arc<Mutex<Vec<String>>> {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let home = project.path("hub");
-    project
-        .set("HF_ENDPOINT", format!("http://{}", listener.local_addr().unwrap()))
-        .set("HF_HOME", &home)
-        .set("HF_HUB_CACHE", home.join("hub"));
-    let redirection = format!(
-        "302 Found\r\nlocation: /store\r\nx-repo-commit: {COMMIT}\r\nx-linked-etag: \"{:x}\"",
-        Sha256::digest(claimed)
-    );
-    let requests = Arc::new(Mutex::new(Vec::new()));
-    let seen = requests.clone();
-    let (stall, mut stalled) = (project.path("stall"), Vec::new());
-    std::thread::spawn(move || {
-        for mut stream in listener.incoming().map(Result::unwrap) {
-            let head = BufReader::new(&stream)
-                .lines()
-                .map(Result::unwrap)
-                .take_while(|line| !line.is_empty())
-                .collect::<Vec<_>>()
-                .join("\n");
-            let (status, body) = match () {
-                () if head.starts_with("GET /store") => ("200 OK", &file[..]),
-                () if head.contains("/absent") => ("404 Not Found", &[][..]),
-                () => (&*redirection, &[][..]),
-            };
-            seen.lock().unwrap().push(head);
-            let head = format!("HTTP/1.1 {status}\r\ncontent-length: {}\r\nconnection: close\r\n\r\n", body.len());
-            let answer = [head.as_bytes(), body].concat();
-            let cut = if !body.is_empty() && stall.exists() { answer.len() - 100 } else { answer.len() };
-            stream.write_all(&answer[..cut]).unwrap();
-            stalled.extend((cut < answer.len()).then_some(stream));
+/// Answers as huggingface.co does: with a redirection that carries the commit and the checksum.
+/// Files in the project's folder set its faults:
+///
+/// - `stall`: a download from the start stops short of its end;
+/// - `busy`: the next request gets status 429;
+/// - `no-ranges`: a download always starts at the start;
+/// - `moved-on`: the branch has a later commit.
+struct MockHub {
+    file: Vec<u8>,
+    checksum: String,
+    faults: std::path::PathBuf,
+    requests: Arc<Mutex<Vec<String>>>,
+}
+
+impl MockHub {
+    fn has(&self, fault: &str) -> bool {
+        self.faults.join(fault).exists()
+    }
+
+    fn talk(&self, link: &mut dyn Link) -> io::Result<()> {
+        let head = read_head(link)?;
+        self.requests.lock().unwrap().push(head.clone());
+        let path = head.split(' ').nth(1).unwrap();
+        let status = if std::fs::remove_file(self.faults.join("busy")).is_ok() {
+            "429 Too Many Requests\r\nRetry-After: 0".into()
+        } else if path == "/store" {
+            return self.send_file(&head, link);
+        } else if path.contains("/absent") {
+            "404 Not Found".into()
+        } else if path.starts_with("/old/") {
+            format!("307 Temporary Redirect\r\nlocation: {}", path.replace("/old/", "/acme/"))
+        } else {
+            let commit = if self.has("moved-on") { LATER_COMMIT } else { COMMIT };
+            format!("302 Found\r\nlocation: /store\r\nx-repo-commit: {commit}\r\nx-linked-etag: \"{}\"", self.checksum)
+        };
+        answer(link, &status, "text/plain", b"")
+    }
+
+    fn send_file(&self, head: &str, link: &mut dyn Link) -> io::Result<()> {
+        let length = self.file.len();
+        let range = head.lines().find_map(|line| line.strip_prefix("range: bytes=")?.strip_suffix('-')?.parse().ok());
+        if let Some(from) = range.filter(|_: &usize| !self.has("no-ranges")) {
+            let status = format!("206 Partial Content\r\nContent-Range: bytes {from}-{}/{length}", length - 1);
+            return answer(link, &status, "application/octet-stream", &self.file[from..]);
         }
-    });
+        if !self.has("stall") {
+            return answer(link, "200 OK", "application/octet-stream", &self.file);
+        }
+        write!(link, "HTTP/1.1 200 OK\r\nContent-Length: {length}\r\n\r\n")?;
+        link.write_all(&self.file[..length - 100])?;
+        io::copy(link, &mut io::sink()).map(drop)
+    }
+}
+
+/// Returns the heads of the requests that it gets.
+fn serve(project: &mut Project, file: Vec<u8>, claimed: &[u8]) -> Arc<Mutex<Vec<String>>> {
+    let checksum = format!("{:x}", Sha256::digest(claimed));
+    let hub = MockHub { file, checksum, faults: project.path(""), requests: Arc::default() };
+    let (requests, home) = (hub.requests.clone(), project.path("hub"));
+    let endpoint = format!("http://127.0.0.1:{}", mocks::serve(None, move |link| hub.talk(link)));
+    project.set("HF_ENDPOINT", endpoint).set("HF_HOME", &home).set("HF_HUB_CACHE", home.join("hub"));
+    project.set("HF_HUB_OFFLINE", "0");
     requests
+}
+
+fn with_hub() -> (Project, Arc<Mutex<Vec<String>>>) {
+    let (mut project, onnx) = (Project::new(), MeanColor::default().onnx());
+    let requests = serve(&mut project, onnx.clone(), &onnx);
+    (project, requests)
+}
+
+fn has_resumed(requests: &Mutex<Vec<String>>) -> bool {
+    let range = format!("range: bytes={}-", MeanColor::default().onnx().len() - 100);
+    requests.lock().unwrap().iter().any(|head| head.starts_with("GET /store") && head.contains(&range))
 }
 
 #[test]
@@ -85,20 +122,59 @@ fn a_wrong_checksum_or_name_is_refused_and_nothing_is_kept() {
 
 #[test]
 fn a_download_that_is_killed_half_way_leaves_nothing_that_counts() {
-    let (mut project, onnx) = (Project::new(), MeanColor::default().onnx());
-    let requests = serve(&mut project, onnx.clone(), &onnx);
-    project.write_picture("color.png", [9, 8, 7]);
-    project.configure("cpu", &MeanColor::TABLE.replace("mean.onnx", "hf://acme/nets/mean.onnx"));
-    let stall = project.write("stall", "");
-    let downloading = project.start(&["build", "tasuki.toml"]);
-    wait_for("the download", || {
-        requests.lock().unwrap().iter().any(|head| head.starts_with("GET /store")).then_some(())
-    });
-    project.shell(
-        "for _ in $(seq 1200); do find . -name '*.partial' -size +0 | grep -q . && exit; sleep 0.1; done; exit 1",
-    );
-    drop(downloading);
-    std::fs::remove_file(stall).unwrap();
-    assert!(project.run(&["check", "tasuki.toml"], 0).output().contains("will be downloaded"));
-    MeanColor::assert_sees(&project.infer("color.png"), [9, 8, 7], 0.01);
+    for fault in ["none", "no-ranges", "damage"] {
+        let (project, requests) = with_hub();
+        project.write_picture("color.png", [9, 8, 7]);
+        project.configure("cpu", &MeanColor::TABLE.replace("mean.onnx", "hf://acme/nets/mean.onnx"));
+        let stall = project.write("stall", "");
+        let downloading = project.start(&["build", "tasuki.toml"]);
+        let partial = project.path(&format!("hub/hub/models--acme--nets/snapshots/{COMMIT}/mean.onnx.partial"));
+        let length = MeanColor::default().onnx().len() - 100;
+        wait_for("the download", || std::fs::read(&partial).ok().filter(|part| part.len() == length));
+        drop(downloading);
+        std::fs::remove_file(stall).unwrap();
+        match fault {
+            "damage" => std::fs::write(&partial, vec![0; length]).unwrap(),
+            _ => drop(project.write(fault, "")),
+        }
+        assert!(project.run(&["check", "tasuki.toml"], 0).output().contains("will be downloaded"));
+        MeanColor::assert_sees(&project.infer("color.png"), [9, 8, 7], 0.01);
+        assert!(has_resumed(&requests), "{fault}");
+    }
+}
+
+#[test]
+fn a_download_waits_out_a_429_and_goes_on_after_a_stall() {
+    let (mut project, requests) = with_hub();
+    project.write("busy", "");
+    project.write("stall", "");
+    let got = project.set("HF_HUB_DOWNLOAD_TIMEOUT", "2").run(&["models", "get", "hf://acme/nets/mean.onnx"], 0);
+    got.assert_logged(&["429 Too Many Requests. It is tried again in 0 s", "the transfer broke off"]);
+    assert!(has_resumed(&requests));
+}
+
+#[test]
+fn a_renamed_repository_keeps_its_commit_and_its_checksum() {
+    let (project, _) = with_hub();
+    project.run(&["models", "get", "hf://old/nets/mean.onnx"], 0);
+    assert!(project.path(&format!("hub/hub/models--old--nets/snapshots/{COMMIT}/mean.onnx")).exists());
+    let mut project = Project::new();
+    serve(&mut project, MeanColor::default().onnx(), b"something else");
+    project.run(&["models", "get", "hf://old/nets/mean.onnx"], 1).assert_logged(&["its SHA-256 is"]);
+}
+
+#[test]
+fn a_second_file_from_a_later_commit_does_not_hide_the_first() {
+    let (mut project, _) = with_hub();
+    project.run(&["models", "get", "hf://acme/nets/first.onnx"], 0);
+    project.write("moved-on", "");
+    project.run(&["models", "get", "hf://acme/nets/second.onnx"], 0);
+    project.set("HF_HUB_OFFLINE", "1");
+    // The hub's Python client moves the branch.
+    for branch in [COMMIT, LATER_COMMIT] {
+        project.write("hub/hub/models--acme--nets/refs/main", branch);
+        for file in ["first", "second"] {
+            project.run(&["models", "get", &format!("hf://acme/nets/{file}.onnx")], 0);
+        }
+    }
 }

@@ -18,9 +18,10 @@ fn pages() -> impl Iterator<Item = (PathBuf, String)> {
         .map(|path| (path.clone(), std::fs::read_to_string(path).unwrap()))
 }
 
+#[test_with::env(TASUKI_TEST_DATA)]
 #[test]
 fn every_configuration_in_the_docs_and_in_deploy_passes_check() {
-    let Some(data) = test_data() else { return };
+    let data = test_data();
     let mut project = Project::new();
     project.set("HF_HUB_CACHE", "/absent");
     for (name, file) in [
@@ -32,7 +33,16 @@ fn every_configuration_in_the_docs_and_in_deploy_passes_check() {
         std::os::unix::fs::symlink(data.join(format!("models/{file}.onnx")), project.path(&format!("{name}.onnx")))
             .unwrap();
     }
+    for (name, file) in [
+        ("yolo11n-pose", "yolo11n-pose"),
+        ("plates", "yunet_n_320_320"),
+        ("ch_PP-OCRv4_rec_infer", "ch_PP-OCRv4_rec_infer"),
+    ] {
+        let file = data.join(format!("tasks/models/{file}.onnx"));
+        std::os::unix::fs::symlink(file, project.path(&format!("{name}.onnx"))).unwrap();
+    }
     project.shell("echo x | tee token >mqtt-password; openssl req -x509 -newkey ed25519 -nodes -subj /CN=x -keyout gate.key -out gate.pem; cp gate.pem ca.pem");
+    project.launch("videotestsrc num-buffers=5 ! jpegenc ! qtmux ! filesink location=monday.mp4");
     let examples = [files_in("deploy", "toml"), files_in("deploy/examples", "toml")].concat();
     let mut texts: Vec<String> = examples.iter().map(|path| std::fs::read_to_string(path).unwrap()).collect();
     texts.extend(pages().flat_map(|(_, page)| {
@@ -95,7 +105,7 @@ fn imports_run_one_way() {
         let others = layers
             .iter()
             .map(|(name, _)| *name)
-            .chain(["cli"])
+            .chain(["library", "cli"])
             .filter(|other| *other != folder && !allowed.contains(other));
         let pattern = format!(r"crate::({})\b", others.collect::<Vec<_>>().join("|"));
         let found = std::process::Command::new("grep")

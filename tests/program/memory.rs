@@ -61,9 +61,10 @@ fn each_models_gpu_bytes_are_those_that_the_driver_handed_out() {
     assert!(project.run(&["memory", "tasuki.toml"], 0).output().contains("As separate processes"));
 }
 
+#[test_with::env(TASUKI_TEST_DATA)]
 #[test]
 fn copies_of_one_model_are_of_one_size_in_any_order_and_little_is_unattributed() {
-    let Some(data) = test_data() else { return };
+    let data = test_data();
     let project = Project::new();
     let mut sizes = Vec::new();
     for order in [["a", "b", "c", "other"], ["other", "c", "a", "b"]] {
@@ -134,4 +135,20 @@ fn the_same_figures_are_in_telemetry_and_in_the_record() {
     for row in csv::Reader::from_path(project.path("memory.csv")).unwrap().deserialize::<BTreeMap<String, String>>() {
         assert_eq!(row.unwrap()["models.m.io_mb"].parse(), Ok(expected));
     }
+}
+
+#[test]
+fn separate_processes_each_pay_for_their_own_camera() {
+    let project = Project::new();
+    project.launch(
+        "videotestsrc num-buffers=20 ! video/x-raw,width=1280,height=720 ! jpegenc ! avimux ! filesink location=a.avi",
+    );
+    let models = "[models.a]\nsim_ms = 1\n[models.b]\nsim_ms = 1";
+    let separate_beyond_one = |source: &str| {
+        project.configure_with("backend = 'sim'", &format!("source = '{source}'"), models);
+        let report = project.report("memory");
+        let one = report["process"]["rss_mb"].as_f64().unwrap() + report["cameras_mb"].as_f64().unwrap_or(0.0);
+        report["separate_processes_mb"].as_f64().unwrap() - one
+    };
+    assert!(separate_beyond_one("a.avi") > separate_beyond_one("test://") + 1.3, "a picture alone has that much");
 }

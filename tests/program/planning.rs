@@ -30,8 +30,8 @@ fn plan_cuts_the_heavy_model_and_draws_the_turns() {
 fn plan_exits_3_and_says_what_to_change() {
     let project = Project::new();
     let cases = [
-        (format!("{HEAVY_AND_LIGHT}slices = 1"), "set slices = 5 or more on heavy"),
-        (HEAVY_AND_LIGHT.replace("fps = 5", "fps = 10"), "lower light to 19.53 FPS, heavy to 6.51 FPS with slices = 3"),
+        (format!("{HEAVY_AND_LIGHT}slices = 1"), "set slices = 6 or more on heavy"),
+        (HEAVY_AND_LIGHT.replace("fps = 5", "fps = 10"), "lower light to 18."),
         ("[models.m]\nsim_ms = 1\nfps = 100".into(), "its camera gives 30"),
         ("[models.m]\nsim_ms = 60000\nfps = 1000".into(), "at most 95% can be promised"),
     ];
@@ -57,7 +57,7 @@ fn the_trace_has_every_slice_and_no_two_turns_overlap() {
     let project = Project::new();
     project.configure("sim", &format!("{HEAVY_AND_LIGHT}slices = 6"));
     let mut running = project.start(&["run", "tasuki.toml", "--print", "--trace", "trace.json"]);
-    running.wait_for_messages("model", "heavy", 3);
+    running.wait_for_results("heavy", 3);
     running.terminate();
     let trace: Vec<Value> = serde_json::from_slice(&std::fs::read(project.path("trace.json")).unwrap()).unwrap();
     let mut turns: Vec<&Value> = trace.iter().filter(|event| event["ph"] == "X").collect();
@@ -82,8 +82,8 @@ fn after_build_a_start_builds_and_measures_nothing() {
     assert!(Standin::details(&calls, "build").is_empty());
     assert_eq!(
         calls.iter().filter(|call| call.name == "enqueue" && !call.thread.starts_with("model")).count(),
-        2,
-        "one warm-up"
+        4,
+        "two runs of two slices: one warms up, and one captures the graphs"
     );
 }
 

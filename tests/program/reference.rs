@@ -6,14 +6,9 @@ use serde_json::Value;
 
 use crate::support::*;
 
-fn project_for(backend: &str) -> Option<Project> {
-    let mut project = Project::new();
-    match backend {
-        "tensorrt" => drop(Standin::install(&mut project, "8.2.1")),
-        "onnxruntime" => drop(project.set("ORT_DYLIB_PATH", path_or_skip("ORT_DYLIB_PATH")?)),
-        _ => {}
-    }
-    Some(project)
+/// On the stand-ins, the trial of a large model takes long. `fast_paths.rs` has the other way.
+fn plain_way(backend: &str) -> String {
+    format!("backend = '{backend}'\nfallback = false\nfast_paths = false")
 }
 
 fn picture(data: &Path, name: &str) -> std::path::PathBuf {
@@ -21,25 +16,28 @@ fn picture(data: &Path, name: &str) -> std::path::PathBuf {
 }
 
 fn gives_the_reference(backend: &str) {
-    let Some((data, project)) = test_data().and_then(|data| Some((data, project_for(backend)?))) else { return };
+    let (data, project) = (test_data(), Project::for_backend(backend));
     for model in MODELS {
-        project.configure(backend, &model_table(&data, "m", model));
+        project.configure_with(&plain_way(backend), "source = 'test://'", &model_table(&data, "m", model));
         for name in PICTURES {
             assert_matches_reference(&data, model, name, &project.infer(picture(&data, name)));
         }
     }
 }
 
+#[test_with::env(TASUKI_TEST_DATA)]
 #[test]
 fn cpu_gives_the_reference() {
     gives_the_reference("cpu");
 }
 
+#[test_with::env(TASUKI_TEST_DATA)]
 #[test]
 fn tensorrt_gives_the_reference() {
     gives_the_reference("tensorrt");
 }
 
+#[test_with::env(TASUKI_TEST_DATA, ORT_DYLIB_PATH)]
 #[test]
 fn onnxruntime_gives_the_reference() {
     gives_the_reference("onnxruntime");
@@ -60,11 +58,12 @@ fn figures(result: &Value) -> Vec<f64> {
 }
 
 fn slices_change_nothing(backend: &str) {
-    let Some((data, project)) = test_data().and_then(|data| Some((data, project_for(backend)?))) else { return };
+    let (data, project) = (test_data(), Project::for_backend(backend));
     for model in MODELS {
         let name = if model == "version-RFB-320" { "astronaut" } else { "vtest_200" };
         let infer = |slices: usize, lines: &str| {
-            project.configure(backend, &format!("{}slices = {slices}\n{lines}", model_table(&data, "m", model)));
+            let table = format!("{}slices = {slices}\n{lines}", model_table(&data, "m", model));
+            project.configure_with(&plain_way(backend), "source = 'test://'", &table);
             let run = project.run(&["infer", "tasuki.toml", "m", picture(&data, name).to_str().unwrap()], 0);
             assert!(!run.log().contains("cannot be cut"), "{}", run.log());
             run.messages().remove(0)
@@ -86,22 +85,25 @@ fn slices_change_nothing(backend: &str) {
     }
 }
 
+#[test_with::env(TASUKI_TEST_DATA)]
 #[test]
 fn slices_change_nothing_on_cpu() {
     slices_change_nothing("cpu");
 }
 
+#[test_with::env(TASUKI_TEST_DATA)]
 #[test]
 fn slices_change_nothing_on_tensorrt() {
     slices_change_nothing("tensorrt");
 }
 
+#[test_with::env(TASUKI_TEST_DATA, ORT_DYLIB_PATH)]
 #[test]
 fn a_quantised_model_is_refused_where_it_would_be_wrong_and_runs_where_it_is_right() {
-    let Some(data) = test_data() else { return };
+    let data = test_data();
     let coffee = picture(&data, "coffee");
     for (backend, remedy) in [("cpu", "onnxruntime"), ("tensorrt", "before it was quantised"), ("onnxruntime", "")] {
-        let Some(project) = project_for(backend) else { return };
+        let project = Project::for_backend(backend);
         project.configure(backend, &format!("{}slices = 1", model_table(&data, "m", "yolov8n_int8")));
         match remedy {
             "" => assert_eq!(project.infer(&coffee)["detections"][0]["label"], "cup"),
@@ -112,9 +114,10 @@ fn a_quantised_model_is_refused_where_it_would_be_wrong_and_runs_where_it_is_rig
     }
 }
 
+#[test_with::env(TASUKI_TEST_DATA)]
 #[test]
 fn labels_come_from_a_file_the_model_or_coco_and_draw_marks_the_box() {
-    let Some(data) = test_data() else { return };
+    let data = test_data();
     let (project, astronaut) = (Project::new(), picture(&data, "astronaut"));
     project.write("labels.txt", "\u{feff}顔\r\n\r\n");
     for (model, lines, label) in

@@ -2,9 +2,10 @@
 
 use crate::support::*;
 
+#[test_with::env(TASUKI_TEST_DATA)]
 #[test]
 fn the_binary_gives_the_reference_boxes_on_a_real_model() {
-    let Some(data) = test_data() else { return };
+    let data = test_data();
     let project = Project::new();
     project.configure("cpu", &model_table(&data, "m", "version-RFB-320"));
     let result = project.infer(data.join("images/astronaut.png"));

@@ -1,13 +1,17 @@
 //! Everything around the appliance fails, round after round. `scripts/soak` runs this.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+use rustix::process::Signal;
 use serde_json::Value;
 
 use crate::support::*;
 
 const WARM_UP_ROUNDS: usize = 3;
+const UNEVEN: &str = "gst://videotestsrc is-live=true ! video/x-raw,width=64,height=48,framerate=15/1 \
+    ! identity drop-probability=0.4";
 
 /// Every `seq` that has arrived, by topic.
 #[derive(Default)]
@@ -39,39 +43,81 @@ impl Received {
     }
 }
 
-fn configure(project: &Project, cameras: &[RtspServer], mqtt: &str) {
-    write_scene(project);
-    project.write("mean.onnx", MeanColor::default().onnx());
-    project.write_script("tegrastats", "echo $$ >tegrastats.pid; while echo 'RAM 5/9MB GPU@40C'; do sleep 1; done");
+/// From one `variant` to the other, a line moves, a model's file changes and an engine is cut anew.
+fn configure(project: &Project, cameras: &[RtspServer], mqtt: &str, variant: usize) {
+    // A field at the end makes it another file, with the same answers.
+    project.write("mean.onnx", [MeanColor::default().onnx(), b"\x32\x01x".repeat(variant)].concat());
     let named = |table: &str, name: String| table.replace("models.m", &format!("models.{name}"));
     let mut tables =
         format!("[cameras.c3]\nsource = 'walk'\nfps = 10\n{WALKER}camera = 'c3'\nfps = 10\nsnapshots = true\n");
-    tables += "[models.m.lines.gate]\nfrom = [0.5, 1]\nto = [0.5, 0]\n";
+    tables += &format!("[models.m.lines.gate]\nfrom = [0.5{variant}, 1]\nto = [0.5, 0]\n");
+    tables += &format!("[cameras.uneven]\nsource = '{UNEVEN}'\n");
+    tables += &format!("{}camera = 'all'\nfps = 5\n", named(MeanColor::TABLE, "everywhere".into()));
     tables += &format!("{}on = 'crowd0'\nfps = 20\n", named(MeanColor::TABLE, "kind".into()));
     for (index, camera) in cameras.iter().enumerate() {
         tables += &format!("[cameras.c{index}]\n{}", camera.source());
         tables += &format!("{}camera = 'c{index}'\nfps = 5\n", named(CROWD, format!("crowd{index}")));
-        tables +=
-            &format!("{}camera = 'c{index}'\nfps = 10\nslices = 2\n", named(MeanColor::TABLE, format!("mean{index}")));
+        let mean = named(MeanColor::TABLE, format!("mean{index}"));
+        tables += &format!("{mean}camera = 'c{index}'\nfps = 10\nslices = {}\n", 2 - variant);
     }
+    tables += "[models.mean0.serve]\nqueue = 4\n[models.m.serve]\nfps = 20\n";
     let runtime = "[runtime]\nbackend = 'tensorrt'\nfallback = false\n";
-    project.write(
-        "tasuki.toml",
-        format!("name = 'gate'\nstate_dir = 'disk'\n{runtime}{tables}{HTTP}{TEGRASTATS}{mqtt}home_assistant = true"),
-    );
+    let outlets =
+        format!("[history]\nlimit = '1MiB'\n{HTTP}{TEGRASTATS}{mqtt}home_assistant = true\nspool_limit = '8MiB'");
+    project.write("tasuki.toml", format!("name = 'gate'\nstate_dir = 'disk'\n{runtime}{tables}{outlets}"));
+}
+
+/// Clients that flood, vanish and send nonsense while `work` goes on. Returns how many were answered.
+fn with_clients(site: &Site, picture: &[u8], work: impl FnOnce()) -> usize {
+    let is_over = &AtomicBool::new(false);
+    let ask = |route: &'static str, headers: &'static str, body: Vec<u8>| {
+        move || {
+            let mut answered = 0;
+            while !is_over.load(Ordering::Relaxed) {
+                drop(site.send_post(route, headers, &body));
+                assert!([400, 429].contains(&site.post(route, headers, &body[..body.len() / 2]).0));
+                let status = Site::answer(site.send_post(route, headers, &body)).0;
+                assert!([200, 429].contains(&status), "{route}: {status}");
+                answered += usize::from(status == 200);
+                std::thread::sleep(Duration::from_millis(100));
+            }
+            answered
+        }
+    };
+    let tensors = || ask("/v2/models/mean0/infer", "Inference-Header-Content-Length: 0\r\n", vec![0; 3 * 16 * 16 * 4]);
+    std::thread::scope(|scope| {
+        let mut clients: Vec<_> = (0..5).map(|_| scope.spawn(tensors())).collect();
+        clients.push(scope.spawn(ask("/api/models/m/infer", "", picture.into())));
+        let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(work));
+        is_over.store(true, Ordering::Relaxed);
+        outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        clients.into_iter().map(|client| client.join().unwrap()).sum()
+    })
+}
+
+/// Of threads, descriptors and KiB.
+fn medians(rounds: &[[usize; 3]]) -> [usize; 3] {
+    [0, 1, 2].map(|kind| {
+        let mut values: Vec<usize> = rounds.iter().map(|round| round[kind]).collect();
+        values.sort_unstable();
+        values[values.len() / 2]
+    })
 }
 
 #[test]
+#[ignore = "runs under scripts/soak"]
 fn cameras_broker_tegrastats_and_disk_fail_in_rounds() {
-    let Ok(seconds) = std::env::var("TASUKI_TEST_SOAK_SECONDS") else { return skip("it runs only under scripts/soak") };
+    let seconds = std::env::var("TASUKI_TEST_SOAK_SECONDS").expect("run scripts/soak");
     let (mut project, mut broker, mut received) = (Project::new(), Broker::new(), Received::default());
     Standin::install(&mut project, "8.2.1");
-    std::os::unix::fs::symlink(path_or_skip("TASUKI_TEST_SMALL_DISK").unwrap(), project.path("disk")).unwrap();
+    std::os::unix::fs::symlink(path_in("TASUKI_TEST_SMALL_DISK"), project.path("disk")).unwrap();
     let mut cameras = [(); 3].map(|()| RtspServer::new(H264));
     cameras.iter_mut().for_each(RtspServer::start);
     broker.start(true);
     let proxy = Proxy::start(broker.port, Traffic::Passes);
-    configure(&project, &cameras, &proxy.table());
+    write_scene(&project);
+    project.write_script("tegrastats", "echo $$ >tegrastats.pid; while echo 'RAM 5/9MB GPU@40C'; do sleep 1; done");
+    configure(&project, &cameras, &proxy.table(), 0);
     let mut running = project.set("STANDIN_LOG", "").start(&["run", "tasuki.toml"]);
     let site = running.site();
     let wait_until_calm = || {
@@ -83,23 +129,32 @@ fn cameras_broker_tegrastats_and_disk_fail_in_rounds() {
         })
     };
 
+    project.write_picture("client.png", [200, 255, 0]);
+    let (picture, mut answered) = (std::fs::read(project.path("client.png")).unwrap(), 0);
     let (end, mut resources) = (Instant::now() + Duration::from_secs(seconds.parse().unwrap()), Vec::new());
     while Instant::now() < end || resources.len() < WARM_UP_ROUNDS + 4 {
         let (round, dropped) = (resources.len(), wait_until_calm()["mqtt"]["dropped_results"].as_u64());
-        cameras[round % 3].kill();
-        project.shell("kill -9 $(cat tegrastats.pid)");
-        received.kill(&mut broker, &proxy);
-        site.wait_for_status("the spool grow", |status| status["mqtt"]["spooled"].as_u64() > Some(200));
-        project.shell("! cat /dev/zero >disk/filler");
-        site.wait_for_status("a drop", |status| status["mqtt"]["dropped_results"].as_u64() > dropped);
-        cameras[round % 3].start();
-        if round % 2 == 0 {
-            std::fs::remove_file(project.path("disk/filler")).unwrap();
-        }
-        broker.start(true);
-        proxy.set(Traffic::Passes);
-        wait_until_calm();
-        std::fs::remove_file(project.path("disk/filler")).ok();
+        answered += with_clients(&site, &picture, || {
+            cameras[round % 3].kill();
+            project.shell("kill -9 $(cat tegrastats.pid)");
+            received.kill(&mut broker, &proxy);
+            site.wait_for_status("the spool grow", |status| status["mqtt"]["spooled"].as_u64() > Some(200));
+            project.shell("! cat /dev/zero >disk/filler");
+            site.wait_for_status("a drop", |status| status["mqtt"]["dropped_results"].as_u64() > dropped);
+            cameras[round % 3].start();
+            if round % 2 == 0 {
+                std::fs::remove_file(project.path("disk/filler")).unwrap();
+            }
+            broker.start(true);
+            proxy.set(Traffic::Passes);
+            wait_until_calm();
+            std::fs::remove_file(project.path("disk/filler")).ok();
+            configure(&project, &cameras, &proxy.table(), (round + 1) % 2);
+            running.signal(Signal::HUP);
+            let status = site.wait_for_status("the reload", |status| status["reloads"] == round + 1);
+            assert_eq!(status["reload_error"], Value::Null);
+        });
+        site.text("/api/events");
         site.ask("/cameras/c0/snapshot.jpg", "");
         site.text("/metrics");
         // Idle threads of the pools have ended by then.
@@ -114,11 +169,18 @@ fn cameras_broker_tegrastats_and_disk_fail_in_rounds() {
     let arrived: usize = received.0.values().map(BTreeSet::len).sum();
     let (missing, counted) = (received.missing("result"), status["mqtt"]["dropped_results"].as_u64().unwrap());
     eprintln!("{arrived} messages arrived; {missing} results are missing, and {counted} were counted as dropped");
-    assert_eq!((received.0.len(), received.missing("events")), (9, 0));
+    let served = ["m", "mean0"].map(|model| &status["models"][model]["serve"]);
+    eprintln!("clients got {answered} answers; refusals: {} and {}", served[0]["refused"], served[1]["refused"]);
+    assert!(answered > 0 && served.iter().all(|serve| serve["waiting"] == 0 && serve["refused"]["failed"] == 0));
+    assert_eq!((received.0.len(), received.missing("events")), (10, 0));
+    assert!(status["history"]["bytes"].as_u64().is_some_and(|bytes| (1..=1 << 20).contains(&bytes)));
     assert!((1..=counted).contains(&missing));
-    // The least of a few rounds, so that a passing buffer does not count as growth.
-    let least = |rounds: &[[usize; 3]]| [0, 1, 2].map(|kind| rounds.iter().map(|round| round[kind]).min().unwrap());
-    let (early, late) = (least(&resources[WARM_UP_ROUNDS..][..3]), least(&resources[resources.len() - 3..]));
-    eprintln!("after the warm-up: {early:?}; at the end: {late:?}");
-    assert!(late[0] <= early[0] && late[1] <= early[1] && late[2] < early[2] + 2048);
+    // Memory swings by up to 6 MiB from round to round, and descriptors dip while a camera or tegrastats restarts.
+    // The median of a long run's half evens that out. A short run's memory needs more room.
+    let half = ((resources.len() - WARM_UP_ROUNDS) / 2).max(3);
+    let allowed_kib = if half >= 12 { 2048 } else { 8192 };
+    let (early, late) = (medians(&resources[WARM_UP_ROUNDS..][..half]), medians(&resources[resources.len() - half..]));
+    eprintln!("the medians of the first half: {early:?}; of the second: {late:?}");
+    // The libraries' pools hold two threads more or less from one moment to the next.
+    assert!(late[0] <= early[0] + 2 && late[1] <= early[1] && late[2] < early[2] + allowed_kib);
 }

@@ -20,11 +20,11 @@ fn a_hang_or_a_sticky_error_is_published_or_spooled_and_ends_it_with_status_1() 
     broker.start(true);
     let proxy = Proxy::start(broker.port, Traffic::IsCut);
     let mut project = on_tensorrt(&proxy.table());
-    let hung = project.set("STANDIN_FAULT", "hang:30").run(&["run", "tasuki.toml", "--print"], 1);
+    let hung = project.set("STANDIN_FAULT", "hang:12").run(&["run", "tasuki.toml", "--print"], 1);
     hung.assert_logged(&["error: model m: an inference has hung", "wait in the spool"]);
 
     proxy.set(Traffic::Passes);
-    let lost = project.set("STANDIN_FAULT", "sticky:90").run(&["run", "tasuki.toml", "--print"], 1);
+    let lost = project.set("STANDIN_FAULT", "sticky:60").run(&["run", "tasuki.toml", "--print"], 1);
     let _again = project.set("STANDIN_FAULT", "").appliance();
     for (run, cause) in [(hung, "has hung"), (lost, "CUDA_ERROR_ILLEGAL_ADDRESS")] {
         let printed = run.messages();
@@ -39,7 +39,7 @@ fn a_hang_or_a_sticky_error_is_published_or_spooled_and_ends_it_with_status_1() 
 #[test]
 fn a_hang_before_the_start_ends_it_too() {
     on_tensorrt("")
-        .set("STANDIN_FAULT", "hang:2")
+        .set("STANDIN_FAULT", "hang-at-start:2")
         .run(&["run", "tasuki.toml"], 1)
         .assert_logged(&["model m: an inference has hung"]);
 }
@@ -50,12 +50,12 @@ fn a_model_that_fails_alone_is_retried_while_the_other_goes_on() {
         on_tensorrt(&format!("{}fps = 30\nslices = 2\n{HTTP}", MeanColor::TABLE.replace("models.m", "models.n")));
     let broken = project.path("broken");
     let mut running = project.set("STANDIN_BROKEN", &broken).appliance();
-    running.wait_for_messages("model", "n", 3);
+    running.wait_for_results("n", 3);
     project.write("broken", "model n");
     let failed = running.wait_for_messages("event", "model_failed", 1).remove(0);
-    assert!(failed["model"] == "n" && failed["reason"].as_str().unwrap().contains("Plugin enqueue failed"), "{failed}");
+    assert!(failed["model"] == "n" && failed["reason"].as_str().unwrap().contains("cuGraphLaunch failed"), "{failed}");
     let status = running.site().wait_for_status("the failure", |status| status["models"]["n"]["state"] == "failing");
-    running.wait_for_messages("model", "m", status["models"]["m"]["results"].as_u64().unwrap() as usize + 40);
+    running.wait_for_results("m", status["models"]["m"]["results"].as_u64().unwrap() as usize + 40);
     assert_eq!(running.site().text("/healthz"), "ok\n");
     std::fs::remove_file(broken).unwrap();
     running.wait_for_messages("event", "model_back", 1);
@@ -66,14 +66,37 @@ fn a_model_that_fails_alone_is_retried_while_the_other_goes_on() {
 }
 
 #[test]
+fn a_model_that_failed_on_its_camera_is_ready_once_it_only_serves() {
+    let model = MeanColor::TABLE.replace("models.m", "models.n");
+    let mut project = on_tensorrt(&format!("{model}fps = 30\nslices = 1\n{HTTP}"));
+    let broken = project.path("broken");
+    let mut running = project.set("STANDIN_BROKEN", &broken).appliance();
+    running.wait_for_results("n", 1);
+    project.write("broken", "model n");
+    running.wait_for_messages("event", "model_failed", 1);
+    let text = std::fs::read_to_string(project.path("tasuki.toml")).unwrap();
+    project.write("tasuki.toml", text.replace("fps = 30\nslices = 1", "slices = 1\ncamera = []\nserve = {}"));
+    running.signal(Signal::HUP);
+    running.wait_for_messages("event", "reloaded", 1);
+    wait_for("readiness", || (running.site().ask("/v2/models/n/ready", "").0 == 200).then_some(()));
+}
+
+#[test]
 fn running_out_of_memory_later_is_a_failure_of_that_model() {
-    let mut project = on_tensorrt("");
+    let mut project = Project::new();
+    let standin = Standin::install(&mut project, "8.2.1");
+    project.write("mean.onnx", MeanColor::default().onnx());
     // Its frames are larger than those that it warmed up on, so the first needs a new buffer.
     let camera =
         "source = 'gst://videotestsrc is-live=true ! video/x-raw,format=BGRx,width=1920,height=1080,framerate=5/1'";
-    project.configure_with("backend = 'tensorrt'", camera, &format!("{}slices = 1\n{HTTP}", MeanColor::TABLE));
+    let runtime = "backend = 'tensorrt'\nfast_paths = false";
+    project.configure_with(runtime, camera, &format!("{}slices = 1\n{HTTP}", MeanColor::TABLE));
     project.run(&["build", "tasuki.toml"], 0);
-    let mut running = project.set("STANDIN_FAULT", "oom:6").appliance();
+    let rehearsal = project.run(&["run", "tasuki.toml", "--duration", "0.1"], 0);
+    let mut calls = standin.take_calls();
+    calls.retain(|call| call.process == rehearsal.id() && call.thread == "starting");
+    let allocations_at_the_start = Standin::details(&calls, "cuMemAlloc_v2").len();
+    let mut running = project.set("STANDIN_FAULT", format!("oom:{allocations_at_the_start}")).appliance();
     let failed = running.wait_for_messages("event", "model_failed", 1).remove(0);
     assert!(failed["reason"].as_str().unwrap().contains("CUDA_ERROR_OUT_OF_MEMORY"), "{failed}");
     assert_eq!(running.site().ask("/healthz", ""), (503, b"every model is failing\n".into()));
@@ -103,9 +126,6 @@ fn sighup_applies_rates_and_thresholds_and_a_wrong_file_changes_nothing() {
     running.signal(Signal::HUP);
     running.wait_for_log("The nearest is \"person\". The running settings are kept");
     assert_eq!(site.status()["models"]["m"]["target_fps"], 15.0);
-    configure("fps = 15\ntrack = true");
-    running.signal(Signal::HUP);
-    running.wait_for_log("take a restart");
 }
 
 #[test]

@@ -32,15 +32,19 @@ fn every_version_builds_cuts_and_runs_without_a_leak() {
         assert_works(&project);
         let calls = standin.take_clean_calls();
         let builds = Standin::details(&calls, "build");
-        assert!(builds.len() == 3 && builds.iter().all(|build| build.starts_with("fp16")), "{version}: {builds:?}");
+        // From 11 on it is the weights that are FP16, and the first slice has none.
+        assert!(
+            builds.len() == 3 && builds[1..].iter().all(|build| build.starts_with("fp16")),
+            "{version}: {builds:?}"
+        );
         if !version.starts_with(['6', '7']) {
-            assert_eq!(builds[2], "fp16 libraries=0 timings=2", "{version}");
+            assert!(builds[2].ends_with("libraries=0 timings=2"), "{version}");
         }
         let runner = calls.iter().find(|call| call.name == "enqueue").unwrap().process;
         assert!(calls.iter().all(|call| call.name != "build" || call.process != runner), "builds are in a child");
-        // One frame goes up and two outputs come down: what crosses the cuts stays on the device.
+        // Two outputs come down and nothing goes up: frames are mapped, and what crosses the cuts stays.
         let runs = Standin::details(&calls, "enqueue").len() / 3;
-        assert_eq!(Standin::details(&calls, "cuMemcpyHtoDAsync_v2").len(), runs);
+        assert_eq!(Standin::details(&calls, "cuMemcpyHtoDAsync_v2").len(), 0);
         assert_eq!(Standin::details(&calls, "cuMemcpyDtoHAsync_v2").len(), 2 * runs);
     }
 }
@@ -80,11 +84,13 @@ fn takes_fp16_bytes_and_dynamic_shapes_as_the_cpu_does() {
         (MeanColor { bytes: true, ..plain }, ""),
         (MeanColor { dynamic: true, ..plain }, "input_size = [33, 7]\nslices = 2"),
     ];
-    let (project, _) = set_up("10.3.0", plain, "");
-    for ((network, lines), backend) in cases.iter().flat_map(|case| [(case, "tensorrt"), (case, "cpu")]) {
-        project.write("mean.onnx", network.onnx());
-        project.configure(backend, &format!("{}{lines}", MeanColor::TABLE));
-        assert_works(&project);
+    for (version, backend) in [("8.2.1", "tensorrt"), ("11.4.1", "tensorrt"), ("8.2.1", "cpu")] {
+        let (project, _) = set_up(version, plain, "");
+        for (network, lines) in &cases {
+            project.write("mean.onnx", network.onnx());
+            project.configure(backend, &format!("{}{lines}", MeanColor::TABLE));
+            assert_works(&project);
+        }
     }
 }
 
@@ -119,6 +125,43 @@ fn a_build_that_needs_cudnn_gets_it_on_the_second_try() {
         Standin::details(&standin.take_clean_calls(), "build"),
         ["fp16 libraries=0 timings=0", "fp16 libraries=1 timings=0"]
     );
+}
+
+#[test]
+fn a_builder_that_lacks_memory_is_not_given_more_to_hold_nor_started_for_ever() {
+    for (fault, cause) in [("builder-crash", "the engine builder died"), ("builder-oom", "OutOfMemory")] {
+        let (mut project, standin) = set_up("8.2.1", MeanColor::default(), "");
+        project.set("STANDIN_FAULT", fault);
+        for _ in 0..2 {
+            project.run(&INFER, 1).assert_logged(&[cause, "add swap"]);
+        }
+        // Status 2 is the one after which the service is not restarted.
+        project.run(&["run", "tasuki.toml"], 2).assert_logged(&["has died 2 times", "`tasuki build`"]);
+        assert_eq!(Standin::details(&standin.take_calls(), "build"), ["fp16 libraries=0 timings=0"; 2]);
+        project.set("STANDIN_FAULT", "").run(&["build", "tasuki.toml"], 0);
+        assert_works(&project);
+    }
+}
+
+#[test]
+fn an_unsupported_tensorrt_is_named_and_hides_no_supported_one() {
+    let (mut project, standin) = set_up("10.3.0", MeanColor::default(), "");
+    project.write("newer.cpp", "extern \"C\" int getInferLibVersion() { return 120100; }");
+    project.shell(
+        "mkdir newer && g++ -shared -fPIC newer.cpp -o newer/libnvinfer.so.12 && cp newer/*.12 newer/libnvinfer.so",
+    );
+    let libraries = standin.root.join("lib");
+    let newer = project.path("newer");
+    project.set("LD_LIBRARY_PATH", format!("{}:{}", newer.display(), libraries.display()));
+    assert_works(&project);
+
+    project.shell(&format!("rm newer/libnvinfer.so && cp {}/libcuda.so* newer", libraries.display()));
+    project.set("LD_LIBRARY_PATH", newer);
+    project.run(&INFER, 2).assert_logged(&["TensorRT 12.1.0 is not supported"]);
+
+    project.shell("g++ -shared -fPIC newer.cpp -o libnvdla_compiler.so && echo > empty.cpp");
+    project.shell("g++ -shared empty.cpp -Wl,--no-as-needed -L. -lnvdla_compiler -o newer/libnvinfer.so.10");
+    project.run(&INFER, 2).assert_logged(&["libnvdla_compiler.so", "nvidia-l4t-dla-compiler"]);
 }
 
 #[test]
@@ -161,13 +204,11 @@ fn a_ready_engine_is_explained_when_it_cannot_load() {
 #[test]
 fn a_missing_operator_is_named_before_the_build_or_by_the_parser() {
     let with = |extra| MeanColor { extra: Some(extra), ..Default::default() };
-    let (project, standin) = set_up("8.2.1", with(("", "HardSwish")), "");
+    let (project, standin) = set_up("8.2.1", with(("", "Hardmax")), "");
     project
         .run(&INFER, 2)
-        .assert_logged(&["\"make_same\" is a HardSwish, which TensorRT 8.2.1 does not have", "Export the model again"]);
+        .assert_logged(&["\"make_same\" is a Hardmax, which TensorRT 8.2.1 does not have", "Export the model again"]);
     assert!(Standin::details(&standin.take_calls(), "parse").is_empty());
-    project.write("mean.onnx", MeanColor { bytes: true, ..Default::default() }.onnx());
-    project.run(&INFER, 2).assert_logged(&["its input is uint8", "float input"]);
     project.write("mean.onnx", with(("acme", "Magic")).onnx());
     project.run(&INFER, 2).assert_logged(&["node 7: Plugin not found", "Magic", "`plugins`"]);
 }
@@ -175,19 +216,16 @@ fn a_missing_operator_is_named_before_the_build_or_by_the_parser() {
 #[test]
 fn faults_of_the_gpu_end_with_their_cause_and_status_1() {
     let (mut project, standin) = set_up("8.2.1", MeanColor::default(), "fps = 30");
-    project
-        .set("STANDIN_FAULT", "builder-crash")
-        .run(&INFER, 1)
-        .assert_logged(&["the engine builder died", "add swap"]);
+    project.set("STANDIN_FAULT", "device-busy").run(&INFER, 1).assert_logged(&["(46)", "Another process"]);
     project.set("STANDIN_FAULT", "no-device").run(&INFER, 1).assert_logged(&["CUDA_ERROR_NO_DEVICE", "`video` group"]);
-    // Weights, three tensors, the frame and the scratch block.
-    for allocation in 0..6 {
+    // Weights, three tensors and the scratch block.
+    for allocation in 0..5 {
         project
             .set("STANDIN_FAULT", format!("oom:{allocation}"))
             .run(&INFER, 1)
             .assert_logged(&["CUDA_ERROR_OUT_OF_MEMORY", "smaller models"]);
     }
-    let run = project.set("STANDIN_FAULT", "sticky:25").run(&["run", "tasuki.toml", "--print"], 1);
+    let run = project.set("STANDIN_FAULT", "sticky:5").run(&["run", "tasuki.toml", "--print"], 1);
     run.assert_logged(&["model m: cuEventSynchronize failed with CUDA_ERROR_ILLEGAL_ADDRESS", "restart"]);
     assert!(!run.messages().is_empty());
     standin.take_clean_calls();
@@ -196,12 +234,10 @@ fn faults_of_the_gpu_end_with_their_cause_and_status_1() {
 #[test]
 fn sigterm_ends_it_even_when_the_gpu_hangs() {
     let (mut project, _) = set_up("8.2.1", MeanColor::default(), "fps = 30");
-    // Comparing, measuring and warming up take the first 18.
-    let mut running = project.set("STANDIN_FAULT", "hang:21").appliance();
+    let mut running = project.set("STANDIN_FAULT", "hang:3").appliance();
     running.wait_for_messages("type", "result", 3);
     wait_for("the hang", || {
-        (std::fs::read_to_string(project.path("standin.log")).unwrap().matches("\tenqueue\t").count() > 21)
-            .then_some(())
+        (std::fs::read_to_string(project.path("standin.log")).unwrap().contains("\thanging\t")).then_some(())
     });
     running.terminate();
 }
@@ -237,10 +273,10 @@ fn models_that_overlap_get_scratch_of_their_own_and_express_gets_priority() {
         let models = format!("{}fps = 30\n{second}fps = 30\nlane = '{lane}'", MeanColor::TABLE);
         project.configure_with(&format!("backend = 'tensorrt'\npolicy = '{policy}'"), "source = 'color.png'", &models);
         let mut running = project.appliance();
-        MeanColor::assert_sees(&running.wait_for_messages("model", "n", 5)[4], COLOR, 0.01);
+        MeanColor::assert_sees(&running.wait_for_results("n", 5)[4], COLOR, 0.01);
         running.terminate();
         let calls = standin.take_clean_calls();
-        assert_eq!(Standin::details(&calls, "cuStreamCreateWithPriority"), priorities);
+        assert_eq!(Standin::details(&calls, "cuStreamCreateWithPriority")[1..], priorities, "after the frames' own");
         let in_turns = calls.iter().filter(|call| call.name == "enqueue" && call.thread.starts_with("model"));
         assert_eq!(in_turns.map(|call| &call.detail).collect::<std::collections::HashSet<_>>().len(), blocks);
     }
@@ -250,7 +286,7 @@ fn models_that_overlap_get_scratch_of_their_own_and_express_gets_priority() {
 fn the_shim_is_clean_under_address_sanitizer() {
     let found = std::process::Command::new("g++").arg("-print-file-name=libasan.so").output().unwrap();
     let sanitizer = String::from_utf8(found.stdout).unwrap();
-    for version in ["6.0.1", "8.2.1", "10.3.0"] {
+    for version in ["6.0.1", "8.2.1", "11.4.1"] {
         let (mut project, standin) = set_up(version, MeanColor::default(), "slices = 3\nfps = 30");
         project.write_script("sanitizing-g++", "exec g++ -fsanitize=address -g \"$@\"");
         // Leaks are the stand-ins' to report: the libraries that are never unloaded would count here.

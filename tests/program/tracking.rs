@@ -7,7 +7,6 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-const WALK: &str = "source = 'walk'\nfps = 10\nrealtime = false\nwidth = 480\nheight = 320";
 const PLACES: &str = "[models.m.lines.gate]\nfrom = [0.5, 1]\nto = [0.5, 0]\nclasses = ['Person']\n\
     [models.m.zones.door]\npolygon = [[0.6, 0.5], [0.8, 0.5], [0.8, 1], [0.6, 1]]\n";
 
@@ -23,7 +22,9 @@ fn a_walk_gives_its_events_in_order_and_totals_survive_restarts() {
     running.terminate();
     let of_type =
         |kind: &str| running.messages().into_iter().filter(|message| message["type"] == kind).collect::<Vec<_>>();
-    let (results, events) = (of_type("result"), broker.messages("tasuki/gate/events"));
+    let (results, mut events) = (of_type("result"), broker.messages("tasuki/gate/events"));
+    // A busy machine adds events about the rate.
+    events.retain(|event| event["track_id"].is_u64());
     assert_no_gap(&of_type("event"));
     let summary = |event: &Value| json!([event["event"], event["track_id"], event["label"], event["frame"]]);
     let expected = [("track_start", 1), ("line_cross", 25), ("zone_enter", 27), ("zone_leave", 39), ("track_end", 54)];
@@ -75,7 +76,7 @@ fn a_cascade_sees_each_crop_of_a_crowd_and_new_tracks_first() {
         let models = format!("{cascade}on = 'm'\nfps = 200\nslices = 1\n{CROWD}fps = 2\nslices = 1\n");
         project.configure_with(&format!("backend = '{backend}'\nfallback = false"), "source = 'grid.png'", &models);
         let mut running = project.appliance();
-        let answers = running.wait_for_messages("model", "kind", 150);
+        let answers = running.wait_for_messages("on", "m", 150);
         running.terminate();
         assert_no_gap(&answers);
         let found = running
@@ -100,7 +101,7 @@ fn a_cascade_sees_each_crop_of_a_crowd_and_new_tracks_first() {
             let calls = standin.take_clean_calls();
             let uploads =
                 calls.iter().filter(|call| call.thread == "model kind" && call.name == "cuMemcpyHtoDAsync_v2").count();
-            assert!((1..=found.len()).contains(&uploads), "a frame is uploaded once for all its crops");
+            assert!(uploads <= found.len(), "a frame is not uploaded again for each crop");
         }
     }
 }

@@ -20,10 +20,9 @@ fn control(id: u32, value: Value) {
 
 /// One test, since there is one camera.
 #[test]
+#[ignore = "runs under scripts/test-v4l2"]
 fn captures_every_format_and_returns_after_an_unplug() {
-    if std::env::var_os("TASUKI_TEST_VIVID").is_none() {
-        return skip("it runs only under scripts/test-v4l2");
-    }
+    assert!(std::env::var_os("TASUKI_TEST_VIVID").is_some(), "this changes /dev/video0, so run scripts/test-v4l2");
     control(TEST_PATTERN, Value::Integer(PURE_BLUE));
     control(TEXT_OVERLAY, Value::Integer(NO_TEXT));
     let camera = "source = '/dev/video0'\nwidth = 300\nheight = 200\nfps = 9";

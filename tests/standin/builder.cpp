@@ -2,6 +2,7 @@
 
 #include <csignal>
 
+#include "execution.h"
 #include "tensorrt.h"
 
 namespace standin {
@@ -20,7 +21,9 @@ struct TimingCache final : ITimingCache {
 #endif
 
 struct Config final : IBuilderConfig {
+#if STANDIN_VERSION < 1100
     void setFlag(BuilderFlag) override { fp16 = true; }
+#endif
 #if STANDIN_VERSION < 1000
     void setMaxWorkspaceSize(size_t bytes) override { workspace = bytes; }
 #endif
@@ -94,14 +97,19 @@ struct Builder final : IBuilder {
 #endif
 
     bool build(const Network& network, const Config& config, Plan& plan) {
-        require_context("a build");
+        current_context("a build");
         require(network.parsers == 1, "the parser owns the weights, and must live through the build");
         require(config.workspace > 0, "no limit was set on the workspace");
         const bool libraries = (config.tactics & kLibraryTactics) != 0;
+        const bool fp16 = STANDIN_VERSION >= 1100 ? network.has_half_weights : config.fp16;
         log("build", nullptr,
-            std::string(config.fp16 ? "fp16" : "fp32") + " libraries=" + (libraries ? "1" : "0") +
+            std::string(fp16 ? "fp16" : "fp32") + " libraries=" + (libraries ? "1" : "0") +
                 " timings=" + std::to_string(config.earlier_builds));
         if (has_fault("builder-crash")) std::raise(SIGKILL);
+        if (has_fault("builder-oom")) {
+            complain(logger, "Error Code 2: OutOfMemory (no further information)");
+            return false;
+        }
         if (has_fault("needs-cudnn") && !libraries) {
             complain(logger, "Could not find any implementation for node");
             return false;
@@ -119,7 +127,8 @@ struct Builder final : IBuilder {
                        {"implicit", network.explicit_batch ? "0" : "1"}};
         for (const auto* tensors : {&network.inputs, &network.outputs}) {
             for (const Tensor& tensor : *tensors) {
-                require(config.fp16 || tensor.port.element != kHalf, "an FP16 tensor without the FP16 flag");
+                require(STANDIN_VERSION >= 1100 || config.fp16 || tensor.port.element != kHalf,
+                        "an FP16 tensor without the FP16 flag");
                 plan.fields["type " + tensor.port.name] = std::to_string(tensor.port.element);
             }
         }

@@ -3,16 +3,19 @@
 
 #![allow(unsafe_code, clippy::missing_safety_doc)]
 
+mod objections;
+
 use std::ffi::{CString, c_char};
 use std::sync::Arc;
 
 use rten::{Model, RunOptions, ThreadPool, Value, ValueOrView};
-use rten_onnx::onnx::{ModelProto, NodeProto, ValueInfoProto};
+use rten_onnx::onnx::{DataType, ModelProto, ValueInfoProto};
 use rten_tensor::{AsView, Layout, TensorView};
 
 pub struct Graph {
     bytes: Vec<u8>,
     description: CString,
+    objection: CString,
     model: Option<Model>,
     results: Vec<Vec<f32>>,
 }
@@ -25,6 +28,7 @@ pub struct Values {
 }
 
 /// Lines of `input`, `output` or `node`, a name, and then a type and extents or an operator.
+/// A line of `half` says that there are FP16 weights.
 fn describe(model: ModelProto) -> Option<String> {
     let graph = model.graph?;
     let tensor = |kind: &str, value: &ValueInfoProto| {
@@ -33,21 +37,17 @@ fn describe(model: ModelProto) -> Option<String> {
             tensor.shape.iter().flat_map(|shape| &shape.dim).map(|axis| format!(" {}", axis.dim_value.unwrap_or(-1)));
         Some(format!("{kind}\t{}\t{}{}\n", value.name.as_ref()?, tensor.elem_type?.0, extents.collect::<String>()))
     };
-    // A `Reshape` that leaves out `allowzero`, where that is optional, is marked for the parser.
-    let is_optional = model.opset_import.first()?.version >= Some(14);
-    let operator = |node: &NodeProto| match node.op_type.as_deref()? {
-        "Reshape" if is_optional && node.attribute.is_empty() => Some("Reshape without allowzero".to_string()),
-        other => Some(other.to_string()),
-    };
+    let has_half_weights = graph.initializer.iter().any(|weights| weights.data_type == Some(DataType::FLOAT16));
     let inputs = graph.input.iter().filter(|input| graph.initializer.iter().all(|weights| weights.name != input.name));
     let nodes = graph
         .node
         .iter()
-        .map(|node| Some(format!("node\t{}\t{}\n", node.domain.as_deref().unwrap_or(""), operator(node)?)));
+        .map(|node| Some(format!("node\t{}\t{}\n", node.domain.as_deref().unwrap_or(""), node.op_type.as_ref()?)));
     inputs
         .map(|input| tensor("input", input))
         .chain(graph.output.iter().map(|output| tensor("output", output)))
         .chain(nodes)
+        .chain(has_half_weights.then(|| Some("half\tweights\t\n".into())))
         .collect()
 }
 
@@ -56,7 +56,7 @@ pub unsafe extern "C" fn compute_open(onnx: *const u8, size: usize) -> Option<Bo
     // SAFETY: the caller passes that many bytes.
     let bytes = unsafe { std::slice::from_raw_parts(onnx, size) }.to_vec();
     let description = CString::new(describe(ModelProto::parse_buf(&bytes).ok()?)?).ok()?;
-    Some(Box::new(Graph { bytes, description, model: None, results: Vec::new() }))
+    Some(Box::new(Graph { bytes, description, objection: CString::default(), model: None, results: Vec::new() }))
 }
 
 #[unsafe(no_mangle)]
@@ -67,19 +67,42 @@ pub extern "C" fn compute_describe(graph: &Graph) -> *const c_char {
     graph.description.as_ptr()
 }
 
+/// Before the first run. The text is empty if there is no objection, and lasts until the next call.
+#[unsafe(no_mangle)]
+pub extern "C" fn compute_objection(graph: &mut Graph, version: i32) -> *const c_char {
+    let objection = objections::first(&ModelProto::parse_buf(&graph.bytes).unwrap(), version);
+    graph.objection = CString::new(objection.unwrap_or_default()).unwrap();
+    graph.objection.as_ptr()
+}
+
+/// `rten` has opset 10's `Resize` only under its earlier name.
+fn load(bytes: Vec<u8>) -> Model {
+    let mut model = ModelProto::parse_buf(&bytes).unwrap();
+    if model.opset_import[0].version != Some(10) {
+        return Model::load(bytes).unwrap();
+    }
+    let nodes = model.graph.iter_mut().flat_map(|graph| &mut graph.node);
+    for node in nodes.filter(|node| node.op_type.as_deref() == Some("Resize")) {
+        node.op_type = Some("Upsample".into());
+    }
+    Model::load(model.write_buf().unwrap()).unwrap()
+}
+
 /// Both arrays are in the order of the description. The outputs last until the next run.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn compute_run(graph: &mut Graph, inputs: *const Values, outputs: *mut Values) {
-    let model = graph.model.get_or_insert_with(|| Model::load(std::mem::take(&mut graph.bytes)).unwrap());
+    let model = graph.model.get_or_insert_with(|| load(std::mem::take(&mut graph.bytes)));
     let input = |(index, id): (usize, &rten::NodeId)| -> (_, ValueOrView) {
         // SAFETY: the caller passes an entry for each input, with the data that its shape needs.
         let view = unsafe {
             let Values { rank, shape, data } = &*inputs.add(index);
             TensorView::from_data(&shape[..*rank], std::slice::from_raw_parts(*data, shape[..*rank].iter().product()))
         };
-        let takes_bytes =
-            model.node_info(*id).and_then(|info| info.dtype()) == Some(rten::ValueType::Tensor(rten::DataType::UInt8));
-        (*id, if takes_bytes { view.map(|value| *value as u8).into() } else { view.into() })
+        match model.node_info(*id).and_then(|info| info.dtype()) {
+            Some(rten::ValueType::Tensor(rten::DataType::UInt8)) => (*id, view.map(|value| *value as u8).into()),
+            Some(rten::ValueType::Tensor(rten::DataType::Int32)) => (*id, view.map(|value| *value as i32).into()),
+            _ => (*id, view.into()),
+        }
     };
     let options = RunOptions::default().with_thread_pool(Some(Arc::new(ThreadPool::with_num_threads(2))));
     let results = model

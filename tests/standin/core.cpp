@@ -7,12 +7,15 @@
 #include <unistd.h>
 
 #include <chrono>
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <fstream>
 #include <map>
 #include <set>
 #include <sstream>
+#include <utility>
 
 namespace standin {
 namespace {
@@ -25,6 +28,9 @@ struct Allocation {
     Counted counted;
     std::vector<char> bytes;
     Device* device = current;
+    // Of mapped host memory: in `pinned` its address on the device, and in `on_device` its bytes.
+    uint64_t mapping = 0;
+    char* host = nullptr;
 };
 
 // Never destroyed, so that the report at exit can still read it.
@@ -36,6 +42,7 @@ struct State {
     std::set<void*> streams;
     std::set<std::string> plugins;
     int sticky_error = 0;
+    double milliseconds = 0;
 };
 State& state = *new State;
 using Lock = std::lock_guard<std::recursive_mutex>;
@@ -46,6 +53,22 @@ Allocation* containing(std::map<uint64_t, Allocation>& all, uint64_t address, si
     auto& [base, allocation] = *--after;
     *start = base;
     return address + bytes <= base + allocation.bytes.size() ? &allocation : nullptr;
+}
+
+thread_local int captures_of_this_thread = 0;
+
+bool is_in_use(uint64_t start, size_t bytes) {
+    const auto first = state.in_use.lower_bound(start);
+    return first != state.in_use.end() && *first < start + bytes;
+}
+
+// They are never given back, so that an address which has been freed stays wrong.
+uint64_t reserve_addresses(size_t bytes) {
+    return reinterpret_cast<uint64_t>(mmap(nullptr, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+}
+
+__attribute__((constructor)) void say_if_child() {
+    if (is_child()) log("child");
 }
 
 __attribute__((destructor)) void report_leaks() {
@@ -89,7 +112,33 @@ bool has_fault(const std::string& name) { return variable("STANDIN_FAULT") == na
 bool fault_is_due(const std::string& name) {
     const std::string fault = variable("STANDIN_FAULT");
     const Lock lock(state.mutex);
-    return fault.rfind(name + ":", 0) == 0 && ++state.fault_calls[name] > std::stoi(fault.substr(name.size() + 1));
+    return !is_child() && fault.rfind(name + ":", 0) == 0 &&
+           ++state.fault_calls[name] > std::stoi(fault.substr(name.size() + 1));
+}
+
+bool is_child() {
+    static const bool answer = [] {
+        std::string arguments;
+        std::getline(std::ifstream("/proc/self/cmdline"), arguments);
+        return arguments.find("build-engine") != std::string::npos;
+    }();
+    return answer;
+}
+
+void maybe_crash(const std::string& path) {
+    if (!has_fault(path + "-crash")) return;
+    std::signal(SIGSEGV, SIG_DFL);
+    std::raise(SIGSEGV);
+}
+
+void spend(double milliseconds) {
+    const Lock lock(state.mutex);
+    state.milliseconds += milliseconds;
+}
+
+double modelled_milliseconds() {
+    const Lock lock(state.mutex);
+    return state.milliseconds;
 }
 
 Counted::Counted(const char* kind) : kind_(kind) {
@@ -130,8 +179,7 @@ uint64_t device_allocate(size_t bytes) {
     const Lock lock(state.mutex);
     if (bytes > current->free || fault_is_due("oom")) return 0;
     current->free -= bytes;
-    const auto address =
-        reinterpret_cast<uint64_t>(mmap(nullptr, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+    const uint64_t address = reserve_addresses(bytes);
     state.on_device.try_emplace(address, bytes, "device memory");
     return address;
 }
@@ -140,9 +188,8 @@ void device_free(uint64_t address) {
     const Lock lock(state.mutex);
     const auto found = state.on_device.find(address);
     require(found != state.on_device.end(), "freeing device memory that is not allocated");
-    require(state.in_use.count(address) == 0, "freeing device memory that queued work still uses");
+    require(!is_in_use(address, found->second.bytes.size()), "freeing device memory that queued work still uses");
     found->second.device->free += found->second.bytes.size();
-    munmap(reinterpret_cast<void*>(address), found->second.bytes.size());
     state.on_device.erase(found);
 }
 
@@ -153,22 +200,44 @@ char* device_bytes(uint64_t address, size_t bytes, const std::string& user) {
     require(allocation != nullptr,
             user + " needs " + std::to_string(bytes) + " bytes of device memory, and was not given them");
     require(allocation->device == current, user + " was given another device's memory");
-    return allocation->bytes.data() + (address - start);
+    return (allocation->host != nullptr ? allocation->host : allocation->bytes.data()) + (address - start);
 }
 
-void* pinned_allocate(size_t bytes) {
+bool is_mapped_host_memory(uint64_t address) {
     const Lock lock(state.mutex);
-    void* pointer = std::memset(std::malloc(bytes), kPoison, bytes);
-    state.pinned.try_emplace(reinterpret_cast<uint64_t>(pointer), bytes, "pinned memory");
+    uint64_t start = 0;
+    const Allocation* allocation = containing(state.on_device, address, 1, &start);
+    return allocation != nullptr && allocation->host != nullptr;
+}
+
+void* pinned_allocate(size_t bytes, bool is_mapped) {
+    const Lock lock(state.mutex);
+    auto* pointer = static_cast<char*>(std::memset(std::malloc(bytes), kPoison, bytes));
+    Allocation& pinned =
+        state.pinned.try_emplace(reinterpret_cast<uint64_t>(pointer), bytes, "pinned memory").first->second;
+    if (is_mapped) {
+        pinned.mapping = reserve_addresses(bytes);
+        state.on_device.try_emplace(pinned.mapping, bytes, "mapping").first->second.host = pointer;
+    }
     return pointer;
+}
+
+uint64_t device_address_of(const void* pinned) {
+    const Lock lock(state.mutex);
+    const auto found = state.pinned.find(reinterpret_cast<uint64_t>(pinned));
+    return found == state.pinned.end() ? 0 : found->second.mapping;
 }
 
 void pinned_free(void* pointer) {
     const Lock lock(state.mutex);
-    require(state.in_use.count(reinterpret_cast<uint64_t>(pointer)) == 0,
+    const auto found = state.pinned.find(reinterpret_cast<uint64_t>(pointer));
+    require(found != state.pinned.end(), "freeing pinned memory that is not allocated");
+    const uint64_t mapping = found->second.mapping;
+    const size_t bytes = found->second.bytes.size();
+    require(!is_in_use(found->first, bytes) && (mapping == 0 || !is_in_use(mapping, bytes)),
             "freeing pinned memory that queued work still uses");
-    require(state.pinned.erase(reinterpret_cast<uint64_t>(pointer)) == 1,
-            "freeing pinned memory that is not allocated");
+    state.on_device.erase(mapping);
+    state.pinned.erase(found);
     std::free(pointer);
 }
 
@@ -230,6 +299,32 @@ void Stream::queue(std::vector<uint64_t> uses, std::function<void()> work, std::
     changed_.notify_all();
 }
 
+void require_no_capture(const std::string& call) { require(captures_of_this_thread == 0, call + " during a capture"); }
+
+bool Stream::submit(Operation operation) {
+    if (!is_capturing_) {
+        // What it takes the host to make the call, which a graph saves.
+        spend(0.01);
+        return operation(*this);
+    }
+    recorded_.push_back(std::move(operation));
+    return true;
+}
+
+void Stream::begin_capture() {
+    require(!is_capturing_, "a capture within a capture");
+    is_capturing_ = is_capture_valid_ = true;
+    ++captures_of_this_thread;
+}
+
+bool Stream::end_capture(std::vector<Operation>& recorded) {
+    require(is_capturing_ && captures_of_this_thread > 0, "ending a capture that this thread has not begun");
+    is_capturing_ = false;
+    --captures_of_this_thread;
+    recorded = std::exchange(recorded_, {});
+    return is_capture_valid_;
+}
+
 uint64_t Stream::queued() {
     const std::lock_guard<std::mutex> lock(mutex_);
     return queued_;
@@ -238,6 +333,8 @@ uint64_t Stream::queued() {
 void Stream::wait_until(uint64_t count) {
     std::unique_lock<std::mutex> lock(mutex_);
     changed_.wait(lock, [&] { return finished_ >= count; });
+    downloads.clear();
+    has_host_function = false;
     for (; waited_for_ < count; ++waited_for_) {
         effects_.front()();
         effects_.pop_front();

@@ -2,8 +2,14 @@
 //
 // STANDIN_LOG      a file that gets a line for each call: time, process, thread, its name, call, stream, detail
 // STANDIN_DEVICES  each device's free MiB, separated by commas; the default is one TX2
-// STANDIN_FAULT    no-device | needs-cudnn | builder-crash | foreign-plan | nan | oom:N | sticky:N | hang:N |
-//                  stall:N, where N counts the allocations or enqueues that succeed first
+// STANDIN_FAULT    no-device | device-busy | needs-cudnn | builder-crash | builder-oom | foreign-plan | nan
+//                  oom:N | hang-at-start:N, where N counts the allocations or enqueues that succeed first,
+//                  and sticky:N | hang:N | stall:N, where it counts the enqueues on models' own threads.
+//                  These five leave tasuki's child processes alone
+//                  PATH-wrong | PATH-crash | PATH-slow, where PATH is mapped, nvmm, thin or graph
+//                  capture-refused | capture-refused-later | nvmm-refused-later; the last two spare the children and so
+//                  the trial
+// STANDIN_GOVERNOR the milliseconds that an engine takes at the full clock, which then rises only under load
 // STANDIN_BROKEN   a file; while it exists, enqueues on the thread that it names are refused
 // CUDA_VISIBLE_DEVICES hides and renumbers devices for CUDA, but not for NVML
 #pragma once
@@ -27,6 +33,16 @@ std::string variable(const char* name);
 bool has_fault(const std::string& name);
 // True from the call after the Nth on.
 bool fault_is_due(const std::string& name);
+
+// Whether this process was started to build an engine or to try a fast path.
+bool is_child();
+// Crashes if the fault "PATH-crash" is set.
+void maybe_crash(const std::string& path);
+
+// Events tell a modelled time, so that no trial's verdict depends on how busy the test machine is.
+// Each piece of work adds what it is estimated to take on a TX2.
+void spend(double milliseconds);
+double modelled_milliseconds();
 
 // An object that must be gone at exit.
 class Counted {
@@ -59,12 +75,23 @@ void device_free(uint64_t address);
 // Where the bytes really are. Aborts unless all of them are inside one allocation.
 char* device_bytes(uint64_t address, size_t bytes, const std::string& user);
 
-void* pinned_allocate(size_t bytes);
+bool is_mapped_host_memory(uint64_t address);
+
+void* pinned_allocate(size_t bytes, bool is_mapped);
+// 0 unless it was allocated as mapped.
+uint64_t device_address_of(const void* pinned);
 void pinned_free(void* pointer);
 void require_pinned(const void* pointer, size_t bytes);
 
 void register_plugin(const std::string& name);
 bool has_plugin(const std::string& name);
+
+class Stream;
+// One call's work, as a graph holds it. Returns whether it could be queued.
+using Operation = std::function<bool(Stream&)>;
+
+// Aborts in a thread that is capturing, where allocating and waiting are forbidden.
+void require_no_capture(const std::string& call);
 
 class Stream {
 public:
@@ -76,11 +103,25 @@ public:
     // Until then, the memory in `uses` must not be freed.
     void queue(
         std::vector<uint64_t> uses, std::function<void()> work, std::function<void()> when_waited_for = [] {});
+    // Does the operation now, or records it if the stream is being captured.
+    bool submit(Operation operation);
+    void begin_capture();
+    void invalidate_capture() { is_capture_valid_ = false; }
+    // Returns whether the capture is valid.
+    bool end_capture(std::vector<Operation>& recorded);
+    bool is_capturing() const { return is_capturing_; }
     uint64_t queued();
     void wait_until(uint64_t count);
 
+    // Completes the downloads since the last wait, for a host function that comes after them.
+    std::vector<std::function<void()>> downloads;
+    bool has_host_function = false;
+
 private:
     void serve();
+
+    bool is_capturing_ = false, is_capture_valid_ = false;
+    std::vector<Operation> recorded_;
 
     Counted counted_{"stream"};
     std::mutex mutex_;

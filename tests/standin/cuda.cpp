@@ -1,34 +1,15 @@
-// libcuda.so.1. It has only calls that CUDA 10.0 has, and runs kernels from their own source.
+// libcuda.so.1: devices, streams, events and memory. These are all calls that CUDA 10.0 has.
 
-#include <algorithm>
+#include "cuda.h"
+
 #include <cstdio>
 #include <cstring>
 #include <memory>
 #include <sstream>
 
-#include "core.h"
-
-namespace {
-thread_local int thread_x, thread_y;
-}
-#define KERNEL static
-#define DEVICE static
-#define GLOBAL_INDEX(axis) thread_##axis
-#include "kernels.cu"
-
 using namespace standin;
 
 namespace {
-
-enum Status {
-    kSuccess = 0,
-    kInvalidValue = 1,
-    kOutOfMemory = 2,
-    kNoDevice = 100,
-    kInvalidDevice = 101,
-    kInvalidPtx = 218,
-    kNotFound = 500
-};
 
 bool initialised = false;
 
@@ -46,32 +27,9 @@ struct Event {
     Counted counted{"event"};
     Stream* stream = nullptr;
     uint64_t position = 0;
+    bool has_timing = false;
+    double milliseconds = 0;
 };
-
-// For each call that needs a context.
-int enter(const char* call, const void* stream = nullptr, const std::string& detail = "") {
-    require_context(call);
-    log(call, stream, detail);
-    return sticky_error();
-}
-
-template <typename T>
-T argument(void** arguments, int index) {
-    return *static_cast<T*>(arguments[index]);
-}
-
-// How far into the frame the kernel can read.
-size_t frame_extent(const Sampling& sampling) {
-    int last = 0;
-    for (const Channel& channel : sampling.channels) {
-        const int across = ((sampling.frame_size[0] - 1) >> channel.x_shift) * channel.x_step;
-        const int down = ((sampling.frame_size[1] - 1) >> channel.y_shift) * channel.y_step;
-        require(channel.offset + std::min(across, 0) + std::min(down, 0) >= 0,
-                "the kernel would read before the frame");
-        last = std::max(last, channel.offset + std::max(across, 0) + std::max(down, 0));
-    }
-    return static_cast<size_t>(last) + 1;
-}
 
 }  // namespace
 
@@ -83,11 +41,17 @@ int cuInit(unsigned flags) {
     return initialised ? kSuccess : kNoDevice;
 }
 
+int cuDriverGetVersion(int* version) {
+    *version = CUDA_VERSION;
+    return kSuccess;
+}
+
 int cuGetErrorName(int code, const char** name) {
-    *name = code == kOutOfMemory ? "CUDA_ERROR_OUT_OF_MEMORY"
-            : code == kNoDevice  ? "CUDA_ERROR_NO_DEVICE"
-            : code == 700        ? "CUDA_ERROR_ILLEGAL_ADDRESS"
-                                 : nullptr;
+    *name = code == kOutOfMemory          ? "CUDA_ERROR_OUT_OF_MEMORY"
+            : code == kNoDevice           ? "CUDA_ERROR_NO_DEVICE"
+            : code == kCaptureInvalidated ? "CUDA_ERROR_STREAM_CAPTURE_INVALIDATED"
+            : code == 700                 ? "CUDA_ERROR_ILLEGAL_ADDRESS"
+                                          : nullptr;
     return *name == nullptr ? kInvalidValue : kSuccess;
 }
 
@@ -130,6 +94,7 @@ int cuDeviceTotalMem_v2(size_t* bytes, int device) {
 
 int cuDevicePrimaryCtxRetain(Device** context, int device) {
     log("cuDevicePrimaryCtxRetain", nullptr, std::to_string(device));
+    if (has_fault("device-busy")) return kDevicesUnavailable;
     *context = &devices().at(static_cast<size_t>(device));
     (*context)->has_context = true;
     return kSuccess;
@@ -139,6 +104,11 @@ int cuCtxSetCurrent(Device* context) {
     require(context == nullptr || context->has_context, "a context that was not retained");
     if (context != current) log("cuCtxSetCurrent");
     current = context;
+    return kSuccess;
+}
+
+int cuCtxGetCurrent(Device** context) {
+    *context = current;
     return kSuccess;
 }
 
@@ -163,20 +133,31 @@ int cuStreamDestroy_v2(void* stream) {
 int cuEventCreate(Event** event, unsigned flags) {
     require((flags & 1U) != 0, "an event whose wait would spin");
     *event = new Event;
+    (*event)->has_timing = (flags & 2U) == 0;
     return enter(__func__);
 }
 
 int cuEventRecord(Event* event, void* stream) {
     event->stream = &Stream::of(stream, __func__);
+    require(!event->stream->is_capturing(), "an event for the host was recorded in a capture");
     event->position = event->stream->queued();
+    event->milliseconds = modelled_milliseconds();
     // A fault on the device shows only to those who wait for it.
     enter(__func__, stream);
     return kSuccess;
 }
 
 int cuEventSynchronize(Event* event) {
+    require_no_capture(__func__);
     Stream::of(event->stream, __func__).wait_until(event->position);
     return enter(__func__, event->stream);
+}
+
+int cuEventElapsedTime(float* milliseconds, const Event* start, const Event* end) {
+    require(start->has_timing && end->has_timing && start->stream != nullptr && end->stream != nullptr,
+            "the time between events that have no timing, or were not recorded");
+    *milliseconds = static_cast<float>(end->milliseconds - start->milliseconds);
+    return enter(__func__);
 }
 
 int cuEventDestroy_v2(Event* event) {
@@ -192,6 +173,7 @@ int cuMemGetInfo_v2(size_t* free, size_t* total) {
 }
 
 int cuMemAlloc_v2(uint64_t* address, size_t bytes) {
+    require_no_capture(__func__);
     if (const int status = enter(__func__, nullptr, std::to_string(bytes))) return status;
     if (bytes == 0) return kInvalidValue;
     *address = device_allocate(bytes);
@@ -205,10 +187,18 @@ int cuMemFree_v2(uint64_t address) {
     return enter(__func__);
 }
 
-int cuMemHostAlloc(void** pointer, size_t bytes, unsigned) {
+int cuMemHostAlloc(void** pointer, size_t bytes, unsigned flags) {
+    require_no_capture(__func__);
     if (const int status = enter(__func__, nullptr, std::to_string(bytes))) return status;
-    *pointer = pinned_allocate(bytes);
+    *pointer = pinned_allocate(bytes, (flags & 2U) != 0);
     return kSuccess;
+}
+
+int cuMemHostGetDevicePointer_v2(uint64_t* address, void* pointer, unsigned flags) {
+    maybe_crash("mapped");
+    *address = device_address_of(pointer);
+    const int status = enter(__func__);
+    return *address == 0 || flags != 0 ? kInvalidValue : status;
 }
 
 int cuMemFreeHost(void* pointer) {
@@ -217,79 +207,47 @@ int cuMemFreeHost(void* pointer) {
 }
 
 int cuMemcpyHtoDAsync_v2(uint64_t to, const char* from, size_t bytes, void* handle) {
-    Stream& stream = Stream::of(handle, __func__);
-    require_pinned(from, bytes);
-    char* destination = device_bytes(to, bytes, __func__);
-    const auto at_call = std::make_shared<std::string>(from, bytes);
-    stream.queue(
-        {to, reinterpret_cast<uint64_t>(from)}, [=] { std::memcpy(destination, from, bytes); },
-        [=] {
-            require(std::memcmp(at_call->data(), from, bytes) == 0,
-                    "the source of a copy changed before it was waited for");
-        });
+    Stream::of(handle, __func__).submit([=](Stream& stream) {
+        require_pinned(from, bytes);
+        char* destination = device_bytes(to, bytes, "an upload");
+        // A host function that is queued before it may still write the source.
+        const auto at_call = std::make_shared<std::string>(from, stream.has_host_function ? 0 : bytes);
+        spend_on_copy(bytes);
+        stream.queue(
+            {to, reinterpret_cast<uint64_t>(from)}, [=] { std::memcpy(destination, from, bytes); },
+            [=] {
+                require(std::memcmp(at_call->data(), from, at_call->size()) == 0,
+                        "the source of a copy changed before it was waited for");
+            });
+        return true;
+    });
     return enter(__func__, handle, std::to_string(bytes));
 }
 
 int cuMemcpyDtoHAsync_v2(char* to, uint64_t from, size_t bytes, void* handle) {
-    Stream& stream = Stream::of(handle, __func__);
-    require_pinned(to, bytes);
-    const char* source = device_bytes(from, bytes, __func__);
-    std::memset(to, 0xff, bytes);
-    const auto under_way = std::make_shared<std::string>();
-    stream.queue(
-        {from, reinterpret_cast<uint64_t>(to)}, [=] { under_way->assign(source, bytes); },
-        [=] { under_way->copy(to, bytes); });
+    Stream::of(handle, __func__).submit([=](Stream& stream) {
+        require_pinned(to, bytes);
+        const char* source = device_bytes(from, bytes, "a download");
+        std::memset(to, 0xff, bytes);
+        const auto under_way = std::make_shared<std::string>();
+        const auto complete = [=] { under_way->copy(to, bytes); };
+        spend_on_copy(bytes);
+        stream.downloads.emplace_back(complete);
+        stream.queue(
+            {from, reinterpret_cast<uint64_t>(to)}, [=] { under_way->assign(source, bytes); }, complete);
+        return true;
+    });
     return enter(__func__, handle, std::to_string(bytes));
 }
 
-int cuModuleLoadDataEx(std::string** module, const char* ptx, unsigned, void*, void**) {
-    const int status = enter(__func__);
-    int major = 0, minor = 0, target = 0;
-    const char* header = std::strstr(ptx, ".version");
-    const int newest = CUDA_VERSION >= 12000 ? 80 : CUDA_VERSION >= 10020 ? 65 : 63;
-    if (header == nullptr || std::sscanf(header, ".version %d.%d .target sm_%d", &major, &minor, &target) != 3)
-        return kInvalidPtx;
-    if (major * 10 + minor > newest || target > 53) return kInvalidPtx;
-    require(std::strstr(ptx, ("preprocess_param_0[" + std::to_string(sizeof(Sampling)) + "]").c_str()) != nullptr,
-            "the PTX is not from this kernel source");
-    // It lasts as long as the context.
-    static auto& modules = *new std::deque<std::string>;
-    *module = &modules.emplace_back(ptx);
-    return status;
-}
-
-int cuModuleGetFunction(const char** function, const std::string* module, const char* name) {
-    *function = std::strcmp(name, "burn") == 0 ? "burn" : "preprocess";
-    return module->find(".entry " + std::string(name) + "(") == std::string::npos ? kNotFound : enter(__func__);
-}
-
-int cuLaunchKernel(const char* function, int grid_x, int grid_y, int grid_z, int block_x, int block_y, int block_z,
-                   unsigned, void* handle, void** arguments, void**) {
-    Stream& stream = Stream::of(handle, __func__);
-    if (grid_x < 1 || grid_y < 1 || grid_y > 65535 || grid_z * block_z != 1 || block_x * block_y > 1024)
-        return kInvalidValue;
-    const auto launch = [&](const std::vector<uint64_t>& uses, auto kernel) {
-        stream.queue(uses, [=] {
-            for (thread_y = 0; thread_y < grid_y * block_y; ++thread_y) {
-                for (thread_x = 0; thread_x < grid_x * block_x; ++thread_x) kernel();
-            }
-        });
-    };
-    const auto first_buffer = argument<uint64_t>(arguments, 1);
-    if (std::strcmp(function, "burn") == 0) {
-        auto* sink = reinterpret_cast<float*>(device_bytes(first_buffer, sizeof(float), function));
-        launch({first_buffer}, [sink, rounds = argument<unsigned>(arguments, 0)] { burn(rounds, sink); });
-    } else {
-        const auto sampling = argument<Sampling>(arguments, 0);
-        const auto tensor_address = argument<uint64_t>(arguments, 2);
-        const int tensor_bytes =
-            sampling.tensor_size[0] * sampling.tensor_size[1] * sampling.tensor_channels * sampling.element_size;
-        const auto* frame =
-            reinterpret_cast<unsigned char*>(device_bytes(first_buffer, frame_extent(sampling), function));
-        char* tensor = device_bytes(tensor_address, static_cast<size_t>(tensor_bytes), function);
-        launch({first_buffer, tensor_address}, [=] { preprocess(sampling, frame, tensor); });
-    }
-    return enter(__func__, handle, function);
+int cuMemsetD8Async(uint64_t to, unsigned char value, size_t bytes, void* handle) {
+    Stream::of(handle, __func__).submit([=](Stream& stream) {
+        char* destination = device_bytes(to, bytes, "a memset");
+        spend_on_copy(bytes);
+        stream.queue({to}, [=] { std::memset(destination, value, bytes); });
+        return true;
+    });
+    return enter(__func__, handle, std::to_string(bytes));
 }
 
 }  // extern "C"

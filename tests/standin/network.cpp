@@ -20,6 +20,7 @@ extern "C" {
 void* compute_open(const char* onnx, size_t size);
 void compute_close(void* graph);
 const char* compute_describe(const void* graph);
+const char* compute_objection(void* graph, int version);
 void compute_run(void* graph, const Values* inputs, Values* outputs);
 }
 
@@ -48,6 +49,14 @@ T& at(char* memory, size_t index) {
     return reinterpret_cast<T*>(memory)[index];
 }
 
+float read(int element, char* memory, size_t index) {
+    if (element == kHalf) return from_half(at<uint16_t>(memory, index));
+    if (element == kUint8) return at<uint8_t>(memory, index);
+    if (element == kInt32) return static_cast<float>(at<int32_t>(memory, index));
+    if (element == kInt64) return static_cast<float>(at<int64_t>(memory, index));
+    return at<float>(memory, index);
+}
+
 // An input with no memory is all zeros.
 std::vector<Values> compute(void* graph, const std::vector<Port>& ports, const std::vector<char*>& memory) {
     std::vector<std::vector<float>> floats(ports.size());
@@ -57,9 +66,7 @@ std::vector<Values> compute(void* graph, const std::vector<Port>& ports, const s
         const Port& port = ports[inputs];
         floats[inputs].resize(port.elements());
         for (size_t index = 0; !memory.empty() && index < port.elements(); ++index) {
-            floats[inputs][index] = port.element == kHalf    ? from_half(at<uint16_t>(memory[inputs], index))
-                                    : port.element == kUint8 ? static_cast<float>(at<uint8_t>(memory[inputs], index))
-                                                             : at<float>(memory[inputs], index);
+            floats[inputs][index] = read(port.element, memory[inputs], index);
             require(!std::isnan(floats[inputs][index]) || sticky_error() != 0 || has_fault("nan"),
                     "the input " + port.name + " was not filled");
         }
@@ -91,6 +98,10 @@ std::shared_ptr<Graph> Graph::open(const std::string& onnx) {
     std::istringstream lines(compute_describe(graph->handle_));
     for (std::string kind, name, rest;
          std::getline(lines, kind, '\t') && std::getline(lines, name, '\t') && std::getline(lines, rest);) {
+        if (kind == "half") {
+            graph->has_half_weights = true;
+            continue;
+        }
         if (kind == "node") {
             graph->nodes.emplace_back(name, rest);
             continue;
@@ -105,6 +116,8 @@ std::shared_ptr<Graph> Graph::open(const std::string& onnx) {
 }
 
 Graph::~Graph() { compute_close(handle_); }
+
+std::string Graph::objection(int version) { return compute_objection(handle_, version); }
 
 void Graph::resolve(std::vector<Port>& given) {
     const std::vector<Values> values = compute(handle_, given, {});

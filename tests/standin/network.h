@@ -33,6 +33,10 @@ public:
     // Reads the inputs from their memory and writes the outputs, each in its port's element type.
     void run(const std::vector<Port>& ports, const std::vector<char*>& memory);
 
+    // What the parser of that version, such as 802, has against a node whose operator it knows; or nothing.
+    std::string objection(int version);
+
+    bool has_half_weights = false;
     // The inputs, then the outputs.
     std::vector<Port> ports;
     // Each node's domain and operator.

@@ -2,8 +2,10 @@
 
 #include <NvOnnxParser.h>
 
+#include <algorithm>
 #include <cstdio>
 
+#include "operators.h"
 #include "tensorrt.h"
 
 namespace standin {
@@ -17,10 +19,13 @@ struct Error final : nvonnxparser::IParserError {
     int index = -1;
 };
 
-bool has_operator(const std::string& domain, const std::string& name) {
-    const std::map<std::string, int> since = {
-        {"Erf", 701}, {"Expand", 701}, {"ScatterND", 802}, {"HardSwish", 805}, {"ConvInteger", 9999}};
-    return (domain.empty() && (since.count(name) == 0 || since.at(name) <= STANDIN_VERSION)) || has_plugin(name);
+bool has_operator(const std::string& name) {
+    const auto has_it = [&](const Addition& added) {
+        const std::string operators = std::string(" ") + added.operators;
+        return added.version <= STANDIN_VERSION && operators.find(" " + name + " ") != std::string::npos;
+    };
+    // As in the real parsers, the domain is not looked at.
+    return std::any_of(std::begin(kAdditions), std::end(kAdditions), has_it) || has_plugin(name);
 }
 
 struct Parser final : nvonnxparser::IParser {
@@ -40,11 +45,12 @@ struct Parser final : nvonnxparser::IParser {
             return fail("This parser does not support this kind of batch dimension");
         for (const auto& [domain, name] : graph->nodes) {
             ++error.index;
-            if (name == "Reshape without allowzero" && STANDIN_VERSION >= 800 && STANDIN_VERSION < 805)
-                return fail("Attribute not found: allowzero");
-            if (!has_operator(domain, name))
+            if (!has_operator(name))
                 return fail("Plugin not found, are the plugin name, version, and namespace correct? " + name);
         }
+        const std::string objection = graph->objection(STANDIN_VERSION);
+        if (!objection.empty()) return fail(objection);
+        network.has_half_weights = graph->has_half_weights;
         for (const Port& port : graph->ports) {
             if (port.is_input && port.is_dynamic())
                 return fail("Network has dynamic inputs, but no optimization profile has been defined");

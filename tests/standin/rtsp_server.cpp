@@ -1,5 +1,5 @@
 // An IP camera on loopback, from GStreamer's own RTSP server. The login is admin, p@ss/1.
-// Usage: rtsp_server PORT PIPELINE, where the pipeline ends in a payloader named pay0.
+// Usage: rtsp_server PORT PIPELINE [udp], where the pipeline ends in a payloader named pay0.
 
 #include <gst/rtsp-server/rtsp-server.h>
 
@@ -16,6 +16,7 @@ int main(int argc, char** argv) {
 
     GstRTSPMediaFactory* factory = gst_rtsp_media_factory_new();
     gst_rtsp_media_factory_set_launch(factory, argv[2]);
+    if (argc > 3) gst_rtsp_media_factory_set_protocols(factory, GST_RTSP_LOWER_TRANS_UDP);
     gst_rtsp_media_factory_add_role(factory, "viewer", GST_RTSP_PERM_MEDIA_FACTORY_ACCESS, G_TYPE_BOOLEAN, TRUE,
                                     GST_RTSP_PERM_MEDIA_FACTORY_CONSTRUCT, G_TYPE_BOOLEAN, TRUE, nullptr);
     gst_rtsp_mount_points_add_factory(gst_rtsp_server_get_mount_points(server), "/stream", factory);

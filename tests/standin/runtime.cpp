@@ -1,13 +1,8 @@
 // The runtime's half of libnvinfer.so.
 
-#include <unistd.h>
-
 #include <algorithm>
-#include <atomic>
-#include <cstring>
-#include <fstream>
-#include <set>
 
+#include "execution.h"
 #include "tensorrt.h"
 
 namespace standin {
@@ -15,27 +10,13 @@ namespace {
 
 constexpr int kLargestDynamicExtent = 1280;
 
-// Marks a scratch block as busy from an enqueue until the device has finished it.
-void hold_scratch(uint64_t block, bool busy) {
-    static std::mutex mutex;
-    static std::set<uint64_t> held;
-    const std::lock_guard<std::mutex> lock(mutex);
-    require(busy ? held.insert(block).second : held.erase(block) == 1, "two engines in one scratch block at once");
-}
-
-bool is_broken_on_this_thread() {
-    char own[16] = "";
-    pthread_getname_np(pthread_self(), own, sizeof own);
-    std::ifstream file(variable("STANDIN_BROKEN"));
-    std::string named;
-    return std::getline(file, named) && named == own;
-}
-
-// The first inference that is due to stall lasts until 100 others have overtaken it, or none has for a second.
-void stall_once() {
-    static std::atomic<int> arrivals{0};
-    if (arrivals++ != 0) return;
-    for (int seen = 0; seen != arrivals && arrivals <= 100; sleep(1)) seen = arrivals;
+// Up to 8.2, the FP16 kernel of the plugin EfficientNMS gives each score less 1.
+void lower_scores(const std::vector<Port>& ports, const std::vector<char*>& memory) {
+    for (size_t index = 0; index < ports.size(); ++index) {
+        if (ports[index].is_input || ports[index].element != kFloat || ports[index].shape.size() != 2) continue;
+        auto* scores = reinterpret_cast<float*>(memory[index]);
+        std::for_each(scores, scores + ports[index].elements(), [](float& score) { score -= score > 0 ? 1 : 0; });
+    }
 }
 
 struct Engine final : ICudaEngine {
@@ -87,9 +68,12 @@ struct Engine final : ICudaEngine {
 
     IExecutionContext* new_context();
     IHostMemory* serialize() const override { return new HostMemory(plan.serialise()); }
-    size_t getDeviceMemorySize() const override { return 4096 + plan.onnx.size() / 8; }
+    size_t scratch_bytes() const { return 4096 + plan.onnx.size() / 8; }
+#if STANDIN_VERSION < 1100
+    size_t getDeviceMemorySize() const override { return scratch_bytes(); }
+#endif
 #if STANDIN_VERSION >= 1001
-    int64_t getDeviceMemorySizeV2() const override { return static_cast<int64_t>(getDeviceMemorySize()); }
+    int64_t getDeviceMemorySizeV2() const override { return static_cast<int64_t>(scratch_bytes()); }
 #endif
 #if STANDIN_VERSION >= 1000
     IExecutionContext* createExecutionContext(ExecutionContextAllocationStrategy strategy) override {
@@ -121,7 +105,7 @@ struct Engine final : ICudaEngine {
 
     Counted counted{"engine"};
     int* runtime_engines = nullptr;
-    const Device* device = current;
+    const void* device = current_context("an engine");
     Plan plan;
     ILogger& logger;
     std::shared_ptr<Graph> graph;
@@ -136,12 +120,12 @@ struct Engine final : ICudaEngine {
 struct Context final : IExecutionContext {
     explicit Context(Engine& given) : engine(given), ports(given.ports), addresses(ports.size()) { ++engine.contexts; }
     ~Context() override {
-        require(!is_queued, "a context was released before its work was waited for");
+        require(!execution->is_running(), "a context was released before its work was waited for");
         --engine.contexts;
     }
 
     void setDeviceMemory(void* memory) override {
-        require(!is_queued, "a context was given other scratch memory while it was running");
+        require(!execution->is_running(), "a context was given other scratch memory while it was running");
         scratch = reinterpret_cast<uint64_t>(memory);
     }
 #if STANDIN_VERSION >= 1001
@@ -183,44 +167,35 @@ struct Context final : IExecutionContext {
             complain(engine.logger, "Supplied binding dimension exceeds the profile's maximum of 1280");
             return false;
         }
+        require(static_cast<size_t>(dims.nbDims) == ports[port].shape.size(),
+                "a shape of another rank than the input's");
         ports[port].shape.assign(dims.d, dims.d + dims.nbDims);
-        engine.graph->resolve(ports);
+        const auto is_open = [](const Port& other) { return other.is_input && other.is_dynamic(); };
+        if (std::none_of(ports.begin(), ports.end(), is_open)) engine.graph->resolve(ports);
         return true;
     }
 
-    bool run(cudaStream_t handle) {
-        Stream& stream = Stream::of(handle, "enqueue");
-        require(current == engine.device, "an engine was enqueued with another device's context");
-        if (is_broken_on_this_thread()) {
-            complain(engine.logger, "Plugin enqueue failed");
-            return false;
+    bool run(cudaStream_t stream) {
+        require(current_context("enqueue") == engine.device, "an engine was enqueued with another device's context");
+        for (const Port& port : ports) require(!port.is_dynamic(), "an enqueue before the input's shape was set");
+        const auto& nodes = engine.graph->nodes;
+        const bool synchronises = std::any_of(nodes.begin(), nodes.end(), [](const auto& node) {
+            return node.second == "NonZero" || (node.second == "NonMaxSuppression" && STANDIN_VERSION >= 805);
+        });
+        const std::string refusal =
+            execution->enqueue({ports, addresses, scratch, engine.scratch_bytes(), nodes.size(), synchronises}, stream);
+        if (!refusal.empty()) complain(engine.logger, refusal);
+        return refusal.empty();
+    }
+
+    void compute(const std::vector<Port>& given, const std::vector<char*>& memory) {
+        engine.graph->run(given, memory);
+        auto& fields = engine.plan.fields;
+        if (STANDIN_VERSION < 804 && fields["plugin"] == "EfficientNMS_TRT" && fields["fp16"] == "1")
+            lower_scores(given, memory);
+        for (size_t index = 0; index < given.size() && has_fault("nan"); ++index) {
+            if (!given[index].is_input) std::fill_n(memory[index], given[index].bytes(), '\xff');
         }
-        require(!std::exchange(is_queued, true), "a context was enqueued again before its work was waited for");
-        std::vector<char*> memory;
-        for (size_t index = 0; index < ports.size(); ++index) {
-            require(!ports[index].is_dynamic(), "an enqueue before the input's shape was set");
-            memory.push_back(device_bytes(addresses[index], ports[index].bytes(), "the tensor " + ports[index].name));
-        }
-        device_bytes(scratch, engine.getDeviceMemorySize(), "the scratch block");
-        hold_scratch(scratch, true);
-        log("enqueue", handle, "scratch=" + std::to_string(scratch));
-        std::vector<uint64_t> uses = addresses;
-        uses.push_back(scratch);
-        const auto work = [this, memory, handle, hangs = fault_is_due("hang"), faults = fault_is_due("sticky")] {
-            if (hangs) {
-                while (true) pause();
-            }
-            if (fault_is_due("stall")) stall_once();
-            if (faults) sticky_error() = 700;
-            engine.graph->run(ports, memory);
-            for (size_t index = 0; index < ports.size() && has_fault("nan"); ++index) {
-                if (!ports[index].is_input) std::fill_n(memory[index], ports[index].bytes(), '\xff');
-            }
-            log("engine finished", handle);
-            hold_scratch(scratch, false);
-        };
-        stream.queue(uses, work, [this] { is_queued = false; });
-        return true;
     }
 
     Counted counted{"context"};
@@ -228,7 +203,8 @@ struct Context final : IExecutionContext {
     std::vector<Port> ports;
     std::vector<uint64_t> addresses;
     uint64_t scratch = 0;
-    bool is_queued = false;
+    std::unique_ptr<Execution> execution =
+        Execution::create([this](const auto& given, const auto& memory) { compute(given, memory); });
 };
 
 IExecutionContext* Engine::new_context() { return new Context(*this); }
@@ -239,8 +215,7 @@ struct Runtime final : IRuntime {
     void setGpuAllocator(IGpuAllocator* given) override { allocator = given; }
 
     ICudaEngine* deserializeCudaEngine(const void* bytes, size_t size) override {
-        require_context("deserializeCudaEngine");
-        require(current == device, "a runtime was used with another device's context");
+        require(current_context("deserializeCudaEngine") == device, "a runtime was used with another device's context");
         require(allocator != nullptr, "an engine whose memory nobody counts");
         log("deserializeCudaEngine");
         Plan plan;
@@ -275,7 +250,7 @@ struct Runtime final : IRuntime {
 
     Counted counted{"runtime"};
     int engines = 0;
-    const Device* device = current;
+    const void* device = current_context("createInferRuntime");
     ILogger& logger;
     IGpuAllocator* allocator = nullptr;
     bool has_refused = false;
@@ -291,7 +266,6 @@ int32_t getInferLibVersion() { return STANDIN_VERSION_NUMBER; }
 
 void* createInferRuntime_INTERNAL(void* logger, int32_t version) {
     standin::require_version(version);
-    standin::require_context("createInferRuntime");
     standin::log("createInferRuntime");
     return static_cast<nvinfer1::IRuntime*>(new standin::Runtime(*static_cast<nvinfer1::ILogger*>(logger)));
 }

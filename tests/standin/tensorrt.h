@@ -41,7 +41,9 @@ struct HostMemory final : IHostMemory {
 struct Tensor final : ITensor {
     const char* getName() const override { return port.name.c_str(); }
     DataType getType() const override { return data_type(port.element); }
+#if STANDIN_VERSION < 1100
     void setType(DataType type) override { port.element = type == DataType::kHALF ? kHalf : kFloat; }
+#endif
     void setAllowedFormats(uint32_t formats) override { require(formats == 1, "a format other than linear"); }
 
     Port port;
@@ -56,6 +58,7 @@ struct Network final : INetworkDefinition {
 
     Counted counted{"network"};
     bool explicit_batch = false;
+    bool has_half_weights = false;
     int parsers = 0;
     std::string onnx;
     std::vector<Tensor> inputs, outputs;

@@ -58,6 +58,7 @@ pub struct Gpu {
     pub ledger: Arc<Ledger>,
     context: CUcontext,
     pub(super) preprocess: CUfunction,
+    pub(super) thin: CUfunction,
     pub(super) burn: CUfunction,
 }
 
@@ -87,6 +88,13 @@ impl Gpu {
         unsafe { call!(cuDeviceGetCount(&mut count)) }.map(|()| count as usize)
     }
 
+    /// The newest CUDA that the driver serves: 10020 is 10.2. A GPU must have been opened.
+    pub fn driver_version() -> Result<i32> {
+        let mut version = 0;
+        // SAFETY: the pointer is to a live local.
+        unsafe { call!(cuDriverGetVersion(&mut version)) }.map(|()| version)
+    }
+
     pub fn in_use() -> Vec<&'static Self> {
         OPEN.lock().values().copied().collect()
     }
@@ -97,14 +105,16 @@ impl Gpu {
             refuse!("there is no GPU {index}: CUDA sees {count}. Check CUDA_VISIBLE_DEVICES");
         }
         let Sighting { name, integrated, bus_id, total_memory, device, .. } = sight(index)?;
-        let (mut context, mut module, mut preprocess, mut burn) = (null_mut(), null_mut(), null_mut(), null_mut());
+        let (mut context, mut module) = (null_mut(), null_mut());
         // SAFETY: every pointer is to a live local of the right type.
         unsafe {
             call!(cuDevicePrimaryCtxRetain(&mut context, device))?;
             call!(cuCtxSetCurrent(context))?;
             call!(cuModuleLoadDataEx(&mut module, KERNELS.as_ptr().cast(), 0, null_mut(), null_mut()))?;
-            call!(cuModuleGetFunction(&mut preprocess, module, c"preprocess".as_ptr()))?;
-            call!(cuModuleGetFunction(&mut burn, module, c"burn".as_ptr()))?;
+            let kernel = |name: &CStr| {
+                let mut function = null_mut();
+                call!(cuModuleGetFunction(&mut function, module, name.as_ptr())).map(|()| function)
+            };
             let attribute = |which| {
                 let mut value = 0;
                 call!(cuDeviceGetAttribute(&mut value, which, device)).map(|()| value)
@@ -122,8 +132,9 @@ impl Gpu {
                 total_memory,
                 ledger: Arc::default(),
                 context,
-                preprocess,
-                burn,
+                preprocess: kernel(c"preprocess")?,
+                thin: kernel(c"thin")?,
+                burn: kernel(c"burn")?,
             })
         }
     }

@@ -1,11 +1,12 @@
 // The GPU's kernels. `scripts/build-kernels` turns this into kernels.ptx, with no CUDA header.
-// The tests compile it for the host as well, where they define KERNEL, DEVICE and GLOBAL_INDEX.
+// The tests compile it for the host as well, where they define the four macros below.
 
 #ifndef KERNEL
 #define KERNEL extern "C" __attribute__((global))
 #define DEVICE static __attribute__((device, always_inline)) inline
 #define GLOBAL_INDEX(axis) \
     (__nvvm_read_ptx_sreg_ctaid_##axis() * __nvvm_read_ptx_sreg_ntid_##axis() + __nvvm_read_ptx_sreg_tid_##axis())
+#define TAKE_NUMBER(counter) __nvvm_atom_add_gen_i(counter, 1)
 #endif
 
 // These two mirror the structs in src/vision, which explain their fields.
@@ -20,19 +21,35 @@ struct Sampling {
     int frame_size[2], tensor_size[2], content_origin[2], content_size[2];
     float step[2];
     int tensor_channels, pixel_stride, channel_stride, element_size;
+    int is_warped;
+    float warp[2][3];
 };
 
 struct Taps {
     int first, second;
     float second_weight;
+    // 1 inside the frame, falling to 0 a pixel beyond it.
+    float coverage;
 };
 
 DEVICE float clamp(float value, float high) { return value < 0.0f ? 0.0f : value > high ? high : value; }
 
-DEVICE Taps taps(int inside, float step, int extent) {
-    const float position = clamp((static_cast<float>(inside) + 0.5f) * step - 0.5f, static_cast<float>(extent - 1));
-    const int first = static_cast<int>(position);
-    return {first, first + 1 < extent ? first + 1 : first, position - static_cast<float>(first)};
+DEVICE Taps taps_at(float position, int extent) {
+    const float inside = clamp(position, static_cast<float>(extent - 1));
+    const float beyond = position < inside ? inside - position : position - inside;
+    const int first = static_cast<int>(inside);
+    return {first, first + 1 < extent ? first + 1 : first, inside - static_cast<float>(first),
+            clamp(1.0f - beyond, 1.0f)};
+}
+
+// Where in the frame a pixel of the tensor lies, along one axis.
+DEVICE float position_of(const Sampling& sampling, int axis, int x, int y) {
+    if (sampling.is_warped != 0) {
+        const float* warp = sampling.warp[axis];
+        return warp[0] * static_cast<float>(x) + warp[1] * static_cast<float>(y) + warp[2];
+    }
+    const int inside = (axis == 0 ? x : y) - sampling.content_origin[axis];
+    return (static_cast<float>(inside) + 0.5f) * sampling.step[axis] - 0.5f;
 }
 
 DEVICE float sample_row(const unsigned char* frame, const Channel& channel, const Taps& across, int y) {
@@ -56,7 +73,7 @@ DEVICE unsigned short to_half(float value) {
     return static_cast<unsigned short>(sign | (magnitude - 0x38000000U + 0xfffU + (magnitude >> 13 & 1U)) >> 13);
 }
 
-// Resize, letterbox, colour conversion and normalisation: one thread for each pixel of the tensor.
+// Resize, letterbox or warp, colour conversion and normalisation: one thread for each pixel of the tensor.
 KERNEL void preprocess(const Sampling sampling, const unsigned char* __restrict__ frame, void* __restrict__ tensor) {
     const int x = GLOBAL_INDEX(x);
     const int y = GLOBAL_INDEX(y);
@@ -64,12 +81,14 @@ KERNEL void preprocess(const Sampling sampling, const unsigned char* __restrict_
 
     const int column = x - sampling.content_origin[0];
     const int row = y - sampling.content_origin[1];
-    const bool is_content =
-        column >= 0 && row >= 0 && column < sampling.content_size[0] && row < sampling.content_size[1];
+    const bool is_content = sampling.is_warped != 0 || (column >= 0 && row >= 0 && column < sampling.content_size[0] &&
+                                                        row < sampling.content_size[1]);
     float source[3] = {};
+    float coverage = 1.0f;
     if (is_content) {
-        const Taps across = taps(column, sampling.step[0], sampling.frame_size[0]);
-        const Taps down = taps(row, sampling.step[1], sampling.frame_size[1]);
+        const Taps across = taps_at(position_of(sampling, 0, x, y), sampling.frame_size[0]);
+        const Taps down = taps_at(position_of(sampling, 1, x, y), sampling.frame_size[1]);
+        if (sampling.is_warped != 0) coverage = across.coverage * down.coverage;
 #pragma unroll
         for (int channel = 0; channel < 3; ++channel) {
             const float upper = sample_row(frame, sampling.channels[channel], across, down.first);
@@ -82,8 +101,8 @@ KERNEL void preprocess(const Sampling sampling, const unsigned char* __restrict_
         if (channel >= sampling.tensor_channels) continue;
         const float mixed = sampling.matrix[channel][0] * source[0] + sampling.matrix[channel][1] * source[1] +
                             sampling.matrix[channel][2] * source[2] + sampling.matrix[channel][3];
-        const float pixel =
-            is_content ? static_cast<float>(static_cast<int>(clamp(mixed, 255.0f) + sampling.rounding)) : sampling.pad;
+        const float level = clamp(mixed, 255.0f) * coverage + sampling.rounding;
+        const float pixel = is_content ? static_cast<float>(static_cast<int>(level)) : sampling.pad;
         const float value = pixel * sampling.scale[channel] + sampling.bias[channel];
         const int at = (y * sampling.tensor_size[0] + x) * sampling.pixel_stride + channel * sampling.channel_stride;
         if (sampling.element_size == 4) {
@@ -93,6 +112,49 @@ KERNEL void preprocess(const Sampling sampling, const unsigned char* __restrict_
         } else {
             static_cast<unsigned char*>(tensor)[at] = static_cast<unsigned char>(clamp(value, 255.0f));
         }
+    }
+}
+
+// Mirrors the struct in readback.rs. Steps are in elements.
+struct Thinning {
+    int rows, columns, row_step, column_step, score_columns[2];
+    float floor;
+    int element_size, capacity;
+};
+
+DEVICE float from_half(unsigned short half) {
+    const unsigned magnitude = half & 0x7fffU;
+    const unsigned bits = (magnitude << 13) + (magnitude >= 0x7c00U ? 0x70000000U : 0x38000000U);
+    float value;
+    __builtin_memcpy(&value, &bits, sizeof value);
+    if (magnitude < 0x400U) value = static_cast<float>(magnitude) / 16777216.0f;
+    return (half & 0x8000U) != 0 ? -value : value;
+}
+
+DEVICE float cell(const Thinning& thinning, const void* table, int row, int column) {
+    const int at = row * thinning.row_step + column * thinning.column_step;
+    return thinning.element_size == 4 ? static_cast<const float*>(table)[at]
+                                      : from_half(static_cast<const unsigned short*>(table)[at]);
+}
+
+// One thread for each row of a score table. `kept` starts with a count, which must be 0. Each row
+// with a score that is not below the floor adds to it, and if there is room, appends its index and
+// its values as FP32.
+KERNEL void thin(const Thinning thinning, const void* __restrict__ table, int* __restrict__ kept) {
+    const int row = GLOBAL_INDEX(x);
+    if (row >= thinning.rows) return;
+    bool is_kept = false;
+    for (int column = thinning.score_columns[0]; column < thinning.score_columns[1]; ++column)
+        is_kept |= !(cell(thinning, table, row, column) < thinning.floor);
+    if (!is_kept) return;
+
+    const int place = TAKE_NUMBER(kept);
+    if (place >= thinning.capacity) return;
+    int* entry = kept + (1 + place * (1 + thinning.columns));
+    entry[0] = row;
+    for (int column = 0; column < thinning.columns; ++column) {
+        const float value = cell(thinning, table, row, column);
+        __builtin_memcpy(&entry[1 + column], &value, sizeof value);
     }
 }
 

@@ -52,14 +52,28 @@ pub struct PinnedBuffer {
 
 // SAFETY: it owns its memory, which belongs to no thread.
 unsafe impl Send for PinnedBuffer {}
+// SAFETY: only `&mut self` reaches the memory.
+unsafe impl Sync for PinnedBuffer {}
 
 impl PinnedBuffer {
     pub fn new(gpu: &'static Gpu, bytes: usize, ledger: &Arc<Ledger>) -> Result<Self> {
+        Self::allocate(gpu, bytes, ledger, 0)
+    }
+
+    /// One that kernels can read, and its address for them.
+    pub fn mapped(gpu: &'static Gpu, bytes: usize, ledger: &Arc<Ledger>) -> Result<(Self, u64)> {
+        const DEVICE_MAP: u32 = 2;
+        let (this, mut address) = (Self::allocate(gpu, bytes, ledger, DEVICE_MAP)?, 0);
+        // SAFETY: the memory was allocated for this, and the other pointer is to a live local.
+        unsafe { call!(cuMemHostGetDevicePointer_v2(&mut address, this.pointer.cast(), 0)) }.map(|()| (this, address))
+    }
+
+    fn allocate(gpu: &'static Gpu, bytes: usize, ledger: &Arc<Ledger>, flags: u32) -> Result<Self> {
         let mut pointer = std::ptr::null_mut();
         gpu.bind()?;
         // SAFETY: the driver sets the pointer to that many bytes, which are then initialised.
         unsafe {
-            call!(cuMemHostAlloc(&mut pointer, bytes.max(1), 0))
+            call!(cuMemHostAlloc(&mut pointer, bytes.max(1), flags))
                 .map_err(|error| error.about(format!("allocating {bytes} bytes")))?;
             pointer.cast::<u8>().write_bytes(0, bytes);
         }

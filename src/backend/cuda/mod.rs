@@ -1,14 +1,26 @@
-//! The CUDA driver, loaded at run time. Only calls that CUDA 10.0 has are used.
+//! The CUDA driver, loaded at run time. The plain way uses only calls that CUDA 10.0 has.
 
 mod driver;
+mod egl;
+mod frames;
 mod gpu;
+mod graph;
 mod memory;
+mod priority;
+mod readback;
+mod stopwatch;
 mod stream;
 mod synthetic;
 #[cfg(test)]
 mod tests;
 
+pub use egl::EglImage;
+pub use frames::Frames;
 pub use gpu::Gpu;
+pub use graph::Graph;
 pub use memory::{DeviceBuffer, PinnedBuffer};
+pub use priority::{Overtaking, measure_overtaking};
+pub use readback::Readback;
+pub use stopwatch::Stopwatch;
 pub use stream::Stream;
 pub use synthetic::Synthetic;

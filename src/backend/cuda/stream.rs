@@ -6,6 +6,7 @@ use std::ptr::{from_ref, null_mut};
 use cudarc::driver::sys::{CUevent, CUfunction, CUstream};
 
 use super::driver::call;
+use super::readback::Thinning;
 use super::{DeviceBuffer, Gpu, PinnedBuffer};
 use crate::error::Result;
 use crate::vision::Sampling;
@@ -16,7 +17,7 @@ const BLOCKING_SYNC_WITHOUT_TIMING: u32 = 1 | 2;
 
 /// Dropping it waits for its work.
 pub struct Stream {
-    gpu: &'static Gpu,
+    pub(super) gpu: &'static Gpu,
     stream: CUstream,
     finished: CUevent,
 }
@@ -52,27 +53,49 @@ impl Stream {
         }
     }
 
-    /// # Safety
-    /// Here and below: the buffers must be left alone, and alive, until `wait` has returned.
-    pub unsafe fn upload(&self, from: &PinnedBuffer, to: &DeviceBuffer, bytes: usize) -> Result<()> {
-        let bytes = bytes.min(from.bytes()).min(to.bytes());
-        self.gpu.bind()?;
-        // SAFETY: the size is within both buffers, for whose lives the caller vouches.
-        unsafe { call!(cuMemcpyHtoDAsync_v2(to.address(), from.pointer.cast(), bytes, self.stream)) }
+    /// Waits, also if `queued` says that the work was not all queued.
+    pub fn finish<T>(&self, queued: Result<T>) -> Result<T> {
+        self.wait().and(queued)
     }
 
-    pub unsafe fn download(&self, from: &DeviceBuffer, to: &mut PinnedBuffer) -> Result<()> {
-        // SAFETY: the size is within both buffers, for whose lives the caller vouches.
+    /// # Safety
+    /// Here and below: each address must have room for what is done there, and the memory must be
+    /// left alone, and alive, until `wait` has returned.
+    pub unsafe fn upload(&self, from: &PinnedBuffer, to: u64, bytes: usize) -> Result<()> {
+        self.gpu.bind()?;
+        // SAFETY: the size is within the buffer, and the caller vouches for the rest.
+        unsafe { call!(cuMemcpyHtoDAsync_v2(to, from.pointer.cast(), bytes.min(from.bytes()), self.stream)) }
+    }
+
+    pub unsafe fn download(&self, from: u64, to: &mut PinnedBuffer, bytes: usize) -> Result<()> {
+        self.gpu.bind()?;
+        // SAFETY: the size is within the buffer, and the caller vouches for the rest.
+        unsafe { call!(cuMemcpyDtoHAsync_v2(to.pointer.cast(), from, bytes.min(to.bytes()), self.stream)) }
+    }
+
+    /// Writes the count of a table's rows that matter to `kept`, and after it as many as fit.
+    pub(super) unsafe fn thin(&self, thinning: &Thinning, table: u64, kept: u64) -> Result<()> {
+        const BLOCK: u32 = 128;
+        let grid = (thinning.rows as u32).div_ceil(BLOCK);
+        self.gpu.bind()?;
+        // SAFETY: these are the kernel's arguments, in its order.
         unsafe {
-            call!(cuMemcpyDtoHAsync_v2(to.pointer.cast(), from.address(), to.bytes().min(from.bytes()), self.stream))
+            call!(cuMemsetD8Async(kept, 0, size_of::<u32>(), self.stream))?;
+            self.launch(
+                self.gpu.thin,
+                [grid, 1],
+                [BLOCK, 1],
+                &mut [argument(thinning), argument(&table), argument(&kept)],
+            )
         }
     }
 
-    /// `sampling` must be for the frame and the tensor that the buffers hold.
-    pub unsafe fn preprocess(&self, sampling: &Sampling, frame: &DeviceBuffer, tensor: &DeviceBuffer) -> Result<()> {
+    /// `sampling` must be for the frame at that address, and for the tensor.
+    pub unsafe fn preprocess(&self, sampling: &Sampling, frame: u64, tensor: &DeviceBuffer) -> Result<()> {
         const BLOCK: [u32; 2] = [32, 8];
         let grid = [0, 1].map(|axis| (sampling.tensor_size[axis] as u32).div_ceil(BLOCK[axis]));
-        let (frame, tensor) = (frame.address(), tensor.address());
+        let tensor = tensor.address();
+        self.gpu.bind()?;
         // SAFETY: these are the kernel's arguments, in its order.
         unsafe {
             self.launch(

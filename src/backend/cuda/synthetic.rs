@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use super::{DeviceBuffer, Gpu, Stream};
-use crate::backend::{Backend, Engine, EngineSettings, Program, Purpose};
+use crate::backend::{Backend, Engine, EngineSettings, InFlight, Input, Outputs, Program, Purpose};
 use crate::error::{Result, refuse};
 
 /// Long enough to drown the time that a launch takes, and to bring the GPU's clock up.
@@ -22,7 +22,7 @@ impl Synthetic {
         let mut time = |rounds: u32| {
             engine.slices = vec![(1, rounds)];
             let start = Instant::now();
-            engine.run(0).map(|()| start.elapsed().as_secs_f64())
+            engine.submit(0, None)?.wait().map(|_| start.elapsed().as_secs_f64())
         };
         let mut rounds = 64;
         while rounds < 1 << 30 && time(rounds)? < CALIBRATION_SECONDS {
@@ -71,12 +71,13 @@ impl SyntheticEngine {
 }
 
 impl Engine for SyntheticEngine {
-    fn run(&mut self, slice: usize) -> Result<()> {
+    fn submit<'a>(&'a mut self, slice: usize, _input: Option<Input<'a>>) -> Result<InFlight<'a>> {
         let (kernels, rounds) = self.slices[slice];
+        let in_flight = InFlight::new(|| self.stream.wait().map(|()| Outputs::none()));
         for _ in 0..kernels {
             // SAFETY: nothing else touches the sink, and it outlives the stream.
             unsafe { self.stream.burn(rounds, &self.sink)? };
         }
-        self.stream.wait()
+        Ok(in_flight)
     }
 }

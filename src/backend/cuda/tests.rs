@@ -5,13 +5,14 @@ use std::process::Command;
 use half::f16;
 
 use crate::vision::samples::{FORMATS, assert_same_pixels, random_case};
-use crate::vision::{Element, Resampler, Sampling};
+use crate::vision::{Element, Resampler, Sampling, Transform};
 
 const HARNESS: &str = r#"
     static int thread_x, thread_y;
     #define KERNEL static
     #define DEVICE static
     #define GLOBAL_INDEX(axis) thread_##axis
+    #define TAKE_NUMBER(counter) (*(counter))++
     #include "kernels.cu"
     extern "C" const int sampling_size = sizeof(Sampling);
     extern "C" void launch(const Sampling* sampling, const unsigned char* frame, void* tensor) {
@@ -44,9 +45,13 @@ fn the_kernel_matches_the_cpu_in_every_format_and_element_type() {
     let mut random = fastrand::Rng::with_seed(4);
     for format in FORMATS.into_iter().cycle().take(450) {
         let (frame, mut preprocess) = random_case(&mut random, format);
+        let warp = random
+            .bool()
+            .then(|| Transform([[2.0, 2.0, 60.0]; 2].map(|row| row.map(|most| most * (random.f32() - 0.3)))));
         let mut on_gpu = |element: Element, mean, std| {
             (preprocess.layout.element, preprocess.mean, preprocess.std) = (element, mean, std);
-            let sampling = preprocess.sampling(&frame);
+            let plain = preprocess.sampling(&frame);
+            let sampling = warp.map_or(plain, |warp| Sampling { is_warped: 1, warp, ..plain });
             let (mut words, mut values) = (vec![u32::MAX; sampling.tensor_elements()], Vec::new());
             // SAFETY: the sampling is this frame's, and the tensor has room for the largest element.
             unsafe { launch(&sampling, frame.bytes().as_ptr(), words.as_mut_ptr()) };

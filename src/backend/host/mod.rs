@@ -2,17 +2,20 @@
 
 mod cpu;
 mod onnxruntime;
+mod suppression;
+mod tail;
 
-pub use cpu::{Cpu, run_once_on_cpu};
+pub use cpu::{Cpu, run_on_cpu};
 pub use onnxruntime::OnnxRuntime;
+pub use tail::CpuTail;
 
 use std::sync::Arc;
 
 use super::ledger::Charge;
-use super::{Engine, Ledger, Program, Purpose, Signature, tensor_info};
+use super::{Engine, InFlight, Input, Ledger, Outputs, Program, Purpose, Signature, tensor_info};
 use crate::error::{Result, refuse};
-use crate::model::{Declared, Onnx};
-use crate::vision::{Frame, InputLayout, Resampler, Sampling, Tensor};
+use crate::model::{Declared, Onnx, SIZE_INPUT};
+use crate::vision::{Resampler, Tensor};
 
 /// A CPU shares its cores and caches with everything else. Slices chosen without allowing for that
 /// are steady only as long as they happen to end between the ticks of another model.
@@ -36,7 +39,7 @@ struct Part {
 struct HostEngine {
     signature: Signature,
     parts: Vec<Part>,
-    /// The model's outputs, then its input, then what crosses cuts.
+    /// The model's outputs, then its inputs, then what crosses cuts.
     tensors: Vec<Tensor>,
     output_count: usize,
     resampler: Resampler,
@@ -63,6 +66,11 @@ impl HostEngine {
             tensors.push(Tensor::empty(tensor_info(declared)?));
             Ok(tensors.len() - 1)
         };
+        for input in &sliced.inputs {
+            if index_of(input)? < output_count {
+                refuse!("the model's output is its input. Export it again");
+            }
+        }
         let (mut parts, mut charges) = (Vec::new(), Vec::new());
         for onnx in &sliced.parts {
             let inputs = onnx.inputs().iter().map(&mut index_of).collect::<Result<_>>()?;
@@ -73,17 +81,18 @@ impl HostEngine {
             charges.push(ledger.charge(Purpose::HostWeights, bytes));
             parts.push(Part { session: session?, inputs, outputs, spares });
         }
-        let Some(input) = tensors.get_mut(output_count) else {
-            refuse!("the model's output is its input. Export it again")
-        };
-        InputLayout::of(&input.info)?;
-        input.values.resize(input.info.elements(), 0.0);
-        let signature = Signature { input: input.info.clone(), outputs: Vec::new() };
+        let mut signature = Signature { inputs: Vec::new(), outputs: Vec::new() };
+        for input in tensors[output_count..].iter_mut().take(sliced.inputs.len()) {
+            input.values.resize(input.info.elements(), 0.0);
+            signature.inputs.push(input.info.clone());
+        }
 
         // Files often leave the outputs' shapes open, or state them wrongly. A run tells.
         let mut engine = Self { signature, parts, tensors, output_count, resampler: Resampler::default(), charges };
         (0..engine.parts.len()).try_for_each(|part| engine.run(part))?;
         engine.signature.outputs = engine.tensors[..output_count].iter().map(|tensor| tensor.info.clone()).collect();
+        // Each result takes its outputs with it, so the engine does not hold those.
+        engine.take_outputs();
         let values: usize = engine.tensors.iter().map(|tensor| tensor.values.capacity()).sum();
         engine.charges.push(ledger.charge(Purpose::HostBuffers, values * size_of::<f32>()));
         Ok(engine)
@@ -95,8 +104,35 @@ impl Engine for HostEngine {
         Some(&self.signature)
     }
 
-    fn stage(&mut self, frame: &Frame, sampling: &Sampling) -> Result<()> {
-        self.resampler.fill(sampling, frame.bytes(), &mut self.tensors[self.output_count].values);
+    fn submit<'a>(&'a mut self, slice: usize, input: Option<Input<'a>>) -> Result<InFlight<'a>> {
+        Ok(InFlight::new(move || {
+            input.map_or(Ok(()), |input| self.take_in(input))?;
+            self.run(slice)?;
+            Ok(if slice + 1 == self.parts.len() { Outputs::ready(self.take_outputs()) } else { Outputs::none() })
+        }))
+    }
+}
+
+impl HostEngine {
+    fn take_in(&mut self, input: Input) -> Result<()> {
+        let own = self.tensors[self.output_count..].iter_mut().take(self.signature.inputs.len());
+        match input {
+            Input::Picture { frame, sampling, .. } => {
+                for tensor in own {
+                    if tensor.info.name == SIZE_INPUT {
+                        *tensor = Tensor::of_integers(tensor.info.clone(), sampling.tensor_size.map(i64::from).into());
+                    } else {
+                        self.resampler.fill(sampling, frame.bytes(), &mut tensor.values);
+                    }
+                }
+            }
+            Input::Tensors(given) => {
+                self.signature.check(given)?;
+                for (tensor, given) in own.zip(given) {
+                    tensor.read_bytes(&given.bytes);
+                }
+            }
+        }
         Ok(())
     }
 
@@ -109,7 +145,7 @@ impl Engine for HostEngine {
         let outcome = session.run(&inputs.iter().map(|index| &self.tensors[*index]).collect::<Vec<_>>(), spares);
         swap(&mut self.tensors, spares);
         // What has crossed its last cut makes room for the next part's own tensors.
-        let is_carried = |index: &&usize| **index > self.output_count;
+        let is_carried = |index: &&usize| **index >= self.output_count + self.signature.inputs.len();
         let is_needed = |index: &usize| self.parts[slice + 1..].iter().any(|later| later.inputs.contains(index));
         for index in self.parts[slice].inputs.iter().filter(is_carried).filter(|index| !is_needed(index)) {
             self.tensors[*index].values = Vec::new();
@@ -117,7 +153,8 @@ impl Engine for HostEngine {
         outcome
     }
 
-    fn outputs(&mut self) -> &[Tensor] {
-        &self.tensors[..self.output_count]
+    fn take_outputs(&mut self) -> Vec<Tensor> {
+        let take = |output: &mut Tensor| std::mem::replace(output, Tensor::empty(output.info.clone()));
+        self.tensors[..self.output_count].iter_mut().map(take).collect()
     }
 }

@@ -61,17 +61,24 @@ impl OnnxRuntime {
         };
         let runtime = open().or_fail("ONNX Runtime cannot start")?;
         // Its first session sets up tables that all share, and that no model should be charged for.
-        runtime.session(&crate::model::catalog::passing_through([1, 1])).or_fail("ONNX Runtime cannot start")?;
+        runtime.session(&crate::model::catalog::passing_through([1, 1]), false).or_fail("ONNX Runtime cannot start")?;
         Ok(runtime)
     }
 
-    fn session(&self, onnx: &Onnx) -> ort::Result<ort::session::Session> {
+    fn session(&self, onnx: &Onnx, own_threads: bool) -> ort::Result<ort::session::Session> {
         let mut builder = SessionBuilder::new(&self.environment)?;
         if self.on_cuda {
             CUDA::default().register(&mut builder)?;
         }
-        // An arena for each slice of each model would keep all their peaks at once.
-        CPU::default().with_arena_allocator(false).register(&mut builder)?;
+        if own_threads {
+            builder = builder
+                .with_independent_thread_pool()?
+                .with_intra_threads(self.threads)?
+                .with_intra_op_spinning(false)?;
+        }
+        // Engines that take turns share the heap, since an arena for each would keep all their peaks
+        // at once. One that runs beside them would only break that heap into pieces.
+        CPU::default().with_arena_allocator(own_threads).register(&mut builder)?;
         builder.with_memory_pattern(false)?.commit_from_memory(&onnx.to_bytes())
     }
 }
@@ -95,7 +102,7 @@ impl Backend for OnnxRuntime {
 
     fn load(&self, program: &Program, settings: &EngineSettings) -> Result<Box<dyn Engine>> {
         let open = |onnx: &Onnx| -> Result<Box<dyn Session>> {
-            let session = self.session(onnx).or_refuse("ONNX Runtime cannot load it");
+            let session = self.session(onnx, settings.own_threads).or_refuse("ONNX Runtime cannot load it");
             Ok(Box::new(session.map_err(|error| {
                 error.with_remedy("Export the model again at opset 11 to 17, with standard operators only")
             })?))
@@ -114,18 +121,26 @@ impl Session for ort::session::Session {
 }
 
 fn to_value(tensor: &Tensor) -> ort::Result<SessionInputValue<'_>> {
+    fn narrowed<T: PrimitiveTensorElementType + std::fmt::Debug + Clone + 'static>(
+        tensor: &Tensor,
+        values: impl Iterator<Item = T>,
+    ) -> ort::Result<SessionInputValue<'static>> {
+        Ok(ort::value::Tensor::from_array((tensor.info.shape.clone(), values.collect::<Vec<T>>()))?.into())
+    }
     let (shape, values) = (tensor.info.shape.clone(), &tensor.values[..]);
-    Ok(match tensor.info.element {
+    match tensor.info.element {
+        Element::F32 => Ok(TensorRef::from_array_view((shape, values))?.into()),
         Element::F16 => {
             let mut halves = vec![f16::ZERO; values.len()];
             halves.convert_from_f32_slice(values);
-            ort::value::Tensor::from_array((shape, halves))?.into()
+            Ok(ort::value::Tensor::from_array((shape, halves))?.into())
         }
-        Element::U8 => {
-            ort::value::Tensor::from_array((shape, values.iter().map(|value| *value as u8).collect::<Vec<_>>()))?.into()
-        }
-        _ => TensorRef::from_array_view((shape, values))?.into(),
-    })
+        Element::U8 => narrowed(tensor, values.iter().map(|value| *value as u8)),
+        Element::I8 => narrowed(tensor, values.iter().map(|value| *value as i8)),
+        Element::Bool => narrowed(tensor, values.iter().map(|value| *value != 0.0)),
+        Element::I32 => narrowed(tensor, tensor.to_i64().into_iter().map(|integer| integer as i32)),
+        Element::I64 => narrowed(tensor, tensor.to_i64().into_iter()),
+    }
 }
 
 fn read_value(value: &DynValue, output: &mut Tensor) -> Result<()> {
@@ -140,11 +155,17 @@ fn read_value(value: &DynValue, output: &mut Tensor) -> Result<()> {
         output.values.extend(numbers.iter().copied().map(to_float));
         Ok(())
     }
+    fn integers<T: PrimitiveTensorElementType + Copy + Into<i64>>(value: &DynValue, output: &mut Tensor) -> Result<()> {
+        let (shape, numbers) = value.try_extract_tensor::<T>().or_fail(&output.info.name)?;
+        output.info.shape = shape.iter().map(|extent| *extent as usize).collect();
+        *output = Tensor::of_integers(output.info.clone(), numbers.iter().map(|number| (*number).into()).collect());
+        Ok(())
+    }
     match value.dtype().tensor_type() {
         Some(TensorElementType::Float32) => widen(value, output, |number: f32| number),
         Some(TensorElementType::Float16) => widen(value, output, f16::to_f32_const),
-        Some(TensorElementType::Int64) => widen(value, output, |number: i64| number as f32),
-        Some(TensorElementType::Int32) => widen(value, output, |number: i32| number as f32),
+        Some(TensorElementType::Int64) => integers::<i64>(value, output),
+        Some(TensorElementType::Int32) => integers::<i32>(value, output),
         Some(TensorElementType::Int8) => widen::<i8>(value, output, f32::from),
         Some(TensorElementType::Uint8) => widen::<u8>(value, output, f32::from),
         Some(TensorElementType::Bool) => widen::<bool>(value, output, f32::from),

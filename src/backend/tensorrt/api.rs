@@ -4,15 +4,17 @@ use std::ffi::{OsStr, c_char, c_void};
 use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
 
-use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_LAZY};
+use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_LAZY, RTLD_LOCAL};
 
 use super::version::Version;
 use super::{allocator, log};
 use crate::backend::cuda::Gpu;
-use crate::error::{Context, Result, fail, refuse};
+use crate::error::{Context, Error, Result, fail, refuse};
 
 const INTERFACE_VERSION: i32 = 1;
-const MAJOR_VERSIONS: [i32; 4] = [10, 8, 7, 6];
+const MAJOR_VERSIONS: [i32; 5] = [11, 10, 8, 7, 6];
+/// Looked for only so that the refusal can name what is installed.
+const OTHER_MAJOR_VERSIONS: [i32; 6] = [14, 13, 12, 9, 5, 4];
 
 #[repr(C)]
 struct Hooks {
@@ -88,11 +90,26 @@ shim_functions! {
 /// Never unloaded: these libraries register things that outlive any one user. Their symbols are
 /// global, which is how the shim and plugins find them.
 fn open(name: impl AsRef<OsStr>) -> Result<ManuallyDrop<Library>, String> {
-    // SAFETY: these are NVIDIA's libraries, our shim, and plugins that the user asked to have run.
-    let library = unsafe { Library::open(Some(name.as_ref()), RTLD_LAZY | RTLD_GLOBAL) };
+    open_with(name, RTLD_GLOBAL)
+}
+
+fn open_with(name: impl AsRef<OsStr>, visibility: i32) -> Result<ManuallyDrop<Library>, String> {
+    // SAFETY: these are NVIDIA's and the system's libraries, our shim, and plugins that the user asked to have run.
+    let library = unsafe { Library::open(Some(name.as_ref()), RTLD_LAZY | visibility) };
     library
         .map(ManuallyDrop::new)
         .map_err(|error| std::error::Error::source(&error).map_or(error.to_string(), ToString::to_string))
+}
+
+/// An old glibc on aarch64 has little room for the thread-local storage that these two need, and
+/// TensorRT's libraries use it up. A GStreamer plugin that needs either would then fail to load,
+/// with "cannot allocate memory in static TLS block". Where one is not installed, nothing needs it.
+pub fn reserve_thread_local_storage() {
+    for name in ["libgomp.so.1", "libGLdispatch.so.0"] {
+        if let Err(cause) = open_with(name, RTLD_LOCAL) {
+            tracing::debug!("{cause}");
+        }
+    }
 }
 
 fn number_from(library: &Library, function: &str) -> Result<i32, libloading::Error> {
@@ -100,37 +117,53 @@ fn number_from(library: &Library, function: &str) -> Result<i32, libloading::Err
     unsafe { Ok(library.get::<unsafe extern "C" fn() -> i32>(function)?()) }
 }
 
-pub fn load_libraries(with_parser: bool) -> Result<Version> {
+/// The name and version of the TensorRT to use. Its symbols stay private until it has been chosen.
+fn find_tensorrt() -> Result<(String, Version)> {
     // The bare name comes with the headers, so it is the version that the shim will be compiled for.
-    let names =
-        std::iter::once("libnvinfer.so".into()).chain(MAJOR_VERSIONS.map(|major| format!("libnvinfer.so.{major}")));
-    let mut broken = None;
-    let library = names.into_iter().find_map(|name: String| {
-        open(&name)
-            .map_err(|cause| broken = broken.take().or(Some(cause).filter(|cause| !cause.starts_with(&name))))
-            .ok()
-    });
-    let Some(library) = library else {
-        match broken {
-            Some(cause) => {
-                refuse!("TensorRT cannot be loaded: {cause}. Install what it lacks, or add that to LD_LIBRARY_PATH")
+    let numbered = MAJOR_VERSIONS.into_iter().chain(OTHER_MAJOR_VERSIONS).map(|major| format!("libnvinfer.so.{major}"));
+    let (mut broken, mut unsupported) = (None, None);
+    for name in std::iter::once("libnvinfer.so".into()).chain(numbered) {
+        match open_with(&name, RTLD_LOCAL) {
+            Ok(library) => {
+                let number = number_from(&library, "getInferLibVersion").or_refuse("libnvinfer is not TensorRT's")?;
+                let version = Version::from_number(number);
+                if MAJOR_VERSIONS.contains(&version.major) {
+                    return Ok((name, version));
+                }
+                unsupported.get_or_insert(version);
             }
-            None => refuse!(
-                "TensorRT (libnvinfer.so) is not installed. On a Jetson: `sudo apt install nvidia-tensorrt`; elsewhere add it to LD_LIBRARY_PATH"
-            ),
+            // The loader starts with the name of the file that it could not find.
+            Err(cause) if cause.starts_with(&name) => {}
+            Err(cause) => _ = broken.get_or_insert(cause),
         }
-    };
-    let version =
-        Version::from_number(number_from(&library, "getInferLibVersion").or_refuse("libnvinfer is not TensorRT's")?);
-    if !MAJOR_VERSIONS.contains(&version.major) {
-        refuse!("TensorRT {version} is not supported. Install version 6, 7, 8 or 10");
     }
-    for name in ["libnvinfer_plugin"].into_iter().chain(with_parser.then_some("libnvonnxparser")) {
-        if let Err(cause) = open(format!("{name}.so.{}", version.major)) {
-            refuse!(
-                "a part of TensorRT cannot be loaded: {cause}. Install all of it, as with `sudo apt install nvidia-tensorrt`"
-            );
+    match (broken, unsupported) {
+        (Some(cause), _) => {
+            Err(cannot_load("TensorRT", &cause, "Install what it lacks, or add that to LD_LIBRARY_PATH"))
         }
+        (None, Some(version)) => refuse!("TensorRT {version} is not supported. Install version 6, 7, 8, 10 or 11"),
+        (None, None) => refuse!(
+            "TensorRT (libnvinfer.so) is not installed. On a Jetson: `sudo apt install nvidia-tensorrt`; elsewhere add it to LD_LIBRARY_PATH"
+        ),
+    }
+}
+
+fn cannot_load(what: &str, cause: &str, usual_remedy: &str) -> Error {
+    let remedy = if cause.starts_with("libnvdla_compiler.so") {
+        "Some JetPack 6.2 images lack it: run `sudo apt install nvidia-l4t-dla-compiler && sudo ldconfig`"
+    } else {
+        usual_remedy
+    };
+    Error::refusal(format!("{what} cannot be loaded: {cause}")).with_remedy(remedy)
+}
+
+pub fn load_libraries(with_parser: bool) -> Result<Version> {
+    reserve_thread_local_storage();
+    let (name, version) = find_tensorrt()?;
+    let parts = ["libnvinfer_plugin"].into_iter().chain(with_parser.then_some("libnvonnxparser"));
+    for name in std::iter::once(name).chain(parts.map(|part| format!("{part}.so.{}", version.major))) {
+        let remedy = "Install all of it, as with `sudo apt install nvidia-tensorrt`";
+        open(name).map_err(|cause| cannot_load("a part of TensorRT", &cause, remedy))?;
     }
     Ok(version)
 }

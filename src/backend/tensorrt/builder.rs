@@ -1,20 +1,23 @@
 //! Gets a plan for each part of a model: from the cache, or from a child process that builds it.
-//! A build takes over a gigabyte that the process would never give back.
 
-use std::io::{BufRead, BufReader, Write};
 use std::path::PathBuf;
-use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::build_child::{BuildRequest, ERROR_PREFIX, PROGRESS_PREFIX};
-use super::operators;
+use super::child::{self, Answer, Build, Ending, Job, Request};
+use super::operators::{self, Adapted};
 use super::runtime::{LoadedPlan, Runtime};
 use super::version::Version;
 use crate::backend::cuda::Gpu;
 use crate::backend::{EngineSettings, Precision};
-use crate::error::{Context, Error, Result};
-use crate::model::{Cache, Onnx, Sliced, digest};
+use crate::error::{Error, Result, refuse};
+use crate::model::{Cache, Onnx, Sliced, Tail, digest, in_half_precision};
+
+/// Where the cache counts each build's deaths.
+const DEATHS_FOLDER: &str = "deaths";
+/// A build that has died this often is not started again by a service that restarts.
+const MOST_DEATHS: u32 = 2;
+const NEEDS_MEMORY: &str = "A build needs up to 2 GB: stop other programs, or add swap";
 
 #[derive(Clone)]
 pub struct Builder {
@@ -24,47 +27,68 @@ pub struct Builder {
     pub cache: Cache,
 }
 
+#[derive(Default)]
+pub struct Built {
+    pub plans: Vec<LoadedPlan>,
+    /// Where the plans are in the cache.
+    pub entries: Vec<String>,
+    pub tails: Vec<Tail>,
+}
+
+/// Lets builds that have died too often be started again.
+pub fn forget_failed_builds(cache: &Cache) {
+    for entry in cache.entries_in(DEATHS_FOLDER) {
+        cache.remove(&entry);
+    }
+}
+
 impl Builder {
-    pub fn load_parts(
-        &self,
-        runtime: &Arc<Runtime>,
-        sliced: &Sliced,
-        settings: &EngineSettings,
-    ) -> Result<Vec<LoadedPlan>> {
-        let load_part = |(index, part): (usize, &Onnx)| {
-            let request = self.request(part, sliced, settings)?;
-            let load_cached =
-                || self.cache.get(&request.plan_entry).map(|plan| runtime.load(&plan, true, &settings.ledger));
-            match load_cached() {
-                // Out of memory, say: a new plan would do no better.
-                Some(Err(error)) if error.exit_status() == 1 => return Err(error),
-                Some(Err(error)) => tracing::warn!("{}: the cached engine will be built again: {error}", settings.name),
-                Some(loaded) => return loaded,
-                None => {}
-            }
-            let of_parts = if sliced.parts.len() > 1 {
-                format!(" for slice {} of {}", index + 1, sliced.parts.len())
-            } else {
-                String::new()
-            };
-            self.build(
-                part,
-                &request,
-                &format!(
-                    "{}: building an {} engine{of_parts}",
-                    settings.name,
-                    if request.fp16 { "FP16" } else { "FP32" }
-                ),
-            )?;
-            let mut plan =
-                load_cached().ok_or_else(|| Error::failure("the engine that was just built is not in the cache"))??;
-            plan.is_newly_built = true;
-            Ok(plan)
-        };
-        sliced.parts.iter().enumerate().map(load_part).collect()
+    pub fn request(&self, job: Job, settings: &EngineSettings) -> Request {
+        let (shim, cache) = (self.shim.clone(), self.cache.clone());
+        Request { device: self.gpu.index, shim, plugins: settings.plugins.clone(), cache, job }
     }
 
-    fn request(&self, part: &Onnx, sliced: &Sliced, settings: &EngineSettings) -> Result<BuildRequest> {
+    pub fn load_parts(&self, runtime: &Arc<Runtime>, sliced: &Sliced, settings: &EngineSettings) -> Result<Built> {
+        // All are adapted first, so that no slice is built for a model whose last is refused.
+        let adapt = |part| Adapted::new(part, self.version, !settings.plugins.is_empty());
+        let parts: Vec<Adapted> = sliced.parts.iter().map(adapt).collect::<Result<_>>()?;
+        let mut built = Built::default();
+        for (index, part) in parts.into_iter().enumerate() {
+            let job = self.job(&part.lowered.onnx, sliced, settings);
+            let load_cached =
+                || self.cache.get(&job.plan_entry).map(|plan| runtime.load(&plan, true, &settings.ledger));
+            let cached = match load_cached() {
+                Some(Err(error)) if error.is_refusal() => {
+                    tracing::warn!("{}: the cached engine will be built again: {error}", settings.name);
+                    None
+                }
+                // Out of memory, say: a new plan would do no better.
+                loaded => loaded.transpose()?,
+            };
+            let plan = match cached {
+                Some(plan) => plan,
+                None => {
+                    let count = sliced.parts.len();
+                    let of_parts =
+                        if count > 1 { format!(" for slice {} of {count}", index + 1) } else { String::new() };
+                    let precision = if job.fp16 { "FP16" } else { "FP32" };
+                    part.prove(&settings.name, self.version)?;
+                    let title = format!("{}: building an {precision} engine{of_parts}", settings.name);
+                    self.build(&part.lowered.onnx, &job, settings, &title)?;
+                    let missing = || Error::failure("the engine that was just built is not in the cache");
+                    let mut plan = load_cached().ok_or_else(missing)??;
+                    plan.is_newly_built = true;
+                    plan
+                }
+            };
+            built.plans.push(plan);
+            built.entries.push(job.plan_entry);
+            built.tails.extend(part.tail);
+        }
+        Ok(built)
+    }
+
+    fn job(&self, part: &Onnx, sliced: &Sliced, settings: &EngineSettings) -> Build {
         let fp16 = settings.precision == Precision::Fp16;
         let boundaries = part.inputs().into_iter().chain(part.outputs()).map(|tensor| tensor.name);
         let half_tensors: Vec<String> = boundaries.filter(|name| fp16 && sliced.carried.contains(name)).collect();
@@ -75,87 +99,64 @@ impl Builder {
             let content = std::fs::read(plugin).unwrap_or_else(|_| plugin.as_os_str().as_encoded_bytes().to_vec());
             key = digest(&[key.as_bytes(), &content]);
         }
-        Ok(BuildRequest {
-            device: self.gpu.index,
-            shim: self.shim.clone(),
-            plugins: settings.plugins.clone(),
-            cache: self.cache.clone(),
+        Build {
             plan_entry: format!("engines/{key}.plan"),
             timings_entry: format!("timings/{}.bin", digest(&[machine.as_bytes()])),
             fp16,
             half_tensors,
             // Only 8 has the choice; and plugins may count on being handed cuDNN and cuBLAS.
             without_libraries: self.version.major == 8 && settings.plugins.is_empty(),
-        })
+        }
     }
 
-    fn build(&self, onnx: &Onnx, request: &BuildRequest, title: &str) -> Result<()> {
-        if request.plugins.is_empty() {
-            operators::check(onnx, self.version)?;
+    fn build(&self, onnx: &Onnx, job: &Build, settings: &EngineSettings, title: &str) -> Result<()> {
+        // More RAM or swap is reason enough to try again.
+        let system = rustix::system::sysinfo();
+        let circumstances = format!("{} {} {}", job.plan_entry, system.totalram, system.totalswap);
+        let deaths_entry = format!("{DEATHS_FOLDER}/{}.json", digest(&[circumstances.as_bytes()]));
+        let deaths: u32 = self.cache.get_json(&deaths_entry).unwrap_or(0);
+        if deaths >= MOST_DEATHS {
+            refuse!(
+                "the engine builder has died {deaths} times on this model, and is not started again unasked. \
+                 {NEEDS_MEMORY}; then run `tasuki build`"
+            );
         }
         tracing::info!("{title}. On a Jetson this takes minutes, once");
         let start = Instant::now();
         let bytes = match self.version.major {
             6 => onnx.with_weights_as_inputs().to_bytes(),
             8 => onnx.with_allowzero_stated().to_bytes(),
+            11.. if job.fp16 => in_half_precision(onnx, &job.half_tensors.iter().cloned().collect()).to_bytes(),
             _ => onnx.to_bytes(),
         };
-        let built = match run_child(request, &bytes, title) {
-            Err(error) if error.exit_status() == 1 && request.without_libraries => {
+        let attempt = |job: Build| child::run(&self.request(Job::Build(job), settings), &bytes, title);
+        let ending = match attempt(job.clone())? {
+            Ending::Answered(Answer::Failed(cause)) if job.without_libraries => {
                 tracing::warn!(
-                    "{title} again, now with cuDNN and cuBLAS, which take more memory. Without them: {error}"
+                    "{title} again, now with cuDNN and cuBLAS, which take more memory. Without them: {cause}"
                 );
-                run_child(&BuildRequest { without_libraries: false, ..request.clone() }, &bytes, title)
+                attempt(Build { without_libraries: false, ..job.clone() })?
             }
-            built => built,
+            ending => ending,
         };
-        built.map_err(|error| {
-            if error.exit_status() == 2 {
-                error.with_remedy(operators::export_remedy(onnx, self.version))
-            } else {
-                error
+        let death = match ending {
+            Ending::Answered(Answer::Built | Answer::Tried(_)) => {
+                self.cache.remove(&deaths_entry);
+                tracing::info!("{title}: done in {:.0} s", start.elapsed().as_secs_f64());
+                return Ok(());
             }
-        })?;
-        tracing::info!("{title}: done in {:.0} s", start.elapsed().as_secs_f64());
-        Ok(())
-    }
-}
-
-fn run_child(request: &BuildRequest, onnx: &[u8], title: &str) -> Result<()> {
-    let doing = "cannot run the engine builder";
-    let header = serde_json::to_string(request).or_fail(doing)? + "\n";
-    let mut child = crate::child::command("build-engine")
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::inherit())
-        .spawn()
-        .or_fail(doing)?;
-    let spinner = crate::progress::spinner(title.into());
-    if let Some(mut input) = child.stdin.take() {
-        // If the child ends early, it says why below.
-        input.write_all(header.as_bytes()).and_then(|()| input.write_all(onnx)).ok();
-    }
-    let mut cause = None;
-    for line in
-        child.stdout.take().into_iter().flat_map(|output| BufReader::new(output).split(b'\n')).map_while(Result::ok)
-    {
-        let line = String::from_utf8_lossy(&line);
-        if let Some(progress) = line.strip_prefix(PROGRESS_PREFIX) {
-            if !crate::progress::is_shown() {
-                tracing::info!("{title}: {progress}");
+            Ending::Answered(Answer::Refused(cause)) => {
+                return Err(Error::refusal(cause).with_remedy(operators::export_remedy(onnx, self.version)));
             }
-            spinner.set_message(format!("{title}: {progress}"));
-        } else if let Some(error) = line.strip_prefix(ERROR_PREFIX) {
-            cause = Some(error.to_string());
-        } else {
-            tracing::debug!("TensorRT: {line}");
-        }
-    }
-    match (child.wait().or_fail(doing)?, cause) {
-        (status, _) if status.success() => Ok(()),
-        (status, Some(cause)) => Err(Error::from_exit_status(status.code(), cause)),
-        (status, None) => Err(Error::failure(format!(
-            "the engine builder died ({status}). A build needs up to 2 GB: stop other programs, or add swap"
-        ))),
+            Ending::Answered(Answer::Failed(cause)) => return Err(Error::failure(cause)),
+            Ending::Interrupted => return Err(Error::failure("the build was interrupted")),
+            Ending::Answered(Answer::OutOfMemory(cause)) => cause,
+            Ending::Killed | Ending::TimedOut => {
+                "the engine builder died: it was killed, most likely for lack of memory".into()
+            }
+            Ending::Crashed(status) => format!("the engine builder died ({status})"),
+        };
+        self.cache.keep_json(&deaths_entry, &(deaths + 1));
+        Err(Error::failure(death).with_remedy(NEEDS_MEMORY))
     }
 }

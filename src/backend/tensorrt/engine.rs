@@ -1,118 +1,77 @@
-//! One model on the GPU: its stream, its parts, and the buffers that join them.
+//! One model on the GPU. A turn of it holds GPU work and nothing else: the frame is on the device
+//! before it, and the outputs are read after it. Only a client's tensors are uploaded within it.
 
 use std::sync::Arc;
 
-use super::runtime::{Binding, LoadedPlan};
+use super::bound::BoundPlans;
+use super::outputs::Assembly;
+use super::runtime::LoadedPlan;
 use super::scratch::{Claim, Scratch};
-use crate::backend::cuda::{DeviceBuffer, Gpu, PinnedBuffer, Stream};
-use crate::backend::{Engine, EngineSettings, Ledger, Purpose, Signature, tensor_info};
-use crate::error::{Result, fail, refuse};
-use crate::vision::{Frame, Sampling, Tensor, TensorInfo};
+use super::staging::Staging;
+use super::trials::Trials;
+use crate::backend::cuda::{DeviceBuffer, Frames, Readback, Stream};
+use crate::backend::fast_paths::FastPath;
+use crate::backend::{Engine, EngineSettings, InFlight, Input, Outputs, Signature};
+use crate::error::Result;
+use crate::vision::{Sampling, ScoreTable, TensorInfo};
 
-struct Download {
-    /// Into `GpuEngine::tensors`.
-    tensor: usize,
-    pinned: PinnedBuffer,
+/// What an engine shares with the others on its GPU.
+pub struct Surroundings {
+    pub frames: Arc<Frames>,
+    pub scratch: Arc<Scratch>,
+    pub trials: Arc<Trials>,
 }
 
 /// The fields drop in this order: the stream waits for its work, and only then does memory go.
 pub struct GpuEngine {
     stream: Stream,
-    parts: Vec<LoadedPlan>,
+    plans: BoundPlans,
+    staging: Staging,
+    readback: Readback,
+    /// The addresses of what `readback` fetches.
+    sources: Vec<u64>,
+    assembly: Arc<Assembly>,
+    /// Of the result that is under way, by their places in `sources`.
+    tables: Vec<ScoreTable>,
     scratch: Claim,
-    /// The first is the model's input. What crosses a cut never leaves the device.
-    tensors: Vec<(TensorInfo, DeviceBuffer)>,
-    frame: Option<(PinnedBuffer, DeviceBuffer)>,
-    /// The serial number of the pixels in `frame`.
-    uploaded: Option<u64>,
-    downloads: Vec<Download>,
-    outputs: Vec<Tensor>,
-    cached_copy: Vec<u8>,
+    frames: Arc<Frames>,
+    trials: Arc<Trials>,
+    uses_graphs: bool,
+    is_newly_built: bool,
     signature: Signature,
-    gpu: &'static Gpu,
-    ledger: Arc<Ledger>,
+    name: String,
 }
 
 impl GpuEngine {
-    /// Without `output_names`, the outputs are those of the one part.
     pub fn new(
-        gpu: &'static Gpu,
-        mut parts: Vec<LoadedPlan>,
-        output_names: Option<&[String]>,
-        scratch: &Arc<Scratch>,
+        plans: Vec<LoadedPlan>,
+        mut assembly: Assembly,
+        Surroundings { frames, scratch, trials }: Surroundings,
         settings: &EngineSettings,
     ) -> Result<Self> {
-        let ledger = settings.ledger.clone();
-        let mut tensors: Vec<(TensorInfo, DeviceBuffer)> = Vec::new();
-        for (number, part) in parts.iter_mut().enumerate() {
-            let mut bindings =
-                if number == 0 { with_input_size(part, settings.input_size)? } else { part.bindings(false)? };
-            bindings.sort_by_key(|binding| !binding.is_input);
-            for binding in bindings {
-                let info = sized(&binding)?;
-                let known = tensors.iter().position(|(known, _)| known.name == info.name);
-                if known.is_some_and(|known| tensors[known].0 != info)
-                    || known.is_none() && binding.is_input && number > 0
-                {
-                    fail!("TensorRT built the tensor {info} differently on the two sides of a cut. Set slices = 1");
-                }
-                if known.is_none() {
-                    let buffer = DeviceBuffer::new(gpu, info.bytes(), &ledger, Purpose::Buffers)?;
-                    tensors.push((info, buffer));
-                }
-                part.bind(binding.index, &tensors[known.unwrap_or(tensors.len() - 1)].1)?;
-            }
-        }
-        let download = |name: &String| match tensors.iter().position(|(info, _)| info.name == *name) {
-            Some(tensor) => {
-                Ok(Download { tensor, pinned: PinnedBuffer::new(gpu, tensors[tensor].0.bytes(), &ledger)? })
-            }
-            None => fail!("the engine has no output {name:?}"),
-        };
-        let downloads: Vec<Download> = match output_names {
-            Some(names) => names.iter().map(download).collect::<Result<_>>()?,
-            None => tensors[1..].iter().map(|(info, _)| download(&info.name)).collect::<Result<_>>()?,
-        };
-        let outputs: Vec<TensorInfo> = downloads.iter().map(|download| tensors[download.tensor].0.clone()).collect();
+        let (gpu, is_newly_built) = (frames.gpu(), plans.iter().any(|plan| plan.is_newly_built));
+        let stream = Stream::new(gpu, settings.express)?;
+        let plans = BoundPlans::new(gpu, plans, settings.input_size, &stream, &settings.ledger)?;
+        let fetched = assembly.fetch_from(&plans.output_names).iter().map(|name| plans.tensor(name));
+        let fetched: Vec<&(TensorInfo, DeviceBuffer)> = fetched.collect::<Result<_>>()?;
+        let infos: Vec<TensorInfo> = fetched.iter().map(|(info, _)| info.clone()).collect();
         Ok(Self {
-            stream: Stream::new(gpu, settings.express)?,
-            scratch: scratch.claim(parts.iter().map(LoadedPlan::scratch_size).max().unwrap_or(0)),
-            outputs: outputs.iter().cloned().map(Tensor::empty).collect(),
-            signature: Signature { input: tensors[0].0.clone(), outputs },
-            parts,
-            tensors,
-            frame: None,
-            uploaded: None,
-            downloads,
-            cached_copy: Vec::new(),
-            gpu,
-            ledger,
+            signature: assembly.signature(plans.inputs().map(|(info, _)| info.clone()).collect(), &infos)?,
+            staging: Staging::new(gpu, settings.ledger.clone()),
+            readback: Readback::new(gpu, infos, trials.is_used(FastPath::Thinning, None), &settings.ledger)?,
+            sources: fetched.iter().map(|(_, buffer)| buffer.address()).collect(),
+            assembly: Arc::new(assembly),
+            tables: Vec::new(),
+            scratch: scratch.claim(plans.scratch_size()),
+            uses_graphs: trials.is_used(FastPath::CudaGraphs, Some(&settings.name)),
+            name: settings.name.clone(),
+            stream,
+            plans,
+            frames,
+            trials,
+            is_newly_built,
         })
     }
-}
-
-fn with_input_size(part: &mut LoadedPlan, size: Option<[usize; 2]>) -> Result<Vec<Binding>> {
-    let bindings = part.bindings(false)?;
-    let inputs: Vec<&Binding> = bindings.iter().filter(|binding| binding.is_input).collect();
-    let [input] = inputs[..] else {
-        refuse!("the engine has {} inputs, and only a picture can be supplied. Build it with one", inputs.len())
-    };
-    let shape = input.declared.shape_for(size)?;
-    if input.declared.fixed_shape().is_some() {
-        return Ok(bindings);
-    }
-    part.set_shape(input.index, &shape)?;
-    part.bindings(true)
-}
-
-fn sized(binding: &Binding) -> Result<TensorInfo> {
-    if binding.declared.shape.contains(&None) {
-        refuse!(
-            "the size of the output {:?} depends on the picture. Export the model without NMS, or with outputs of a fixed size",
-            binding.declared.name
-        );
-    }
-    tensor_info(&binding.declared)
 }
 
 impl Engine for GpuEngine {
@@ -125,55 +84,73 @@ impl Engine for GpuEngine {
     }
 
     fn is_newly_built(&self) -> bool {
-        self.parts.iter().any(|part| part.is_newly_built)
+        self.is_newly_built
     }
 
-    fn stage(&mut self, frame: &Frame, sampling: &Sampling) -> Result<()> {
-        let (pixels, (input, tensor)) = (frame.bytes(), &self.tensors[0]);
-        assert_eq!(sampling.tensor_elements() * sampling.element_size as usize, input.bytes());
-        // All the crops of one frame share one upload.
-        let is_uploaded = self.uploaded.take() == Some(frame.serial()) && frame.is_crop();
-        let (pinned, on_device) =
-            match self.frame.take().filter(|(pinned, _)| (pixels.len()..=2 * pixels.len()).contains(&pinned.bytes())) {
-                Some(buffers) => self.frame.insert(buffers),
-                None => {
-                    let pinned = PinnedBuffer::new(self.gpu, pixels.len(), &self.ledger)?;
-                    self.frame
-                        .insert((pinned, DeviceBuffer::new(self.gpu, pixels.len(), &self.ledger, Purpose::Buffers)?))
-                }
-            };
-        // SAFETY: the sampling is this frame's and this input's, and the next call is `run`, which waits.
-        unsafe {
-            if !is_uploaded {
-                pinned.contents()[..pixels.len()].copy_from_slice(pixels);
-                self.stream.upload(pinned, on_device, pixels.len())?;
+    fn submit<'a>(&'a mut self, slice: usize, input: Option<Input<'a>>) -> Result<InFlight<'a>> {
+        let Self {
+            stream,
+            plans,
+            staging,
+            readback,
+            sources,
+            assembly,
+            tables,
+            scratch,
+            frames,
+            trials,
+            uses_graphs,
+            signature,
+            name,
+            ..
+        } = self;
+        let stream: &Stream = stream;
+        if let Some(Input::Tensors(tensors)) = input {
+            signature.check(tensors)?;
+            staging.fill(plans, tensors)?;
+        }
+        let block = scratch.block()?;
+        if let Some(Err(error)) = uses_graphs.then(|| plans.capture(slice, &block, stream)) {
+            if error.is_fatal() {
+                return Err(error);
             }
-            self.uploaded = Some(frame.serial());
-            self.stream.preprocess(sampling, on_device, tensor)
+            *uses_graphs = false;
+            trials.withdraw(FastPath::CudaGraphs, Some(name), &error);
         }
-    }
-
-    fn run(&mut self, slice: usize) -> Result<()> {
-        let downloads = if slice + 1 == self.parts.len() { &mut self.downloads[..] } else { &mut [] };
-        self.scratch.using(|scratch| {
-            // SAFETY: `new` bound every tensor and claimed the scratch, and the wait below is not skipped.
-            let queued = unsafe {
-                self.parts[slice].enqueue(scratch, &self.stream).and_then(|()| {
-                    downloads.iter_mut().try_for_each(|download| {
-                        self.stream.download(&self.tensors[download.tensor].1, &mut download.pinned)
-                    })
-                })
-            };
-            self.stream.wait().and(queued)
-        })
-    }
-
-    fn outputs(&mut self) -> &[Tensor] {
-        for (download, output) in self.downloads.iter_mut().zip(&mut self.outputs) {
-            // One straight copy: reading uncached memory value by value is many times slower.
-            download.pinned.contents().clone_into(&mut self.cached_copy);
-            output.info.element.widen(&self.cached_copy, &mut output.values);
-        }
-        &self.outputs
+        let is_last = slice + 1 == plans.slices();
+        let queue = || {
+            // SAFETY: the sampling is this frame's and this tensor's, and `sources` are the outputs'
+            // addresses. The `InFlight` holds the frame, the engine and the block until it has waited.
+            unsafe {
+                match input {
+                    Some(Input::Picture { frame, sampling, score_tables }) => {
+                        *tables = assembly.as_fetched(score_tables);
+                        let (info, tensor) = plans.tensor(&signature.picture()?.name)?;
+                        // A model of bytes may have been rewritten to take floats.
+                        let sampling = Sampling { element_size: info.element.size() as i32, ..*sampling };
+                        assert_eq!(sampling.tensor_elements(), info.elements());
+                        stream.preprocess(&sampling, frames.address_of(frame)?, tensor)?;
+                        if staging.is_in_use() {
+                            plans.restore_size(stream)?;
+                        }
+                    }
+                    Some(Input::Tensors(_)) => {
+                        tables.clear();
+                        staging.upload(plans, stream)?;
+                    }
+                    None => {}
+                }
+                plans.launch(slice, *uses_graphs, &block, stream)?;
+                is_last.then(move || readback.queue(stream, sources, tables)).transpose()
+            }
+        };
+        let (queued, assembly) = (queue(), self.assembly.clone());
+        Ok(InFlight::new(move || {
+            let finish = stream.finish(queued);
+            drop(block);
+            let Some(finish) = finish? else { return Ok(Outputs::none()) };
+            let read = finish()?;
+            Ok(Outputs::deferred(move || assembly.outputs(read())))
+        }))
     }
 }

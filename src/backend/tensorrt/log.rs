@@ -39,3 +39,9 @@ pub fn take_errors() -> Option<String> {
 pub fn cause() -> String {
     take_errors().unwrap_or_else(|| "it gave no reason".into())
 }
+
+/// TensorRT has no codes for its errors, only words.
+pub fn tells_of_no_memory(cause: &str) -> bool {
+    let phrases = ["out_of_memory", "outofmemory", "out of memory", "alloc_failed", "bad_alloc"];
+    phrases.iter().any(|phrase| cause.to_lowercase().contains(phrase))
+}

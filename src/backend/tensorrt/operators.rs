@@ -1,48 +1,117 @@
-//! Names an operator that this TensorRT lacks before a build of several minutes, not after.
+//! What each TensorRT's ONNX parser understands, and a model as that parser needs it. What cannot
+//! be rewritten is named before a build of several minutes, not after.
 
 use super::version::Version;
-use crate::error::{Result, refuse};
-use crate::model::Onnx;
-use crate::vision::Element;
+use crate::backend::host::run_on_cpu;
+use crate::error::{Error, Result, refuse};
+use crate::model::{Dialect, Lowered, Onnx, Tail, Verdict, lower, split_off_tail};
 
 /// The last version known to lack each, of those that JetPack has shipped. Where a version is
 /// not known to lack an operator, the parser itself gets to say.
-const LACKING: [((i32, i32), &str); 5] = [
+const LACKING: [((i32, i32), &str); 6] = [
     (
         (6, 0),
-        "And ConstantOfShape DequantizeLinear Equal Erf Expand Greater If Less Loop Not Or QuantizeLinear Range Tile Where",
+        "And ConstantOfShape DequantizeLinear Equal Erf Expand GRU GlobalLpPool Greater If LSTM Less Loop Not Or \
+         QuantizeLinear RNN Range Scan Sin Sinh Tile Where",
     ),
-    ((7, 1), "Celu CumSum GatherElements GreaterOrEqual LessOrEqual LpNormalization NonMaxSuppression"),
-    ((8, 0), "Einsum GatherND IsNaN Round ScatterElements ScatterND Sign"),
-    ((8, 2), "GridSample HardSwish Mod NonZero OneHot RoiAlign Trilu Xor"),
-    ((8, 5), "CastLike Gelu GroupNormalization LayerNormalization Mish"),
+    (
+        (7, 1),
+        "Celu CumSum EyeLike GatherElements GreaterOrEqual LessOrEqual LpNormalization LpPool NonMaxSuppression \
+         ReverseSequence",
+    ),
+    ((8, 0), "Einsum GatherND IsNaN Round Scatter ScatterElements ScatterND Sign"),
+    ((8, 2), "GridSample HardSwish MeanVarianceNormalization Mod NonZero OneHot RoiAlign Shrink Trilu Xor"),
+    ((8, 5), "CastLike Gelu GroupNormalization Hardmax IsInf LayerNormalization Mish"),
+    ((i32::MAX, 0), "RMSNormalization Swish"),
 ];
-const NEVER: [&str; 5] = ["ConvInteger", "DynamicQuantizeLinear", "MatMulInteger", "QLinearConv", "QLinearMatMul"];
+const QUANTISED: [&str; 5] = ["ConvInteger", "DynamicQuantizeLinear", "MatMulInteger", "QLinearConv", "QLinearMatMul"];
+/// Each with the JetPack that has it.
+const SHIPPED: [(i32, &str); 7] =
+    [(6001, "4.3"), (7103, "4.4"), (8001, "4.6"), (8201, "4.6.1"), (8502, "5.1"), (100300, "6.2"), (110401, "7.2.2")];
 
-pub fn check(onnx: &Onnx, version: Version) -> Result<()> {
-    let takes_bytes = onnx.inputs().iter().any(|input| Element::from_onnx(input.element) == Some(Element::U8));
-    if takes_bytes && !version.at_least((8, 5)) {
-        refuse!("its input is uint8, which TensorRT {version} does not have. Export the model with a float input");
+/// A graph in the form in which it is built.
+pub struct Adapted {
+    pub lowered: Lowered,
+    pub tail: Option<Tail>,
+}
+
+impl Adapted {
+    /// With plugins, one of them may have what TensorRT lacks.
+    pub fn new(onnx: &Onnx, version: Version, has_plugins: bool) -> Result<Self> {
+        let (head, tail) = split_off_tail(onnx).map_or((onnx.clone(), None), |(head, tail)| (head, Some(tail)));
+        let is_lacked = |(until, _): &&((i32, i32), &str)| (version.major, version.minor) <= *until;
+        let dialect = Dialect {
+            opset: version.highest_opset(),
+            lacking: LACKING.iter().filter(is_lacked).flat_map(|(_, operators)| operators.split(' ')).collect(),
+            takes_bytes: version.at_least((8, 5)),
+        };
+        let lowered = lower(&head, &dialect).map_err(|error| {
+            error.about(format!("TensorRT {version} cannot read it")).with_remedy(export_remedy(onnx, version))
+        })?;
+        for (operator, node) in lowered.onnx.operators().filter(|_| !has_plugins) {
+            if QUANTISED.contains(&operator) {
+                refuse!(
+                    "the node {node:?} is a {operator}, which TensorRT does not have. Use the model from before it was quantised: it will run in FP16"
+                );
+            }
+            if dialect.lacking.contains(&operator) {
+                refuse!(
+                    "the node {node:?} is a {operator}, which TensorRT {version} does not have. {}",
+                    export_remedy(onnx, version)
+                );
+            }
+        }
+        Ok(Self { lowered, tail })
     }
-    let is_lacking = |operator: &str| {
-        LACKING.iter().any(|(until, operators)| {
-            (version.major, version.minor) <= *until && operators.split(' ').any(|lacking| lacking == operator)
-        })
+
+    /// What was rewritten, for people to read.
+    pub fn changes(&self) -> Vec<String> {
+        self.lowered.changes.iter().cloned().chain(self.tail.as_ref().map(|_| "NMS on the CPU".into())).collect()
+    }
+
+    /// Runs a rewritten graph and its original on the CPU, and refuses it if they differ.
+    pub fn prove(&self, model: &str, version: Version) -> Result<()> {
+        if self.tail.is_some() {
+            tracing::info!("{model}: its embedded NMS will run on the CPU, after the engine");
+        }
+        if self.lowered.changes.is_empty() {
+            return Ok(());
+        }
+        let operators = self.lowered.changes.iter().map(String::as_str).collect::<Vec<_>>().join(", ");
+        let rewritten = format!("rewritten for TensorRT {version} ({operators})");
+        let fault = match self.lowered.check(run_on_cpu) {
+            Ok(Verdict::Same) => {
+                tracing::info!("{model}: {rewritten}, which on the CPU gives the original's outputs");
+                return Ok(());
+            }
+            Ok(Verdict::Unknown(error)) => {
+                tracing::warn!("{model}: {rewritten}, and that cannot be checked against the original: {error}");
+                return Ok(());
+            }
+            Ok(Verdict::Different { output, by }) => format!("its {output:?} is off by {by} on the CPU"),
+            Err(error) => error.to_string(),
+        };
+        let remedy = format!("That is a bug in tasuki. {}", export_remedy(&self.lowered.onnx, version));
+        Err(Error::refusal(format!("when the model is {rewritten}, {fault}")).with_remedy(remedy))
+    }
+}
+
+/// Whether one TensorRT can run a model.
+pub struct Support {
+    pub tensorrt: String,
+    pub jetpack: &'static str,
+    /// What is rewritten for it, or why it cannot.
+    pub outcome: Result<Vec<String>>,
+}
+
+/// For each TensorRT that JetPack has shipped, as far as its operators tell. None need be installed.
+pub fn support_for(onnx: &Onnx) -> Vec<Support> {
+    let support = |(number, jetpack): (i32, &'static str)| {
+        let version = Version::from_number(number);
+        let outcome = Adapted::new(onnx, version, false).map(|adapted| adapted.changes());
+        Support { tensorrt: version.to_string(), jetpack, outcome }
     };
-    for (operator, node) in onnx.operators() {
-        if NEVER.contains(&operator) {
-            refuse!(
-                "the node {node:?} is a {operator}, which TensorRT does not have. Use the model from before it was quantised: it will run in FP16"
-            );
-        }
-        if is_lacking(operator) {
-            refuse!(
-                "the node {node:?} is a {operator}, which TensorRT {version} does not have. {}",
-                export_remedy(onnx, version)
-            );
-        }
-    }
-    Ok(())
+    SHIPPED.map(support).into()
 }
 
 pub fn export_remedy(onnx: &Onnx, version: Version) -> String {
@@ -53,6 +122,6 @@ pub fn export_remedy(onnx: &Onnx, version: Version) -> String {
         String::new()
     };
     format!(
-        "Export the model again{lower} without NMS, and simplify it with `onnxsim`; or name a library that has the operator in `plugins`"
+        "Export the model again{lower}, and simplify it with `onnxsim`; or name a library that has the operator in `plugins`"
     )
 }

@@ -67,8 +67,7 @@ impl Runtime {
         let says = |phrases: &[&str]| phrases.iter().any(|phrase| cause.to_lowercase().contains(phrase));
         let rebuild = "An engine runs only on the TensorRT version and the GPU that built it: build it on this machine, \
                        or name the model's .onnx file and let tasuki build it";
-        let (summary, remedy) = if says(&["out_of_memory", "outofmemory", "out of memory", "alloc_failed", "bad_alloc"])
-        {
+        let (summary, remedy) = if log::tells_of_no_memory(cause) {
             return Error::failure(format!("the engine does not fit in the GPU's memory: {cause}"));
         } else if says(&["cuda runtime", "cuda error", "cudnn_status", "cublas_status"]) {
             return Error::failure(format!("the GPU failed while the engine was loading: {cause}"));
@@ -144,7 +143,7 @@ impl LoadedPlan {
 
     pub fn set_shape(&mut self, index: i32, shape: &[usize]) -> Result<()> {
         let extents: [i32; 4] = std::array::from_fn(|axis| shape.get(axis).map_or(1, |extent| *extent as i32));
-        // SAFETY: the shim reads four extents.
+        // SAFETY: the shim reads at most four extents.
         if !allocator::charging(&self.ledger, || unsafe {
             (self.runtime.api.tensor_set_shape)(self.handle, index, extents.as_ptr())
         }) {

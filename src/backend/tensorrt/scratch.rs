@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use parking_lot::Mutex;
+use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 
 use crate::backend::cuda::{DeviceBuffer, Gpu};
 use crate::backend::{Ledger, Purpose};
@@ -20,6 +20,9 @@ pub struct Scratch {
 pub struct Claim {
     scratch: Arc<Scratch>,
     pub bytes: usize,
+    /// It counts only once the block has been that large, so that an engine for which there is no
+    /// room fails alone.
+    is_granted: bool,
 }
 
 impl Scratch {
@@ -28,30 +31,33 @@ impl Scratch {
     }
 
     pub fn claim(self: &Arc<Self>, bytes: usize) -> Claim {
-        self.needs.lock().push(bytes);
-        Claim { scratch: self.clone(), bytes }
+        Claim { scratch: self.clone(), bytes, is_granted: false }
     }
 }
 
 impl Claim {
-    /// `run` must have waited for its work when it returns. The block is resized first if engines
-    /// have come or gone.
-    pub fn using<T>(&self, run: impl FnOnce(&DeviceBuffer) -> Result<T>) -> Result<T> {
+    /// To be held until the work that uses the block has ended. The block is resized first if
+    /// engines have come or gone.
+    pub fn block(&mut self) -> Result<MappedMutexGuard<'_, DeviceBuffer>> {
         let Scratch { gpu, ledger, needs, block } = &*self.scratch;
         let Some(mut block) = block.try_lock() else {
             fail!("two engines ran at once in one scratch block, which is a bug in tasuki")
         };
-        let largest = needs.lock().iter().copied().fold(1, usize::max);
+        let largest = needs.lock().iter().copied().fold(self.bytes.max(1), usize::max);
         // Freed before its successor is made, so that the two never add up.
         let fitting = block.take().filter(|block| block.bytes() == largest);
-        run(block.insert(fitting.map_or_else(|| DeviceBuffer::new(gpu, largest, ledger, Purpose::Scratch), Ok)?))
+        let buffer = fitting.map_or_else(|| DeviceBuffer::new(gpu, largest, ledger, Purpose::Scratch), Ok)?;
+        if !std::mem::replace(&mut self.is_granted, true) {
+            needs.lock().push(self.bytes);
+        }
+        Ok(MutexGuard::map(block, |block| block.insert(buffer)))
     }
 }
 
 impl Drop for Claim {
     fn drop(&mut self) {
         let mut needs = self.scratch.needs.lock();
-        if let Some(index) = needs.iter().position(|bytes| *bytes == self.bytes) {
+        if let Some(index) = needs.iter().position(|bytes| *bytes == self.bytes).filter(|_| self.is_granted) {
             needs.swap_remove(index);
         }
     }

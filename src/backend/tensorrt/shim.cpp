@@ -1,4 +1,4 @@
-// TensorRT 6, 7, 8 and 10 behind one C interface; `api.rs` is its other side.
+// TensorRT 6, 7, 8, 10 and 11 behind one C interface; `api.rs` is its other side.
 //
 // It is linked against nothing: tasuki loads TensorRT's libraries first, and only those that it
 // needs. No exception and none of TensorRT's types or enum values cross the interface. What goes
@@ -21,8 +21,8 @@
 #define AT_LEAST(major, minor) (NV_TENSORRT_MAJOR * 100 + NV_TENSORRT_MINOR >= (major)*100 + (minor))
 #define EXPORT extern "C" __attribute__((visibility("default")))
 
-#if NV_TENSORRT_MAJOR < 6 || NV_TENSORRT_MAJOR > 10
-#error "tasuki supports TensorRT 6 to 10"
+#if NV_TENSORRT_MAJOR < 6 || NV_TENSORRT_MAJOR > 11
+#error "tasuki supports TensorRT 6 to 11"
 #endif
 
 namespace trt = nvinfer1;
@@ -229,12 +229,15 @@ EXPORT void tasuki_tensor_describe(const Engine* self, int32_t index, bool resol
     for (int axis = 0; axis < dims.nbDims; ++axis) out->shape[out->rank++] = dims.d[axis];
 }
 
-// For a dynamic picture, which has four axes.
+// For a dynamic input. `shape` has an extent for each of its axes.
 EXPORT bool tasuki_tensor_set_shape(Engine* self, int32_t index, const int32_t* shape) noexcept {
     return guarded(false, [&] {
-        trt::Dims dims{};
-        dims.nbDims = 4;
-        for (int axis = 0; axis < 4; ++axis) dims.d[axis] = shape[axis];
+#if AT_LEAST(10, 0)
+        trt::Dims dims = self->engine->getTensorShape(self->engine->getIOTensorName(index));
+#else
+        trt::Dims dims = self->engine->getBindingDimensions(index);
+#endif
+        for (int axis = 0; axis < dims.nbDims && axis < 4; ++axis) dims.d[axis] = shape[axis];
 #if AT_LEAST(10, 0)
         return self->context->setInputShape(self->engine->getIOTensorName(index), dims);
 #else
@@ -313,21 +316,28 @@ bool parse(nvonnxparser::IParser& parser, const BuildJob& job) {
     return false;
 }
 
-// Returns whether any input or output is FP16, which needs the builder's FP16 flag.
-bool set_boundary_types(trt::INetworkDefinition& network, const BuildJob& job) {
-    bool any_half = false;
-    const int inputs = network.getNbInputs();
-    for (int index = 0; index < inputs + network.getNbOutputs(); ++index) {
-        trt::ITensor& tensor = *(index < inputs ? network.getInput(index) : network.getOutput(index - inputs));
-        for (size_t half = 0; half < job.half_tensor_count; ++half) {
-            if (std::strcmp(tensor.getName(), job.half_tensors[half]) == 0) tensor.setType(trt::DataType::kHALF);
-        }
-        // Two engines must agree on the layout of what passes between them.
-        tensor.setAllowedFormats(1U << static_cast<int>(trt::TensorFormat::kLINEAR));
-        any_half = any_half || tensor.getType() == trt::DataType::kHALF;
-    }
-    return any_half;
+std::vector<trt::ITensor*> inputs_and_outputs(trt::INetworkDefinition& network) {
+    const int inputs = network.getNbInputs(), count = inputs + network.getNbOutputs();
+    std::vector<trt::ITensor*> tensors;
+    tensors.reserve(static_cast<size_t>(count));
+    for (int index = 0; index < count; ++index)
+        tensors.push_back(index < inputs ? network.getInput(index) : network.getOutput(index - inputs));
+    return tensors;
 }
+
+// From 11 on, the graph itself says what is computed in FP16.
+#if !AT_LEAST(11, 0)
+void choose_precision(trt::INetworkDefinition& network, trt::IBuilderConfig& config, const BuildJob& job) {
+    bool needs_fp16 = job.fp16;
+    for (trt::ITensor* tensor : inputs_and_outputs(network)) {
+        for (size_t half = 0; half < job.half_tensor_count; ++half) {
+            if (std::strcmp(tensor->getName(), job.half_tensors[half]) == 0) tensor->setType(trt::DataType::kHALF);
+        }
+        needs_fp16 = needs_fp16 || tensor->getType() == trt::DataType::kHALF;
+    }
+    if (needs_fp16) config.setFlag(trt::BuilderFlag::kFP16);
+}
+#endif
 
 void limit_memory(trt::IBuilderConfig& config, const BuildJob& job) {
 #if AT_LEAST(8, 4)
@@ -367,7 +377,12 @@ BuildStatus build(const BuildJob& job) {
 #endif
     const Owned<trt::IBuilderConfig> config(builder->createBuilderConfig());
     if (!config) return kNotBuilt;
-    if (set_boundary_types(*network, job) || job.fp16) config->setFlag(trt::BuilderFlag::kFP16);
+#if !AT_LEAST(11, 0)
+    choose_precision(*network, *config, job);
+#endif
+    // Two engines must agree on the layout of what passes between them.
+    for (trt::ITensor* tensor : inputs_and_outputs(*network))
+        tensor->setAllowedFormats(1U << static_cast<int>(trt::TensorFormat::kLINEAR));
     limit_memory(*config, job);
 #if AT_LEAST(10, 0)
     config->setProgressMonitor(&monitor);

@@ -1,26 +1,27 @@
 //! What a pipeline's errors mean to its user.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use gstreamer as gst;
 use gstreamer::prelude::*;
 
-use super::pipeline::carries_video;
-use crate::camera::address::without_urls;
+use super::elements::{PLUGINS_REMEDY, carries_video, is_made_by};
+use super::jetson;
+use crate::camera::address::{Address, without_urls};
+use crate::camera::reachability;
+use crate::camera::reader::Opening;
 use crate::error::{Error, Result, refuse};
 
-pub const PLUGINS_REMEDY: &str = "Run `sudo apt install gstreamer1.0-plugins-base gstreamer1.0-plugins-good gstreamer1.0-plugins-bad gstreamer1.0-libav`";
+const UNSUPPORTED_TRANSPORT: u32 = 461;
 
 /// Also empties the bus, which would otherwise keep every message for ever.
-pub fn first_fault(pipeline: &gst::Pipeline) -> Result<()> {
-    let bus = pipeline.bus();
-    while let Some(message) = bus.as_ref().and_then(|bus| bus.pop()) {
+pub fn first_fault(pipeline: &gst::Pipeline, opening: &Opening) -> Result<()> {
+    let Some(bus) = pipeline.bus() else { return Ok(()) };
+    while let Some(message) = bus.pop() {
         match message.view() {
-            gst::MessageView::Error(error) => return Err(explain(error)),
+            gst::MessageView::Error(error) => return Err(explain(error, opening)),
             gst::MessageView::Element(element) => {
-                let missing = element.structure().filter(|structure| structure.name() == "missing-plugin");
-                let is_video = |missing: &&gst::StructureRef| {
-                    missing.get::<gst::Caps>("detail").is_ok_and(|caps| carries_video(&caps))
-                };
-                if let Some(name) = missing.filter(is_video).and_then(|missing| missing.get::<&str>("name").ok()) {
+                if let Some(name) = element.structure().and_then(missing_video_plugin) {
                     refuse!("GStreamer has no {name}. {PLUGINS_REMEDY}");
                 }
             }
@@ -30,31 +31,98 @@ pub fn first_fault(pipeline: &gst::Pipeline) -> Result<()> {
     Ok(())
 }
 
-fn explain(message: &gst::message::Error) -> Error {
-    let error = message.error();
-    let source =
-        message.src().and_then(|source| source.downcast_ref::<gst::Element>()?.factory()).map(|factory| factory.name());
-    let source = source.as_deref().unwrap_or_default();
-    // The detail is only searched, never shown: it quotes the URL.
-    let says_401 = message
-        .debug()
-        .is_some_and(|detail| detail.contains("Unauthorized") || detail.contains("authentication protocol"));
-    let remedy = if error.matches(gst::ResourceError::NotAuthorized) || says_401 {
+fn missing_video_plugin(message: &gst::StructureRef) -> Option<&str> {
+    let is_for_video = message.get::<gst::Caps>("detail").is_ok_and(|caps| carries_video(&caps));
+    message.get("name").ok().filter(|_| message.name() == "missing-plugin" && is_for_video)
+}
+
+fn explain(message: &gst::message::Error, opening: &Opening) -> Error {
+    let (error, address) = (message.error(), opening.settings.source.address());
+    let element = message.src().and_then(|element| element.downcast_ref::<gst::Element>());
+    if let Some(element) = element {
+        jetson::note_failure(element, &opening.quirks);
+    }
+    let is_from_source = element.is_some_and(|element| {
+        element.element_flags().contains(gst::ElementFlags::SOURCE) || is_made_by(element, "rtspsrc")
+    });
+    let said = Error::failure(match address {
+        Some(address) => address.without_secrets(error.message()),
+        None => without_urls(error.message()),
+    });
+    let status = status_of(message).filter(|_| is_from_source);
+    if status == Some(401) || status.is_none() && error.matches(gst::ResourceError::NotAuthorized) {
         return Error::failure("the camera refused the login. Check the user and the password in its URL");
-    } else if error.matches(gst::CoreError::MissingPlugin) || error.matches(gst::StreamError::CodecNotFound) {
-        PLUGINS_REMEDY
-    } else if source == "multipartdemux" {
-        "The URL must give an MJPEG stream, not a page or one picture"
-    } else if ["rtspsrc", "souphttpsrc"].contains(&source) {
-        if error.matches(gst::ResourceError::NotFound) {
-            "Check the path in the camera's URL"
-        } else {
-            "Check that the camera is on, and its address and port"
+    }
+    // This is what `rtspsrc` makes of a camera that refuses to set up any stream.
+    if is_rtsp(element) && error.matches(gst::StreamError::CodecNotFound) {
+        return explain_transport(opening);
+    }
+    if error.matches(gst::CoreError::MissingPlugin) || error.matches(gst::StreamError::CodecNotFound) {
+        return said.with_remedy(PLUGINS_REMEDY);
+    }
+    match (status, address) {
+        (Some(status), _) => explain_status(status, opening),
+        (None, Some(_)) if error.matches(gst::ResourceError::NotFound) && is_rtsp(element) => {
+            explain_status(404, opening)
         }
-    } else if error.is::<gst::StreamError>() {
-        "Check that it is video, and whole"
-    } else {
-        "Check that it exists and can be read"
+        (None, Some(address)) if error.is::<gst::ResourceError>() => explain_network(said, address, opening),
+        // This is all that some releases of `souphttpsrc` say of a certificate.
+        (None, Some(address)) if is_from_source && error.matches(gst::StreamError::Failed) => {
+            explain_network(said, address, opening)
+        }
+        _ if error.is::<gst::StreamError>() => said.with_remedy("Check that it is video, and whole"),
+        _ if error.is::<gst::ResourceError>() => said.with_remedy("Check that it exists and can be read"),
+        _ => said,
+    }
+}
+
+fn is_rtsp(element: Option<&gst::Element>) -> bool {
+    element.is_some_and(|element| is_made_by(element, "rtspsrc"))
+}
+
+/// The status of the HTTP or RTSP answer that an error is about.
+fn status_of(message: &gst::message::Error) -> Option<u32> {
+    let details = message.details();
+    let stated = ["http-status-code", "rtsp-status-code"].iter().find_map(|field| details?.get::<u32>(*field).ok());
+    // Before GStreamer 1.24, `rtspsrc` has it only in a text for developers. That text is never
+    // shown, since it quotes the URL.
+    let in_text = || {
+        let text = without_urls(message.debug()?.split_once('\n')?.1);
+        if text.contains("authentication protocol") {
+            return Some(401);
+        }
+        text.split([' ', '(', ')']).filter_map(|word| word.parse().ok()).find(|status| (400..600).contains(status))
     };
-    Error::failure(without_urls(error.message())).with_remedy(remedy)
+    stated.filter(|status| *status >= 300).or_else(in_text)
+}
+
+fn explain_status(status: u32, opening: &Opening) -> Error {
+    let remedy = match status {
+        403 => "This user may not watch it: check the login, and the user's rights in the camera",
+        404 | 410 => "Check the path in the camera's URL",
+        429 | 453 | 503 => "It is busy or still starting: check how many viewers it allows",
+        UNSUPPORTED_TRANSPORT => return explain_transport(opening),
+        500.. => "That is a fault of its own: see its log, or restart it",
+        _ => "Check its URL against its manual",
+    };
+    Error::failure(format!("the camera answered with status {status}")).with_remedy(remedy)
+}
+
+fn explain_transport(opening: &Opening) -> Error {
+    let cause = Error::failure("the camera offers no video over this transport");
+    if opening.settings.transport.is_some() {
+        return cause.with_remedy("Set the other `transport`, or leave it out");
+    }
+    opening.quirks.needs_udp.fetch_not(Relaxed);
+    cause.with_remedy("TCP and UDP are tried in turn")
+}
+
+fn explain_network(said: Error, address: &Address, opening: &Opening) -> Error {
+    match reachability::check(address, &opening.settings.trust) {
+        Err(cause) => cause,
+        Ok(()) if opening.gate.is_proven() => said.about("the stream broke off"),
+        Ok(()) => said
+            .about("the camera takes connections, but gave no stream")
+            .with_remedy("Check the URL's scheme, port and path, and how many viewers the camera allows"),
+    }
 }

@@ -1,165 +1,207 @@
-//! Cameras that send at their own pace: CSI, RTSP, MJPEG over HTTP, and the user's own pipeline.
+//! Sources that come and go by themselves: CSI, RTSP and other streams, pipes, and the user's own pipeline.
 
-use std::sync::Arc;
+use std::fs::File;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use gstreamer as gst;
 use gstreamer::prelude::*;
 
-use super::pipeline::{Pipeline, Pulled, element, is_installed};
-use super::sample::to_frame;
+use super::elements::{element, is_installed, start_gstreamer, video_decoder};
+use super::jetson;
+use super::network;
+use super::pipeline::{Pipeline, Pulled};
+use super::playback::Playback;
+use super::sample::NVMM;
 use crate::camera::address::{Address, without_urls};
-use crate::camera::gate::Gate;
-use crate::camera::pool::Pool;
-use crate::camera::{CameraSettings, Read, Reader, mjpeg};
-use crate::error::{Context, Error, Result, fail, refuse};
+use crate::camera::pacing::{Pace, Pacer};
+use crate::camera::reader::{Opening, READ_PATIENCE, Read, Reader, USUAL_LONGEST_SILENCE};
+use crate::camera::source::{Source, Transport};
+use crate::error::{Context, Error, Result, refuse};
 use crate::stop::Stop;
 
 const ARGUS_REMEDY: &str = "Check the sensor's number, mode and cable, and run `sudo systemctl restart nvargus-daemon`";
+/// A timestamp that makes a frame older than this is not on our clock.
+const OLDEST_BELIEVED: Duration = Duration::from_secs(3);
+/// HLS comes in segments of up to ten seconds, and the next can be late.
+const LONGEST_SILENCE_OF_SEGMENTS: Duration = Duration::from_secs(15);
+
+enum Timing {
+    /// Nothing has been started.
+    Unknown,
+    /// The source sends each frame at its time.
+    Source,
+    /// The source gives frames as fast as they are taken, or as its network does.
+    Timestamps(Playback),
+    /// The same, before the first frame, which tells a recording from a live stream.
+    FirstFrame,
+}
 
 pub struct Live {
     pipeline: Pipeline,
-    gate: Arc<Gate>,
-    /// For JPEG frames, which are decoded here.
-    pool: Pool,
-    is_argus: bool,
+    timing: Timing,
+    opening: Opening,
+    is_segmented: bool,
+    /// For a pipe. It comes after `pipeline`, which must be dropped first.
+    _input: Option<File>,
 }
 
 impl Live {
-    pub fn csi(sensor: u8, settings: &CameraSettings, gate: Arc<Gate>) -> Result<Self> {
+    pub fn new(pipeline: Pipeline, opening: &Opening) -> Self {
+        Self { pipeline, timing: Timing::Unknown, opening: opening.clone(), is_segmented: false, _input: None }
+    }
+
+    pub fn csi(sensor: u8, opening: &Opening) -> Result<Self> {
         if !is_installed("nvarguscamerasrc") {
             refuse!(
                 "GStreamer has no nvarguscamerasrc, so this is not a Jetson, or it lacks the package nvidia-l4t-gstreamer"
             );
         }
-        let (camera, filter, mode) = (element("nvarguscamerasrc")?, element("capsfilter")?, settings.asked_mode());
+        let (camera, filter) = (element("nvarguscamerasrc")?, element("capsfilter")?);
         camera.set_property("sensor-id", i32::from(sensor));
-        let caps = gst::Caps::builder("video/x-raw").features(["memory:NVMM"]).field("format", "NV12");
-        let caps = caps.field("width", mode.size[0] as i32).field("height", mode.size[1] as i32);
-        filter.set_property("caps", caps.field("framerate", gst::Fraction::new(mode.fps.ceil() as i32, 1)).build());
-        let live = Self::start(Pipeline::to_raw(vec![camera, filter], None, Some(&gate))?, gate);
-        live.map(|live| Self { is_argus: true, ..live }).map_err(|error| error.with_remedy(ARGUS_REMEDY))
+        let mode = opening.settings.asked_mode();
+        let caps = gst::Caps::builder("video/x-raw")
+            .features([NVMM])
+            .field("format", "NV12")
+            .field("width", mode.size[0] as i32)
+            .field("height", mode.size[1] as i32)
+            .field("framerate", gst::Fraction::new(mode.fps.ceil() as i32, 1));
+        filter.set_property("caps", caps.build());
+        Ok(Self::new(Pipeline::new(&[camera, filter], opening)?, opening))
     }
 
-    pub fn rtsp(
-        address: &Address,
-        settings: &CameraSettings,
-        gate: Arc<Gate>,
-        answer_within: Duration,
-    ) -> Result<Self> {
-        let source = network_source("rtspsrc", address)?;
-        source.set_property_from_str("protocols", if settings.over_udp { "udp" } else { "tcp" });
-        // Packets in order pass at once; this bounds the wait for a lost one, and with it the lag.
-        source.set_property("latency", 500_u32);
-        source.set_property("drop-on-latency", true);
-        source.set_property("tcp-timeout", answer_within.as_micros() as u64);
-        source.connect("select-stream", false, |arguments| {
-            let is_video =
-                |caps: gst::Caps| caps.structure(0).is_some_and(|format| format.get::<&str>("media") == Ok("video"));
-            Some(arguments.get(2).and_then(|caps| caps.get().ok()).is_none_or(is_video).to_value())
-        });
-        // By rank, decodebin takes a Jetson's nvv4l2decoder before any software.
-        Self::start(Pipeline::to_raw(vec![source, element("decodebin")?], settings.size, Some(&gate))?, gate)
+    pub fn rtsp(address: &Address, opening: &Opening) -> Result<Self> {
+        let pipeline = Pipeline::new(&[network::rtsp_source(address, opening)?, video_decoder()?], opening)?;
+        network::bound_lag(&pipeline.bin, opening);
+        Ok(Self::new(pipeline, opening))
     }
 
-    pub fn http(
-        address: &Address,
-        settings: &CameraSettings,
-        gate: Arc<Gate>,
-        answer_within: Duration,
-    ) -> Result<Self> {
-        let source = network_source("souphttpsrc", address)?;
-        source.set_property("is-live", true);
-        source.set_property("do-timestamp", true);
-        // This one also ends a stream that pauses, which is for the supervisor to judge.
-        source.set_property("timeout", answer_within.as_secs().max(5) as u32);
-        source.set_property("retries", 0_i32);
-        let mut head = vec![source, element("multipartdemux")?];
-        if !(is_installed("nvv4l2decoder") && is_installed("jpegparse")) {
-            return Self::start(Pipeline::to_jpeg(head)?, gate);
-        }
-        let decoder = element("nvv4l2decoder")?;
-        if decoder.find_property("mjpeg").is_some() {
-            decoder.set_property_from_str("mjpeg", "true");
-        }
-        head.extend([element("jpegparse")?, decoder]);
-        Self::start(Pipeline::to_raw(head, settings.size, Some(&gate))?, gate)
+    pub fn stream(address: &Address, opening: &Opening) -> Result<Self> {
+        let head = [network::stream_source(address, opening)?, video_decoder()?];
+        Ok(Self::new(Pipeline::new(&head, opening)?, opening))
     }
 
-    pub fn custom(description: &str, settings: &CameraSettings, gate: Arc<Gate>) -> Result<Self> {
+    pub fn pipe(path: &Path, opening: &Opening) -> Result<Self> {
+        // An ordinary `open` would block until there is a writer, and nothing could interrupt it.
+        let pipe = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path).or_fail("cannot open it")?;
+        let source = element("fdsrc")?;
+        source.set_property("fd", pipe.as_raw_fd());
+        let pipeline = Pipeline::new(&[source, video_decoder()?], opening)?;
+        Ok(Self { _input: Some(pipe), ..Self::new(pipeline, opening) })
+    }
+
+    pub fn custom(description: &str, opening: &Opening) -> Result<Self> {
         // Pipelines that were written for OpenCV end in a sink of their own.
-        let description = description
-            .rsplit_once('!')
-            .filter(|(_, last)| last.trim().starts_with("appsink"))
-            .map_or(description, |(rest, _)| rest);
-        gst::init().or_fail("GStreamer cannot start")?;
-        let parsed = gst::parse::launch_full(
-            &format!("{description} ! identity name=tasuki_end"),
-            None,
-            gst::ParseFlags::FATAL_ERRORS,
-        )
-        .map_err(|error| {
-            // This message would quote the value, which may be a password.
-            let cause = if error.matches(gst::ParseError::CouldNotSetProperty) {
-                "a property has a wrong value".into()
-            } else {
-                without_urls(error.message())
-            };
-            Error::refusal(cause).with_remedy("Try the pipeline with gst-launch-1.0, followed by `! fakesink`")
-        })?;
+        let description = match description.rsplit_once('!') {
+            Some((rest, last)) if last.trim().starts_with("appsink") => rest,
+            _ => description,
+        };
+        start_gstreamer()?;
+        // The filter keeps a demuxer's or a decoder's sound from being linked in place of its video.
+        let in_nvmm = if is_installed(jetson::CONVERTER) { format!(";video/x-raw({NVMM})") } else { String::new() };
+        let whole = format!("{description} ! capsfilter name=tasuki_end caps=\"video/x-raw{in_nvmm}\"");
+        let parsed = gst::parse::launch_full(&whole, None, gst::ParseFlags::FATAL_ERRORS).map_err(explain_syntax)?;
         let bin = parsed.downcast::<gst::Pipeline>().ok();
         let Some((end, bin)) = bin.and_then(|bin| Some((bin.by_name("tasuki_end")?, bin))) else {
             refuse!("the pipeline has no source. Start it with one")
         };
-        Self::start(Pipeline::continue_to_raw(bin, &end, settings.size, Some(&gate))?, gate)
+        Ok(Self::new(Pipeline::continuing(bin, &end, opening)?, opening))
     }
 
-    fn start(pipeline: Pipeline, gate: Arc<Gate>) -> Result<Self> {
-        pipeline.sink.set_property("drop", true);
-        // What is not live, such as a file in a gst:// pipeline, is held to its timestamps.
-        pipeline.sink.set_property("sync", !pipeline.is_live()?);
-        pipeline.play()?;
-        Ok(Self { pipeline, gate, pool: Pool::default(), is_argus: false })
+    pub fn pipeline(&self) -> &Pipeline {
+        &self.pipeline
+    }
+
+    /// Does nothing the second time.
+    pub fn start(&mut self) -> Result<()> {
+        if !matches!(self.timing, Timing::Unknown) {
+            return Ok(());
+        }
+        let settings = &self.opening.settings;
+        self.timing = match settings.source {
+            Source::Pipe(_) => {
+                let pacer = Pacer::for_file(settings.on_demand);
+                Timing::Timestamps(Playback::new(pacer, Some(settings.asked_mode().fps)))
+            }
+            Source::Http(_) | Source::Stream(_) => Timing::FirstFrame,
+            _ if self.pipeline.is_live()? => {
+                self.pipeline.skip_unwanted_frames();
+                Timing::Source
+            }
+            _ => Timing::Timestamps(Playback::new(Pacer::new(Pace::Recording), None)),
+        };
+        self.pipeline.play()
+    }
+
+    /// A stream that has an end, or comes in segments, arrives faster than it plays.
+    fn pace_of_stream(&mut self) -> Pace {
+        let bin = &self.pipeline.bin;
+        let is_adaptive =
+            |element: gst::Element| element.factory().is_some_and(|made| made.klass().contains("Adaptive"));
+        self.is_segmented = bin.iterate_recurse().into_iter().flatten().any(is_adaptive);
+        let has_length =
+            |source: gst::Element| source.query_duration::<gst::format::Bytes>().is_some_and(|bytes| *bytes > 0);
+        let is_file = matches!(self.opening.settings.source, Source::Http(_))
+            && bin.iterate_sources().into_iter().flatten().any(has_length);
+        if self.is_segmented || is_file { Pace::Recording } else { Pace::Live }
     }
 
     fn capture_time(&self, sample: &gst::Sample) -> Instant {
         let stamped = || sample.segment()?.downcast_ref::<gst::ClockTime>()?.to_running_time(sample.buffer()?.pts()?);
-        let age =
-            self.pipeline.bin.current_running_time().zip(stamped()).and_then(|(now, stamped)| now.checked_sub(stamped));
-        Instant::now() - age.map(Duration::from).filter(|age| *age < Duration::from_secs(2)).unwrap_or_default()
+        let age = || Some(Duration::from(self.pipeline.bin.current_running_time()?.checked_sub(stamped()?)?));
+        Instant::now() - age().filter(|age| *age < OLDEST_BELIEVED).unwrap_or_default()
+    }
+
+    fn next_frame(&mut self, stop: &Stop) -> Result<Read> {
+        self.start()?;
+        if let Timing::Timestamps(playback) = &mut self.timing
+            && playback.pacer.is_holding()
+        {
+            return Ok(playback.pacer.release(stop));
+        }
+        let sample = match self.pipeline.pull(READ_PATIENCE)? {
+            Pulled::Sample(sample) => sample,
+            Pulled::Nothing => return Ok(Read::Nothing),
+            // An Argus failure can look like the end of the stream.
+            Pulled::End if self.opening.settings.source.uses_argus() => {
+                return Err(Error::failure("Argus ended the stream"));
+            }
+            Pulled::End => return Err(Error::failure("the stream ended")),
+        };
+        if let Timing::FirstFrame = self.timing {
+            self.timing = Timing::Timestamps(Playback::new(Pacer::new(self.pace_of_stream()), None));
+        }
+        Ok(match &mut self.timing {
+            Timing::Timestamps(playback) => playback.play(&self.pipeline, &sample, stop),
+            _ => Read::of(self.pipeline.frame_of(&sample), self.capture_time(&sample)),
+        })
     }
 }
 
-/// The URL and the login are properties, so nothing in them can be taken for a pipeline's syntax.
-fn network_source(factory: &str, address: &Address) -> Result<gst::Element> {
-    let source = element(factory)?;
-    source.set_property("location", address.location());
-    if let Some((user, password)) = &address.login {
-        source.set_property("user-id", user);
-        source.set_property("user-pw", password);
-    }
-    Ok(source)
+fn explain_syntax(error: gst::glib::Error) -> Error {
+    let cause = match error.kind() {
+        // This message would quote the value, which may be a password.
+        Some(gst::ParseError::CouldNotSetProperty) => "a property has a wrong value".into(),
+        Some(gst::ParseError::Link) => format!("{}. It must end in raw video", without_urls(error.message())),
+        _ => without_urls(error.message()),
+    };
+    Error::refusal(cause).with_remedy("Try the pipeline with gst-launch-1.0, followed by `! fakesink`")
 }
 
 impl Reader for Live {
-    fn read(&mut self, _: &Stop) -> Result<Read> {
-        let sample = match self.pipeline.pull() {
-            Ok(Pulled::Sample(sample)) => sample,
-            Ok(Pulled::Nothing) => return Ok(Read::Nothing),
-            // An Argus failure can look like the end of the stream.
-            Ok(Pulled::End) if self.is_argus => fail!("Argus ended the stream. {ARGUS_REMEDY}"),
-            Ok(Pulled::End) => fail!("the stream ended"),
-            Err(error) => return Err(if self.is_argus { error.with_remedy(ARGUS_REMEDY) } else { error }),
-        };
-        self.gate.count_dropped(self.pipeline.take_overwritten());
-        let at = self.capture_time(&sample);
-        if !self.pipeline.gives_jpeg {
-            return Ok(Read::of(to_frame(&sample), at));
-        }
-        let Some(jpeg) = sample.buffer().and_then(|buffer| buffer.map_readable().ok()).filter(|_| self.gate.admits())
-        else {
-            return Ok(Read::Nothing);
-        };
-        Ok(Read::of(mjpeg::decode(&jpeg, &mut self.pool), at))
+    fn read(&mut self, stop: &Stop) -> Result<Read> {
+        let is_argus = self.opening.settings.source.uses_argus();
+        self.next_frame(stop).map_err(|error| if is_argus { error.with_remedy(ARGUS_REMEDY) } else { error })
+    }
+
+    fn describe(&self) -> Option<String> {
+        let is_rtsp = matches!(self.opening.settings.source, Source::Rtsp(_));
+        (is_rtsp && network::rtsp_transport(&self.opening) == Transport::Udp).then(|| "over UDP".into())
+    }
+
+    fn longest_silence(&self) -> Duration {
+        if self.is_segmented { LONGEST_SILENCE_OF_SEGMENTS } else { USUAL_LONGEST_SILENCE }
     }
 }

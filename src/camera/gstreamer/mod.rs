@@ -1,11 +1,23 @@
 //! Sources that GStreamer reads. Nothing here is newer than its 1.14.
 
+mod elements;
 mod faults;
+mod http;
+mod http_body;
+mod jetson;
 mod live;
+mod network;
 mod pipeline;
+mod playback;
 mod sample;
+mod shape;
+#[allow(unsafe_code)]
+mod tls_database;
 mod video;
+mod video_writer;
 
+pub use elements::{is_installed, plugin_faults};
+pub use http::Http;
 pub use live::Live;
-pub use pipeline::is_installed;
-pub use video::{Video, video_mode};
+pub use video::Video;
+pub use video_writer::VideoWriter;

@@ -1,31 +1,24 @@
 //! A pipeline that ends in frames for us.
 
-use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use gstreamer as gst;
 use gstreamer::prelude::*;
 use gstreamer_app::AppSink;
+use parking_lot::Mutex;
 
-use super::faults::{PLUGINS_REMEDY, first_fault};
-use super::sample::FORMATS;
-use crate::camera::READ_PATIENCE;
+use super::elements::{
+    ASSEMBLING, add_before, add_chain, announced_caps, caps_of, element, is_named, on_each_element, on_video_pad,
+};
+use super::faults::first_fault;
+use super::jetson::{self, NvmmBypass};
+use super::sample::{Loans, NVMM, check_intact, to_frame};
+use super::shape::Shape;
 use crate::camera::gate::Gate;
+use crate::camera::reader::Opening;
 use crate::error::{Context, Error, Result};
-
-const ASSEMBLING: &str = "cannot put the pipeline together";
-
-pub fn element(factory: &str) -> Result<gst::Element> {
-    gst::init().or_fail("GStreamer cannot start")?;
-    gst::ElementFactory::make(factory)
-        .build()
-        .map_err(|_| Error::refusal(format!("GStreamer has no {factory} element. {PLUGINS_REMEDY}")))
-}
-
-pub fn is_installed(factory: &str) -> bool {
-    gst::init().is_ok() && gst::ElementFactory::find(factory).is_some()
-}
+use crate::vision::{Frame, Rotation};
 
 pub enum Pulled {
     Sample(gst::Sample),
@@ -33,81 +26,87 @@ pub enum Pulled {
     End,
 }
 
-/// Stopped when dropped.
+/// Stopped when dropped, which can block for ever. So that a failure is reported before that, a
+/// pipeline is started only once a reader owns it.
 pub struct Pipeline {
     pub bin: gst::Pipeline,
-    pub sink: AppSink,
-    pub gives_jpeg: bool,
-    /// Frames that have reached the sink and have not been pulled.
-    unpulled: Arc<AtomicU64>,
+    sink: AppSink,
+    /// Asked about each frame before it is decoded or converted, once it is set.
+    early_gate: Arc<OnceLock<Arc<Gate>>>,
+    rotation: Arc<Mutex<Rotation>>,
+    loans: Loans,
+    /// Ends the pipeline, so that the next one brings its frames through RAM.
+    import_failure: OnceLock<Error>,
+    opening: Opening,
 }
 
 impl Pipeline {
     /// `head` is the source and what follows it, in order. Its last must give raw video.
-    pub fn to_raw(head: Vec<gst::Element>, size: Option<[usize; 2]>, gate: Option<&Arc<Gate>>) -> Result<Self> {
+    pub fn new(head: &[gst::Element], opening: &Opening) -> Result<Self> {
         let bin = gst::Pipeline::new();
-        if let Some(gate) = gate.cloned() {
-            bin.connect_deep_element_added(move |_, _, element| gate_jpeg_decoder(element, &gate));
-        }
-        add_chain(&bin, &head)?;
-        Self::continue_to_raw(bin, &head[head.len() - 1], size, gate)
+        add_chain(&bin, head)?;
+        Self::continuing(bin, &head[head.len() - 1], opening)
     }
 
-    pub fn continue_to_raw(
-        bin: gst::Pipeline,
-        end: &gst::Element,
-        size: Option<[usize; 2]>,
-        gate: Option<&Arc<Gate>>,
-    ) -> Result<Self> {
-        let mut tail = vec![element("videoconvert")?];
-        let mut caps = gstreamer_video::VideoCapsBuilder::new().format_list(FORMATS.map(|(format, _)| format));
-        if let Some([width, height]) = size {
-            tail.push(element("videoscale")?);
-            caps = caps.width(width as i32).height(height as i32);
-        }
-        let pipeline = Self::with_sink(bin, &caps.build(), false)?;
-        tail.push(pipeline.sink.clone().upcast());
-        add_chain(&pipeline.bin, &tail)?;
-        let (converter, gate) = (tail[0].downgrade(), gate.cloned());
-        on_video_pad(end, move |pad| {
-            let converter =
-                converter.upgrade().filter(|converter| converter.sink_pads().iter().all(|pad| !pad.is_linked()));
-            converter.map_or(Ok(()), |converter| link_raw(pad, &converter, gate.as_ref()))
-        })?;
-        Ok(pipeline)
-    }
-
-    /// `head` must end in whole JPEG frames.
-    pub fn to_jpeg(mut head: Vec<gst::Element>) -> Result<Self> {
-        let pipeline = Self::with_sink(gst::Pipeline::new(), &gst::Caps::new_empty_simple("image/jpeg"), true)?;
-        head.push(pipeline.sink.clone().upcast());
-        add_chain(&pipeline.bin, &head).map(|()| pipeline)
-    }
-
-    fn with_sink(bin: gst::Pipeline, caps: &gst::Caps, gives_jpeg: bool) -> Result<Self> {
-        let sink: AppSink =
-            element("appsink")?.downcast().map_err(|_| Error::failure("GStreamer's appsink is not one"))?;
-        sink.set_caps(Some(caps));
-        sink.set_max_buffers(1);
+    /// `end` is the element in `bin` that gives raw video.
+    pub fn continuing(bin: gst::Pipeline, end: &gst::Element, opening: &Opening) -> Result<Self> {
+        jetson::adapt(&bin, opening);
+        let shape = Shape::of(&opening.settings);
+        let (converter, filter) = (element("videoconvert")?, element("capsfilter")?);
+        filter.set_property("caps", shape.caps(Rotation::None));
+        let sink: AppSink = element("appsink")?.downcast().map_err(|_| Error::failure(ASSEMBLING))?;
+        // A full sink holds the pipeline up rather than drop a frame, so a burst arrives whole.
+        sink.set_max_buffers(2);
         sink.set_property("sync", false);
         sink.set_property("enable-last-sample", false);
-        let unpulled = Arc::new(AtomicU64::new(0));
-        for pad in sink.sink_pads() {
-            let unpulled = unpulled.clone();
-            pad.add_probe(gst::PadProbeType::BUFFER, move |_, _| {
-                unpulled.fetch_add(1, Relaxed);
-                gst::PadProbeReturn::Ok
-            });
+
+        let mut tail = vec![converter.clone()];
+        if shape.may_scale() {
+            let scaler = element("videoscale")?;
+            scaler.set_property("add-borders", false);
+            tail.push(scaler);
         }
-        Ok(Self { bin, sink, gives_jpeg, unpulled })
+        tail.extend([filter.clone(), sink.clone().upcast()]);
+        add_chain(&bin, &tail)?;
+        let rotation = Arc::default();
+        shape.watch_rotation(&converter, &filter, &rotation);
+        let bypass = opening.nvmm_importer.as_ref().map(|_| NvmmBypass::new(shape, &filter, &rotation));
+        let joint = Joint { converter: converter.downgrade(), gate: Arc::default(), bypass };
+        let early_gate = joint.gate.clone();
+        on_video_pad(end, move |pad| joint.link_when_memory_is_known(pad))?;
+        Ok(Self {
+            bin,
+            sink,
+            early_gate,
+            rotation,
+            loans: Loans::default(),
+            import_failure: OnceLock::new(),
+            opening: opening.clone(),
+        })
+    }
+
+    /// Has frames that no model wants dropped as early as can be. That is only for a source that
+    /// sets its own pace: any other would race through them.
+    pub fn skip_unwanted_frames(&self) {
+        self.early_gate.get_or_init(|| self.opening.gate.clone());
+        let gate = self.early_gate.clone();
+        // Each JPEG frame stands alone, so one that is not wanted need not be decoded at all.
+        on_each_element(&self.bin, move |element| {
+            let is_decoder =
+                element.factory().is_some_and(|factory| factory.has_type(gst::ElementFactoryType::DECODER));
+            if is_decoder && let Some(pad) = element.static_pad("sink") {
+                add_gate(&pad, gate.clone(), "image/jpeg");
+            }
+        });
     }
 
     fn change_to(&self, state: gst::State) -> Result<gst::StateChangeSuccess> {
         let changed = self.bin.set_state(state);
-        first_fault(&self.bin)?;
+        self.check()?;
         changed.or_fail("the pipeline does not start")
     }
 
+    /// Whether its source sets its own pace.
     pub fn is_live(&self) -> Result<bool> {
         self.change_to(gst::State::Paused).map(|changed| changed == gst::StateChangeSuccess::NoPreroll)
     }
@@ -116,17 +115,32 @@ impl Pipeline {
         self.change_to(gst::State::Playing).map(drop)
     }
 
-    pub fn pull(&self) -> Result<Pulled> {
-        let sample = self.sink.try_pull_sample(gst::ClockTime::from_mseconds(READ_PATIENCE.as_millis() as u64));
-        first_fault(&self.bin)?;
-        Ok(sample.map_or_else(|| if self.sink.is_eos() { Pulled::End } else { Pulled::Nothing }, Pulled::Sample))
+    /// Fails if an element has.
+    pub fn check(&self) -> Result<()> {
+        first_fault(&self.bin, &self.opening)?;
+        self.import_failure.get().cloned().map_or(Ok(()), Err)
     }
 
-    /// After a pull: how many frames newer ones have pushed out of the sink. Of the others that
-    /// have reached it, one was just pulled and one may be waiting.
-    pub fn take_overwritten(&self) -> u64 {
-        let reached = self.unpulled.fetch_update(Relaxed, Relaxed, |reached| Some(reached.saturating_sub(1).min(1)));
-        reached.unwrap_or(0).saturating_sub(2)
+    pub fn pull(&self, patience: Duration) -> Result<Pulled> {
+        let patience = gst::ClockTime::from_mseconds(patience.as_millis() as u64);
+        let sample = self.sink.try_pull_sample(patience);
+        self.check()?;
+        Ok(match sample {
+            Some(sample) => Pulled::Sample(sample),
+            None if self.sink.is_eos() => Pulled::End,
+            None => Pulled::Nothing,
+        })
+    }
+
+    /// Upright.
+    pub fn frame_of(&self, sample: &gst::Sample) -> Result<Frame> {
+        let is_in_nvmm = sample.caps().and_then(|caps| caps.features(0)).is_some_and(|memory| memory.contains(NVMM));
+        let frame = match self.opening.nvmm_importer.as_ref().filter(|_| is_in_nvmm) {
+            Some(import) => check_intact(sample)
+                .and_then(|()| import(sample).inspect_err(|error| _ = self.import_failure.set(error.clone()))),
+            None => to_frame(sample, &self.loans),
+        };
+        Ok(frame?.rotated(*self.rotation.lock()))
     }
 }
 
@@ -136,84 +150,65 @@ impl Drop for Pipeline {
     }
 }
 
-pub fn carries_video(caps: &gst::CapsRef) -> bool {
-    caps.structure(0).is_some_and(|format| {
-        format.name().starts_with("video/")
-            || format.name().starts_with("image/")
-            || format.get::<&str>("media") == Ok("video")
-    })
+/// Where the source's part of a pipeline meets ours.
+#[derive(Clone)]
+struct Joint {
+    converter: gst::glib::WeakRef<gst::Element>,
+    gate: Arc<OnceLock<Arc<Gate>>>,
+    bypass: Option<NvmmBypass>,
 }
 
-fn caps_of(pad: &gst::Pad) -> gst::Caps {
-    pad.current_caps().unwrap_or_else(|| pad.query_caps(None))
-}
-
-fn add_chain(bin: &gst::Pipeline, chain: &[gst::Element]) -> Result<()> {
-    bin.add_many(chain).or_fail(ASSEMBLING)?;
-    for [from, to] in chain.array_windows() {
-        let to = to.downgrade();
-        on_video_pad(from, move |pad| {
-            let free = to.upgrade().and_then(|to| to.static_pad("sink")).filter(|sink| !sink.is_linked());
-            free.map_or(Ok(()), |sink| pad.link(&sink).map(drop).or_refuse(ASSEMBLING))
-        })?;
-    }
-    Ok(())
-}
-
-/// Now, or for demuxers and decoders once they have seen the stream. The callback must not hold
-/// the pipeline's elements strongly: that would leak the pipeline at every reconnection.
-fn on_video_pad(element: &gst::Element, link: impl Fn(&gst::Pad) -> Result<()> + Send + Sync + 'static) -> Result<()> {
-    if let Some(pad) = element.static_pad("src") {
-        return link(&pad);
-    }
-    element.connect_pad_added(move |element, pad| {
-        if let Some(Err(error)) = carries_video(&caps_of(pad)).then(|| link(pad)) {
-            gst::element_error!(element, gst::CoreError::Negotiation, ("{}", error));
+impl Joint {
+    /// Argus and a Jetson's decoder leave frames in memory that only `nvvidconv` brings out. That
+    /// element cannot go from ordinary memory to ordinary memory, so it is added only where needed.
+    /// Behind a decoder that has not been chosen yet, only the first format tells.
+    fn link_when_memory_is_known(&self, pad: &gst::Pad) -> Result<()> {
+        let offered = caps_of(pad);
+        let in_nvmm = offered.iter_with_features().filter(|(_, memory)| memory.contains(NVMM)).count();
+        if in_nvmm == 0 || in_nvmm == offered.size() {
+            return self.link(pad, in_nvmm > 0);
         }
-    });
-    Ok(())
-}
-
-/// Argus and a Jetson's decoder leave frames in memory that only `nvvidconv` brings out. That
-/// element cannot go from ordinary memory to ordinary memory, so it is added only where needed.
-fn link_raw(pad: &gst::Pad, converter: &gst::Element, gate: Option<&Arc<Gate>>) -> Result<()> {
-    let mut first = converter.clone();
-    if let Some(bin) = converter
-        .parent()
-        .and_downcast::<gst::Bin>()
-        .filter(|_| caps_of(pad).features(0).is_some_and(|memory| memory.contains("memory:NVMM")))
-    {
-        first = element("nvvidconv")?;
-        // Its default of four would all be held, by the sink, the mailbox and a turn.
-        if first.find_property("output-buffers").is_some() {
-            first.set_property_from_str("output-buffers", "8");
-        }
-        bin.add(&first)
-            .and_then(|()| first.link(converter))
-            .and_then(|()| first.sync_state_with_parent())
-            .or_fail(ASSEMBLING)?;
+        let joint = self.clone();
+        pad.add_probe(gst::PadProbeType::EVENT_DOWNSTREAM, move |pad, probed| {
+            let Some(caps) = announced_caps(probed) else { return gst::PadProbeReturn::Ok };
+            if let Err(error) = joint.link(pad, caps.features(0).is_some_and(|memory| memory.contains(NVMM)))
+                && let Some(element) = pad.parent_element()
+            {
+                gst::element_error!(element, gst::CoreError::Negotiation, ("{}", error));
+            }
+            gst::PadProbeReturn::Remove
+        });
+        Ok(())
     }
-    for sink in first.sink_pads() {
+
+    fn link(&self, pad: &gst::Pad, is_in_nvmm: bool) -> Result<()> {
+        let Some(mut first) = self.converter.upgrade() else { return Ok(()) };
+        let peer_of = |element: &gst::Element| element.static_pad("sink")?.peer()?.parent_element();
+        let bypass = self.bypass.as_ref().filter(|bypass| bypass.is_taken() || is_in_nvmm && peer_of(&first).is_none());
+        if let Some(bypass) = bypass {
+            first = bypass.take()?;
+            if !is_in_nvmm || peer_of(&first).is_some() {
+                return Ok(());
+            }
+        }
+        match peer_of(&first) {
+            // It was added for a pad that has gone since, as when HLS changes its bit rate.
+            Some(nvvidconv) if is_in_nvmm && peer_of(&nvvidconv).is_none() => first = nvvidconv,
+            // Of several video streams, the first is used.
+            Some(_) => return Ok(()),
+            None if is_in_nvmm && bypass.is_none() => first = add_before(&first, jetson::converter()?)?,
+            None => {}
+        }
+        let Some(sink) = first.static_pad("sink") else { return Err(Error::failure(ASSEMBLING)) };
         pad.link(&sink).or_refuse("the pipeline must end in raw video")?;
-        if let Some(gate) = gate {
-            add_gate(&sink, gate, "video/x-raw");
-        }
-    }
-    Ok(())
-}
-
-/// Each JPEG frame stands alone, so one that is not wanted need not be decoded at all.
-fn gate_jpeg_decoder(element: &gst::Element, gate: &Arc<Gate>) {
-    if element.factory().is_some_and(|factory| factory.has_type(gst::ElementFactoryType::DECODER)) {
-        element.sink_pads().iter().for_each(|pad| add_gate(pad, gate, "image/jpeg"));
+        add_gate(pad, self.gate.clone(), "video/x-raw");
+        Ok(())
     }
 }
 
-fn add_gate(pad: &gst::Pad, gate: &Arc<Gate>, only_for: &'static str) {
-    let gate = gate.clone();
-    pad.add_probe(gst::PadProbeType::BUFFER, move |pad, _| {
-        let applies =
-            pad.current_caps().is_some_and(|caps| caps.structure(0).is_some_and(|format| format.name() == only_for));
-        if applies && !gate.admits() { gst::PadProbeReturn::Drop } else { gst::PadProbeReturn::Ok }
+fn add_gate(pad: &gst::Pad, gate: Arc<OnceLock<Arc<Gate>>>, only_for: &'static str) {
+    pad.add_probe(gst::PadProbeType::BUFFER, move |pad, _| match (gate.get(), pad.current_caps()) {
+        (Some(gate), Some(caps)) if is_named(&caps, only_for) && !gate.admits() => gst::PadProbeReturn::Drop,
+        _ => gst::PadProbeReturn::Ok,
     });
 }

@@ -6,7 +6,10 @@ use gstreamer as gst;
 use gstreamer_video::{VideoColorMatrix, VideoColorRange, VideoFormat, VideoInfo, VideoMeta};
 
 use crate::error::{Context, Result, fail};
-use crate::vision::{Frame, PixelFormat, Plane, YuvEncoding};
+use crate::vision::{Frame, PixelFormat, Pixels, Plane, YuvEncoding};
+
+/// The feature in caps that marks a Jetson's own video memory.
+pub const NVMM: &str = "memory:NVMM";
 
 /// What the samplers read as it is, so that `videoconvert` passes it through untouched.
 pub const FORMATS: [(VideoFormat, PixelFormat); 11] = [
@@ -28,15 +31,48 @@ pub fn video_info(sample: &gst::Sample) -> Result<VideoInfo> {
     VideoInfo::from_caps(caps).or_fail("a frame's format is not understood")
 }
 
-pub fn to_frame(sample: &gst::Sample) -> Result<Frame> {
+/// Counts the buffers of one pipeline that frames still hold.
+#[derive(Default)]
+pub struct Loans(Arc<()>);
+
+impl Loans {
+    /// Cameras and converters have few buffers, and stop when all are lent. So beyond this many,
+    /// as when a burst waits in a queue, the pixels are copied.
+    const MOST: usize = 4;
+
+    fn lend_or_copy(&self, buffer: gst::MappedBuffer<gst::buffer::Readable>) -> Pixels {
+        if Arc::strong_count(&self.0) > Self::MOST {
+            return Arc::new(buffer.to_vec());
+        }
+        Arc::new(Loan { buffer, _counted: self.0.clone() })
+    }
+}
+
+struct Loan {
+    buffer: gst::MappedBuffer<gst::buffer::Readable>,
+    _counted: Arc<()>,
+}
+
+impl AsRef<[u8]> for Loan {
+    fn as_ref(&self) -> &[u8] {
+        &self.buffer
+    }
+}
+
+pub fn check_intact(sample: &gst::Sample) -> Result<()> {
+    if sample.buffer().is_some_and(|buffer| buffer.flags().contains(gst::BufferFlags::CORRUPTED)) {
+        fail!("the decoder marked a frame as corrupt");
+    }
+    Ok(())
+}
+
+pub fn to_frame(sample: &gst::Sample, loans: &Loans) -> Result<Frame> {
     let info = video_info(sample)?;
     let format = FORMATS.iter().find(|(format, _)| *format == info.format());
     let (Some(buffer), Some((_, format))) = (sample.buffer_owned(), format) else {
         fail!("a frame came empty, or as {}", info.format())
     };
-    if buffer.flags().contains(gst::BufferFlags::CORRUPTED) {
-        fail!("the decoder marked a frame as corrupt");
-    }
+    check_intact(sample)?;
     let planes = |offsets: &[usize], strides: &[i32]| -> Vec<Plane> {
         offsets
             .iter()
@@ -54,5 +90,5 @@ pub fn to_frame(sample: &gst::Sample) -> Result<Frame> {
         full_range: colorimetry.range() == VideoColorRange::Range0_255,
     };
     let Ok(pixels) = buffer.into_mapped_buffer_readable() else { fail!("a frame's memory cannot be read") };
-    Frame::new(*format, yuv, [info.width() as usize, info.height() as usize], &planes, Arc::new(pixels))
+    Frame::new(*format, yuv, [info.width() as usize, info.height() as usize], &planes, loans.lend_or_copy(pixels))
 }

@@ -1,130 +1,170 @@
-//! A video file, played in a loop at its own rate.
+//! A video file, played at its own rate.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use gstreamer as gst;
 use gstreamer::prelude::*;
 
-use super::pipeline::{Pipeline, Pulled, element};
-use super::sample::{to_frame, video_info};
+use super::elements::{element, video_decoder};
+use super::pipeline::{Pipeline, Pulled};
+use super::playback::{Playback, stated_fps};
+use crate::camera::captured::Position;
+use crate::camera::consumer::NvmmImporter;
 use crate::camera::pacing::Pacer;
-use crate::camera::{CameraSettings, Mode, Read, Reader};
-use crate::error::{Error, Result, fail, refuse};
+use crate::camera::reader::{Opening, Quirks, READ_PATIENCE, Read, Reader};
+use crate::camera::source::{CameraSettings, VideoMode};
+use crate::error::{Result, fail, refuse};
 use crate::stop::Stop;
-use crate::vision::check_frame_size;
 
 /// A hardware decoder's first start can be slow.
-const FIRST_FRAME_PATIENCE: Duration = Duration::from_secs(15);
+const FIRST_FRAME_WITHIN: Duration = Duration::from_secs(15);
+/// A stated rate that this many intervals bear out is believed.
+const INTERVALS_TO_CONFIRM: u32 = 4;
+const INTERVALS_TO_MEASURE: u32 = 60;
 
 pub struct Video {
     pipeline: Pipeline,
     path: PathBuf,
-    size: Option<[usize; 2]>,
-    pacer: Pacer,
-    /// This round began with a seek, not with a new pipeline.
-    has_sought: bool,
-    /// Of the last frame in this round through the file.
-    timestamp: Option<gst::ClockTime>,
-    is_round_empty: bool,
-    /// For a file that states no rate.
-    default_fps: f64,
+    opening: Opening,
+    playback: Playback,
+    round: Round,
+    rounds_played: u64,
 }
 
-pub fn video_mode(path: &Path, settings: &CameraSettings) -> Result<Mode> {
-    let first_frame = || {
-        let (video, opened) = (Video::open(path, settings)?, Instant::now());
-        loop {
-            match video.pipeline.pull()? {
-                Pulled::Sample(sample) => return video.mode_of(&sample),
-                Pulled::Nothing if opened.elapsed() < FIRST_FRAME_PATIENCE => {}
-                _ => refuse!("it has no frames. Check that it is a video, and whole"),
-            }
-        }
-    };
-    let mode = first_frame().map_err(|error| Error::refusal(error).about(format!("cannot play {}", path.display())))?;
-    if let Some(fps) = settings.fps.filter(|fps| (fps / mode.fps - 1.0).abs() > 0.01) {
-        tracing::warn!(
-            "camera {}: a video plays at its own rate, here {:.2} FPS, not at fps = {fps}",
-            settings.name,
-            mode.fps
-        );
-    }
-    check_frame_size(mode.size[0], mode.size[1]).map(|()| mode)
+/// One pass through the file.
+#[derive(PartialEq)]
+enum Round {
+    NotStarted,
+    Started,
+    /// It began with a seek, and has given no frame yet.
+    Sought,
+    HasFrames,
 }
 
 impl Video {
-    pub fn open(path: &Path, settings: &CameraSettings) -> Result<Self> {
+    pub fn open(path: &Path, settings: &CameraSettings, nvmm_importer: Option<NvmmImporter>) -> Result<Self> {
+        // The hardware decoder fails on some JPEG frames, and a file must play at the first attempt.
+        let quirks = Arc::new(Quirks { hardware_jpeg_fails: true.into(), ..Quirks::default() });
+        let opening = Opening {
+            settings: settings.clone(),
+            gate: Arc::default(),
+            quirks,
+            nvmm_importer,
+            answer_within: Duration::ZERO,
+        };
+        let playback = Playback::new(Pacer::for_file(settings.on_demand), Some(settings.asked_mode().fps));
         Ok(Self {
-            pipeline: play(path, settings.size)?,
+            pipeline: assemble(path, &opening)?,
             path: path.into(),
-            size: settings.size,
-            has_sought: false,
-            pacer: Pacer::new(settings.on_demand),
-            timestamp: None,
-            is_round_empty: true,
-            default_fps: settings.asked_mode().fps,
+            opening,
+            playback,
+            round: Round::NotStarted,
+            rounds_played: 0,
         })
     }
 
-    fn mode_of(&self, sample: &gst::Sample) -> Result<Mode> {
-        let info = video_info(sample)?;
-        let fps = Some(f64::from(info.fps().numer()) / f64::from(info.fps().denom()))
-            .filter(|fps| (0.001..=10_000.0).contains(fps));
-        Ok(Mode { size: [info.width() as usize, info.height() as usize], fps: fps.unwrap_or(self.default_fps) })
+    /// Reads the first frames. The rate of a file whose frames come unevenly is their mean.
+    pub fn mode(&mut self) -> Result<VideoMode> {
+        self.pipeline.play()?;
+        let Some(first) = self.next_sample()? else { refuse!("it has no frames. Check that it is a video, and whole") };
+        let size = self.pipeline.frame_of(&first)?.size().map(|extent| extent as usize);
+        let stated = stated_fps(&first);
+        let mut fps = stated.unwrap_or(self.opening.settings.asked_mode().fps);
+        self.playback.advance(&first);
+        drop(first);
+        let mut position = Duration::ZERO;
+        for intervals in 1..=INTERVALS_TO_MEASURE {
+            // A file that is damaged further on still plays up to there.
+            let Ok(Some(sample)) = self.next_sample() else { break };
+            position += self.playback.advance(&sample);
+            fps = f64::from(intervals) / position.as_secs_f64();
+            if let Some(stated) = stated.filter(|stated| (fps / stated - 1.0).abs() < 0.03) {
+                fps = stated;
+                if intervals >= INTERVALS_TO_CONFIRM {
+                    break;
+                }
+            }
+        }
+        Ok(VideoMode { size, fps: fps.clamp(0.001, 10_000.0) })
     }
 
-    /// Timestamps, for files whose rate varies; the stated rate across a loop or a broken one.
-    fn interval_before(&mut self, sample: &gst::Sample) -> Result<Duration> {
-        let timestamp = sample.buffer().and_then(gst::BufferRef::pts);
-        let stamped = std::mem::replace(&mut self.timestamp, timestamp)
-            .zip(timestamp)
-            .and_then(|(before, now)| now.checked_sub(before));
-        let stated = Duration::from_secs_f64(self.mode_of(sample)?.fps.recip());
-        Ok(stamped
-            .map(Duration::from)
-            .filter(|interval| !interval.is_zero() && *interval < stated * 10)
-            .unwrap_or(stated))
+    fn next_sample(&self) -> Result<Option<gst::Sample>> {
+        let asked = Instant::now();
+        loop {
+            match self.pipeline.pull(READ_PATIENCE)? {
+                Pulled::Sample(sample) => return Ok(Some(sample)),
+                Pulled::Nothing if asked.elapsed() < FIRST_FRAME_WITHIN => {}
+                _ => return Ok(None),
+            }
+        }
+    }
+
+    /// `None` until it plays, and for a file that does not say.
+    pub fn duration(&self) -> Option<Duration> {
+        self.pipeline.bin.query_duration::<gst::ClockTime>().map(Duration::from)
+    }
+
+    fn position(&self) -> Option<Position> {
+        self.playback.position.map(|from_start| Position { round: self.rounds_played, from_start })
+    }
+
+    /// Demuxers end a file that was cut off as they end a whole one.
+    fn warn_if_cut_off(&self) {
+        let (Some(stated), Some(reached)) = (self.duration(), self.playback.position) else { return };
+        let [stated, reached] = [stated, reached].map(|time| time.as_secs_f64());
+        // The last frame takes time too, and the sound may go on a little longer.
+        if stated - reached > (0.1 * stated).max(1.5) {
+            let path = self.path.display();
+            tracing::warn!(
+                "{path} says that it lasts {stated:.1} s, but its last frame is at {reached:.1} s. It may be cut off"
+            );
+        }
     }
 
     fn rewind(&mut self) -> Result<()> {
-        let was_empty = std::mem::replace(&mut self.is_round_empty, true);
-        self.timestamp = None;
-        if was_empty && !self.has_sought {
-            fail!("the video has no frames");
-        }
+        self.rounds_played += 1;
+        self.playback.rewind();
+        let seek = || self.pipeline.bin.seek_simple(gst::SeekFlags::FLUSH, gst::ClockTime::ZERO);
         // Seeking is quick and keeps the decoder, but not every container can do it.
-        self.has_sought =
-            !was_empty && self.pipeline.bin.seek_simple(gst::SeekFlags::FLUSH, gst::ClockTime::ZERO).is_ok();
-        if !self.has_sought {
-            self.pipeline = play(&self.path, self.size)?;
+        if self.round == Round::HasFrames && seek().is_ok() {
+            self.round = Round::Sought;
+        } else {
+            self.pipeline = assemble(&self.path, &self.opening)?;
+            self.round = Round::NotStarted;
         }
         Ok(())
     }
 }
 
-fn play(path: &Path, size: Option<[usize; 2]>) -> Result<Pipeline> {
+fn assemble(path: &Path, opening: &Opening) -> Result<Pipeline> {
     let file = element("filesrc")?;
     file.set_property("location", &*path.to_string_lossy());
-    let pipeline = Pipeline::to_raw(vec![file, element("decodebin")?], size, None)?;
-    pipeline.play().map(|()| pipeline)
+    Pipeline::new(&[file, video_decoder()?], opening)
 }
 
 impl Reader for Video {
     fn read(&mut self, stop: &Stop) -> Result<Read> {
-        if !self.pacer.is_holding() {
-            let sample = match self.pipeline.pull()? {
-                Pulled::Sample(sample) => sample,
-                Pulled::Nothing => return Ok(Read::Nothing),
-                Pulled::End => return self.rewind().map(|()| Read::Nothing),
-            };
-            self.is_round_empty = false;
-            let interval = self.interval_before(&sample)?;
-            match to_frame(&sample) {
-                Ok(frame) => self.pacer.hold(frame, interval),
-                Err(error) => return Ok(Read::Damaged(error.to_string())),
-            }
+        if self.playback.pacer.is_holding() {
+            return Ok(self.playback.pacer.release(stop).at(self.position()));
         }
-        Ok(self.pacer.release(stop))
+        if self.round == Round::NotStarted {
+            self.round = Round::Started;
+            self.pipeline.play()?;
+        }
+        match self.pipeline.pull(READ_PATIENCE)? {
+            Pulled::Sample(sample) => {
+                self.round = Round::HasFrames;
+                Ok(self.playback.play(&self.pipeline, &sample, stop).at(self.position()))
+            }
+            Pulled::Nothing => Ok(Read::Nothing),
+            Pulled::End if self.round == Round::Started => fail!("the video has no frames"),
+            Pulled::End if !self.opening.settings.loops => {
+                self.warn_if_cut_off();
+                Ok(Read::Ended)
+            }
+            Pulled::End => self.rewind().map(|()| Read::Nothing),
+        }
     }
 }

@@ -14,11 +14,14 @@ use v4l::video::Capture as _;
 use v4l::video::capture::Parameters;
 use v4l::{Format, FourCC, Fraction};
 
+use super::faults::{explain, guarded};
 use super::modes::{Offer, offers, rate_of};
-use super::{explain, guarded};
+use super::nodes;
 use crate::camera::gate::Gate;
+use crate::camera::jpeg;
 use crate::camera::pool::Pool;
-use crate::camera::{CameraSettings, READ_PATIENCE, Read, Reader, mjpeg};
+use crate::camera::reader::{READ_PATIENCE, Read, Reader};
+use crate::camera::source::{CameraSettings, VideoMode};
 use crate::error::{Error, Result};
 use crate::stop::Stop;
 use crate::vision::{Frame, PixelFormat, Plane, YuvEncoding};
@@ -49,7 +52,7 @@ impl Capture {
     pub fn open(path: &Path, settings: &CameraSettings, gate: Arc<Gate>) -> Result<Self> {
         guarded(|| {
             let no_camera = || Error::refusal("it is not a camera's video node. `tasuki devices` lists those that are");
-            let (device, asked) = (super::open(path)?.ok_or_else(no_camera)?, settings.asked_mode());
+            let (device, asked) = (nodes::open(path)?.ok_or_else(no_camera)?, settings.asked_mode());
             let mut offers = offers(&device, Some(asked))?;
             offers.retain(|offer| settings.format.is_none_or(|code| code == offer.code));
             let offer = Offer::nearest(&offers, asked)
@@ -69,10 +72,8 @@ impl Capture {
             let fps = granted.ok().and_then(|granted| rate_of(granted.interval)).unwrap_or(offer.mode.fps);
             let mut stream = Stream::with_buffers(&device, Type::VideoCapture, BUFFERS).map_err(explain)?;
             stream.set_timeout(READ_PATIENCE);
-            let offer = Offer {
-                mode: crate::camera::Mode { size: [format.width as usize, format.height as usize], fps },
-                ..offer
-            };
+            let offer =
+                Offer { mode: VideoMode { size: [format.width as usize, format.height as usize], fps }, ..offer };
             Ok(Self {
                 stream: Some(stream),
                 phase: Phase::New,
@@ -127,7 +128,7 @@ impl Reader for Capture {
         let bytes = &bytes[..bytes.len().min(about.bytesused as usize)];
         let frame = match self.offer.pixel_format() {
             Some(pixel_format) => copy_frame(bytes, pixel_format, &self.format, &mut self.pool),
-            None => mjpeg::decode(bytes, &mut self.pool),
+            None => jpeg::decode(bytes, &mut self.pool),
         };
         Ok(Read::of(frame, capture_time(about)))
     }

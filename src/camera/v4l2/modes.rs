@@ -5,7 +5,8 @@ use v4l::framesize::FrameSizeEnum;
 use v4l::video::Capture;
 use v4l::{Device, FourCC, Fraction};
 
-use crate::camera::Mode;
+use super::faults::explain;
+use crate::camera::source::VideoMode;
 use crate::error::{Result, refuse};
 use crate::vision::PixelFormat;
 
@@ -25,7 +26,7 @@ const FORMATS: [(&[u8; 4], Option<PixelFormat>); 9] = [
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Offer {
     pub code: [u8; 4],
-    pub mode: Mode,
+    pub mode: VideoMode,
 }
 
 impl Offer {
@@ -44,7 +45,7 @@ impl Offer {
     }
 
     /// Too few frames count for much, too many for little, and the format only settles ties.
-    fn distance_from(&self, asked: Mode) -> f64 {
+    fn distance_from(&self, asked: VideoMode) -> f64 {
         let size: f64 =
             [0, 1].map(|axis| (self.mode.size[axis] as f64 / asked.size[axis] as f64).ln().abs()).iter().sum();
         let rate = (self.mode.fps / asked.fps).ln();
@@ -52,7 +53,7 @@ impl Offer {
         size + if rate < -0.01 { -2.0 * rate } else { 0.1 * rate.max(0.0) } + 0.001 * format as f64
     }
 
-    pub fn nearest(offers: &[Self], asked: Mode) -> Option<Self> {
+    pub fn nearest(offers: &[Self], asked: VideoMode) -> Option<Self> {
         offers.iter().copied().min_by(|a, b| a.distance_from(asked).total_cmp(&b.distance_from(asked)))
     }
 }
@@ -62,9 +63,8 @@ pub fn rate_of(interval: Fraction) -> Option<f64> {
 }
 
 /// A range of sizes or rates is offered at its nearest to `asked`, or else at its highest.
-pub fn offers(device: &Device, asked: Option<Mode>) -> Result<Vec<Offer>> {
-    let codes: Vec<[u8; 4]> =
-        device.enum_formats().map_err(super::explain)?.iter().map(|format| format.fourcc.repr).collect();
+pub fn offers(device: &Device, asked: Option<VideoMode>) -> Result<Vec<Offer>> {
+    let codes: Vec<[u8; 4]> = device.enum_formats().map_err(explain)?.iter().map(|format| format.fourcc.repr).collect();
     let mut offers = Vec::new();
     for code in usable(&codes)? {
         let fourcc = FourCC::new(&code);
@@ -85,7 +85,9 @@ pub fn offers(device: &Device, asked: Option<Mode>) -> Result<Vec<Offer>> {
         let fallback = asked.unwrap_or_default();
         let mut sizes: Vec<[u32; 2]> =
             device.enum_framesizes(fourcc).unwrap_or_default().into_iter().map(size_of).collect();
-        sizes.extend(sizes.is_empty().then_some(fallback.size.map(|extent| extent as u32)));
+        if sizes.is_empty() {
+            sizes.push(fallback.size.map(|extent| extent as u32));
+        }
         for [width, height] in sizes {
             let mut rates: Vec<f64> = device
                 .enum_frameintervals(fourcc, width, height)
@@ -93,11 +95,13 @@ pub fn offers(device: &Device, asked: Option<Mode>) -> Result<Vec<Offer>> {
                 .into_iter()
                 .filter_map(rate)
                 .collect();
-            rates.extend(rates.is_empty().then_some(fallback.fps));
+            if rates.is_empty() {
+                rates.push(fallback.fps);
+            }
             offers.extend(
                 rates
                     .into_iter()
-                    .map(|fps| Offer { code, mode: Mode { size: [width as usize, height as usize], fps } }),
+                    .map(|fps| Offer { code, mode: VideoMode { size: [width as usize, height as usize], fps } }),
             );
         }
     }
@@ -131,7 +135,7 @@ mod tests {
 
     #[test]
     fn a_webcam_gives_raw_frames_unless_only_mjpeg_is_fast_enough() {
-        let offer = |code: &[u8; 4], size, fps| Offer { code: *code, mode: Mode { size, fps } };
+        let offer = |code: &[u8; 4], size, fps| Offer { code: *code, mode: VideoMode { size, fps } };
         let offers = [
             offer(b"MJPG", [640, 480], 30.0),
             offer(b"YUYV", [640, 480], 30.0),
@@ -146,7 +150,7 @@ mod tests {
             ([1280, 720], 30.0, 4),
             ([4000, 3000], 50.0, 3),
         ] {
-            assert_eq!(Offer::nearest(&offers, Mode { size, fps }), Some(offers[expected]), "{size:?} at {fps}");
+            assert_eq!(Offer::nearest(&offers, VideoMode { size, fps }), Some(offers[expected]), "{size:?} at {fps}");
         }
     }
 

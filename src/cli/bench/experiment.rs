@@ -8,11 +8,11 @@ use std::process::{Child, ChildStdout, Stdio};
 use serde::de::DeserializeOwned;
 use tempfile::NamedTempFile;
 
-use super::worker::{Job, Measured, PREFIX, Ready};
+use super::worker::{Job, Measured, MeasuredModel, PREFIX, Ready};
 use crate::backend::Gpu;
 use crate::cli::comparison::{ModeFigures, ModelFigures};
 use crate::error::{Context, Error, Result};
-use crate::pipeline::{Mode, Settings};
+use crate::pipeline::{Sharing, Spec};
 use crate::schedule::{Seconds, measure};
 
 struct Worker {
@@ -23,7 +23,7 @@ struct Worker {
 impl Worker {
     fn start(job: &Job) -> Result<(Self, Ready)> {
         let doing = "cannot start a process of the benchmark";
-        let mut command = crate::child::command("bench-worker");
+        let mut command = crate::child::command("bench-worker")?;
         command.arg(serde_json::to_string(job).or_fail(doing)?).stdin(Stdio::piped()).stdout(Stdio::piped());
         // The first worker has logged all that the others would.
         if job.seconds.is_some() {
@@ -62,7 +62,7 @@ struct Round {
 }
 
 pub struct Experiment<'a> {
-    settings: &'a Settings,
+    spec: &'a Spec,
     job: Job,
     pub ready: Ready,
     _sim_device: NamedTempFile,
@@ -70,7 +70,7 @@ pub struct Experiment<'a> {
 
 impl<'a> Experiment<'a> {
     /// Builds every engine, in a process of its own so that this one stays small.
-    pub fn prepare(config: &Path, settings: &'a Settings, synthetic: bool) -> Result<Self> {
+    pub fn prepare(config: &Path, spec: &'a Spec, synthetic: bool) -> Result<Self> {
         let sim_device = NamedTempFile::new().or_fail("cannot make a temporary file")?;
         let job = Job {
             config: config.into(),
@@ -81,7 +81,7 @@ impl<'a> Experiment<'a> {
             seconds: None,
         };
         let (_, ready) = Worker::start(&job)?;
-        Ok(Self { settings, job, ready, _sim_device: sim_device })
+        Ok(Self { spec, job, ready, _sim_device: sim_device })
     }
 
     pub fn run(&self, duration: Seconds) -> Result<Vec<ModeFigures>> {
@@ -90,12 +90,12 @@ impl<'a> Experiment<'a> {
         let seconds = (duration / count).ceil();
         let mut rounds: [Vec<Round>; 4] = Default::default();
         for round in 0..count as usize {
-            for mode in (0..Mode::ALL.len()).map(|index| (index + round) % Mode::ALL.len()) {
-                tracing::info!("round {} of {count}: {} for {seconds} s", round + 1, Mode::ALL[mode].name());
+            for mode in (0..Sharing::ALL.len()).map(|index| (index + round) % Sharing::ALL.len()) {
+                tracing::info!("round {} of {count}: {} for {seconds} s", round + 1, Sharing::ALL[mode].name());
                 rounds[mode].push(self.round(mode, seconds)?);
             }
         }
-        Ok(Mode::ALL.into_iter().zip(&rounds).map(|(mode, rounds)| self.figures(mode, rounds)).collect())
+        Ok(Sharing::ALL.into_iter().zip(&rounds).map(|(mode, rounds)| self.figures(mode, rounds)).collect())
     }
 
     /// Of all processes. What a Jetson's GPU holds is largely missing from their own figures.
@@ -108,8 +108,8 @@ impl<'a> Experiment<'a> {
     }
 
     fn round(&self, mode: usize, seconds: Seconds) -> Result<Round> {
-        let models = if Mode::ALL[mode] == Mode::Processes {
-            (0..self.settings.models.len()).map(Some).collect()
+        let models = if Sharing::ALL[mode] == Sharing::Processes {
+            (0..self.spec.models.len()).map(Some).collect()
         } else {
             vec![None]
         };
@@ -130,25 +130,29 @@ impl<'a> Experiment<'a> {
         })
     }
 
-    fn figures(&self, mode: Mode, rounds: &[Round]) -> ModeFigures {
-        let of_model = |(index, model): (usize, &crate::pipeline::ModelSettings)| {
-            let (process, within) = if mode == Mode::Processes { (index, 0) } else { (0, index) };
-            let runs: Vec<_> = rounds
-                .iter()
-                .map(|round| &round.processes[process])
-                .map(|process| (process, &process.models[within]))
-                .collect();
-            let stretches: Vec<_> =
-                runs.iter().map(|(process, run)| (&run.results[..], process.from, process.to)).collect();
-            let granted_fps = runs.iter().filter_map(|(_, run)| run.granted_fps).reduce(f64::max);
-            ModelFigures {
-                name: model.task.name.clone(),
-                target_fps: model.task.fps,
-                slices: runs.first().map_or(1, |(_, run)| run.slices),
-                missed: runs.iter().map(|(_, run)| run.missed).sum(),
-                measures: measure(&stretches, granted_fps),
+    fn figures(&self, mode: Sharing, rounds: &[Round]) -> ModeFigures {
+        let mut models = Vec::new();
+        for (index, model) in self.spec.models.iter().enumerate() {
+            let processes =
+                || rounds.iter().map(|round| &round.processes[if mode == Sharing::Processes { index } else { 0 }]);
+            for camera in &model.cameras {
+                let is_its = |run: &&MeasuredModel| run.model == model.name && run.camera == *camera;
+                let runs: Vec<_> =
+                    processes().filter_map(|process| Some((process, process.models.iter().find(is_its)?))).collect();
+                let stretches: Vec<_> =
+                    runs.iter().map(|(process, run)| (&run.results[..], process.from, process.to)).collect();
+                let granted_fps = runs.iter().filter_map(|(_, run)| run.granted_fps).reduce(f64::max);
+                models.push(ModelFigures {
+                    name: model.name.clone(),
+                    camera: (model.cameras.len() > 1).then(|| camera.clone()),
+                    is_for_clients: false,
+                    target_fps: model.fps,
+                    slices: runs.first().map_or(1, |(_, run)| run.slices),
+                    missed: runs.iter().map(|(_, run)| run.missed).sum(),
+                    measures: measure(&stretches, granted_fps),
+                });
             }
-        };
+        }
         ModeFigures {
             mode,
             mark: "",
@@ -158,7 +162,7 @@ impl<'a> Experiment<'a> {
                     / rounds.len() as f64
                     / f64::from(1 << 20),
             ),
-            models: self.settings.models.iter().enumerate().map(of_model).collect(),
+            models,
         }
     }
 }

@@ -8,7 +8,6 @@ use std::path::PathBuf;
 
 use super::comparison::{to_json, to_table, verdict_text};
 use super::terminal::say;
-use crate::config::Config;
 use crate::error::Result;
 use experiment::Experiment;
 
@@ -31,8 +30,8 @@ pub struct Arguments {
 }
 
 pub fn execute(arguments: &Arguments) -> Result<()> {
-    let settings = Config::load(&arguments.config)?.pipeline;
-    let experiment = Experiment::prepare(&arguments.config, &settings, arguments.synthetic)?;
+    let spec = worker::load_spec(&arguments.config)?;
+    let experiment = Experiment::prepare(&arguments.config, &spec, arguments.synthetic)?;
     let modes = experiment.run(arguments.duration)?;
     let (verdict, backend) = (&experiment.ready.verdict, &experiment.ready.backend);
     if arguments.json {
@@ -40,10 +39,13 @@ pub fn execute(arguments: &Arguments) -> Result<()> {
     } else {
         say(format!("Measured on {backend}.\n{}\n\n{}\n", verdict_text(verdict), to_table(&modes)))?;
         say("Jitter and latency are 99th percentiles. Memory is the proportional set size, plus the GPU's.\n")?;
-        if settings.models.iter().any(|model| model.on.is_some()) {
+        if spec.models.iter().any(|model| model.on.is_some()) {
             say(
                 "A cascade runs only on the crops that are found, but as a process of its own it takes whole frames.\n",
             )?;
+        }
+        if spec.models.iter().any(|model| model.serve.is_some()) {
+            say("No client asked for anything meanwhile. `tasuki plan` counts their budgets.\n")?;
         }
         say(plot::to_text(&modes))?;
     }

@@ -27,7 +27,7 @@ pub fn to_text(modes: &[ModeFigures]) -> String {
                 .chunks(seconds.len().div_ceil(SECONDS_IN_TERMINAL).max(1))
                 .filter_map(|counts| counts.iter().min());
             let bars = worst.map(|count| LEVELS[((f64::from(*count) / full * 8.0) as usize).min(8)]).collect();
-            rows.push(vec![if index == 0 { mode.mode.name().into() } else { String::new() }, model.name.clone(), bars]);
+            rows.push(vec![if index == 0 { mode.mode.name().into() } else { String::new() }, model.title(), bars]);
         }
     }
     table(&["mode", "model", "FPS over time (█ is the target)"], &rows)
@@ -46,7 +46,7 @@ pub fn save_svg(modes: &[ModeFigures], backend: &str, path: &Path) -> Result<()>
         picture.rectangle([x, y - 10.0], [12.0, 12.0], svg::color(index));
         picture.text(
             [x + 18.0, y],
-            &model.target_fps.map_or(model.name.clone(), |fps| format!("{}, target {fps} FPS", model.name)),
+            &model.target_fps.map_or(model.title().clone(), |fps| format!("{}, target {fps} FPS", model.name)),
             "",
         );
     }

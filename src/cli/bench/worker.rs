@@ -1,8 +1,9 @@
 //! One process of the experiment. It prints `Ready`, waits for a line, runs, prints `Measured`,
 //! and stays until its standard input closes, so that its memory can still be seen.
 
+use std::collections::HashMap;
 use std::io::BufRead;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -12,10 +13,11 @@ use serde::{Deserialize, Serialize};
 use crate::backend::{Gpu, Sim, Synthetic};
 use crate::cli::terminal::say;
 use crate::config::Config;
-use crate::error::{Context, Result, fail};
-use crate::pipeline::{Appliance, Costs, Lineup, Mode, Report, Settings, Workshop};
+use crate::error::{Context, Result, fail, refuse};
+use crate::pipeline::{Alone, Appliance, Costs, Draft, Loader, Report, Sharing, Spec};
 use crate::schedule::{Sample, Seconds, Verdict, WARM_UP};
 use crate::stop::Stop;
+use crate::supervisor::Supervisor;
 
 const CAMERA_PATIENCE: Duration = Duration::from_secs(20);
 /// Libraries print to standard output too.
@@ -30,7 +32,7 @@ pub struct Arguments {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Job {
     pub config: PathBuf,
-    /// An index into `Mode::ALL`.
+    /// An index into `Sharing::ALL`.
     pub mode: usize,
     /// Under `processes`, the one model that this process runs.
     pub model: Option<usize>,
@@ -58,11 +60,16 @@ pub struct Measured {
 
 #[derive(Serialize, Deserialize)]
 pub struct MeasuredModel {
+    pub model: String,
+    pub camera: String,
     pub results: Vec<Sample>,
     pub granted_fps: Option<f64>,
     pub missed: u64,
     pub slices: usize,
 }
+
+/// By model and camera.
+type Results = Mutex<HashMap<(String, String), Vec<Sample>>>;
 
 fn tell(message: &impl Serialize) -> Result<()> {
     say(format!("\n{PREFIX}{}", serde_json::to_string(message).or_fail("cannot report")?))
@@ -70,68 +77,76 @@ fn tell(message: &impl Serialize) -> Result<()> {
 
 pub fn execute(arguments: &Arguments) -> Result<()> {
     let job: Job = serde_json::from_str(&arguments.job).or_refuse("the job is not understood")?;
-    let settings = settings_for(&job)?;
-    let mut workshop = Workshop::open(&settings)?;
-    workshop.simulated =
+    let spec = spec_for(&job)?;
+    let mut loader = Loader::open(&spec)?;
+    loader.simulated =
         if job.synthetic { Arc::new(Synthetic::open()?) } else { Arc::new(Sim::shared_through(&job.sim_device)?) };
-    workshop.among_processes = job.model.is_some();
-    let mut lineup = Lineup::measure(
-        &settings,
-        &workshop,
-        if job.seconds.is_some() { Costs::Cached } else { Costs::MeasuredAgain },
-    )?;
-    lineup.arrange()?;
-    let ready = Ready {
-        backend: lineup.chosen.backend.description(),
-        is_simulated: lineup.networks.iter().any(|network| network.backend.name() == "sim"),
-        on_discrete_gpu: Gpu::in_use().iter().any(|gpu| !gpu.integrated),
-        verdict: lineup.verdict(),
-    };
-    let Some(seconds) = job.seconds else { return tell(&ready) };
-
-    let results = Arc::new(Mutex::new(vec![Vec::new(); settings.models.len()]));
-    let (stop, collected) = (Stop::default(), results.clone());
-    let sink = move |report| {
-        if let Report::Result { model, sample, .. } = report {
-            collected.lock()[model].push(sample);
+    loader.among_processes = job.model.is_some();
+    let loader = Arc::new(loader);
+    let ready = |verdict| {
+        let has_stated_cost = spec.models.iter().any(|model| model.engine.source.is_none());
+        let backend = loader.chosen().backend;
+        Ready {
+            is_simulated: !job.synthetic && (has_stated_cost || backend.name() == "sim"),
+            backend: backend.description(),
+            on_discrete_gpu: Gpu::in_use().iter().any(|gpu| !gpu.integrated),
+            verdict,
         }
     };
-    let mut appliance = Appliance::new(lineup, Arc::new(sink), stop.clone())?;
+    let Some(seconds) = job.seconds else {
+        let draft = Draft::prepare(&loader, &spec, Costs::MeasuredAgain)?;
+        return tell(&ready(draft.verdict_on(&draft.workload)));
+    };
+
+    let (results, supervisor) = (Arc::<Results>::default(), Supervisor::default());
+    let collected = results.clone();
+    let sink = move |report| {
+        if let Report::Result { sample, message } = report {
+            collected.lock().entry((message.model, message.camera.unwrap_or_default())).or_default().push(sample);
+        }
+    };
+    let appliance = Appliance::new(&spec, loader.clone(), None, Arc::new(sink), &supervisor)?;
+    let change = appliance.prepare(&spec, &Alone)?;
     let mut orders = std::io::stdin().lock().lines();
-    tell(&ready)?;
+    tell(&ready(change.verdict.clone()))?;
     if orders.next().is_none() {
         return Ok(());
     }
-    let measured = appliance.start().and_then(|()| measure(&appliance, seconds, &results, &stop));
-    if let (Ok(measured), false) = (&measured, stop.is_requested()) {
+    let measured = change.commit().and_then(|()| measure(&appliance, seconds, &results, &supervisor.stop));
+    if let (Ok(measured), false) = (&measured, supervisor.stop.is_requested()) {
         tell(measured)?;
         orders.next();
     }
-    appliance.finish().0.and(measured.map(drop))
+    appliance.finish().outcome.and(measured.map(drop))
 }
 
-fn settings_for(job: &Job) -> Result<Settings> {
-    let mut settings = Config::load(&job.config)?.pipeline;
-    settings.policy = Mode::ALL[job.mode % Mode::ALL.len()].policy();
-    if let Some(mut model) = job.model.and_then(|index| settings.models.get(index).cloned()) {
-        settings.cameras = vec![settings.cameras[model.task.camera].clone()];
-        (model.task.camera, model.task.express, model.slices) = (0, false, Some(1));
+/// The benchmark has no clients, so it leaves out the models that only serve.
+pub fn load_spec(config: &Path) -> Result<Spec> {
+    let mut spec = Config::load(config)?.spec;
+    spec.models.retain(|model| !model.cameras.is_empty());
+    if spec.models.is_empty() {
+        refuse!("`bench` measures models on cameras, and these only serve. `tasuki plan` says what clients would get");
+    }
+    Ok(spec)
+}
+
+fn spec_for(job: &Job) -> Result<Spec> {
+    let mut spec = load_spec(&job.config)?;
+    spec.policy = Sharing::ALL[job.mode % Sharing::ALL.len()].policy();
+    if let Some(mut model) = job.model.and_then(|index| spec.models.get(index).cloned()) {
+        spec.cameras.retain(|camera| model.cameras.contains(&camera.name));
+        (model.engine.express, model.engine.slices) = (false, Some(1));
         // By itself a cascade has no crops, so it takes whole frames at the same rate.
-        (model.task.on_crops, model.on, model.feeds) = (false, None, Vec::new());
-        settings.models = vec![model];
+        model.on = None;
+        spec.models = vec![model];
     }
-    if job.synthetic {
-        settings.models.iter_mut().for_each(|model| model.source = None);
+    for model in spec.models.iter_mut().filter(|_| job.synthetic) {
+        model.engine.source = None;
     }
-    Ok(settings)
+    Ok(spec)
 }
 
-fn measure(
-    appliance: &Appliance,
-    seconds: Seconds,
-    results: &Mutex<Vec<Vec<Sample>>>,
-    stop: &Stop,
-) -> Result<Measured> {
+fn measure(appliance: &Appliance, seconds: Seconds, results: &Results, stop: &Stop) -> Result<Measured> {
     let (observer, started) = (appliance.observer(), Instant::now());
     let first_turn = loop {
         match observer.first_turn() {
@@ -145,18 +160,19 @@ fn measure(
     let before = observer.status();
     stop.sleep_until(from + Duration::from_secs_f64(seconds));
     let after = observer.status();
-    let models = results
-        .lock()
-        .iter()
-        .zip(before.models)
-        .zip(after.models)
-        .map(|((results, before), after)| MeasuredModel {
-            results: results.clone(),
-            granted_fps: after.granted_fps,
-            missed: after.missed - before.missed,
-            slices: after.slices,
-        })
-        .collect();
+    let (results, mut models) = (results.lock().clone(), Vec::new());
+    for (before, after) in before.models.iter().zip(&after.models) {
+        for (camera, figures) in &after.cameras {
+            models.push(MeasuredModel {
+                model: after.name.clone(),
+                camera: camera.clone(),
+                results: results.get(&(after.name.clone(), camera.clone())).cloned().unwrap_or_default(),
+                granted_fps: figures.granted_fps,
+                missed: figures.missed - before.cameras.get(camera).map_or(0, |before| before.missed),
+                slices: after.slices,
+            });
+        }
+    }
     let from = observer.since_start(from);
     Ok(Measured {
         from,

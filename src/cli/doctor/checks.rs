@@ -1,14 +1,15 @@
 //! What `doctor` looks at.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, SystemTime};
 
 use super::Finding;
-use crate::backend::{Gpu, check_shim, tensorrt_version};
-use crate::camera::has_element;
+use crate::backend::{Gpu, check_shim, recorded_verdicts, tensorrt_version};
+use crate::camera::{has_element, plugin_faults};
 use crate::error::Error;
-use crate::telemetry::{Board, find_program, memory_info, parse_power_mode};
+use crate::model::Cache;
+use crate::telemetry::{Board, Clocks, find_program, memory_info, parse_power_mode};
 
 /// The end of 2026: no clock that is right says less.
 const LONG_AGO: Duration = Duration::from_secs(1_796_000_000);
@@ -31,8 +32,13 @@ pub fn all() -> Vec<Finding> {
             "not checked without TensorRT. They come with `sudo apt install libnvinfer-dev`",
         ),
     });
+    // After TensorRT, as in a run: some plugins load only in a process that does not have it yet.
     findings.extend([groups(&jetson), gstreamer(&jetson)]);
     findings.extend(power_mode());
+    findings.extend(clocks());
+    if has_tensorrt {
+        findings.extend(fast_paths());
+    }
     findings.extend([swap(), disk(), clock()]);
     findings
 }
@@ -107,16 +113,48 @@ fn gstreamer(board: &Board) -> Finding {
         Some(_) => &["nvarguscamerasrc", "nvvidconv", "nvv4l2decoder"].map(|element| (element, "nvidia-l4t-gstreamer")),
         None => &[("avdec_h264", "gstreamer1.0-libav")],
     };
+    let needed = everywhere.iter().chain(for_decoding);
+    let faults = plugin_faults(&needed.clone().map(|(element, _)| *element).collect::<Vec<_>>());
     let (elements, mut packages): (Vec<&str>, Vec<&str>) =
-        everywhere.iter().chain(for_decoding).filter(|(element, _)| !has_element(element)).copied().unzip();
+        needed.filter(|(element, _)| !has_element(element)).copied().unzip();
     packages.dedup();
-    match elements.is_empty() {
-        true => Finding::fine("GStreamer", "it has the elements for every kind of camera here"),
-        false => Finding::warning(
-            "GStreamer",
-            format!("it lacks {}. Run `sudo apt install {}`", elements.join(", "), packages.join(" ")),
-        ),
+    let mut problems = Vec::new();
+    if !faults.is_empty() {
+        let remedy = "Install what it lacks, and remove ~/.cache/gstreamer-1.0";
+        problems.push(format!("a plugin cannot be loaded: {}. {remedy}", faults.join("; ")));
     }
+    if !elements.is_empty() {
+        problems.push(format!("it lacks {}. Run `sudo apt install {}`", elements.join(", "), packages.join(" ")));
+    }
+    if problems.is_empty() {
+        return Finding::fine("GStreamer", "it has the elements for every kind of camera here, and they load");
+    }
+    Finding::warning("GStreamer", problems.join(". Also, "))
+}
+
+pub fn clocks() -> Option<Finding> {
+    let clocks = Clocks::read(Path::new("/"))?;
+    Some(
+        clocks
+            .advice()
+            .map_or_else(|| Finding::fine("GPU clock", &clocks), |advice| Finding::warning("GPU clock", advice)),
+    )
+}
+
+/// As earlier runs have found them. Trying them here would take an engine.
+fn fast_paths() -> Vec<Finding> {
+    let verdicts = recorded_verdicts(&Cache::new(&state_dir()), 0).unwrap_or_default();
+    if verdicts.is_empty() {
+        return vec![Finding::fine("fast paths", "none has been tried yet. `tasuki selftest` tries each")];
+    }
+    verdicts.iter().map(Finding::of_verdict).collect()
+}
+
+fn state_dir() -> PathBuf {
+    if Path::new(PACKAGED_STATE).exists() {
+        return PACKAGED_STATE.into();
+    }
+    crate::config::defaults(None).map(|settings| settings.state_dir).unwrap_or_default()
 }
 
 fn power_mode() -> Option<Finding> {
@@ -144,8 +182,7 @@ fn swap() -> Finding {
 }
 
 fn disk() -> Finding {
-    let usual = crate::config::defaults(None).map(|settings| settings.state_dir).unwrap_or_default();
-    let state = if Path::new(PACKAGED_STATE).exists() { Path::new(PACKAGED_STATE) } else { &usual };
+    let state = state_dir();
     let free = state
         .ancestors()
         .find_map(|folder| rustix::fs::statvfs(folder).ok())

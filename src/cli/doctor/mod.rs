@@ -5,6 +5,7 @@ mod checks;
 use console::style;
 
 use super::terminal::{printable, say};
+use crate::backend::Verdict;
 use crate::error::Result;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -39,6 +40,12 @@ impl Finding {
         )
     }
 
+    pub fn of_verdict(verdict: &Verdict) -> Self {
+        let of_model = verdict.model.as_ref().map_or(String::new(), |model| format!("for {model}, "));
+        let grade = if verdict.is_fault() { Grade::Warning } else { Grade::Fine };
+        Self { subject: verdict.path.title(), grade, text: of_model + &verdict.explanation() }
+    }
+
     pub fn print(&self) -> Result<()> {
         let grade = match self.grade {
             Grade::Fine => style("ok  ").green(),
@@ -49,7 +56,7 @@ impl Finding {
     }
 }
 
-pub use checks::board;
+pub use checks::{board, clocks};
 
 /// Returns the exit status.
 pub fn execute() -> Result<u8> {

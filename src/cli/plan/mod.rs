@@ -2,14 +2,15 @@
 
 mod timeline;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::comparison::{ModeFigures, ModelFigures, to_json, to_table, verdict_text};
 use super::terminal::say;
 use crate::config::Config;
 use crate::error::Result;
-use crate::pipeline::{Forecast, Mode};
-use crate::schedule::{Outcome, Policy, Workload};
+use crate::pipeline::{Forecast, SimulatedRun};
+use crate::schedule::{Lane, Policy, Task};
+use crate::telemetry::Clocks;
 use timeline::Timeline;
 
 const DOES_NOT_FIT: u8 = 3;
@@ -28,24 +29,32 @@ pub struct Arguments {
 
 /// Returns the exit status.
 pub fn execute(arguments: &Arguments) -> Result<u8> {
-    let settings = Config::load(&arguments.config)?.pipeline;
-    let forecast = Forecast::of(&settings)?;
-    let modes: Vec<ModeFigures> = forecast.modes.iter().map(figures).collect();
-    let (_, workload, outcome) = &forecast.modes[settings.policy as usize];
+    let spec = Config::load(&arguments.config)?.spec;
+    let forecast = Forecast::of(&spec)?;
+    if let Some(advice) = forecast.measured_on.as_ref().and_then(|_| Clocks::read(Path::new("/"))?.advice()) {
+        tracing::warn!("{advice}");
+    }
+    let modes: Vec<ModeFigures> = forecast.runs.iter().map(figures).collect();
+    let SimulatedRun { workload, outcome, .. } = &forecast.runs[spec.policy as usize];
     let timeline = Timeline::new(workload, outcome);
-    let placements = || settings.models.iter().map(|model| &model.task.name).zip(&forecast.placements);
+    let placements = || spec.models.iter().map(|model| &model.name).zip(&forecast.placements);
     if arguments.json {
         let mut json = to_json(&forecast.verdict, forecast.measured_on.as_deref().unwrap_or("sim"), &modes);
         json["placements"] =
             placements().map(|(name, placement)| (name.clone(), serde_json::json!(placement))).collect();
         say(json)?;
     } else {
-        let costs: Vec<String> = workload
-            .tasks
-            .iter()
-            .enumerate()
-            .map(|(index, task)| format!("{} {:.1} ms", workload.title(index), task.inference_time() * 1e3))
-            .collect();
+        let engines = workload.tasks.chunk_by(|a, b| a.id.shares_engine_with(b.id)).map(|tasks| &tasks[0]);
+        let cost = |task: &Task| {
+            let device = if workload.copies(task.id).count() > 1 {
+                format!(" (copy on {})", task.id.device)
+            } else {
+                String::new()
+            };
+            let lane = if task.lane == Lane::Background { " in the background" } else { "" };
+            format!("{}{device} {:.1} ms{lane}", task.name, task.inference_time() * 1e3)
+        };
+        let costs: Vec<String> = engines.map(cost).collect();
         let origin =
             forecast.measured_on.as_ref().map_or("from sim_ms".into(), |backend| format!("measured on {backend}"));
         say(format!(
@@ -66,7 +75,7 @@ pub fn execute(arguments: &Arguments) -> Result<u8> {
         say(
             "Simulated rows also assume a driver: streams alternate kernel by kernel, and processes every 1.024 ms.\n",
         )?;
-        say(timeline.to_text(console::Term::stdout().size_checked().map_or(100, |(_, columns)| columns.into())))?;
+        say(timeline.to_text(crate::stdio::terminal_columns().unwrap_or(100)))?;
     }
     if let Some(path) = &arguments.svg {
         timeline.save_svg(path)?;
@@ -74,19 +83,22 @@ pub fn execute(arguments: &Arguments) -> Result<u8> {
     Ok(if forecast.verdict.fits() { 0 } else { DOES_NOT_FIT })
 }
 
-fn figures((mode, workload, outcome): &(Mode, Workload, Outcome)) -> ModeFigures {
-    let of_model = |copies: std::ops::Range<usize>| ModelFigures {
-        name: workload.tasks[copies.start].name.clone(),
-        target_fps: workload.fps_of(copies.clone()),
-        slices: workload.tasks[copies.start].slices.len(),
-        missed: outcome.missed[copies.clone()].iter().sum(),
-        measures: outcome.combined_measures(copies),
-    };
-    ModeFigures {
-        mode: *mode,
-        mark: if mode.policy() == Policy::Free { " (simulated)" } else { "" },
-        simulated: true,
-        memory_mb: None,
-        models: workload.models().into_iter().map(of_model).collect(),
+fn figures(SimulatedRun { sharing, workload, outcome }: &SimulatedRun) -> ModeFigures {
+    let mut models = Vec::new();
+    for tasks in workload.models() {
+        // A task's figures include those of its copies.
+        let cameras: Vec<&Task> = tasks.iter().filter(|task| task.id.device == tasks[0].id.device).collect();
+        let has_several = cameras.iter().filter(|task| !task.id.is_for_clients()).count() > 1;
+        models.extend(cameras.iter().map(|task| ModelFigures {
+            name: task.name.clone(),
+            camera: has_several.then(|| workload.cameras[&task.id.camera].name.clone()),
+            is_for_clients: task.id.is_for_clients(),
+            target_fps: workload.fps_with_copies(task.id),
+            slices: task.slices.len(),
+            missed: outcome.missed(task.id),
+            measures: outcome.measures(task.id),
+        }));
     }
+    let mark = if sharing.policy() == Policy::Free { " (simulated)" } else { "" };
+    ModeFigures { mode: *sharing, mark, simulated: true, memory_mb: None, models }
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use crate::cli::svg::{self, Svg};
 use crate::error::Result;
-use crate::schedule::{Outcome, Seconds, WARM_UP, Workload};
+use crate::schedule::{Outcome, Seconds, Task, WARM_UP, Workload};
 
 struct Bar {
     task: usize,
@@ -23,8 +23,9 @@ pub struct Timeline<'a> {
 impl<'a> Timeline<'a> {
     pub fn new(workload: &'a Workload, outcome: &Outcome) -> Self {
         // Two rounds of the slowest model, unless the fastest would then be a blur.
-        let shortest = workload.periods().reduce(f64::min).unwrap_or(0.1);
-        let length = workload.time_for(2.0, 0.2, (20.0 * shortest).max(0.2));
+        let periods = || workload.tasks.iter().filter_map(Task::period);
+        let shortest = periods().reduce(f64::min).unwrap_or(0.1);
+        let length = (2.0 * periods().fold(0.0, f64::max)).min(20.0 * shortest).max(0.2);
         let from = outcome
             .turns
             .iter()
@@ -34,11 +35,10 @@ impl<'a> Timeline<'a> {
             .unwrap_or(WARM_UP);
         let shown = outcome.turns.iter().filter(|record| record.end > from && record.start < from + length);
         let bars = shown.map(|record| Bar {
-            task: record.turn.task,
+            task: workload.tasks.iter().position(|task| task.id == record.turn.task).unwrap_or_default(),
             start: ((record.start - from) / length).max(0.0),
             end: ((record.end - from) / length).min(1.0),
-            gives_result: record.turn.slice + 1 == workload.tasks[record.turn.task].slices.len()
-                && record.end <= from + length,
+            gives_result: record.turn.is_last() && record.end <= from + length,
         });
         Self { workload, length, bars: bars.collect() }
     }
@@ -48,7 +48,7 @@ impl<'a> Timeline<'a> {
     }
 
     fn name_width(&self) -> usize {
-        (0..self.workload.tasks.len()).map(|task| self.workload.title(task).len()).max().unwrap_or(0)
+        self.workload.tasks.iter().map(|task| self.workload.title(task.id).len()).max().unwrap_or(0)
     }
 
     pub fn to_text(&self, terminal_width: usize) -> String {
@@ -62,7 +62,7 @@ impl<'a> Timeline<'a> {
                 let last = ((bar.end * cells as f64).round() as usize).clamp(first + 1, cells);
                 row[first..last].fill(if bar.gives_result || task.slices.len() == 1 { '█' } else { '▒' });
             }
-            lines.push(format!("{:name_width$}  {}", self.workload.title(index), String::from_iter(row)));
+            lines.push(format!("{:name_width$}  {}", self.workload.title(task.id), String::from_iter(row)));
         }
         lines.push(format!("{:name_width$}  0{:>rest$}", "", format!("{:.0} ms", self.length * 1e3), rest = cells - 1));
         lines.join("\n")
@@ -84,8 +84,8 @@ impl<'a> Timeline<'a> {
                 svg::CENTRED,
             );
         }
-        for index in 0..self.workload.tasks.len() {
-            picture.text([left - 10.0, top(index) + 17.0], &self.workload.title(index), svg::RIGHT_ALIGNED);
+        for (index, task) in self.workload.tasks.iter().enumerate() {
+            picture.text([left - 10.0, top(index) + 17.0], &self.workload.title(task.id), svg::RIGHT_ALIGNED);
         }
         for bar in &self.bars {
             picture.rectangle(

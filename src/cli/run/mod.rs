@@ -4,20 +4,18 @@ mod reload;
 mod signals;
 mod systemd;
 
-use std::fs::{File, TryLockError};
-use std::io::{IsTerminal, Write};
+use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use serde_json::json;
 
-use super::live::{LiveLines, summary};
-use crate::config::Config;
-use crate::error::{Context, Result, refuse};
-use crate::pipeline::{Appliance, Costs, Lineup};
-use crate::publish::{HttpSettings, OutletSettings, Outlets};
-use crate::stop::Stop;
-use reload::Reloader;
+use super::live::{LiveLines, closing_summary, summary};
+use crate::camera::{CameraState, Source};
+use crate::error::{Result, refuse};
+use crate::library::{Appliance, Hosting, Spec};
+use crate::publish::LocalOutputs;
 pub use signals::Signals;
 
 const REFRESH: Duration = Duration::from_millis(250);
@@ -48,109 +46,92 @@ pub struct Flags {
 
 pub fn execute(arguments: &Arguments) -> Result<()> {
     let signals = Signals::listen(true)?;
-    let config = Config::load(&arguments.config)?;
-    let state_dir = &config.pipeline.state_dir;
-    let _lock = lock(state_dir)?;
-    config.outlets.http.iter().try_for_each(HttpSettings::check_port)?;
-    let lineup = systemd::while_starting(|| Lineup::prepare(&config.pipeline, Costs::Cached))?;
-    let reloader = Some(Reloader::new(&arguments.config, &config));
-    Service { outlets: config.outlets.clone(), state_dir, flags: &arguments.flags, signals: &signals, reloader }
-        .serve(lineup)
+    let spec = load(&arguments.config)?;
+    serve(&spec, Hosting::default(), &arguments.flags, &signals, Some(&arguments.config))
 }
 
-fn lock(state_dir: &Path) -> Result<File> {
-    let doing = format!("cannot use {} as `state_dir`", state_dir.display());
-    let file =
-        std::fs::create_dir_all(state_dir).and_then(|()| File::create(state_dir.join("run.lock"))).or_refuse(&doing)?;
-    match file.try_lock() {
-        Err(TryLockError::WouldBlock) => refuse!(
-            "another tasuki is running on {}. Stop it, or give this one its own `state_dir`",
-            state_dir.display()
-        ),
-        locked => locked.map(|()| file).or_fail(doing),
+/// Also looks for what only makes sense in a program that uses the library.
+fn load(path: &Path) -> Result<Spec> {
+    let spec = Spec::load(path).map_err(|error| error.cause)?;
+    let (core, outlets) = (&spec.config.spec, &spec.config.outlets);
+    if let Some(camera) = core.cameras.iter().find(|camera| camera.source == Source::Pushed) {
+        refuse!(
+            "camera {}: push:// is for a program that uses tasuki as a library. Give it another `source`",
+            camera.name
+        );
     }
+    for model in core.models.iter().filter(|model| outlets.http.is_none() && model.serve.is_some()) {
+        if outlets.frigate.iter().all(|frigate| frigate.model != model.name) {
+            tracing::warn!("model {}: no client can reach it, since `listen` under [http] is off", model.name);
+        }
+    }
+    Ok(spec)
 }
 
-pub struct Service<'a> {
-    pub outlets: OutletSettings,
-    /// For the spool and the totals.
-    pub state_dir: &'a Path,
-    pub flags: &'a Flags,
-    pub signals: &'a Signals,
-    pub reloader: Option<Reloader>,
+/// Runs until it is stopped. On SIGHUP it applies `file` again, if there is one.
+pub fn serve(spec: &Spec, hosting: Hosting, flags: &Flags, signals: &Signals, file: Option<&Path>) -> Result<()> {
+    let own_signals = signals.clone();
+    let hosting = Hosting {
+        outputs: LocalOutputs { print: flags.print, trace: flags.trace.clone(), record: flags.record.clone() },
+        is_the_command: true,
+        on_loaded: Some(Box::new(move |stop| own_signals.stop_with(stop))),
+        heartbeat: Some(systemd::feed_watchdog),
+        ..hosting
+    };
+    let appliance = match systemd::while_starting(|| Appliance::start_with(spec, hosting)) {
+        Ok(appliance) => Arc::new(appliance),
+        // A normal exit would run the libraries' destructors under a thread that is stuck, here and below.
+        Err(error) if error.cause.is_fatal() => crate::stdio::exit_now(super::report(&error.cause)),
+        Err(error) => return Err(error.cause),
+    };
+    let reloading = file.map(|file| reload::listen(file, signals.hangups(), appliance.clone())).transpose()?;
+    systemd::ready();
+    watch(&appliance, flags);
+    systemd::stopping();
+    let before_stop = json!(appliance.service.observer.status());
+
+    let (mut stuck, outcome) = appliance
+        .stop_with(|outcome| signals.exit_with(outcome.as_ref().map_or_else(|error| error.exit_status(), |()| 0)));
+    let outcome = outcome.map_err(|error| error.cause);
+    if reloading.is_some_and(|thread| !thread.is_finished()) {
+        stuck.push("the reload".into());
+    }
+    // Only now, since tracks that end with the appliance can still cross a line.
+    if tracing::enabled!(tracing::Level::INFO) {
+        let after_stop = json!(appliance.service.observer.status());
+        writeln!(crate::stdio::LogWriter, "{}", closing_summary(&before_stop, &after_stop)).ok();
+    }
+    if !stuck.is_empty() {
+        tracing::warn!("ending without waiting for {}", stuck.join(", "));
+        crate::stdio::exit_now(outcome.map_or_else(|error| super::report(&error), |()| 0));
+    }
+    outcome
 }
 
-impl Service<'_> {
-    pub fn serve(self, mut lineup: Lineup) -> Result<()> {
-        introduce(&mut lineup);
-        let (stop, Flags { print, trace, record, .. }) = (Stop::default(), self.flags);
-        let settings =
-            OutletSettings { print: *print, trace: trace.clone(), record: record.clone(), ..self.outlets.clone() };
-        let (mut outlets, mut appliance) = systemd::while_starting(|| {
-            let outlets = Outlets::open(&settings, &lineup, self.state_dir, &stop)?;
-            Appliance::new(lineup, outlets.sink(), stop.clone()).map(|appliance| (outlets, appliance))
-        })?;
-        appliance.keep_totals_in(self.state_dir)?;
-        self.signals.stop_with(&stop);
-        let started = outlets.start(appliance.observer()).and_then(|()| appliance.start());
-        if started.is_ok() {
-            systemd::ready();
-            self.watch(&mut appliance, &stop);
+fn watch(appliance: &Appliance, flags: &Flags) {
+    let (observer, supervisor) = (&appliance.service.observer, &appliance.service.supervisor);
+    let shares_terminal = flags.print && crate::stdio::is_terminal();
+    let mut lines = LiveLines::new().filter(|_| !shares_terminal);
+    // With no camera, there may never be a turn.
+    let started =
+        observer.status().cameras.values().all(|camera| camera.state == CameraState::Unused).then(Instant::now);
+    loop {
+        let end = started
+            .or(observer.first_turn())
+            .zip(flags.duration)
+            .map(|(first, seconds)| first + Duration::from_secs_f64(seconds));
+        let refresh = Instant::now() + REFRESH;
+        let is_last = end.is_some_and(|end| end <= refresh);
+        if !supervisor.stop.sleep_until(end.map_or(refresh, |end| end.min(refresh))) || is_last {
+            return;
         }
-        systemd::stopping();
-        let status = json!(appliance.observer().status());
-        let (finished, stuck) = appliance.finish();
-        self.signals.exit_with(finished.as_ref().map_or_else(|error| error.exit_status(), |()| 0));
-        let outcome = started.and(finished).and(outlets.finish());
-        if tracing::enabled!(tracing::Level::INFO) {
-            writeln!(std::io::stderr(), "{}", summary(&status)).ok();
+        match observer.end_of_cameras() {
+            Some(Ok(())) => return,
+            Some(Err(error)) => return supervisor.fail(error),
+            None => {}
         }
-        if !stuck.is_empty() {
-            tracing::warn!("ending without waiting for {}", stuck.join(", "));
-            // A normal exit would run the libraries' destructors under those threads.
-            signal_hook::low_level::exit(outcome.map_or_else(|error| super::report(&error), |()| 0).into());
+        if let Some(lines) = &mut lines {
+            lines.show(&summary(&json!(observer.status())));
         }
-        outcome
-    }
-
-    fn watch(&self, appliance: &mut Appliance, stop: &Stop) {
-        let shares_terminal = self.flags.print && std::io::stdout().is_terminal();
-        let (observer, mut lines) = (appliance.observer(), LiveLines::new().filter(|_| !shares_terminal));
-        loop {
-            let end = observer
-                .first_turn()
-                .zip(self.flags.duration)
-                .map(|(first, seconds)| first + Duration::from_secs_f64(seconds));
-            let refresh = Instant::now() + REFRESH;
-            if !stop.sleep_until(end.map_or(refresh, |end| end.min(refresh))) || end.is_some_and(|end| end <= refresh) {
-                return;
-            }
-            if appliance.tend() {
-                systemd::feed_watchdog();
-            }
-            if let Some(reloader) = self.reloader.as_ref().filter(|_| self.signals.take_hangup()) {
-                reloader.reload(&observer);
-            }
-            lines.iter_mut().for_each(|lines| lines.show(&summary(&json!(observer.status()))));
-        }
-    }
-}
-
-fn introduce(lineup: &mut Lineup) {
-    for copies in lineup.workload.models() {
-        let task = &lineup.workload.tasks[copies.start];
-        let unit = if task.on_crops { "crops a second at most" } else { "FPS" };
-        let rate = lineup
-            .workload
-            .fps_of(copies.clone())
-            .map_or("in the time that the others leave".into(), |fps| format!("at {fps} {unit}"));
-        let slices = if task.slices.len() > 1 { format!(" in {} slices", task.slices.len()) } else { String::new() };
-        tracing::info!("model {}: {:.1} ms{slices}, {rate}", task.name, task.inference_time() * 1e3);
-        if lineup.networks[copies.start].is_simulated() {
-            tracing::info!("model {} is simulated: it takes its sim_ms and sees nothing", task.name);
-        }
-    }
-    for advice in lineup.verdict().advice {
-        tracing::warn!("the rates do not fit: {advice}");
     }
 }

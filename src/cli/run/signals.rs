@@ -19,6 +19,7 @@ struct State {
     status: AtomicU8,
 }
 
+#[derive(Clone)]
 pub struct Signals {
     state: Arc<State>,
     hangup: Arc<AtomicBool>,
@@ -39,7 +40,7 @@ impl Signals {
                 stop.request();
                 std::thread::sleep(LONGEST_STOP);
             }
-            signal_hook::low_level::exit(state.status.load(Relaxed).into());
+            crate::stdio::exit_now(state.status.load(Relaxed));
         });
         listener.map(|_| this).or_fail("cannot start a thread")
     }
@@ -53,7 +54,8 @@ impl Signals {
         self.state.status.store(status, Relaxed);
     }
 
-    pub fn take_hangup(&self) -> bool {
-        self.hangup.swap(false, Relaxed)
+    /// Set by SIGHUP.
+    pub fn hangups(&self) -> Arc<AtomicBool> {
+        self.hangup.clone()
     }
 }

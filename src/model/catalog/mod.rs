@@ -10,8 +10,8 @@ use std::sync::LazyLock;
 use safetensors::SafeTensors;
 use serde::Deserialize;
 
-use super::metadata::names_from_json;
-use super::source::read_model_bytes;
+use super::metadata::names_in;
+use super::reading::read_model_bytes;
 use super::{Hub, HubFile, Onnx};
 use crate::error::{Context, Result, refuse};
 pub use generated::{passing_through, residual_network};
@@ -22,14 +22,14 @@ const FILES: [(&str, &str); 2] = [
     ("resnet18", include_str!("../../../models/resnet18.toml")),
 ];
 
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum Architecture {
     Detr,
     Resnet,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Entry {
     #[serde(skip)]
@@ -78,6 +78,6 @@ impl Entry {
             Architecture::Detr => detr::detector(&mut builder, &image, size)?,
             Architecture::Resnet => resnet::classifier(&mut builder, &image)?,
         }
-        Ok(builder.finish(self.name, &names_from_json(&labels["id2label"]).unwrap_or_default()))
+        Ok(builder.finish(self.name, &names_in(&labels["id2label"]).unwrap_or_default()))
     }
 }

@@ -7,7 +7,7 @@ use bytes::Bytes;
 
 use super::proto::Graph;
 use crate::error::{Result, refuse};
-use crate::model::source::MAX_MODEL_BYTES;
+use crate::model::limits::MAX_MODEL_BYTES;
 
 /// Moves them into the graph, and returns the files that were read.
 pub fn inline(graph: &mut Graph, read_beside: impl Fn(&str) -> Result<Bytes>) -> Result<Vec<Bytes>> {

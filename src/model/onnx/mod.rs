@@ -1,6 +1,8 @@
 //! An ONNX model in memory.
 
+mod about;
 mod external;
+mod numbers;
 pub(super) mod proto;
 
 use std::collections::HashSet;
@@ -9,7 +11,10 @@ use std::sync::Arc;
 use bytes::Bytes;
 use prost::Message;
 
-use super::metadata::{Metadata, names_from_text};
+pub use about::SIZE_INPUT;
+
+use super::limits::MAX_INPUT_ELEMENTS;
+use super::metadata::Metadata;
 use crate::error::{Result, refuse};
 
 /// Cheap to clone.
@@ -30,7 +35,7 @@ pub struct Declared {
 }
 
 impl Declared {
-    fn of(value: &proto::Value) -> Self {
+    pub(super) fn of(value: &proto::Value) -> Self {
         let axes = value.tensor().and_then(|tensor| tensor.shape.as_ref()).map_or(&[][..], |shape| &shape.dim);
         let extent = |axis: &proto::Dimension| usize::try_from(axis.value?).ok().filter(|extent| *extent > 0);
         Self {
@@ -42,6 +47,19 @@ impl Declared {
 
     pub fn fixed_shape(&self) -> Option<Vec<usize>> {
         self.shape.iter().copied().collect::<Option<Vec<_>>>().filter(|shape| !shape.is_empty())
+    }
+
+    /// For an input that need not be a picture. A batch that is left open becomes 1.
+    pub fn served_shape(&self, size: Option<[usize; 2]>) -> Result<Vec<usize>> {
+        let batched = self.shape.iter().enumerate().map(|(axis, extent)| extent.or((axis == 0).then_some(1)));
+        match (batched.collect::<Option<Vec<usize>>>(), self.shape.len()) {
+            (Some(shape), rank) if rank != 4 || size.is_none() => Ok(shape),
+            (_, 4) => self.shape_for(size),
+            _ => refuse!(
+                "the input {:?} has a dynamic axis besides its first. Export the model with fixed shapes",
+                self.name
+            ),
+        }
     }
 
     /// The shape of one picture of `size`, which is needed where width or height is dynamic.
@@ -60,7 +78,9 @@ impl Declared {
             _ => refuse!("{input} is not a picture. Export the model with an input of [1, 3, height, width]"),
         };
         if batch > Some(1) {
-            refuse!("{input} takes several pictures at once. Export the model with a batch of 1, or a dynamic one");
+            refuse!(
+                "{input} takes several pictures at once. Export the model with a batch of 1 (for Ultralytics, batch=1), or a dynamic one"
+            );
         }
         let [width, height] = match (size, width, height) {
             (None, Some(width), Some(height)) => [width, height],
@@ -117,18 +137,62 @@ impl Onnx {
         Self::new(proto, super::digest(&[self.digest.as_bytes(), change.as_bytes()]))
     }
 
+    /// The same graph, declared to be of that opset.
+    pub(super) fn at_opset(mut self, opset: i64) -> Self {
+        for set in &mut Arc::make_mut(&mut self.proto).opset_import {
+            if ["", "ai.onnx"].contains(&&*set.domain) {
+                set.version = opset;
+            }
+        }
+        self
+    }
+
     /// Fixes the input's shape in the graph itself, so that no back end meets a dynamic one. Old
     /// exporters list the weights as inputs too, which keeps them from being folded; that goes.
     pub fn with_input_size(self, size: Option<[usize; 2]>) -> Result<Self> {
-        let inputs = self.inputs();
+        let (sizes, inputs): (Vec<_>, Vec<_>) =
+            self.inputs().into_iter().partition(|input| input.name == about::SIZE_INPUT);
         let [input] = &inputs[..] else {
             let names: Vec<_> = inputs.iter().map(|input| &input.name).collect();
             refuse!("the model has the inputs {names:?}, and only a picture can be supplied. Export it with one input");
         };
         let shape = input.shape_for(size)?;
         let mut graph = self.proto.graph.clone();
+        for size in &sizes {
+            graph.initializer.push(about::size_constant(&size.name, size.element, &shape)?);
+        }
         graph.input = vec![proto::Value::new(&input.name, input.element, Some(&shape))];
         Ok(self.derived(graph, &format!("{shape:?}")))
+    }
+
+    /// As `with_input_size`, for a model whose clients supply all its inputs, whatever they are.
+    pub fn with_served_inputs(self, size: Option<[usize; 2]>) -> Result<Self> {
+        let inputs = self.inputs();
+        if inputs.is_empty() {
+            refuse!("the model has no input. Export it again");
+        }
+        let shapes = inputs.iter().map(|input| input.served_shape(size)).collect::<Result<Vec<_>>>()?;
+        let mut graph = self.proto.graph.clone();
+        graph.input.clear();
+        for (input, shape) in inputs.iter().zip(&shapes) {
+            let elements = shape.iter().fold(1_usize, |count, extent| count.saturating_mul(*extent));
+            if elements > MAX_INPUT_ELEMENTS {
+                refuse!("the input {:?} {shape:?} has more than the limit of 2²⁸ values", input.name);
+            }
+            graph.input.push(proto::Value::new(&input.name, input.element, Some(shape)));
+        }
+        // For one picture this is the digest that `with_input_size` gives, so its engines are not built again.
+        let change: String = shapes.iter().map(|shape| format!("{shape:?}")).collect();
+        Ok(self.derived(graph, &change))
+    }
+
+    /// For `rten`, which has no `Resize` of opset 10. That is `Upsample` by another name.
+    pub fn with_old_resize_as_upsample(&self) -> Self {
+        let mut graph = self.proto.graph.clone();
+        for node in graph.node.iter_mut().filter(|node| self.opset() == 10 && node.op_type == "Resize") {
+            node.op_type = "Upsample".into();
+        }
+        self.derived(graph, "old Resize as Upsample")
     }
 
     /// For TensorRT 6, whose parser looks for the weights among the inputs.
@@ -183,13 +247,10 @@ impl Onnx {
 
     /// Each standard node's operator, and the name by which a viewer shows the node.
     pub fn operators(&self) -> impl Iterator<Item = (&str, &str)> {
-        let standard = self.proto.graph.node.iter().filter(|node| ["", "ai.onnx"].contains(&&*node.domain));
-        standard
-            .map(|node| (&*node.op_type, &**node.output.first().filter(|_| node.name.is_empty()).unwrap_or(&node.name)))
+        self.proto.graph.node.iter().filter(|node| node.is_standard()).map(|node| (&*node.op_type, node.title()))
     }
 
     pub fn metadata(&self) -> Metadata {
-        let value = |key: &str| Some(&self.proto.metadata_props.iter().find(|property| property.key == key)?.value);
-        Metadata { task: value("task").cloned(), names: value("names").and_then(|names| names_from_text(names)) }
+        about::metadata(&self.proto)
     }
 }

@@ -1,15 +1,19 @@
 //! ONNX's messages. What is only carried along is kept as opaque bytes, so that a model which is
 //! written again loses nothing that a back end reads. Weights share the file's buffer.
 
+use std::collections::HashSet;
+
 use bytes::Bytes;
 use prost::Message;
 
 pub const FLOAT: i32 = 1;
 pub const UINT8: i32 = 2;
+pub const INT8: i32 = 3;
 pub const INT32: i32 = 6;
 pub const INT64: i32 = 7;
 pub const BOOL: i32 = 9;
 pub const FLOAT16: i32 = 10;
+pub const DOUBLE: i32 = 11;
 
 #[derive(Clone, PartialEq, Message)]
 pub struct Model {
@@ -171,9 +175,35 @@ pub struct Dimension {
     pub symbol: Option<String>,
 }
 
+impl Graph {
+    /// Drops the nodes and weights that no output needs.
+    pub fn prune(&mut self) {
+        if self.node.iter().any(Node::has_subgraph) {
+            return;
+        }
+        let mut needed: HashSet<String> = self.output.iter().map(|output| output.name.clone()).collect();
+        for node in std::mem::take(&mut self.node).into_iter().rev() {
+            if node.outputs().any(|name| needed.contains(name)) {
+                needed.extend(node.inputs().cloned());
+                self.node.push(node);
+            }
+        }
+        self.node.reverse();
+        self.initializer.retain(|weights| needed.contains(&weights.name));
+    }
+}
+
 impl Attribute {
     pub fn of_int(name: &str, value: i64) -> Self {
         Self { name: name.into(), int: Some(value), kind: 2, ..Self::default() }
+    }
+
+    pub fn of_float(name: &str, value: f32) -> Self {
+        Self { name: name.into(), float: Some(value), kind: 1, ..Self::default() }
+    }
+
+    pub fn of_text(name: &str, value: &str) -> Self {
+        Self { name: name.into(), string: Some(Bytes::copy_from_slice(value.as_bytes())), kind: 3, ..Self::default() }
     }
 
     pub fn of_ints(name: &str, values: &[i64]) -> Self {
@@ -182,6 +212,20 @@ impl Attribute {
 }
 
 impl Node {
+    pub fn is_standard(&self) -> bool {
+        ["", "ai.onnx"].contains(&&*self.domain)
+    }
+
+    /// The name by which a viewer shows it.
+    pub fn title(&self) -> &str {
+        self.output.first().filter(|_| self.name.is_empty()).unwrap_or(&self.name)
+    }
+
+    /// It is a branch or a loop, whose body may read any tensor without listing it as an input.
+    pub fn has_subgraph(&self) -> bool {
+        self.attribute.iter().any(|attribute| attribute.graph.is_some() || !attribute.graphs.is_empty())
+    }
+
     /// An empty name stands for an optional input that is left out.
     pub fn inputs(&self) -> impl Iterator<Item = &String> {
         self.input.iter().filter(|name| !name.is_empty())

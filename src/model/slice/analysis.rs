@@ -1,16 +1,17 @@
 //! Which nodes depend on the picture, and when each of their tensors is in use.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 
-use super::Shapes;
 use super::work::{WORK_PER_ELEMENT, starts_kernel, work};
 use crate::error::{Result, refuse};
-use crate::model::onnx::proto::{BOOL, FLOAT, FLOAT16, Graph, INT32, INT64, Node, Tensor, UINT8};
+use crate::model::inference::Inferred;
+use crate::model::lower::starts_tail;
+use crate::model::onnx::proto::{FLOAT, FLOAT16, Graph, Node};
 
 /// A tensor that depends on the picture.
 pub struct Flowing {
     pub element: i32,
-    /// `None` if it depends on the picture too.
+    /// `None` if it depends on the picture too, or on an operator that is not known.
     pub shape: Option<Vec<usize>>,
     /// Both count the steps that have run: after so many it exists, and is no longer read.
     pub ready_at: usize,
@@ -28,24 +29,24 @@ pub struct Analysis {
 }
 
 impl Analysis {
-    pub fn new(original: &Graph, shapes: &Shapes) -> Result<Self> {
+    pub fn new(original: &Graph, inferred: &Inferred) -> Result<Self> {
         if !original.sparse_initializer.is_empty() {
             refuse!("it has sparse weights");
         }
-        let (graph, unknown_shapes) = fold_shapes(original, shapes);
-        let mut elements: HashMap<&String, i32> =
-            graph.initializer.iter().map(|weights| (&weights.name, weights.data_type)).collect();
-        elements
-            .extend(graph.input.iter().map(|input| (&input.name, input.tensor().map_or(0, |tensor| tensor.element))));
-        let flowing = |name: &String, element, ready_at| {
-            let shape = shapes.0.get(name).filter(|_| !unknown_shapes.contains(name)).cloned();
+        if original.node.iter().any(Node::has_subgraph) {
+            refuse!("its graph has a branch or a loop");
+        }
+        let graph = with_shapes_folded(original, inferred);
+        let weights = graph.initializer.iter().map(|weights| &weights.name);
+        let mut made: HashSet<&String> = weights.chain(graph.input.iter().map(|input| &input.name)).collect();
+        let flowing = |name: &String, ready_at| {
+            let (element, shape) = (inferred.element(name), inferred.extents(name));
             (name.clone(), Flowing { element, shape, ready_at, needed_until: 0 })
         };
-        let mut tensors: BTreeMap<_, _> =
-            graph.input.iter().map(|input| flowing(&input.name, elements[&input.name], 0)).collect();
-        let mut steps = Vec::new();
+        let mut tensors: BTreeMap<_, _> = graph.input.iter().map(|input| flowing(&input.name, 0)).collect();
+        let (mut steps, mut in_tail) = (Vec::new(), HashSet::new());
         for (index, node) in graph.node.iter().enumerate() {
-            if let Some(early) = node.inputs().find(|name| !elements.contains_key(name)) {
+            if let Some(early) = node.inputs().find(|name| !made.contains(name)) {
                 refuse!("its nodes are not in order: {early:?} is read before it is made");
             }
             let is_step = node.inputs().any(|name| tensors.contains_key(name));
@@ -55,19 +56,23 @@ impl Analysis {
             for name in node.inputs() {
                 tensors.entry(name.clone()).and_modify(|tensor| tensor.needed_until = steps.len());
             }
-            for (output, name) in node.output.iter().enumerate().filter(|(_, name)| !name.is_empty()) {
-                let element =
-                    output_element(node, output, |input| elements.get(node.input.get(input)?).copied()).unwrap_or(0);
-                elements.insert(name, element);
-                tensors.extend(is_step.then(|| flowing(name, element, steps.len())));
+            let is_in_tail = starts_tail(node) || node.inputs().any(|name| in_tail.contains(name));
+            for name in node.outputs() {
+                made.insert(name);
+                in_tail.extend(is_in_tail.then_some(name));
+                tensors.extend(is_step.then(|| flowing(name, steps.len())));
             }
+        }
+        // An embedded NMS runs after the last slice, so nothing that comes of it can cross a cut.
+        for (_, tensor) in tensors.iter_mut().filter(|(name, _)| in_tail.contains(name)) {
+            tensor.shape = None;
         }
         if let Some(output) =
             graph.output.iter().find(|output| tensors.get(&output.name).is_none_or(|tensor| tensor.ready_at == 0))
         {
             refuse!("its output {:?} is not computed from the picture", output.name);
         }
-        let work = steps.iter().map(|node| work(&graph.node[*node], shapes)).collect();
+        let work = steps.iter().map(|node| work(&graph.node[*node], inferred)).collect();
         Ok(Self { graph, steps, work, tensors })
     }
 
@@ -98,84 +103,15 @@ impl Analysis {
     }
 }
 
-/// Also returns the tensors whose shape depends on the picture.
-fn fold_shapes(original: &Graph, shapes: &Shapes) -> (Graph, HashSet<String>) {
+fn with_shapes_folded(original: &Graph, inferred: &Inferred) -> Graph {
     let mut graph = original.clone();
-    let mut flowing: HashSet<String> = graph.input.iter().map(|input| input.name.clone()).collect();
-    let mut unknown_shapes = HashSet::new();
     for node in std::mem::take(&mut graph.node) {
-        let reads_unknown_shape = node.inputs().any(|name| unknown_shapes.contains(name));
-        if let Some(constant) = folded(&node, shapes).filter(|_| !reads_unknown_shape) {
-            graph.initializer.push(constant);
-            continue;
+        let asks_for_shape = ["Shape", "Size"].contains(&&*node.op_type);
+        match node.output.first().filter(|_| asks_for_shape).and_then(|name| inferred.as_constant(name)) {
+            Some(constant) => graph.initializer.push(constant),
+            None => graph.node.push(node),
         }
-        if reads_unknown_shape
-            || node.input.iter().skip(first_input_that_shapes(&node)).any(|name| flowing.contains(name))
-        {
-            unknown_shapes.extend(node.outputs().cloned());
-        }
-        if node.inputs().any(|name| flowing.contains(name)) {
-            flowing.extend(node.outputs().cloned());
-        }
-        graph.node.push(node);
     }
-    let mut needed: HashSet<String> = graph.output.iter().map(|output| output.name.clone()).collect();
-    graph.node.reverse();
-    graph.node.retain(|node| {
-        let is_needed = node.outputs().any(|name| needed.contains(name));
-        needed.extend(node.inputs().filter(|_| is_needed).cloned());
-        is_needed
-    });
-    graph.node.reverse();
-    (graph, unknown_shapes)
-}
-
-fn folded(node: &Node, shapes: &Shapes) -> Option<Tensor> {
-    let (input, name) = (node.input.first()?, node.output.first()?.clone());
-    let shape = shapes.0.get(input)?;
-    match &*node.op_type {
-        "Size" => Some(Tensor::of_integers(name, Vec::new(), &[shapes.elements(input) as i64])),
-        "Shape" => {
-            let rank = shape.len() as i64;
-            let bound = |key| {
-                Some(node.attribute(key)?.int?.clamp(-rank, rank))
-                    .map(|axis| if axis < 0 { axis + rank } else { axis } as usize)
-            };
-            let axes = shape.iter().take(bound("end").unwrap_or(shape.len())).skip(bound("start").unwrap_or(0));
-            let values: Vec<i64> = axes.map(|extent| *extent as i64).collect();
-            Some(Tensor::of_integers(name, vec![values.len() as i64], &values))
-        }
-        _ => None,
-    }
-}
-
-/// The values of this input and of the later ones decide the output's shape.
-fn first_input_that_shapes(node: &Node) -> usize {
-    match &*node.op_type {
-        "NonZero" | "NonMaxSuppression" | "Unique" | "Range" | "ConstantOfShape" => 0,
-        "Reshape" | "Expand" | "Tile" | "Slice" | "Resize" | "Upsample" | "TopK" | "Pad" | "Split" | "Compress"
-        | "OneHot" => 1,
-        _ => usize::MAX,
-    }
-}
-
-fn output_element(node: &Node, output: usize, of_input: impl Fn(usize) -> Option<i32>) -> Option<i32> {
-    let of_value = || Some(node.attribute("value")?.tensor.as_ref()?.data_type);
-    match (&*node.op_type, output) {
-        ("Cast", _) => Some(node.attribute("to")?.int? as i32),
-        ("Constant", _) => {
-            of_value().or(Some(if node.attribute.first()?.name.contains("float") { FLOAT } else { INT64 }))
-        }
-        ("ConstantOfShape", _) => of_value().or(Some(FLOAT)),
-        ("Shape" | "Size" | "ArgMax" | "ArgMin" | "NonZero" | "NonMaxSuppression", _)
-        | ("TopK" | "MaxPool" | "Unique", 1..) => Some(INT64),
-        ("Equal" | "Greater" | "GreaterOrEqual" | "Less" | "LessOrEqual" | "IsNaN" | "IsInf", _) | ("Dropout", 1) => {
-            Some(BOOL)
-        }
-        ("QuantizeLinear", _) | ("DynamicQuantizeLinear", 0 | 2) => Some(UINT8),
-        ("ConvInteger" | "MatMulInteger", _) => Some(INT32),
-        ("Where" | "CastLike" | "DequantizeLinear", _) => of_input(1),
-        ("OneHot", _) => of_input(2),
-        _ => of_input(0),
-    }
+    graph.prune();
+    graph
 }

@@ -6,22 +6,22 @@
 
 mod analysis;
 mod balance;
-mod shapes;
 mod work;
 
 use std::collections::HashSet;
 
-use super::Onnx;
+use super::inference::Inferred;
 use super::onnx::proto::{Graph, Value};
+use super::{Declared, Onnx};
 use crate::error::{Result, refuse};
 use analysis::Analysis;
-pub use shapes::Shapes;
 
 /// A model as the parts that run one after another. They are joined by their tensors' names.
 #[derive(Clone)]
 pub struct Sliced {
     pub parts: Vec<Onnx>,
-    /// The whole model's, in its order.
+    /// Both are the whole model's, in its order.
+    pub inputs: Vec<Declared>,
     pub outputs: Vec<String>,
     /// Tensors that only go from one part to later ones.
     pub carried: HashSet<String>,
@@ -30,7 +30,7 @@ pub struct Sliced {
 impl Sliced {
     pub fn whole(onnx: &Onnx) -> Self {
         let outputs = onnx.outputs().into_iter().map(|output| output.name).collect();
-        Self { parts: vec![onnx.clone()], outputs, carried: HashSet::new() }
+        Self { parts: vec![onnx.clone()], inputs: onnx.inputs(), outputs, carried: HashSet::new() }
     }
 }
 
@@ -43,8 +43,8 @@ pub struct Slicer {
 
 impl Slicer {
     /// With `needs_batch_axis`, only tensors whose first axis is 1 cross a cut.
-    pub fn new(onnx: &Onnx, shapes: &Shapes, at_most: usize, needs_batch_axis: bool) -> Result<Self> {
-        let analysis = Analysis::new(&onnx.proto.graph, shapes)?;
+    pub fn new(onnx: &Onnx, at_most: usize, needs_batch_axis: bool) -> Result<Self> {
+        let analysis = Analysis::new(&onnx.proto.graph, &Inferred::of(onnx))?;
         let bounds = balance::best_bounds(&analysis.work, &analysis.cut_penalties(needs_batch_axis), at_most);
         if bounds.len() < 2 {
             refuse!("its graph has no place where only floating-point tensors of a fixed shape are in use");

@@ -1,21 +1,22 @@
 //! A node's cost in multiply-adds. Only the ratios matter: the sum is scaled to a measured time.
 
-use super::Shapes;
+use crate::model::inference::Inferred;
 use crate::model::onnx::proto::Node;
 
 /// Writing an element and reading it back takes about as long as this many multiply-adds.
 pub const WORK_PER_ELEMENT: f64 = 20.0;
 
-pub fn work(node: &Node, shapes: &Shapes) -> f64 {
-    let written: f64 = node.outputs().map(|name| shapes.elements(name)).sum();
+pub fn work(node: &Node, tensors: &Inferred) -> f64 {
+    let elements = |name: &str| tensors.shape(name).map_or(0.0, |shape| shape.iter().product::<i64>() as f64);
+    let written: f64 = node.outputs().map(|name| elements(name)).sum();
     let input = |index: usize| node.input.get(index).map_or("", String::as_str);
-    let shape = |index: usize| shapes.0.get(input(index)).map_or(&[][..], Vec::as_slice);
+    let shape = |index: usize| tensors.shape(input(index)).unwrap_or_default();
     // All of the weights' axes but the first: what goes into one output of a convolution.
     let kernel = || shape(1).iter().skip(1).map(|extent| *extent as f64).product::<f64>();
     let arithmetic = match &*node.op_type {
         "Reshape" | "Flatten" | "Squeeze" | "Unsqueeze" | "Identity" => return 1.0,
         "Conv" => written * kernel(),
-        "ConvTranspose" => shapes.elements(input(0)) * kernel(),
+        "ConvTranspose" => elements(input(0)) * kernel(),
         "MatMul" | "Gemm" => written * shape(0).last().map_or(1.0, |inner| *inner as f64),
         "MaxPool" | "AveragePool" => {
             written

@@ -1,5 +1,6 @@
 //! What the process and each model take in memory, and the limit on it.
 
+mod cameras;
 mod report;
 
 use std::collections::BTreeMap;
@@ -7,28 +8,32 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::backend::{Gpu, Ledger, Purpose, Usage};
+use crate::backend::{Charge, Gpu, Ledger, Purpose, Usage};
 use crate::error::{Result, refuse};
 use crate::heap::give_back_free_memory;
 use crate::telemetry::{DiscreteGpus, Resident, memory_info, nvmap_bytes_of_this_process};
-pub use report::{Amount, Census, MemoryReport, mebibytes};
+pub use cameras::CameraMemory;
+pub use report::{Amount, MemoryReport, ModelMemory, mebibytes};
 
 /// On RAM with an integrated GPU's memory, and on each discrete GPU's by itself.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum MemoryLimit {
     Share(f64),
     Bytes(u64),
 }
 
-/// One loaded copy of a model.
+/// What one engine holds.
 #[derive(Clone)]
-pub struct Holdings {
+pub struct EngineMemory {
     pub ledger: Arc<Ledger>,
     pub after_load: Usage,
     pub after_first_inference: Option<Usage>,
     /// What it needs while it runs, wherever that is counted.
     pub scratch: u64,
+    /// For the outputs that are kept to choose a decoder by.
+    pub kept_outputs: Option<Arc<Charge>>,
     pub takes_turns: bool,
+    pub is_on_gpu: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -65,6 +70,15 @@ pub fn heap_growth<T>(work: impl FnOnce() -> T) -> (T, u64) {
     (work(), Resident::now().anonymous().saturating_sub(before))
 }
 
+/// How much resident memory is still in use after `work`.
+pub fn resident_kept_by<T>(work: impl FnOnce() -> T) -> (T, u64) {
+    heap_growth(|| {
+        let outcome = work();
+        give_back_free_memory();
+        outcome
+    })
+}
+
 /// The driver's own figure for this process on that GPU.
 fn driver_bytes(gpu: &Gpu) -> Option<u64> {
     match &gpu.bus_id {
@@ -92,12 +106,21 @@ impl Accounts {
         }
     }
 
+    /// For work whose memory is no model's, such as opening a back end after the start.
+    pub fn as_overhead<T>(&self, work: impl FnOnce() -> T) -> T {
+        let (outcome, kept) = crate::heap::kept_by(work);
+        let mut overhead = self.overhead.lock();
+        overhead.anonymous += kept as u64;
+        overhead.heap_in_use = overhead.heap_in_use.wrapping_add(kept as u32);
+        outcome
+    }
+
     /// The first engine on a GPU makes TensorRT load its libraries. That is not the model's cost.
     pub fn loading<T>(&self, gpu: Option<&Gpu>, ledger: &Ledger, load: impl FnOnce() -> T) -> T {
         let Some(gpu) = gpu.filter(|gpu| !self.overhead.lock().contexts.contains_key(&gpu.index)) else {
             return load();
         };
-        let (loaded, growth) = heap_growth(|| (load(), give_back_free_memory()).0);
+        let (loaded, growth) = resident_kept_by(load);
         let mut overhead = self.overhead.lock();
         overhead.anonymous += growth.saturating_sub(ledger.now().in_ram());
         overhead.contexts.insert(gpu.index, bytes_on(gpu).saturating_sub(gpu.ledger.now().on_gpu()));

@@ -1,72 +1,137 @@
 //! Reads a running appliance from any thread.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Instant;
 
-use super::model::Model;
+use parking_lot::Mutex;
+
+use super::figures::{ModelBoard, Seen};
+use super::interpreter::Surroundings;
+use super::planner::PlanBoard;
+use super::roster::MachineState;
+use super::serving::Workers;
 use super::statistics::live_measures;
-use super::status::{GpuStatus, ModelStatus, PlaceStatus, Status};
-use super::{Conditions, Shared};
+use super::status::{
+    BackendStatus, CameraFigures, FastPathStatus, GpuStatus, ModelStatus, PlanStatus, ReloadStatus, ServeStatus, Status,
+};
+use crate::pipeline::dispatch::ModelReading;
+use crate::pipeline::loading::{DeployedModel, Deployment, Loader};
+use crate::pipeline::memory::{MemoryReport, mebibytes};
 use crate::pipeline::messages::{Event, Identity, rounded};
-use crate::pipeline::{MemoryReport, mebibytes};
-use crate::schedule::Seconds;
+use crate::schedule::{Account, CameraId, Seconds};
+use crate::supervisor::Supervisor;
 use crate::telemetry::Reading;
 use crate::vision::Shape;
 
 #[derive(Clone)]
-pub struct Observer(pub(super) Arc<Shared>);
+pub struct Observer {
+    pub(super) around: Surroundings,
+    pub(super) loader: Arc<Loader>,
+    pub(super) plan: Arc<Mutex<PlanBoard>>,
+    pub(super) supervisor: Supervisor,
+    pub(super) reloads: Arc<Mutex<ReloadStatus>>,
+    pub(super) workers: Arc<Workers>,
+}
+
+/// What the figures of all models at one moment are drawn from.
+struct Moment<'a> {
+    deployment: &'a Deployment,
+    accounts: Vec<Account>,
+    plan: PlanBoard,
+    first_turn: Seconds,
+    now: Seconds,
+}
 
 impl Observer {
     pub fn identity(&self) -> &Identity {
-        &self.0.identity
+        &self.around.identity
     }
 
     pub fn first_turn(&self) -> Option<Instant> {
-        self.0.submitter.first_turn()
+        self.around.submitter.first_turn()
     }
 
     /// On the clock of `Sample` and `TurnSpan`.
     pub fn since_start(&self, moment: Instant) -> Seconds {
-        self.0.submitter.since_start(moment)
+        self.around.submitter.since_start(moment)
     }
 
-    pub fn model_names(&self) -> impl Iterator<Item = &str> {
-        self.0.models.iter().map(|model| &*model.name)
+    pub fn model_names(&self) -> Vec<String> {
+        self.around.roster.get().deployment.spec.models.iter().map(|model| model.name.clone()).collect()
     }
 
     /// Those in use, by index and bus id.
     pub fn discrete_gpus(&self) -> impl Iterator<Item = (usize, &str)> {
-        self.0.census.gpus.iter().filter_map(|(gpu, _)| Some((gpu.index, gpu.bus_id.as_deref()?)))
+        let gpus = self.around.roster.get().deployment.gpus();
+        gpus.into_iter().filter_map(|(gpu, _)| Some((gpu.index, gpu.bus_id.as_deref()?)))
     }
 
     pub fn memory(&self) -> MemoryReport {
-        self.0.census.report()
+        self.around.roster.get().deployment.memory(&self.loader.accounts)
     }
 
     /// Why it cannot do its job. A missing camera or a paused model is no such reason.
     pub fn illness(&self) -> Option<String> {
-        let failure = self.0.failure.lock().as_ref().map(ToString::to_string);
-        failure.or_else(|| self.0.models.iter().all(Model::is_failing).then(|| "every model is failing".into()))
+        if let Some(failure) = self.supervisor.failure() {
+            return Some(failure.to_string());
+        }
+        let roster = self.around.roster.get();
+        let is_failing = |id| self.around.submitter.read(|it| it.model(id)).is_some_and(|model| model.is_failing);
+        let is_all_failing = !roster.models.is_empty() && roster.models.keys().copied().all(is_failing);
+        is_all_failing.then(|| "every model is failing".into())
+    }
+
+    /// For good. Every request that is open is refused.
+    pub fn stop_giving_turns(&self) {
+        self.around.submitter.stop();
     }
 
     /// Takes in what telemetry says of the machine, and announces throttling.
     pub fn note(&self, reading: &Reading) {
         let now =
-            Conditions { is_throttled: reading.throttled.is_some(), cause_of_slowness: reading.cause_of_slowness() };
-        let before = std::mem::replace(&mut *self.0.conditions.lock(), now);
+            MachineState { is_throttled: reading.throttled.is_some(), cause_of_slowness: reading.cause_of_slowness() };
+        let before = std::mem::replace(&mut *self.around.machine.lock(), now);
         match (before.is_throttled, reading.throttled.clone()) {
             (false, Some(reason)) => {
                 tracing::warn!("{reason}. Check the fan and the airflow");
-                self.0.events.publish(Event::Throttled { reason });
+                self.around.events.publish(Event::Throttled { reason });
             }
-            (true, None) => self.0.events.publish(Event::ThrottleEnded),
+            (true, None) => self.around.events.publish(Event::ThrottleEnded),
             _ => {}
         }
     }
 
+    /// Both are lists of keys.
+    pub fn announce_reload(&self, changed: Vec<String>, needs_restart: Vec<String>) {
+        let mut status = self.reloads.lock();
+        *status =
+            ReloadStatus { reloads: status.reloads + 1, reload_error: None, needs_restart: needs_restart.clone() };
+        self.around.events.publish(Event::Reloaded { changed, needs_restart });
+    }
+
+    pub fn announce_failed_reload(&self, reason: String) {
+        let mut status = self.reloads.lock();
+        (status.reloads, status.reload_error) = (status.reloads + 1, Some(reason.clone()));
+        self.around.events.publish(Event::ReloadFailed { reason });
+    }
+
     pub fn status(&self) -> Status {
-        let Shared { backend, workload, submitter, models, cameras, census, events, .. } = &*self.0;
-        let gpus = census.gpus.iter().map(|(gpu, _)| GpuStatus {
+        let (Surroundings { submitter, roster, events, .. }, chosen) = (&self.around, self.loader.chosen());
+        let (roster, now) = (roster.get(), submitter.now());
+        let moment = Moment {
+            deployment: &roster.deployment,
+            accounts: submitter.read(|dispatcher| dispatcher.accounts()),
+            plan: self.plan.lock().clone(),
+            first_turn: self.first_turn().map_or(now, |at| self.since_start(at)),
+            now,
+        };
+        let model_status = |model: &Arc<DeployedModel>| {
+            let reading = submitter.read(|dispatcher| dispatcher.model(model.id))?;
+            moment.model_status(model, reading, &roster.models[&model.id])
+        };
+        let gpus = roster.deployment.gpus().into_iter().map(|(gpu, _)| GpuStatus {
             index: gpu.index,
             name: gpu.name.clone(),
             integrated: gpu.integrated,
@@ -74,85 +139,141 @@ impl Observer {
             memory_total_mb: gpu.total_memory as u64 >> 20,
             reading: None,
         });
+        let cameras = roster.deployment.cameras.iter();
         Status {
-            uptime_s: submitter.now() as u64,
-            backend: backend.clone(),
-            policy: workload.policy.name(),
-            models: models.iter().map(|model| self.model_status(model)).collect(),
+            uptime_s: now as u64,
+            backend: BackendStatus {
+                name: chosen.backend.name(),
+                description: chosen.backend.description(),
+                fallback_reason: chosen.fallback_reason,
+            },
+            fast_paths: fast_paths(&roster.deployment),
+            policy: roster.deployment.spec.policy.name(),
+            plan: PlanStatus { fits: moment.plan.verdict.fits(), verdict: moment.plan.verdict.clone() },
+            loading: self.loader.activity(),
+            reloads: self.reloads.lock().clone(),
+            models: roster.deployment.models.iter().filter_map(model_status).collect(),
             cameras: cameras
-                .iter()
-                .map(|camera| (camera.settings.name.clone(), camera.status.lock().clone()))
+                .map(|it| (it.settings.name.clone(), roster.cameras[&it.id].status.lock().clone()))
                 .collect(),
             gpus: gpus.collect(),
             events_dropped: events.dropped(),
         }
     }
+}
 
-    fn model_status(&self, model: &Model) -> ModelStatus {
-        let Shared { workload, submitter, models, cameras, census, .. } = &*self.0;
-        let controls = model.controls.lock().clone();
-        let (missed, granted_fps) = submitter.inspect(|scheduler| {
-            let copies = || model.tasks.clone();
-            (
-                copies().map(|task| scheduler.missed(task)).sum(),
-                copies().map(|task| scheduler.granted_fps(task)).sum::<Option<f64>>(),
-            )
-        });
-        let granted_fps = granted_fps
-            .zip(controls.fps)
-            .map(|(fps, asked)| if fps >= asked * (1.0 - 1e-9) { asked } else { rounded(fps) });
-        let error = controls.faults.into_values().next().map(|(error, _)| error);
-
-        let progress = model.progress.lock();
-        let places = |zones: bool| {
-            let tallies = progress.counter.iter().flat_map(|counter| &counter.tallies);
-            let of_kind = tallies.filter(|tally| matches!(tally.place.shape, Shape::Zone { .. }) == zones);
-            of_kind
-                .map(|it| (it.place.name.clone(), PlaceStatus::new(&it.place.shape, &it.totals, &it.occupancy)))
-                .collect()
+impl Moment<'_> {
+    /// `None` for a model that a reload is just taking away.
+    fn model_status(&self, model: &DeployedModel, reading: ModelReading, board: &ModelBoard) -> Option<ModelStatus> {
+        let mut seen = board.cameras.lock().clone();
+        let (mut cameras, mut zones, mut lines) = (BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
+        let mut all_findings = Vec::new();
+        for camera in self.deployment.cameras_of(model) {
+            let Some(account) = self.accounts.iter().find(|it| it.model == model.id && it.camera == camera.id) else {
+                continue;
+            };
+            let seen = seen.remove(&camera.id).unwrap_or_default();
+            for (name, place) in seen.places.iter().cloned() {
+                let of_its_kind = if matches!(place.shape, Shape::Zone { .. }) { &mut zones } else { &mut lines };
+                of_its_kind.insert(name, place);
+            }
+            all_findings.extend(seen.latest.as_ref().map(|latest| latest.findings.clone()));
+            cameras.insert(camera.settings.name.clone(), self.camera_figures(model, account, seen));
+        }
+        let serve = self.serve_status(model, &reading, board);
+        let (camera, mut figures) = match CameraFigures::combine(&cameras) {
+            Some((camera, figures)) => {
+                (Some(camera), CameraFigures { results: board.numbering.results.load(Ordering::Relaxed), ..figures })
+            }
+            None => (None, CameraFigures::of_clients(serve.as_ref()?)),
         };
-        let (zones, lines, samples) = (places(true), places(false), progress.recent.samples());
-        let (results, latency, inference) =
-            (progress.recent.results, progress.recent.latency.clone(), progress.recent.inference.clone());
-        let tracks = progress.counter.as_ref().map(|counter| counter.live_tracks().count());
-        let findings = progress.latest.as_ref().map(|latest| latest.findings.clone());
-        drop(progress);
-
-        let now = submitter.now();
-        let measures =
-            live_measures(&samples, self.first_turn().map_or(now, |at| self.since_start(at)), now, granted_fps);
-        let none_seen = model.labels.iter().map(|label| (label.clone(), 0));
-        ModelStatus {
-            name: model.name.to_string(),
-            state: match (controls.enabled, model.is_failing()) {
-                (false, _) => "paused",
-                (true, true) => "failing",
-                (true, false) => "running",
-            },
-            enabled: controls.enabled,
-            error,
-            camera: cameras[model.camera].settings.name.clone(),
-            on: model.on.map(|parent| models[parent].name.clone()),
-            fps: rounded(measures.fps),
-            target_fps: controls.fps,
-            granted_fps,
-            // Crops come when they are found, so they have no beat to keep.
-            jitter_p99_ms: measures.jitter_p99_ms.map(rounded).filter(|_| model.on.is_none()),
-            latency_p99_ms: measures.latency_p99_ms.map(rounded),
-            missed,
-            results,
-            slices: workload.tasks[model.tasks.start].slices.len(),
-            threshold: controls.threshold,
-            memory_mb: Some(census.bytes_of(model.index)).filter(|bytes| *bytes > 0).map(mebibytes),
-            backend: model.backend,
+        if cameras.len() > 1 {
+            figures.sees = super::status::summarise(&all_findings);
+        }
+        let state = match (reading.is_enabled, reading.is_failing) {
+            (false, _) => "paused",
+            (true, true) => "failing",
+            (true, false) => "running",
+        };
+        Some(ModelStatus {
+            name: model.spec.name.clone(),
+            state,
+            enabled: reading.is_enabled,
+            error: reading.error,
+            camera,
+            on: model.spec.on.as_ref().map(|on| on.parent.clone()),
+            figures,
+            slices: model.engines[0].arrangement.slices,
+            threshold: reading.threshold,
+            memory_mb: Some(model.memory().bytes()).filter(|bytes| *bytes > 0).map(mebibytes),
+            backend: model.engines[0].backend.name(),
             placement: model.placement.clone(),
-            sees: findings.as_ref().map_or(String::new(), |findings| findings.summary()),
-            counts: none_seen.chain(findings.iter().flat_map(|findings| findings.counts())).collect(),
-            tracks,
             zones,
             lines,
-            latency,
-            inference,
+            cameras,
+            serve,
+        })
+    }
+
+    fn serve_status(&self, model: &DeployedModel, reading: &ModelReading, board: &ModelBoard) -> Option<ServeStatus> {
+        let account = self.accounts.iter().find(|it| it.model == model.id && it.camera == CameraId::CLIENTS)?;
+        let figures = board.clients.figures();
+        let (fps, wait_p99) = figures.rate_and_wait(self.now);
+        Some(ServeStatus {
+            fps: rounded(fps),
+            target_fps: account.target_fps,
+            granted_fps: granted_fps(account),
+            waiting: reading.waiting_requests,
+            wait_p99_ms: wait_p99.map(|wait| rounded(wait * 1e3)),
+            answered: figures.answered,
+            refused: figures.refused(),
+            last_refusal: figures.last_refusal,
+            short: self.plan.shorts.get(&(model.id, CameraId::CLIENTS)).cloned(),
+            wait: figures.runs.latency,
+        })
+    }
+
+    fn camera_figures(&self, model: &DeployedModel, account: &Account, seen: Seen) -> CameraFigures {
+        let granted_fps = granted_fps(account);
+        let measures =
+            live_measures(&seen.recent.samples(), self.first_turn, self.now, granted_fps.filter(|fps| *fps > 0.0));
+        let findings = seen.latest.map(|latest| latest.findings);
+        let wanted_labels = model.interpretation.iter().flat_map(|it| it.decoder.wanted_labels());
+        CameraFigures {
+            fps: rounded(measures.fps),
+            target_fps: account.target_fps,
+            granted_fps,
+            // Crops come when they are found, so they have no beat to keep.
+            jitter_p99_ms: measures.jitter_p99_ms.map(rounded).filter(|_| model.spec.on.is_none()),
+            latency_p99_ms: measures.latency_p99_ms.map(rounded),
+            missed: account.counts.missed,
+            results: seen.recent.latency.count,
+            sees: findings.as_ref().map_or(String::new(), |findings| findings.summary()),
+            counts: wanted_labels.map(|label| (label, 0)).chain(findings.iter().flat_map(|it| it.counts())).collect(),
+            tracks: seen.tracks,
+            short: self.plan.shorts.get(&(model.id, account.camera)).cloned(),
+            latency: seen.recent.latency,
+            inference: seen.recent.inference,
         }
     }
+}
+
+/// A target stays exactly as it was given.
+fn granted_fps(account: &Account) -> Option<f64> {
+    account.granted_fps().map(|fps| if Some(fps) == account.target_fps { fps } else { rounded(fps) })
+}
+
+fn fast_paths(deployment: &Deployment) -> Vec<FastPathStatus> {
+    let backends = deployment.models.iter().flat_map(|model| &model.engines).map(|engine| &engine.backend);
+    let by_gpu: BTreeMap<usize, _> = backends.filter_map(|backend| Some((backend.gpu()?.0.index, backend))).collect();
+    let mut paths = Vec::new();
+    for (gpu, backend) in by_gpu {
+        for verdict in backend.fast_paths() {
+            if verdict.model.as_ref().is_none_or(|model| deployment.model_named(model).is_some()) {
+                let (used, reason) = (verdict.is_used(), verdict.explanation());
+                paths.push(FastPathStatus { path: verdict.path, gpu, model: verdict.model, used, reason });
+            }
+        }
+    }
+    paths
 }

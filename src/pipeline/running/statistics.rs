@@ -5,13 +5,12 @@ use std::collections::VecDeque;
 use crate::schedule::{Measures, Sample, Seconds, WARM_UP, measure};
 
 /// Live figures are over this much time, or over the last few results of a slower model.
-const WINDOW: Seconds = 10.0;
+pub const WINDOW: Seconds = 10.0;
 const FEWEST_KEPT: usize = 3;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Recent {
     samples: VecDeque<Sample>,
-    pub results: u64,
     pub latency: Histogram,
     pub inference: Histogram,
 }
@@ -28,7 +27,9 @@ impl Histogram {
     pub const BOUNDS: [Seconds; 12] = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0];
 
     fn observe(&mut self, time: Seconds) {
-        self.within.iter_mut().zip(Self::BOUNDS).for_each(|(count, bound)| *count += u64::from(time <= bound));
+        for (count, _) in self.within.iter_mut().zip(Self::BOUNDS).filter(|(_, bound)| time <= *bound) {
+            *count += 1;
+        }
         self.count += 1;
         self.sum += time;
     }
@@ -40,7 +41,6 @@ impl Recent {
         while self.samples.len() > FEWEST_KEPT && self.samples[0].at < sample.at - WINDOW {
             self.samples.pop_front();
         }
-        self.results += 1;
         self.latency.observe(sample.latency);
         self.inference.observe(device_time);
     }

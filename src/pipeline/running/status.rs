@@ -8,8 +8,10 @@ use serde::Serialize;
 use super::statistics::Histogram;
 use crate::backend::Placement;
 use crate::camera::CameraStatus;
+use crate::pipeline::messages::rounded;
+use crate::schedule::{Cause, Verdict};
 use crate::telemetry::GpuReading;
-use crate::vision::{Counts, Shape};
+use crate::vision::{Findings, Shape, Tally};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct ModelStatus {
@@ -20,50 +22,140 @@ pub struct ModelStatus {
     pub enabled: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
-    pub camera: String,
+    /// Of several, the one with the lowest rate. A model that only serves has none, and the figures of its clients.
+    pub camera: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub on: Option<Arc<str>>,
-    pub fps: f64,
-    pub target_fps: Option<f64>,
-    /// Lower than the target while the device is overloaded.
-    pub granted_fps: Option<f64>,
-    pub jitter_p99_ms: Option<f64>,
-    pub latency_p99_ms: Option<f64>,
-    pub missed: u64,
-    pub results: u64,
+    pub on: Option<String>,
+    /// Of several cameras: the worst rate, jitter and latency, and the sum of the counts.
+    #[serde(flatten)]
+    pub figures: CameraFigures,
     pub slices: usize,
     pub threshold: Option<f32>,
     /// `None` for a simulated model.
     pub memory_mb: Option<f64>,
     pub backend: &'static str,
     pub placement: Placement,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub zones: BTreeMap<String, PlaceStatus>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub lines: BTreeMap<String, PlaceStatus>,
+    #[serde(skip_serializing_if = "is_not_several")]
+    pub cameras: BTreeMap<String, CameraFigures>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub serve: Option<ServeStatus>,
+}
+
+/// How a model does for its clients.
+#[derive(Clone, Debug, Serialize)]
+pub struct ServeStatus {
+    pub fps: f64,
+    pub target_fps: Option<f64>,
+    pub granted_fps: Option<f64>,
+    pub waiting: usize,
+    /// From a request's place in the queue to its first turn.
+    pub wait_p99_ms: Option<f64>,
+    pub answered: u64,
+    /// By `Reason`.
+    pub refused: BTreeMap<&'static str, u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_refusal: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub short: Option<Short>,
+    #[serde(skip)]
+    pub wait: Histogram,
+}
+
+fn is_not_several(cameras: &BTreeMap<String, CameraFigures>) -> bool {
+    cameras.len() <= 1
+}
+
+/// How a model does on one camera.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct CameraFigures {
+    pub fps: f64,
+    pub target_fps: Option<f64>,
+    /// Lower than the target while the device is overloaded, or the camera gives less.
+    pub granted_fps: Option<f64>,
+    pub jitter_p99_ms: Option<f64>,
+    pub latency_p99_ms: Option<f64>,
+    pub missed: u64,
+    pub results: u64,
     /// What it saw last, in a few words and by label.
     pub sees: String,
     pub counts: BTreeMap<Arc<str>, usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tracks: Option<usize>,
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub zones: BTreeMap<String, PlaceStatus>,
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub lines: BTreeMap<String, PlaceStatus>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub short: Option<Short>,
     #[serde(skip)]
     pub latency: Histogram,
     #[serde(skip)]
     pub inference: Histogram,
 }
 
+impl CameraFigures {
+    /// What stands for them where a model has no camera.
+    pub fn of_clients(serve: &ServeStatus) -> Self {
+        let ServeStatus { fps, target_fps, granted_fps, answered, .. } = *serve;
+        Self { fps, target_fps, granted_fps, results: answered, ..Self::default() }
+    }
+
+    /// The camera with the lowest rate, and the figures of them all. `None` if there are none.
+    pub fn combine(cameras: &BTreeMap<String, Self>) -> Option<(String, Self)> {
+        let (name, worst) = cameras.iter().min_by(|(_, a), (_, b)| a.fps.total_cmp(&b.fps))?;
+        let all = || cameras.values();
+        let mut counts = BTreeMap::new();
+        for (label, count) in all().flat_map(|camera| &camera.counts) {
+            *counts.entry(label.clone()).or_default() += count;
+        }
+        let combined = Self {
+            granted_fps: all().filter_map(|camera| camera.granted_fps).reduce(f64::min),
+            jitter_p99_ms: all().filter_map(|camera| camera.jitter_p99_ms).reduce(f64::max),
+            latency_p99_ms: all().filter_map(|camera| camera.latency_p99_ms).reduce(f64::max),
+            missed: all().map(|camera| camera.missed).sum(),
+            results: all().map(|camera| camera.results).sum(),
+            counts,
+            tracks: all().map(|camera| camera.tracks).sum(),
+            short: worst.short.clone().or_else(|| all().find_map(|camera| camera.short.clone())),
+            ..worst.clone()
+        };
+        Some((name.clone(), combined))
+    }
+}
+
+/// What several cameras show together, in a few words.
+pub fn summarise(findings: &[Arc<Findings>]) -> String {
+    if findings.iter().all(|findings| matches!(**findings, Findings::Detections(_))) && !findings.is_empty() {
+        return Findings::Detections(findings.iter().flat_map(|it| it.detections().to_vec()).collect()).summary();
+    }
+    findings.iter().take(3).map(|findings| findings.summary()).collect::<Vec<_>>().join(", ")
+}
+
+/// Why a model is short of its rate, and what to change.
+#[derive(Clone, Debug, Serialize)]
+pub struct Short {
+    pub cause: Cause,
+    pub advice: String,
+    pub fps: f64,
+}
+
 #[derive(Clone, Debug, Serialize)]
 pub struct PlaceStatus {
+    /// For a model that has several.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub camera: Option<Arc<str>>,
     #[serde(flatten)]
     pub shape: Shape,
     #[serde(flatten)]
-    pub all: Tally,
-    pub labels: BTreeMap<Arc<str>, Tally>,
+    pub all: PlaceCounts,
+    pub labels: BTreeMap<Arc<str>, PlaceCounts>,
+    /// When the totals began. Those of the first release do not say.
+    pub since: Option<String>,
 }
 
 /// A line has no `occupancy` and no `seconds`.
 #[derive(Clone, Copy, Debug, Serialize)]
-pub struct Tally {
+pub struct PlaceCounts {
     #[serde(rename = "in")]
     pub inward: u64,
     #[serde(rename = "out")]
@@ -75,22 +167,41 @@ pub struct Tally {
 }
 
 impl PlaceStatus {
-    pub fn new(shape: &Shape, totals: &BTreeMap<Arc<str>, Counts>, occupancy: &BTreeMap<Arc<str>, usize>) -> Self {
-        let is_zone = matches!(shape, Shape::Zone { .. });
+    pub fn new(Tally { place, totals, occupancy }: &Tally, camera: Option<Arc<str>>, since: Option<String>) -> Self {
+        let is_zone = matches!(place.shape, Shape::Zone { .. });
         let of = |is_counted: &dyn Fn(&str) -> bool| {
             let totals = || totals.iter().filter(|(label, _)| is_counted(label)).map(|(_, counts)| counts);
             let inside = occupancy.iter().filter(|(label, _)| is_counted(label)).map(|(_, count)| count).sum();
-            Tally {
+            PlaceCounts {
                 inward: totals().map(|counts| counts.inward).sum(),
                 outward: totals().map(|counts| counts.outward).sum(),
                 occupancy: is_zone.then_some(inside),
-                seconds: is_zone
-                    .then(|| crate::pipeline::rounded(totals().fold(0.0, |sum, counts| sum + counts.seconds))),
+                seconds: is_zone.then(|| rounded(totals().fold(0.0, |sum, counts| sum + counts.seconds))),
             }
         };
         let labels = totals.keys().map(|label| (label.clone(), of(&|other| other == &**label))).collect();
-        Self { shape: shape.clone(), all: of(&|_| true), labels }
+        Self { camera, shape: place.shape.clone(), all: of(&|_| true), labels, since }
     }
+}
+
+/// Whether the rates that are asked for now fit, at the costs that were last seen.
+#[derive(Clone, Debug, Serialize)]
+pub struct PlanStatus {
+    pub fits: bool,
+    #[serde(flatten)]
+    pub verdict: Verdict,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct ReloadStatus {
+    /// How many have ended, well or not.
+    pub reloads: u64,
+    /// Why the last one failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reload_error: Option<String>,
+    /// The keys of the file that are not in effect.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub needs_restart: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -98,6 +209,16 @@ pub struct BackendStatus {
     pub name: &'static str,
     pub description: String,
     pub fallback_reason: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct FastPathStatus {
+    pub path: crate::backend::FastPath,
+    pub gpu: usize,
+    /// `None` for a path that serves every model.
+    pub model: Option<String>,
+    pub used: bool,
+    pub reason: String,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -116,7 +237,14 @@ pub struct GpuStatus {
 pub struct Status {
     pub uptime_s: u64,
     pub backend: BackendStatus,
+    pub fast_paths: Vec<FastPathStatus>,
     pub policy: &'static str,
+    pub plan: PlanStatus,
+    /// What is being read, built or measured for a change.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub loading: Option<String>,
+    #[serde(flatten)]
+    pub reloads: ReloadStatus,
     /// In the file's order.
     #[serde(serialize_with = "by_name")]
     pub models: Vec<ModelStatus>,

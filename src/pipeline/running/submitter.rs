@@ -1,104 +1,105 @@
-//! Gives each model its turns: the scheduler behind a lock, on a real clock.
+//! The dispatcher behind a lock, on a real clock.
 //!
 //! Whoever brings news (a frame, the end of a turn, a tick) also hands out the turns that follow
-//! from it. So between two turns only one thread has to wake: the next model's.
+//! from it. So between two turns only one thread has to wake: the next engine's.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::time::{Duration, Instant};
 
-use parking_lot::{Condvar, Mutex};
+use parking_lot::{Condvar, Mutex, MutexGuard};
+use tokio::sync::oneshot;
 
-use super::crops::{Crop, Crops};
-use crate::camera::{Captured, Mailbox};
-use crate::pipeline::messages::Subject;
-use crate::schedule::{RateChange, Scheduler, Seconds, Turn, Workload};
+use crate::camera::Captured;
+use crate::error::{Result, fail};
+use crate::pipeline::dispatch::{Answer, Dispatcher, Grant, Host, Notice, Request, RequestId, Unserved};
+use crate::pipeline::loading::{Deployment, Trial, TrialTurns};
+use crate::priority::at_low_priority;
+use crate::schedule::{EngineId, Lane, ModelId, Policy, Seconds, Turn};
+use crate::vision::RawTensor;
 
-/// Results wait for an earlier one on a slower copy, but no more than this many.
-pub const MOST_WAITING: usize = 64;
+/// Engines and interpreters go by the deployment under which a result was begun.
+pub type Configuration = Arc<Deployment>;
 
-pub struct Grant {
-    pub turn: Turn,
-    /// For the first slice. The later ones go on with the same frame.
-    pub input: Option<Input>,
-}
-
-pub struct Input {
-    /// Its place among the model's results, whichever copy finishes first.
-    pub ticket: u64,
-    pub captured: Arc<Captured>,
-    /// For a cascade.
-    pub subject: Option<Subject>,
-}
+type Reply = oneshot::Sender<Answer<Configuration>>;
 
 struct State {
-    scheduler: Scheduler,
-    mailboxes: Vec<Mailbox>,
-    /// By model, as are the next two.
-    crops: Vec<Crops>,
-    next_tickets: Vec<u64>,
-    /// Kept only for a camera that waits for its models.
-    settled_tickets: Vec<u64>,
-    /// By task, as is the next.
-    grants: Vec<Option<Grant>>,
-    granted_at: Vec<Option<Instant>>,
+    dispatcher: Dispatcher<Configuration>,
+    engines: BTreeMap<EngineId, SyncSender<Grant<Configuration>>>,
+    /// Each wakes an interpreter, which then fetches its notices.
+    interpreters: BTreeMap<ModelId, SyncSender<()>>,
+    replies: BTreeMap<RequestId, Reply>,
+    requests_so_far: u64,
+    trial: Option<TrialInProgress>,
     first_turn: Option<Instant>,
     /// When the clock's thread will wake by itself.
     alarm: Seconds,
-    stopped: bool,
 }
 
-/// Where a task's input comes from.
-struct Origin {
-    model: usize,
-    /// `None` for crops.
-    camera: Option<usize>,
+#[derive(Clone)]
+pub struct TrialInProgress {
+    pub model: String,
+    pub patience: Option<Duration>,
+    /// `None` while it waits for its turn.
+    pub granted_at: Option<Seconds>,
+}
+
+/// What follows from some news, to be done once the lock has been let go.
+#[derive(Default)]
+struct Errands {
+    grants: Vec<(SyncSender<Grant<Configuration>>, Grant<Configuration>)>,
+    wakes: Vec<SyncSender<()>>,
+    /// A client that has gone has no reply.
+    answers: Vec<(Option<Reply>, Answer<Configuration>)>,
+    released: Vec<Arc<Captured>>,
+}
+
+impl Errands {
+    fn run(self) {
+        // An engine has one turn at a time, so there is room. One that has died fails the appliance.
+        for (engine, grant) in self.grants {
+            engine.try_send(grant).ok();
+        }
+        for interpreter in self.wakes {
+            interpreter.try_send(()).ok();
+        }
+        for (reply, answer) in self.answers {
+            reply.and_then(|reply| reply.send(answer).ok());
+        }
+    }
 }
 
 pub struct Submitter {
     state: Mutex<State>,
-    origins: Vec<Origin>,
-    granted: Vec<Condvar>,
     alarm_moved: Condvar,
-    frame_taken: Condvar,
+    /// For those who wait for the dispatcher to stand in some way.
+    changed: Condvar,
     epoch: Instant,
 }
 
 /// What the watchdog goes by.
 pub struct Pulse {
-    /// By task: when its turn in progress was granted.
-    pub granted_at: Vec<Option<Instant>>,
+    /// Each with the time at which it was granted.
+    pub turns: Vec<(Turn, Seconds)>,
+    pub trial: Option<TrialInProgress>,
     /// How long the clock's thread has overslept.
     pub lateness: Seconds,
 }
 
 impl Submitter {
-    pub fn new(workload: &Workload) -> Self {
-        let models = workload.models();
+    pub fn new(policy: Policy) -> Self {
         let state = State {
-            scheduler: Scheduler::new(workload),
-            mailboxes: workload.camera_fps.iter().map(|_| Mailbox::default()).collect(),
-            crops: models.iter().map(|_| Crops::default()).collect(),
-            next_tickets: vec![0; models.len()],
-            settled_tickets: vec![0; models.len()],
-            grants: workload.tasks.iter().map(|_| None).collect(),
-            granted_at: vec![None; workload.tasks.len()],
+            dispatcher: Dispatcher::new(policy),
+            engines: BTreeMap::new(),
+            interpreters: BTreeMap::new(),
+            replies: BTreeMap::new(),
+            requests_so_far: 0,
+            trial: None,
             first_turn: None,
             alarm: f64::INFINITY,
-            stopped: false,
         };
-        let origins = models.into_iter().enumerate().flat_map(|(model, tasks)| {
-            workload.tasks[tasks]
-                .iter()
-                .map(move |task| Origin { model, camera: (!task.on_crops).then_some(task.camera) })
-        });
-        Self {
-            state: Mutex::new(state),
-            origins: origins.collect(),
-            granted: workload.tasks.iter().map(|_| Condvar::new()).collect(),
-            alarm_moved: Condvar::new(),
-            frame_taken: Condvar::new(),
-            epoch: Instant::now(),
-        }
+        Self { state: Mutex::new(state), alarm_moved: Condvar::new(), changed: Condvar::new(), epoch: Instant::now() }
     }
 
     /// On the monotonic clock, so that a step of the wall clock disturbs no rate.
@@ -114,135 +115,179 @@ impl Submitter {
         self.state.lock().first_turn
     }
 
-    pub fn inspect<T>(&self, read: impl FnOnce(&Scheduler) -> T) -> T {
-        read(&self.state.lock().scheduler)
+    pub fn read<T>(&self, read: impl FnOnce(&Dispatcher<Configuration>) -> T) -> T {
+        read(&self.state.lock().dispatcher)
     }
 
-    /// `change` also gets the time.
-    pub fn adjust(&self, change: impl FnOnce(&mut Scheduler, Seconds)) {
+    /// Tells the dispatcher something, and does what follows from it. `news` also gets the time.
+    pub fn tell<T>(&self, news: impl FnOnce(&mut Dispatcher<Configuration>, Seconds) -> T) -> T {
         let mut state = self.state.lock();
-        change(&mut state.scheduler, self.now());
-        self.hand_out(&mut state);
-        self.frame_taken.notify_all();
+        let outcome = news(&mut state.dispatcher, self.now());
+        let errands = self.hand_out(&mut state);
+        drop(state);
+        errands.run();
+        self.changed.notify_all();
+        outcome
+    }
+
+    /// Returns whether `is_so` came true in time.
+    pub fn wait_until(&self, patience: Duration, is_so: impl Fn(&Dispatcher<Configuration>) -> bool) -> bool {
+        let mut state = self.state.lock();
+        self.changed.wait_while_for(&mut state, |state| !is_so(&state.dispatcher), patience);
+        is_so(&state.dispatcher)
+    }
+
+    /// The engine's turns. They end when it has been retired, or on a stop.
+    pub fn add_engine(&self, engine: EngineId) -> Receiver<Grant<Configuration>> {
+        let (sender, grants) = sync_channel(1);
+        self.state.lock().engines.insert(engine, sender);
+        grants
+    }
+
+    /// The model's notices, up to and with `Retire`.
+    pub fn add_model(self: &Arc<Self>, model: ModelId) -> impl Iterator<Item = Notice<Configuration>> + use<> {
+        let (sender, wakes) = sync_channel(1);
+        self.state.lock().interpreters.insert(model, sender);
+        let submitter = self.clone();
+        std::iter::from_fn(move || {
+            loop {
+                let mut state = submitter.state.lock();
+                let notice = state.dispatcher.poll_notice(model);
+                if matches!(notice, Some(Notice::Retire)) {
+                    state.interpreters.remove(&model);
+                    submitter.changed.notify_all();
+                }
+                drop(state);
+                if notice.is_some() || wakes.recv().is_err() {
+                    return notice;
+                }
+            }
+        })
+    }
+
+    /// Waits for the model's outputs. Dropping the future withdraws the request.
+    pub async fn serve(
+        &self,
+        model: ModelId,
+        host: Host,
+        tensors: Vec<RawTensor>,
+        deadline: Instant,
+    ) -> Answer<Configuration> {
+        let (reply, answer) = oneshot::channel();
+        let id = {
+            let mut state = self.state.lock();
+            state.requests_so_far += 1;
+            let id = RequestId(state.requests_so_far);
+            state.replies.insert(id, reply);
+            id
+        };
+        let _withdrawal = Withdrawal { submitter: self, model, id };
+        let (tensors, expires_at) = (tensors.into(), self.since_start(deadline));
+        self.tell(|dispatcher, now| {
+            dispatcher.handle_request(model, Request { id, host, tensors, arrived_at: now, expires_at }, now)
+        });
+        answer.await.unwrap_or(Err(Unserved::Stopping))
     }
 
     /// `None` if its lock cannot be had.
     pub fn pulse(&self) -> Option<Pulse> {
         let state = self.state.try_lock_for(Duration::from_millis(250))?;
-        Some(Pulse { granted_at: state.granted_at.clone(), lateness: self.now() - state.alarm })
-    }
-
-    pub fn newest_frame(&self, camera: usize) -> Option<Arc<Captured>> {
-        self.state.lock().mailboxes[camera].newest()
-    }
-
-    /// `task` is any copy of the model that they are for.
-    pub fn offer_crops(&self, task: usize, frame: u64, crops: Vec<Crop>) {
-        let state = &mut *self.state.lock();
-        let queue = &mut state.crops[self.origins[task].model];
-        queue.offer(frame, crops, self.now());
-        state.scheduler.handle_crops(task, !queue.is_empty(), self.now());
-        self.hand_out(state);
-    }
-
-    pub fn wants_frame(&self, camera: usize) -> bool {
-        let mut state = self.state.lock();
-        let is_wanted = state.scheduler.handle_offer(camera, self.now());
-        self.hand_out(&mut state);
-        is_wanted
-    }
-
-    /// Also waits while one more frame could make a model give up on a slow copy's result.
-    pub fn wait_until_taken(&self, camera: usize) {
-        let is_backed_up = |state: &State| {
-            let mut models = self.origins.iter().filter(|origin| origin.camera == Some(camera)).map(|it| it.model);
-            models.any(|model| state.next_tickets[model] - state.settled_tickets[model] >= MOST_WAITING as u64)
-        };
-        self.frame_taken.wait_while(&mut self.state.lock(), |state| {
-            !state.stopped && (!state.scheduler.is_taken(camera) || is_backed_up(state))
-        });
-    }
-
-    /// Their results have been published, or have failed.
-    pub fn settle_tickets_below(&self, model: usize, ticket: u64) {
-        self.state.lock().settled_tickets[model] = ticket;
-        self.frame_taken.notify_all();
-    }
-
-    pub fn deliver(&self, camera: usize, captured: Captured) {
-        let mut state = self.state.lock();
-        state.scheduler.handle_frame(camera, captured.stamp.number, self.now());
-        let pushed_out = state.mailboxes[camera].put(captured);
-        self.hand_out(&mut state);
-        drop(state);
-        drop(pushed_out);
-    }
-
-    /// `None` once stopped.
-    pub fn wait_for_turn(&self, task: usize) -> Option<Grant> {
-        let mut state = self.state.lock();
-        self.granted[task].wait_while(&mut state, |state| state.grants[task].is_none() && !state.stopped);
-        state.grants[task].take().filter(|_| !state.stopped)
-    }
-
-    /// A turn that failed has no cost. Returns the changes of rate that this turn brought about.
-    pub fn end_turn(&self, task: usize, cost: Option<Seconds>) -> Vec<RateChange> {
-        let mut state = self.state.lock();
-        state.granted_at[task] = None;
-        match cost {
-            Some(cost) => state.scheduler.handle_turn_end(task, cost, self.now()),
-            None => state.scheduler.handle_turn_failure(task),
-        }
-        self.hand_out(&mut state);
-        std::iter::from_fn(|| state.scheduler.poll_rate_change()).collect()
+        let turns = state.dispatcher.turns_in_progress().collect();
+        Some(Pulse { turns, trial: state.trial.clone(), lateness: self.now() - state.alarm })
     }
 
     /// Brings the ticks, until stopped.
     pub fn keep_time(&self) {
         let mut state = self.state.lock();
-        while !state.stopped {
-            self.hand_out(&mut state);
-            state.alarm = state.scheduler.poll_wake().unwrap_or(f64::INFINITY);
+        while !state.dispatcher.is_stopped() {
+            let errands = self.hand_out(&mut state);
+            MutexGuard::unlocked(&mut state, || {
+                errands.run();
+                self.changed.notify_all();
+            });
+            state.alarm = state.dispatcher.poll_wake().unwrap_or(f64::INFINITY);
             match Duration::try_from_secs_f64(state.alarm.max(0.0)) {
                 Ok(alarm) => drop(self.alarm_moved.wait_until(&mut state, self.epoch + alarm)),
+                Err(_) if state.dispatcher.is_stopped() => {}
                 Err(_) => self.alarm_moved.wait(&mut state),
             }
         }
     }
 
+    /// Each engine's thread ends after its turn in progress.
     pub fn stop(&self) {
-        self.state.lock().stopped = true;
-        for waiting in self.granted.iter().chain([&self.alarm_moved, &self.frame_taken]) {
-            waiting.notify_all();
+        let mut state = self.state.lock();
+        state.dispatcher.handle_stop();
+        state.engines.clear();
+        state.replies.clear();
+        self.alarm_moved.notify_all();
+        self.changed.notify_all();
+    }
+
+    fn hand_out(&self, state: &mut State) -> Errands {
+        let (now, mut errands) = (self.now(), Errands::default());
+        if let Some(trial) = &mut state.trial
+            && state.dispatcher.poll_trial(now)
+        {
+            trial.granted_at = Some(now);
         }
-    }
-
-    fn take_input(&self, state: &mut State, turn: Turn, now: Seconds) -> Option<Input> {
-        let Origin { model, camera } = self.origins[turn.task];
-        let (captured, subject) = match camera {
-            Some(camera) => (state.mailboxes[camera].get(turn.frame)?, None),
-            None => {
-                let Crop { captured, subject } = state.crops[model].take()?;
-                state.scheduler.handle_crops(turn.task, !state.crops[model].is_empty(), now);
-                (captured, Some(subject))
-            }
-        };
-        state.next_tickets[model] += 1;
-        Some(Input { ticket: state.next_tickets[model] - 1, captured, subject })
-    }
-
-    fn hand_out(&self, state: &mut State) {
-        let now = self.now();
-        while let Some(turn) = state.scheduler.poll_turn(now) {
-            let input = if turn.slice == 0 { self.take_input(state, turn, now) } else { None };
-            state.grants[turn.task] = Some(Grant { turn, input });
-            state.granted_at[turn.task] = Some(Instant::now());
+        while let Some(grant) = state.dispatcher.poll_grant(now) {
             state.first_turn.get_or_insert_with(Instant::now);
-            self.granted[turn.task].notify_one();
-            self.frame_taken.notify_all();
+            errands.grants.extend(state.engines.get(&grant.turn.engine).map(|engine| (engine.clone(), grant)));
         }
-        if state.scheduler.poll_wake().is_some_and(|wake| wake < state.alarm) {
+        errands.wakes.extend(state.dispatcher.poll_news().filter_map(|model| state.interpreters.get(&model).cloned()));
+        while let Some(engine) = state.dispatcher.poll_retired() {
+            state.engines.remove(&engine);
+        }
+        let answers = state.dispatcher.poll_answers().into_iter();
+        errands.answers = answers.map(|(id, answer)| (state.replies.remove(&id), answer)).collect();
+        errands.released = state.dispatcher.poll_released();
+        if state.dispatcher.poll_wake().is_some_and(|wake| wake < state.alarm) {
             self.alarm_moved.notify_one();
         }
+        errands
+    }
+}
+
+/// Takes a request back, unless it has been answered.
+struct Withdrawal<'a> {
+    submitter: &'a Submitter,
+    model: ModelId,
+    id: RequestId,
+}
+
+impl Drop for Withdrawal<'_> {
+    fn drop(&mut self) {
+        let is_open = self.submitter.state.lock().replies.remove(&self.id).is_some();
+        if is_open {
+            self.submitter.tell(|dispatcher, now| dispatcher.handle_withdrawal(self.model, self.id, now));
+        }
+    }
+}
+
+/// In turns that the running models leave free.
+impl TrialTurns for Submitter {
+    fn take(&self, trial: &Trial, work: &mut (dyn FnMut() -> Result<()> + Send)) -> Result<Seconds> {
+        let asked = TrialInProgress { model: trial.model.into(), patience: trial.patience(), granted_at: None };
+        self.state.lock().trial = Some(asked);
+        self.tell(|dispatcher, now| dispatcher.handle_trial_request(trial.turn, now));
+        let mut state = self.state.lock();
+        let is_granted = |state: &State| state.trial.as_ref().is_some_and(|trial| trial.granted_at.is_some());
+        self.changed.wait_while(&mut state, |state| !is_granted(state) && !state.dispatcher.is_stopped());
+        if !is_granted(&state) {
+            fail!("the appliance is stopping");
+        }
+        drop(state);
+
+        let start = self.now();
+        let outcome = if trial.turn.lane == Lane::Background { at_low_priority(work) } else { work() };
+        let lasted = self.now() - start;
+        self.state.lock().trial = None;
+        let cost = self.tell(|dispatcher, now| dispatcher.handle_trial_end(lasted, now));
+        outcome.map(|()| cost)
+    }
+
+    fn is_beside_others(&self) -> bool {
+        true
     }
 }

@@ -2,59 +2,84 @@
 
 use std::time::Instant;
 
+use super::observer::Observer;
 use super::submitter::Pulse;
 use crate::error::{Error, Result};
-use crate::pipeline::deadline::hang;
-use crate::schedule::{Policy, Seconds, Task, Workload};
+use crate::pipeline::loading::hang;
+use crate::schedule::{Lane, Policy, Seconds, Task, Workload};
 
 /// With the time that stopping takes, a hang ends the process within 10 s.
 const PATIENCE: Seconds = 6.0;
-/// A CPU can be starved for a long while and come back.
+/// A CPU can be starved for a long while and come back, and the background lane ten times as long.
 const PATIENCE_ON_CPU: Seconds = 30.0;
+const PATIENCE_IN_THE_BACKGROUND: Seconds = 300.0;
 /// A longer pause between checks was a pause of the whole process, and is nobody's fault.
 const LONGEST_STEP: Seconds = 0.5;
 
+/// A turn in progress.
 struct Watch {
     model: String,
+    granted_at: Seconds,
     patience: Seconds,
-    /// When the turn in progress was granted, and how long it has been seen to run.
-    turn: Option<(Instant, Seconds)>,
+    seen_for: Seconds,
 }
 
+#[derive(Default)]
 pub struct Watchdog {
     watches: Vec<Watch>,
     stalled_for: Seconds,
     last_check: Option<Instant>,
 }
 
+fn patience_with(task: &Task, workload: &Workload) -> Seconds {
+    let least = match task.lane {
+        Lane::Background => PATIENCE_IN_THE_BACKGROUND,
+        _ if task.is_on_cpu() => PATIENCE_ON_CPU,
+        _ => PATIENCE,
+    };
+    let at_once = if workload.policy == Policy::Free { workload.models().count() } else { 1 };
+    least.max(10.0 * task.longest_turn() * at_once as f64)
+}
+
 impl Watchdog {
-    pub fn new(workload: &Workload) -> Self {
-        let at_once = if workload.policy == Policy::Free { workload.tasks.len() } else { 1 };
-        let watch = |task: &Task| {
-            let least = if task.variation > 0.0 { PATIENCE_ON_CPU } else { PATIENCE };
-            Watch {
-                model: task.name.clone(),
-                patience: least.max(10.0 * task.longest_turn() * at_once as f64),
-                turn: None,
-            }
-        };
-        Self { watches: workload.tasks.iter().map(watch).collect(), stalled_for: 0.0, last_check: None }
+    /// To be called a few times a second. Returns whether turns are being given and finished; if
+    /// they have not been for too long, the appliance fails.
+    pub fn check(&mut self, observer: &Observer) -> bool {
+        let (pulse, roster) = (observer.around.submitter.pulse(), observer.around.roster.get());
+        let verdict = self.judge(pulse, &roster.deployment.workload, Instant::now());
+        verdict.map_err(|error| observer.supervisor.fail(error)).is_ok()
     }
 
-    pub fn check(&mut self, pulse: Option<Pulse>, now: Instant) -> Result<()> {
+    fn judge(&mut self, pulse: Option<Pulse>, workload: &Workload, now: Instant) -> Result<()> {
         let step = self.last_check.replace(now).map_or(0.0, |last| (now - last).as_secs_f64().min(LONGEST_STEP));
         let is_stalled = pulse.as_ref().is_none_or(|pulse| pulse.lateness > LONGEST_STEP);
         self.stalled_for = if is_stalled { self.stalled_for + step } else { 0.0 };
         if self.stalled_for > PATIENCE {
             return Err(Error::failure("the submitter has stalled. Only a restart mends that"));
         }
-        for (watch, granted_at) in self.watches.iter_mut().zip(pulse.map_or(Vec::new(), |pulse| pulse.granted_at)) {
-            let seen = watch.turn.filter(|(turn, _)| Some(*turn) == granted_at).map_or(0.0, |(_, seen)| seen + step);
-            watch.turn = granted_at.map(|turn| (turn, seen));
-            if seen > watch.patience {
-                return Err(Error::failure(hang(&watch.model, seen)));
+        let Some(Pulse { turns, trial, .. }) = pulse else { return Ok(()) };
+
+        let mut watches = Vec::new();
+        for (turn, granted_at) in turns {
+            // An engine that has been replaced or removed may be of any length.
+            let task = workload.task(turn.task).filter(|task| task.engine == turn.engine);
+            let model = task.map_or("that was being replaced".into(), |task| task.name.clone());
+            let patience = task.map_or(PATIENCE_IN_THE_BACKGROUND, |task| patience_with(task, workload));
+            watches.push(Watch { model, granted_at, patience, seen_for: 0.0 });
+        }
+        if let Some(trial) = trial
+            && let Some((granted_at, patience)) = trial.granted_at.zip(trial.patience)
+        {
+            watches.push(Watch { model: trial.model, granted_at, patience: patience.as_secs_f64(), seen_for: 0.0 });
+        }
+        for watch in &mut watches {
+            let before = self.watches.iter().find(|before| before.granted_at == watch.granted_at);
+            watch.seen_for = before.map_or(0.0, |before| before.seen_for + step);
+            if watch.seen_for > watch.patience {
+                return Err(Error::failure(hang(&watch.model, watch.seen_for)));
             }
         }
+        self.watches = watches;
         Ok(())
     }
 }
@@ -64,26 +89,28 @@ mod tests {
     use std::time::Duration;
 
     use super::*;
+    use crate::schedule::Turn;
 
     /// When it gives up, with checks that far apart.
-    fn gives_up_at(step: Seconds, pulse: impl Fn(Instant, Instant) -> Option<Pulse>) -> Option<Seconds> {
-        let tasks = vec![Task { slices: vec![0.1], ..Task::default() }];
-        let (mut watchdog, start) =
-            (Watchdog::new(&Workload { policy: Policy::Paced, tasks, camera_fps: vec![] }), Instant::now());
+    fn gives_up_at(step: Seconds, pulse: impl Fn(Seconds) -> Option<Pulse>) -> Option<Seconds> {
+        let workload = Workload::empty(Policy::Paced).with_tasks(vec![Task { slices: vec![0.1], ..Task::default() }]);
+        let (mut watchdog, start) = (Watchdog::default(), Instant::now());
         (0..100).map(|check| f64::from(check) * step).find(|elapsed| {
-            let now = start + Duration::from_secs_f64(*elapsed);
-            watchdog.check(pulse(start, now), now).is_err()
+            watchdog.judge(pulse(*elapsed), &workload, start + Duration::from_secs_f64(*elapsed)).is_err()
         })
     }
 
     #[test]
     fn only_an_overdue_turn_or_a_stalled_submitter_counts() {
-        let pulse = |granted_at, lateness| Some(Pulse { granted_at: vec![granted_at], lateness });
-        assert_eq!(gives_up_at(0.25, |start, _| pulse(Some(start), 0.0)), Some(6.25));
-        assert_eq!(gives_up_at(0.25, |_, _| pulse(None, 1.0)), Some(6.25));
-        assert_eq!(gives_up_at(0.25, |_, _| None), Some(6.25));
-        assert_eq!(gives_up_at(0.25, |_, now| pulse(Some(now), 0.0)), None, "always busy");
-        assert_eq!(gives_up_at(0.25, |_, _| pulse(None, f64::NEG_INFINITY)), None, "no camera");
-        assert_eq!(gives_up_at(60.0, |start, _| pulse(Some(start), 0.0)), Some(13.0 * 60.0), "the process was stopped");
+        let turn = Turn { task: Default::default(), engine: Default::default(), slice: 0, slices: 1, frame: 0 };
+        let pulse = |granted_at: Option<Seconds>, lateness| {
+            Some(Pulse { turns: granted_at.map(|at| (turn, at)).into_iter().collect(), trial: None, lateness })
+        };
+        assert_eq!(gives_up_at(0.25, |_| pulse(Some(0.0), 0.0)), Some(6.25));
+        assert_eq!(gives_up_at(0.25, |_| pulse(None, 1.0)), Some(6.25));
+        assert_eq!(gives_up_at(0.25, |_| None), Some(6.25));
+        assert_eq!(gives_up_at(0.25, |now| pulse(Some(now), 0.0)), None, "always busy");
+        assert_eq!(gives_up_at(0.25, |_| pulse(None, f64::NEG_INFINITY)), None, "no camera");
+        assert_eq!(gives_up_at(60.0, |_| pulse(Some(0.0), 0.0)), Some(13.0 * 60.0), "the process was stopped");
     }
 }

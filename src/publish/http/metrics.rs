@@ -3,8 +3,9 @@
 use std::fmt::Write;
 
 use crate::camera::CameraState;
-use crate::pipeline::{Histogram, ModelStatus};
+use crate::pipeline::{CameraFigures, Histogram, ModelStatus, ServeStatus};
 use crate::publish::live::Snapshot;
+use crate::schedule::Cause;
 
 const MIB: f64 = 1_048_576.0;
 
@@ -69,7 +70,22 @@ pub fn render(snapshot: &Snapshot) -> String {
         &[],
         f64::from(status.backend.fallback_reason.is_some()),
     );
-    status.models.iter().for_each(|model| add_model(&mut all, model));
+    all.add("plan_fits", "Whether the rates that are asked for fit", &[], f64::from(status.plan.fits));
+    all.add(
+        "plan_utilization_ratio",
+        "What those rates need of the busiest device",
+        &[],
+        status.plan.verdict.utilization,
+    );
+    all.add(
+        "reload_failed",
+        "Whether the last reload was refused",
+        &[],
+        f64::from(status.reloads.reload_error.is_some()),
+    );
+    for model in &status.models {
+        add_model(&mut all, model);
+    }
     for (name, camera) in &status.cameras {
         let labels = [("camera", &**name)];
         all.add("camera_up", "Whether it gives frames", &labels, f64::from(camera.state == CameraState::Running));
@@ -96,61 +112,101 @@ pub fn render(snapshot: &Snapshot) -> String {
             all.add("mqtt_dropped_messages_total", "Messages given up", &[("kind", kind)], count as f64);
         }
     }
+    if let Some(history) = &snapshot.history {
+        all.add("history_up", "Whether the history works", &[], f64::from(history.error.is_none()));
+        all.add("history_bytes", "What the history holds", &[], history.bytes as f64);
+        all.add("history_dropped_events_total", "Events that could not be stored", &[], history.dropped as f64);
+    }
     add_machine(&mut all, snapshot);
     all.0.into_iter().map(|(_, text)| text).collect()
 }
 
 fn add_model(all: &mut Families, model: &ModelStatus) {
-    let labels = [("model", &*model.name), ("camera", &model.camera)];
-    all.add("model_enabled", "Whether it is not paused", &labels, f64::from(model.enabled));
-    all.add("model_failing", "Whether its turns fail", &labels, f64::from(model.error.is_some()));
-    all.add("model_fps", "Results a second, over the last 10 s", &labels, model.fps);
-    if model.on.is_some() {
-        all.add("model_budget_fps", "The crops a second that a cascade may take", &labels, model.target_fps);
-    } else {
-        all.add("model_target_fps", "The rate that was asked for", &labels, model.target_fps);
+    for (camera, figures) in &model.cameras {
+        add_model_on_camera(all, model, &[("model", &model.name), ("camera", camera)], figures);
     }
-    all.add("model_granted_fps", "The rate that overload control allows", &labels, model.granted_fps);
-    all.add(
-        "model_jitter_p99_seconds",
-        "How far an interval strays from the period",
-        &labels,
-        model.jitter_p99_ms.map(|ms| ms / 1e3),
-    );
-    all.add("model_results_total", "Results made", &labels, model.results as f64);
-    all.add("model_missed_turns_total", "Ticks that had a frame but got no turn", &labels, model.missed as f64);
-    all.add(
-        "model_memory_bytes",
-        "Its own RAM and GPU memory",
-        &labels,
-        model.memory_mb.map(|size| (size * MIB).round()),
-    );
-    all.histogram("model_latency_seconds", "From capture to result", &labels, &model.latency);
-    all.histogram("model_inference_seconds", "Time on the device for a result", &labels, &model.inference);
-    for (label, count) in &model.counts {
-        all.add(
-            "model_objects",
-            "What the last result has",
-            &[&labels[..], &[("label", label)]].concat(),
-            *count as f64,
-        );
+    // A model's memory belongs to none of several cameras, and must not be summed once for each.
+    let mut labels = vec![("model", &*model.name)];
+    labels.extend(model.camera.as_deref().filter(|_| model.cameras.len() == 1).map(|camera| ("camera", camera)));
+    let bytes = model.memory_mb.map(|size| (size * MIB).round());
+    all.add("model_memory_bytes", "Its own RAM and GPU memory", &labels, bytes);
+    if let Some(serve) = &model.serve {
+        add_serving(all, &[("model", &model.name)], serve);
     }
+
     for (zone, place) in &model.zones {
-        for (label, tally) in &place.labels {
-            let labels = [&labels[..], &[("zone", zone), ("label", label)]].concat();
-            all.add("zone_occupancy", "Tracks in the zone", &labels, tally.occupancy.map(|count| count as f64));
-            all.add("zone_entries_total", "Tracks that entered", &labels, tally.inward as f64);
-            all.add("zone_dwell_seconds_total", "Time spent by those who have left", &labels, tally.seconds);
+        let camera = place.camera.as_deref().or(model.camera.as_deref()).unwrap_or_default();
+        for (label, counts) in &place.labels {
+            let labels = [("model", &*model.name), ("camera", camera), ("zone", zone), ("label", label)];
+            all.add("zone_occupancy", "Tracks in the zone", &labels, counts.occupancy.map(|count| count as f64));
+            all.add("zone_entries_total", "Tracks that entered", &labels, counts.inward as f64);
+            all.add("zone_dwell_seconds_total", "Time spent by those who have left", &labels, counts.seconds);
         }
     }
     for (line, place) in &model.lines {
-        for (label, tally) in &place.labels {
-            for (direction, count) in [("in", tally.inward), ("out", tally.outward)] {
-                let labels = [&labels[..], &[("line", line), ("label", label), ("direction", direction)]].concat();
+        let camera = place.camera.as_deref().or(model.camera.as_deref()).unwrap_or_default();
+        for (label, counts) in &place.labels {
+            for (direction, count) in [("in", counts.inward), ("out", counts.outward)] {
+                let labels = [
+                    ("model", &*model.name),
+                    ("camera", camera),
+                    ("line", line),
+                    ("label", label),
+                    ("direction", direction),
+                ];
                 all.add("line_crossings_total", "Tracks that crossed", &labels, count as f64);
             }
         }
     }
+}
+
+fn add_model_on_camera(all: &mut Families, model: &ModelStatus, labels: &Labels, figures: &CameraFigures) {
+    all.add("model_enabled", "Whether it is not paused", labels, f64::from(model.enabled));
+    all.add("model_failing", "Whether its turns fail", labels, f64::from(model.error.is_some()));
+    all.add("model_fps", "Results a second, over the last 10 s", labels, figures.fps);
+    if model.on.is_some() {
+        all.add("model_budget_fps", "The crops a second that a cascade may take", labels, figures.target_fps);
+    } else {
+        all.add("model_target_fps", "The rate that was asked for", labels, figures.target_fps);
+    }
+    all.add("model_granted_fps", "The rate that overload control and the camera allow", labels, figures.granted_fps);
+    for cause in Cause::ALL {
+        let is_short = figures.short.as_ref().is_some_and(|short| short.cause == cause);
+        let labels = [labels, &[("cause", cause.name())]].concat();
+        all.add("model_rate_short", "Whether it is short of its rate for that cause", &labels, f64::from(is_short));
+    }
+    let jitter = figures.jitter_p99_ms.map(|ms| ms / 1e3);
+    all.add("model_jitter_p99_seconds", "How far an interval strays from the period", labels, jitter);
+    all.add("model_results_total", "Results made", labels, figures.results as f64);
+    all.add("model_missed_turns_total", "Ticks that had a frame but got no turn", labels, figures.missed as f64);
+    all.histogram("model_latency_seconds", "From capture to result", labels, &figures.latency);
+    all.histogram("model_inference_seconds", "Time on the device for a result", labels, &figures.inference);
+    for (label, count) in &figures.counts {
+        all.add("model_objects", "What the last result has", &[labels, &[("label", label)]].concat(), *count as f64);
+    }
+}
+
+fn add_serving(all: &mut Families, labels: &Labels, serve: &ServeStatus) {
+    all.add("served_fps", "Clients' requests that ran in a second, over the last 10 s", labels, serve.fps);
+    all.add("served_budget_fps", "The requests a second that clients may take", labels, serve.target_fps);
+    all.add("served_granted_fps", "The budget that overload control allows", labels, serve.granted_fps);
+    all.add(
+        "served_rate_short",
+        "Whether requests wait for time that is theirs",
+        labels,
+        f64::from(serve.short.is_some()),
+    );
+    all.add("served_waiting_requests", "Requests that wait for their turn", labels, serve.waiting as f64);
+    all.add("served_answers_total", "Requests that were answered", labels, serve.answered as f64);
+    for (reason, count) in &serve.refused {
+        all.add(
+            "served_refusals_total",
+            "Requests that were not",
+            &[labels, &[("reason", reason)]].concat(),
+            *count as f64,
+        );
+    }
+    all.histogram("served_wait_seconds", "A request's wait for its first turn", labels, &serve.wait);
 }
 
 fn add_machine(all: &mut Families, Snapshot { reading, memory, status, .. }: &Snapshot) {

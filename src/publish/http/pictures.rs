@@ -8,54 +8,82 @@ use std::time::{Duration, Instant};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use bytes::Bytes;
-use serde_json::{Map, json};
+use serde_json::{Map, Value, json};
 use tokio::sync::Mutex;
 
-use crate::pipeline::{Observer, View};
+use crate::pipeline::{Observer, View, rounded};
+use crate::schedule::CameraId;
 use crate::vision::{draw, to_jpeg};
 
 const SHORTEST_REUSE: Duration = Duration::from_millis(200);
 /// A picture is used for this many times as long as it took, which bounds its share of a core.
 const REUSE_FACTOR: u32 = 8;
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Form {
     /// With its boxes drawn in.
     Drawn,
     /// Smaller, in JSON beside its findings, which the page draws itself.
-    ForThePage,
+    ForThePage { model: Option<String> },
 }
 
-type Kept = HashMap<(usize, Form), (Instant, Bytes)>;
+#[derive(Clone)]
+pub enum Picture {
+    Drawn(Bytes),
+    ForThePage(Arc<PagePicture>),
+}
+
+pub struct PagePicture {
+    taken: Instant,
+    fields: Value,
+}
+
+impl PagePicture {
+    /// With its age at this moment.
+    pub fn to_json(&self) -> String {
+        let mut fields = self.fields.clone();
+        fields["age_s"] = rounded(self.taken.elapsed().as_secs_f64()).into();
+        fields.to_string()
+    }
+}
+
+type Kept = HashMap<(CameraId, Form), (Instant, Picture)>;
 
 #[derive(Default)]
 pub struct Pictures(Arc<Mutex<Kept>>);
 
 impl Pictures {
-    pub async fn get(&self, observer: &Observer, camera: usize, form: Form) -> Option<Bytes> {
+    pub async fn get(&self, observer: &Observer, camera: CameraId, form: Form) -> Option<Picture> {
         let mut kept = self.0.clone().lock_owned().await;
-        if let Some((_, bytes)) = kept.get(&(camera, form)).filter(|(until, _)| Instant::now() < *until) {
-            return Some(bytes.clone());
+        if !observer.is_camera_running(camera) {
+            return None;
+        }
+        kept.retain(|_, (until, _)| Instant::now() < *until);
+        if let Some((_, picture)) = kept.get(&(camera, form.clone())) {
+            return Some(picture.clone());
         }
         let observer = observer.clone();
         // The lock goes along, so that a client that hangs up cannot have two encoded at once.
         let encoding = tokio::task::spawn_blocking(move || {
-            rustix::process::setpriority_process(Some(rustix::thread::gettid()), 10).ok();
-            let start = Instant::now();
-            let bytes = Bytes::from(encode(&observer.view(camera)?, form));
+            crate::priority::lower_this_thread();
+            let model = if let Form::ForThePage { model } = &form { model.as_deref() } else { None };
+            let (view, start) = (observer.view(camera, model)?, Instant::now());
+            let picture = encode(view, &form);
             let reuse = (start.elapsed() * REUSE_FACTOR).clamp(SHORTEST_REUSE, Duration::from_secs(2));
-            kept.insert((camera, form), (start + reuse, bytes.clone()));
-            Some(bytes)
+            kept.insert((camera, form), (start + reuse, picture.clone()));
+            Some(picture)
         });
         encoding.await.ok()?
     }
 }
 
-fn encode(View { captured, findings }: &View, form: Form) -> Vec<u8> {
-    if form == Form::Drawn {
-        return to_jpeg(&draw(&captured.frame, findings.iter().map(|(_, findings)| &**findings), 1920), 80);
+fn encode(View { captured, findings, detectors }: View, form: &Form) -> Picture {
+    if *form == Form::Drawn {
+        let drawn = draw(&captured.frame, findings.iter().map(|(_, findings)| &**findings), 1920);
+        return Picture::Drawn(to_jpeg(&drawn, 80).into());
     }
-    let boxes = findings.iter().map(|(model, findings)| (model.to_string(), json!(findings.detections())));
+    let boxes = findings.into_iter().map(|(model, findings)| (model, json!(findings.detections())));
     let jpeg = STANDARD.encode(to_jpeg(&draw(&captured.frame, [], 800), 72));
-    json!({"size": captured.stamp.size, "boxes": boxes.collect::<Map<_, _>>(), "jpeg": jpeg}).to_string().into()
+    let fields = json!({"size": captured.stamp.size, "detectors": detectors, "boxes": boxes.collect::<Map<_, _>>(), "jpeg": jpeg});
+    Picture::ForThePage(Arc::new(PagePicture { taken: captured.stamp.at, fields }))
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::error::{Result, refuse};
-use crate::pipeline::{Change, Observer};
+use crate::pipeline::{Command, Observer};
 use crate::spelling::nearest;
 
 const MAX_BYTES: usize = 64 << 10;
@@ -11,7 +11,7 @@ const KEYS: [&str; 4] = ["fps", "threshold", "enabled", "id"];
 pub const TOO_LARGE: &str = "the command is larger than the limit of 64 KiB";
 
 /// Returns its `id`, which the answer repeats, and what it asks for.
-pub fn parse(payload: &[u8]) -> (Value, Result<Change>) {
+pub fn parse(payload: &[u8]) -> (Value, Result<Command>) {
     if payload.len() > MAX_BYTES {
         return (Value::Null, Err(crate::error::Error::refusal(TOO_LARGE)));
     }
@@ -27,9 +27,9 @@ pub fn parse(payload: &[u8]) -> (Value, Result<Change>) {
     )
 }
 
-fn change_of(command: &Value) -> Result<Change> {
+fn change_of(command: &Value) -> Result<Command> {
     let Some(fields) = command.as_object() else { refuse!(r#"a command is a JSON object, such as {{"fps":5}}"#) };
-    let mut change = Change::default();
+    let mut change = Command::default();
     for (key, value) in fields {
         let within = |lowest: f64, highest: f64| value.as_f64().filter(|number| (lowest..=highest).contains(number));
         match (&*key.to_ascii_lowercase(), value) {
@@ -41,7 +41,7 @@ fn change_of(command: &Value) -> Result<Change> {
                 refuse!(r#"`fps` must be a number from 0.001 to 1000, or null. To pause, send {{"enabled":false}}"#)
             }
             ("threshold", _) if within(0.0, 1.0).is_some() => {
-                change.threshold = Some(value.as_f64().map(|score| score as f32))
+                change.threshold = value.as_f64().map(|score| score as f32)
             }
             ("threshold", _) => refuse!("`threshold` must be a number from 0 to 1"),
             _ => {
@@ -50,7 +50,7 @@ fn change_of(command: &Value) -> Result<Change> {
             }
         }
     }
-    if change == Change::default() {
+    if change == Command::default() {
         refuse!("the command changes nothing. Give `fps`, `threshold` or `enabled`");
     }
     Ok(change)
@@ -63,7 +63,7 @@ pub fn obey(observer: &Observer, model: &str, payload: &[u8], is_retained: bool)
         if is_retained {
             refuse!("the command is retained, so it would be repeated at every connection. Clear it, and send it without that flag");
         }
-        observer.change(model, change).inspect(|answer| tracing::info!("model {model}: by command, {answer}"))
+        observer.obey(model, change).inspect(|answer| tracing::info!("model {model}: by command, {answer}"))
     });
     reply(observer, Some(model), id, outcome.map(|answer| json!(answer)))
 }

@@ -1,22 +1,22 @@
 //! The connection to the broker. Each attempt gets a new client: messages stay in our own outbox
 //! until they are acknowledged, so nothing depends on the client's memory or the broker's.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use bytes::Bytes;
 use rumqttc::{
     AsyncClient, ConnectReturnCode, ConnectionError, Event, EventLoop, LastWill, MqttOptions, Outgoing, Packet,
-    PublishOptions, QoS, StateError, TlsConfiguration, Transport,
+    PublishOptions, QoS, StateError, SubscribeNoticeError, TlsConfiguration, Transport,
 };
 
+use super::experience::Experience;
+use super::flow::{Flow, WIDEST_WINDOW};
+use super::sender::{Aftermath, LOST, MOST_DISCARDED, Sender};
 use super::{Mqtt, commands, tls};
 use crate::backoff::Backoff;
-use crate::error::{Context, Error, Result, fail};
+use crate::error::{Context, Error, Result};
 use crate::pipeline::Observer;
 
-const IN_FLIGHT: usize = 32;
 const KEEP_ALIVE_SECONDS: u16 = 10;
 /// MQTT's own limit.
 const MAX_PACKET_BYTES: usize = 256 << 20;
@@ -26,60 +26,72 @@ const MAX_INCOMING_BYTES: usize = 2 << 20;
 const DEAF_FOR: Duration = Duration::from_secs(60);
 /// At the end, the backlog gets this long before `offline` is said.
 const LAST_CALL: Duration = Duration::from_millis(500);
-/// The client sends no pings while it has anything else to send, so only this notices a link that
-/// swallows messages. A large one gets more, at that many bytes a second.
-const ACKNOWLEDGED_WITHIN: Duration = Duration::from_secs(15);
-const SLOWEST_LINK: u64 = 4000;
-const LOST: &str = "the connection was lost";
+/// For the name, TCP, TLS and the broker's answer together. After that has passed, the next attempt gets the second.
+const QUICK_CONNECT: Duration = Duration::from_secs(10);
+const SLOW_CONNECT: Duration = Duration::from_secs(60);
+/// The sender judges whether a link is dead, so the client's limit on each write is out of its way.
+const WRITTEN_WITHIN: Duration = Duration::from_secs(3600);
+/// A broker that hangs up sooner than this, twice in a row, does so for a reason.
+const BRIEF: Duration = Duration::from_secs(20);
+/// A time-out with more than this on its way may have been a slow link rather than a dead one.
+const SLOW_BYTES: usize = 8 << 10;
+const MOST_SLOWNESS: u32 = 16;
+const MOST_UNACKNOWLEDGED: usize = MOST_DISCARDED + 2 * WIDEST_WINDOW;
 
-struct InFlight<N> {
-    number: u64,
-    bytes: usize,
-    sent_at: Instant,
-    /// `None` for one above `message_limit`, which is given up when its place in the order comes.
-    notice: Option<N>,
+/// Why a connection has ended, or did not come about.
+enum Loss {
+    HungUp,
+    ConnectTimedOut,
+    PingTimedOut,
+    CommandTooLarge,
+    Other(Error),
+}
+
+impl From<Error> for Loss {
+    fn from(error: Error) -> Self {
+        Self::Other(error)
+    }
 }
 
 struct Link {
     mqtt: Arc<Mqtt>,
     observer: Observer,
+    connect_within: Duration,
+    listen_from: Instant,
+    /// Connections in a row that the broker has ended soon.
+    brief_connections: u32,
 }
 
 impl Mqtt {
     /// Ends after `close`.
     pub async fn keep_connected(self: Arc<Self>, observer: Observer) {
-        let link = Link { mqtt: self.clone(), observer };
-        let mut backoff = Backoff::up_to(Duration::from_secs(5));
-        let (mut closing, mut listen_from) = (self.closing.subscribe(), Instant::now());
+        let (now, connect_within) = (Instant::now(), QUICK_CONNECT);
+        let mut link = Link { mqtt: self.clone(), observer, connect_within, listen_from: now, brief_connections: 0 };
+        let flow = Flow::new(self.settings.max_rate, now);
+        let mut known = Experience { flow, refusals: Default::default(), is_wary: false, slowness: 1 };
+        let (mut backoff, mut closing) = (Backoff::up_to(Duration::from_secs(5)), self.closing.subscribe());
         loop {
-            let started = Instant::now();
-            let Err(error) = link.connect_and_send(listen_from).await else { return };
-            let cause = error.to_string();
-            if cause == commands::TOO_LARGE {
-                listen_from = Instant::now() + DEAF_FOR;
-                self.send_reply(commands::reply(&link.observer, None, Default::default(), Err(error)));
-            }
-            self.update(|current| {
-                current.is_connected = false;
-                if current.error.replace(cause.clone()).as_ref() != Some(&cause) {
-                    tracing::warn!(
-                        "MQTT: {}: {cause}. Results are spooled while it is tried again",
-                        self.settings.url()
-                    );
-                }
-            });
-            let pause = backoff.after_attempt_of(started.elapsed());
+            let (started, mut aftermath) = (Instant::now(), None);
+            let Err(loss) = link.connect_and_send(&mut known, &mut aftermath).await else { return };
+            link.learn(&loss, aftermath.as_ref(), started.elapsed(), &mut known);
+            self.note_loss(link.explain(loss, aftermath.as_ref()));
+            let pause = match aftermath {
+                // Each such connection brings the search for a refused message nearer its end.
+                Some(Aftermath { has_suspect: true, untried_size: Some(_), .. }) => backoff.after_attempt(true),
+                _ => backoff.after_attempt_of(started.elapsed()),
+            };
             if tokio::time::timeout(pause, closing.wait_for(|closing| *closing)).await.is_ok() {
                 return;
             }
         }
     }
 
-    fn options(&self) -> Result<MqttOptions> {
+    fn options(&self, slowness: u32) -> Result<MqttOptions> {
         // An IPv6 address has brackets only in a URL.
         let host = self.settings.host.trim_matches(['[', ']']);
-        let mut options = MqttOptions::new(self.root.replace('/', "-"), (host.to_string(), self.settings.port));
-        options.set_keep_alive(KEEP_ALIVE_SECONDS).set_max_packet_size(MAX_INCOMING_BYTES, MAX_PACKET_BYTES);
+        let mut options = MqttOptions::new(self.client_id(), (host.to_string(), self.settings.port));
+        options.set_keep_alive(KEEP_ALIVE_SECONDS * slowness as u16).set_inflight(MOST_UNACKNOWLEDGED as u16);
+        options.set_max_packet_size(MAX_INCOMING_BYTES, MAX_PACKET_BYTES);
         options.set_last_will(LastWill::new(self.topic("status"), "offline", QoS::AtLeastOnce, true));
         if let Some(username) = &self.settings.username {
             match self.settings.password.clone() {
@@ -93,118 +105,131 @@ impl Mqtt {
         Ok(options)
     }
 
-    /// The next of what goes ahead of the backlog.
-    fn next_current(&self) -> Option<(String, Bytes, PublishOptions)> {
-        let current = &mut *self.current.lock();
-        if let Some(message) = current.discovery.get(current.discovery_sent).cloned() {
-            current.discovery_sent += 1;
-            return Some((message.topic, message.payload, retained()));
-        }
-        let reply =
-            current.replies.pop_front().map(|reply| (self.topic("reply"), reply, PublishOptions::at_least_once()));
-        reply.or_else(|| Some((self.topic("telemetry"), current.telemetry.take()?, PublishOptions::at_most_once())))
+    fn client_id(&self) -> String {
+        self.settings.client_id.clone().unwrap_or_else(|| self.root.replace('/', "-"))
     }
 
-    async fn send_until_closed(&self, client: &AsyncClient) -> Result<()> {
+    async fn send_until_closed(&self, client: &AsyncClient, sender: &mut Sender<'_>) -> Result<()> {
         let mut closing = self.closing.subscribe();
         let last_call = async {
             closing.wait_for(|closing| *closing).await.ok();
             tokio::time::sleep(LAST_CALL).await;
         };
         tokio::select! {
-            sent = self.send_all(client) => sent?,
+            sent = sender.send_all() => sent?,
             () = last_call => {}
         }
+        let retained = PublishOptions::at_least_once().retained();
         // A clean disconnection discards the last will, so it is said here.
-        let notice = client.publish_tracked(self.topic("status"), "offline", retained()).await.or_fail(LOST)?;
+        let notice = client.publish_tracked(self.topic("status"), "offline", retained).await.or_fail(LOST)?;
         notice.wait_async().await.or_fail(LOST)?;
-        client.disconnect().await.or_fail(LOST)
-    }
-
-    /// Ends when it is closing and nothing is left.
-    async fn send_all(&self, client: &AsyncClient) -> Result<()> {
-        client.publish(self.topic("status"), "online", retained()).await.or_fail(LOST)?;
-        self.outbox.rewind();
-        let (mut in_flight, mut last_progress) = (VecDeque::new(), Instant::now());
-        loop {
-            if let Some((topic, payload, options)) = self.next_current() {
-                client.publish(topic, payload, options).await.or_fail(LOST)?;
-            } else if let Some((number, message)) = (in_flight.len() < IN_FLIGHT).then(|| self.outbox.next()).flatten()
-            {
-                let (bytes, sent_at) = (message.payload.len(), Instant::now());
-                let notice = if bytes as u64 > self.settings.message_limit {
-                    None
-                } else {
-                    let sent = client.publish_tracked(message.topic, message.payload, PublishOptions::at_least_once());
-                    Some(Box::pin(sent.await.or_fail(LOST)?.wait_async()))
-                };
-                in_flight.push_back(InFlight { number, bytes, sent_at, notice });
-            } else if let Some(InFlight { number, bytes, sent_at, notice }) = in_flight.front_mut() {
-                let patience = ACKNOWLEDGED_WITHIN + Duration::from_secs(*bytes as u64 / SLOWEST_LINK);
-                if let Some(notice) = notice {
-                    tokio::select! {
-                        biased;
-                        acknowledged = notice => acknowledged.or_fail(LOST)?,
-                        () = tokio::time::sleep_until((last_progress.max(*sent_at) + patience).into()) => {
-                            fail!("the broker has stopped acknowledging messages")
-                        }
-                        () = self.news.notified() => continue,
-                    };
-                } else {
-                    self.outbox.count_oversized(*bytes);
-                }
-                self.outbox.acknowledge(*number);
-                in_flight.pop_front();
-                last_progress = Instant::now();
-            } else if *self.closing.borrow() && self.outbox.is_all_sent() {
-                return Ok(());
-            } else {
-                self.news.notified().await;
-            }
-        }
+        client.disconnect_now().await.or_fail(LOST)
     }
 }
 
 impl Link {
-    async fn connect_and_send(&self, listen_from: Instant) -> Result<()> {
+    /// Leaves an `aftermath` if there was a connection.
+    async fn connect_and_send(&self, known: &mut Experience, aftermath: &mut Option<Aftermath>) -> Result<(), Loss> {
         let mqtt = &self.mqtt;
-        let built = AsyncClient::builder(mqtt.options()?).capacity(2 * IN_FLIGHT).try_build();
+        let built = AsyncClient::builder(mqtt.options(known.slowness)?).capacity(MOST_UNACKNOWLEDGED).try_build();
         let (client, mut events) = built.or_fail("the settings are not usable")?;
         let mut network = events.network_options();
         network.set_tcp_nodelay(true);
+        network.set_connection_timeout(WRITTEN_WITHIN.as_secs());
         events.set_network_options(network);
-        events.poll().await.map_err(explain)?;
-        tracing::info!("MQTT: connected to {}, publishing under {}/", mqtt.settings.url(), mqtt.root);
-        mqtt.update(|current| {
-            (current.is_connected, current.error) = (true, None);
-            // The broker may have forgotten what it retained.
-            current.discovery_sent = current.discovery_sent.min(current.discovery.len().saturating_sub(1));
-        });
+        let connected = tokio::time::timeout(self.connect_within, events.poll()).await;
+        connected.map_err(|_| Loss::ConnectTimedOut)?.map_err(explain_refusal)?;
+        // A broker that keeps hanging up would fill the log.
+        if !known.is_wary {
+            tracing::info!("MQTT: connected to {}, publishing under {}/", mqtt.settings.url(), mqtt.root);
+        }
+        mqtt.note_connection();
 
-        let listen = async {
-            if mqtt.settings.commands {
-                if listen_from > Instant::now() {
-                    tokio::time::sleep_until(listen_from.into()).await;
-                }
-                client.subscribe(mqtt.topic("models/+/set"), QoS::AtLeastOnce).await.or_fail(LOST)?;
-            }
-            Ok(())
-        };
+        let mut sender = Sender::new(mqtt, &client, known);
         let listen_and_send = async {
-            tokio::try_join!(biased; listen, mqtt.send_until_closed(&client))?;
+            let listen = async {
+                self.listen(&client).await?;
+                std::future::pending().await
+            };
+            tokio::select! {
+                biased;
+                failed = listen => failed,
+                sent = mqtt.send_until_closed(&client, &mut sender) => sent,
+            }?;
             std::future::pending().await
         };
-        tokio::select! {
+        let ended = tokio::select! {
             // Its error is the cause; the sender's would only be that the client has gone.
             biased;
             ended = self.drive(&mut events) => ended,
             failed = listen_and_send => failed,
+        };
+        *aftermath = Some(sender.finish(matches!(ended, Err(Loss::HungUp))));
+        ended
+    }
+
+    async fn listen(&self, client: &AsyncClient) -> Result<()> {
+        if !self.mqtt.settings.commands {
+            return Ok(());
+        }
+        if self.listen_from > Instant::now() {
+            tokio::time::sleep_until(self.listen_from.into()).await;
+        }
+        let topic = self.mqtt.topic("models/+/set");
+        let answer = client.subscribe_tracked(topic.clone(), QoS::AtLeastOnce).await.or_fail(LOST)?;
+        let refusal = match answer.wait_completion_async().await {
+            Err(SubscribeNoticeError::V4SubAckFailure(_)) => Some(format!(
+                "the broker refused the subscription to {topic}, so no command will arrive. Allow this client to subscribe to it"
+            )),
+            answered => answered.map(|()| None).or_fail(LOST)?,
+        };
+        self.mqtt.note_subscription(refusal);
+        Ok(())
+    }
+
+    fn learn(&mut self, loss: &Loss, aftermath: Option<&Aftermath>, lasted: Duration, known: &mut Experience) {
+        let may_be_slow = matches!(loss, Loss::ConnectTimedOut) && self.connect_within == QUICK_CONNECT;
+        self.connect_within = if may_be_slow { SLOW_CONNECT } else { QUICK_CONNECT };
+        let Some(aftermath) = aftermath else { return };
+        if let Loss::CommandTooLarge = loss {
+            self.listen_from = Instant::now() + DEAF_FOR;
+            let refusal = Err(Error::refusal(commands::TOO_LARGE));
+            self.mqtt.send_reply(commands::reply(&self.observer, None, Default::default(), refusal));
+        }
+        self.brief_connections = match loss {
+            Loss::HungUp if lasted < BRIEF => self.brief_connections.saturating_add(1),
+            _ => 0,
+        };
+        known.is_wary = self.brief_connections >= 2 || matches!(loss, Loss::HungUp) && aftermath.untried_size.is_some();
+        let has_timed_out = aftermath.has_timed_out || matches!(loss, Loss::PingTimedOut);
+        if has_timed_out && aftermath.bytes_in_flight > SLOW_BYTES {
+            known.slowness = MOST_SLOWNESS.min(known.slowness * 2);
+        } else if lasted > BRIEF {
+            known.slowness = 1;
         }
     }
 
-    async fn drive(&self, events: &mut EventLoop) -> Result<()> {
+    fn explain(&self, loss: Loss, aftermath: Option<&Aftermath>) -> String {
+        match loss {
+            Loss::HungUp if aftermath.is_some_and(|aftermath| aftermath.untried_size.is_some()) => {
+                "the broker hung up on the largest message so far. If it limits a message's size, set `message_limit`"
+                    .into()
+            }
+            Loss::HungUp => format!(
+                "the broker hung up. If it keeps doing so, another client may have the client id {:?}: give each \
+                 appliance its own `name` or `client_id`",
+                self.mqtt.client_id()
+            ),
+            Loss::ConnectTimedOut => "the broker does not answer. Check `url` and the network".into(),
+            Loss::PingTimedOut => "the broker has stopped answering".into(),
+            Loss::CommandTooLarge => commands::TOO_LARGE.into(),
+            Loss::Other(error) => error.to_string(),
+        }
+    }
+
+    async fn drive(&self, events: &mut EventLoop) -> Result<(), Loss> {
         loop {
-            match events.poll().await.map_err(explain)? {
+            match events.poll().await.map_err(explain_loss)? {
                 Event::Outgoing(Outgoing::Disconnect) => return Ok(()),
                 // An empty message is how a retained one is cleared.
                 Event::Incoming(Packet::Publish(command)) if !command.payload.is_empty() => {
@@ -219,11 +244,8 @@ impl Link {
     }
 }
 
-fn retained() -> PublishOptions {
-    PublishOptions::at_least_once().retained()
-}
-
-fn explain(error: ConnectionError) -> Error {
+/// For an error before the broker has accepted the connection.
+fn explain_refusal(error: ConnectionError) -> Error {
     if let Some(cause) = tls::explain(&error) {
         return Error::failure(cause);
     }
@@ -231,11 +253,26 @@ fn explain(error: ConnectionError) -> Error {
         ConnectionError::ConnectionRefused(
             ConnectReturnCode::BadUserNamePassword | ConnectReturnCode::NotAuthorized,
         ) => Error::failure("the broker refused the login. Check `username` and the password"),
-        ConnectionError::MqttState(StateError::Deserialization(
-            rumqttc::mqttbytes::Error::PayloadSizeLimitExceeded(_),
-        )) => Error::failure(commands::TOO_LARGE),
-        ConnectionError::MqttState(cause) => Error::failure(cause)
-            .with_remedy("If the broker hangs up every time, it may limit a message's size: set `message_limit`"),
+        ConnectionError::ConnectionRefused(ConnectReturnCode::BadClientId) => {
+            Error::failure("the broker refused the client id. Set `client_id` to one that it allows")
+        }
+        ConnectionError::MqttState(_) => Error::failure("the broker hung up before it answered")
+            .with_remedy("Check the port and the scheme of `url`, and that the broker allows this `client_id`"),
         other => Error::failure(other).with_remedy("Check `url`, and that the broker is running"),
+    }
+}
+
+fn explain_loss(error: ConnectionError) -> Loss {
+    use rumqttc::mqttbytes::Error as Malformed;
+    match error {
+        ConnectionError::MqttState(StateError::Deserialization(Malformed::PayloadSizeLimitExceeded(_))) => {
+            Loss::CommandTooLarge
+        }
+        ConnectionError::MqttState(StateError::AwaitPingResp) => Loss::PingTimedOut,
+        ConnectionError::Io(_)
+        | ConnectionError::MqttState(
+            StateError::ConnectionAborted | StateError::Io(_) | StateError::Deserialization(Malformed::Io(_)),
+        ) => Loss::HungUp,
+        other => Error::failure(other).into(),
     }
 }

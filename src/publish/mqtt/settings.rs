@@ -1,12 +1,11 @@
 //! How to reach the broker, and what to say to it.
 
-use std::collections::BTreeMap;
 use std::fmt;
 
-use super::{Publish, TlsSettings};
+use super::tls::TlsSettings;
 
 /// Text that no log or error can show.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub struct Secret(pub String);
 
 impl fmt::Debug for Secret {
@@ -15,22 +14,24 @@ impl fmt::Debug for Secret {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct MqttSettings {
     pub host: String,
     pub port: u16,
     pub tls: Option<TlsSettings>,
     pub prefix: String,
+    /// `None` is `<prefix>-<name>`.
+    pub client_id: Option<String>,
+    /// Publishes a second.
+    pub max_rate: Option<f64>,
     pub username: Option<String>,
     pub password: Option<Secret>,
     pub spool_limit: u64,
-    /// A broker hangs up on a message above its own limit, which would hold up all behind it for ever.
+    /// Of a payload. A broker hangs up on a message above its own limit.
     pub message_limit: u64,
     pub commands: bool,
     /// Home Assistant's discovery prefix, where it is wanted.
     pub home_assistant: Option<String>,
-    /// By model. Those that are not here publish all.
-    pub publish: BTreeMap<String, Publish>,
 }
 
 impl MqttSettings {
@@ -40,13 +41,14 @@ impl MqttSettings {
             port,
             tls,
             prefix: "tasuki".into(),
+            client_id: None,
+            max_rate: None,
             username: None,
             password: None,
             spool_limit: 256 << 20,
             message_limit: 16 << 20,
             commands: false,
             home_assistant: None,
-            publish: BTreeMap::new(),
         }
     }
 

@@ -1,20 +1,22 @@
-//! Cases a to f of `docs/performance.md`, each under several seeds.
+//! Cases a to f and o of `docs/performance.md`, each under several seeds.
 
 use super::*;
 
-fn seeds(duration: Seconds) -> impl Iterator<Item = Conditions> {
-    (1..=5).map(move |seed| Conditions { seed, ..Conditions::typical(duration) })
-}
-
 /// `limits` holds each task's highest jitter and latency in ms.
-fn assert_case(case: &str, workload: &Workload, camera_drift: &[f64], limits: &[(f64, f64)]) {
-    assert!(admit(workload, &even_cuts(workload)).fits());
+fn assert_case(case: &str, workload: &Workload, speeds: &[f64], limits: &[(f64, f64)]) {
+    assert!(verdict(workload).fits());
     let mut worst = vec![(0.0_f64, 0.0_f64); limits.len()];
-    for conditions in seeds(120.0) {
-        let outcome = simulate(workload, &Conditions { camera_drift: camera_drift.to_vec(), ..conditions });
+    for scenario in seeds(120.0) {
+        let outcome = simulate(
+            workload,
+            &Scenario {
+                quirks: speeds.iter().map(|speed| Quirks { speed: *speed, ..Quirks::default() }).collect(),
+                ..scenario
+            },
+        );
         assert_rates_hold(workload, &outcome);
         for (task, worst) in worst.iter_mut().enumerate() {
-            let measures = outcome.measures(task);
+            let measures = outcome.measures(workload.tasks[task].id);
             *worst = (worst.0.max(measures.jitter_p99_ms.unwrap()), worst.1.max(measures.latency_p99_ms.unwrap()));
         }
     }
@@ -39,24 +41,24 @@ fn b_slices_or_the_express_lane_keep_a_fast_model_fast() {
     assert_case("b, 12 slices", &paced([sliced(heavy.clone(), 12), light.clone()]), &[], &[(ANY, ANY), (12.0, 21.0)]);
     assert_case(
         "b, express",
-        &paced([heavy.clone(), Task { express: true, ..light.clone() }]),
+        &paced([heavy.clone(), Task { lane: Lane::Express, ..light.clone() }]),
         &[],
         &[(ANY, ANY), (12.0, 21.0)],
     );
-    let uncut = simulate(&paced([heavy, light]), &Conditions::typical(60.0));
-    assert!(uncut.measures(1).fps <= 20.5 && uncut.missed[1] > 0);
+    let (light_id, uncut) = (light.id, simulate(&paced([heavy, light]), &Scenario::typical(60.0)));
+    assert!(uncut.measures(light_id).fps <= 20.5 && uncut.missed(light_id) > 0);
 }
 
 #[test]
 fn c_overload_is_shared_by_weight() {
     let weighted = |ms, fps, weight| Task { weight: Some(weight), ..task(ms, fps) };
     let workload = paced([weighted(30.0, 15.0, 3.0), weighted(30.0, 15.0, 2.0), weighted(40.0, 10.0, 1.0)]);
-    for conditions in seeds(120.0) {
-        let outcome = simulate(&workload, &conditions);
-        let rates = [0, 1, 2].map(|task| outcome.measures(task).fps);
-        println!("case c: {rates:.2?} FPS, {:.3} busy", outcome.busy);
+    for scenario in seeds(120.0) {
+        let outcome = simulate(&workload, &scenario);
+        let rates = [0, 1, 2].map(|task| outcome.measures(workload.tasks[task].id).fps);
+        println!("case c: {rates:.2?} FPS, {:.3} busy", busy(&outcome));
         assert!(rates.iter().zip([15.0, 10.9, 4.1]).all(|(fps, target)| (fps / target - 1.0).abs() <= 0.03));
-        assert!(outcome.busy >= 0.93);
+        assert!(busy(&outcome) >= 0.93);
     }
 }
 
@@ -64,7 +66,7 @@ fn c_overload_is_shared_by_weight() {
 fn d_eight_models_with_short_slices() {
     let models =
         [(3.0, 30.0), (4.0, 30.0), (6.0, 15.0), (8.0, 15.0), (10.0, 10.0), (12.0, 10.0), (25.0, 5.0), (42.5, 2.0)];
-    let cut = |(ms, fps): (f64, f64)| sliced(task(ms, fps), Cuts::even(ms / 1e3).fewest_within(0.007_15).unwrap());
+    let cut = |(ms, fps): (f64, f64)| sliced(task(ms, fps), Cuts::even(ms / 1e3).fewest_within(0.007_15, 1).unwrap());
     let limits = models.map(|(_, fps)| (250.0 / fps, ANY));
     assert_case("d", &paced(models.map(cut)), &[], &limits);
 }
@@ -72,16 +74,22 @@ fn d_eight_models_with_short_slices() {
 #[test]
 fn e_a_hot_chip_lowers_rates_evenly_and_they_return() {
     let workload = paced([task(70.0, 10.0), task(20.0, 10.0)]);
-    for conditions in seeds(118.0) {
-        let outcome = simulate(&workload, &Conditions { slowdown: Some((20.0..80.0, 1.5)), ..conditions });
+    for scenario in seeds(118.0) {
+        let outcome = simulate(&workload, &Scenario { slowdown: Some((20.0..80.0, 1.5)), ..scenario });
         for task in [0, 1] {
-            let between = |from, to| measure(&[(&outcome.results[task], from, to)], Some(10.0));
-            let (at, last) = outcome.rate_changes.iter().rfind(|(_, change)| change.task == task).unwrap();
+            let between = |from, to| measure(&[(outcome.results(workload.tasks[task].id), from, to)], Some(10.0));
+            let (at, last) =
+                outcome.rate_changes.iter().rfind(|(_, change)| change.task == workload.tasks[task].id).unwrap();
             println!("case e: {:.2} FPS while hot, back after {:.1} s", between(22.0, 80.0).fps, at - 80.0);
             assert!(between(22.0, 80.0).fps >= 7.0);
             assert!(last.fps == 10.0 && (81.0..83.0).contains(at));
             assert!((between(83.0, 120.0).fps - 10.0).abs() < 0.05);
-            assert!(outcome.results[task].windows(12).all(|results| results[11].at - results[0].at >= 1.0));
+            assert!(
+                outcome
+                    .results(workload.tasks[task].id)
+                    .windows(12)
+                    .all(|results| results[11].at - results[0].at >= 1.0)
+            );
         }
     }
 }
@@ -89,6 +97,16 @@ fn e_a_hot_chip_lowers_rates_evenly_and_they_return() {
 #[test]
 fn f_ticks_stay_even_whatever_the_cameras_do() {
     assert_case("f, 12 from 30", &paced([task(20.0, 12.0)]), &[], &[(2.5, ANY)]);
-    let two_cameras = paced([task(70.0, 10.0), Task { camera: 1, ..task(20.0, 10.0) }]);
-    assert_case("f, drifting", &two_cameras, &[0.001, -0.001], &[(8.0, ANY), (2.5, 32.0)]);
+    let two_cameras = paced([task(70.0, 10.0), on_camera(1, task(20.0, 10.0))]);
+    assert_case("f, drifting", &two_cameras, &[1.001, 0.999], &[(8.0, ANY), (2.5, 32.0)]);
+}
+
+#[test]
+fn o_one_model_on_six_cameras_beside_a_fast_one() {
+    let detector = task(20.0, 5.0);
+    let tasks = (0..6).map(|camera| on_camera(camera, detector.clone())).chain([task(8.0, 30.0)]);
+    let workload = auto_sliced(paced(tasks.collect::<Vec<_>>()));
+    let mut limits = [(50.0, ANY); 7];
+    limits[6] = (8.4, ANY);
+    assert_case("o", &workload, &[1.0, 1.001, 0.999, 1.0005, 0.9995, 1.0], &limits);
 }

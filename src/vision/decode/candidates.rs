@@ -1,192 +1,258 @@
-//! Reads the boxes that score at least the threshold out of each layout, in the input's pixels.
+//! Reads the candidates of any layout out of one result, in the input's pixels.
 
-use super::layout::{Head, Layout, Table};
+use std::ops::Range;
+
+use super::description::{Activation, BoxForm, Units};
+use super::layout::{CellCoding, Cells, ClassSource, Layout, Part, View};
 use super::scan::highest_by_row;
-use crate::vision::Tensor;
+use super::scores::{best, sigmoid, softmax_divisor};
+use crate::vision::findings::Keypoint;
+use crate::vision::{ScoreTable, Tensor};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Candidate {
+    /// Of an oriented box: as it would be at an angle of 0.
     pub corners: [f32; 4],
+    pub angle: Option<f32>,
     pub class: usize,
     pub score: f32,
+    /// Where the rest of it is: an index into the layout's parts, and a row of that part.
+    pub part: usize,
+    pub row: usize,
 }
 
 impl Candidate {
     pub fn is_finite(&self) -> bool {
-        self.score.is_finite() && self.corners.iter().all(|corner| corner.is_finite())
+        self.corners.iter().chain(&self.angle).chain([&self.score]).all(|value| value.is_finite())
     }
 }
 
-pub fn read(layout: &Layout, outputs: &[Tensor], input_size: [f32; 2], threshold: f32) -> Vec<Candidate> {
-    let in_pixels = |fractions: [f32; 4]| std::array::from_fn(|index| fractions[index] * input_size[index % 2]);
-    let fours = |output: usize| outputs[output].values.as_chunks::<4>().0.iter().copied();
-    let values = &outputs[0].values;
-    let scores_enough = |candidate: &Candidate| candidate.score >= threshold;
-    match *layout {
-        Layout::Heads { ref heads, classes } => heads
-            .iter()
-            .flat_map(|head| read_head(head, &outputs[head.output].values, classes, input_size, threshold))
-            .collect(),
-        Layout::Yolov5(table) => read_with_objectness(table, values, threshold, |_, centred| centred),
-        Layout::Yolox { table, strides } => {
-            read_with_objectness(table, values, threshold, |row, raw| place_in_cell(row, raw, strides, input_size))
-        }
-        Layout::Yolov8(table) => read_yolov8(table, values, threshold),
-        Layout::Corners => {
-            let candidate = |&[left, top, right, bottom, score, class]: &[f32; 6]| Candidate {
-                corners: [left, top, right, bottom],
-                class: class as usize,
-                score,
-            };
-            values.as_chunks().0.iter().map(candidate).filter(scores_enough).collect()
-        }
-        Layout::Ssd { scores, boxes, classes } => {
-            let candidate = |(scores, corners): (&[f32], [f32; 4])| {
-                let (class, score) = best(scores[1..].iter().copied());
-                Candidate { corners: in_pixels(corners), class: class + 1, score }
-            };
-            outputs[scores]
-                .values
-                .chunks_exact(classes)
-                .zip(fours(boxes))
-                .map(candidate)
-                .filter(scores_enough)
-                .collect()
-        }
-        Layout::Detr { logits, boxes, classes } => {
-            let candidate = |(logits, centred): (&[f32], [f32; 4])| {
-                let (class, score) = best(softmax(logits).take(classes));
-                Candidate { corners: in_pixels(corners_of(centred)), class, score }
-            };
-            outputs[logits]
-                .values
-                .chunks_exact(classes + 1)
-                .zip(fours(boxes))
-                .map(candidate)
-                .filter(scores_enough)
-                .collect()
-        }
-        Layout::Nms { count, boxes, scores, classes } => {
-            let count = outputs[count].values.first().map_or(0, |count| *count as usize);
-            // One of TensorRT's NMS plugins gives pixels, and another fractions.
-            let are_fractions = fours(boxes).take(count).flatten().all(|corner| corner <= 2.0);
-            let candidate = |((corners, score), class): (([f32; 4], &f32), &f32)| Candidate {
-                corners: if are_fractions { in_pixels(corners) } else { corners },
-                class: *class as usize,
-                score: *score,
-            };
-            fours(boxes)
-                .zip(&outputs[scores].values)
-                .zip(&outputs[classes].values)
-                .take(count)
-                .map(candidate)
-                .filter(scores_enough)
-                .collect()
-        }
-        Layout::Classify { .. } | Layout::Raw => Vec::new(),
-    }
-}
-
-pub fn softmax(logits: &[f32]) -> impl Iterator<Item = f32> {
-    let highest = logits.iter().copied().fold(f32::NEG_INFINITY, f32::max);
-    let total: f32 = logits.iter().map(|logit| (logit - highest).exp()).sum();
-    logits.iter().map(move |logit| (logit - highest).exp() / total)
-}
-
-fn sigmoid(logit: f32) -> f32 {
-    (1.0 + (-logit).exp()).recip()
-}
-
-fn best(scores: impl Iterator<Item = f32>) -> (usize, f32) {
-    scores.enumerate().fold((0, f32::NEG_INFINITY), |best, next| if next.1 > best.1 { next } else { best })
-}
-
-fn corners_of([x, y, width, height]: [f32; 4]) -> [f32; 4] {
-    [x - width / 2.0, y - height / 2.0, x + width / 2.0, y + height / 2.0]
-}
-
-impl Table {
-    fn row(self, values: &[f32], row: usize) -> impl Fn(usize) -> f32 {
-        let (start, step) = if self.fields_first { (row, self.rows) } else { (row * self.fields, 1) };
-        move |field| values.get(start + field * step).copied().unwrap_or(f32::NAN)
-    }
-}
-
-fn read_with_objectness(
-    table: Table,
-    values: &[f32],
-    threshold: f32,
-    place: impl Fn(usize, [f32; 4]) -> [f32; 4],
-) -> Vec<Candidate> {
-    let candidate = |row: usize| {
-        let field = table.row(values, row);
-        // Class scores are at most 1, so this alone rules out nearly every row.
-        let objectness = Some(field(4)).filter(|objectness| *objectness >= threshold)?;
-        let (class, score) = best((5..table.fields).map(&field));
-        let score = score * objectness;
-        (score >= threshold).then(|| Candidate {
-            corners: corners_of(place(row, [0, 1, 2, 3].map(field))),
-            class,
-            score,
-        })
-    };
-    (0..table.rows).filter_map(candidate).collect()
-}
-
-fn place_in_cell(
-    mut cell: usize,
-    [x, y, width, height]: [f32; 4],
-    strides: &[usize],
-    input_size: [f32; 2],
-) -> [f32; 4] {
-    for &stride in strides {
-        let [columns, rows] = input_size.map(|extent| (extent as usize).div_ceil(stride));
-        if cell < columns * rows {
-            return [x + (cell % columns) as f32, y + (cell / columns) as f32, width.exp(), height.exp()]
-                .map(|value| value * stride as f32);
-        }
-        cell -= columns * rows;
-    }
-    [f32::NAN; 4]
-}
-
-fn read_yolov8(table: Table, values: &[f32], threshold: f32) -> Vec<Candidate> {
-    let highest = if table.fields_first {
-        highest_by_row(values.get(4 * table.rows..).unwrap_or_default(), table.rows)
-    } else {
-        values
-            .chunks_exact(table.fields)
-            .map(|fields| fields[4..].iter().copied().fold(f32::NEG_INFINITY, f32::max))
-            .collect()
-    };
-    let candidate = |row: usize| {
-        let field = table.row(values, row);
-        let (class, score) = best((4..table.fields).map(&field));
-        Candidate { corners: corners_of([0, 1, 2, 3].map(field)), class, score }
-    };
-    highest.iter().enumerate().filter(|(_, score)| **score >= threshold).map(|(row, _)| candidate(row)).collect()
-}
-
-fn read_head(head: &Head, values: &[f32], classes: usize, input_size: [f32; 2], threshold: f32) -> Vec<Candidate> {
-    let [columns, rows] = head.grid;
-    let table = Table { rows: columns * rows, fields: 5 + classes, fields_first: true };
+/// Those that score at least the threshold.
+pub fn read(layout: &Layout, outputs: &[Tensor], threshold: f32) -> Vec<Candidate> {
     let mut found = Vec::new();
-    for (anchor, values) in head.anchors.iter().zip(values.chunks_exact(table.rows * table.fields)) {
-        for cell in 0..table.rows {
-            let field = table.row(values, cell);
-            let objectness = sigmoid(field(4));
-            if objectness < threshold {
-                continue;
-            }
-            let (class, logit) = best((5..table.fields).map(&field));
-            let x = (sigmoid(field(0)) + (cell % columns) as f32) / columns as f32 * input_size[0];
-            let y = (sigmoid(field(1)) + (cell / columns) as f32) / rows as f32 * input_size[1];
-            let corners = corners_of([x, y, field(2).exp() * anchor[0], field(3).exp() * anchor[1]]);
-            found.extend(
-                Some(Candidate { corners, class, score: objectness * sigmoid(logit) })
-                    .filter(|found| found.score >= threshold),
-            );
-        }
+    for part in 0..layout.parts.len() {
+        Rows::new(layout, part, outputs).read_into(&mut found, threshold);
     }
     found
+}
+
+/// The table in which only the rows that score at least the threshold matter, if the layout is one such.
+pub fn score_table(layout: &Layout, rows: usize, threshold: f32) -> Option<ScoreTable> {
+    let part = layout.parts.first()?;
+    let is_one_table = layout.parts.iter().all(|other| other.scores == part.scores)
+        && part.geometry.iter().all(|column| column.output == part.scores.output);
+    let has_map_for_each_row = layout.masks.is_some_and(|masks| masks.coefficients.is_none());
+    let others = [part.objectness, part.angle, part.image, part.keypoints.map(|points| points.first)];
+    let class = if let ClassSource::Column(column) = part.class { Some(column) } else { None };
+    let mut others = others.into_iter().chain([class, layout.masks.and_then(|masks| masks.coefficients)]).flatten();
+    if !is_one_table
+        || others.any(|column| column.output != part.scores.output)
+        || has_map_for_each_row
+        || layout.count.is_some()
+        || !layout.conventions.nms
+        || layout.conventions.activation != Activation::None
+    {
+        return None;
+    }
+    let classes = part.class_scores(layout.conventions.background);
+    let score_columns = match part.objectness {
+        Some(objectness) => objectness.index..objectness.index + 1,
+        None => part.scores.index + classes.start..part.scores.index + classes.end,
+    };
+    let (row_step, column_step) = if part.scores.transposed { (1, rows) } else { (part.scores.width, 1) };
+    Some(ScoreTable { output: part.scores.output, rows, row_step, column_step, score_columns, floor: threshold })
+}
+
+/// One part of a layout in one result.
+pub struct Rows<'a> {
+    layout: &'a Layout,
+    pub part: &'a Part,
+    part_index: usize,
+    outputs: &'a [Tensor],
+    pub range: Range<usize>,
+    /// Where each row was before its table was thinned.
+    pub kept_rows: Option<&'a [u32]>,
+    geometry: [View<'a>; 4],
+    pub objectness: Option<View<'a>>,
+    pub scores: View<'a>,
+    pub class_column: Option<View<'a>>,
+}
+
+impl<'a> Rows<'a> {
+    pub fn new(layout: &'a Layout, part_index: usize, outputs: &'a [Tensor]) -> Self {
+        let part = &layout.parts[part_index];
+        let scores = part.scores.view(outputs);
+        let kept_rows = outputs.get(part.scores.output).and_then(|tensor| tensor.kept_rows.as_deref());
+        let mut range = match (part.rows.clone(), kept_rows) {
+            (Some(rows), Some(kept)) => {
+                let [start, end] =
+                    [rows.start, rows.end].map(|row| kept.partition_point(|kept| (*kept as usize) < row));
+                start..end
+            }
+            (rows, _) => rows.unwrap_or(0..scores.rows),
+        };
+        range.end = range.end.min(scores.rows);
+        if let Some(count) = layout.count {
+            let count = outputs.get(count).and_then(|count| count.values.first());
+            range.end = range.end.min(count.map_or(0, |count| *count as usize));
+        }
+        Self {
+            layout,
+            part,
+            part_index,
+            outputs,
+            range,
+            kept_rows,
+            geometry: part.geometry.map(|column| column.view(outputs)),
+            objectness: part.objectness.map(|column| column.view(outputs)),
+            scores,
+            class_column: if let ClassSource::Column(column) = part.class { Some(column.view(outputs)) } else { None },
+        }
+    }
+
+    fn read_into(&self, found: &mut Vec<Candidate>, threshold: f32) {
+        let conventions = &self.layout.conventions;
+        let classes = self.part.class_scores(conventions.background);
+        // Nearly every row scores next to nothing, so one cheap test of each comes first.
+        let mut read = |row: usize| {
+            if conventions.every_class {
+                let all = classes.clone().filter_map(|slot| self.candidate(row, slot, threshold));
+                found.extend(all);
+            } else {
+                found.extend(self.candidate(row, self.best_slot(row), threshold));
+            }
+        };
+        if let Some(objectness) = self.objectness {
+            let floor = if self.layout.takes_root { threshold * threshold } else { threshold };
+            self.range.clone().filter(|row| self.activated(objectness.at(*row)) >= floor).for_each(read);
+        } else if conventions.activation == Activation::None && self.scores.row_step == 1 && !self.range.is_empty() {
+            let rows = self.scores.rows;
+            let scores = self.scores.values.get(classes.start * rows..classes.end * rows).unwrap_or_default();
+            let highest = highest_by_row(scores, rows);
+            for (row, score) in highest.iter().enumerate().take(self.range.end).skip(self.range.start) {
+                if *score >= threshold {
+                    read(row);
+                }
+            }
+        } else {
+            self.range.clone().for_each(read);
+        }
+    }
+
+    /// The index of the row's best score, apart from the background's.
+    pub fn best_slot(&self, row: usize) -> usize {
+        let classes = self.part.class_scores(self.layout.conventions.background);
+        classes.start + best(classes.map(|slot| self.scores.get(row, slot))).0
+    }
+
+    fn activated(&self, value: f32) -> f32 {
+        if self.layout.conventions.activation == Activation::Sigmoid { sigmoid(value) } else { value }
+    }
+
+    /// One of the row's scores, before its objectness.
+    pub fn class_score(&self, row: usize, slot: usize) -> f32 {
+        let value = self.scores.get(row, slot);
+        if self.layout.conventions.activation != Activation::Softmax {
+            return self.activated(value);
+        }
+        let (highest, divisor) = softmax_divisor((0..self.part.score_count).map(|slot| self.scores.get(row, slot)));
+        (value - highest).exp() / divisor
+    }
+
+    /// 1 for a layout that has none.
+    pub fn objectness_of(&self, row: usize) -> f32 {
+        self.objectness.map_or(1.0, |objectness| self.activated(objectness.at(row)))
+    }
+
+    pub fn score(&self, row: usize, slot: usize) -> f32 {
+        let product = self.objectness_of(row) * self.class_score(row, slot);
+        if self.layout.takes_root { product.clamp(0.0, 1.0).sqrt() } else { product }
+    }
+
+    /// `None` for a row that is padding, whose class is below the first.
+    pub fn class(&self, row: usize, slot: usize) -> Option<usize> {
+        match (self.part.class, self.class_column) {
+            (_, Some(column)) => {
+                let class = column.at(row).round() - self.layout.conventions.class_offset as f32;
+                (class >= 0.0).then_some(class as usize)
+            }
+            (ClassSource::Fixed(class), _) => Some(class),
+            _ => Some(slot),
+        }
+    }
+
+    fn candidate(&self, row: usize, slot: usize, threshold: f32) -> Option<Candidate> {
+        let score = Some(self.score(row, slot)).filter(|score| *score >= threshold)?;
+        Some(Candidate {
+            class: self.class(row, slot)?,
+            corners: self.corners(row),
+            angle: self.part.angle.map(|column| column.view(self.outputs).at(row)),
+            score,
+            part: self.part_index,
+            row,
+        })
+    }
+
+    /// The box's four numbers as the model gives them.
+    pub fn raw_box(&self, row: usize) -> [f32; 4] {
+        self.geometry.map(|column| column.at(row))
+    }
+
+    /// The column and the row of its cell.
+    fn cell(&self, cells: &Cells, row: usize) -> [f32; 2] {
+        let place = self.kept_rows.and_then(|kept| kept.get(row)).map_or(row, |place| *place as usize);
+        let cell = place.saturating_sub(self.part.rows.as_ref().map_or(0, |rows| rows.start)) / cells.rows_per_cell;
+        [(cell % cells.across) as f32, (cell / cells.across) as f32]
+    }
+
+    /// Where a pair of the row's numbers lies.
+    fn point(&self, row: usize, raw: [f32; 2]) -> [f32; 2] {
+        let Some(cells) = &self.part.cells else {
+            return match self.layout.conventions.units {
+                Units::Pixels => raw,
+                Units::Fractions => [0, 1].map(|axis| raw[axis] * self.layout.input_size[axis]),
+            };
+        };
+        let cell = self.cell(cells, row);
+        [0, 1].map(|axis| match cells.coding {
+            CellCoding::Offsets => (cell[axis] + raw[axis]) * cells.stride[axis],
+            CellCoding::Anchored { centre_scale, .. } => {
+                let offset = centre_scale * self.activated(raw[axis]) - (centre_scale - 1.0) / 2.0;
+                (cell[axis] + offset) * cells.stride[axis]
+            }
+            CellCoding::Distances { origin, unit } => cell[axis] * cells.stride[axis] + origin + raw[axis] * unit,
+        })
+    }
+
+    pub fn corners(&self, row: usize) -> [f32; 4] {
+        let [a, b, c, d] = self.raw_box(row);
+        let ([x, y], [third, fourth]) = match self.part.cells {
+            Some(Cells { coding: CellCoding::Distances { .. }, .. }) => {
+                (self.point(row, [-a, -b]), self.point(row, [c, d]))
+            }
+            Some(Cells { coding: CellCoding::Offsets, stride, .. }) => {
+                (self.point(row, [a, b]), [c.exp() * stride[0], d.exp() * stride[1]])
+            }
+            Some(Cells { coding: CellCoding::Anchored { anchor, squares_sizes, .. }, .. }) => {
+                let factor = |raw: f32| if squares_sizes { (2.0 * self.activated(raw)).powi(2) } else { raw.exp() };
+                (self.point(row, [a, b]), [factor(c) * anchor[0], factor(d) * anchor[1]])
+            }
+            None => (self.point(row, [a, b]), self.point(row, [c, d])),
+        };
+        match self.part.form {
+            BoxForm::Corners => [x, y, third, fourth],
+            BoxForm::CentreAndSize => [x - third / 2.0, y - fourth / 2.0, x + third / 2.0, y + fourth / 2.0],
+            BoxForm::CornerAndSize => [x, y, x + third, y + fourth],
+        }
+    }
+
+    pub fn keypoints(&self, row: usize) -> Vec<Keypoint> {
+        let Some(keypoints) = self.part.keypoints else { return Vec::new() };
+        let view = keypoints.first.view(self.outputs);
+        let keypoint = |point: usize| {
+            let value = |index: usize| view.get(row, point * keypoints.values + index);
+            Keypoint { at: self.point(row, [value(0), value(1)]), score: (keypoints.values > 2).then(|| value(2)) }
+        };
+        (0..keypoints.points).map(keypoint).collect()
+    }
 }

@@ -1,206 +1,199 @@
-//! Where each decoder finds its numbers in a model's outputs, checked once when the model loads.
+//! Where the numbers of a detector's candidates lie in its outputs, and what they mean.
 
-use super::DecoderKind;
-use crate::error::{Result, refuse};
-use crate::vision::{InputLayout, TensorInfo};
+use std::ops::Range;
 
-/// `raw` results are JSON, at about 12 bytes a value.
-const MAX_RAW_VALUES: usize = 65_536;
+use super::description::{Background, BoxForm};
+use super::family::Conventions;
+use crate::vision::{InputLayout, Tensor};
 
-/// One output, read as candidates with `fields` numbers each.
-#[derive(Clone, Copy, Debug)]
-pub struct Table {
-    pub rows: usize,
-    pub fields: usize,
-    /// Each field of all candidates lies together: [1, fields, rows].
-    pub fields_first: bool,
+#[derive(Clone, Debug, PartialEq)]
+pub struct Layout {
+    pub parts: Vec<Part>,
+    pub conventions: Conventions,
+    pub input_size: [f32; 2],
+    /// `None` where the outputs do not show it.
+    pub classes: Option<usize>,
+    /// The output that says how many rows are in use.
+    pub count: Option<usize>,
+    pub masks: Option<MaskSource>,
+    /// The score is the square root of objectness times class score.
+    pub takes_root: bool,
+    /// The same as the value of `columns`, for a layout that has one.
+    pub description: Option<String>,
 }
 
-#[derive(Clone, Debug)]
-pub struct Head {
+/// Candidates that are all read alike: a whole table, or one anchor of one stride.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Part {
+    /// `None` is all that the output has, which may differ from picture to picture.
+    pub rows: Option<Range<usize>>,
+    pub cells: Option<Cells>,
+    pub form: BoxForm,
+    /// The four numbers of the box, in the order in which `form` names them.
+    pub geometry: [Column; 4],
+    pub objectness: Option<Column>,
+    /// The first of `score_count`.
+    pub scores: Column,
+    pub score_count: usize,
+    pub class: ClassSource,
+    pub angle: Option<Column>,
+    pub image: Option<Column>,
+    pub keypoints: Option<Keypoints>,
+}
+
+impl Part {
+    pub fn new(form: BoxForm, geometry: [Column; 4], scores: Column, score_count: usize) -> Self {
+        Self {
+            rows: None,
+            cells: None,
+            form,
+            geometry,
+            objectness: None,
+            scores,
+            score_count,
+            class: ClassSource::BestScore,
+            angle: None,
+            image: None,
+            keypoints: None,
+        }
+    }
+
+    /// The indices among its scores that stand for classes.
+    pub fn class_scores(&self, background: Background) -> Range<usize> {
+        match background {
+            Background::None => 0..self.score_count,
+            Background::First => 1..self.score_count,
+            Background::Last => 0..self.score_count - 1,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ClassSource {
+    BestScore,
+    Column(Column),
+    Fixed(usize),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Keypoints {
+    pub first: Column,
+    pub points: usize,
+    /// x and y, and with 3 a score.
+    pub values: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct MaskSource {
+    /// Prototypes, or with no `coefficients` a map for each row.
     pub output: usize,
-    pub grid: [usize; 2],
-    pub anchors: Vec<[f32; 2]>,
+    pub size: [usize; 2],
+    pub maps: usize,
+    pub coefficients: Option<Column>,
 }
 
-/// Fields named after a tensor hold its index among the outputs.
-#[derive(Clone, Debug)]
-pub enum Layout {
-    Heads { heads: Vec<Head>, classes: usize },
-    Yolov5(Table),
-    Yolov8(Table),
-    Yolox { table: Table, strides: &'static [usize] },
-    Corners,
-    Ssd { scores: usize, boxes: usize, classes: usize },
-    Detr { logits: usize, boxes: usize, classes: usize },
-    Nms { count: usize, boxes: usize, scores: usize, classes: usize },
-    Classify { classes: usize },
-    Raw,
+/// The grid whose cells the rows belong to, from left to right and then downwards.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Cells {
+    pub across: usize,
+    pub stride: [f32; 2],
+    pub rows_per_cell: usize,
+    pub coding: CellCoding,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum CellCoding {
+    /// The centre's offset and the size's logarithm, in strides.
+    Offsets,
+    Anchored {
+        anchor: [f32; 2],
+        centre_scale: f32,
+        squares_sizes: bool,
+    },
+    /// From a point `origin` pixels into the cell to each edge, in units of `unit` pixels.
+    Distances {
+        origin: f32,
+        unit: f32,
+    },
+}
+
+/// One column of an output that is seen as a table.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Column {
+    pub output: usize,
+    pub index: usize,
+    /// The number of columns in the table.
+    pub width: usize,
+    /// The table is `[columns, rows]`.
+    pub transposed: bool,
+}
+
+impl Column {
+    pub fn plus(self, columns: usize) -> Self {
+        Self { index: self.index + columns, ..self }
+    }
+
+    pub fn and_next_three(self) -> [Self; 4] {
+        [0, 1, 2, 3].map(|columns| self.plus(columns))
+    }
+
+    pub fn view(self, outputs: &[Tensor]) -> View<'_> {
+        let tensor = outputs.get(self.output);
+        let values = tensor.map_or(&[][..], |tensor| &tensor.values);
+        let rows = values.len() / self.width;
+        let is_thinned = tensor.is_some_and(|tensor| tensor.kept_rows.is_some());
+        let (row_step, column_step) = if self.transposed && !is_thinned { (1, rows) } else { (self.width, 1) };
+        View { values: values.get(self.index * column_step..).unwrap_or_default(), rows, row_step, column_step }
+    }
+}
+
+/// A column's values in one result, and those of the columns after it.
+#[derive(Clone, Copy)]
+pub struct View<'a> {
+    pub values: &'a [f32],
+    pub rows: usize,
+    pub row_step: usize,
+    pub column_step: usize,
+}
+
+impl View<'_> {
+    pub fn at(&self, row: usize) -> f32 {
+        self.get(row, 0)
+    }
+
+    /// NaN outside the output.
+    pub fn get(&self, row: usize, further_columns: usize) -> f32 {
+        self.values.get(row * self.row_step + further_columns * self.column_step).copied().unwrap_or(f32::NAN)
+    }
 }
 
 impl Layout {
-    pub fn new(
-        kind: DecoderKind,
-        input: InputLayout,
-        outputs: &[TensorInfo],
-        anchors: &[[f32; 2]],
-        labels: Option<usize>,
-    ) -> Result<Self> {
-        use DecoderKind::*;
-        let table = |box_fields: usize| {
-            table(input, outputs, labels.map(|classes| classes + box_fields)).filter(|table| table.fields > box_fields)
-        };
-        let (layout, needs) = match kind {
-            Yolov3 if anchors.is_empty() => refuse!(
-                "the yolov3 decoder needs `anchors`: the [width, height] pairs of the network's .cfg file, smallest first"
-            ),
-            Yolov3 => (
-                heads(outputs, anchors),
-                "two or three outputs [1, anchors × (5 + classes), h, w], with as many `anchors` for each",
-            ),
-            Yolov5 => (table(5).map(Self::Yolov5), "one output [1, N, 5 + classes]"),
-            Yolov8 => (table(4).map(Self::Yolov8), "one output [1, 4 + classes, N]"),
-            Yolox => (
-                table(5).and_then(|table| Some(Self::Yolox { table, strides: strides_with(input, table.rows)? })),
-                "one output [1, N, 5 + classes], with N the number of cells at strides 8, 16 and 32",
-            ),
-            Yolov10 => (
-                matches!(outputs, [only] if matches!(matrix(only), Some((_, 6)))).then_some(Self::Corners),
-                "one output [1, N, 6]",
-            ),
-            Ssd => (
-                scores_and_boxes(outputs).map(|(scores, boxes, classes)| Self::Ssd { scores, boxes, classes }),
-                "scores [1, N, classes] and boxes [1, N, 4]",
-            ),
-            Detr => (
-                scores_and_boxes(outputs).map(|(logits, boxes, fields)| Self::Detr {
-                    logits,
-                    boxes,
-                    classes: fields - 1,
-                }),
-                "logits [1, N, classes + 1] and boxes [1, N, 4]",
-            ),
-            Nms => (nms(outputs), "a count [1], boxes [1, N, 4], scores [1, N] and classes [1, N]"),
-            Classify => (class_scores(outputs).map(|classes| Self::Classify { classes }), "one output [1, classes]"),
-            Raw => {
-                let values = outputs.iter().map(TensorInfo::elements).fold(0, usize::saturating_add);
-                if values > MAX_RAW_VALUES {
-                    refuse!(
-                        "the raw decoder publishes at most {MAX_RAW_VALUES} values, and this model gives {values}. Choose another decoder"
-                    );
-                }
-                (Some(Self::Raw), "")
-            }
-        };
-        match layout {
-            Some(layout) => Ok(layout),
-            None => refuse!(
-                "the {} decoder needs {needs}, but the model gives {}. Set `decoder` to the model's own kind, or to \"auto\"",
-                kind.name(),
-                describe(outputs)
-            ),
-        }
-    }
-
-    /// `None` where the outputs do not show it.
-    pub fn classes(&self) -> Option<usize> {
-        match *self {
-            Self::Yolov5(table) | Self::Yolox { table, .. } => Some(table.fields - 5),
-            Self::Yolov8(table) => Some(table.fields - 4),
-            Self::Heads { classes, .. }
-            | Self::Ssd { classes, .. }
-            | Self::Detr { classes, .. }
-            | Self::Classify { classes } => Some(classes),
-            Self::Corners | Self::Nms { .. } | Self::Raw => None,
+    pub fn new(parts: Vec<Part>, conventions: Conventions, input: InputLayout, classes: Option<usize>) -> Self {
+        Self {
+            parts,
+            conventions,
+            input_size: [input.width as f32, input.height as f32],
+            classes,
+            count: None,
+            masks: None,
+            takes_root: false,
+            description: None,
         }
     }
 }
 
-pub fn describe(outputs: &[TensorInfo]) -> String {
-    outputs.iter().map(TensorInfo::to_string).collect::<Vec<_>>().join(", ")
-}
-
-pub fn matrix(output: &TensorInfo) -> Option<(usize, usize)> {
-    match output.shape[..] {
-        [1, rows, columns] | [1, rows, 1, columns] => Some((rows, columns)),
-        _ => None,
-    }
+/// The number of cells across and down.
+pub fn grid_at(input: InputLayout, stride: usize) -> [usize; 2] {
+    [input.width.div_ceil(stride), input.height.div_ceil(stride)]
 }
 
 /// The strides whose grids have `cells` cells in all.
 pub fn strides_with(input: InputLayout, cells: usize) -> Option<&'static [usize]> {
     let usual: [&[usize]; 4] = [&[8, 16, 32], &[8, 16, 32, 64], &[4, 8, 16, 32], &[16, 32]];
-    usual.into_iter().find(|strides| {
-        strides.iter().map(|stride| input.width.div_ceil(*stride) * input.height.div_ceil(*stride)).sum::<usize>()
-            == cells
-    })
+    let cells_at = |stride: &usize| grid_at(input, *stride).iter().product::<usize>();
+    usual.into_iter().find(|strides| strides.iter().map(cells_at).sum::<usize>() == cells)
 }
 
-/// Takes the output either way round.
-pub fn table(input: InputLayout, outputs: &[TensorInfo], expected_fields: Option<usize>) -> Option<Table> {
-    let [only] = outputs else { return None };
-    let (first, second) = matrix(only).filter(|_| only.elements() > 0)?;
-    let like_rows = |count: usize| {
-        let fills_grid =
-            strides_with(input, count).is_some() || count.is_multiple_of(3) && strides_with(input, count / 3).is_some();
-        (Some(count) != expected_fields, fills_grid, count)
-    };
-    let fields_first = like_rows(second) > like_rows(first);
-    let (rows, fields) = if fields_first { (second, first) } else { (first, second) };
-    Some(Table { rows, fields, fields_first })
-}
-
-pub fn named(output: &TensorInfo, words: &[&str]) -> bool {
-    words.iter().any(|word| output.name.to_lowercase().contains(word))
-}
-
-/// The indices of both, and the number of scores for each box.
-pub fn scores_and_boxes(outputs: &[TensorInfo]) -> Option<(usize, usize, usize)> {
-    let [first, second] = outputs else { return None };
-    let like_boxes = |output: &TensorInfo| (output.shape.last() == Some(&4), named(output, &["box", "loc"]));
-    let boxes = usize::from(like_boxes(second) >= like_boxes(first));
-    let (rows, fields) = matrix(&outputs[1 - boxes])?;
-    (matrix(&outputs[boxes])? == (rows, 4) && fields >= 2).then_some((1 - boxes, boxes, fields))
-}
-
-pub fn nms(outputs: &[TensorInfo]) -> Option<Layout> {
-    let boxes = outputs.iter().position(|output| matches!(matrix(output), Some((_, 4))))?;
-    let count = outputs.iter().position(|output| output.elements() == 1)?;
-    let rest: Vec<usize> = (0..outputs.len()).filter(|index| ![boxes, count].contains(index)).collect();
-    let [first, second] = rest[..] else { return None };
-    let swapped = named(&outputs[first], &["class", "label"]) || named(&outputs[second], &["score", "conf"]);
-    let (scores, classes) = if swapped { (second, first) } else { (first, second) };
-    rest.iter().all(|index| 4 * outputs[*index].elements() == outputs[boxes].elements()).then_some(Layout::Nms {
-        count,
-        boxes,
-        scores,
-        classes,
-    })
-}
-
-pub fn class_scores(outputs: &[TensorInfo]) -> Option<usize> {
-    let [only] = outputs else { return None };
-    Some(only.elements()).filter(|classes| *classes >= 2 && only.shape.contains(classes))
-}
-
-fn heads(outputs: &[TensorInfo], anchors: &[[f32; 2]]) -> Option<Layout> {
-    if !(2..=3).contains(&outputs.len()) || !anchors.len().is_multiple_of(outputs.len()) {
-        return None;
-    }
-    let per_head = anchors.len() / outputs.len();
-    let channels = *outputs[0].shape.get(1)?;
-    let head = |(output, info): (usize, &TensorInfo)| match info.shape[..] {
-        [1, its_channels, height, width] if its_channels == channels && info.elements() > 0 => {
-            Some(Head { output, grid: [width, height], anchors: Vec::new() })
-        }
-        _ => None,
-    };
-    let mut heads: Vec<Head> = outputs.iter().enumerate().map(head).collect::<Option<_>>()?;
-    // The finest grid looks for the smallest objects.
-    heads.sort_by_key(|head| std::cmp::Reverse(head.grid));
-    for (head, anchors) in heads.iter_mut().zip(anchors.chunks(per_head)) {
-        head.anchors = anchors.to_vec();
-    }
-    (channels.is_multiple_of(per_head) && channels / per_head > 5)
-        .then(|| Layout::Heads { heads, classes: channels / per_head - 5 })
+pub fn fills_anchored_cells(input: InputLayout, rows: usize) -> bool {
+    rows.is_multiple_of(3) && strides_with(input, rows / 3).is_some()
 }

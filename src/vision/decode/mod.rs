@@ -1,179 +1,268 @@
-//! From a network's outputs to boxes or classes.
+//! From a network's outputs to boxes, classes, text or an embedding.
+//!
+//! `family` describes each known layout as data. `reading` finds those that a model's shapes allow, and `choice`
+//! picks one by the values, with the rules in `plausible`. One reader, `candidates`, then serves every detector.
 
 mod candidates;
-mod guess;
+mod choice;
+mod coverage;
+mod description;
+mod detections;
+mod family;
+mod grids;
 mod layout;
+mod mask;
+mod naming;
+mod outline;
+mod plausible;
+mod reading;
 #[allow(unsafe_code)]
 mod scan;
+mod scores;
+mod settings;
 mod suppress;
+mod tables;
 #[cfg(test)]
 mod tests;
+mod text;
+mod vectors;
+mod verdict;
 
 use std::sync::Arc;
 
-use super::findings::{Class, Detection, Findings, RawOutput};
-use super::{Color, Element, InputLayout, Labels, Preprocess, Resize, Sampling, Tensor, TensorInfo};
+pub use description::{Activation, Background, Field, OutputColumns, OutputSettings, Units};
+pub use family::DecoderKind;
+pub use settings::{Anchors, ClassChoice, DecodeSettings, Head, Hints};
+
+use super::findings::{Findings, RawOutput};
+use super::{InputLayout, Labels, Preprocess, PreprocessSettings, Sampling, ScoreTable, Tensor, TensorInfo};
 use crate::error::{Result, refuse};
-use layout::Layout;
+use choice::{Choice, Sample};
+use detections::Limits;
+use naming::Naming;
+use reading::{Method, Model, Support};
 
-const BEST_CLASSES: usize = 5;
-const MAX_DETECTIONS: usize = 1000;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum DecoderKind {
-    Yolov3,
-    Yolov5,
-    Yolov8,
-    Yolov10,
-    Yolox,
-    Ssd,
-    Nms,
-    Detr,
-    Classify,
-    Raw,
-}
-
-impl DecoderKind {
-    pub const NAMES: [(&str, Self); 10] = [
-        ("yolov3", Self::Yolov3),
-        ("yolov5", Self::Yolov5),
-        ("yolov8", Self::Yolov8),
-        ("yolov10", Self::Yolov10),
-        ("yolox", Self::Yolox),
-        ("ssd", Self::Ssd),
-        ("nms", Self::Nms),
-        ("detr", Self::Detr),
-        ("classify", Self::Classify),
-        ("raw", Self::Raw),
-    ];
-
-    pub fn name(self) -> &'static str {
-        Self::NAMES[self as usize].0
-    }
-
-    pub fn usual_threshold(self) -> f32 {
-        if self == Self::Classify { 0.0 } else { 0.25 }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum ClassChoice {
-    Id(usize),
-    Label(String),
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct DecodeSettings {
-    /// `None` is `auto`.
-    pub kind: Option<DecoderKind>,
-    pub threshold: Option<f32>,
-    pub iou: Option<f32>,
-    pub labels: Option<Labels>,
-    pub classes: Option<Vec<ClassChoice>>,
-    /// Width and height in input pixels, smallest first.
-    pub anchors: Vec<[f32; 2]>,
-}
-
-/// What a model's file says about itself.
-#[derive(Clone, Debug, Default)]
-pub struct Hints {
-    pub labels: Option<Labels>,
-    /// Ultralytics' exporter says `detect`, `classify`, `segment`, `pose` or `obb`.
-    pub task: Option<String>,
-}
+/// So many results are checked at the start, and so many of the first in which something is found.
+const CHECKED_AT_FIRST: u64 = 8;
+/// After those, one result in so many is checked.
+const CHECKED_ONE_IN: u64 = 64;
 
 #[derive(Clone, Debug)]
 pub struct Decoder {
-    pub kind: DecoderKind,
-    layout: Layout,
-    input: InputLayout,
-    from_ultralytics: bool,
-    labels: Labels,
+    choice: Choice,
     pub threshold: f32,
     iou: f32,
-    /// Sorted. `None` lets every class through.
-    wanted: Option<Vec<usize>>,
+    /// What others have built on, and what a later choice of reading therefore must not change.
+    promised: Option<Promise>,
+    results: u64,
+    results_with_findings: u64,
+    last_failed: bool,
+}
+
+#[derive(Clone, Debug)]
+struct Promise {
+    settings: PreprocessSettings,
+    preprocess: Preprocess,
+    naming: Naming,
+    finds_boxes: bool,
 }
 
 impl Decoder {
+    /// Goes by shapes, names and metadata. `study` and `decode` go on by values.
     pub fn new(settings: &DecodeSettings, hints: &Hints, input: InputLayout, outputs: &[TensorInfo]) -> Result<Self> {
-        let given = settings.labels.as_ref().or(hints.labels.as_ref());
-        let kind = match settings.kind {
-            Some(kind) => kind,
-            None => guess::guess(input, outputs, given.map(Labels::count), hints.task.as_deref())?,
-        };
-        let layout = Layout::new(kind, input, outputs, &settings.anchors, given.map(Labels::count))?;
-        let labels = match (given, layout.classes()) {
-            (Some(labels), Some(classes)) if kind == DecoderKind::Ssd && labels.count() + 1 == classes => {
-                labels.clone().after_background()
-            }
-            (Some(labels), Some(classes)) if labels.count() != classes => refuse!(
-                "there are {} labels, but the {} decoder finds {classes} classes in the output. Set `labels` to the model's own, or choose another decoder",
-                labels.count(),
-                kind.name()
-            ),
-            (Some(labels), _) => labels.clone(),
-            (None, _) if kind == DecoderKind::Classify => Labels::default(),
-            (None, classes) => Labels::coco(classes.unwrap_or(80)).unwrap_or_default(),
-        };
-        let wanted =
-            settings.classes.as_deref().map(|choices| class_ids(choices, &labels, layout.classes())).transpose()?;
-        Ok(Self {
-            kind,
-            layout,
-            input,
-            from_ultralytics: hints.task.is_some(),
-            labels,
-            threshold: settings.threshold.unwrap_or(kind.usual_threshold()),
+        let model = Model { settings: settings.clone(), hints: hints.clone(), input, outputs: outputs.to_vec() };
+        let mut decoder = Self {
+            choice: Choice::new(model)?,
+            threshold: 0.0,
             iou: settings.iou.unwrap_or(0.45),
-            wanted,
-        })
+            promised: None,
+            results: 0,
+            results_with_findings: 0,
+            last_failed: false,
+        };
+        decoder.threshold = settings.threshold.unwrap_or(decoder.usual_threshold());
+        Ok(decoder)
+    }
+
+    /// Weighs the outputs for a test picture, which can change the decoder, its labels and its usual input.
+    pub fn study(&mut self, outputs: &[Tensor]) -> Result<()> {
+        self.choice.weigh(Sample { outputs, picture: None })?;
+        self.threshold = self.choice.model.settings.threshold.unwrap_or(self.usual_threshold());
+        Ok(())
+    }
+
+    /// The values have left one way to read the outputs.
+    pub fn is_settled(&self) -> bool {
+        self.choice.is_settled
+    }
+
+    /// Without values, it cannot be said which decoder fits, or whether one does.
+    pub fn depends_on_values(&self) -> bool {
+        self.choice.depends_on_values()
+    }
+
+    /// Each is a warning for the user, and is given once.
+    pub fn take_doubts(&mut self) -> Vec<String> {
+        self.choice.take_doubts()
+    }
+
+    /// A value of `decoder`, or "custom".
+    pub fn name(&self) -> &'static str {
+        self.choice.current().family.name
+    }
+
+    /// The decoders among which values have yet to choose, the one in use first.
+    pub fn open_names(&self) -> Vec<&'static str> {
+        self.choice.open_names()
+    }
+
+    /// Why it is this decoder, in a few words.
+    pub fn reason(&self) -> String {
+        let Model { hints, .. } = &self.choice.model;
+        let reading = self.choice.current();
+        let has_metadata = hints.task.is_some() && reading.family.ultralytics.is_some() || hints.alphabet.is_some();
+        let evidence = match reading.support {
+            _ if self.choice.model.is_stated() => "the configuration",
+            Support::Names if has_metadata => "the file's metadata and the outputs' shapes",
+            Support::Names if reading.layout().is_some() => "the outputs' names and shapes",
+            _ => "the outputs' shapes",
+        };
+        if self.is_settled() { format!("{evidence}, and their values agree") } else { evidence.into() }
+    }
+
+    /// The value of `columns` that describes the same layout.
+    pub fn columns(&self) -> Option<&str> {
+        self.choice.current().layout()?.description.as_deref()
+    }
+
+    pub fn usual_threshold(&self) -> f32 {
+        if matches!(self.choice.current().method, Method::Classes(_) | Method::Text(_)) { 0.0 } else { 0.25 }
     }
 
     pub fn finds_boxes(&self) -> bool {
-        !matches!(self.kind, DecoderKind::Classify | DecoderKind::Raw)
+        self.choice.current().layout().is_some()
+    }
+
+    /// The number of points that each detection has.
+    pub fn keypoint_count(&self) -> usize {
+        self.choice.current().layout().and_then(|layout| layout.parts[0].keypoints).map_or(0, |it| it.points)
     }
 
     /// The network sorts its boxes by score, so the least difference can reorder them all.
     pub fn ranks_its_outputs(&self) -> bool {
-        matches!(self.kind, DecoderKind::Yolov10 | DecoderKind::Nms)
+        self.choice.current().layout().is_some_and(|layout| !layout.conventions.nms && layout.classes.is_none())
+    }
+
+    fn naming(&self) -> &Naming {
+        self.choice.current().naming.as_ref().expect("a reading whose labels do not fit is never put in use")
+    }
+
+    /// The labels, and where they come from in a few words.
+    pub fn labels(&self) -> (&Labels, &'static str) {
+        (&self.naming().labels, self.naming().origin)
     }
 
     /// Sorted.
     pub fn class_ids(&self, choices: &[ClassChoice]) -> Result<Vec<usize>> {
-        let ids = class_ids(choices, &self.labels, self.layout.classes())?;
-        match ids.iter().find(|id| !self.is_wanted(**id)) {
-            Some(id) => refuse!("the model's own `classes` leave out {:?}. Add it there", self.labels.name(*id)),
+        let naming = self.naming();
+        let ids = naming.class_ids(choices)?;
+        match ids.iter().find(|id| !naming.is_wanted(**id)) {
+            Some(id) => refuse!("the model's own `classes` leave out {:?}. Add it there", naming.labels.name(*id)),
             None => Ok(ids),
         }
     }
 
     /// The labels that `classes` lets through, if it is set.
     pub fn wanted_labels(&self) -> Vec<Arc<str>> {
-        self.wanted.iter().flatten().map(|id| self.labels.name(*id)).collect()
+        self.naming().wanted.iter().flatten().map(|id| self.naming().labels.name(*id)).collect()
     }
 
     /// What networks of this kind are usually trained on.
     pub fn usual_preprocess(&self) -> Preprocess {
-        use DecoderKind::*;
-        let plain = Preprocess::plain(self.input);
-        let unit = Preprocess { std: [255.0; 3], ..plain.clone() };
-        let usual = match self.kind {
-            Yolox => Preprocess { color: Color::Bgr, resize: Resize::Letterbox, centred: false, ..plain },
-            Yolov3 | Yolov5 | Yolov8 | Yolov10 | Nms => Preprocess { resize: Resize::Letterbox, ..unit },
-            Ssd => Preprocess { mean: [127.0; 3], std: [128.0; 3], ..plain },
-            Classify if self.from_ultralytics => Preprocess { resize: Resize::Crop, ..unit },
-            Detr | Classify => Preprocess { mean: [123.675, 116.28, 103.53], std: [58.395, 57.12, 57.375], ..plain },
-            Raw => unit,
-        };
-        // A network that takes bytes normalises them itself.
-        if self.input.element == Element::U8 { Preprocess { mean: [0.0; 3], std: [1.0; 3], ..usual } } else { usual }
+        self.choice.current().usual_input.clone()
     }
 
-    pub fn decode(&self, outputs: &[Tensor], sampling: &Sampling) -> Findings {
-        match self.kind {
-            DecoderKind::Classify => Findings::Classes(self.best_classes(&outputs[0].values)),
-            DecoderKind::Raw => {
+    /// The preprocessing to use from now on. If later values show a family that needs another, that is an error.
+    pub fn fix_preprocess(&mut self, settings: &PreprocessSettings) -> Preprocess {
+        let preprocess = self.usual_preprocess().with(settings);
+        self.promised = Some(Promise {
+            settings: settings.clone(),
+            preprocess: preprocess.clone(),
+            naming: self.naming().clone(),
+            finds_boxes: self.finds_boxes(),
+        });
+        preprocess
+    }
+
+    /// No row that falls short of the threshold could still change how the outputs are read. An
+    /// empty scene settles nothing, but where shapes and names leave no choice, it need not.
+    pub fn takes_thinned_tables(&self) -> bool {
+        self.is_settled() || self.choice.has_seen_values && !self.depends_on_values()
+    }
+
+    /// The outputs of which only the rows that reach `threshold` need to be handed to `decode`.
+    pub fn score_tables(&self, threshold: f32) -> Vec<ScoreTable> {
+        let table = self.choice.current().layout().filter(|_| self.takes_thinned_tables()).and_then(|layout| {
+            let scores = layout.parts[0].scores;
+            let rows = self.choice.model.outputs[scores.output].elements() / scores.width;
+            candidates::score_table(layout, rows, threshold)
+        });
+        table.into_iter().collect()
+    }
+
+    /// Fails if the values cannot be what this decoder takes them for.
+    pub fn decode(&mut self, outputs: &[Tensor], sampling: &Sampling) -> Result<Findings> {
+        let is_due = !self.is_settled()
+            || self.last_failed
+            || self.results < CHECKED_AT_FIRST
+            || self.results.is_multiple_of(CHECKED_ONE_IN)
+            || !self.finds_boxes();
+        self.results += 1;
+        if is_due {
+            self.check(outputs, sampling)?;
+        }
+        let findings = self.read(outputs, sampling);
+        if !findings.is_empty() {
+            self.results_with_findings += 1;
+            let is_odd = findings.detections().iter().any(|found| !scores::is_probability(found.class.score));
+            if !is_due && (is_odd || self.results_with_findings <= CHECKED_AT_FIRST) {
+                self.check(outputs, sampling)?;
+            }
+        }
+        Ok(findings)
+    }
+
+    fn check(&mut self, outputs: &[Tensor], sampling: &Sampling) -> Result<()> {
+        let sample = Sample { outputs, picture: Some(sampling.content()) };
+        let outcome = self.choice.weigh(sample).and_then(|()| self.keeps_its_promise());
+        self.last_failed = outcome.is_err();
+        outcome
+    }
+
+    fn keeps_its_promise(&self) -> Result<()> {
+        let Some(promise) = &self.promised else { return Ok(()) };
+        let is_misfed = self.usual_preprocess().with(&promise.settings) != promise.preprocess;
+        if is_misfed || promise.finds_boxes != self.finds_boxes() || promise.naming != *self.naming() {
+            let name = self.name();
+            refuse!(
+                "only now do the values show that this model is for the {name} decoder, whose input or labels differ from those in use. Set decoder = {name:?}"
+            );
+        }
+        Ok(())
+    }
+
+    /// Reads the outputs as they are, with no check.
+    pub fn read(&self, outputs: &[Tensor], sampling: &Sampling) -> Findings {
+        let first = outputs.first().map_or(&[][..], |output| &output.values);
+        match &self.choice.current().method {
+            Method::Boxes(layout) => {
+                let limits = Limits { threshold: self.threshold, iou: self.iou };
+                Findings::Detections(detections::read(layout, self.naming(), limits, outputs, sampling))
+            }
+            Method::Classes(classifier) => Findings::Classes(classifier.best(first, self.naming(), self.threshold)),
+            Method::Embedding => Findings::Embedding(vectors::unit_vector(first)),
+            Method::Text(recogniser) => recogniser.read(outputs, self.threshold),
+            Method::Raw => {
                 let raw = |tensor: &Tensor| RawOutput {
                     name: tensor.info.name.clone(),
                     shape: tensor.info.shape.clone(),
@@ -181,82 +270,6 @@ impl Decoder {
                 };
                 Findings::Outputs(outputs.iter().map(raw).collect())
             }
-            _ => Findings::Detections(self.detections(outputs, sampling)),
         }
     }
-
-    fn is_wanted(&self, class: usize) -> bool {
-        self.wanted.as_ref().is_none_or(|wanted| wanted.binary_search(&class).is_ok())
-    }
-
-    fn class(&self, class_id: usize, score: f32) -> Class {
-        Class { label: self.labels.name(class_id), class_id, score }
-    }
-
-    fn detections(&self, outputs: &[Tensor], sampling: &Sampling) -> Vec<Detection> {
-        let input_size = [self.input.width as f32, self.input.height as f32];
-        let mut found = candidates::read(&self.layout, outputs, input_size, self.threshold);
-        found.retain(|candidate| candidate.is_finite() && self.is_wanted(candidate.class));
-        found.sort_by(|a, b| b.score.total_cmp(&a.score));
-        // These three give each object once by themselves.
-        if !matches!(self.kind, DecoderKind::Yolov10 | DecoderKind::Nms | DecoderKind::Detr) {
-            found = suppress::by_class(found, self.iou, MAX_DETECTIONS);
-        }
-        let in_frame = found.iter().map(|found| Detection {
-            class: self.class(found.class, found.score),
-            corners: sampling.to_frame(found.corners),
-            track_id: None,
-        });
-        in_frame
-            .filter(|Detection { corners: [left, top, right, bottom], .. }| left < right && top < bottom)
-            .take(MAX_DETECTIONS)
-            .collect()
-    }
-
-    fn best_classes(&self, values: &[f32]) -> Vec<Class> {
-        let are_probabilities =
-            values.iter().all(|value| (0.0..=1.0).contains(value)) && (values.iter().sum::<f32>() - 1.0).abs() < 0.02;
-        let scores = if are_probabilities { values.to_vec() } else { candidates::softmax(values).collect() };
-        let mut ranked: Vec<_> = scores
-            .into_iter()
-            .enumerate()
-            .filter(|(class, score)| *score >= self.threshold && self.is_wanted(*class))
-            .collect();
-        ranked.sort_by(|a, b| b.1.total_cmp(&a.1));
-        ranked.into_iter().take(BEST_CLASSES).map(|(class, score)| self.class(class, score)).collect()
-    }
-}
-
-fn class_ids(choices: &[ClassChoice], labels: &Labels, classes: Option<usize>) -> Result<Vec<usize>> {
-    let mut ids = Vec::new();
-    for choice in choices {
-        match (choice, classes) {
-            (ClassChoice::Id(id), Some(classes)) if *id >= classes => {
-                refuse!("`classes` has the id {id}, but the model's ids go from 0 to {}", classes - 1)
-            }
-            (ClassChoice::Id(id), _) => ids.push(*id),
-            (ClassChoice::Label(label), _) => {
-                let before = ids.len();
-                ids.extend(
-                    labels
-                        .names()
-                        .enumerate()
-                        .filter(|(_, name)| name.to_lowercase() == label.to_lowercase())
-                        .map(|(id, _)| id),
-                );
-                if ids.len() == before {
-                    match crate::spelling::nearest(label, labels.names()) {
-                        Some(nearest) => refuse!(
-                            "`classes` has {label:?}, which is not one of the model's labels. The nearest is {nearest:?}"
-                        ),
-                        None => {
-                            refuse!("`classes` has {label:?}, but the model has no labels. Set `labels`, or give ids")
-                        }
-                    }
-                }
-            }
-        }
-    }
-    ids.sort_unstable();
-    Ok(ids)
 }

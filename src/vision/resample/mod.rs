@@ -9,6 +9,7 @@ mod neon;
 mod row;
 #[cfg(test)]
 mod tests;
+mod warp;
 
 use super::preprocess::Sampling;
 use row::{Columns, Row};
@@ -23,6 +24,10 @@ pub struct Resampler {
 
 impl Resampler {
     pub fn fill(&mut self, sampling: &Sampling, pixels: &[u8], tensor: &mut Vec<f32>) {
+        if sampling.is_warped != 0 {
+            tensor.resize(sampling.tensor_elements(), 0.0);
+            return warp::fill(sampling, pixels, tensor);
+        }
         self.fill_with(fastest_row, sampling, pixels, tensor);
     }
 

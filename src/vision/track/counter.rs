@@ -1,12 +1,13 @@
-//! Follows tracks through zones and over lines. A box is where its bottom centre is.
+//! Follows tracks through zones and over lines. An object's position is the bottom centre of its box.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::followed::{Stage, Track};
 use super::geometry::{Point, contains, distance_to, edges, length, passes_between, side};
-use super::tracker::{Track, Tracker};
+use super::tracker::Tracker;
 use crate::vision::Detection;
 
 /// A track has crossed a line, or left a zone, once it is this many of its own heights beyond it.
@@ -23,12 +24,18 @@ pub enum Shape {
     Line { from: Point, to: Point },
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Place {
     pub name: String,
     pub shape: Shape,
     /// `None` counts every class.
     pub class_ids: Option<Vec<usize>>,
+}
+
+impl Place {
+    fn counts(&self, detection: &Detection) -> bool {
+        self.class_ids.as_ref().is_none_or(|ids| ids.contains(&detection.class.class_id))
+    }
 }
 
 /// For a zone, `in` counts those who entered it and `out` those who left.
@@ -77,14 +84,22 @@ pub struct Occurrence {
 }
 
 /// Where one track stands to one place.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 struct Standing {
-    /// When it entered the zone, and was last inside.
-    visit: Option<[f64; 2]>,
+    visit: Option<Visit>,
     /// The side of the line that it counts as being on.
     is_right: Option<bool>,
     /// It last changed sides over the line itself, not around an end.
     went_through: bool,
+}
+
+/// One track's stay in a zone.
+#[derive(Clone, Debug)]
+struct Visit {
+    /// The label under which it was counted in, and so must be counted out.
+    label: Arc<str>,
+    entered: f64,
+    last_inside: f64,
 }
 
 #[derive(Default)]
@@ -116,10 +131,10 @@ impl Counter {
         Self { tracker: Tracker::new(), tallies: places.into_iter().map(tally).collect(), frame_size: [1.0; 2] }
     }
 
-    /// Sets each box's `track_id`. `now` is the capture time in seconds.
+    /// Gives each box its track's id and label, and removes an object's second box. `now` is the capture time in seconds.
     pub fn update(
         &mut self,
-        detections: &mut [Detection],
+        detections: &mut Vec<Detection>,
         threshold: f32,
         frame_size: [i32; 2],
         now: f64,
@@ -132,14 +147,16 @@ impl Counter {
         }
         for track in self.tracker.tracks.iter_mut().filter(|track| track.unseen == 0) {
             let point = foot(&track.detection, size);
-            let path = [track.notes.previous.replace(point).unwrap_or(point), point];
-            track.notes.standings.resize(self.tallies.len(), Standing::default());
-            let Track { detection, sightings, notes, .. } = track;
-            if *sightings < 2 {
+            let path = [*track.notes.previous.get_or_insert(point), point];
+            // Once it counts, its first step is all the way from where it was first seen.
+            if !track.counts() {
                 continue;
             }
+            let Track { detection, stage, notes, .. } = track;
+            notes.previous = Some(point);
+            notes.standings.resize(self.tallies.len(), Standing::default());
             let mut tell = |happening| occurrences.push(Occurrence { happening, detection: detection.clone() });
-            if *sightings == 2 {
+            if *stage == Stage::JustConfirmed {
                 tell(Happening::TrackStart);
             }
             let step = Step { detection, path, size, now };
@@ -147,6 +164,48 @@ impl Counter {
             places.filter_map(|(tally, standing)| tally.follow(standing, &step)).for_each(tell);
         }
         occurrences
+    }
+
+    /// Counts at those places from now on, with the same tracks. A place keeps its totals by its
+    /// name, and whoever is inside a zone that has only moved stays inside until seen outside.
+    /// Also returns the last tallies of the places that have gone.
+    pub fn set_places(&mut self, places: Vec<Place>) -> (Vec<Occurrence>, Vec<Tally>) {
+        let is_same_kind =
+            |a: &Place, b: &Place| matches!(a.shape, Shape::Zone { .. }) == matches!(b.shape, Shape::Zone { .. });
+        let earlier = |place: &Place| {
+            self.tallies.iter().position(|tally| tally.place.name == place.name && is_same_kind(&tally.place, place))
+        };
+        let earlier: Vec<Option<usize>> = places.iter().map(earlier).collect();
+
+        let mut occurrences = Vec::new();
+        for track in &mut self.tracker.tracks {
+            let mut old = std::mem::take(&mut track.notes.standings);
+            old.resize(self.tallies.len(), Standing::default());
+            for (place, index) in places.iter().zip(&earlier) {
+                let stays = |index: &usize| match place.shape {
+                    Shape::Zone { .. } => place.counts(&track.detection),
+                    Shape::Line { .. } => self.tallies[*index].place == *place,
+                };
+                let standing = index.filter(stays).map(|index| std::mem::take(&mut old[index]));
+                track.notes.standings.push(standing.unwrap_or_default());
+            }
+            let left = self.tallies.iter_mut().zip(&mut old).filter_map(|(tally, standing)| tally.leave(standing));
+            occurrences.extend(left.map(|happening| Occurrence { happening, detection: track.detection.clone() }));
+        }
+
+        let mut old: Vec<Option<Tally>> = std::mem::take(&mut self.tallies).into_iter().map(Some).collect();
+        for (place, index) in places.into_iter().zip(earlier) {
+            self.tallies.push(match index.and_then(|index| old[index].take()) {
+                Some(tally) => Tally { place, ..tally },
+                None => Tally { place, totals: BTreeMap::new(), occupancy: BTreeMap::new() },
+            });
+        }
+        (occurrences, old.into_iter().flatten().collect())
+    }
+
+    /// The id that the next new track gets. Counters that must not share an id hand this on.
+    pub fn next_track_id(&mut self) -> &mut u64 {
+        &mut self.tracker.next_id
     }
 
     /// For when no more frames will come for a while.
@@ -159,19 +218,31 @@ impl Counter {
     }
 
     fn end(&mut self, mut track: Track<Trail>, occurrences: &mut Vec<Occurrence>) {
-        let Some(point) = track.notes.previous.filter(|_| track.sightings > 1) else { return };
+        let Some(point) = track.notes.previous.filter(|_| track.counts()) else { return };
         let places = self.tallies.iter_mut().zip(&mut track.notes.standings);
-        let label = &track.detection.class.label;
         let last = places.filter_map(|(tally, standing)| match tally.place.shape {
-            Shape::Zone { .. } => tally.leave(standing, label),
+            Shape::Zone { .. } => tally.leave(standing),
+            Shape::Line { .. } if track.was_double => None,
             // It went out of sight just beyond the line.
             Shape::Line { from, to } => {
-                tally.settle(standing, label, side(in_pixels([from, to], self.frame_size), point) > 0.0)
+                tally.settle(standing, &track.detection, side(in_pixels([from, to], self.frame_size), point) > 0.0)
             }
         });
         let end = Happening::TrackEnd { duration_s: hundredths(track.last_seen - track.first_seen) };
         occurrences
             .extend(last.chain([end]).map(|happening| Occurrence { happening, detection: track.detection.clone() }));
+    }
+
+    /// Of the zone or line at which it happened.
+    pub fn shape_of(&self, happening: &Happening) -> Option<&Shape> {
+        let is_it = |place: &&Place| match (happening, &place.shape) {
+            (Happening::ZoneEnter { zone, .. } | Happening::ZoneLeave { zone, .. }, Shape::Zone { .. }) => {
+                *zone == place.name
+            }
+            (Happening::LineCross { line, .. }, Shape::Line { .. }) => *line == place.name,
+            _ => false,
+        };
+        self.tallies.iter().map(|tally| &tally.place).find(is_it).map(|place| &place.shape)
     }
 
     pub fn live_tracks(&self) -> impl Iterator<Item = u64> {
@@ -200,9 +271,6 @@ struct Step<'a> {
 impl Tally {
     fn follow(&mut self, standing: &mut Standing, step: &Step) -> Option<Happening> {
         let Step { detection: Detection { class, corners, .. }, path, size, now } = *step;
-        if self.place.class_ids.as_ref().is_some_and(|ids| !ids.contains(&class.class_id)) {
-            return None;
-        }
         let (margin, point) = (MARGIN * (corners[3] - corners[1]), path[1]);
         match (&self.place.shape, &mut standing.visit) {
             (Shape::Line { from, to }, _) => {
@@ -212,16 +280,22 @@ impl Tally {
                 if (was > 0.0) != (is > 0.0) {
                     standing.went_through = passes_between(path, line);
                 }
-                (is.abs() > margin).then(|| self.settle(standing, &class.label, is > 0.0))?
+                (is.abs() > margin).then(|| self.settle(standing, step.detection, is > 0.0))?
             }
+            // Its label may have changed while it was inside.
+            (Shape::Zone { .. }, _) if !self.place.counts(step.detection) => self.leave(standing),
             (Shape::Zone { polygon }, visit) if contains(polygon, [point[0] / size[0], point[1] / size[1]]) => {
-                let entered = visit.replace([visit.map_or(now, |[entered, _]| entered), now]).is_none();
-                entered.then(|| self.enter(&class.label))
+                if let Some(visit) = visit {
+                    visit.last_inside = now;
+                    return None;
+                }
+                *visit = Some(Visit { label: class.label.clone(), entered: now, last_inside: now });
+                Some(self.enter(&class.label))
             }
             (Shape::Zone { polygon }, visit) => {
-                let [_, last_inside] = (*visit)?;
+                let last_inside = visit.as_ref()?.last_inside;
                 let is_clear = edges(polygon).all(|edge| distance_to(in_pixels(edge, size), point) > margin);
-                (is_clear || now - last_inside > OUTSIDE_SECONDS).then(|| self.leave(standing, &class.label))?
+                (is_clear || now - last_inside > OUTSIDE_SECONDS).then(|| self.leave(standing))?
             }
         }
     }
@@ -232,12 +306,12 @@ impl Tally {
         Happening::ZoneEnter { zone: self.place.name.clone(), occupancy: self.occupancy.values().sum() }
     }
 
-    fn leave(&mut self, standing: &mut Standing, label: &Arc<str>) -> Option<Happening> {
-        let [entered, last_inside] = standing.visit.take()?;
+    fn leave(&mut self, standing: &mut Standing) -> Option<Happening> {
+        let Visit { label, entered, last_inside } = standing.visit.take()?;
         let (duration_s, totals) = (hundredths(last_inside - entered), self.totals.entry(label.clone()).or_default());
         totals.outward += 1;
         totals.seconds = hundredths(totals.seconds + duration_s);
-        *self.occupancy.get_mut(label)? -= 1;
+        *self.occupancy.get_mut(&label)? -= 1;
         Some(Happening::ZoneLeave {
             zone: self.place.name.clone(),
             occupancy: self.occupancy.values().sum(),
@@ -245,11 +319,12 @@ impl Tally {
         })
     }
 
-    fn settle(&mut self, standing: &mut Standing, label: &Arc<str>, is_right: bool) -> Option<Happening> {
-        if standing.is_right.replace(is_right)? == is_right || !standing.went_through {
+    /// Sides are followed under any label, since a track may get one that counts later on.
+    fn settle(&mut self, standing: &mut Standing, detection: &Detection, is_right: bool) -> Option<Happening> {
+        if standing.is_right.replace(is_right)? == is_right || !standing.went_through || !self.place.counts(detection) {
             return None;
         }
-        let totals = self.totals.entry(label.clone()).or_default();
+        let totals = self.totals.entry(detection.class.label.clone()).or_default();
         *if is_right { &mut totals.inward } else { &mut totals.outward } += 1;
         Some(Happening::LineCross { line: self.place.name.clone(), direction: if is_right { "in" } else { "out" } })
     }

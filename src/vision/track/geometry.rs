@@ -36,6 +36,13 @@ pub fn contains(polygon: &[Point], point: Point) -> bool {
     edges(polygon).filter(is_crossed).count() % 2 == 1
 }
 
+pub fn check_line(from: Point, to: Point) -> Result<()> {
+    if from == to {
+        refuse!("the line's two points are the same. Move one");
+    }
+    Ok(())
+}
+
 /// A point that repeats the one before it, as when the first is given again at the end, is dropped.
 pub fn check_polygon(mut polygon: Vec<Point>) -> Result<Vec<Point>> {
     polygon.dedup();

@@ -5,8 +5,16 @@
 const MEASUREMENT_ERROR: f32 = 0.05;
 /// In a second: of the centre, then of the size.
 const UNKNOWN_SPEED: [f32; 2] = [1.5, 0.3];
-const CHANGE_OF_SPEED: [f32; 2] = [0.35, 0.1];
+const CHANGE_OF_SPEED: [f32; 2] = [0.15, 0.03];
 const WANDER: f32 = 0.08;
+/// What is fast, such as a car, can change its speed by this share in a second, if that is more.
+const SHARE_OF_SPEED: f32 = 0.25;
+
+/// A detector's errors have long tails, as when it boxes only the visible half of someone. So a
+/// box is judged by Student's t distribution, and one that is far off is believed less.
+const DEGREES_OF_FREEDOM: f32 = 10.0;
+/// Huber's constant, in standard deviations.
+const FULLY_BELIEVED_WITHIN: f32 = 1.345;
 
 #[derive(Clone, Copy, Debug)]
 struct Axis {
@@ -27,10 +35,16 @@ impl Axis {
         self.speed_variance += noise;
     }
 
-    fn correct(&mut self, measured: f32, error: f32) {
-        let spread = self.value_variance + error.powi(2);
-        let (value_gain, speed_gain) = (self.value_variance / spread, self.covariance / spread);
+    /// The standard deviation of the next measurement.
+    fn spread(&self, error: f32) -> f32 {
+        (self.value_variance + error.powi(2)).sqrt()
+    }
+
+    fn correct(&mut self, measured: f32, usual_error: f32) {
         let surprise = measured - self.value;
+        let deviations = surprise.abs() / self.spread(usual_error);
+        let variance = self.spread(usual_error * (deviations / FULLY_BELIEVED_WITHIN).max(1.0)).powi(2);
+        let (value_gain, speed_gain) = (self.value_variance / variance, self.covariance / variance);
         self.value += value_gain * surprise;
         self.speed += speed_gain * surprise;
         self.speed_variance = (self.speed_variance - speed_gain * self.covariance).max(0.0);
@@ -64,16 +78,34 @@ impl Motion {
         self.0[3].value.max(1.0)
     }
 
+    fn error(&self) -> f32 {
+        MEASUREMENT_ERROR * self.height()
+    }
+
     pub fn advance(&mut self, seconds: f32) {
         let height = self.height();
         for (index, axis) in self.0.iter_mut().enumerate() {
-            axis.advance(seconds, CHANGE_OF_SPEED[index / 2] * height, WANDER * height);
+            let change_of_speed = (CHANGE_OF_SPEED[index / 2] * height).max(SHARE_OF_SPEED * axis.speed.abs());
+            axis.advance(seconds, change_of_speed, WANDER * height);
         }
     }
 
     pub fn correct(&mut self, corners: [f32; 4]) {
-        let error = MEASUREMENT_ERROR * self.height();
-        self.0.iter_mut().zip(centre_and_size(corners)).for_each(|(axis, measured)| axis.correct(measured, error));
+        let error = self.error();
+        for (axis, measured) in self.0.iter_mut().zip(centre_and_size(corners)) {
+            axis.correct(measured, error);
+        }
+    }
+
+    /// For when it has done something that the filter did not expect, such as to brake hard.
+    pub fn doubt_speed(&mut self, seconds: f32) {
+        let height = self.height();
+        for (index, axis) in self.0.iter_mut().enumerate() {
+            let variance = (UNKNOWN_SPEED[index / 2] * height).powi(2);
+            axis.value_variance += variance * seconds.powi(2);
+            axis.covariance += variance * seconds;
+            axis.speed_variance += variance;
+        }
     }
 
     /// What is hidden would otherwise go on shrinking, as it did while it was being covered.
@@ -87,17 +119,23 @@ impl Motion {
         [x - across, y - down, x + across, y + down]
     }
 
-    /// The standard deviation of where its centre will be seen, across or down.
-    pub fn spread(&self, axis: usize) -> f32 {
-        (self.0[axis].value_variance + (MEASUREMENT_ERROR * self.height()).powi(2)).sqrt()
+    /// The standard deviation of where its centre will be seen, across and down.
+    pub fn spread(&self) -> [f32; 2] {
+        [0, 1].map(|axis| self.0[axis].spread(self.error()))
     }
 
-    /// How far from the prediction a box lies, in standard deviations.
-    pub fn distance(&self, corners: [f32; 4]) -> f32 {
-        let measured = centre_and_size(corners);
-        let [across, down] = [0, 1].map(|axis| (measured[axis] - self.0[axis].value) / self.spread(axis));
-        // A height that differs by a sixth counts as one.
-        let size = 6.0 * (measured[3].max(1.0) / self.height()).ln();
-        (across * across + down * down + size * size).sqrt()
+    /// How uncertain the prediction is. With `misfit`, it adds up to a box's negative log-likelihood,
+    /// counted from that of a box which is just where a certain prediction has it.
+    pub fn vagueness(&self) -> f32 {
+        self.0.iter().map(|axis| axis.spread(self.error()) / self.error()).product::<f32>().ln()
+    }
+
+    /// How far from the prediction a box lies.
+    pub fn misfit(&self, corners: [f32; 4]) -> f32 {
+        let factor = |(axis, measured): (&Axis, f32)| {
+            1.0 + ((measured - axis.value) / axis.spread(self.error())).powi(2) / DEGREES_OF_FREEDOM
+        };
+        let product: f32 = self.0.iter().zip(centre_and_size(corners)).map(factor).product();
+        (DEGREES_OF_FREEDOM + 1.0) / 2.0 * product.ln()
     }
 }

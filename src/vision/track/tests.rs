@@ -7,6 +7,10 @@ use crate::vision::Detection;
 use crate::vision::findings::Class;
 
 const SIZE: [i32; 2] = [1000, 600];
+const LABELS: [&str; 5] = ["person", "dog", "car", "truck", "bicycle"];
+const CAR: usize = 2;
+const TRUCK: usize = 3;
+const BICYCLE: usize = 4;
 
 /// Walks straight from each (second, x, y) to the next. It is 40 × 100, with its feet at the point.
 struct Walker {
@@ -28,7 +32,7 @@ impl Walker {
 }
 
 fn detection(class_id: usize, score: f32, corners: [f32; 4]) -> Detection {
-    Detection { class: Class { label: ["person", "dog"][class_id].into(), class_id, score }, corners, track_id: None }
+    Detection::new(Class { label: LABELS[class_id].into(), class_id, score }, corners)
 }
 
 struct Watched {
@@ -77,9 +81,10 @@ fn watch(walkers: &[Walker], fps: impl Fn(f32) -> f32, seed: u64) -> Watched {
             let left = 2e3 + random.f32() * 9e4;
             detections.push(detection(1, 0.6, [left, 0.0, left + 5.0, 5.0]));
         }
+        let given: Vec<[f32; 4]> = detections.iter().map(|detection| detection.corners).collect();
         happenings.extend(counter.update(&mut detections, 0.4, SIZE, now.into()).into_iter().map(|it| it.happening));
-        for (who, detection) in seen.into_iter().zip(detections) {
-            ids.entry(who).or_default().extend(detection.track_id);
+        for (who, corners) in seen.into_iter().zip(given) {
+            ids.entry(who).or_default().extend(detections.iter().find(|it| it.corners == corners).unwrap().track_id);
         }
         now += fps(now).recip();
     }
@@ -123,11 +128,148 @@ fn counts_are_exact_at_every_rate() {
     }
 }
 
+/// Gives `boxes` each time from 0 to 4 s, with the gate down the middle and a zone beyond it.
+/// Returns the events, each as its name and label, and the last result.
+fn drive(fps: f32, boxes: impl Fn(f32) -> Vec<Detection>) -> (Vec<String>, Vec<Detection>) {
+    let polygon = vec![[0.6, 0.0], [1.0, 0.0], [1.0, 1.0], [0.6, 1.0]];
+    let mut counter = Counter::new(vec![
+        Place { name: "gate".into(), shape: Shape::Line { from: [0.5, 1.0], to: [0.5, 0.0] }, class_ids: None },
+        Place { name: "yard".into(), shape: Shape::Zone { polygon }, class_ids: None },
+    ]);
+    let (mut occurrences, mut last) = (Vec::new(), Vec::new());
+    for now in (0..=(4.0 * fps) as u16).map(|frame| f32::from(frame) / fps) {
+        last = boxes(now);
+        occurrences.extend(counter.update(&mut last, 0.4, SIZE, now.into()));
+    }
+    occurrences.extend(counter.end_all());
+    assert!(counter.tallies[1].occupancy.values().all(|count| *count == 0));
+    (occurrences.iter().map(|it| format!("{} {}", it.happening.name(), it.detection.class.label)).collect(), last)
+}
+
+fn crossings(events: &[String]) -> Vec<&str> {
+    events.iter().filter_map(|event| event.strip_prefix("line_cross ")).collect()
+}
+
+/// It is 100 × 80, and on the gate after two seconds.
+fn vehicle(now: f32, class_id: usize, score: f32) -> Detection {
+    let x = 220.0 + 140.0 * now;
+    detection(class_id, score, [x - 50.0, 220.0, x + 50.0, 300.0])
+}
+
+#[test]
+fn a_vehicle_is_counted_once_whatever_the_detector_calls_it() {
+    let scenes: [fn(f32) -> Vec<Detection>; 5] = [
+        |now| vec![vehicle(now, if (1.9..3.2).contains(&now) { TRUCK } else { CAR }, 0.8)],
+        |now| vec![vehicle(now, if (0.5..0.9).contains(&(now % 1.0)) { TRUCK } else { CAR }, 0.8)],
+        |now| vec![vehicle(now, TRUCK, 0.6), vehicle(now, CAR, 0.8)],
+        |now| vec![vehicle(now, TRUCK, if now % 1.0 > 0.7 { 0.9 } else { 0.3 }), vehicle(now, CAR, 0.8)],
+        |now| (now > 1.0).then(|| vehicle(now, TRUCK, 0.6)).into_iter().chain([vehicle(now, CAR, 0.8)]).collect(),
+    ];
+    let expected = ["track_start", "line_cross", "zone_enter", "zone_leave", "track_end"].map(|it| format!("{it} car"));
+    for (index, scene) in scenes.into_iter().enumerate() {
+        for fps in [2.0, 5.0, 10.0, 30.0] {
+            let (events, last) = drive(fps, scene);
+            assert!(events == expected && last.len() == 1, "scene {index} at {fps} FPS: {events:?}");
+        }
+    }
+}
+
+#[test]
+fn a_track_takes_the_label_that_it_has_mostly_had() {
+    let (events, last) =
+        drive(10.0, |now| vec![vehicle(now, if (0.5..3.8).contains(&now) { CAR } else { TRUCK }, 0.8)]);
+    assert_eq!(events[..2], ["track_start truck", "line_cross car"]);
+    assert_eq!(
+        (&*last[0].class.label, last[0].class.class_id, last[0].seen_as.as_deref()),
+        ("car", CAR, Some("truck"))
+    );
+}
+
+#[test]
+fn two_tracks_that_turn_out_to_be_one_vehicle_are_joined() {
+    let (events, last) = drive(10.0, |now| {
+        let mut cab = vehicle(now, TRUCK, 0.8);
+        cab.corners[0] += (45.0 - 30.0 * now).max(0.0);
+        vec![vehicle(now, CAR, 0.9), cab]
+    });
+    assert!(crossings(&events) == ["car"] && last.len() == 1, "{events:?}");
+}
+
+#[test]
+fn a_rider_and_a_bicycle_stay_two_and_so_do_a_car_and_the_truck_that_it_passes() {
+    for (top, half_width) in [(150.0, 25.0), (215.0, 48.0)] {
+        let (events, _) = drive(10.0, |now| {
+            let bicycle = vehicle(now, BICYCLE, 0.8);
+            let x = bicycle.corners[0] + 50.0;
+            vec![detection(0, 0.9, [x - half_width, top, x + half_width, 290.0]), bicycle]
+        });
+        assert_eq!(BTreeSet::from_iter(crossings(&events)), ["bicycle", "person"].into());
+    }
+    let (events, _) = drive(10.0, |now| vec![vehicle(now, TRUCK, 0.8), vehicle(2.0 * now - 1.5, CAR, 0.9)]);
+    assert_eq!((crossings(&events), events.len()), (vec!["car", "truck"], 10), "{events:?}");
+}
+
+#[test]
+fn someone_who_lies_down_on_a_bed_is_still_there() {
+    let bed = Detection::new(Class { label: "bed".into(), class_id: 59, score: 0.7 }, [700.0, 200.0, 800.0, 280.0]);
+    let (_, last) = drive(10.0, |now| {
+        let left = (660.0 + 40.0 * now).min(700.0);
+        vec![bed.clone(), detection(0, 0.9, [left, 200.0, left + 100.0, 280.0])]
+    });
+    assert_eq!(BTreeSet::from_iter(last.iter().map(|found| &*found.class.label)), ["bed", "person"].into());
+}
+
+#[test]
+fn a_vehicle_keeps_its_track_as_it_brakes_pulls_away_or_comes_closer() {
+    let scenes: [fn(f32) -> Vec<Detection>; 4] = [
+        |now| vec![vehicle(3.5 - 1.2 * (2.0 - now).max(0.0).powi(2), CAR, 0.8)],
+        |now| vec![vehicle(0.6 * (now - 1.0).max(0.0).powi(2), CAR, 0.8)],
+        |now| vec![vehicle((1.5 * now).min(3.0), CAR, 0.8)],
+        // From 50 m to 10 m.
+        |now| {
+            let zoom = 50.0 / (50.0 - 10.0 * now);
+            let [x, y] = [300.0 + 100.0 * zoom, 100.0 + 80.0 * zoom];
+            vec![detection(CAR, 0.8, [x - 25.0 * zoom, y - 40.0 * zoom, x + 25.0 * zoom, y])]
+        },
+    ];
+    for (index, scene) in scenes.into_iter().enumerate() {
+        for fps in [5.0, 10.0, 30.0] {
+            let (events, _) = drive(fps, scene);
+            let tracks = events.iter().filter(|event| *event == "track_start car").count();
+            assert!(crossings(&events) == ["car"] && tracks == 1, "scene {index} at {fps} FPS: {events:?}");
+        }
+    }
+}
+
+#[test]
+fn at_one_result_a_second_a_walker_is_followed_round_a_corner() {
+    let walker = person(&[[0.0, 330.0, 500.0], [3.0, 330.0, 320.0], [4.0, 405.0, 320.0]]);
+    let (_, last) = drive(1.0, |now| vec![detection(0, 0.8, walker.corners(now).unwrap())]);
+    assert_eq!(last[0].track_id, Some(1));
+}
+
+#[test]
+fn a_box_is_tentative_until_its_track_counts_and_a_crossing_meanwhile_is_not_lost() {
+    for (score, tentative_for) in [(0.9, 1), (0.5, 3)] {
+        let line = Shape::Line { from: [0.5, 1.0], to: [0.5, 0.0] };
+        let mut counter = Counter::new(vec![Place { name: "gate".into(), shape: line, class_ids: None }]);
+        for frame in 0..6_u8 {
+            let now = 1.95 + f32::from(frame) / 10.0;
+            let mut detections = vec![vehicle(now, CAR, score)];
+            let occurrences = counter.update(&mut detections, 0.4, SIZE, now.into());
+            assert_eq!((detections[0].track_id, detections[0].tentative), (Some(1), frame < tentative_for));
+            assert_eq!(occurrences.iter().any(|it| it.happening == Happening::TrackStart), frame == tentative_for);
+            assert!(occurrences.iter().all(|it| !it.detection.tentative));
+        }
+        assert_eq!(counter.tallies[0].totals["car"].inward, 1);
+    }
+}
+
 #[test]
 fn an_unsure_box_keeps_a_track_but_starts_none() {
     let mut counter = Counter::new(Vec::new());
     let mut id_at = |now: f64, score, left: f32| {
-        let mut detections = [detection(0, score, [left, 0.0, left + 40.0, 100.0])];
+        let mut detections = vec![detection(0, score, [left, 0.0, left + 40.0, 100.0])];
         counter.update(&mut detections, 0.5, SIZE, now);
         detections[0].track_id
     };

@@ -1,7 +1,9 @@
-//! Gives boxes their identity, after ByteTrack (Zhang et al., 2022): sure boxes are matched to the
+//! Gives boxes their identity. As in ByteTrack (Zhang et al., 2022), sure boxes are matched to the
 //! predicted tracks first, and unsure ones may then keep a track alive, but never start one.
 
-use super::motion::Motion;
+use super::boxes::{Neighbours, overlap, share_within};
+use super::followed::{Pass, Stage, Track};
+use super::label::may_be_confused;
 use crate::vision::Detection;
 
 /// Boxes from this score up to the model's threshold are the unsure ones.
@@ -12,37 +14,24 @@ const UNSEEN_SECONDS: f64 = 1.5;
 const UNSEEN_RESULTS: u32 = 2;
 /// Nobody is followed across a longer silence, as when a camera was away.
 const LONGEST_GAP: f64 = 10.0;
-const SURE_OVERLAP: f32 = 0.2;
-const UNSURE_OVERLAP: f32 = 0.5;
-/// In standard deviations.
-const FARTHEST: f32 = 3.0;
-
-pub struct Track<T> {
-    pub id: u64,
-    /// As it was last seen.
-    pub detection: Detection,
-    pub first_seen: f64,
-    pub last_seen: f64,
-    /// It counts as real from its second sighting.
-    pub sightings: u64,
-    /// Results in a row that lacked it.
-    pub unseen: u32,
-    motion: Motion,
-    pub notes: T,
-}
+/// Boxes of two labels that overlap this much are on one object.
+const DOUBLE_OVERLAP: f32 = 0.7;
+/// A new box with this share inside that of another track of its label may be a part of that one.
+const PART_SHARE: f32 = 0.5;
+/// A doubtful track counts once it has lasted this long. It is no whole number of results at the usual rates.
+const DOUBT_SECONDS: f64 = 0.29;
 
 pub struct Tracker<T> {
+    /// The oldest is first.
     pub tracks: Vec<Track<T>>,
-    next_id: u64,
+    pub next_id: u64,
     now: f64,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Pass {
-    Sure,
-    Unsure,
-    /// At low rates, a box that moves fast overlaps nothing that it was before.
-    Nearby,
+fn are_doubles(a: &Detection, b: &Detection) -> bool {
+    a.class.class_id != b.class.class_id
+        && overlap(a.corners, b.corners) >= DOUBLE_OVERLAP
+        && may_be_confused(&a.class, &b.class)
 }
 
 impl<T: Default> Tracker<T> {
@@ -50,104 +39,123 @@ impl<T: Default> Tracker<T> {
         Self { tracks: Vec::new(), next_id: 1, now: 0.0 }
     }
 
-    /// Sets each box's `track_id`. `now` is the capture time in seconds. Returns the tracks that ended.
-    pub fn update(&mut self, detections: &mut [Detection], threshold: f32, now: f64) -> Vec<Track<T>> {
+    /// Gives each box its track's id and label, and removes an object's second box. `now` is the
+    /// capture time in seconds. Returns the tracks that ended.
+    pub fn update(&mut self, detections: &mut Vec<Detection>, threshold: f32, now: f64) -> Vec<Track<T>> {
         let step = (now - self.now).max(0.0);
         self.now = now;
         let mut ended = if step > LONGEST_GAP { std::mem::take(&mut self.tracks) } else { Vec::new() };
         for track in &mut self.tracks {
-            track.motion.advance(step as f32);
-            track.unseen += 1;
+            track.advance(step);
         }
-        for pass in [Pass::Sure, Pass::Unsure, Pass::Nearby] {
-            for (track, detection) in self.pairs(detections, threshold, pass) {
-                let (track, detection) = (&mut self.tracks[track], &mut detections[detection]);
-                if track.unseen > 0 && detection.track_id.is_none() {
-                    detection.track_id = Some(track.id);
-                    track.motion.correct(detection.corners);
-                    (track.detection, track.last_seen, track.unseen) = (detection.clone(), now, 0);
-                    track.sightings += 1;
-                }
-            }
+        let mut doubles = take_doubles(detections);
+        for pass in [Pass::Likely, Pass::Overlapping, Pass::Turned, Pass::Unsure] {
+            self.match_boxes(detections, threshold, pass);
         }
-        self.tracks.iter_mut().filter(|track| track.unseen > 0).for_each(|track| track.motion.hold_size());
-        ended.extend(self.tracks.extract_if(.., |track| match track.sightings {
-            1 => track.unseen > 0,
-            _ => track.unseen > UNSEEN_RESULTS && now - track.last_seen > UNSEEN_SECONDS,
+        // Two objects that have tracks of their own stay two while one passes the other.
+        self.match_boxes(&mut doubles, threshold, Pass::Likely);
+        detections.extend(doubles.into_iter().filter(|double| double.track_id.is_some()));
+        self.judge_seen_tracks(threshold);
+        self.mark_boxes(detections);
+
+        for track in self.tracks.iter_mut().filter(|track| track.unseen > 0) {
+            track.motion.hold_size();
+        }
+        ended.extend(self.tracks.extract_if(.., |track| {
+            let is_gone = track.unseen > UNSEEN_RESULTS && now - track.last_seen > UNSEEN_SECONDS;
+            is_gone || track.was_double || (track.unseen > 0 && !track.counts())
         }));
         let new = detections.iter_mut().filter(|new| new.track_id.is_none() && new.class.score >= threshold);
         for detection in new.take(MAX_TRACKS - self.tracks.len()) {
-            detection.track_id = Some(self.next_id);
-            self.tracks.push(Track {
-                id: self.next_id,
-                detection: detection.clone(),
-                first_seen: now,
-                last_seen: now,
-                sightings: 1,
-                unseen: 0,
-                motion: Motion::new(detection.corners),
-                notes: T::default(),
-            });
+            self.tracks.push(Track::new(self.next_id, detection, now));
             self.next_id += 1;
         }
+        detections.sort_by(|a, b| b.class.score.total_cmp(&a.class.score));
         ended
     }
 
-    /// The tracks and boxes that could be each other, likeliest first.
-    fn pairs(
-        &self,
-        detections: &[Detection],
-        threshold: f32,
-        pass: Pass,
-    ) -> impl Iterator<Item = (usize, usize)> + use<T> {
-        let is_open =
-            |found: &Detection| found.track_id.is_none() && (found.class.score < threshold) == (pass == Pass::Unsure);
-        // From left to right, so that a track is compared only with its neighbours.
-        let mut open: Vec<(usize, &Detection)> =
-            detections.iter().enumerate().filter(|(_, found)| is_open(found)).collect();
-        open.sort_unstable_by(|a, b| a.1.corners[0].total_cmp(&b.1.corners[0]));
-        let widest = open.iter().map(|(_, found)| found.corners[2] - found.corners[0]).fold(0.0, f32::max);
-
-        let mut pairs = Vec::new();
-        for (index, track) in self.tracks.iter().enumerate().filter(|(_, track)| track.unseen > 0) {
-            let predicted = track.motion.corners();
-            let reach = if pass == Pass::Nearby { FARTHEST * track.motion.spread(0) } else { 0.0 };
-            let first = open.partition_point(|(_, found)| found.corners[0] < predicted[0] - reach - widest);
-            let neighbours = open[first..].iter().take_while(|(_, found)| found.corners[0] <= predicted[2] + reach);
-            for (found_index, found) in neighbours {
-                let cost = track.cost_of(found, predicted, pass);
-                pairs.extend(cost.map(|cost| (cost, index, *found_index)));
+    /// Pairs the tracks and boxes that are still free, the best fit first.
+    fn match_boxes(&mut self, detections: &mut [Detection], threshold: f32, pass: Pass) {
+        let is_free = |found: &Detection| {
+            let is_unsure = found.class.score < threshold;
+            found.track_id.is_none() && is_unsure == (pass == Pass::Unsure)
+        };
+        let free = detections.iter().enumerate().filter(|(_, found)| is_free(found));
+        let free = Neighbours::new(free.map(|(index, found)| (index, found.corners)));
+        // A track that does not count yet may be a second one on something, so it chooses last.
+        for counts in [true, false] {
+            let mut pairs = Vec::new();
+            let waiting =
+                self.tracks.iter().enumerate().filter(|(_, track)| track.unseen > 0 && track.counts() == counts);
+            for (track_index, track) in waiting {
+                for found_index in free.touching(track.reach(pass)) {
+                    if let Some(cost) = track.cost_of(&detections[found_index], pass) {
+                        pairs.push((cost, track_index, found_index));
+                    }
+                }
+            }
+            pairs.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
+            for (_, track_index, found_index) in pairs {
+                let (track, detection) = (&mut self.tracks[track_index], &mut detections[found_index]);
+                if track.unseen > 0 && detection.track_id.is_none() {
+                    track.see(detection, pass, self.now);
+                }
             }
         }
-        pairs.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
-        pairs.into_iter().map(|(_, track, detection)| (track, detection))
+    }
+
+    /// Decides which of them count from now on, and which only shadow an older one.
+    fn judge_seen_tracks(&mut self, threshold: f32) {
+        let seen = self.tracks.iter().enumerate().filter(|(_, track)| track.unseen == 0);
+        let seen = Neighbours::new(seen.map(|(index, track)| (index, track.detection.corners)));
+        for index in 0..self.tracks.len() {
+            let (older, [track, ..]) = self.tracks.split_at_mut(index) else { break };
+            if track.unseen > 0 {
+                continue;
+            }
+            let own = &track.detection;
+            let around =
+                || seen.touching(own.corners).filter_map(|other| older.get(other)).map(|other| &other.detection);
+            let is_part_of = |whole: &Detection| {
+                whole.class.class_id == own.class.class_id && share_within(own.corners, whole.corners) > PART_SHARE
+            };
+            let is_double = around().any(|other| are_doubles(other, own));
+            let is_doubtful = || own.class.score < threshold.midpoint(1.0) || around().any(is_part_of);
+            if is_double {
+                track.doubled_sightings += 1;
+                track.was_double = 2 * track.doubled_sightings >= track.sightings;
+            } else if !track.counts() && (self.now - track.first_seen >= DOUBT_SECONDS || !is_doubtful()) {
+                track.stage = Stage::JustConfirmed;
+            }
+        }
+    }
+
+    /// Removes the boxes of tracks that have turned out to be doubles, and marks the tentative ones.
+    fn mark_boxes(&self, detections: &mut Vec<Detection>) {
+        let track_of = |detection: &Detection| {
+            let index = self.tracks.binary_search_by_key(&detection.track_id?, |track| track.id).ok()?;
+            Some(&self.tracks[index])
+        };
+        detections.retain(|detection| !track_of(detection).is_some_and(|track| track.was_double));
+        for detection in detections {
+            detection.tentative = track_of(detection).is_some_and(|track| !track.counts());
+        }
     }
 }
 
-impl<T> Track<T> {
-    fn cost_of(&self, found: &Detection, predicted: [f32; 4], pass: Pass) -> Option<f32> {
-        let was_just_seen = self.unseen == 1;
-        let overlap = || overlap(predicted, found.corners);
-        match pass {
-            _ if found.class.class_id != self.detection.class.class_id => None,
-            // A track that was seen once may be a second box on something that already has one.
-            Pass::Sure => Some(overlap())
-                .filter(|overlap| *overlap >= SURE_OVERLAP)
-                .map(|overlap| f32::from(self.sightings == 1) - overlap),
-            Pass::Unsure if was_just_seen && self.sightings > 1 => {
-                Some(-overlap()).filter(|cost| -cost >= UNSURE_OVERLAP)
-            }
-            Pass::Nearby if was_just_seen => {
-                Some(self.motion.distance(found.corners)).filter(|distance| *distance <= FARTHEST)
-            }
-            _ => None,
-        }
+/// Takes out each box that is on the same object as one with a higher score and another label.
+fn take_doubles(detections: &mut Vec<Detection>) -> Vec<Detection> {
+    detections.sort_by(|a, b| b.class.score.total_cmp(&a.class.score));
+    let all = Neighbours::new(detections.iter().map(|found| found.corners).enumerate());
+    let mut is_double = vec![false; detections.len()];
+    for (index, found) in detections.iter().enumerate() {
+        let is_better_box = |other: usize| other < index && !is_double[other] && are_doubles(&detections[other], found);
+        is_double[index] = all.touching(found.corners).any(is_better_box);
     }
-}
-
-/// Intersection over union.
-fn overlap(a: [f32; 4], b: [f32; 4]) -> f32 {
-    let area = |[left, top, right, bottom]: [f32; 4]| (right - left).max(0.0) * (bottom - top).max(0.0);
-    let shared = area([a[0].max(b[0]), a[1].max(b[1]), a[2].min(b[2]), a[3].min(b[3])]);
-    shared / (area(a) + area(b) - shared)
+    let (mut kept, mut doubles) = (Vec::with_capacity(detections.len()), Vec::new());
+    for (detection, is_double) in detections.drain(..).zip(is_double) {
+        if is_double { doubles.push(detection) } else { kept.push(detection) }
+    }
+    *detections = kept;
+    doubles
 }

@@ -56,19 +56,69 @@ impl Browser {
         let expression = format!(
             "[...document.querySelectorAll({selector:?})].some(it => it.checkVisibility() && it.textContent.includes({text:?}))"
         );
-        wait_for(&format!("{text} in {selector}"), || (self.evaluate(&expression) == true).then_some(()));
+        self.wait_until(&expression);
+    }
+
+    #[track_caller]
+    pub fn wait_until(&self, expression: &str) {
+        wait_for(expression, || (self.evaluate(&format!("Boolean({expression})")) == true).then_some(()));
+    }
+
+    pub fn devtools(&self, command: &str, parameters: Value) {
+        self.send("goog/cdp/execute", json!({"cmd": command, "params": parameters}));
+    }
+
+    pub fn become_a_phone(&self) {
+        let phone = json!({"width": 360, "height": 700, "deviceScaleFactor": 1, "mobile": true});
+        self.devtools("Emulation.setDeviceMetricsOverride", phone);
+    }
+
+    /// Does that to the element which the expression gives, as a user would.
+    fn act_on(&self, expression: &str, action: &str, body: Value) {
+        let element = self.evaluate(expression);
+        let id = element.as_object().and_then(|element| element.values().next()?.as_str()).expect(expression);
+        self.send(&format!("element/{id}/{action}"), body);
+    }
+
+    /// The first button with that text.
+    pub fn press(&self, within: &str, text: &str) {
+        let button =
+            format!("[...document.querySelectorAll('{within} button')].find(it => it.textContent == {text:?})");
+        self.act_on(&button, "click", json!({}));
+    }
+
+    pub fn choose(&self, menu: &str, value: &str) {
+        self.act_on(&format!("document.querySelector('{menu} option[value={value}]')"), "click", json!({}));
+    }
+
+    /// In place of what it holds.
+    pub fn type_into(&self, selector: &str, text: &str) {
+        let field = format!("document.querySelector({selector:?})");
+        self.act_on(&field, "clear", json!({}));
+        self.act_on(&field, "value", json!({"text": text}));
     }
 
     /// At that share of the element's width and height.
-    pub fn click(&self, selector: &str, [x, y]: [f64; 2]) {
+    pub fn click(&self, selector: &str, place: [f64; 2]) {
+        self.click_slowly(selector, place, || ());
+    }
+
+    /// The button stays down until `meanwhile` has returned.
+    pub fn click_slowly(&self, selector: &str, [x, y]: [f64; 2], meanwhile: impl FnOnce()) {
+        self.evaluate(&format!("document.querySelector({selector:?}).scrollIntoView({{block: 'center'}})"));
         let place = format!(
             "(it => [it.left + {x} * it.width, it.top + {y} * it.height])(document.querySelector({selector:?}).getBoundingClientRect())"
         );
         let place = super::numbers(&self.evaluate(&place));
-        let steps = json!([
+        self.use_mouse(json!([
             {"type": "pointerMove", "x": place[0].round() as i64, "y": place[1].round() as i64},
-            {"type": "pointerDown", "button": 0}, {"type": "pointerUp", "button": 0},
-        ]);
+            {"type": "pointerDown", "button": 0},
+        ]));
+        meanwhile();
+        self.use_mouse(json!([{"type": "pointerUp", "button": 0}]));
+    }
+
+    fn use_mouse(&self, steps: Value) {
         self.send("actions", json!({"actions": [{"type": "pointer", "id": "mouse", "actions": steps}]}));
     }
 }

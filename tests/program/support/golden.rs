@@ -19,7 +19,7 @@ pub fn model_table(data: &Path, name: &str, model: &str) -> String {
     format!("[models.{name}]\n{source}\n")
 }
 
-fn overlap(a: &[f64], b: &[f64]) -> f64 {
+pub fn overlap(a: &[f64], b: &[f64]) -> f64 {
     let area = |corners: &[f64]| (corners[2] - corners[0]).max(0.0) * (corners[3] - corners[1]).max(0.0);
     let shared = area(&[a[0].max(b[0]), a[1].max(b[1]), a[2].min(b[2]), a[3].min(b[3])]);
     shared / (area(a) + area(b) - shared)

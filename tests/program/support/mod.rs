@@ -1,6 +1,9 @@
 mod broker;
 mod browser;
+mod exports;
 mod golden;
+mod mock_broker;
+pub mod mocks;
 mod network;
 mod project;
 mod proxy;
@@ -9,7 +12,6 @@ mod servers;
 mod site;
 mod standin;
 
-use std::io::Write;
 use std::net::TcpListener;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU16, Ordering};
@@ -17,14 +19,16 @@ use std::time::{Duration, Instant};
 
 pub use broker::Broker;
 pub use browser::Browser;
-pub use golden::{MODELS, PICTURES, assert_matches_reference, model_table};
-pub use network::MeanColor;
+pub use exports::Export;
+pub use golden::{MODELS, PICTURES, assert_matches_reference, model_table, overlap};
+pub use mock_broker::{MockBroker, delaying_proxy};
+pub use network::{MeanColor, int, node, value};
 pub use project::{Project, Running, binary, set_wall_clock};
 pub use proxy::{Proxy, Traffic};
-pub use scene::{CROWD, WALKER, write_scene};
-pub use servers::{H264, MjpegServer, RtspServer, compile_gstreamer_helper};
+pub use scene::{CROWD, WALK, WALKER, write_scene};
+pub use servers::{Gstreamer, H264, MjpegServer, RtspServer};
 pub use site::{HTTP, Site};
-pub use standin::Standin;
+pub use standin::{Call, Standin};
 
 /// For a project that has written such a script.
 pub const TEGRASTATS: &str = "[telemetry]\ntegrastats = './tegrastats'\n";
@@ -32,22 +36,27 @@ pub const TEGRASTATS: &str = "[telemetry]\ntegrastats = './tegrastats'\n";
 /// Only bounds a test that would otherwise hang. No test passes or fails by its speed.
 const PATIENCE: Duration = Duration::from_secs(120);
 
-/// Writes past the test runner's capture, so that it is seen.
-pub fn skip(reason: &str) {
-    let note = format!("skipped, as {reason}: {}\n", std::thread::current().name().unwrap());
-    std::io::stderr().write_all(note.as_bytes()).unwrap();
+// `#[test_with::env(NAME)]` marks a test as ignored if that variable is unset when the tests are
+// compiled. Reading the variables here makes cargo compile them again when one changes.
+const _: [Option<&str>; 5] = [
+    option_env!("TASUKI_TEST_CLIENTS_PYTHON"),
+    option_env!("TASUKI_TEST_DATA"),
+    option_env!("TASUKI_TEST_GSTREAMER_1_14"),
+    option_env!("TASUKI_TEST_HOME_ASSISTANT_PYTHON"),
+    option_env!("ORT_DYLIB_PATH"),
+];
+
+/// For a test that is ignored without that variable.
+#[track_caller]
+pub fn path_in(variable: &str) -> PathBuf {
+    let path = std::env::var_os(variable).unwrap_or_else(|| panic!("this test needs {variable}"));
+    std::path::absolute(path).unwrap()
 }
 
-pub fn path_or_skip(variable: &str) -> Option<PathBuf> {
-    let path = std::env::var_os(variable).map(|path| std::path::absolute(path).unwrap());
-    if path.is_none() {
-        skip(&format!("{variable} is not set"));
-    }
-    path
-}
-
-pub fn test_data() -> Option<PathBuf> {
-    path_or_skip("TASUKI_TEST_DATA")
+/// For a test that is marked `#[test_with::env(TASUKI_TEST_DATA)]`.
+#[track_caller]
+pub fn test_data() -> PathBuf {
+    path_in("TASUKI_TEST_DATA")
 }
 
 #[track_caller]
@@ -60,6 +69,16 @@ pub fn wait_for<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
         assert!(start.elapsed() < PATIENCE, "never saw {what}");
         std::thread::sleep(Duration::from_millis(25));
     }
+}
+
+/// Runs a program of `tests/clients`, which must succeed. Returns the lines of JSON that it prints.
+#[track_caller]
+pub fn run_client(name: &str, arguments: &[&str]) -> Vec<serde_json::Value> {
+    let program = format!("{}/tests/clients/{name}.py", env!("CARGO_MANIFEST_DIR"));
+    let mut command = std::process::Command::new(path_in("TASUKI_TEST_CLIENTS_PYTHON"));
+    let output = command.arg(program).args(arguments).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    serde_json::Deserializer::from_slice(&output.stdout).into_iter().map(Result::unwrap).collect()
 }
 
 /// From below the range that the kernel hands out, so that nobody gets it while its server is down.
@@ -89,4 +108,12 @@ pub fn assert_close(actual: &[f64], expected: &[f64], tolerance: f64) {
     for (index, (actual, expected)) in actual.iter().zip(expected).enumerate() {
         assert!((actual - expected).abs() <= tolerance, "value {index} is {actual}, not {expected}");
     }
+}
+
+pub fn time_of(message: &serde_json::Value) -> std::time::SystemTime {
+    humantime::parse_rfc3339(message["time"].as_str().unwrap()).unwrap()
+}
+
+pub fn seconds_between(earlier: &serde_json::Value, later: &serde_json::Value) -> f64 {
+    time_of(later).duration_since(time_of(earlier)).unwrap().as_secs_f64()
 }

@@ -37,7 +37,7 @@ pub fn int(name: &str, value: impl Into<i64>) -> Vec<AttributeProto> {
     }]
 }
 
-fn ints(name: &str, values: &[i64]) -> Vec<AttributeProto> {
+pub fn ints(name: &str, values: &[i64]) -> Vec<AttributeProto> {
     vec![AttributeProto {
         name: Some(name.into()),
         ints: values.to_vec(),

@@ -33,6 +33,17 @@ impl Project {
         Self { folder, environment, runs: AtomicUsize::new(0) }
     }
 
+    /// With the library that the back end needs.
+    pub fn for_backend(backend: &str) -> Self {
+        let mut project = Self::new();
+        match backend {
+            "tensorrt" => drop(super::Standin::install(&mut project, "8.2.1")),
+            "onnxruntime" => drop(project.set("ORT_DYLIB_PATH", super::path_in("ORT_DYLIB_PATH"))),
+            _ => {}
+        }
+        project
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
     }
@@ -106,9 +117,21 @@ impl Project {
     }
 
     pub fn start(&self, arguments: &[&str]) -> Running {
+        self.spawn(Command::new(binary()), arguments)
+    }
+
+    /// The appliance, in a mount namespace of its own that this script has set up.
+    pub fn appliance_after(&self, mounts: &str) -> Running {
+        let mut command = Command::new("unshare");
+        command
+            .args(["--map-root-user", "--mount", "sh", "-ec", &format!("{mounts}; exec \"$0\" \"$@\"")])
+            .arg(binary());
+        self.spawn(command, &["run", "tasuki.toml", "--print"])
+    }
+
+    pub fn spawn(&self, mut command: Command, arguments: &[&str]) -> Running {
         let run = self.runs.fetch_add(1, Ordering::Relaxed);
         let [stdout, stderr] = ["out", "err"].map(|stream| self.path(&format!("{run}.{stream}")));
-        let mut command = Command::new(binary());
         command.args(arguments).current_dir(self.path("")).envs(self.environment.iter().cloned());
         let child =
             command.stdout(File::create(&stdout).unwrap()).stderr(File::create(&stderr).unwrap()).spawn().unwrap();
@@ -170,6 +193,20 @@ impl Running {
             .filter(|line| line.ends_with('\n'))
             .map(|line| serde_json::from_str(line).unwrap())
             .collect()
+    }
+
+    /// Without the events about that model, which a busy machine adds to.
+    pub fn results(&self, model: &str) -> Vec<Value> {
+        self.messages().into_iter().filter(|it| it["type"] == "result" && it["model"] == model).collect()
+    }
+
+    /// The first `count` or more results of that model.
+    #[track_caller]
+    pub fn wait_for_results(&mut self, model: &str, count: usize) -> Vec<Value> {
+        wait_for(&format!("{count} results of {model}"), || {
+            assert_eq!(self.child.try_wait().unwrap(), None, "{}", self.log());
+            Some(self.results(model)).filter(|results| results.len() >= count)
+        })
     }
 
     /// The first `count` or more messages whose `field` has that value.

@@ -5,19 +5,25 @@ use std::net::{TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use super::{free_port, wait_for};
+use super::{Project, free_port, path_in, wait_for};
 
-/// `output` is relative to the tests' temporary folder, and a library if it ends in `.so`.
-pub fn compile_gstreamer_helper(source: &str, output: &str) -> PathBuf {
+/// `output` is relative to the tests' temporary folder, and a library if it ends in `.so`. It is
+/// built against the GStreamer under `prefix`, or else the system's.
+fn compile_gstreamer_helper(source: &str, output: &str, prefix: Option<&Path>) -> PathBuf {
     let output = Path::new(env!("CARGO_TARGET_TMPDIR")).join(output);
     std::fs::create_dir_all(output.parent().unwrap()).unwrap();
     let flags = Command::new("pkg-config")
-        .args(["--cflags", "--libs", "gstreamer-rtsp-server-1.0", "gstreamer-base-1.0"])
+        .args([
+            "--cflags",
+            "--libs",
+            if output.extension().is_some() { "gstreamer-base-1.0" } else { "gstreamer-rtsp-server-1.0" },
+        ])
+        .envs(prefix.map(|prefix| ("PKG_CONFIG_PATH", prefix.join("lib/pkgconfig"))))
         .output()
         .unwrap();
     let mut compiler = Command::new("g++");
@@ -29,10 +35,45 @@ pub fn compile_gstreamer_helper(source: &str, output: &str) -> PathBuf {
     output
 }
 
+/// Which installation of GStreamer a project runs on.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Gstreamer {
+    System,
+    /// JetPack 4's, from conda-forge. It has no HTTP, TLS, H.264 or JPEG.
+    Old,
+}
+
+impl Gstreamer {
+    fn prefix(self) -> Option<PathBuf> {
+        (self == Self::Old).then(|| path_in("TASUKI_TEST_GSTREAMER_1_14"))
+    }
+
+    pub fn use_in(self, project: &mut Project) {
+        if let Some(prefix) = self.prefix() {
+            project
+                .set("LD_LIBRARY_PATH", prefix.join("lib"))
+                .set("GST_PLUGIN_SYSTEM_PATH", prefix.join("lib/gstreamer-1.0"))
+                .set("GST_REGISTRY", prefix.join("registry.bin"));
+        }
+    }
+
+    /// The same, with the stand-ins for a Jetson's elements.
+    pub fn use_as_jetson_in(self, project: &mut Project) {
+        static PLUGINS: [OnceLock<PathBuf>; 2] = [OnceLock::new(), OnceLock::new()];
+        let plugin = PLUGINS[self as usize].get_or_init(|| {
+            let output = format!("jetson-{self:?}/libgstjetson.so");
+            compile_gstreamer_helper("jetson_gstreamer.cpp", &output, self.prefix().as_deref())
+        });
+        self.use_in(project);
+        project.set("GST_PLUGIN_PATH", plugin.parent().unwrap()).set("GST_REGISTRY", plugin.with_extension("registry"));
+    }
+}
+
 pub const H264: &str = "x264enc tune=zerolatency speed-preset=ultrafast key-int-max=15 ! rtph264pay config-interval=1";
 
 pub struct RtspServer {
     pub port: u16,
+    pub refuses_tcp: bool,
     pipeline: String,
     process: Option<Child>,
 }
@@ -46,6 +87,7 @@ impl RtspServer {
             pipeline: format!(
                 "( {picture} ! {encoder} name=pay0 audiotestsrc is-live=true ! alawenc ! rtppcmapay name=pay1 )"
             ),
+            refuses_tcp: false,
             process: None,
         }
     }
@@ -56,8 +98,15 @@ impl RtspServer {
 
     pub fn start(&mut self) {
         static PROGRAM: LazyLock<PathBuf> =
-            LazyLock::new(|| compile_gstreamer_helper("rtsp_server.cpp", "rtsp_server"));
-        self.process = Some(Command::new(&*PROGRAM).arg(self.port.to_string()).arg(&self.pipeline).spawn().unwrap());
+            LazyLock::new(|| compile_gstreamer_helper("rtsp_server.cpp", "rtsp_server", None));
+        self.process = Some(
+            Command::new(&*PROGRAM)
+                .arg(self.port.to_string())
+                .arg(&self.pipeline)
+                .args(self.refuses_tcp.then_some("udp"))
+                .spawn()
+                .unwrap(),
+        );
         wait_for("the RTSP server", || TcpStream::connect(("127.0.0.1", self.port)).ok());
     }
 

@@ -22,14 +22,15 @@ pub struct Call {
 
 impl Standin {
     /// Each TensorRT with the CUDA that JetPack gives it.
-    pub const VERSIONS: [(&str, &str); 7] = [
+    pub const VERSIONS: [(&str, &str); 8] = [
         ("6.0.1", "10000"),
         ("7.1.3", "10020"),
         ("8.0.1", "10020"),
         ("8.2.1", "10020"),
-        ("8.5.2", "12000"),
+        ("8.5.2", "11040"),
         ("10.0.1", "12000"),
         ("10.3.0", "12000"),
+        ("11.4.1", "12000"),
     ];
 
     /// Makes the project's runs find that TensorRT as they would a real one.
@@ -57,8 +58,19 @@ impl Standin {
         Self { root, log }
     }
 
-    /// In the order in which they were made, since the last time that this was called.
+    /// As `take_all_calls`, but of the children that try fast paths only how they ended.
     pub fn take_calls(&self) -> Vec<Call> {
+        let calls = self.take_all_calls();
+        let making = |name: &str| -> Vec<u32> {
+            calls.iter().filter(|call| call.name == name).map(|call| call.process).collect()
+        };
+        let (children, builders) = (making("child"), making("parse"));
+        let is_of_trial = |call: &Call| children.contains(&call.process) && !builders.contains(&call.process);
+        calls.into_iter().filter(|call| !is_of_trial(call) || ["exit", "VIOLATION"].contains(&&*call.name)).collect()
+    }
+
+    /// In the order in which they were made, since the last time that any were taken.
+    pub fn take_all_calls(&self) -> Vec<Call> {
         let text = std::fs::read_to_string(&self.log).unwrap();
         std::fs::write(&self.log, "").unwrap();
         let call = |line: &str| {
@@ -79,6 +91,7 @@ impl Standin {
     /// Also checks that every process which has ended left nothing behind.
     pub fn take_clean_calls(&self) -> Vec<Call> {
         let calls = self.take_calls();
+        assert_eq!(Self::details(&calls, "VIOLATION"), [""; 0]);
         let exits = Self::details(&calls, "exit");
         assert!(!exits.is_empty() && exits.iter().all(|exit| *exit == "no leak"), "{exits:?}");
         calls

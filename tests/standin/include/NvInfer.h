@@ -37,7 +37,9 @@ struct Dims {
 
 enum class DataType : int32_t { kFLOAT = 0, kHALF = 1, kINT8 = 2, kINT32 = 3 };
 enum class TensorFormat : int32_t { kLINEAR = 0 };
+#if STANDIN_VERSION < 1100
 enum class BuilderFlag : int32_t { kFP16 = 0 };
+#endif
 
 struct ILogger {
     enum class Severity : int32_t { kINTERNAL_ERROR, kERROR, kWARNING, kINFO, kVERBOSE };
@@ -101,7 +103,9 @@ struct IExecutionContext {
 struct ICudaEngine {
     STANDIN_RELEASABLE(ICudaEngine)
     virtual IHostMemory* serialize() const = 0;
+#if STANDIN_VERSION < 1100
     virtual size_t getDeviceMemorySize() const = 0;
+#endif
 #if STANDIN_VERSION >= 1001
     virtual int64_t getDeviceMemorySizeV2() const = 0;
 #endif
@@ -137,7 +141,9 @@ struct IRuntime {
 struct ITensor {
     virtual const char* getName() const = 0;
     virtual DataType getType() const = 0;
+#if STANDIN_VERSION < 1100
     virtual void setType(DataType type) = 0;
+#endif
     virtual void setAllowedFormats(uint32_t formats) = 0;
 
 protected:
@@ -166,7 +172,9 @@ enum class MemoryPoolType : int32_t { kWORKSPACE };
 
 struct IBuilderConfig {
     STANDIN_RELEASABLE(IBuilderConfig)
+#if STANDIN_VERSION < 1100
     virtual void setFlag(BuilderFlag flag) = 0;
+#endif
 #if STANDIN_VERSION < 1000
     virtual void setMaxWorkspaceSize(size_t bytes) = 0;
 #endif

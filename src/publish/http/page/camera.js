@@ -1,157 +1,150 @@
-// One camera: its picture, its boxes, its zones and lines, and a way to pick their points.
+// One camera: its picture, with the boxes that were found in it, and its zones and lines.
 
-import { color, getJson, html, list, sleep, svg } from "./dom.js";
+import { getJson, sleep } from "./api.js";
+import { button, Choice, color, html, list, show, svg } from "./dom.js";
+import { Overlay } from "./overlay.js";
+import { Picker } from "./picker.js";
+import { clock, labelText, span } from "./words.js";
 
 const PLACE_COLOR = "#ffd60a";
+/** In seconds. An older picture says how old it is, and a much older one is greyed out too. */
+const LIVE_WITHIN = 1.5;
+const STALE_AFTER = 5;
+
+/** @param {Place} place */
+function tally(place) {
+  const figures = (/** @type {Tally} */ counts) =>
+    place.polygon ? `${counts.occupancy} inside · ${counts.in} entered` : `${counts.in} in · ${counts.out} out`;
+  const labels = Object.entries(place.labels).map(([label, counts]) => `${labelText(label)}: ${figures(counts)}`);
+  const since = place.since ? [`since ${clock(new Date(place.since), "short")}`] : [];
+  const [first, ...rest] = [...(labels.length === 1 ? [] : [figures(place)]), ...labels, ...since];
+  return html("div", "", first, ...rest.map((text) => html("div", "quiet", text)));
+}
 
 export class CameraCard {
-  /** @type {Point[] | null} */
-  #picked = null;
   /** @type {View | null} */
   #view = null;
+  /** When the picture was taken, by `performance.now()`. */
+  #takenAt = 0;
   /** @type {[string, Place][]} */
   #places = [];
   /** @type {string[]} */
-  #models = [];
-  #ownModel = "";
+  #names = [];
   #isRunning = false;
+  #picker;
   #picture = new Image();
   #overlay = svg("svg", {});
-  #frame = html("div", "picture", this.#picture, this.#overlay);
+  #age = html("span", "age");
+  #frame = html("div", "picture", this.#picture, this.#overlay, this.#age);
   #state = html("span", "quiet");
   #counts = html("div", "");
-  #button = html("button", "", "Pick points");
-  #hint = html("span", "quiet");
-  #snippet = html("pre", "");
+  #shownModel = new Choice("Boxes", () => this.#fetchView());
+  #pick = button("Pick points", () => this.#picker.toggle());
 
   /** @param {string} name */
   constructor(name) {
     this.name = name;
-    this.#picture.alt = `What the camera ${name} sees`;
+    this.#picker = new Picker(name, () => this.#draw());
     const heading = html("div", "row", html("h2", "", name), this.#state);
-    this.element = html(
-      "section",
-      "",
-      heading,
-      this.#frame,
-      this.#counts,
-      html("div", "row", this.#hint, this.#button),
-      this.#snippet,
-    );
-    this.#button.addEventListener("click", () => this.#pick(this.#picked ? null : []));
-    this.#frame.addEventListener("click", (click) => {
-      const { left, top, width, height } = this.#frame.getBoundingClientRect();
-      const [x, y] = [(click.clientX - left) / width, (click.clientY - top) / height].map(
-        (share) => Math.round(share * 100) / 100,
-      );
-      if (this.#picked) this.#pick([...this.#picked, [x, y]]);
-    });
+    const controls = html("div", "controls", this.#pick, this.#shownModel.element);
+    this.element = html("section", "", heading, this.#frame, controls, this.#picker.element, this.#counts);
+    this.#frame.addEventListener("click", (click) => this.#picker.add(click, this.#frame.getBoundingClientRect()));
+    new ResizeObserver(() => this.#draw()).observe(this.#frame);
   }
 
-  /**
-   * @param {Status} status
-   * @param {string[]} names
-   */
-  update(status, names) {
+  /** @param {Status} status */
+  update(status) {
     const camera = status.cameras[this.name];
-    const own = names.filter((name) => status.models[name].camera === this.name);
-    this.#models = names;
-    this.#ownModel = own[0] ?? "";
+    const own = Object.entries(status.models).filter(
+      ([, model]) => !model.on && Object.hasOwn(model.cameras ?? { [model.camera ?? ""]: model }, this.name),
+    );
+    this.#names = Object.keys(status.models);
     this.#isRunning = camera.state === "running";
-    this.#places = own.flatMap((name) => [
-      ...Object.entries(status.models[name].zones ?? {}),
-      ...Object.entries(status.models[name].lines ?? {}),
-    ]);
-    this.#state.className = camera.error ? "bad" : "quiet";
+    this.#state.className = camera.state === "lost" ? "bad" : "quiet";
     this.#state.textContent = this.#isRunning
       ? `${camera.width} × ${camera.height} at ${camera.fps.toFixed(1)} FPS`
-      : (camera.error ?? camera.state);
-    this.#frame.classList.toggle("stale", !this.#isRunning);
-    /** @param {Place} place */
-    const tally = (place) =>
-      place.polygon ? `${place.occupancy} inside · ${place.in} entered` : `${place.in} in · ${place.out} out`;
-    this.#counts.replaceChildren(list(this.#places.map(([name, place]) => [name, tally(place)])));
+      : camera.state;
+
+    const detectors = own.filter(([name]) => this.#view?.detectors.includes(name));
+    this.#picker.offer(Object.fromEntries(detectors));
+    this.#shownModel.offer([
+      ["", "any model"],
+      ...detectors.map(([name]) => /** @type {[string, string]} */ ([name, name])),
+    ]);
+    this.#shownModel.element.hidden = detectors.length < 2;
+
+    const counting = own.filter(([, model]) => model.zones || model.lines);
+    this.#places = counting.flatMap(([modelName, model]) =>
+      [...Object.entries(model.zones ?? {}), ...Object.entries(model.lines ?? {})]
+        .filter(([, place]) => (place.camera ?? this.name) === this.name)
+        .map(
+          ([name, place]) =>
+            /** @type {[string, Place]} */ ([counting.length > 1 ? `${name} (${modelName})` : name, place]),
+        ),
+    );
+    const totals = list(this.#places.map(([name, place]) => [name, tally(place)]));
+    show(this.#counts, this.#places.length > 0 ? [html("h3", "", "Totals"), totals] : []);
   }
 
   /** Asks for pictures only while they can be seen, since each costs the appliance an encoding. */
   async watch() {
+    const ageing = setInterval(() => this.#showAge(), 250);
     while (this.element.isConnected) {
       const { top, bottom } = this.#frame.getBoundingClientRect();
-      if (this.#isRunning && !document.hidden && bottom > 0 && top < innerHeight) {
-        const view = /** @type {View | null} */ (await getJson(`cameras/${this.name}/view.json`).catch(() => null));
-        if (view) {
-          this.#picture.src = `data:image/jpeg;base64,${view.jpeg}`;
-          this.#view = view;
-          this.#draw();
-        }
-      }
+      if (this.#isRunning && !document.hidden && bottom > 0 && top < innerHeight) await this.#fetchView();
       await sleep(200);
     }
+    clearInterval(ageing);
   }
 
-  /** @param {Point[] | null} points */
-  #pick(points) {
-    this.#picked = points;
-    this.#frame.classList.toggle("picking", points !== null);
-    this.#button.textContent = points ? "Clear" : "Pick points";
-    this.#hint.textContent = points
-      ? "Two points make a line, and more make a zone. Copy the result into the configuration."
-      : "";
-    const [from, to, ...more] = (points ?? []).map(([x, y]) => `[${x}, ${y}]`);
-    const line = `[models.${this.#ownModel}.lines.new]\nfrom = ${from}\nto = ${to}`;
-    const zone = `[models.${this.#ownModel}.zones.new]\npolygon = [${[from, to, ...more].join(", ")}]`;
-    this.#snippet.textContent = more.length > 0 ? zone : to ? line : "";
+  async #fetchView() {
+    const picture = new Image();
+    const askedAt = performance.now();
+    try {
+      /** @type {View} */
+      const view = await getJson(`cameras/${this.name}/view.json`, { model: this.#shownModel.menu.value });
+      picture.src = `data:image/jpeg;base64,${view.jpeg}`;
+      // The picture and its boxes change in one step.
+      await picture.decode();
+      this.#view = view;
+      this.#takenAt = askedAt - 1000 * view.age_s;
+    } catch {
+      // The old picture stays, and says how old it is.
+      return;
+    }
+    picture.alt = `What the camera ${this.name} sees`;
+    this.#picture.replaceWith(picture);
+    this.#picture = picture;
+    this.#showAge();
     this.#draw();
   }
 
+  #showAge() {
+    const age = (performance.now() - this.#takenAt) / 1000;
+    const text = this.#view ? `This picture is ${span(age)} old` : "No picture yet";
+    if (this.#age.textContent !== text) this.#age.textContent = text;
+    this.#age.hidden = this.#view !== null && age < LIVE_WITHIN;
+    this.#frame.classList.toggle("old", !this.#isRunning || age > STALE_AFTER);
+  }
+
   #draw() {
+    const { isOpen, points } = this.#picker;
+    this.#frame.classList.toggle("picking", isOpen);
+    this.#pick.textContent = isOpen ? "Stop picking" : "Pick points";
     if (!this.#view) return;
     const [width, height] = this.#view.size;
-    const unit = width / Math.max(this.#frame.clientWidth, 1);
-    /** @type {(x: number, y: number, text: string) => SVGElement} */
-    const caption = (x, y, text) =>
-      svg("text", { x: x + 2 * unit, y: Math.max(y - 4 * unit, 13 * unit), "font-size": 12 * unit }, text);
-    /** @type {(name: string, shares: Point[], stroke: string) => SVGElement[]} */
-    const outline = (name, shares, stroke) => {
-      const points = shares.map(([x, y]) => [x * width, y * height]);
-      const shapes = [
-        svg("polygon", { points: points.join(" "), stroke, "stroke-width": 2, fill: stroke, "fill-opacity": 0.12 }),
-      ];
-      if (points.length === 2) {
-        // An arrow to the right of someone who walks along the line, which is the way "in".
-        const [[x1, y1], [x2, y2]] = points;
-        const turn = (Math.atan2(y2 - y1, x2 - x1) * 180) / Math.PI;
-        const transform = `translate(${(x1 + x2) / 2} ${(y1 + y2) / 2}) rotate(${turn}) scale(${unit})`;
-        shapes.push(svg("polygon", { points: "-7,0 7,0 0,13", fill: stroke, transform }));
-      }
-      return [...shapes, caption(points[0][0], points[0][1], name)];
-    };
-    const places = this.#places.flatMap(([name, { polygon, from, to }]) =>
-      outline(name, polygon ?? (from && to ? [from, to] : []), PLACE_COLOR),
-    );
-    const boxes = Object.entries(this.#view.boxes).flatMap(([model, detections]) =>
-      detections.flatMap(({ label, track_id, box: [left, top, right, bottom] }) => [
-        svg("rect", {
-          x: left,
-          y: top,
-          width: right - left,
-          height: bottom - top,
-          fill: "none",
-          stroke: color(this.#models.indexOf(model)),
-          "stroke-width": 2,
-        }),
-        caption(left, top, track_id === undefined ? label : `${label} ${track_id}`),
-      ]),
-    );
-    const dots = (this.#picked ?? []).map(([x, y]) =>
-      svg("circle", { cx: x * width, cy: y * height, r: 4 * unit, fill: "#fff" }),
-    );
-    this.#overlay.setAttribute("viewBox", `0 0 ${width} ${height}`);
-    this.#overlay.replaceChildren(
-      ...places,
-      ...boxes,
-      ...(this.#picked?.length ? outline("", this.#picked, "#fff") : []),
-      ...dots,
-    );
+    this.#frame.style.setProperty("--aspect", String(width / height));
+    const scale = this.#frame.clientWidth / width;
+    const overlay = new Overlay([width * scale, height * scale]);
+    for (const [name, { polygon, from, to }] of this.#places) {
+      overlay.place(name, polygon ?? /** @type {Point[]} */ ([from, to]), PLACE_COLOR);
+    }
+    for (const [model, detections] of Object.entries(this.#view.boxes)) {
+      const stroke = color(Math.max(this.#names.indexOf(model), 0));
+      for (const detection of detections) overlay.detection(detection, scale, stroke);
+    }
+    if (points.length > 1) overlay.place("", points, "#fff");
+    overlay.handles(points);
+    this.#overlay.replaceChildren(...overlay.elements);
   }
 }

@@ -1,53 +1,82 @@
 // Asks the appliance how it stands, twice a second, and says so when it no longer answers.
 
+import { address, getJson, Refusal, sleep } from "./api.js";
 import { CameraCard } from "./camera.js";
 import { rates, turns } from "./charts.js";
-import { byId, getJson, sleep } from "./dom.js";
-import { about, machine, memory, mqtt, warnings } from "./panels.js";
+import { byId, html, show } from "./dom.js";
+import { EventsPanel } from "./events.js";
+import { about, machine, memory, mqtt } from "./panels.js";
+import { problems } from "./problems.js";
 
-/** @type {CameraCard[]} */
-let cameras = [];
-let boot = "";
-let lastHeard = new Date();
+/** @type {Map<string, CameraCard>} */
+const cameras = new Map();
+const events = new EventsPanel(byId("events"));
+/** @type {Date | null} */
+let lastHeard = null;
+
+/** @param {Status} status */
+function showCameras(status) {
+  for (const [name, card] of cameras) {
+    if (Object.hasOwn(status.cameras, name)) continue;
+    card.element.remove();
+    cameras.delete(name);
+  }
+  for (const name of Object.keys(status.cameras)) {
+    if (cameras.has(name)) continue;
+    const card = new CameraCard(name);
+    cameras.set(name, card);
+    byId("cameras").append(card.element);
+    card.watch();
+  }
+  for (const card of cameras.values()) card.update(status);
+}
 
 /**
  * @param {Status} status
  * @param {Recent} recent
  */
-function show(status, recent) {
-  // After a restart it may have other cameras.
-  if (status.boot !== boot) {
-    boot = status.boot;
-    cameras = Object.keys(status.cameras).map((name) => new CameraCard(name));
-    byId("cameras").replaceChildren(...cameras.map((camera) => camera.element));
-    for (const camera of cameras) camera.watch();
+function showAll(status, recent) {
+  const wrong = problems(status);
+  document.title = `${wrong.length > 0 ? "⚠ " : ""}${status.device} · tasuki`;
+  show(byId("device"), [new Text(status.device)]);
+  show(byId("about"), [new Text(about(status))]);
+  show(byId("warnings"), wrong);
+  showCameras(status);
+  events.update(status);
+  show(byId("models"), rates(status, recent));
+  show(byId("turns"), turns(status, recent));
+  show(byId("memory"), memory(status));
+  show(byId("machine"), machine(status));
+  show(byId("mqtt"), mqtt(status));
+}
+
+/** @param {unknown} error */
+function explainSilence(error) {
+  const since = lastHeard ? ` These figures are from ${lastHeard.toLocaleTimeString()}.` : "";
+  if (error instanceof Refusal && error.status === 401) {
+    const link = Object.assign(html("a", "", "Log in again"), { href: String(address("")) });
+    return [new Text(`The appliance no longer takes this token.${since} `), link];
   }
-  for (const camera of cameras) camera.update(status, recent.names);
-  document.title = `${status.device} · tasuki`;
-  byId("device").textContent = status.device;
-  byId("about").textContent = about(status);
-  byId("about").title = status.backend.fallback_reason ?? "";
-  byId("warnings").replaceChildren(...warnings(status));
-  byId("models").replaceChildren(...rates(status, recent));
-  byId("turns").replaceChildren(...turns(recent));
-  byId("memory").replaceChildren(...memory(status, recent.names));
-  byId("machine").replaceChildren(...machine(status));
-  byId("mqtt").replaceChildren(...mqtt(status));
+  const what = error instanceof Refusal ? `The appliance refuses: ${error.message}` : "The appliance does not answer.";
+  return [new Text(`${what}${since} Trying again.`)];
 }
 
 async function refresh() {
-  const answers = await Promise.all([getJson("api/status"), getJson("api/recent")]).catch(() => null);
+  const answers = await Promise.all([getJson("api/status"), getJson("api/recent")]).catch((error) => {
+    show(byId("lost"), explainSilence(error));
+    return null;
+  });
+  byId("lost").hidden = answers !== null;
+  byId("figures").classList.toggle("stale", answers === null);
   if (answers) {
     lastHeard = new Date();
-    show(...answers);
+    showAll(...answers);
   }
-  byId("lost").hidden = answers !== null;
-  byId("lost").textContent =
-    `The appliance does not answer. These figures are from ${lastHeard.toLocaleTimeString()}; trying again.`;
-  document.querySelector("main")?.classList.toggle("stale", answers === null);
+  return answers !== null;
 }
 
-for (;;) {
-  if (!document.hidden || !boot) await refresh().catch(console.error);
+for (let round = 0; ; round++) {
+  const isHeard = (!document.hidden || !lastHeard) && (await refresh().catch(console.error));
+  if (isHeard && round % 4 === 0) events.refresh();
   await sleep(500);
 }

@@ -1,9 +1,7 @@
-// Warnings, memory, the machine and the MQTT link.
+// Memory, the machine and the MQTT link.
 
-import { color, html, list, svg } from "./dom.js";
-
-/** @param {number} mebibytes */
-const size = (mebibytes) => `${mebibytes.toFixed(Math.abs(mebibytes) < 100 ? 1 : 0)} MiB`;
+import { color, html, list, NEUTRAL, svg } from "./dom.js";
+import { size, span } from "./words.js";
 
 /**
  * @param {string} name
@@ -19,14 +17,7 @@ function meter(name, figure, share, fill) {
 
 /** @param {Status} status */
 export function about(status) {
-  const { board, uptime_s: seconds } = status;
-  const minutes = Math.floor(seconds / 60);
-  const uptime =
-    minutes >= 2880
-      ? `${Math.floor(minutes / 1440)} days`
-      : minutes >= 120
-        ? `${Math.floor(minutes / 60)} h`
-        : `${minutes} min`;
+  const { board } = status;
   const parts = [
     board?.name,
     board?.jetpack && `JetPack ${board.jetpack}`,
@@ -34,28 +25,19 @@ export function about(status) {
     status.backend.description,
     status.policy,
   ];
-  return [...parts, `up ${minutes > 0 ? uptime : `${seconds} s`}`].filter(Boolean).join(" · ");
+  return [...parts, `up ${span(status.uptime_s)}`].filter(Boolean).join(" · ");
 }
 
 /** @param {Status} status */
-export function warnings(status) {
-  const failing = Object.entries(status.models).map(([name, model]) => model.error && `Model ${name}: ${model.error}`);
-  const spool = status.mqtt?.spool_error && `The spool does not work: ${status.mqtt.spool_error}`;
-  return [status.throttled, spool, ...failing].flatMap((text) => (text ? [html("li", "", text)] : []));
-}
-
-/**
- * @param {Status} status
- * @param {string[]} names
- */
-export function memory({ memory }, names) {
+export function memory({ memory, models }) {
   const total = memory.process.rss_mb + memory.process.gpu_mb;
   /** @type {(name: string, amount: number, fill: string) => HTMLElement} */
   const row = (name, amount, fill) => meter(name, size(amount), amount / total, fill);
   return [
-    ...names.map((name, index) => row(name, memory.models[name].total_mb, color(index))),
-    row("shared by all", memory.shared.total_mb, color(6)),
-    row("cameras and the rest", memory.unattributed_mb, color(6)),
+    // A model that has just come is measured at the next reading.
+    ...Object.keys(models).map((name, index) => row(name, memory.models[name]?.total_mb ?? 0, color(index))),
+    row("shared by all", memory.shared.total_mb, NEUTRAL),
+    row("cameras and the rest", memory.unattributed_mb, NEUTRAL),
     html("p", "quiet", `The process has ${size(total)}.`),
   ];
 }
@@ -66,9 +48,9 @@ export function machine(status) {
   const cpu = cores.reduce((sum, load) => sum + load, 0) / cores.length;
   const { ram_used_mb: used, ram_total_mb: total, gpu_load_pct: gpu } = status;
   const meters = [
-    cores.length > 0 && meter(`CPU, ${cores.length} cores`, `${cpu.toFixed(0)}%`, cpu / 100, color(6)),
-    gpu !== null && meter("GPU", `${gpu}%`, gpu / 100, color(6)),
-    used !== null && total !== null && meter("RAM", `${used} of ${total} MiB`, used / total, color(6)),
+    cores.length > 0 && meter(`CPU, ${cores.length} cores`, `${cpu.toFixed(0)}%`, cpu / 100, NEUTRAL),
+    gpu !== null && meter("GPU", `${gpu}%`, gpu / 100, NEUTRAL),
+    used !== null && total !== null && meter("RAM", `${used} of ${total} MiB`, used / total, NEUTRAL),
   ];
   /** @type {[string, string][]} */
   const sensors = [];
@@ -92,8 +74,8 @@ export function mqtt({ mqtt }) {
       [mqtt.broker, html("span", mqtt.connected ? "good" : "bad", mqtt.connected ? "connected" : "not connected")],
       ["waiting", String(mqtt.waiting)],
       ["dropped", `${mqtt.dropped_results} results, ${mqtt.dropped_events} events`],
+      ["refused or too large", String(mqtt.dropped_oversized)],
     ]),
-    meter("spool", spool, mqtt.spool_bytes / mqtt.spool_limit_bytes, color(6)),
-    html("p", "bad", mqtt.error ?? ""),
+    meter("spool", spool, mqtt.spool_bytes / mqtt.spool_limit_bytes, NEUTRAL),
   ];
 }

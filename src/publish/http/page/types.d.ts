@@ -2,28 +2,61 @@
 
 type Point = [number, number];
 
-interface Place {
-  polygon?: Point[];
-  from?: Point;
-  to?: Point;
+interface Tally {
   in: number;
   out: number;
   occupancy?: number;
 }
 
-interface Model {
-  state: string;
-  error?: string;
-  camera: string;
-  on?: string;
+interface Place extends Tally {
+  camera?: string;
+  polygon?: Point[];
+  from?: Point;
+  to?: Point;
+  labels: Record<string, Tally>;
+  since: string | null;
+}
+
+interface Short {
+  cause: string;
+  advice: string;
+  fps: number;
+}
+
+/** A model on one of its cameras. */
+interface Task {
   fps: number;
   target_fps: number | null;
   granted_fps: number | null;
   jitter_p99_ms: number | null;
   latency_p99_ms: number | null;
   missed: number;
-  slices: number;
   sees: string;
+  counts: Record<string, number>;
+  short?: Short;
+}
+
+/** A model for its clients. */
+interface Serve {
+  fps: number;
+  target_fps: number | null;
+  waiting: number;
+  wait_p99_ms: number | null;
+  answered: number;
+  refused: Record<string, number>;
+  last_refusal?: string;
+  short?: Short;
+}
+
+interface Model extends Task {
+  state: string;
+  error?: string;
+  camera: string | null;
+  serve?: Serve;
+  cameras?: Record<string, Task>;
+  on?: string;
+  backend: string;
+  slices: number;
   zones?: Record<string, Place>;
   lines?: Record<string, Place>;
 }
@@ -38,12 +71,16 @@ interface Camera {
 
 interface Status {
   device: string;
-  boot: string;
+  time: string;
   uptime_s: number;
   policy: string;
   backend: { description: string; fallback_reason: string | null };
   board?: { name: string | null; jetpack: string | null; power_mode: string | null };
   throttled?: string;
+  loading?: string;
+  reload_error?: string;
+  plan?: { fits: boolean; utilization: number; advice: string[] };
+  history: { error: string | null } | null;
   ram_used_mb: number | null;
   ram_total_mb: number | null;
   cpu_load_pct: (number | null)[] | null;
@@ -68,19 +105,55 @@ interface Status {
     spool_error: string | null;
     dropped_results: number;
     dropped_events: number;
+    dropped_oversized: number;
   } | null;
 }
 
 interface Recent {
   names: string[];
   interval_s: number;
-  fps: number[][];
+  fps: (number | null)[][];
   /** A model, and how many milliseconds ago its turn started and ended. */
   turns: [number, number, number][];
 }
 
+interface Detection {
+  label: string;
+  track_id?: number;
+  tentative?: boolean;
+  box: [number, number, number, number];
+  corners?: Point[];
+  outlines?: Point[][];
+  keypoints?: number[][];
+}
+
 interface View {
   size: Point;
-  boxes: Record<string, { label: string; score: number; track_id?: number; box: [number, number, number, number] }[]>;
+  age_s: number;
+  /** The models that find boxes on this camera, whether or not they did in this picture. */
+  detectors: string[];
+  boxes: Record<string, Detection[]>;
   jpeg: string;
+}
+
+interface PastEvent {
+  id: number;
+  event: string;
+  time: string;
+  model?: string;
+  camera?: string;
+  label?: string;
+  track_id?: number;
+  line?: string;
+  zone?: string;
+  direction?: string;
+  duration_s?: number;
+  reason?: string;
+  advice?: string;
+  snapshot_url?: string;
+}
+
+interface Hour {
+  start: string;
+  labels: Record<string, number>;
 }

@@ -88,6 +88,10 @@ impl Backlog {
         }
     }
 
+    pub fn next_number(&self) -> u64 {
+        self.next_number
+    }
+
     pub fn count(&self) -> u64 {
         self.entries.iter().map(|entries| entries.len() as u64).sum()
     }

@@ -9,13 +9,18 @@ use tokio::sync::Notify;
 
 use super::backlog::Backlog;
 use super::spool::{Spool, is_damage, journal_of};
-use super::{MEMORY_LIMIT, OutboxStatus, Shared, State};
+use super::state::{MEMORY_LIMIT, OutboxStatus, Shared, State};
 use crate::error::{Result, refuse};
 use crate::state_file::set_aside;
 
-/// Once one message has waited this long, all that wait are stored together. So a healthy link
-/// writes nothing, an outage writes twice a second, and a crash loses little more than this.
-const PATIENCE: Duration = Duration::from_millis(500);
+/// Once one message has waited this long, all that wait are stored together. So a link with a shorter
+/// round trip writes nothing, an outage writes about once a second, and a crash loses less than a second.
+const PATIENCE: Duration = Duration::from_millis(850);
+/// What has been acknowledged is deleted this often while a backlog drains.
+const FORGET_EVERY: Duration = Duration::from_millis(500);
+/// On a link so long that every message is stored, deleting as often would triple the writes.
+const FORGET_FEW_EVERY: Duration = Duration::from_secs(10);
+const FEW: u64 = 1000;
 const RETRY_AFTER: Duration = Duration::from_secs(2);
 
 pub struct Keeper {
@@ -25,7 +30,7 @@ pub struct Keeper {
     /// `None` while there is no room to make one.
     spool: Option<Spool>,
     forgotten: u64,
-    forget_at: Instant,
+    forgot_at: Instant,
     store_from: Instant,
 }
 
@@ -73,7 +78,7 @@ impl Keeper {
             limit,
             spool,
             forgotten: 0,
-            forget_at: now,
+            forgot_at: now,
             store_from: now,
         })
     }
@@ -85,9 +90,10 @@ impl Keeper {
             let is_last = state.is_closing;
             if !is_last && !state.wants_replay() {
                 let oldest = state.fresh.first_from(0).map_or(Instant::now(), |(_, came)| *came);
-                shared
-                    .keeper_needed
-                    .wait_until(&mut state, (oldest + PATIENCE).max(self.store_from).min(Instant::now() + PATIENCE));
+                shared.keeper_needed.wait_until(
+                    &mut state,
+                    (oldest + PATIENCE).max(self.store_from).min(Instant::now() + FORGET_EVERY),
+                );
             }
             drop(state);
             if !self.pass(Instant::now(), is_last) && !is_last {
@@ -128,9 +134,12 @@ impl Keeper {
 
     fn forget(&mut self, now: Instant, is_last: bool) -> rusqlite::Result<()> {
         let acknowledged = self.shared.state.lock().acknowledged;
-        let is_due = acknowledged > self.forgotten && (is_last || now >= self.forget_at);
-        if let Some(spool) = self.spool.as_mut().filter(|spool| is_due && spool.count > 0) {
-            self.forget_at = now + PATIENCE;
+        let Some(spool) = self.spool.as_mut().filter(|spool| spool.count > 0) else { return Ok(()) };
+        // After a store that failed, `store_from` is still to come, and deleting is what makes room.
+        let is_still_storing = (self.store_from..self.store_from + 2 * PATIENCE).contains(&now);
+        let pause = if is_still_storing && spool.count < FEW { FORGET_FEW_EVERY } else { FORGET_EVERY };
+        if acknowledged > self.forgotten && (is_last || now >= self.forgot_at + pause) {
+            self.forgot_at = now;
             spool.forget_before(acknowledged)?;
             self.forgotten = acknowledged;
         }

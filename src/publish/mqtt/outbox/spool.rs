@@ -104,12 +104,14 @@ impl Spool {
             let has_results = entries.iter().any(|entry| entry.kind == Kind::Result);
             if has_results || !self.drop_oldest(Kind::Event, wanted, dropped)? {
                 let kind = if has_results { Kind::Result } else { Kind::Event };
-                let mut excess = entries.iter().filter(|entry| entry.kind == kind).count().div_ceil(2);
+                let excess = entries.iter().filter(|entry| entry.kind == kind).count().div_ceil(2);
                 if excess == 0 {
                     return Err(full);
                 }
                 dropped[kind as usize] += excess as u64;
-                entries.retain(|entry| entry.kind != kind || excess.checked_sub(1).map(|left| excess = left).is_none());
+                let first_kept =
+                    entries.iter().filter(|entry| entry.kind == kind).nth(excess).map(|entry| entry.number);
+                entries.retain(|entry| entry.kind != kind || first_kept.is_some_and(|first| entry.number >= first));
             }
         }
     }

@@ -58,7 +58,7 @@ fn a_healthy_link_writes_nothing() {
     for id in 0..100 {
         let came = Instant::now();
         rig.push(Kind::Result, id);
-        rig.keeper.pass(came + Duration::from_millis(499), false);
+        rig.keeper.pass(came + Duration::from_millis(800), false);
         assert_eq!(rig.drain(), [id]);
     }
     assert!(files() == before);

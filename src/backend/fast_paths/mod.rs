@@ -1,0 +1,101 @@
+//! The optional ways on the GPU. Each is tried on the machine itself before it is used: it must
+//! give the plain way's outputs, and be quicker.
+
+mod frames;
+mod race;
+mod thinning;
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+pub(super) use frames::{Preprocessor, try_mapped_frames};
+pub(super) use race::{Way, race};
+pub(super) use thinning::try_thinning;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FastPath {
+    MappedFrames,
+    NvmmFrames,
+    Thinning,
+    CudaGraphs,
+}
+
+impl FastPath {
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::MappedFrames => "mapped frames",
+            Self::NvmmFrames => "NVMM frames",
+            Self::Thinning => "thinning",
+            Self::CudaGraphs => "CUDA graphs",
+        }
+    }
+
+    fn plain_way(self) -> &'static str {
+        match self {
+            Self::MappedFrames => "frames are uploaded",
+            Self::NvmmFrames => "frames pass through RAM",
+            Self::Thinning => "whole outputs come back",
+            Self::CudaGraphs => "each layer is launched by itself",
+        }
+    }
+}
+
+/// Median milliseconds for the same work.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Times {
+    pub plain_ms: f64,
+    pub fast_ms: f64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Outcome {
+    Quicker(Times),
+    Slower(Times),
+    /// It is switched off, or this machine has no such thing.
+    Absent(String),
+    /// It gave other outputs than the plain way, failed, or crashed.
+    Faulty(String),
+    /// The trial could not be held, for lack of memory perhaps. It is held again at the next start.
+    Untried(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Verdict {
+    pub path: FastPath,
+    /// Graphs are tried for each model, and the others once for the GPU.
+    pub model: Option<String>,
+    pub outcome: Outcome,
+}
+
+impl Verdict {
+    pub fn is_used(&self) -> bool {
+        matches!(self.outcome, Outcome::Quicker(_))
+    }
+
+    /// Something is amiss, rather than merely absent or of no gain here.
+    pub fn is_fault(&self) -> bool {
+        matches!(self.outcome, Outcome::Faulty(_) | Outcome::Untried(_))
+    }
+
+    /// Whether it is used, and why.
+    pub fn explanation(&self) -> String {
+        let cause = match &self.outcome {
+            Outcome::Quicker(Times { plain_ms, fast_ms }) => {
+                return format!("in use: {fast_ms:.2} ms in place of {plain_ms:.2}, with the same outputs");
+            }
+            Outcome::Slower(Times { plain_ms, fast_ms }) => format!("{fast_ms:.2} ms is no gain on {plain_ms:.2}"),
+            Outcome::Absent(cause) | Outcome::Faulty(cause) => cause.clone(),
+            Outcome::Untried(cause) => format!("the trial could not be held: {cause}"),
+        };
+        format!("not in use, so {}: {cause}", self.path.plain_way())
+    }
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let of_model = self.model.as_ref().map_or(String::new(), |model| format!(" for {model}"));
+        write!(f, "{}{of_model}: {}", self.path.title(), self.explanation())
+    }
+}

@@ -1,0 +1,84 @@
+//! The trial of CUDA graphs, on a model's own plans.
+
+use std::sync::Arc;
+
+use half::f16;
+
+use super::api::Api;
+use super::bound::BoundPlans;
+use super::runtime::Runtime;
+use crate::backend::Purpose;
+use crate::backend::cuda::{DeviceBuffer, Gpu, PinnedBuffer, Readback, Stream};
+use crate::backend::fast_paths::{Outcome, Way, race};
+use crate::error::{Error, Result};
+use crate::model::Cache;
+use crate::vision::{Element, TensorInfo};
+
+/// On the plans in those entries of the cache, or where there are none, on `ready_plan`.
+pub fn try_graphs(
+    api: Api,
+    gpu: &'static Gpu,
+    cache: &Cache,
+    plan_entries: &[String],
+    ready_plan: &[u8],
+    input_size: Option<[usize; 2]>,
+) -> Result<Outcome> {
+    let (runtime, ledger) = (Arc::new(Runtime::new(api, gpu)?), Arc::default());
+    let cached = |entry: &String| {
+        let plan = cache.get(entry).ok_or_else(|| Error::failure("the engine is no longer in the cache"))?;
+        runtime.load(&plan, true, &ledger)
+    };
+    let plans = match plan_entries {
+        [] => vec![runtime.load(ready_plan, false, &ledger)?],
+        entries => entries.iter().map(cached).collect::<Result<_>>()?,
+    };
+    // Every piece of work below is waited for, so the stream may outlive the buffers.
+    let stream = Stream::new(gpu, false)?;
+    let mut plans = BoundPlans::new(gpu, plans, input_size, &stream, &ledger)?;
+    let scratch = DeviceBuffer::new(gpu, plans.scratch_size(), &ledger, Purpose::Scratch)?;
+    let mut inputs = Vec::new();
+    for (input, buffer) in plans.main_inputs() {
+        inputs.push((buffer.address(), [noise(gpu, input, 1)?, noise(gpu, input, 2)?]));
+    }
+    let outputs = plans.output_names.iter().map(|name| plans.tensor(name)).collect::<Result<Vec<_>>>()?;
+    let sources: Vec<u64> = outputs.iter().map(|(_, buffer)| buffer.address()).collect();
+    let mut readback = Readback::new(gpu, outputs.iter().map(|(info, _)| info.clone()).collect(), false, &ledger)?;
+
+    let work = |(plans, _): &mut (&mut BoundPlans, &mut Readback), way, round: usize| {
+        // SAFETY: each buffer has the size that it is used for, and is held until the wait.
+        unsafe {
+            for (address, noises) in &inputs {
+                stream.finish(stream.upload(&noises[round % 2], *address, noises[0].bytes()))?;
+            }
+            for slice in 0..plans.slices() {
+                if way == Way::Fast {
+                    plans.capture(slice, &scratch, &stream)?;
+                }
+                stream.finish(plans.launch(slice, way == Way::Fast, &scratch, &stream))?;
+            }
+        }
+        Ok(())
+    };
+    let values = |(_, readback): &mut (&mut BoundPlans, &mut Readback)| {
+        // SAFETY: the addresses are the outputs', which are held until the wait.
+        let finish = stream.finish(unsafe { readback.queue(&stream, &sources, &[]) })?;
+        Ok(finish()?().into_iter().flat_map(|output| output.values).collect())
+    };
+    race(&stream, &mut (&mut plans, &mut readback), work, values)
+}
+
+fn noise(gpu: &'static Gpu, input: &TensorInfo, seed: u64) -> Result<PinnedBuffer> {
+    let (mut random, mut bytes) = (fastrand::Rng::with_seed(seed), Vec::with_capacity(input.bytes()));
+    while bytes.len() < input.bytes() {
+        match input.element {
+            Element::F32 => bytes.extend(random.f32().to_ne_bytes()),
+            Element::F16 => bytes.extend(f16::from_f32(random.f32()).to_ne_bytes()),
+            Element::U8 | Element::I8 => bytes.push(random.u8(..)),
+            // These may be indices.
+            Element::I32 | Element::I64 | Element::Bool => bytes.push(0),
+        }
+    }
+    let mut buffer = PinnedBuffer::new(gpu, bytes.len(), &Arc::default())?;
+    buffer.contents().copy_from_slice(&bytes);
+    Ok(buffer)
+}

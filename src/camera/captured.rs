@@ -1,0 +1,46 @@
+//! A frame with its number and its time.
+
+use std::time::{Duration, Instant, SystemTime};
+
+use crate::vision::Frame;
+
+/// Where in a video or a folder of pictures a frame is.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Position {
+    /// How often the file has started again.
+    pub round: u64,
+    pub from_start: Duration,
+}
+
+/// All of a frame but its pixels, which the camera needs back sooner.
+#[derive(Clone, Copy)]
+pub struct Stamp {
+    /// Counts the camera's frames from 0.
+    pub number: u64,
+    pub size: [i32; 2],
+    pub at: Instant,
+    /// The same moment on the wall clock, which is only ever published.
+    pub time: SystemTime,
+    pub position: Option<Position>,
+}
+
+#[derive(Clone)]
+pub struct Captured {
+    pub stamp: Stamp,
+    pub frame: Frame,
+}
+
+impl Captured {
+    pub fn new(number: u64, frame: Frame, at: Instant) -> Self {
+        let time = SystemTime::now() - at.elapsed();
+        Self { stamp: Stamp { number, size: frame.size(), at, time, position: None }, frame }
+    }
+
+    pub fn with_position(self, position: Option<Position>) -> Self {
+        Self { stamp: Stamp { position, ..self.stamp }, ..self }
+    }
+
+    pub fn detached(&self) -> Self {
+        Self { stamp: self.stamp, frame: self.frame.detached() }
+    }
+}

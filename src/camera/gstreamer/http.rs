@@ -1,0 +1,212 @@
+//! A camera at an http:// or https:// URL: MJPEG, one picture for each request, or a video stream.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc::Receiver;
+use std::time::{Duration, Instant};
+
+use gstreamer as gst;
+use gstreamer::prelude::*;
+use gstreamer_app::AppSrc;
+
+use super::elements::{ASSEMBLING, element, is_installed, video_decoder};
+use super::http_body::{self, Part};
+use super::live::Live;
+use super::pipeline::{Pipeline, Pulled};
+use super::{jetson, network};
+use crate::camera::address::Address;
+use crate::camera::jpeg;
+use crate::camera::picture::decode_picture;
+use crate::camera::pool::Pool;
+use crate::camera::reader::{Opening, READ_PATIENCE, Read, Reader};
+use crate::error::{Context, Error, Result, fail};
+use crate::stop::Stop;
+
+/// While the hardware decoder has frames, it is asked for them this often.
+const DECODER_POLL: Duration = Duration::from_millis(3);
+/// A decoder that has taken this many frames and given none for a while does not work.
+const MOST_UNDECODED: u32 = 16;
+const DECODED_WITHIN: Duration = Duration::from_secs(4);
+
+#[derive(Clone, Copy, PartialEq)]
+enum Phase {
+    Receiving,
+    /// A URL that gives one picture is asked again at this time.
+    Waiting(Instant),
+    /// GStreamer decodes it.
+    Video,
+}
+
+pub struct Http {
+    /// It comes before `live`, and so is dropped first.
+    parts: Receiver<Part>,
+    live: Live,
+    phase: Phase,
+    /// The URL gives one picture for each request.
+    is_snapshot: bool,
+    asked_at: Instant,
+    opening: Opening,
+    pool: Pool,
+    may_use_hardware: bool,
+    hardware: Option<HardwareJpeg>,
+}
+
+impl Http {
+    pub fn open(address: &Address, opening: &Opening) -> Result<Self> {
+        let source = network::http_source(address, opening)?;
+        let parts = http_body::tap(&source);
+        let pipeline = Pipeline::new(&[source, video_decoder()?], opening)?;
+        network::share_http_trust(&pipeline.bin, opening.settings.trust.clone());
+        let has_hardware = is_installed(jetson::DECODER) && is_installed("jpegparse");
+        Ok(Self {
+            parts,
+            live: Live::new(pipeline, opening),
+            phase: Phase::Receiving,
+            is_snapshot: false,
+            asked_at: Instant::now(),
+            opening: opening.clone(),
+            pool: Pool::default(),
+            may_use_hardware: has_hardware && !opening.quirks.hardware_jpeg_fails.load(Relaxed),
+            hardware: None,
+        })
+    }
+
+    fn receive(&mut self) -> Result<Read> {
+        self.live.start()?;
+        let mut patience = READ_PATIENCE;
+        if let Some(hardware) = self.hardware.as_mut().filter(|hardware| hardware.undecoded > 0) {
+            if let Some(read) = hardware.pull()? {
+                return Ok(read);
+            }
+            patience = DECODER_POLL;
+        }
+        let Ok(part) = self.parts.recv_timeout(patience) else {
+            return self.live.pipeline().check().map(|()| Read::Nothing);
+        };
+        match part {
+            // A picture that was asked for is wanted.
+            Part::Jpeg(..) if !self.is_snapshot && !self.opening.gate.admits() => {}
+            Part::Jpeg(jpeg, came_at) => return self.decode_jpeg(jpeg, came_at),
+            Part::OtherPicture(picture, came_at) => return Ok(Read::of(decode_picture(&picture), came_at)),
+            Part::Damaged(cause) => return Ok(Read::Damaged(cause)),
+            Part::Video => self.phase = Phase::Video,
+            Part::Text(kind) => fail!(
+                "it answers with a page or other text ({}), not with pictures. Use the URL of the stream itself, and \
+                 check any login in it",
+                kind.escape_debug()
+            ),
+            Part::End { was_stream } => {
+                // An error also ends the answer.
+                self.live.pipeline().check()?;
+                if was_stream && self.opening.gate.is_proven() {
+                    fail!("the stream ended");
+                } else if was_stream {
+                    fail!("its answer has no pictures in it. Check the path in the camera's URL");
+                }
+                self.is_snapshot = true;
+                self.phase = Phase::Waiting(self.asked_at + self.interval());
+            }
+        }
+        Ok(Read::Nothing)
+    }
+
+    fn interval(&self) -> Duration {
+        Duration::from_secs_f64(self.opening.settings.asked_mode().fps.recip())
+    }
+
+    /// A picture that no model would use is not asked for.
+    fn ask_again(&mut self, due: Instant, stop: &Stop) -> Result<Read> {
+        stop.sleep_until(due.min(Instant::now() + READ_PATIENCE));
+        if Instant::now() < due {
+            return Ok(Read::Nothing);
+        }
+        // The timetable holds unless answers take longer than the interval.
+        self.asked_at = if due.elapsed() < self.interval() { due } else { Instant::now() };
+        if !self.opening.gate.admits() {
+            self.phase = Phase::Waiting(self.asked_at + self.interval());
+            return Ok(Read::Nothing);
+        }
+        self.phase = Phase::Receiving;
+        self.live.pipeline().bin.set_state(gst::State::Ready).or_fail("cannot ask for the next picture")?;
+        self.live.pipeline().play().map(|()| Read::Nothing)
+    }
+
+    fn decode_jpeg(&mut self, jpeg: Vec<u8>, came_at: Instant) -> Result<Read> {
+        // The first frame is decoded here in any case, which gives a picture at once. So is one
+        // with no end marker, since only our decoder can tell whether it is whole.
+        let is_for_hardware = self.may_use_hardware && !self.is_snapshot && self.opening.gate.is_proven();
+        if !is_for_hardware || !jpeg.ends_with(&[0xff, 0xd9]) {
+            return Ok(Read::of(jpeg::decode(&jpeg, &mut self.pool), came_at));
+        }
+        let hardware = match &mut self.hardware {
+            Some(hardware) => hardware,
+            none => {
+                let hardware = none.insert(HardwareJpeg::new(&self.opening, came_at)?);
+                hardware.pipeline.play()?;
+                hardware
+            }
+        };
+        hardware.push(jpeg, came_at).map(|()| Read::Nothing)
+    }
+}
+
+impl Reader for Http {
+    fn read(&mut self, stop: &Stop) -> Result<Read> {
+        match self.phase {
+            Phase::Receiving => self.receive(),
+            Phase::Waiting(due) => self.ask_again(due, stop),
+            Phase::Video => self.live.read(stop),
+        }
+    }
+
+    fn longest_silence(&self) -> Duration {
+        self.live.longest_silence()
+    }
+}
+
+/// A Jetson's decoder, fed with whole JPEG frames.
+struct HardwareJpeg {
+    pipeline: Pipeline,
+    input: AppSrc,
+    /// Timestamps count from here.
+    epoch: Instant,
+    undecoded: u32,
+    last_decoded: Instant,
+    opening: Opening,
+}
+
+impl HardwareJpeg {
+    fn new(opening: &Opening, epoch: Instant) -> Result<Self> {
+        let input: AppSrc = element("appsrc")?.downcast().map_err(|_| Error::failure(ASSEMBLING))?;
+        input.set_caps(Some(&gst::Caps::new_empty_simple("image/jpeg")));
+        input.set_format(gst::Format::Time);
+        let decoder = element(jetson::DECODER)?;
+        jetson::set_up_for_jpeg(&decoder, &opening.quirks);
+        let pipeline = Pipeline::new(&[input.clone().upcast(), element("jpegparse")?, decoder], opening)?;
+        Ok(Self { pipeline, input, epoch, undecoded: 0, last_decoded: Instant::now(), opening: opening.clone() })
+    }
+
+    fn push(&mut self, jpeg: Vec<u8>, came_at: Instant) -> Result<()> {
+        if self.undecoded >= MOST_UNDECODED {
+            if self.last_decoded.elapsed() > DECODED_WITHIN {
+                self.opening.quirks.hardware_jpeg_on_trial.store(true, Relaxed);
+                fail!("the hardware decoder gives no pictures");
+            }
+            self.opening.gate.count_dropped(1);
+            return Ok(());
+        }
+        let mut buffer = gst::Buffer::from_slice(jpeg);
+        buffer.make_mut().set_pts(gst::ClockTime::try_from(came_at - self.epoch).ok());
+        self.undecoded += 1;
+        let pushed = self.input.push_buffer(buffer);
+        self.pipeline.check()?;
+        pushed.map(drop).or_fail("the hardware decoder takes no frames")
+    }
+
+    fn pull(&mut self) -> Result<Option<Read>> {
+        let Pulled::Sample(sample) = self.pipeline.pull(Duration::ZERO)? else { return Ok(None) };
+        (self.undecoded, self.last_decoded) = (self.undecoded - 1, Instant::now());
+        let stamped = sample.buffer().and_then(gst::BufferRef::pts).map(|since| self.epoch + Duration::from(since));
+        let came_at = stamped.unwrap_or(self.last_decoded).min(self.last_decoded);
+        Ok(Some(Read::of(self.pipeline.frame_of(&sample), came_at)))
+    }
+}

@@ -1,0 +1,124 @@
+//! How soon a camera may make the process exit. A new process takes the healthy cameras down for a
+//! while too, so each exit that did not help for long doubles the wait before the next.
+
+use std::io::Write;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
+
+use super::source::CameraSettings;
+use crate::error::Context;
+use crate::state_file::write_atomically;
+
+const FIRST_WAIT: Duration = Duration::from_secs(10 * 60);
+const LONGEST_WAIT: Duration = Duration::from_secs(24 * 3600);
+/// A camera that has worked for this long may have the next exit at once again.
+pub const FORGIVEN_AFTER: Duration = Duration::from_secs(30 * 60);
+
+/// The wall clock is not in it, since a board with no battery forgets the time.
+#[derive(Serialize, Deserialize)]
+struct Record {
+    version: u32,
+    exits: u32,
+}
+
+pub struct Restarts {
+    /// `None` where there is no state folder, and so no service that would start it again.
+    path: Option<PathBuf>,
+    exits: u32,
+    since: Instant,
+}
+
+impl Restarts {
+    pub fn of(settings: &CameraSettings) -> Self {
+        let path = settings.state_dir.as_ref().map(|folder| folder.join(format!("restarts/{}.json", settings.name)));
+        let exits = match path.as_ref().map(std::fs::read) {
+            // Whatever is in it, it is there because of an exit.
+            Some(Ok(bytes)) => serde_json::from_slice::<Record>(&bytes).map_or(1, |record| record.exits),
+            _ => 0,
+        };
+        Self { path, exits, since: Instant::now() }
+    }
+
+    /// How long the camera must have been supervised before it may cause an exit. Unless an exit
+    /// `is_promising`, not even the first comes at once.
+    pub fn wait(&self, is_promising: bool) -> Duration {
+        match self.exits {
+            0 if is_promising => Duration::ZERO,
+            0 => FIRST_WAIT,
+            exits => FIRST_WAIT.saturating_mul(2_u32.saturating_pow(exits - 1)).min(LONGEST_WAIT),
+        }
+    }
+
+    /// Returns whether the process may exit now, and if so notes that it does.
+    pub fn claim(&mut self, is_promising: bool) -> bool {
+        if self.since.elapsed() < self.wait(is_promising) {
+            return false;
+        }
+        let Some(path) = &self.path else { return true };
+        let record = serde_json::json!(Record { version: 1, exits: self.exits.saturating_add(1) });
+        let noted =
+            write_atomically(path, |file| file.write_all(record.to_string().as_bytes()).or_fail(path.display()));
+        // On a full disk the next process could not know of this exit, so this one does the waiting.
+        if noted.is_err() && self.exits == 0 {
+            self.exits = 1;
+            return false;
+        }
+        true
+    }
+
+    pub fn forgive(&mut self) {
+        if self.exits > 0 {
+            self.exits = 0;
+            if let Some(path) = &self.path {
+                std::fs::remove_file(path).ok();
+            }
+        }
+    }
+}
+
+/// Tells one run of a daemon from the next, by the socket that each makes anew.
+#[derive(PartialEq)]
+pub struct DaemonRun {
+    inode: u64,
+    made_at: [i64; 2],
+}
+
+impl DaemonRun {
+    pub fn behind(socket: &Path) -> Option<Self> {
+        let socket = socket.metadata().ok()?;
+        Some(Self { inode: socket.ino(), made_at: [socket.mtime(), socket.mtime_nsec()] })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::camera::source::Source;
+
+    #[test]
+    fn each_exit_doubles_the_wait_for_the_next_until_the_camera_has_worked() {
+        let folder = tempfile::tempdir().unwrap();
+        let settings =
+            CameraSettings { state_dir: Some(folder.path().into()), ..CameraSettings::new("yard", Source::Csi(0)) };
+        assert!(!Restarts::of(&settings).claim(false));
+        assert!(Restarts::of(&settings).claim(true));
+        assert!(!Restarts::of(&settings).claim(true));
+
+        let minutes = |exits| Restarts { exits, ..Restarts::of(&settings) }.wait(true).as_secs() / 60;
+        assert_eq!([1, 2, 3, 9, u32::MAX].map(minutes), [10, 20, 40, 1440, 1440]);
+        Restarts::of(&settings).forgive();
+        assert!(Restarts::of(&settings).claim(true));
+    }
+
+    #[test]
+    fn an_exit_that_cannot_be_noted_waits() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let settings =
+            CameraSettings { state_dir: Some(file.path().into()), ..CameraSettings::new("yard", Source::Csi(0)) };
+        let mut restarts = Restarts::of(&settings);
+        assert!(!restarts.claim(true) && !restarts.claim(true));
+    }
+}

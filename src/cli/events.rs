@@ -1,0 +1,169 @@
+//! `tasuki events`
+
+use std::path::{Path, PathBuf};
+
+use serde_json::{Map, Value};
+
+use super::terminal::{is_heard, printable};
+use crate::config::state_dir_of;
+use crate::error::{Context, Result, refuse};
+use crate::publish::history::{Filter, Moment, Reader, path_in};
+
+/// The file is locked against the appliance only while one page is read.
+const PAGE_LENGTH: usize = 1000;
+const SERVICE_STATE_DIR: &str = "/var/lib/tasuki";
+const COLUMNS: [&str; 16] = [
+    "time",
+    "event",
+    "model",
+    "camera",
+    "label",
+    "track_id",
+    "score",
+    "line",
+    "direction",
+    "zone",
+    "occupancy",
+    "duration_s",
+    "position_s",
+    "reason",
+    "id",
+    "snapshot_url",
+];
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The appliance's configuration. Without it, your own usual state folder is read, or else the service's
+    config: Option<PathBuf>,
+    /// From this time on: an age such as 1h, a date, or a date and a time
+    #[arg(long, value_name = "TIME")]
+    since: Option<Moment>,
+    /// Before this time
+    #[arg(long, value_name = "TIME")]
+    until: Option<Moment>,
+    /// Only this event, such as line_cross. This and the next four may be repeated
+    #[arg(long, value_name = "NAME")]
+    event: Vec<String>,
+    /// Only those of this model
+    #[arg(long, value_name = "NAME")]
+    model: Vec<String>,
+    /// Only those of this camera
+    #[arg(long, value_name = "NAME")]
+    camera: Vec<String>,
+    /// Only those with this label
+    #[arg(long)]
+    label: Vec<String>,
+    /// Only those of this zone or line
+    #[arg(long, value_name = "NAME")]
+    place: Vec<String>,
+    /// At most this many, the newest
+    #[arg(long, value_name = "COUNT")]
+    limit: Option<usize>,
+    /// Print a line of JSON for each
+    #[arg(long)]
+    json: bool,
+    /// Print CSV, for a spreadsheet
+    #[arg(long, conflicts_with = "json")]
+    csv: bool,
+}
+
+type Event = Map<String, Value>;
+
+pub fn execute(arguments: &Arguments) -> Result<()> {
+    let reader = Reader::open(&find_history(arguments)?)?;
+    let filter = Filter {
+        events: arguments.event.clone(),
+        models: arguments.model.clone(),
+        cameras: arguments.camera.clone(),
+        labels: arguments.label.clone(),
+        places: arguments.place.clone(),
+        since: arguments.since,
+        until: arguments.until,
+    };
+    if arguments.csv && !is_heard(COLUMNS.join(","))? {
+        return Ok(());
+    }
+    let (mut after, mut left) = (None, arguments.limit.unwrap_or(usize::MAX));
+    while left > 0 {
+        let page = reader.page(&filter, after, left.min(PAGE_LENGTH))?;
+        if page.events.is_empty() {
+            tracing::info!("the history has no such event");
+            break;
+        }
+        left -= page.events.len();
+        let text = match arguments {
+            Arguments { csv: true, .. } => to_csv(&page.events)?,
+            Arguments { json: true, .. } => lines(page.events, |event| Value::Object(event).to_string()),
+            _ => lines(page.events, |event| to_text(&event)),
+        };
+        after = page.next;
+        if !is_heard(text)? || after.is_none() {
+            break;
+        }
+    }
+    Ok(())
+}
+
+fn find_history(arguments: &Arguments) -> Result<PathBuf> {
+    let mut state_dir = state_dir_of(arguments.config.as_deref())?;
+    let has_history = path_in(&state_dir).exists();
+    if arguments.config.is_none() && !has_history && Path::new(SERVICE_STATE_DIR).exists() {
+        state_dir = SERVICE_STATE_DIR.into();
+    }
+    let path = path_in(&state_dir);
+    let doing = format!("cannot look into {} (for the service, use sudo)", state_dir.display());
+    if !path.try_exists().or_refuse(doing)? {
+        refuse!(
+            "there is no history at {}. Name the appliance's configuration, and give that a [history] table",
+            path.display()
+        );
+    }
+    Ok(path)
+}
+
+fn lines(events: Vec<Event>, to_line: impl Fn(Event) -> String) -> String {
+    events.into_iter().map(to_line).collect::<Vec<_>>().join("\n")
+}
+
+fn field(event: &Event, key: &str) -> String {
+    match event.get(key) {
+        Some(Value::String(text)) => text.clone(),
+        Some(Value::Null) | None => String::new(),
+        Some(other) => other.to_string(),
+    }
+}
+
+fn to_text(event: &Event) -> String {
+    let with = |before: &str, key: &str, after: &str| {
+        if event.contains_key(key) { format!("{before}{}{after}", field(event, key)) } else { String::new() }
+    };
+    let parts = [
+        format!("{}  {:<14}", field(event, "time"), field(event, "event")),
+        with("  ", "camera", ""),
+        with("  ", "model", ""),
+        with("  ", "label", ""),
+        with(" #", "track_id", ""),
+        with("  ", "line", ""),
+        with(" ", "direction", ""),
+        with("  ", "zone", ""),
+        with("  after ", "duration_s", " s"),
+        with("  ", "fps", " FPS"),
+        with("  ", "reason", ""),
+    ];
+    printable(parts.concat().trim_end())
+}
+
+fn to_csv(events: &[Event]) -> Result<String> {
+    let mut writer = csv::Writer::from_writer(Vec::new());
+    for event in events {
+        let cells = COLUMNS.map(|key| {
+            let text = field(event, key);
+            // A spreadsheet would run such text as a formula. An apostrophe makes it text.
+            let is_formula = text.starts_with(['\t', '\r']) || text.trim_start().starts_with(['=', '+', '-', '@']);
+            if is_formula && event[key].is_string() { format!("'{text}") } else { text }
+        });
+        writer.write_record(cells).or_fail("cannot write CSV")?;
+    }
+    let bytes = writer.into_inner().or_fail("cannot write CSV")?;
+    Ok(String::from_utf8(bytes).or_fail("cannot write CSV")?.trim_end_matches('\n').into())
+}

@@ -1,0 +1,131 @@
+//! `tasuki infer`
+
+mod recording;
+
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use super::run::Signals;
+use super::terminal::say;
+use crate::camera::{CameraSettings, Captured, Source, holds_a_picture, read_picture};
+use crate::config::Config;
+use crate::error::{Context, Result, refuse};
+use crate::pipeline::{Alone, Identity, LoadedEngine, Loader, ModelSpec, Offline, Origin, ResultMessage, Spec};
+use crate::spelling::nearest;
+use crate::stop::Stop;
+use crate::vision::{Rotation, draw};
+use recording::{DrawnCopy, work_through};
+
+/// What the results of a model that only serves have as their camera.
+const NO_CAMERA: &str = "input";
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The configuration file
+    config: PathBuf,
+    /// The name of one of its models
+    model: String,
+    /// A PNG, JPEG, BMP or WebP file, a folder of them, or a video
+    input: PathBuf,
+    /// Write a copy with the results drawn on it: a picture, a folder or a video, as the input is
+    #[arg(long, value_name = "OUT")]
+    draw: Option<PathBuf>,
+    /// Which of the model's cameras the input stands for. The default is its first
+    #[arg(long, value_name = "NAME")]
+    camera: Option<String>,
+}
+
+pub fn execute(arguments: &Arguments) -> Result<()> {
+    let spec = Config::load(&arguments.config)?.spec;
+    let Some(model) = spec.model(&arguments.model) else {
+        let nearest = nearest(&arguments.model, spec.models.iter().map(|model| &*model.name)).unwrap_or_default();
+        refuse!("{} has no model {:?}. The nearest is {nearest:?}", arguments.config.display(), arguments.model);
+    };
+    let camera = match &arguments.camera {
+        Some(name) if !model.cameras.contains(name) => {
+            refuse!("the model {} is not on a camera {name:?}. It is on {}", model.name, model.cameras.join(", "))
+        }
+        Some(name) => name.as_str(),
+        None => model.cameras.first().map_or(NO_CAMERA, |first| first),
+    };
+    match Source::of_path(arguments.input.clone()) {
+        source @ Source::Folder(_) => infer_recording(arguments, source, &spec, model, camera),
+        _ if holds_a_picture(&arguments.input) => infer_picture(arguments, &spec, model, camera),
+        Source::Pipe(path) => {
+            refuse!("{} is a pipe. Give a file, or make the pipe a camera's `source`", path.display())
+        }
+        source => infer_recording(arguments, source, &spec, model, camera),
+    }
+}
+
+fn load(spec: &Spec, model: &ModelSpec) -> Result<LoadedEngine> {
+    // Here it gets pictures, so it needs a decoder even if it only serves.
+    let model = &ModelSpec { serve: None, ..model.clone() };
+    let loader = Loader::open(&Spec { models: vec![model.clone()], ..spec.clone() })?;
+    let mut engine_loader = loader.open_alone(model, spec)?;
+    let engine = engine_loader.take_engine(engine_loader.arrangement(model.engine.slices.unwrap_or(1)))?;
+    if let Some(interpretation) = &engine.interpretation {
+        interpretation.announce(&model.name);
+    }
+    Ok(engine)
+}
+
+/// The camera's own file is read as `run` reads it. Any other may well be upright already, so it is left as it is.
+fn settings_for(source: Source, input: &Path, spec: &Spec, camera: &str) -> CameraSettings {
+    let mut settings = CameraSettings::new(camera, source);
+    let Some(configured) = spec.cameras.iter().find(|it| it.name == camera) else { return settings };
+    // A folder has no rate of its own.
+    settings.fps = configured.fps.filter(|_| matches!(settings.source, Source::Folder(_)));
+    let is_its_file = match &configured.source {
+        Source::Video(path) | Source::Folder(path) | Source::Picture(path) => same_file(path, input),
+        _ => false,
+    };
+    if is_its_file {
+        (settings.rotation, settings.size) = (configured.rotation, configured.size);
+    } else if configured.rotation.is_some_and(|rotation| rotation != Rotation::None) {
+        tracing::warn!(
+            "camera {camera} has `rotate`, but {} is not its `source`, and so is not turned",
+            input.display()
+        );
+    }
+    settings
+}
+
+fn same_file(a: &Path, b: &Path) -> bool {
+    a.canonicalize().is_ok_and(|a| b.canonicalize().is_ok_and(|b| a == b))
+}
+
+fn infer_recording(arguments: &Arguments, source: Source, spec: &Spec, model: &ModelSpec, camera: &str) -> Result<()> {
+    let input = arguments.input.canonicalize().or_refuse(format!("cannot read {}", arguments.input.display()))?;
+    if arguments.draw.as_deref().is_some_and(|copy| same_file(copy, &input)) {
+        refuse!("what `--draw` names is the input itself, which would be overwritten. Name another");
+    }
+    let settings = settings_for(source, &input, spec, camera);
+    let mut mode = settings.mode_of_source()?;
+    if matches!(settings.rotation, Some(Rotation::Quarter | Rotation::ThreeQuarters)) {
+        mode.size.reverse();
+    }
+    let offline = Offline::new(load(spec, model)?, model, camera, Identity::new(&spec.name))?;
+    let copy = arguments.draw.as_deref().map(|path| DrawnCopy::create(path, &settings.source, mode)).transpose()?;
+    let (signals, stop) = (Signals::listen(false)?, Stop::default());
+    signals.exit_with(1);
+    signals.stop_with(&stop);
+    work_through(&settings, offline, copy, &stop)
+}
+
+fn infer_picture(arguments: &Arguments, spec: &Spec, model: &ModelSpec, camera: &str) -> Result<()> {
+    let settings = settings_for(Source::Picture(arguments.input.clone()), &arguments.input, spec, camera);
+    let frame = read_picture(&arguments.input, settings.size)?.rotated(settings.rotation.unwrap_or_default());
+    let mut engine = load(spec, model)?;
+    let captured = Captured::new(0, frame, Instant::now());
+    let inference = engine.infer(&captured.frame, &Alone)?;
+    let origin = Origin { model: &model.name, camera: Some(camera), seq: 0 };
+    let result = ResultMessage::new(&Identity::new(&spec.name), origin, captured.stamp, inference);
+    say(serde_json::to_string(&result).or_fail("cannot write the result")?)?;
+    match &arguments.draw {
+        Some(path) => draw(&captured.frame, [&*result.findings], i32::MAX)
+            .save(path)
+            .or_refuse(format!("cannot write {}", path.display())),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,133 @@
+//! `tasuki infer` on a video or a folder: every frame once.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+use std::time::Instant;
+
+use serde::Serialize;
+
+use crate::camera::{CameraSettings, Captured, Recording, Source, VideoMode, VideoWriter};
+use crate::cli::terminal::is_heard;
+use crate::error::{Context, Error, Result, fail};
+use crate::pipeline::{Offline, ResultMessage};
+use crate::stop::Stop;
+use crate::vision::{Findings, Shape, draw_with_places};
+
+/// Drawing goes on beside inference, and may be this many frames behind.
+const MOST_UNDRAWN: usize = 2;
+
+pub enum DrawnCopy {
+    Video(VideoWriter),
+    Folder(PathBuf),
+}
+
+struct Undrawn {
+    captured: Captured,
+    findings: Arc<Findings>,
+    /// In a folder.
+    name: PathBuf,
+}
+
+impl DrawnCopy {
+    pub fn create(path: &Path, source: &Source, mode: VideoMode) -> Result<Self> {
+        if !matches!(source, Source::Folder(_)) {
+            return VideoWriter::create(path, mode.size, mode.fps).map(Self::Video);
+        }
+        std::fs::create_dir_all(path).or_refuse(format!("cannot make the folder {}", path.display()))?;
+        Ok(Self::Folder(path.into()))
+    }
+
+    fn draw_all(self, frames: Receiver<Undrawn>, shapes: &[Shape]) -> Result<()> {
+        for Undrawn { captured, findings, name } in frames {
+            let picture = draw_with_places(&captured.frame, [&*findings], shapes, i32::MAX);
+            match &self {
+                Self::Video(video) => {
+                    video.write(picture, captured.stamp.position.map(|it| it.from_start).unwrap_or_default())?;
+                }
+                Self::Folder(folder) => {
+                    let path = folder.join(name);
+                    picture.save(&path).or_fail(format!("cannot write {}", path.display()))?;
+                }
+            }
+        }
+        match self {
+            Self::Video(video) => video.finish(),
+            Self::Folder(_) => Ok(()),
+        }
+    }
+}
+
+#[derive(Serialize)]
+struct NamedResult<'a> {
+    #[serde(flatten)]
+    result: &'a ResultMessage,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    file: Option<String>,
+}
+
+/// On a `stop` it ends early, and the copy is whole up to there.
+pub fn work_through(settings: &CameraSettings, model: Offline, copy: Option<DrawnCopy>, stop: &Stop) -> Result<()> {
+    let (recording, shapes) = (Recording::open(settings)?, model.shapes());
+    let Some(copy) = copy else { return infer_all(recording, model, None, stop) };
+    let (to_draw, undrawn) = sync_channel(MOST_UNDRAWN);
+    std::thread::scope(|scope| {
+        let drawing = scope.spawn(|| copy.draw_all(undrawn, &shapes));
+        let inferred = infer_all(recording, model, Some(to_draw), stop);
+        let drawn =
+            drawing.join().unwrap_or_else(|_| Err(Error::failure("drawing panicked, which is a bug in tasuki")));
+        drawn.and(inferred)
+    })
+}
+
+fn infer_all(
+    mut recording: Recording,
+    mut model: Offline,
+    to_draw: Option<SyncSender<Undrawn>>,
+    stop: &Stop,
+) -> Result<()> {
+    let (bar, start, mut frames) = (crate::progress::playing(), Instant::now(), 0);
+    while !stop.is_requested()
+        && let Some(captured) = recording.next_frame()?
+    {
+        let name = recording.picture_path().and_then(Path::file_name).map(PathBuf::from);
+        let (result, events) = model.process(&captured)?;
+        if !print(&[NamedResult { result: &result, file: name.as_ref().map(|name| name.display().to_string()) }])?
+            || !print(&events)?
+        {
+            return Ok(());
+        }
+        frames += 1;
+        if let Some(duration) = bar.length().is_none().then(|| recording.duration()).flatten() {
+            bar.set_length(duration.as_millis() as u64);
+        }
+        bar.set_position(captured.stamp.position.map_or(0, |position| position.from_start.as_millis() as u64));
+        bar.set_message(format!("frame {frames}"));
+        let undrawn = Undrawn { captured, findings: result.findings, name: name.unwrap_or_default() };
+        if to_draw.as_ref().is_some_and(|to_draw| to_draw.send(undrawn).is_err()) {
+            // The drawing thread has the cause.
+            return Ok(());
+        }
+    }
+    print(&model.finish())?;
+    drop(bar);
+    let seconds = start.elapsed().as_secs_f64();
+    tracing::info!("{frames} frames in {seconds:.1} s, at {:.1} FPS", f64::from(frames) / seconds);
+    if stop.is_requested() {
+        fail!("it was stopped before the recording's end");
+    }
+    if recording.damaged > 0 {
+        fail!("{} of its frames could not be read, and were skipped", recording.damaged);
+    }
+    Ok(())
+}
+
+/// Returns whether anyone still reads.
+fn print(messages: &[impl Serialize]) -> Result<bool> {
+    for message in messages {
+        if !is_heard(serde_json::to_string(message).or_fail("cannot write the result")?)? {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}

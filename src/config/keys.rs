@@ -1,0 +1,94 @@
+//! Tells which keys differ between two readings of the file, without keeping any of their values.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use toml::de::DeValue;
+
+use super::table::Table;
+use super::value::Value;
+use crate::model::digest;
+
+/// The keys of the tables whose own keys are names, and so keep their letter case.
+const OF_NAMES: [&str; 4] = ["cameras", "models", "zones", "lines"];
+const FIXED_AT_START: [&str; 3] = ["name", "state_dir", "runtime"];
+
+#[derive(Clone, Debug, Default)]
+pub struct Keys(BTreeMap<String, Entry>);
+
+#[derive(Clone, Debug, PartialEq)]
+enum Entry {
+    Digest(String),
+    Table(BTreeMap<String, Entry>),
+}
+
+impl Keys {
+    pub(super) fn of(root: &Table) -> Self {
+        Self(entries(root.values(), false))
+    }
+
+    /// Dotted keys. A camera, model, zone or line that has come or gone is named as a whole.
+    pub fn differences(&self, other: &Self) -> Vec<String> {
+        let mut found = Vec::new();
+        compare(&self.0, &other.0, "", false, &mut found);
+        found
+    }
+
+    pub fn needs_restart(key: &str) -> bool {
+        key.split('.').next().is_some_and(|first| FIXED_AT_START.contains(&first))
+    }
+}
+
+fn entries(values: &[Value], are_names: bool) -> BTreeMap<String, Entry> {
+    let entry = |value: &Value| {
+        let key = if are_names { value.key.into() } else { value.key.to_ascii_lowercase() };
+        let entry = match Table::within(value) {
+            Some(table) => Entry::Table(entries(table.values(), !are_names && OF_NAMES.contains(&&*key))),
+            None => Entry::Digest(digest(&[plain(value).as_bytes(), &named_content(&key, value)])),
+        };
+        (key, entry)
+    };
+    values.iter().map(entry).collect()
+}
+
+/// The same for `10` and `10.0`, and wherever it stands in the file.
+fn plain(value: &Value) -> String {
+    match value.content {
+        DeValue::Array(_) => format!("{:?}", value.items().iter().map(plain).collect::<Vec<_>>()),
+        DeValue::String(text) => format!("{text:?}"),
+        DeValue::Boolean(flag) => flag.to_string(),
+        _ => format!("{:?}", value.number(f64::MIN..=f64::MAX).ok()),
+    }
+}
+
+/// What is in the small file that the key names, such as a token or labels.
+fn named_content(key: &str, value: &Value) -> Vec<u8> {
+    let names_a_file = key.ends_with("_file") || ["labels", "anchors"].contains(&key);
+    let path = value.path().ok().filter(|path| names_a_file && path.is_file());
+    path.and_then(|path| std::fs::read(path).ok()).unwrap_or_default()
+}
+
+fn compare(
+    a: &BTreeMap<String, Entry>,
+    b: &BTreeMap<String, Entry>,
+    above: &str,
+    are_names: bool,
+    found: &mut Vec<String>,
+) {
+    let empty = BTreeMap::new();
+    for key in a.keys().chain(b.keys()).collect::<BTreeSet<_>>() {
+        let (path, holds_names) = (format!("{above}{key}"), !are_names && OF_NAMES.contains(&&**key));
+        match (a.get(key), b.get(key)) {
+            (one, other) if one == other => {}
+            (Some(Entry::Table(one)), Some(Entry::Table(other))) => {
+                compare(one, other, &(path + "."), holds_names, found)
+            }
+            (Some(Entry::Table(only)), None) | (None, Some(Entry::Table(only))) if !are_names => {
+                if only.is_empty() && !holds_names {
+                    found.push(path.clone());
+                }
+                compare(only, &empty, &(path + "."), holds_names, found);
+            }
+            _ => found.push(path),
+        }
+    }
+}

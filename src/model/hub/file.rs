@@ -1,0 +1,38 @@
+//! The name of a file on the hub.
+
+use std::fmt;
+
+use serde::Deserialize;
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct HubFile {
+    pub repository: String,
+    pub revision: String,
+    pub file: String,
+    pub sha256: Option<String>,
+}
+
+impl HubFile {
+    /// From what follows `hf://`: `owner/repo/path`, or `owner/repo@revision/path`.
+    pub fn parse(address: &str) -> Option<Self> {
+        let (owner, rest) = address.split_once('/')?;
+        let (name, file) = rest.split_once('/')?;
+        let (name, revision) = name.split_once('@').unwrap_or((name, "main"));
+        // These become a path in the cache, which they must not leave.
+        let is_plain =
+            [owner, name, revision].into_iter().chain(file.split('/')).all(|part| !["", ".", ".."].contains(&part));
+        is_plain.then(|| Self {
+            repository: format!("{owner}/{name}"),
+            revision: revision.into(),
+            file: file.into(),
+            sha256: None,
+        })
+    }
+}
+
+impl fmt::Display for HubFile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "hf://{}/{}", self.repository, self.file)
+    }
+}

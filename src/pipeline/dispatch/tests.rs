@@ -1,0 +1,379 @@
+//! The dispatcher on a virtual clock, with engines and interpreters that only keep books.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, LazyLock};
+use std::time::Instant;
+
+use fastrand::Rng;
+
+use super::*;
+use crate::backend::Outputs;
+use crate::camera::{Captured, test_pattern};
+use crate::schedule::{
+    Camera, CameraId, EngineId, Lane, ModelId, Policy, Seconds, Task, TaskId, TrialTurn, Turn, Workload,
+};
+use crate::vision::findings::Class;
+use crate::vision::{Detection, Frame};
+
+const CAMERA_FPS: f64 = 30.0;
+const CAMERAS: u64 = 3;
+/// The model that no change touches, on the camera that is never lost.
+const UNTOUCHED: ModelId = ModelId(0);
+
+pub fn frame(number: u64) -> Captured {
+    static PIXELS: LazyLock<Frame> = LazyLock::new(|| test_pattern([8, 8]).unwrap());
+    Captured::new(number, PIXELS.clone(), Instant::now())
+}
+
+pub fn crop(captured: Arc<Captured>, track_id: u64) -> Crop {
+    Crop {
+        captured,
+        track_id,
+        detection: Detection::new(Class { label: "a".into(), class_id: 0, score: 1.0 }, [0.0; 4]),
+    }
+}
+
+#[derive(Clone)]
+struct Model {
+    parent: Option<ModelId>,
+    cameras: Vec<CameraId>,
+    fps: Option<f64>,
+    /// One for each device.
+    engines: Vec<EngineId>,
+    slices: usize,
+    is_failing: bool,
+    is_enabled: bool,
+}
+
+/// What a model's interpreter has been told.
+#[derive(Default)]
+struct Books {
+    version: u32,
+    last_ticket: Option<Ticket>,
+    last_frame: BTreeMap<CameraId, u64>,
+    /// The cameras on which it has live tracks.
+    seeing: BTreeSet<CameraId>,
+    /// The result that it is working on, and until when.
+    busy: Option<(Receipt, Seconds)>,
+    results: u64,
+}
+
+struct World {
+    random: Rng,
+    /// A configuration is the number of the `apply` that brought it.
+    dispatcher: Dispatcher<u32>,
+    version: u32,
+    next_id: u64,
+    now: Seconds,
+    next_frame: u64,
+    lost: BTreeSet<CameraId>,
+    models: BTreeMap<ModelId, Model>,
+    books: BTreeMap<ModelId, Books>,
+    /// By device: the turn in progress, or the loader's, with its start and its end.
+    running: BTreeMap<usize, (Option<Turn>, Seconds, Seconds)>,
+    has_asked_for_trial: bool,
+    /// By engine: the slice that must come next, and for which task.
+    engines: BTreeMap<EngineId, Option<(TaskId, usize)>>,
+    /// By model, camera and frame: the version under which each result was begun.
+    begun: BTreeMap<(ModelId, CameraId, u64), u32>,
+}
+
+impl World {
+    fn new(seed: u64) -> Self {
+        let mut world = Self {
+            random: Rng::with_seed(seed),
+            dispatcher: Dispatcher::new(Policy::Paced),
+            version: 0,
+            next_id: 0,
+            now: 0.0,
+            next_frame: 0,
+            lost: BTreeSet::new(),
+            models: BTreeMap::new(),
+            books: BTreeMap::new(),
+            running: BTreeMap::new(),
+            has_asked_for_trial: false,
+            engines: BTreeMap::new(),
+            begun: BTreeMap::new(),
+        };
+        world.add(None, vec![CameraId(0)], Some(10.0), 1);
+        world
+    }
+
+    fn new_engine(&mut self) -> EngineId {
+        self.next_id += 1;
+        self.engines.insert(EngineId(self.next_id), None);
+        EngineId(self.next_id)
+    }
+
+    fn add(&mut self, parent: Option<ModelId>, cameras: Vec<CameraId>, fps: Option<f64>, devices: usize) -> ModelId {
+        let (id, engines) = (ModelId(self.next_id), (0..devices).map(|_| self.new_engine()).collect());
+        self.models.insert(id, Model { parent, cameras, fps, engines, slices: 2, is_failing: false, is_enabled: true });
+        self.books.insert(id, Books { version: self.version + 1, ..Books::default() });
+        self.apply();
+        id
+    }
+
+    fn apply(&mut self) {
+        self.version += 1;
+        let (mut workload, mut plans) = (Workload::empty(Policy::Paced), Vec::new());
+        for (id, model) in &self.models {
+            for (device, engine) in model.engines.iter().enumerate() {
+                for camera in &model.cameras {
+                    workload.cameras.insert(*camera, Camera { name: String::new(), fps: CAMERA_FPS, on_demand: false });
+                    workload.tasks.push(Task {
+                        id: TaskId { model: *id, camera: *camera, device },
+                        engine: *engine,
+                        on_queue: model.parent.is_some(),
+                        fps: model.fps.map(|fps| fps / model.engines.len() as f64),
+                        slices: vec![0.002; model.slices],
+                        ..Task::default()
+                    });
+                }
+            }
+            plans.push(ModelPlan { id: *id, parent: model.parent, threshold: None, configuration: self.version });
+        }
+        self.dispatcher.apply(plans, &workload, self.now);
+    }
+
+    fn random_cameras(&mut self) -> Vec<CameraId> {
+        let first = self.random.u64(..CAMERAS);
+        (0..self.random.u64(1..=CAMERAS)).map(|step| CameraId((first + step) % CAMERAS)).collect()
+    }
+
+    /// At most 6 models of 8 ms on 3 cameras at 5 FPS, so the set always fits.
+    fn change_something(&mut self) {
+        let fps = self.random.choice([Some(1.0), Some(3.0), Some(5.0), None]).unwrap();
+        let (devices, cameras) = (self.random.usize(1..=2), self.random_cameras());
+        let others: Vec<ModelId> = self.models.keys().copied().filter(|id| *id != UNTOUCHED).collect();
+        let Some(id) = self.random.choice(others) else {
+            self.add(None, cameras, fps, devices);
+            return;
+        };
+        let is_leaf = self.models.values().all(|model| model.parent != Some(id));
+        let (has_room, model) = (self.models.len() < 6, self.models.get_mut(&id).unwrap());
+        match self.random.u8(..11) {
+            0 if has_room => _ = self.add(None, cameras, fps, devices),
+            1 if has_room => _ = self.add(Some(id), self.models[&id].cameras.clone(), fps, devices),
+            2 if is_leaf => drop(self.models.remove(&id)),
+            3 if is_leaf && model.parent.is_none() => model.cameras = cameras,
+            4 | 5 => {
+                let engines = (0..devices).map(|_| self.new_engine()).collect();
+                let model = self.models.get_mut(&id).unwrap();
+                (model.engines, model.slices) = (engines, self.random.usize(1..=4));
+            }
+            6 => {
+                model.is_enabled = !model.is_enabled;
+                return self.dispatcher.handle_enabled(id, model.is_enabled, self.now);
+            }
+            7 => model.is_failing = !model.is_failing,
+            8 => {
+                model.fps = fps;
+                return self.dispatcher.handle_rate(id, fps, self.now);
+            }
+            9 => {
+                let camera = CameraId(self.random.u64(1..CAMERAS));
+                if !self.lost.remove(&camera) {
+                    self.lose(camera);
+                }
+                return;
+            }
+            10 if !std::mem::replace(&mut self.has_asked_for_trial, true) => {
+                let turn = TrialTurn { device: 0, lane: Lane::Shared, expected: 0.01 };
+                return self.dispatcher.handle_trial_request(turn, self.now);
+            }
+            _ => {}
+        }
+        self.apply();
+    }
+
+    fn lose(&mut self, camera: CameraId) {
+        self.lost.insert(camera);
+        self.dispatcher.handle_camera_lost(camera, self.now);
+    }
+
+    fn run_for(&mut self, seconds: Seconds) {
+        let end = self.now + seconds;
+        while self.now < end {
+            self.step();
+            let turns = self.running.values().map(|(_, _, end)| *end);
+            let readings = self.books.values().filter_map(|books| Some(books.busy?.1));
+            let moments = turns.chain(readings).chain(self.dispatcher.poll_wake());
+            self.now = moments.fold(end.min(self.next_frame as f64 / CAMERA_FPS), f64::min).max(self.now);
+        }
+    }
+
+    fn step(&mut self) {
+        let now = self.now;
+        if self.next_frame as f64 / CAMERA_FPS <= now {
+            for camera in (0..CAMERAS).map(CameraId).filter(|camera| !self.lost.contains(camera)) {
+                if self.dispatcher.handle_offer(camera, now) {
+                    self.dispatcher.handle_frame(camera, frame(self.next_frame), now);
+                }
+            }
+            self.next_frame += 1;
+        }
+        for (_, (turn, start, end)) in self.running.extract_if(.., |_, (_, _, end)| *end <= now).collect::<Vec<_>>() {
+            self.end_turn(turn, start, end);
+        }
+        for id in self.books.keys().copied().collect::<Vec<_>>() {
+            self.interpret(id);
+        }
+        if self.dispatcher.poll_trial(now) {
+            assert!(self.running.insert(0, (None, now, now + 0.01)).is_none(), "the loader's turn overlaps another");
+        }
+        while let Some(grant) = self.dispatcher.poll_grant(now) {
+            self.start_turn(grant);
+        }
+        while let Some(engine) = self.dispatcher.poll_retired() {
+            assert!(self.running.values().all(|(turn, ..)| turn.is_none_or(|turn| turn.engine != engine)));
+            assert!(self.engines.remove(&engine).is_some());
+        }
+        self.dispatcher.poll_news().for_each(drop);
+        self.dispatcher.poll_released();
+    }
+
+    fn start_turn(&mut self, Grant { turn, start, .. }: Grant<u32>) {
+        let TaskId { model: id, camera, device } = turn.task;
+        let end = self.now + 0.002 * (0.9 + 0.2 * self.random.f64());
+        assert!(self.running.insert(device, (Some(turn), self.now, end)).is_none(), "two turns overlap");
+        let expected = self.engines.get_mut(&turn.engine).expect("a retired engine got a turn");
+        assert!(turn.slice == 0 || *expected == Some((turn.task, turn.slice)), "an engine's results were mixed");
+        *expected = Some((turn.task, turn.slice + 1));
+        let Some(Start { captured, crop, configuration, .. }) = start else { return };
+
+        let (model, number) = (&self.models[&id], captured.stamp.number);
+        assert!(model.engines.contains(&turn.engine) && configuration == self.version, "it began on an old engine");
+        let mut sources = std::iter::successors(Some(model), |model| model.parent.map(|parent| &self.models[&parent]));
+        assert!(sources.all(|model| model.is_enabled) && !self.lost.contains(&camera), "it began while blind");
+        let age = self.now - number as f64 / CAMERA_FPS;
+        assert!(age < if crop.is_some() { 10.0 } else { 0.6 }, "it began on a frame that is {age} s old");
+        let is_new = self.begun.insert((id, camera, number), configuration).is_none();
+        assert!(is_new || crop.is_some(), "a frame was used twice");
+    }
+
+    fn end_turn(&mut self, turn: Option<Turn>, start: Seconds, end: Seconds) {
+        let Some(turn) = turn else {
+            self.has_asked_for_trial = false;
+            self.dispatcher.handle_trial_end(end - start, self.now);
+            return;
+        };
+        let outcome = match self.models.get(&turn.task.model).is_some_and(|model| model.is_failing) {
+            true => Err("broken".into()),
+            false => Ok(Made { outputs: Outputs::none(), sampling: None, to_camera: None }),
+        };
+        self.dispatcher.handle_turn_end(turn.task, start, end, outcome, self.now);
+    }
+
+    fn interpret(&mut self, id: ModelId) {
+        let books = self.books.get_mut(&id).unwrap();
+        if let Some((receipt, _)) = books.busy.take_if(|(_, until)| *until <= self.now) {
+            let cascades = self.models.iter().filter(|(_, model)| model.parent == Some(id));
+            let crops = || (1..=3).map(|track| crop(frame(receipt.frame).into(), track)).collect();
+            let outcome = Ok(cascades.map(|(cascade, _)| (*cascade, crops())).collect());
+            self.dispatcher.handle_interpreted(id, Interpreted { receipt, cpu_time: 0.0, outcome }, self.now);
+        }
+        while books.busy.is_none()
+            && let Some(notice) = self.dispatcher.poll_notice(id)
+        {
+            match notice {
+                Notice::Result(result) => {
+                    let Receipt { ticket, camera, frame, .. } = result.receipt;
+                    assert!(books.last_ticket.replace(ticket) < Some(ticket), "results are out of order");
+                    if result.crop.is_none() {
+                        assert!(books.last_frame.insert(camera, frame) < Some(frame), "frames are out of order");
+                        assert_eq!(self.begun[&(id, camera, frame)], books.version, "it is read by another decoder");
+                    }
+                    books.seeing.insert(camera);
+                    books.results += 1;
+                    books.busy = Some((result.receipt, self.now + 0.02 * self.random.f64()));
+                }
+                Notice::Blind(camera) => drop(books.seeing.remove(&camera)),
+                Notice::Reconfigure(version) => {
+                    books.version = version;
+                    self.dispatcher.handle_reconfigured(id);
+                }
+                Notice::Retire => {
+                    assert!(books.seeing.is_empty() && !self.models.contains_key(&id));
+                    return drop(self.books.remove(&id));
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// After a quiet while: whoever cannot see has been told so, and nothing is left over.
+    fn assert_settled(&self) {
+        assert!(self.dispatcher.is_settled() && self.books.keys().eq(self.models.keys()));
+        assert_eq!(self.engines.len(), self.models.values().map(|model| model.engines.len()).sum::<usize>());
+        for (id, model) in &self.models {
+            let mut sources = std::iter::successors(Some(*id), |id| self.models[id].parent);
+            let is_blind =
+                sources.any(|id| self.dispatcher.model(id).is_some_and(|it| !it.is_enabled || it.is_failing));
+            let may_see = |camera| !is_blind && model.cameras.contains(camera) && !self.lost.contains(camera);
+            assert!(self.books[id].seeing.iter().all(may_see), "{id:?} keeps tracks that it cannot see");
+        }
+    }
+}
+
+#[test]
+fn whatever_changes_nothing_overlaps_or_is_stale_reused_or_out_of_order_and_the_untouched_misses_nothing() {
+    let mut results_of_others = 0;
+    for seed in 0..150 {
+        let mut world = World::new(seed);
+        for _ in 0..4 {
+            for _ in 0..30 {
+                world.change_something();
+                // Often within a turn of the last change, which is where the races are.
+                let pause = world.random.choice([0.0, 0.003, 0.03, 1.0]).unwrap() * world.random.f64();
+                world.run_for(pause);
+            }
+            world.run_for(1.0);
+            world.assert_settled();
+        }
+        let account = world.dispatcher.accounts().into_iter().find(|it| it.model == UNTOUCHED).unwrap();
+        assert_eq!((account.counts.missed, account.counts.frameless), (0, 0), "seed {seed}");
+        assert!((world.books[&UNTOUCHED].results as f64 - 10.0 * world.now).abs() <= 2.0, "seed {seed}");
+        results_of_others += world.books.iter().skip(1).map(|(_, books)| books.results).sum::<u64>();
+    }
+    assert!(results_of_others > 20_000, "{results_of_others}");
+}
+
+#[test]
+fn a_cascade_falls_silent_with_its_camera_though_crops_were_waiting() {
+    let mut world = World::new(1);
+    let parent = world.add(None, vec![CameraId(1)], Some(5.0), 1);
+    let cascade = world.add(Some(parent), vec![CameraId(1)], Some(1.0), 1);
+    world.run_for(3.5);
+    let answers = world.books[&cascade].results;
+    world.lose(CameraId(1));
+    world.run_for(40.0);
+    assert!(answers >= 3 && world.books[&cascade].results == answers);
+    world.assert_settled();
+}
+
+#[test]
+fn a_swap_costs_no_result() {
+    let mut world = World::new(2);
+    let swapped = world.add(None, vec![CameraId(0)], Some(30.0), 1);
+    for round in 0..200 {
+        world.run_for(0.0507);
+        let engine = world.new_engine();
+        let model = world.models.get_mut(&swapped).unwrap();
+        (model.engines, model.slices) = (vec![engine], 1 + round % 4);
+        world.apply();
+    }
+    assert!((world.books[&swapped].results as f64 - 30.0 * world.now).abs() <= 1.5);
+}
+
+#[test]
+fn a_model_whose_results_are_not_read_gets_no_more_turns_and_the_cpu_is_blamed() {
+    let mut world = World::new(3);
+    let slow = world.add(None, vec![CameraId(0)], Some(30.0), 1);
+    world.run_for(1.0);
+    let stuck = Receipt { ticket: 0, camera: CameraId(0), device: 0, frame: 0 };
+    world.books.get_mut(&slow).unwrap().busy = Some((stuck, 100.0));
+    world.run_for(10.0);
+    let counts = world.dispatcher.accounts()[1].counts;
+    assert!(counts.results <= 35 && counts.held >= 290 && counts.held == counts.missed, "{counts:?}");
+    assert!(world.books[&UNTOUCHED].results >= 109);
+}

@@ -1,0 +1,145 @@
+//! A `Spec` as it has been carried out: with ids, devices, engines and costs. It never changes, and
+//! a reload makes another.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::content::{Fingerprint, Shares, cuts_of};
+use super::engine::Arrangement;
+use crate::backend::{Backend, Gpu, Ledger, Placement};
+use crate::camera::{CameraSettings, VideoMode};
+use crate::error::Error;
+use crate::pipeline::interpretation::{Interpretation, ModelFacts};
+use crate::pipeline::memory::{Accounts, EngineMemory, MemoryReport, ModelMemory};
+use crate::pipeline::spec::{ModelSpec, Spec};
+use crate::schedule::{CameraId, CutTable, EngineId, ModelId, Seconds, Workload};
+use crate::vision::LOW_SCORE;
+
+pub struct Deployment {
+    pub spec: Spec,
+    /// Both in the specification's order.
+    pub cameras: Vec<DeployedCamera>,
+    pub models: Vec<Arc<DeployedModel>>,
+    /// As it was planned. Only the dispatcher knows the rates and costs of the moment.
+    pub workload: Workload,
+}
+
+#[derive(Clone)]
+pub struct DeployedCamera {
+    pub id: CameraId,
+    pub settings: CameraSettings,
+    pub mode: VideoMode,
+}
+
+pub struct DeployedModel {
+    pub id: ModelId,
+    pub spec: ModelSpec,
+    pub placement: Placement,
+    /// One for each device.
+    pub engines: Vec<DeployedEngine>,
+    /// These three are `None` for a model that is only a cost.
+    pub fingerprint: Option<Fingerprint>,
+    pub facts: Option<Arc<ModelFacts>>,
+    /// The same one from deployment to deployment, while nothing that it depends on changes. A model that
+    /// takes only clients' tensors has none either.
+    pub interpretation: Option<Arc<Interpretation>>,
+    /// Known only once it has had to be cut.
+    pub shares: Option<Shares>,
+}
+
+#[derive(Clone)]
+pub struct DeployedEngine {
+    pub id: EngineId,
+    pub device: usize,
+    pub backend: Arc<dyn Backend>,
+    pub arrangement: Arrangement,
+    /// Its cost when uncut, over its cost as arranged.
+    pub uncut_share: f64,
+    pub memory: EngineMemory,
+}
+
+impl DeployedModel {
+    pub fn memory(&self) -> ModelMemory {
+        ModelMemory {
+            name: self.spec.name.clone(),
+            engines: self.engines.iter().map(|engine| engine.memory.clone()).collect(),
+        }
+    }
+
+    /// `None` for a model that is only a cost.
+    pub fn threshold(&self) -> Option<f32> {
+        let usual = self.interpretation.as_ref()?.decoder.usual_threshold();
+        Some(self.spec.decode.threshold.unwrap_or(usual))
+    }
+
+    /// Why it has no decoder, if it has a file and none.
+    pub fn lack_of_decoder(&self) -> Option<Error> {
+        Interpretation::new(&self.spec, self.facts.as_ref().filter(|_| self.interpretation.is_none())?).err()
+    }
+
+    /// The score from which boxes are decoded. A tracker wants unsure ones too.
+    pub fn lowest_score(&self, threshold: f32) -> f32 {
+        if self.spec.tracking.is_some() { threshold.min(LOW_SCORE) } else { threshold }
+    }
+}
+
+impl Deployment {
+    pub fn empty(spec: &Spec) -> Self {
+        Self {
+            spec: Spec { cameras: Vec::new(), models: Vec::new(), ..spec.clone() },
+            cameras: Vec::new(),
+            models: Vec::new(),
+            workload: Workload::empty(spec.policy),
+        }
+    }
+
+    pub fn camera(&self, id: CameraId) -> Option<&DeployedCamera> {
+        self.cameras.iter().find(|camera| camera.id == id)
+    }
+
+    pub fn camera_named(&self, name: &str) -> Option<&DeployedCamera> {
+        self.cameras.iter().find(|camera| camera.settings.name == name)
+    }
+
+    pub fn model(&self, id: ModelId) -> Option<&Arc<DeployedModel>> {
+        self.models.iter().find(|model| model.id == id)
+    }
+
+    pub fn model_named(&self, name: &str) -> Option<&Arc<DeployedModel>> {
+        self.models.iter().find(|model| model.spec.name == name)
+    }
+
+    pub fn cameras_of<'a>(&'a self, model: &'a DeployedModel) -> impl Iterator<Item = &'a DeployedCamera> {
+        model.spec.cameras.iter().filter_map(|name| self.camera_named(name))
+    }
+
+    /// The models with a file that get that camera's frames, or crops of them.
+    pub fn models_on(&self, camera: CameraId) -> impl Iterator<Item = &Arc<DeployedModel>> {
+        let sees_it = move |model: ModelId| {
+            self.workload.tasks.iter().any(|task| task.id.model == model && task.id.camera == camera)
+        };
+        self.models.iter().filter(move |model| model.interpretation.is_some() && sees_it(model.id))
+    }
+
+    /// The GPUs in use, each with the ledger of its shared scratch block.
+    pub fn gpus(&self) -> Vec<(&'static Gpu, Arc<Ledger>)> {
+        let used = self.models.iter().flat_map(|model| &model.engines).filter_map(|engine| engine.backend.gpu());
+        used.map(|(gpu, ledger)| (gpu.index, (gpu, ledger))).collect::<BTreeMap<_, _>>().into_values().collect()
+    }
+
+    pub fn memory(&self, accounts: &Accounts) -> MemoryReport {
+        MemoryReport::new(accounts, &self.models.iter().map(|model| model.memory()).collect::<Vec<_>>(), &self.gpus())
+    }
+
+    /// How the models could be cut at their costs in `workload`, as far as is known without their files.
+    pub fn cuts(&self, workload: &Workload) -> CutTable {
+        let mut table = CutTable::default();
+        for tasks in workload.tasks.chunk_by(|a, b| a.id.shares_engine_with(b.id)) {
+            let (task, Some(model)) = (&tasks[0], self.model(tasks[0].id.model)) else { continue };
+            let Some(engine) = model.engines.iter().find(|engine| engine.device == task.id.device) else { continue };
+            let uncut: Seconds = engine.uncut_share * task.inference_time();
+            table.insert(task.id, cuts_of(&model.spec, model.shares.as_ref(), uncut, &task.slices));
+        }
+        table
+    }
+}

@@ -1,0 +1,133 @@
+//! The last step: loads and warms up the engines, and makes the deployment.
+
+use std::sync::Arc;
+
+use super::{Draft, DraftEngine, DraftModel, Loaded};
+use crate::error::Result;
+use crate::pipeline::interpretation::Interpretation;
+use crate::pipeline::loading::deployment::{DeployedEngine, DeployedModel, Deployment};
+use crate::pipeline::loading::engine::LoadedEngine;
+use crate::pipeline::loading::turns::Alone;
+use crate::pipeline::memory::MemoryReport;
+use crate::pipeline::spec::Spec;
+use crate::schedule::{EngineId, Seconds};
+use crate::vision::Frame;
+
+impl Draft<'_> {
+    /// Loads and warms up the engines that are not running as arranged.
+    pub fn load(mut self) -> Result<Loaded> {
+        let (mut models, mut waiting) = (Vec::new(), Vec::new());
+        // All are loaded before any is warmed up, so that the scratch block is allocated once.
+        for model in &mut self.models {
+            for engine in &mut model.engines {
+                let is_running = model.kept.is_some_and(|kept| kept.engine_as(engine).is_some());
+                if !is_running {
+                    let mut loaded = engine.loader.take_engine(engine.arrangement)?;
+                    loaded.expected = engine.measured.slices.clone();
+                    waiting.push(loaded);
+                }
+            }
+        }
+        let (mut unclaimed, mut new_engines) = (waiting.into_iter(), Vec::new());
+        for model in &self.models {
+            let (mut engines, mut first_new) = (Vec::new(), None);
+            for engine in &model.engines {
+                if let Some(running) = model.kept.and_then(|kept| kept.engine_as(engine)) {
+                    engines.push(running.clone());
+                } else if let Some(mut loaded) = unclaimed.next() {
+                    engine.loader.warm_up(&mut loaded, &model.sample)?;
+                    let id = EngineId(self.loader.new_id());
+                    engines.push(engine.deployed(id, &loaded));
+                    first_new.get_or_insert(new_engines.len());
+                    new_engines.push((id, loaded));
+                }
+            }
+            for task in self.workload.tasks_of_mut(model.id) {
+                task.engine = engines.iter().find(|it| it.device == task.id.device).map_or(task.engine, |it| it.id);
+            }
+            let loaded = first_new.map(|index| &new_engines[index].1);
+            let deployed = model.deployed(engines, loaded, &self.spec);
+            models.push(Arc::new(deployed.map_err(|error| error.about(format!("model {}", model.spec.name)))?));
+        }
+        let deployment = Deployment { spec: self.spec, cameras: self.cameras, models, workload: self.workload };
+        Ok(Loaded { deployment, new_engines })
+    }
+
+    /// Loads every model, runs each a few times, and counts the memory.
+    pub fn weigh(self) -> Result<MemoryReport> {
+        let accounts = self.loader.accounts.clone();
+        let samples: Vec<Frame> =
+            self.models.iter().flat_map(|model| model.engines.iter().map(|_| model.sample.clone())).collect();
+        // With the draft go the models' files, as they do when the appliance starts.
+        let Loaded { deployment, mut new_engines } = self.load()?;
+        crate::heap::give_back_free_memory();
+        for _ in 0..3 {
+            for ((_, engine), sample) in new_engines.iter_mut().zip(&samples) {
+                if engine.facts.is_some() {
+                    engine.infer(sample, &Alone)?;
+                }
+            }
+        }
+        Ok(deployment.memory(&accounts))
+    }
+}
+
+impl DeployedModel {
+    fn engine_as(&self, draft: &DraftEngine) -> Option<&DeployedEngine> {
+        self.engines.iter().find(|it| it.device == draft.loader.device && it.arrangement == draft.arrangement)
+    }
+}
+
+impl DraftEngine<'_> {
+    fn deployed(&self, id: EngineId, loaded: &LoadedEngine) -> DeployedEngine {
+        DeployedEngine {
+            id,
+            device: self.loader.device,
+            backend: self.loader.backend.clone(),
+            arrangement: self.arrangement,
+            uncut_share: self.uncut / self.measured.slices.iter().sum::<Seconds>(),
+            memory: loaded.memory.clone(),
+        }
+    }
+}
+
+impl DraftModel<'_> {
+    /// `loaded` is one of its engines that is not running yet, if there is any.
+    fn deployed(
+        &self,
+        engines: Vec<DeployedEngine>,
+        loaded: Option<&LoadedEngine>,
+        spec: &Spec,
+    ) -> Result<DeployedModel> {
+        let (facts, interpretation) = match self.kept {
+            Some(kept) if kept.spec.is_read_like(&self.spec) => (kept.facts.clone(), kept.interpretation.clone()),
+            Some(kept) => {
+                let anew =
+                    kept.facts.as_ref().map(|facts| Interpretation::if_any(&self.spec, facts)).transpose()?.flatten();
+                (kept.facts.clone(), anew.map(Arc::new))
+            }
+            None => (
+                loaded.and_then(|loaded| loaded.facts.clone()).map(Arc::new),
+                loaded.and_then(|loaded| loaded.interpretation.clone()).map(Arc::new),
+            ),
+        };
+        if let Some(interpretation) = &interpretation {
+            interpretation.check_users(&self.spec, spec)?;
+            if self.kept.is_none_or(|kept| !kept.spec.is_read_like(&self.spec)) {
+                interpretation.announce(&self.spec.name);
+            }
+        }
+        let file = self.engines[0].loader.content.as_file();
+        let shares = file.and_then(|file| file.shares.get().cloned());
+        Ok(DeployedModel {
+            id: self.id,
+            spec: self.spec.clone(),
+            placement: self.placement.clone(),
+            engines,
+            fingerprint: file.map(|file| file.fingerprint.clone()),
+            facts,
+            interpretation,
+            shares: shares.or_else(|| self.kept?.shares.clone()),
+        })
+    }
+}

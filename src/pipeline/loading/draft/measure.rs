@@ -1,0 +1,241 @@
+//! The first step: reads the models, gives each its devices, and learns what it costs.
+
+use std::sync::Arc;
+
+use super::{Draft, DraftEngine, DraftModel, Running};
+use crate::backend::Placement;
+use crate::camera::{VideoMode, test_pattern};
+use crate::error::Result;
+use crate::pipeline::loading::content::{Content, FileContent};
+use crate::pipeline::loading::deployment::{DeployedCamera, DeployedModel};
+use crate::pipeline::loading::devices::{DeviceNeed, UNKNOWN_LOAD};
+use crate::pipeline::loading::engine::{Arrangement, Measured};
+use crate::pipeline::loading::engine_loader::{Costs, EngineLoader};
+use crate::pipeline::loading::loader::Loader;
+use crate::pipeline::loading::turns::TrialTurns;
+use crate::pipeline::spec::{ModelSpec, Spec};
+use crate::priority::at_low_priority;
+use crate::schedule::{CAPACITY, Camera, CameraId, EngineId, Lane, ModelId, Seconds, Task, TaskId, Workload};
+
+/// A model that has been read, and has no device yet.
+struct ReadModel<'a> {
+    spec: &'a ModelSpec,
+    content: Arc<Content>,
+    /// What runs under its name.
+    before: Option<&'a DeployedModel>,
+    is_kept: bool,
+}
+
+impl<'a> Draft<'a> {
+    /// Reads, places and measures the models.
+    pub fn measure(
+        loader: &'a Loader,
+        spec: &Spec,
+        running: Option<Running<'a>>,
+        turns: &'a dyn TrialTurns,
+        costs: Costs,
+    ) -> Result<Self> {
+        let workload = Workload::empty(spec.policy);
+        let mut draft = Self {
+            loader,
+            running,
+            turns,
+            costs,
+            spec: spec.clone(),
+            cameras: Vec::new(),
+            models: Vec::new(),
+            workload,
+        };
+        // Every file is checked before the first build, which takes minutes.
+        draft.find_cameras()?;
+        loader.open_devices(spec)?;
+        let read = spec.models.iter().map(|model| draft.read(model)).collect::<Result<Vec<_>>>()?;
+
+        let place = |loads: &[f64]| {
+            let mut needs = Vec::new();
+            for (model, load) in read.iter().zip(loads) {
+                let is_settled = |before: &&DeployedModel| before.spec.engine.device == model.spec.engine.device;
+                let placed = model.before.filter(is_settled).map(|before| &before.placement);
+                needs.push(DeviceNeed { model: model.spec, load: *load, placed });
+            }
+            loader.place(spec, &needs)
+        };
+        for (model, placement) in read.iter().zip(place(&vec![UNKNOWN_LOAD; read.len()])?) {
+            let drafted = draft.measure_on_first_device(model, placement)?;
+            draft.models.push(drafted);
+        }
+        // Only now is it known what load each model brings.
+        let placements = place(&draft.models.iter().map(DraftModel::load).collect::<Vec<_>>())?;
+        for (index, (model, placement)) in read.iter().zip(placements).enumerate() {
+            draft.spread_over_devices(index, model, placement)?;
+        }
+        draft.workload.tasks = draft.models.iter().flat_map(|model| draft.tasks_of(model)).collect();
+        Ok(draft)
+    }
+
+    fn find_cameras(&mut self) -> Result<()> {
+        for settings in &self.spec.cameras {
+            let before = self.running.and_then(|running| running.deployment.camera_named(&settings.name));
+            let id = before.map_or_else(|| CameraId(self.loader.new_id()), |before| before.id);
+            let kept = before.filter(|before| before.settings == *settings);
+            let mode = kept.map_or_else(|| settings.expected_mode(), |kept| Ok(kept.mode))?;
+            self.cameras.push(DeployedCamera { id, settings: settings.clone(), mode });
+            if self.spec.models.iter().any(|model| model.cameras.contains(&settings.name)) {
+                // A file that is not real time is as fast as any model may ask for.
+                let fps = if settings.on_demand { 1000.0 } else { mode.fps };
+                let stated = Camera { name: settings.name.clone(), fps, on_demand: settings.on_demand };
+                let seen = self.running.zip(kept).and_then(|(running, _)| running.workload.cameras.get(&id));
+                self.workload.cameras.insert(id, seen.cloned().unwrap_or(stated));
+            }
+        }
+        if self.spec.models.iter().any(|model| model.serve.is_some()) {
+            self.workload.cameras.insert(CameraId::CLIENTS, Camera::clients());
+        }
+        Ok(())
+    }
+
+    fn read<'s>(&self, model: &'s ModelSpec) -> Result<ReadModel<'s>>
+    where
+        'a: 's,
+    {
+        let before = self.running.and_then(|running| running.deployment.model_named(&model.name)).map(Arc::as_ref);
+        let same_settings = before.filter(|before| before.spec.engine == model.engine);
+        if let Some((before, running)) = same_settings.zip(self.running)
+            && let Some(fingerprint) = &before.fingerprint
+            && (!running.reads_files_again || fingerprint.is_surely_current())
+        {
+            let content = FileContent::unread(model, fingerprint.clone(), before.shares.clone());
+            let content = Arc::new(Content::File(Box::new(content)));
+            return Ok(ReadModel { spec: model, content, before: Some(before), is_kept: true });
+        }
+        let (loader, spec) = (self.loader, &self.spec);
+        let read = || loader.read(model, spec);
+        let content = if self.running.is_some() { at_low_priority(read) } else { read() }?;
+        let digest = content.as_file().map(|file| &file.fingerprint.digest);
+        let is_kept = same_settings.is_some_and(|before| before.fingerprint.as_ref().map(|it| &it.digest) == digest);
+        Ok(ReadModel { spec: model, content: Arc::new(content), before, is_kept })
+    }
+
+    fn cameras_of<'s>(&'s self, model: &'s ModelSpec) -> impl Iterator<Item = &'s DeployedCamera> {
+        model.cameras.iter().filter_map(|name| self.cameras.iter().find(|camera| camera.settings.name == *name))
+    }
+
+    fn measure_on_first_device(&self, model: &ReadModel, placement: Placement) -> Result<DraftModel<'a>> {
+        let sizes = self.cameras_of(model.spec).map(|camera| camera.mode.size);
+        let size = sizes.max_by_key(|[width, height]| width * height).unwrap_or(VideoMode::default().size);
+        let id = model.before.map_or_else(|| ModelId(self.loader.new_id()), |before| before.id);
+        let kept = self.running.and_then(|running| running.deployment.model(id)).filter(|_| model.is_kept);
+        // Nothing is run for a model that is kept, unless it comes to be cut anew.
+        let sample = match self.models.iter().find(|other| other.sample.size() == size.map(|side| side as i32)) {
+            Some(other) => other.sample.clone(),
+            None => test_pattern(size)?,
+        };
+        let mut drafted = DraftModel {
+            id,
+            spec: model.spec.clone(),
+            placement,
+            kept: kept.map(Arc::as_ref),
+            sample,
+            engines: Vec::new(),
+        };
+        let engine = self.measure_engine(&drafted, model, drafted.placement.devices[0], self.costs)?;
+        drafted.engines.push(engine);
+        Ok(drafted)
+    }
+
+    fn spread_over_devices(&mut self, index: usize, model: &ReadModel, placement: Placement) -> Result<()> {
+        if !model.is_kept {
+            self.loader.log_placement(&model.spec.name, &placement);
+        }
+        let mut first = self.models[index].engines.pop().filter(|it| placement.devices.contains(&it.loader.device));
+        for device in &placement.devices {
+            let engine = match first.take_if(|first| first.loader.device == *device) {
+                Some(first) => first,
+                None => self.measure_engine(&self.models[index], model, *device, Costs::Cached)?,
+            };
+            self.models[index].engines.push(engine);
+        }
+        self.models[index].placement = placement;
+        Ok(())
+    }
+
+    fn measure_engine(
+        &self,
+        model: &DraftModel,
+        read: &ReadModel,
+        device: usize,
+        costs: Costs,
+    ) -> Result<DraftEngine<'a>> {
+        let mut loader =
+            EngineLoader::new(self.loader, self.turns, &model.spec, &self.spec, read.content.clone(), device)?;
+        let before = read.before.and_then(|before| before.engines.iter().find(|engine| engine.device == device));
+        let is_its = |task: &&Task| task.id.model == model.id && task.id.device == device;
+        let live = self.running.and_then(|running| running.workload.tasks.iter().find(is_its));
+        if let Some((before, live)) = before.zip(live).filter(|_| read.is_kept) {
+            let measured = Measured { slices: live.slices.clone(), interpretation: live.interpretation };
+            let uncut = before.uncut_share * live.inference_time();
+            return Ok(DraftEngine { loader, arrangement: before.arrangement, measured, uncut });
+        }
+
+        // A replacement is likely to be as heavy as the model that it replaces, so it is tried in the
+        // same slices: those fit the gaps, and one build may be enough.
+        let inherited = before.filter(|_| model.spec.is_open()).map(|before| before.arrangement);
+        let slices = model.spec.engine.slices.or(inherited.map(|it| it.slices)).unwrap_or(1);
+        let mut arrangement = loader.arrangement(slices);
+        let is_on_cpu = loader.backend.cost_variation() > 0.0;
+        if is_on_cpu && inherited.is_some_and(|it| it.lane == Lane::Background) {
+            arrangement.lane = Lane::Background;
+        }
+        // A new model's turn could be of any length, and only in the background does that matter to nobody.
+        let is_new_on_cpu = is_on_cpu && self.running.is_some() && before.is_none();
+        let tried =
+            Arrangement { lane: if is_new_on_cpu { Lane::Background } else { arrangement.lane }, ..arrangement };
+        let measured = loader.measure(tried, &model.sample, costs)?;
+        let uncut = match *read.content {
+            Content::Cost(cost) => cost,
+            Content::File(_) => measured.slices.iter().sum(),
+        };
+        Ok(DraftEngine { loader, arrangement, measured, uncut })
+    }
+
+    fn tasks_of(&self, model: &DraftModel) -> Vec<Task> {
+        let mut tasks = Vec::new();
+        for engine in &model.engines {
+            let cameras = self.cameras_of(&model.spec).map(|camera| (camera.id, model.spec.fps));
+            let clients = model.spec.serve.as_ref().map(|serve| (CameraId::CLIENTS, serve.fps));
+            for (camera, fps) in cameras.chain(clients) {
+                let id = TaskId { model: model.id, camera, device: engine.loader.device };
+                let running = self.running.and_then(|running| running.workload.task(id));
+                tasks.push(Task {
+                    id,
+                    engine: EngineId::default(),
+                    name: model.spec.name.clone(),
+                    on_queue: model.spec.on.is_some() || id.is_for_clients(),
+                    fps: fps.map(|fps| fps / model.engines.len() as f64),
+                    priority: model.spec.priority,
+                    weight: model.spec.weight,
+                    lane: engine.arrangement.lane,
+                    slices: engine.measured.slices.clone(),
+                    variation: engine.loader.backend.cost_variation(),
+                    interpretation: if id.is_for_clients() { 0.0 } else { engine.measured.interpretation },
+                    offset: running.map_or(0.0, |running| running.offset),
+                });
+            }
+        }
+        tasks
+    }
+}
+
+impl DraftModel<'_> {
+    /// The share of one device that it needs. One with no rate takes all that it can get.
+    fn load(&self) -> f64 {
+        let cost: Seconds = self.engines[0].measured.slices.iter().sum();
+        let load_at = |fps: Option<f64>, inputs: usize| match fps {
+            _ if inputs == 0 => 0.0,
+            Some(fps) => fps * cost * inputs as f64,
+            None => CAPACITY,
+        };
+        let for_clients = self.spec.serve.as_ref().map_or(0.0, |serve| load_at(serve.fps, 1));
+        load_at(self.spec.fps, self.spec.cameras.len()) + for_clients
+    }
+}

@@ -1,0 +1,177 @@
+//! An engine that has been loaded, and has no thread of its own yet.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::settling::Settling;
+use super::turns::{Trial, TrialTurns};
+use crate::backend::{Engine, Input, Outputs, Purpose};
+use crate::camera::test_pattern;
+use crate::error::Result;
+use crate::pipeline::interpretation::{Interpretation, ModelFacts};
+use crate::pipeline::memory::{EngineMemory, heap_growth};
+use crate::pipeline::messages::Inference;
+use crate::pipeline::spec::ModelSpec;
+use crate::schedule::{Lane, Seconds, TrialTurn, percentile};
+use crate::vision::{Findings, Frame, RawTensor, ScoreTable, Tensor};
+
+/// An engine is measured over at least this many runs, and over more while there is time.
+const FEWEST_RUNS: usize = 3;
+const MOST_RUNS: usize = 15;
+const TIME_FOR_RUNS: Seconds = 1.5;
+/// What a slice is taken to cost until it has run.
+pub const UNKNOWN_COST: Seconds = 0.5;
+
+/// How a model is run. An engine is loaded for one of these, and cannot change it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Arrangement {
+    pub slices: usize,
+    pub lane: Lane,
+}
+
+pub struct LoadedEngine {
+    pub engine: Box<dyn Engine>,
+    pub name: String,
+    pub device: usize,
+    pub arrangement: Arrangement,
+    /// `None` for a model that is only a cost.
+    pub facts: Option<ModelFacts>,
+    /// `None` also for one that takes only clients' tensors.
+    pub interpretation: Option<Interpretation>,
+    pub memory: EngineMemory,
+    /// What each slice cost when it last ran.
+    pub expected: Vec<Seconds>,
+}
+
+impl LoadedEngine {
+    /// Runs every slice as a camera's frame would have it run, and leaves their costs in `expected`.
+    fn run(&mut self, frame: &Frame, turns: &dyn TrialTurns) -> Result<Outputs> {
+        let tables = self.interpretation.as_ref().map_or(Vec::new(), |it| it.score_tables(it.decoder.threshold));
+        self.run_with(frame, &tables, turns)
+    }
+
+    fn run_with(&mut self, frame: &Frame, score_tables: &[ScoreTable], turns: &dyn TrialTurns) -> Result<Outputs> {
+        match self.interpretation.as_ref().map(|interpretation| interpretation.preprocess.sampling(frame)) {
+            Some(sampling) => self.run_on(Input::Picture { frame, sampling: &sampling, score_tables }, turns),
+            None => self.run_on_zeros(turns),
+        }
+    }
+
+    fn run_on_zeros(&mut self, turns: &dyn TrialTurns) -> Result<Outputs> {
+        let inputs = self.facts.iter().flat_map(|facts| &facts.signature.inputs);
+        self.run_on(Input::Tensors(&inputs.map(RawTensor::zeros).collect::<Vec<_>>()), turns)
+    }
+
+    fn run_on(&mut self, input: Input, turns: &dyn TrialTurns) -> Result<Outputs> {
+        let mut input = Some(input);
+        let mut outputs = Outputs::none();
+        for slice in 0..self.arrangement.slices {
+            let trial = Trial {
+                model: &self.name,
+                turn: TrialTurn { device: self.device, lane: self.arrangement.lane, expected: self.expected[slice] },
+                is_on_gpu: self.memory.is_on_gpu,
+                is_first_run: self.memory.after_first_inference.is_none(),
+            };
+            self.expected[slice] = turns.take(&trial, &mut || {
+                outputs = self.engine.submit(slice, input.take())?.wait()?;
+                Ok(())
+            })?;
+        }
+        self.memory.after_first_inference.get_or_insert(self.memory.ledger.now());
+        Ok(outputs)
+    }
+
+    /// Whole, with no row left out.
+    pub fn outputs_for(&mut self, frame: &Frame, turns: &dyn TrialTurns) -> Result<Vec<Tensor>> {
+        self.run_with(frame, &[], turns)?.read()
+    }
+
+    pub fn infer(&mut self, frame: &Frame, turns: &dyn TrialTurns) -> Result<Inference> {
+        let outputs = self.run(frame, turns)?.read()?;
+        let findings = match &mut self.interpretation {
+            Some(it) => it.decode(&self.name, &outputs, &it.preprocess.sampling(frame))?,
+            None => Findings::Detections(Vec::new()),
+        };
+        Ok(Inference { findings, device_time: self.expected.iter().sum() })
+    }
+
+    /// Where shapes and names leave the decoder open, chooses it by the outputs for a test picture.
+    pub fn settle_decoder(&mut self, model: &ModelSpec, turns: &dyn TrialTurns) -> Result<()> {
+        if !self.interpretation.as_ref().is_some_and(|it| it.decoder.depends_on_values()) {
+            return Ok(());
+        }
+        let outputs = self.outputs_for(&test_pattern([640, 480])?, turns)?;
+        if let Some(facts) = &mut self.facts {
+            let bytes = outputs.iter().map(|output| output.values.capacity() * size_of::<f32>()).sum();
+            self.memory.kept_outputs = Some(Arc::new(self.memory.ledger.charge(Purpose::HostBuffers, bytes)));
+            facts.sample_outputs = Some(outputs);
+            self.interpretation = Interpretation::if_any(model, facts)?;
+        }
+        Ok(())
+    }
+
+    /// A first run is slow, so it is made here rather than for a camera. On the CPU, what the heap
+    /// must grow by for it is the model's scratch memory.
+    pub fn warm_up(&mut self, frame: &Frame, is_served: bool, turns: &dyn TrialTurns) -> Result<()> {
+        if self.facts.is_none() {
+            return Ok(());
+        }
+        let (outputs, growth) = heap_growth(|| self.run(frame, turns));
+        if !self.memory.is_on_gpu {
+            self.memory.scratch = self.memory.scratch.max(growth);
+        }
+        drop(outputs?);
+        // A GPU's graphs are captured in a second run, and the buffers for clients' tensors come with the first of those.
+        match (self.memory.is_on_gpu, is_served) {
+            (true, true) => drop(self.run_on_zeros(turns)?),
+            (true, false) => drop(self.run(frame, turns)?),
+            (false, _) => {}
+        }
+        Ok(())
+    }
+
+    fn time_decoding(&self, outputs: Outputs, frame: &Frame) -> Result<Seconds> {
+        let start = Instant::now();
+        if let Some(Interpretation { decoder, preprocess, .. }) = &self.interpretation {
+            decoder.read(&outputs.read()?, &preprocess.sampling(frame));
+        }
+        Ok(start.elapsed().as_secs_f64())
+    }
+
+    fn run_until_settled(&mut self, frame: &Frame, tables: &[ScoreTable], turns: &dyn TrialTurns) -> Result<()> {
+        let (mut settling, start) = (Settling::default(), Instant::now());
+        loop {
+            self.run_with(frame, tables, turns)?;
+            if settling.is_over_after(self.expected.iter().sum(), start.elapsed().as_secs_f64()) {
+                return Ok(());
+            }
+        }
+    }
+
+    /// The median cost of each slice, and of decoding a result.
+    pub fn measure(&mut self, frame: &Frame, turns: &dyn TrialTurns) -> Result<Measured> {
+        let first_outputs = self.outputs_for(frame, turns)?;
+        let tables = self.interpretation.as_ref().map_or(Vec::new(), |it| it.score_tables_after(&first_outputs));
+        if self.memory.is_on_gpu {
+            self.run_until_settled(frame, &tables, turns)?;
+        }
+        let (mut runs, mut decodings, start) = (Vec::new(), Vec::new(), Instant::now());
+        while runs.len() < FEWEST_RUNS || runs.len() < MOST_RUNS && start.elapsed().as_secs_f64() < TIME_FOR_RUNS {
+            let outputs = self.run_with(frame, &tables, turns)?;
+            decodings.push(self.time_decoding(outputs, frame)?);
+            runs.push(self.expected.clone());
+        }
+        let median = |slice: usize| percentile(&mut runs.iter().map(|run| run[slice]).collect::<Vec<_>>(), 0.5);
+        Ok(Measured {
+            slices: (0..self.arrangement.slices).filter_map(median).collect(),
+            interpretation: percentile(&mut decodings, 0.5).unwrap_or(0.0),
+        })
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Measured {
+    pub slices: Vec<Seconds>,
+    /// 0 where it has not been measured.
+    pub interpretation: Seconds,
+}

@@ -1,0 +1,116 @@
+//! What all the models of one process share while they load: the cache, the back end and the devices.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use parking_lot::Mutex;
+
+use super::content::{Content, FileContent};
+use super::devices::{DeviceNeed, Devices, place, simulated_devices};
+use crate::backend::{Backend, Chosen, Placement, Sim};
+use crate::error::{Result, refuse};
+use crate::model::{Cache, Hub};
+use crate::pipeline::interpretation::check_file;
+use crate::pipeline::memory::{Accounts, Need};
+use crate::pipeline::spec::{ModelSpec, Spec};
+
+pub struct Loader {
+    pub(super) cache: Cache,
+    pub(super) hub: Hub,
+    pub accounts: Arc<Accounts>,
+    /// Opened for the first model that has a file.
+    devices: Mutex<Option<Devices>>,
+    /// For models that go by their `sim_ms`.
+    pub simulated: Arc<dyn Backend>,
+    /// A simulated device is shared in time slices with other processes.
+    pub among_processes: bool,
+    /// For models, cameras and engines alike.
+    next_id: AtomicU64,
+    activity: Mutex<Option<String>>,
+}
+
+impl Loader {
+    pub fn open(spec: &Spec) -> Result<Self> {
+        let cache = Cache::new(&spec.state_dir);
+        Ok(Self {
+            devices: Mutex::new(Devices::open(spec, &cache)?),
+            cache,
+            hub: Hub::new(&spec.state_dir),
+            accounts: Arc::new(Accounts::open(spec.memory_limit)),
+            simulated: Arc::new(Sim::new()),
+            among_processes: false,
+            next_id: AtomicU64::new(0),
+            activity: Mutex::default(),
+        })
+    }
+
+    /// Opens the back end, if the specification is the first to need it.
+    pub(super) fn open_devices(&self, spec: &Spec) -> Result<()> {
+        if self.devices.lock().is_none() {
+            let opened = self.accounts.as_overhead(|| Devices::open(spec, &self.cache))?;
+            *self.devices.lock() = opened;
+        }
+        Ok(())
+    }
+
+    pub fn chosen(&self) -> Chosen {
+        let simulated = || Chosen { backend: self.simulated.clone(), fallback_reason: None };
+        self.devices.lock().as_ref().map_or_else(simulated, |devices| devices.chosen.clone())
+    }
+
+    pub(super) fn new_id(&self) -> u64 {
+        self.next_id.fetch_add(1, Ordering::Relaxed)
+    }
+
+    /// What it is doing now, if that can take long.
+    pub fn activity(&self) -> Option<String> {
+        self.activity.lock().clone()
+    }
+
+    pub(super) fn while_doing<T>(&self, activity: String, work: impl FnOnce() -> T) -> T {
+        let before = self.activity.lock().replace(activity);
+        let outcome = work();
+        *self.activity.lock() = before;
+        outcome
+    }
+
+    /// Reads the model's file, and checks its decoder as far as that can be done without loading it.
+    pub(super) fn read(&self, model: &ModelSpec, spec: &Spec) -> Result<Content> {
+        let source = model.engine.source.as_ref().filter(|_| self.devices.lock().is_some());
+        let read = |source: &crate::model::ModelSource| {
+            self.accounts.admit(Need::in_ram(source.file_size().unwrap_or(0)))?;
+            let content = FileContent::read(model, source, &self.hub)?;
+            check_file(content.file(&self.hub)?, model, spec)?;
+            Ok(Content::File(Box::new(content)))
+        };
+        match (source, model.engine.sim_cost) {
+            (Some(source), _) => self
+                .while_doing(format!("reading model {}", model.name), || read(source))
+                .map_err(|error: crate::error::Error| error.about(format!("model {}", model.name))),
+            (None, Some(cost)) => Ok(Content::Cost(cost)),
+            (None, None) => {
+                refuse!("model {} has no `sim_ms`, which {} needs. Give it one", model.name, self.simulated.name())
+            }
+        }
+    }
+
+    pub(super) fn backend_for(&self, content: &Content, device: usize) -> Result<Arc<dyn Backend>> {
+        match (content, &mut *self.devices.lock()) {
+            (Content::File(_), Some(devices)) => devices.backend_on(device),
+            _ => Ok(self.simulated.clone()),
+        }
+    }
+
+    pub(super) fn place(&self, spec: &Spec, needs: &[DeviceNeed]) -> Result<Vec<Placement>> {
+        let candidates = self.devices.lock().as_ref().map(|devices| devices.candidates.clone());
+        place(&candidates.unwrap_or_else(|| simulated_devices(spec)), needs, spec.backend.fallback)
+    }
+
+    pub(super) fn log_placement(&self, model: &str, placement: &Placement) {
+        if placement.fell_back {
+            tracing::warn!("model {model} is on {placement}");
+        } else if placement.devices != [0] || self.chosen().backend.gpu().is_some() {
+            tracing::info!("model {model} is on {placement}");
+        }
+    }
+}

@@ -1,0 +1,21 @@
+//! Reads, places, measures, cuts and loads the models of a `Spec`, beside any that are running.
+
+mod content;
+mod deadline;
+mod deployment;
+mod devices;
+mod draft;
+pub mod drift;
+mod engine;
+mod engine_loader;
+mod loader;
+mod settling;
+mod turns;
+
+pub use deadline::hang;
+pub use deployment::{DeployedCamera, DeployedModel, Deployment};
+pub use draft::{Draft, Loaded, Running};
+pub use engine::LoadedEngine;
+pub use engine_loader::Costs;
+pub use loader::Loader;
+pub use turns::{Alone, First, Trial, TrialTurns};

@@ -1,0 +1,145 @@
+//! What the user wants: plain data that goes by names, and holds nothing of what is running.
+
+use std::path::PathBuf;
+
+use super::memory::MemoryLimit;
+use crate::backend::{BackendSettings, DeviceChoice, Precision};
+use crate::camera::CameraSettings;
+use crate::model::{Feeding, ModelSource};
+use crate::schedule::{Policy, Priority, Seconds};
+use crate::vision::{ClassChoice, DecodeSettings, PreprocessSettings, Shape};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Spec {
+    /// These five are fixed when an appliance starts.
+    pub name: String,
+    pub state_dir: PathBuf,
+    pub backend: BackendSettings,
+    pub policy: Policy,
+    pub memory_limit: Option<MemoryLimit>,
+
+    pub cameras: Vec<CameraSettings>,
+    pub models: Vec<ModelSpec>,
+}
+
+impl Spec {
+    pub fn model(&self, name: &str) -> Option<&ModelSpec> {
+        self.models.iter().find(|model| model.name == name)
+    }
+
+    /// The models that run on the boxes of that one.
+    pub fn cascades_on(&self, name: &str) -> impl Iterator<Item = (&ModelSpec, &Cascade)> {
+        let cascades = self.models.iter().filter_map(|model| Some((model, model.on.as_ref()?)));
+        cascades.filter(move |(_, cascade)| cascade.parent == name)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ModelSpec {
+    pub name: String,
+    /// For a cascade, those of the model at the top.
+    pub cameras: Vec<String>,
+    pub on: Option<Cascade>,
+    /// For each camera. `None` takes whatever time the others leave.
+    pub fps: Option<f64>,
+    pub priority: Priority,
+    pub weight: Option<f64>,
+    pub engine: EngineSpec,
+    pub decode: DecodeSettings,
+    pub preprocess: PreprocessSettings,
+    pub tracking: Option<Tracking>,
+    /// Other programs may use it.
+    pub serve: Option<Serving>,
+}
+
+impl ModelSpec {
+    /// Whether its slices and its lane are ours to choose.
+    pub fn is_open(&self) -> bool {
+        self.engine.slices.is_none() && !self.engine.express
+    }
+
+    /// Its threshold goes with each result, so a change of that alone needs no new decoder.
+    pub fn is_read_like(&self, other: &Self) -> bool {
+        let decode = DecodeSettings { threshold: other.decode.threshold, ..self.decode.clone() };
+        decode == other.decode && self.preprocess == other.preprocess && self.needs_decoder() == other.needs_decoder()
+    }
+
+    /// False for one that only serves, and of which nothing says that it is to take pictures.
+    pub fn needs_decoder(&self) -> bool {
+        !self.cameras.is_empty()
+            || self.serve.as_ref().is_none_or(|serve| serve.needs_boxes)
+            || self.decode != DecodeSettings::default()
+            || self.preprocess != PreprocessSettings::default()
+    }
+}
+
+/// The part of a model's specification that cannot change without loading it again.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct EngineSpec {
+    /// At least one of these two is set.
+    pub source: Option<ModelSource>,
+    pub sim_cost: Option<Seconds>,
+    /// `None` is `auto`.
+    pub slices: Option<usize>,
+    pub precision: Precision,
+    pub plugins: Vec<PathBuf>,
+    pub input_size: Option<[usize; 2]>,
+    pub device: DeviceChoice,
+    pub express: bool,
+    /// Clients supply all its inputs, so none is made a constant.
+    pub is_served: bool,
+}
+
+impl EngineSpec {
+    pub fn feeding(&self) -> Feeding {
+        Feeding { input_size: self.input_size, is_served: self.is_served }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Serving {
+    /// A budget of requests a second. `None` takes whatever time the others leave.
+    pub fps: Option<f64>,
+    /// How many requests may be under way at once, and how many bytes they may hold together.
+    pub queue: usize,
+    pub queue_limit: u64,
+    /// As Frigate does.
+    pub needs_boxes: bool,
+}
+
+impl Default for Serving {
+    fn default() -> Self {
+        Self { fps: None, queue: 32, queue_limit: 64 << 20, needs_boxes: false }
+    }
+}
+
+/// What a model runs on when that is another model's boxes.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Cascade {
+    pub parent: String,
+    /// `None` is every class.
+    pub classes: Option<Vec<ClassChoice>>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Tracking {
+    pub places: Vec<PlaceSpec>,
+    /// The events that carry a picture, by name.
+    pub snapshots: Vec<&'static str>,
+    pub snapshot_limit: usize,
+}
+
+impl Default for Tracking {
+    fn default() -> Self {
+        Self { places: Vec::new(), snapshots: Vec::new(), snapshot_limit: 64 << 10 }
+    }
+}
+
+/// A zone or a line.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PlaceSpec {
+    pub name: String,
+    pub camera: String,
+    pub shape: Shape,
+    pub classes: Option<Vec<ClassChoice>>,
+}

@@ -1,0 +1,201 @@
+//! Finds events in the history, and counts them by the hour.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap};
+use std::fmt;
+use std::path::Path;
+use std::str::FromStr;
+
+use rusqlite::types::Type;
+use rusqlite::{Connection, OpenFlags, OptionalExtension, params};
+use serde::{Serialize, Serializer};
+use serde_json::{Map, Value};
+
+use super::moment::Moment;
+use super::store::{QUARTER_MS, check_version, is_blank};
+use crate::error::{Context, Error, Result};
+
+/// An event must match each list that is not empty, in any of its entries.
+#[derive(Clone, Debug, Default)]
+pub struct Filter {
+    pub events: Vec<String>,
+    pub models: Vec<String>,
+    pub cameras: Vec<String>,
+    pub labels: Vec<String>,
+    /// The names of zones and lines.
+    pub places: Vec<String>,
+    pub since: Option<Moment>,
+    /// An event at this very moment is left out.
+    pub until: Option<Moment>,
+}
+
+/// An event's place in the order of time. It stays valid while events come and go.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Cursor {
+    time_ms: i64,
+    id: i64,
+}
+
+impl fmt::Display for Cursor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}-{}", self.time_ms, self.id)
+    }
+}
+
+impl Serialize for Cursor {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl FromStr for Cursor {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let parse = |(time_ms, id): (&str, &str)| Some(Self { time_ms: time_ms.parse().ok()?, id: id.parse().ok()? });
+        text.split_once('-').and_then(parse).ok_or_else(|| Error::refusal("give the `next` of an earlier answer"))
+    }
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct Page {
+    /// The newest is first.
+    pub events: Vec<Map<String, Value>>,
+    /// Where the older ones go on, if there are any.
+    pub next: Option<Cursor>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Hour {
+    pub start: String,
+    /// An event that has no label is counted under its own name.
+    pub labels: BTreeMap<String, i64>,
+}
+
+struct Kind {
+    id: i64,
+    counted_as: String,
+}
+
+impl Filter {
+    fn kinds(&self, database: &Connection) -> rusqlite::Result<Vec<Kind>> {
+        let is_in = |wanted: &[String], value: &str| {
+            wanted.is_empty() || wanted.iter().any(|wanted| wanted.eq_ignore_ascii_case(value))
+        };
+        let mut query = database.prepare_cached("SELECT id, event, model, camera, label, place FROM kinds")?;
+        let (mut rows, mut kinds) = (query.query([])?, Vec::new());
+        while let Some(row) = rows.next()? {
+            let (id, event, model, camera, label, place): (i64, String, String, String, String, String) =
+                row.try_into()?;
+            let counted_as = if label.is_empty() { event.clone() } else { label };
+            // Two models or cameras may differ only by case.
+            let is_named = |wanted: &[String], name| wanted.is_empty() || wanted.contains(name);
+            if is_in(&self.events, &event)
+                && is_in(&self.labels, &counted_as)
+                && is_named(&self.models, &model)
+                && is_named(&self.cameras, &camera)
+                && is_named(&self.places, &place)
+            {
+                kinds.push(Kind { id, counted_as });
+            }
+        }
+        Ok(kinds)
+    }
+
+    fn times(&self) -> std::ops::Range<i64> {
+        self.since.map_or(0, |since| since.0)..self.until.map_or(i64::MAX, |until| until.0)
+    }
+}
+
+pub fn page(database: &Connection, filter: &Filter, after: Option<Cursor>, limit: usize) -> rusqlite::Result<Page> {
+    // One view of the file, though another process may be writing it.
+    let _reading = database.unchecked_transaction()?;
+    let times = filter.times();
+    let end = Cursor { time_ms: times.end, id: 0 };
+    let end = after.map_or(end, |after| after.min(end));
+    let mut of_kind = database.prepare_cached(
+        "SELECT time_ms, id FROM events WHERE kind = ? AND time_ms >= ? AND (time_ms, id) < (?, ?)
+         ORDER BY time_ms DESC, id DESC",
+    )?;
+    // One more than is asked for shows whether there is a next page. The oldest is on top.
+    let mut newest = BinaryHeap::new();
+    for kind in filter.kinds(database)? {
+        let mut rows = of_kind.query([kind.id, times.start, end.time_ms, end.id])?;
+        while let Some(row) = rows.next()? {
+            let found = Reverse(Cursor { time_ms: row.get(0)?, id: row.get(1)? });
+            newest.push(found);
+            if newest.len() > limit + 1 && newest.pop() == Some(found) {
+                break;
+            }
+        }
+    }
+    let newest = newest.into_sorted_vec();
+    let events = newest.iter().take(limit).map(|Reverse(cursor)| event(database, cursor.id));
+    let last_given = newest.get(limit.saturating_sub(1)).map(|Reverse(cursor)| *cursor);
+    Ok(Page { events: events.collect::<rusqlite::Result<_>>()?, next: last_given.filter(|_| newest.len() > limit) })
+}
+
+fn event(database: &Connection, id: i64) -> rusqlite::Result<Map<String, Value>> {
+    let query = "SELECT json, EXISTS (SELECT 1 FROM snapshots WHERE id = ?1) FROM events WHERE id = ?1";
+    let (json, has_snapshot): (String, bool) = database.prepare_cached(query)?.query_row([id], |row| row.try_into())?;
+    let mut fields: Map<String, Value> = serde_json::from_str(&json)
+        .map_err(|error| rusqlite::Error::FromSqlConversionFailure(0, Type::Text, error.into()))?;
+    fields.insert("id".into(), id.into());
+    if has_snapshot {
+        fields.insert("snapshot_url".into(), format!("/api/events/{id}/snapshot.jpg").into());
+    }
+    Ok(fields)
+}
+
+pub fn snapshot(database: &Connection, id: i64) -> rusqlite::Result<Option<Vec<u8>>> {
+    database.query_row("SELECT jpeg FROM snapshots WHERE id = ?", [id], |row| row.get(0)).optional()
+}
+
+/// The hours that have any, the newest first. `since` and `until` are widened to quarters of an
+/// hour, and hours are counted from `since`.
+pub fn hours(database: &Connection, filter: &Filter) -> rusqlite::Result<Vec<Hour>> {
+    let times = filter.times();
+    let [first, last] = [times.start, times.end.saturating_sub(1)].map(|time_ms| time_ms.div_euclid(QUARTER_MS));
+    let mut of_kind =
+        database.prepare_cached("SELECT quarter, count FROM counts WHERE kind = ? AND quarter BETWEEN ? AND ?")?;
+    let mut hours = BTreeMap::<i64, BTreeMap<&str, i64>>::new();
+    let kinds = filter.kinds(database)?;
+    for kind in &kinds {
+        let mut rows = of_kind.query(params![kind.id, first, last])?;
+        while let Some(row) = rows.next()? {
+            let (quarter, count): (i64, i64) = row.try_into()?;
+            *hours.entry(quarter - (quarter - first) % 4).or_default().entry(&kind.counted_as).or_default() += count;
+        }
+    }
+    let hour = |(quarter, labels): (i64, BTreeMap<&str, i64>)| Hour {
+        start: Moment(quarter.saturating_mul(QUARTER_MS)).to_string(),
+        labels: labels.into_iter().map(|(label, count)| (label.into(), count)).collect(),
+    };
+    Ok(hours.into_iter().rev().map(hour).collect())
+}
+
+/// Reads a history's file, whether or not an appliance is writing it.
+pub struct Reader {
+    database: Connection,
+    doing: String,
+}
+
+impl Reader {
+    pub fn open(path: &Path) -> Result<Self> {
+        let doing = format!("cannot read {}", path.display());
+        // After a crash the journal is rolled back, which takes writing. A file that may only be read opens too.
+        let database = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE).or_refuse(&doing)?;
+        Ok(Self { database, doing })
+    }
+
+    pub fn page(&self, filter: &Filter, after: Option<Cursor>, limit: usize) -> Result<Page> {
+        let read = || {
+            if is_blank(&self.database)? {
+                return Ok(Page::default());
+            }
+            check_version(&self.database)?;
+            page(&self.database, filter, after, limit)
+        };
+        read().or_fail(&self.doing)
+    }
+}

@@ -1,0 +1,35 @@
+// Questions to the appliance.
+
+/** An answer with a status other than 2xx. The message is the appliance's own. */
+export class Refusal extends Error {
+  /**
+   * @param {number} status
+   * @param {string} message
+   */
+  constructor(status, message) {
+    super(message);
+    this.status = status;
+  }
+}
+
+/**
+ * A page that was opened with a login in its address may not repeat that in its requests.
+ * @param {string} path
+ */
+export const address = (path) => new URL(path.replace(/^\//, ""), location.origin + location.pathname);
+
+/**
+ * @param {string} path
+ * @param {Record<string, string>} query Empty values are left out.
+ */
+export async function getJson(path, query = {}) {
+  const url = address(path);
+  url.search = String(new URLSearchParams(Object.entries(query).filter(([, value]) => value !== "")));
+  // With this header a wrong token brings no dialog of the browser's, which would come twice a second.
+  const response = await fetch(url, { headers: { "X-Requested-With": "fetch" }, signal: AbortSignal.timeout(4000) });
+  if (!response.ok) throw new Refusal(response.status, (await response.text()).trim());
+  return response.json();
+}
+
+/** @param {number} milliseconds */
+export const sleep = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));

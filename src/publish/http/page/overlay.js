@@ -1,0 +1,124 @@
+// What is drawn over a camera's picture. Everything here is in the pixels of the screen.
+
+import { svg } from "./dom.js";
+import { labelText } from "./words.js";
+
+const CAPTION_HEIGHT = 15;
+const ruler = /** @type {CanvasRenderingContext2D} */ (document.createElement("canvas").getContext("2d"));
+ruler.font = "600 12px system-ui, sans-serif";
+
+/** The pairs of COCO's 17 points of a body that a limb joins. */
+// biome-ignore format: one line a part of the body
+const LIMBS = [
+  [0, 1], [0, 2], [1, 3], [2, 4],
+  [5, 7], [7, 9], [6, 8], [8, 10],
+  [5, 6], [5, 11], [6, 12], [11, 12],
+  [11, 13], [13, 15], [12, 14], [14, 16],
+];
+
+export class Overlay {
+  /** @type {SVGElement[]} */
+  #shapes = [];
+  /** @type {SVGElement[]} */
+  #captions = [];
+  /** @type {{ left: number, right: number, top: number }[]} */
+  #taken = [];
+
+  /** @param {Point} size */
+  constructor([width, height]) {
+    this.width = width;
+    this.height = height;
+  }
+
+  get elements() {
+    return [...this.#shapes, ...this.#captions];
+  }
+
+  /**
+   * Puts it whole inside the picture, at the first of these heights where it covers no other
+   * caption. In a crowd there may be none, and it is left out.
+   * @param {string} text
+   * @param {number} x
+   * @param {number[]} tops
+   */
+  #caption(text, x, tops) {
+    const letters = [...text];
+    let shown = text;
+    while (letters.length > 1 && ruler.measureText(shown).width > this.width - 6) {
+      letters.splice(-Math.ceil(letters.length / 16));
+      shown = `${letters.join("")}…`;
+    }
+    const length = ruler.measureText(shown).width + 6;
+    const left = Math.max(Math.min(x, this.width - length), 0);
+    const spots = tops.map((top) => ({
+      left,
+      right: left + length,
+      top: Math.max(Math.min(top, this.height - CAPTION_HEIGHT), 0),
+    }));
+    const free = spots.find((spot) =>
+      this.#taken.every(
+        (other) =>
+          other.right <= spot.left || spot.right <= other.left || Math.abs(other.top - spot.top) >= CAPTION_HEIGHT,
+      ),
+    );
+    if (!free) return;
+    this.#taken.push(free);
+    this.#captions.push(svg("text", { x: left + 3, y: free.top + CAPTION_HEIGHT - 3 }, shown));
+  }
+
+  /**
+   * A line if it has two points, and otherwise a zone.
+   * @param {string} name
+   * @param {Point[]} shares Of the picture's width and height.
+   * @param {string} stroke
+   */
+  place(name, shares, stroke) {
+    const points = shares.map(([x, y]) => [x * this.width, y * this.height]);
+    this.#shapes.push(svg("polygon", { points: points.join(" "), stroke, fill: stroke, "fill-opacity": 0.12 }));
+    if (points.length === 2) {
+      // An arrow to the right of someone who walks along the line, which is the way "in".
+      const [[x1, y1], [x2, y2]] = points;
+      const turn = (Math.atan2(y2 - y1, x2 - x1) * 180) / Math.PI;
+      const transform = `translate(${(x1 + x2) / 2} ${(y1 + y2) / 2}) rotate(${turn})`;
+      this.#shapes.push(svg("polygon", { points: "-7,0 7,0 0,13", fill: stroke, transform }));
+    }
+    const tops = [-1, 0, -2, 1, -3, 2].map((row) => points[0][1] + row * CAPTION_HEIGHT);
+    if (name) this.#caption(name, points[0][0], tops);
+  }
+
+  /** @param {Point[]} shares */
+  handles(shares) {
+    for (const [x, y] of shares) {
+      this.#shapes.push(svg("circle", { cx: x * this.width, cy: y * this.height, r: 4, fill: "#fff", stroke: "#000" }));
+    }
+  }
+
+  /**
+   * @param {Detection} detection
+   * @param {number} scale Pixels of the screen for each of the camera's.
+   * @param {string} stroke
+   */
+  detection({ label, track_id, tentative, box, corners, outlines = [], keypoints = [] }, scale, stroke) {
+    const scaled = (/** @type {number[][]} */ points) => points.map(([x, y]) => `${x * scale},${y * scale}`).join(" ");
+    const [left, top, right, bottom] = box.map((edge) => edge * scale);
+    const style = { stroke, fill: "none", "stroke-dasharray": tentative ? "4 4" : "none" };
+    this.#shapes.push(
+      corners
+        ? svg("polygon", { points: scaled(corners), ...style })
+        : svg("rect", { x: left, y: top, width: right - left, height: bottom - top, ...style }),
+    );
+    for (const outline of outlines) {
+      this.#shapes.push(svg("polygon", { points: scaled(outline), stroke, fill: stroke, "fill-opacity": 0.3 }));
+    }
+    const isSeen = (/** @type {number[]} */ point) => (point[2] ?? 1) >= 0.5;
+    for (const limb of keypoints.length === 17 ? LIMBS : []) {
+      const ends = limb.map((index) => keypoints[index]);
+      if (ends.every(isSeen)) this.#shapes.push(svg("polyline", { points: scaled(ends), stroke }));
+    }
+    for (const [x, y] of keypoints.filter(isSeen)) {
+      this.#shapes.push(svg("circle", { cx: x * scale, cy: y * scale, r: 2, fill: "#fff" }));
+    }
+    const text = labelText(label) + (track_id === undefined || tentative ? "" : ` #${track_id}`);
+    this.#caption(text, left, [top - CAPTION_HEIGHT, bottom, top]);
+  }
+}

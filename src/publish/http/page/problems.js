@@ -1,0 +1,84 @@
+// Whatever is wrong, the worst first, with its cause and what to do.
+
+import { html } from "./dom.js";
+import { sentence } from "./words.js";
+
+/** @type {Record<string, string>} */
+const CAUSES = {
+  camera: "The camera gives too few frames",
+  overload: "The device is overloaded",
+  blocked: "Another model's turns are too long",
+  cpu: "The CPU is the limit",
+};
+
+/**
+ * @param {string} headline
+ * @param {(string | null | undefined)[]} details
+ */
+function problem(headline, ...details) {
+  const sentences = details.flatMap((text) => (text ? [sentence(text)] : []));
+  return html("li", "", html("strong", "", sentence(headline)), ` ${sentences.join(" ")}`);
+}
+
+/**
+ * Models that fall short for the same cause, with the same advice, share one entry.
+ * @param {Status} status
+ */
+function shortfalls(status) {
+  /** @type {Map<string, { short: Short, rates: string[] }>} */
+  const groups = new Map();
+  for (const [name, model] of Object.entries(status.models)) {
+    /** @type {[string, Task | Serve][]} */
+    const inputs = model.camera === null ? [] : Object.entries(model.cameras ?? { [model.camera]: model });
+    if (model.serve) inputs.push(["", model.serve]);
+    for (const [camera, { short, target_fps }] of inputs) {
+      if (!short || status.cameras[camera]?.state === "lost") continue;
+      const key = `${short.cause} ${short.advice}`;
+      const group = groups.get(key) ?? { short, rates: [] };
+      const input = camera === "" ? " for clients" : model.cameras ? ` on ${camera}` : "";
+      group.rates.push(`${name}${input} gets ${short.fps}${target_fps === null ? "" : ` of ${target_fps}`} FPS`);
+      groups.set(key, group);
+    }
+  }
+  const told = [...groups.values()];
+  const entries = told.map(({ short, rates }) =>
+    problem(`Too slow: ${rates.join(", ")}`, CAUSES[short.cause], short.advice),
+  );
+  const untold = (status.plan?.advice ?? []).filter(
+    (advice) => !told.some(({ short }) => short.advice.includes(advice)),
+  );
+  if (status.plan?.fits === false && (untold.length > 0 || told.length === 0)) {
+    const need = `They need ${Math.round(100 * status.plan.utilization)}% of the device`;
+    entries.push(problem("The rates do not fit", need, ...untold));
+  }
+  return entries;
+}
+
+/** @param {Status} status */
+export function problems(status) {
+  const { mqtt, history, backend } = status;
+  const entries = [];
+  for (const [name, camera] of Object.entries(status.cameras)) {
+    if (camera.state === "lost") entries.push(problem(`The camera ${name} is lost`, camera.error));
+  }
+  for (const [name, model] of Object.entries(status.models)) {
+    if (model.error) entries.push(problem(`The model ${name} is failing`, model.error));
+  }
+  if (mqtt && !mqtt.connected) {
+    entries.push(
+      problem(`The broker ${mqtt.broker} is not connected`, mqtt.error, `Messages waiting: ${mqtt.waiting}`),
+    );
+  }
+  if (mqtt?.spool_error) entries.push(problem("The spool does not work", mqtt.spool_error));
+  if (history?.error) entries.push(problem("The history does not work", history.error));
+  if (status.reload_error) {
+    entries.push(problem("The last reload failed, so the configuration before it still runs", status.reload_error));
+  }
+  if (backend.fallback_reason) {
+    entries.push(problem(`It has fallen back to ${backend.description}`, backend.fallback_reason));
+  }
+  if (status.throttled) entries.push(problem("The board is throttled", status.throttled));
+  entries.push(...shortfalls(status));
+  if (status.loading) entries.push(html("li", "notice", sentence(status.loading)));
+  return entries;
+}

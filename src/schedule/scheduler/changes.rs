@@ -1,0 +1,135 @@
+//! Changes to what is scheduled, while it runs. A task that does not change is not touched.
+
+use super::Scheduler;
+use crate::schedule::arrivals::Arrivals;
+use crate::schedule::cost::CostEstimate;
+use crate::schedule::ids::{ModelId, TaskId};
+use crate::schedule::offsets::spread;
+use crate::schedule::state::{Feed, TaskState};
+use crate::schedule::workload::{Policy, Seconds, Task, Workload};
+
+impl Scheduler {
+    /// Goes on with that workload. A result that is under way is finished on the engine that began
+    /// it, unless its task has gone.
+    pub fn apply(&mut self, workload: &Workload, now: Seconds) {
+        self.advance(now);
+        let elapsed = self.since_origin(now);
+
+        let mut old_cameras = std::mem::take(&mut self.cameras);
+        for (id, stated) in &workload.cameras {
+            let kept = take_first(&mut old_cameras, |(known, _)| known == id).map(|(_, arrivals)| arrivals);
+            self.cameras.push((*id, kept.unwrap_or_else(|| Arrivals::new(stated.clone()))));
+        }
+
+        let (mut old_tasks, mut rate_changed) = (std::mem::take(&mut self.tasks), Vec::new());
+        for task in &workload.tasks {
+            // Only `paced` plans its offsets, but copies must tick in rotation under any policy.
+            let has_offset = self.policy == Policy::Paced || workload.copies(task.id).count() > 1;
+            let task = Task { offset: if has_offset { task.offset } else { 0.0 }, ..task.clone() };
+            let Some(mut state) = take_first(&mut old_tasks, |state| state.task.id == task.id) else {
+                self.tasks.push(TaskState::new(task, elapsed));
+                continue;
+            };
+            if task.engine != state.task.engine {
+                state.costs = task.slices.iter().copied().map(CostEstimate::new).collect();
+            }
+            if std::mem::take(&mut state.is_removed) {
+                state.is_paused = false;
+                state.restart_ticks(elapsed);
+            }
+            if task.fps == state.task.fps {
+                state.task = Task { offset: state.task.offset, ..task };
+            } else {
+                rate_changed.push(task.id);
+                state.task = task;
+            }
+            self.tasks.push(state);
+        }
+        for mut gone in old_tasks {
+            if let Some(device) = self.devices.get_mut(&gone.task.id.device) {
+                device.governor.restore(gone.task.id, None, 0.0);
+            }
+            if gone.is_running {
+                (gone.is_removed, gone.is_paused, gone.ticks, gone.due) = (true, true, None, None);
+                self.tasks.push(gone);
+            }
+        }
+        self.link_tasks();
+        for id in rate_changed {
+            self.restart_at_asked_rate(id, elapsed);
+        }
+        self.choose_lead();
+    }
+
+    /// Points each task at its camera and its feed.
+    fn link_tasks(&mut self) {
+        let (mut old_feeds, ids) = (std::mem::take(&mut self.feeds), self.live_ids());
+        for index in 0..self.tasks.len() {
+            let id = self.tasks[index].task.id;
+            self.devices.entry(id.device).or_default();
+            let (Some(camera), false) = (self.camera_index(id.camera), self.tasks[index].is_removed) else { continue };
+            let is_its = |feed: &Feed| feed.model == id.model && feed.camera == id.camera;
+            let feed = self.feeds.iter().position(is_its).unwrap_or_else(|| {
+                // A model that had this camera a moment ago may have used the frames that are waiting.
+                let used_frame = self.cameras[camera].1.frames().next_back();
+                let new = || Feed { model: id.model, camera: id.camera, used_frame, ..Feed::default() };
+                self.feeds.push(take_first(&mut old_feeds, is_its).unwrap_or_else(new));
+                self.feeds.len() - 1
+            });
+            let state = &mut self.tasks[index];
+            (state.camera, state.feed) = (camera, feed);
+            state.copies = ids.iter().filter(|other| other.is_copy_of(id)).count();
+        }
+    }
+
+    fn live_ids(&self) -> Vec<TaskId> {
+        self.tasks.iter().filter(|state| !state.is_removed).map(|state| state.task.id).collect()
+    }
+
+    pub(super) fn choose_lead(&mut self) {
+        let watching = self.tasks.iter().enumerate();
+        let watching = watching.filter(|(_, state)| state.takes_frames() && !self.camera_of(state).is_lost);
+        let paces = watching.filter_map(|(index, state)| Some((index, state.task.period()?, state.task.cost())));
+        let fastest = paces.min_by(|(_, period, cost), (_, other_period, other_cost)| {
+            period.total_cmp(other_period).then(cost.total_cmp(other_cost))
+        });
+        self.lead = fastest.filter(|_| self.policy == Policy::Paced).map(|(index, ..)| index);
+    }
+
+    fn restart_at_asked_rate(&mut self, id: TaskId, elapsed: Seconds) {
+        let Some(index) = self.task_index(id) else { return };
+        self.tasks[index].restart_ticks(elapsed);
+        let load = self.load_of(id.device, |cost| cost.expected);
+        // A paused task is not back at any rate.
+        let fps = self.tasks[index].task.fps.filter(|_| !self.tasks[index].is_paused);
+        self.devices.entry(id.device).or_default().governor.restore(id, fps, load);
+    }
+
+    /// The model asks for another rate from now on, on each of its cameras.
+    pub fn handle_rate(&mut self, model: ModelId, fps: Option<f64>, now: Seconds) {
+        let mut workload = self.workload();
+        workload.set_fps(model, fps);
+        spread(&mut workload, model);
+        self.apply(&workload, now);
+    }
+
+    /// A result that is under way is still finished. A lowered rate stays lowered through a pause.
+    pub fn handle_pause(&mut self, id: TaskId, is_paused: bool, now: Seconds) {
+        let Some(index) = self.task_index(id).filter(|index| self.tasks[*index].is_paused != is_paused) else { return };
+        self.advance(now);
+        let state = &mut self.tasks[index];
+        (state.is_paused, state.due) = (is_paused || state.is_removed, None);
+        self.choose_lead();
+    }
+
+    /// While a model is held it starts no new result, but it is still owed its rate.
+    pub fn handle_hold(&mut self, model: ModelId, is_held: bool) {
+        for state in self.tasks.iter_mut().filter(|state| state.task.id.model == model) {
+            state.is_held = is_held;
+        }
+    }
+}
+
+fn take_first<T>(items: &mut Vec<T>, is_it: impl Fn(&T) -> bool) -> Option<T> {
+    items.iter().position(is_it).map(|index| items.remove(index))
+}

@@ -1,0 +1,192 @@
+//! Frames, crops, requests and ticks (rules 2, 4 and 10).
+
+use super::Scheduler;
+use crate::schedule::arrivals::Arrivals;
+use crate::schedule::ids::{CameraId, ModelId};
+use crate::schedule::state::{Feed, TaskState};
+use crate::schedule::workload::{Camera, Seconds};
+
+/// At first the ticks may jump to the camera's phase.
+const LOCKING_TIME: Seconds = 1.5;
+/// Later they only slide, by at most this share of a period: rates stay within it.
+const MAX_SLIDE: f64 = 0.003;
+/// A tick waits this share of its period for a frame. Later turns would be off the beat for good,
+/// and in some other model's way.
+const FRAME_WAIT: f64 = 0.25;
+/// On the camera that the ticks follow, a late frame is worth a longer wait; and after one that was
+/// on time, it is an exception that is waited for until the next tick.
+const FOLLOWED_FRAME_WAIT: f64 = 0.5;
+
+impl Scheduler {
+    /// A frame is arriving. Returns whether any model would use it; if none would, the camera can
+    /// save itself converting it, and `handle_frame` is not called.
+    pub fn handle_offer(&mut self, camera: CameraId, now: Seconds) -> bool {
+        let Some(camera) = self.camera_index(camera) else { return false };
+        self.advance(now);
+        self.hear(camera, now);
+        let (arrivals, elapsed) = (&self.cameras[camera].1, self.since_origin(now));
+        self.watchers(camera).any(|state| {
+            state.ticks.is_none()
+                || state.due.is_some()
+                || self.feeds[state.feed].playout.is_uneven()
+                || !arrivals.will_be_superseded(elapsed, state.next_tick())
+        })
+    }
+
+    /// Frame numbers must rise.
+    pub fn handle_frame(&mut self, camera: CameraId, frame: u64, now: Seconds) {
+        let Some(index) = self.camera_index(camera) else { return };
+        self.origin.get_or_insert(now + self.cameras[index].1.guard());
+        self.advance(now);
+        self.hear(index, now);
+        let uneven = self.watchers(index).map(|state| &self.feeds[state.feed]).filter(|feed| feed.playout.is_uneven());
+        let first_unused = uneven.map(|feed| feed.used_frame.map_or(0, |used| used + 1)).min();
+        self.cameras[index].1.record(frame, now, first_unused.unwrap_or(u64::MAX));
+    }
+
+    /// Until its next frame, its tasks take none of the device's time.
+    pub fn handle_camera_lost(&mut self, camera: CameraId, now: Seconds) {
+        let Some(index) = self.camera_index(camera) else { return };
+        self.advance(now);
+        self.cameras[index].1.lose();
+        for feed in self.feeds.iter_mut().filter(|feed| feed.camera == camera) {
+            feed.playout = Default::default();
+        }
+        self.choose_lead();
+    }
+
+    /// The camera has been given other settings, and will start again.
+    pub fn handle_camera_replaced(&mut self, camera: CameraId, stated: Camera) {
+        let Some(index) = self.camera_index(camera) else { return };
+        self.cameras[index].1 = Arrivals::new(stated);
+        self.choose_lead();
+    }
+
+    /// Whether a crop from that camera, or a client's request, waits for the model. Starting on one uses this up.
+    pub fn handle_queue(&mut self, model: ModelId, camera: CameraId, has_queued: bool, now: Seconds) {
+        let is_news = |feed: &Feed| feed.model == model && feed.camera == camera && feed.has_queued != has_queued;
+        if let Some(feed) = self.feeds.iter().position(is_news) {
+            self.advance(now);
+            self.feeds[feed].has_queued = has_queued;
+            if has_queued && camera == CameraId::CLIENTS {
+                self.count_from_request(feed, now);
+            }
+        }
+    }
+
+    /// A tick that has waited for a request moves to its arrival. Otherwise two requests could
+    /// follow each other within a period, and take time that was planned for a camera.
+    fn count_from_request(&mut self, feed: usize, now: Seconds) {
+        self.origin.get_or_insert(now);
+        self.advance(now);
+        let elapsed = self.since_origin(now);
+        for state in self.tasks.iter_mut().filter(|state| state.feed == feed && !state.is_removed) {
+            if state.job.is_none() {
+                state.last_turn = elapsed;
+            }
+            if let (Some(ticks), Some(due)) = (&mut state.ticks, &mut state.due) {
+                ticks.tick_at(elapsed);
+                *due = elapsed;
+            }
+        }
+    }
+
+    /// Whether every model on the camera has taken its newest frame. While all are paused, none has.
+    pub fn is_taken(&self, camera: CameraId) -> bool {
+        let Some(camera) = self.camera_index(camera) else { return true };
+        let mut watchers = self.watchers(camera).peekable();
+        watchers.peek().is_some() && watchers.all(|state| !self.has_input(state))
+    }
+
+    /// Whether any model that runs could still start on one of its frames.
+    pub fn has_frame_to_take(&self, camera: CameraId) -> bool {
+        self.camera_index(camera).is_some_and(|camera| self.watchers(camera).any(|state| self.has_input(state)))
+    }
+
+    /// Whether its frames wait in a queue, because it is uneven for some model.
+    pub fn is_queued(&self, camera: CameraId) -> bool {
+        self.feeds.iter().any(|feed| feed.camera == camera && feed.playout.is_uneven())
+    }
+
+    /// The oldest frame that may still be handed out.
+    pub fn oldest_frame(&self, camera: CameraId) -> Option<u64> {
+        self.cameras[self.camera_index(camera)?].1.frames().next()
+    }
+
+    fn watchers(&self, camera: usize) -> impl Iterator<Item = &TaskState> + Clone {
+        self.tasks.iter().filter(move |state| state.takes_frames() && state.camera == camera)
+    }
+
+    fn hear(&mut self, camera: usize, now: Seconds) {
+        let arrivals = &mut self.cameras[camera].1;
+        let was_lost = arrivals.is_lost;
+        if let Some(gap) = arrivals.hear(now).filter(|_| !arrivals.stated.on_demand) {
+            for state in self.tasks.iter().filter(|state| state.takes_frames() && state.camera == camera) {
+                let playout = &mut self.feeds[state.feed].playout;
+                match state.granted_fps() {
+                    Some(fps) => playout.note_gap(gap, arrivals.period().max(1.0 / (fps * state.copies as f64)), now),
+                    None => *playout = Default::default(),
+                }
+            }
+        }
+        if was_lost {
+            self.choose_lead();
+        }
+    }
+
+    /// Brings every task's ticks up to `now`.
+    pub(super) fn advance(&mut self, now: Seconds) {
+        self.now = now;
+        for (_, camera) in &mut self.cameras {
+            camera.expire(now);
+        }
+        let Some(origin) = self.origin else { return };
+        let elapsed = now - origin;
+        let followed_camera = self.lead.map(|lead| self.tasks[lead].camera);
+        for (index, state) in self.tasks.iter_mut().enumerate() {
+            if state.due.is_none() && state.next_tick() > elapsed + 1e-6 {
+                continue;
+            }
+            let (camera, feed) = (&self.cameras[state.camera].1, &mut self.feeds[state.feed]);
+            let has_input = state.has_input(camera, feed);
+            let Some(ticks) = &mut state.ticks else { continue };
+            let (period, passed) = (ticks.period(), ticks.advance(elapsed));
+            if let Some((passed, tick)) = passed {
+                let unserved = if state.due.is_some() { passed } else { passed - 1 };
+                count_unserved(state, feed, unserved, has_input, tick - period);
+                state.due = Some(tick);
+                state.had_frame_at_tick_before = std::mem::replace(&mut state.had_frame_at_last_tick, has_input);
+                let is_followed = self.lead == Some(index) && !state.is_lowered() && !feed.playout.is_uneven();
+                if let Some(error) = camera.phase_error(origin + tick, period).filter(|_| is_followed) {
+                    let limit = MAX_SLIDE * period;
+                    let slide = if tick < LOCKING_TIME { 0.7 * error } else { (0.2 * error).clamp(-limit, limit) };
+                    self.origin = Some(origin - slide);
+                }
+            }
+            let Some(followed_camera) = followed_camera.filter(|_| !has_input && !state.task.on_queue) else {
+                continue;
+            };
+            let wait = if followed_camera != state.camera || feed.playout.is_uneven() {
+                FRAME_WAIT
+            } else if state.had_frame_at_tick_before {
+                1.0
+            } else {
+                FOLLOWED_FRAME_WAIT
+            };
+            if let Some(tick) = state.due.take_if(|tick| elapsed - *tick > wait * period) {
+                count_unserved(state, feed, 1, false, tick);
+            }
+        }
+    }
+}
+
+/// Ticks that will get no turn, of which `last` is the latest.
+fn count_unserved(state: &TaskState, feed: &mut Feed, ticks: u64, had_input: bool, last: Seconds) {
+    if had_input {
+        feed.counts.missed += ticks;
+        feed.counts.held += if state.is_held { ticks } else { 0 };
+    } else if ticks > 0 && state.takes_frames() {
+        feed.counts.frameless += ticks;
+        feed.playout.skip_tick(last);
+    }
+}

@@ -1,0 +1,87 @@
+//! How the schedule stands.
+
+use super::Scheduler;
+use crate::schedule::governor::RateChange;
+use crate::schedule::ids::{CameraId, ModelId, TaskId};
+use crate::schedule::shortfall::Account;
+use crate::schedule::state::TaskState;
+use crate::schedule::workload::{CAPACITY, Camera, Seconds, Task, Workload};
+
+impl Scheduler {
+    /// What is scheduled now, with the costs and the cameras' rates as they were last seen.
+    pub fn workload(&self) -> Workload {
+        let task = |state: &TaskState| Task {
+            slices: state.costs.iter().map(|cost| cost.expected).collect(),
+            ..state.task.clone()
+        };
+        let cameras = self.cameras.iter();
+        Workload {
+            policy: self.policy,
+            tasks: self.tasks.iter().filter(|state| !state.is_removed).map(task).collect(),
+            cameras: cameras.map(|(id, it)| (*id, Camera { fps: it.planned_fps(), ..it.stated.clone() })).collect(),
+        }
+    }
+
+    /// Whether the task takes no time for now, as it is paused or its camera is lost.
+    pub fn is_idle(&self, id: TaskId) -> bool {
+        let state = self.task_index(id).map(|index| &self.tasks[index]);
+        state.is_none_or(|state| state.is_paused || self.camera_of(state).is_lost)
+    }
+
+    /// What the model asks for on each camera.
+    pub fn asked_fps(&self, model: ModelId) -> Option<f64> {
+        self.asked_fps_of(TaskId { model, ..TaskId::default() })
+    }
+
+    /// What the task and its copies ask for together.
+    pub fn asked_fps_of(&self, id: TaskId) -> Option<f64> {
+        let state = self.tasks.iter().find(|state| state.task.id.shares_rate_with(id) && !state.is_removed)?;
+        state.task.fps.map(|fps| (fps * state.copies as f64 * 1e9).round() / 1e9)
+    }
+
+    /// What the changed task and its copies get together.
+    pub fn fps_with_copies_after(&self, change: &RateChange) -> f64 {
+        let fps_of = |state: &TaskState| match state.task.id == change.task {
+            true if change.fps < change.asked_fps => Some(change.fps),
+            true => state.task.fps,
+            false => state.granted_fps(),
+        };
+        self.tasks.iter().filter(|state| state.task.id.is_copy_of(change.task)).filter_map(fps_of).sum()
+    }
+
+    /// How each model stands on each of its cameras.
+    pub fn accounts(&self) -> Vec<Account> {
+        let mut accounts: Vec<Option<Account>> = vec![None; self.feeds.len()];
+        let loads: Vec<(usize, f64)> =
+            self.devices.keys().map(|device| (*device, self.load_of(*device, |cost| cost.expected))).collect();
+        for state in self.tasks.iter().filter(|state| !state.is_removed) {
+            let (camera, feed) = (self.camera_of(state), &self.feeds[state.feed]);
+            let target_fps = self.asked_fps_of(state.task.id);
+            let account = accounts[state.feed].get_or_insert_with(|| Account {
+                model: feed.model,
+                camera: feed.camera,
+                target_fps,
+                ticking_fps: 0.0,
+                camera_fps: target_fps.and_then(|fps| camera.fps_if_below(fps)).filter(|_| !state.task.on_queue),
+                counts: feed.counts,
+                cost: state.cost(|cost| cost.expected),
+                is_owed: false,
+                has_supply: state.job.is_some() || self.has_input(state),
+                is_blind: camera.is_lost && !state.task.on_queue,
+                is_paced_by_camera: !state.task.on_queue && !camera.stated.on_demand,
+                is_held: state.is_held,
+                is_overloaded: false,
+            });
+            account.ticking_fps += state.granted_fps().filter(|_| !state.is_paused).unwrap_or(0.0);
+            account.is_owed |= !state.is_paused && (camera.has_started() || state.task.id.is_for_clients());
+            account.is_overloaded |=
+                loads.iter().any(|(device, load)| *device == state.task.id.device && *load > CAPACITY);
+        }
+        accounts.into_iter().flatten().collect()
+    }
+
+    /// How long a frame of that camera shows the present.
+    pub fn frame_lifetime(&self, camera: CameraId) -> Seconds {
+        self.camera_index(camera).map_or(0.0, |index| self.cameras[index].1.lifetime())
+    }
+}

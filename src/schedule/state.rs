@@ -1,0 +1,149 @@
+//! Where each task stands: its ticks, its costs, its input and the result that it is making.
+
+use super::arrivals::Arrivals;
+use super::cost::CostEstimate;
+use super::ids::{CameraId, EngineId, ModelId};
+use super::playout::Playout;
+use super::ticks::Ticks;
+use super::workload::{HAND_OVER, Lane, Seconds, Task};
+
+/// One result in the making. It stays on the engine that began it, even if that is replaced.
+#[derive(Clone, Copy, Debug)]
+pub struct Job {
+    pub engine: EngineId,
+    pub lane: Lane,
+    pub frame: u64,
+    pub slice: usize,
+    pub slices: usize,
+    pub deadline: Seconds,
+}
+
+/// One model's input from one camera. The model's copies share it.
+#[derive(Debug, Default)]
+pub struct Feed {
+    pub model: ModelId,
+    pub camera: CameraId,
+    pub used_frame: Option<u64>,
+    pub has_queued: bool,
+    pub playout: Playout,
+    pub counts: TickCounts,
+}
+
+/// What became of a feed's ticks, from its start.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct TickCounts {
+    pub results: u64,
+    /// They had an input, but no turn before the next tick.
+    pub missed: u64,
+    /// Of `missed`, those for which the model's earlier results were still being read.
+    pub held: u64,
+    pub frameless: u64,
+}
+
+/// Its times are relative to the scheduler's origin.
+#[derive(Debug)]
+pub struct TaskState {
+    pub task: Task,
+    /// Places in the scheduler's lists, which it sets again whenever those change.
+    pub camera: usize,
+    pub feed: usize,
+    /// How many tasks share its feed, itself included.
+    pub copies: usize,
+    pub costs: Vec<CostEstimate>,
+    pub ticks: Option<Ticks>,
+    /// The tick whose turn has not started yet. At most one waits (rule 5).
+    pub due: Option<Seconds>,
+    pub had_frame_at_last_tick: bool,
+    pub had_frame_at_tick_before: bool,
+    pub job: Option<Job>,
+    pub is_running: bool,
+    /// It starts nothing new, and is owed nothing.
+    pub is_paused: bool,
+    /// It starts nothing new until its earlier results have been read.
+    pub is_held: bool,
+    /// It is kept only until its turn in progress has ended.
+    pub is_removed: bool,
+    pub last_turn: Seconds,
+}
+
+impl TaskState {
+    pub fn new(task: Task, elapsed: Seconds) -> Self {
+        let mut state = Self {
+            camera: 0,
+            feed: 0,
+            copies: 1,
+            costs: task.slices.iter().copied().map(CostEstimate::new).collect(),
+            ticks: None,
+            task,
+            due: None,
+            had_frame_at_last_tick: false,
+            had_frame_at_tick_before: false,
+            job: None,
+            is_running: false,
+            is_paused: false,
+            is_held: false,
+            is_removed: false,
+            last_turn: elapsed,
+        };
+        state.restart_ticks(elapsed);
+        state
+    }
+
+    /// Ticks at the asked rate, from the first one that is still to come.
+    pub fn restart_ticks(&mut self, elapsed: Seconds) {
+        self.due = None;
+        self.ticks = self.task.fps.map(|fps| Ticks::new(fps, self.task.offset));
+        if let Some(ticks) = self.ticks.as_mut().filter(|_| elapsed > 0.0) {
+            ticks.advance(elapsed);
+        }
+    }
+
+    pub fn cost(&self, of_slice: impl Fn(&CostEstimate) -> Seconds) -> Seconds {
+        self.costs.iter().map(|cost| of_slice(cost) + HAND_OVER).sum()
+    }
+
+    /// The costs of the turns that its result still needs, or that its next one will.
+    pub fn costs_left(&self) -> &[CostEstimate] {
+        let next = self.job.map_or(0, |job| job.slice);
+        &self.costs[next.min(self.costs.len() - 1)..]
+    }
+
+    pub fn next_tick(&self) -> Seconds {
+        self.ticks.as_ref().map_or(f64::INFINITY, Ticks::next)
+    }
+
+    pub fn deadline(&self) -> Seconds {
+        self.job.map_or(self.next_tick(), |job| job.deadline)
+    }
+
+    pub fn lane(&self) -> Lane {
+        self.job.map_or(self.task.lane, |job| job.lane)
+    }
+
+    pub fn granted_fps(&self) -> Option<f64> {
+        self.ticks.as_ref().map(Ticks::fps)
+    }
+
+    pub fn is_lowered(&self) -> bool {
+        self.granted_fps() < self.task.fps
+    }
+
+    /// An express model's time shows in the measured turns of the others, so it is not counted again.
+    pub fn is_governed(&self) -> bool {
+        self.ticks.is_some() && self.task.lane != Lane::Express && !self.is_paused
+    }
+
+    pub fn takes_frames(&self) -> bool {
+        !self.task.on_queue && !self.is_paused
+    }
+
+    pub fn has_input(&self, camera: &Arrivals, feed: &Feed) -> bool {
+        if self.is_paused {
+            false
+        } else if self.task.on_queue {
+            feed.has_queued
+        } else {
+            camera.has_frame_after(feed.used_frame)
+        }
+    }
+}

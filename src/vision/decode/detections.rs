@@ -1,0 +1,85 @@
+//! From a detector's candidates to what is published, in the frame's pixels.
+
+use super::candidates::{self, Candidate, Rows};
+use super::layout::Layout;
+use super::mask::mask_of;
+use super::naming::Naming;
+use super::suppress;
+use crate::vision::findings::{Detection, OrientedBox};
+use crate::vision::{Sampling, Tensor};
+
+const MAX_DETECTIONS: usize = 1000;
+
+#[derive(Clone, Copy)]
+pub struct Limits {
+    pub threshold: f32,
+    pub iou: f32,
+}
+
+pub fn read(
+    layout: &Layout,
+    naming: &Naming,
+    limits: Limits,
+    outputs: &[Tensor],
+    sampling: &Sampling,
+) -> Vec<Detection> {
+    let mut found = candidates::read(layout, outputs, limits.threshold);
+    found.retain(|candidate| candidate.is_finite() && naming.is_wanted(candidate.class));
+    found.sort_by(|a, b| b.score.total_cmp(&a.score));
+    if layout.conventions.nms {
+        found = suppress::by_class(&found, limits.iou, MAX_DETECTIONS);
+    }
+    let in_frame = found.iter().filter_map(|candidate| detection(layout, naming, candidate, outputs, sampling));
+    in_frame.take(MAX_DETECTIONS).collect()
+}
+
+/// `None` if nothing of it is in the frame.
+fn detection(
+    layout: &Layout,
+    naming: &Naming,
+    candidate: &Candidate,
+    outputs: &[Tensor],
+    sampling: &Sampling,
+) -> Option<Detection> {
+    let [left, top, right, bottom] = candidate.corners;
+    if left >= right || top >= bottom {
+        return None;
+    }
+    let mut detection = Detection::new(naming.class(candidate.class, candidate.score), candidate.corners);
+    detection.oriented = candidate.angle.map(|angle| oriented(candidate.corners, angle).into());
+    if layout.parts[candidate.part].keypoints.is_some() {
+        detection.keypoints = Rows::new(layout, candidate.part, outputs).keypoints(candidate.row);
+    }
+    let to_frame = sampling.to_frame();
+    detection.transform(&to_frame);
+
+    let size = sampling.frame_size.map(|side| side as f32);
+    for keypoint in &mut detection.keypoints {
+        keypoint.at = [0, 1].map(|axis| keypoint.at[axis].clamp(0.0, size[axis]));
+    }
+    let clipped: [f32; 4] = std::array::from_fn(|index| detection.corners[index].clamp(0.0, size[index % 2]));
+    // An oriented box is not clipped, since it would no longer be a rectangle.
+    if detection.oriented.is_none() {
+        detection.corners = clipped;
+    }
+    let [left, top, right, bottom] = detection.corners;
+    let points = detection.keypoints.iter().flat_map(|point| point.at.into_iter().chain(point.score));
+    if !(left < right && top < bottom && points.chain(detection.corners).all(f32::is_finite)) {
+        return None;
+    }
+    if let Some(source) = &layout.masks {
+        detection.mask =
+            Some(mask_of(source, outputs, candidate.row, clipped, &to_frame.inverse(), layout.input_size)?.into());
+    }
+    Some(detection)
+}
+
+fn oriented([left, top, right, bottom]: [f32; 4], angle: f32) -> OrientedBox {
+    let (sin, cos) = angle.sin_cos();
+    let (half_width, half_height) = ((right - left) / 2.0, (bottom - top) / 2.0);
+    let corner = |[along, across]: [f32; 2]| {
+        let (along, across) = (along * half_width, across * half_height);
+        [left + half_width + along * cos - across * sin, top + half_height + along * sin + across * cos]
+    };
+    OrientedBox { corners: [[1.0, 1.0], [1.0, -1.0], [-1.0, -1.0], [-1.0, 1.0]].map(corner), angle }
+}

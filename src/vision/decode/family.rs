@@ -1,0 +1,494 @@
+//! Every known family of models, as data. A decoder has a row for each form in which its family is exported.
+
+use super::description::{Activation, Background, OutputSettings, Units};
+use crate::vision::preprocess::PAD_PIXEL;
+use crate::vision::{Color, Element, InputLayout, Preprocess, Resize};
+
+/// A value of `decoder`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct DecoderKind(&'static str);
+
+impl DecoderKind {
+    pub const RAW: Self = Self("raw");
+
+    pub fn choices() -> Vec<(&'static str, Self)> {
+        let mut choices: Vec<_> = FAMILIES.iter().map(|family| (family.name, Self(family.name))).collect();
+        choices.dedup();
+        choices
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        FAMILIES.iter().find(|family| family.name == name).map(|family| Self(family.name))
+    }
+
+    pub fn name(self) -> &'static str {
+        self.0
+    }
+}
+
+#[derive(Debug)]
+pub struct Family {
+    pub name: &'static str,
+    /// Its outputs, in words.
+    pub needs: &'static str,
+    pub form: Form,
+    pub rows: RowCount,
+    pub conventions: Conventions,
+    pub input: UsualInput,
+    /// As Ultralytics' metadata would have it.
+    pub task: &'static str,
+    /// Set if Ultralytics exports this form, so that its metadata speaks for it.
+    pub ultralytics: Option<Architecture>,
+    /// Its shapes are another family's too, and its exporter always gives its outputs the same names.
+    pub only_by_name: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Architecture {
+    Yolo,
+    RtDetr,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Form {
+    /// Outputs with a row for each candidate.
+    Tables(&'static [Slot]),
+    /// Raw YOLO heads: a grid for each stride, with several anchors in each cell.
+    Heads(HeadAxes),
+    Scrfd,
+    Yunet,
+    DetectNet,
+    Classes,
+    Embedding,
+    /// Scores for each step. With no blank, a step is a character's slot.
+    Text {
+        blank: Background,
+    },
+    /// Each step's best character and its score, as two outputs.
+    ChosenText,
+    Raw,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum HeadAxes {
+    ChannelsFirst,
+    ChannelsLast,
+    AnchorsApart,
+}
+
+/// One output of a family.
+#[derive(Debug, PartialEq)]
+pub struct Slot {
+    /// Parts of the names that the family's own exporters give it.
+    pub names: &'static [&'static str],
+    /// As users write `columns`.
+    pub columns: &'static str,
+}
+
+/// How many candidates the family gives.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RowCount {
+    /// One for each cell of the usual strides.
+    Cells,
+    /// Three for each cell.
+    AnchoredCells,
+    /// Either of those.
+    Grid,
+    /// Queries, or what NMS has left.
+    Few,
+    /// Few, behind a batch axis.
+    Batched,
+    /// Few, with no batch axis.
+    Unbatched,
+    Any,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Conventions {
+    pub units: Units,
+    pub activation: Activation,
+    pub background: Background,
+    pub nms: bool,
+    pub class_offset: usize,
+    /// A row counts for every class that scores enough, not only for its best.
+    pub every_class: bool,
+    /// Classes count from 1, and COCO's go up to 90.
+    pub counts_from_one: bool,
+    /// Boxes are offsets from a row's cell and logarithms of sizes, in strides.
+    pub in_cells: bool,
+}
+
+impl Conventions {
+    pub fn with(self, settings: &OutputSettings) -> Self {
+        Self {
+            units: settings.units.unwrap_or(self.units),
+            activation: settings.activation.unwrap_or(self.activation),
+            background: settings.background.unwrap_or(self.background),
+            nms: settings.nms.unwrap_or(self.nms),
+            class_offset: settings.class_offset.unwrap_or(self.class_offset),
+            counts_from_one: self.counts_from_one && settings.class_offset.is_none(),
+            ..self
+        }
+    }
+}
+
+/// What networks of a family are usually trained on.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct UsualInput {
+    color: Color,
+    resize: Resize,
+    centred: bool,
+    mean: [f32; 3],
+    std: [f32; 3],
+    pad: f32,
+}
+
+impl UsualInput {
+    pub const fn normalised(self, mean: f32, std: f32) -> Self {
+        Self { mean: [mean; 3], std: [std; 3], ..self }
+    }
+
+    pub fn for_layout(self, layout: InputLayout) -> Preprocess {
+        // A network that takes bytes normalises them itself.
+        let Self { color, resize, centred, mean, std, pad } =
+            if layout.element == Element::U8 { self.normalised(0.0, 1.0) } else { self };
+        Preprocess { color, resize, centred, mean, std, pad, ..Preprocess::plain(layout) }
+    }
+}
+
+const STRETCHED: UsualInput = UsualInput {
+    color: Color::Rgb,
+    resize: Resize::Stretch,
+    centred: true,
+    mean: [0.0; 3],
+    std: [255.0; 3],
+    pad: PAD_PIXEL,
+};
+const LETTERBOXED: UsualInput = UsualInput { resize: Resize::Letterbox, ..STRETCHED };
+const TOP_LEFT: UsualInput = UsualInput { centred: false, ..LETTERBOXED };
+const YOLOX_INPUT: UsualInput = UsualInput { color: Color::Bgr, ..TOP_LEFT }.normalised(0.0, 1.0);
+const IMAGENET: UsualInput = UsualInput { mean: [123.675, 116.28, 103.53], std: [58.395, 57.12, 57.375], ..STRETCHED };
+const PADDLE_OCR_INPUT: UsualInput =
+    UsualInput { color: Color::Bgr, resize: Resize::Height, pad: 127.5, ..STRETCHED }.normalised(127.5, 127.5);
+pub const ULTRALYTICS_CLASSIFIER_INPUT: UsualInput = UsualInput { resize: Resize::Crop, ..STRETCHED };
+
+const PIXELS: Conventions = Conventions {
+    units: Units::Pixels,
+    activation: Activation::None,
+    background: Background::None,
+    nms: true,
+    class_offset: 0,
+    every_class: false,
+    counts_from_one: false,
+    in_cells: false,
+};
+const FRACTIONS: Conventions = Conventions { units: Units::Fractions, ..PIXELS };
+const LOGITS: Conventions = Conventions { activation: Activation::Sigmoid, ..PIXELS };
+/// The network gives each object once.
+const FINAL_PIXELS: Conventions = Conventions { nms: false, ..PIXELS };
+const FINAL_FRACTIONS: Conventions = Conventions { nms: false, ..FRACTIONS };
+
+const fn unnamed(columns: &'static str) -> Slot {
+    Slot { names: &[], columns }
+}
+
+const fn named(names: &'static [&'static str], columns: &'static str) -> Slot {
+    Slot { names, columns }
+}
+
+const DETECTOR: Family = Family {
+    name: "custom",
+    needs: "the outputs that `columns` describes",
+    form: Form::Tables(&[]),
+    rows: RowCount::Any,
+    conventions: PIXELS,
+    input: LETTERBOXED,
+    task: "detect",
+    ultralytics: None,
+    only_by_name: false,
+};
+/// For a layout that `columns` describes. Unless `units` is set too, the values choose between the two.
+pub static CUSTOM: [Family; 2] = [DETECTOR, Family { conventions: FRACTIONS, ..DETECTOR }];
+
+const YOLOV3: Family = Family {
+    name: "yolov3",
+    needs: "raw heads [1, anchors × (5 + classes), h, w] or [1, h, w, anchors × (5 + classes)], with `anchors` for each",
+    form: Form::Heads(HeadAxes::ChannelsFirst),
+    conventions: LOGITS,
+    ..DETECTOR
+};
+const YOLOV5: Family = Family {
+    name: "yolov5",
+    needs: "one output [1, N, 5 + classes]",
+    form: Form::Tables(&[unnamed("cx cy w h objectness scores")]),
+    rows: RowCount::Grid,
+    ..DETECTOR
+};
+const YOLOV8: Family = Family {
+    name: "yolov8",
+    needs: "one output [1, 4 + classes, N]",
+    form: Form::Tables(&[unnamed("cx cy w h scores")]),
+    rows: RowCount::Cells,
+    ultralytics: Some(Architecture::Yolo),
+    ..DETECTOR
+};
+const YOLOV10: Family = Family {
+    name: "yolov10",
+    needs: "one output [1, N, 6]",
+    form: Form::Tables(&[named(&["output0"], "x1 y1 x2 y2 score class")]),
+    rows: RowCount::Few,
+    conventions: FINAL_PIXELS,
+    ..YOLOV8
+};
+const POSE: Family = Family {
+    name: "pose",
+    needs: "one output [1, 4 + classes + points × values, N] or [1, N, 6 + points × values]",
+    task: "pose",
+    ..YOLOV8
+};
+const SEGMENT: Family = Family {
+    name: "segment",
+    needs: "prototypes [1, P, h, w], and [1, 4 + classes + P, N] or [1, N, 6 + P]",
+    task: "segment",
+    ..YOLOV8
+};
+const OBB: Family =
+    Family { name: "obb", needs: "one output [1, 4 + classes + 1, N] or [1, N, 7]", task: "obb", ..YOLOV8 };
+const NMS: Family = Family {
+    name: "nms",
+    needs: "a count [1], boxes [1, N, 4], scores [1, N] and classes [1, N]",
+    rows: RowCount::Any,
+    ultralytics: None,
+    ..YOLOV10
+};
+const RTDETR: Family = Family {
+    name: "rtdetr",
+    needs: "one output [1, N, 6] or [1, N, 4 + classes]; or boxes [1, N, 4], with logits or with scores and labels",
+    rows: RowCount::Few,
+    conventions: FINAL_FRACTIONS,
+    input: STRETCHED,
+    ..DETECTOR
+};
+const LABELS_BOXES_AND_SCORES: Form =
+    Form::Tables(&[named(&["labels"], "class"), named(&["boxes"], "x1 y1 x2 y2"), named(&["scores"], "score")]);
+const RF_DETR: Family = Family {
+    name: "rf-detr",
+    needs: "boxes [1, N, 4], logits [1, N, classes] and perhaps masks [1, N, h, w]",
+    conventions: Conventions { activation: Activation::Sigmoid, every_class: true, ..FINAL_FRACTIONS },
+    input: IMAGENET,
+    only_by_name: true,
+    ..RTDETR
+};
+const DEEPSTREAM: Family = Family {
+    name: "deepstream-yolo",
+    needs: "one output [1, N, 6], or boxes [1, N, 4], scores [1, N, 1] and classes [1, N, 1]",
+    rows: RowCount::Grid,
+    ..DETECTOR
+};
+const YOLOV4: Family = Family {
+    name: "yolov4",
+    needs: "boxes [1, N, 1, 4] and scores [1, N, classes], or the plugin's rows of 7",
+    conventions: FRACTIONS,
+    input: STRETCHED,
+    ..DETECTOR
+};
+const YOLO_NAS: Family =
+    Family { name: "yolo-nas", needs: "boxes [1, N, 4] and scores [1, N, classes], or one output [M, 7]", ..DETECTOR };
+const TENSORFLOW: Family = Family {
+    name: "tensorflow",
+    needs: "a count, boxes, scores and classes, or rows of 7",
+    rows: RowCount::Few,
+    conventions: Conventions { counts_from_one: true, ..FINAL_FRACTIONS },
+    input: STRETCHED,
+    ..DETECTOR
+};
+const TEXT: Family = Family {
+    name: "text",
+    needs: "one output [1, steps, characters], or each step's index and score as two outputs",
+    input: STRETCHED,
+    task: "text",
+    ..DETECTOR
+};
+
+/// Where the evidence cannot tell two rows apart and they give the same answer, the earlier one is used.
+pub static FAMILIES: &[Family] = &[
+    YOLOV8,
+    Family { conventions: FRACTIONS, ..YOLOV8 },
+    YOLOV10,
+    YOLOV3,
+    Family { form: Form::Heads(HeadAxes::ChannelsLast), input: UsualInput { pad: 128.0, ..LETTERBOXED }, ..YOLOV3 },
+    Family {
+        name: "yolox",
+        needs: "one output [1, N, 5 + classes], with N the number of cells at strides 8, 16 and 32",
+        rows: RowCount::Cells,
+        conventions: Conventions { in_cells: true, ..PIXELS },
+        input: YOLOX_INPUT,
+        ..YOLOV5
+    },
+    YOLOV5,
+    Family { rows: RowCount::AnchoredCells, conventions: FRACTIONS, ..YOLOV5 },
+    Family { name: "yolox-decoded", rows: RowCount::Cells, input: YOLOX_INPUT, ..YOLOV5 },
+    Family { form: Form::Tables(&[named(&["boxes"], "x1 y1 x2 y2"), named(&["confs"], "scores")]), ..YOLOV4 },
+    Family {
+        form: Form::Tables(&[named(&["detections"], "x1 y1 w h objectness class score")]),
+        rows: RowCount::Grid,
+        ..YOLOV4
+    },
+    Family {
+        name: "yolov7",
+        needs: "raw heads [1, anchors, h, w, 5 + classes], with `anchors` for each, or one output [M, 7]",
+        form: Form::Heads(HeadAxes::AnchorsApart),
+        ..YOLOV3
+    },
+    Family {
+        name: "yolov7",
+        form: Form::Tables(&[named(&["output"], "image x1 y1 x2 y2 class score")]),
+        rows: RowCount::Few,
+        ..NMS
+    },
+    Family { form: Form::Tables(&[unnamed("x1 y1 x2 y2"), unnamed("scores")]), rows: RowCount::Cells, ..YOLO_NAS },
+    Family {
+        form: Form::Tables(&[named(&["flat_predictions"], "image x1 y1 x2 y2 score class")]),
+        rows: RowCount::Few,
+        conventions: FINAL_PIXELS,
+        ..YOLO_NAS
+    },
+    Family { form: Form::Tables(&[unnamed("x1 y1 x2 y2 score class")]), ..DEEPSTREAM },
+    Family { form: Form::Tables(&[unnamed("cx cy w h"), unnamed("score"), unnamed("class")]), ..DEEPSTREAM },
+    Family {
+        form: Form::Tables(&[unnamed("count"), named(&["box"], "x1 y1 x2 y2"), unnamed("score"), unnamed("class")]),
+        ..NMS
+    },
+    Family {
+        form: Form::Tables(&[
+            unnamed("count"),
+            named(&["nmsed_boxes", "det_boxes", "pred_boxes"], "x1 y1 x2 y2"),
+            unnamed("score"),
+            unnamed("class"),
+        ]),
+        conventions: FINAL_FRACTIONS,
+        ..NMS
+    },
+    Family {
+        name: "ssd",
+        needs: "scores [1, N, classes] and boxes [1, N, 4]",
+        form: Form::Tables(&[unnamed("scores"), unnamed("x1 y1 x2 y2")]),
+        conventions: Conventions { background: Background::First, ..FRACTIONS },
+        input: STRETCHED.normalised(127.0, 128.0),
+        ..DETECTOR
+    },
+    Family {
+        form: Form::Tables(&[
+            named(&["num_detections"], "count"),
+            named(&["detection_boxes"], "y1 x1 y2 x2"),
+            named(&["detection_scores"], "score"),
+            named(&["detection_classes"], "class"),
+        ]),
+        only_by_name: true,
+        ..TENSORFLOW
+    },
+    Family {
+        form: Form::Tables(&[named(&["nms", "detection_out"], "image class score x1 y1 x2 y2")]),
+        input: STRETCHED.normalised(127.5, 127.5),
+        ..TENSORFLOW
+    },
+    Family {
+        name: "detr",
+        needs: "logits [1, N, classes + 1] and boxes [1, N, 4]",
+        form: Form::Tables(&[named(&["logits"], "scores"), unnamed("cx cy w h")]),
+        conventions: Conventions { activation: Activation::Softmax, background: Background::Last, ..FINAL_FRACTIONS },
+        input: IMAGENET,
+        ..RTDETR
+    },
+    Family {
+        form: Form::Tables(&[named(&["output0"], "cx cy w h score class")]),
+        ultralytics: Some(Architecture::RtDetr),
+        ..RTDETR
+    },
+    Family {
+        form: Form::Tables(&[named(&["output0"], "cx cy w h scores")]),
+        ultralytics: Some(Architecture::RtDetr),
+        ..RTDETR
+    },
+    Family {
+        form: Form::Tables(&[named(&["logits"], "scores"), unnamed("cx cy w h")]),
+        conventions: Conventions { activation: Activation::Sigmoid, ..FINAL_FRACTIONS },
+        ..RTDETR
+    },
+    Family { form: LABELS_BOXES_AND_SCORES, rows: RowCount::Batched, conventions: FINAL_PIXELS, ..RTDETR },
+    Family {
+        name: "torchvision",
+        needs: "boxes [N, 4], labels [N] and scores [N]",
+        form: LABELS_BOXES_AND_SCORES,
+        rows: RowCount::Unbatched,
+        conventions: Conventions { counts_from_one: true, ..FINAL_PIXELS },
+        ..RTDETR
+    },
+    Family { form: Form::Tables(&[named(&["dets"], "cx cy w h"), named(&["labels"], "scores")]), ..RF_DETR },
+    Family {
+        form: Form::Tables(&[named(&["dets"], "cx cy w h"), named(&["labels"], "scores"), named(&["masks"], "masks")]),
+        ..RF_DETR
+    },
+    Family {
+        name: "detectnet",
+        needs: "coverage [1, classes, h, w] and boxes [1, 4 × classes, h, w]",
+        form: Form::DetectNet,
+        input: STRETCHED,
+        ..DETECTOR
+    },
+    Family { form: Form::Tables(&[unnamed("cx cy w h scores keypoints")]), ..POSE },
+    Family {
+        name: POSE.name,
+        form: Form::Tables(&[unnamed("x1 y1 x2 y2 score class keypoints")]),
+        task: POSE.task,
+        ..YOLOV10
+    },
+    Family { form: Form::Tables(&[unnamed("cx cy w h scores coefficients"), unnamed("prototypes")]), ..SEGMENT },
+    Family {
+        form: Form::Tables(&[unnamed("cx cy w h objectness scores coefficients"), unnamed("prototypes")]),
+        rows: RowCount::AnchoredCells,
+        ultralytics: None,
+        ..SEGMENT
+    },
+    Family {
+        form: Form::Tables(&[unnamed("x1 y1 x2 y2 score class coefficients"), unnamed("prototypes")]),
+        rows: RowCount::Few,
+        conventions: FINAL_PIXELS,
+        ..SEGMENT
+    },
+    Family { form: Form::Tables(&[unnamed("cx cy w h scores angle")]), ..OBB },
+    Family {
+        form: Form::Tables(&[unnamed("cx cy w h score class angle")]),
+        rows: RowCount::Few,
+        conventions: FINAL_PIXELS,
+        ..OBB
+    },
+    Family {
+        name: "scrfd",
+        needs: "scores [n, 1], boxes [n, 4] and perhaps points [n, 10] for each of three or five strides",
+        form: Form::Scrfd,
+        input: UsualInput { pad: 0.0, ..TOP_LEFT }.normalised(127.5, 128.0),
+        ..DETECTOR
+    },
+    Family {
+        name: "yunet",
+        needs: "the outputs cls_S, obj_S, bbox_S and kps_S for S = 8, 16 and 32",
+        form: Form::Yunet,
+        input: UsualInput { pad: 0.0, ..YOLOX_INPUT },
+        ..DETECTOR
+    },
+    Family {
+        name: "classify",
+        needs: "one output [1, classes]",
+        form: Form::Classes,
+        input: IMAGENET,
+        task: "classify",
+        ..YOLOV8
+    },
+    Family { form: Form::Text { blank: Background::First }, input: PADDLE_OCR_INPUT, ..TEXT },
+    Family { form: Form::Text { blank: Background::Last }, ..TEXT },
+    Family { form: Form::Text { blank: Background::None }, ..TEXT },
+    Family { form: Form::ChosenText, ..TEXT },
+    Family { name: "embedding", needs: "one output [1, N]", form: Form::Embedding, input: IMAGENET, ..DETECTOR },
+    Family { name: "raw", needs: "any outputs", form: Form::Raw, input: STRETCHED, ..DETECTOR },
+];

@@ -1,0 +1,124 @@
+//! Which labels go with a model's classes, and which of those the user wants.
+
+use super::description::Background;
+use super::family::{Conventions, Family, Form};
+use super::settings::{ClassChoice, DecodeSettings, Hints};
+use crate::error::{Result, refuse};
+use crate::spelling::nearest;
+use crate::vision::Labels;
+use crate::vision::findings::Class;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Naming {
+    pub labels: Labels,
+    /// Where the labels come from, in words.
+    pub origin: &'static str,
+    /// `None` where the outputs do not show it.
+    classes: Option<usize>,
+    /// Sorted. `None` lets every class through.
+    pub wanted: Option<Vec<usize>>,
+}
+
+impl Naming {
+    pub fn new(
+        family: &Family,
+        conventions: &Conventions,
+        classes: Option<usize>,
+        settings: &DecodeSettings,
+        hints: &Hints,
+    ) -> Result<Self> {
+        let (labels, origin) = match (&settings.labels, &hints.labels) {
+            (Some(given), own) => {
+                (numbered_like_the_model(given, family, conventions, classes, own.as_ref())?, "`labels`")
+            }
+            (None, Some(own)) => {
+                (numbered_like_the_model(own, family, conventions, classes, None)?, "the file's metadata")
+            }
+            (None, None) => (usual_labels(family, conventions, classes), "assumed"),
+        };
+        let mut naming = Self { labels, origin, classes, wanted: None };
+        naming.wanted = settings.classes.as_deref().map(|choices| naming.class_ids(choices)).transpose()?;
+        Ok(naming)
+    }
+
+    pub fn is_wanted(&self, class: usize) -> bool {
+        self.wanted.as_ref().is_none_or(|wanted| wanted.binary_search(&class).is_ok())
+    }
+
+    pub fn class(&self, class_id: usize, score: f32) -> Class {
+        Class { label: self.labels.name(class_id), class_id, score }
+    }
+
+    /// Sorted.
+    pub fn class_ids(&self, choices: &[ClassChoice]) -> Result<Vec<usize>> {
+        let mut ids = Vec::new();
+        for choice in choices {
+            match (choice, self.classes) {
+                (ClassChoice::Id(id), Some(classes)) if *id >= classes => {
+                    refuse!("`classes` has the id {id}, but the model's ids go from 0 to {}", classes - 1)
+                }
+                (ClassChoice::Id(id), _) => ids.push(*id),
+                (ClassChoice::Label(label), _) => ids.extend(self.ids_of(label)?),
+            }
+        }
+        ids.sort_unstable();
+        Ok(ids)
+    }
+
+    fn ids_of(&self, label: &str) -> Result<Vec<usize>> {
+        let is_it = |(_, name): &(usize, &str)| name.to_lowercase() == label.to_lowercase();
+        let ids: Vec<usize> = self.labels.names().enumerate().filter(is_it).map(|(id, _)| id).collect();
+        if !ids.is_empty() {
+            return Ok(ids);
+        }
+        match nearest(label, self.labels.names()) {
+            Some(nearest) => {
+                refuse!("`classes` has {label:?}, which is not one of the model's labels. The nearest is {nearest:?}")
+            }
+            None => refuse!("`classes` has {label:?}, but the model has no labels. Set `labels`, or give ids"),
+        }
+    }
+}
+
+fn usual_labels(family: &Family, conventions: &Conventions, classes: Option<usize>) -> Labels {
+    match (family.form, classes) {
+        (Form::Classes, _) => Labels::default(),
+        (Form::Scrfd | Form::Yunet, _) => ["face"].iter().collect(),
+        // PeopleNet's.
+        (Form::DetectNet, Some(3)) => ["person", "bag", "face"].iter().collect(),
+        (_, None) if conventions.counts_from_one => Labels::coco(91).unwrap_or_default(),
+        (_, classes) => Labels::coco(classes.unwrap_or(80)).unwrap_or_default(),
+    }
+}
+
+/// Label files count from 0 or from 1, whatever the model does. `own` are the labels in the model's file.
+fn numbered_like_the_model(
+    given: &Labels,
+    family: &Family,
+    conventions: &Conventions,
+    classes: Option<usize>,
+    own: Option<&Labels>,
+) -> Result<Labels> {
+    let count = given.count();
+    let has_background = conventions.background == Background::First;
+    let expected = classes.or(own.map(Labels::count));
+    Ok(match (expected, own) {
+        (None, _) if conventions.counts_from_one && count == 80 && given.starts_like_coco() => given.with_cocos_gaps(),
+        (None, _) if conventions.counts_from_one && !given.starts_with_background() => given.after_background(),
+        (None, _) => given.clone(),
+        (Some(expected), _) if count == expected => given.clone(),
+        (Some(expected), _) if has_background && count + 1 == expected => given.after_background(),
+        (Some(expected), _) if count == expected + 1 && given.starts_with_background() => {
+            given.names().skip(1).collect()
+        }
+        // The first few of the model's own labels name nothing wrongly.
+        (Some(_), Some(own)) if classes.is_none() && own.starts_with(given) => given.clone(),
+        (Some(expected), _) if classes.is_none() => refuse!(
+            "there are {count} labels, but the model's file names {expected} classes. Remove `labels`, or set it to the model's own"
+        ),
+        (Some(expected), _) => refuse!(
+            "there are {count} labels, but the {} decoder finds {expected} classes in the output. Set `labels` to the model's own, or choose another decoder",
+            family.name
+        ),
+    })
+}

@@ -1,0 +1,366 @@
+//! The ways in which a model's outputs could be read, going by its metadata, their names and their shapes.
+
+use super::candidates;
+use super::family::{
+    Architecture, CUSTOM, Conventions, FAMILIES, Family, Form, RowCount, ULTRALYTICS_CLASSIFIER_INPUT,
+};
+use super::grids;
+use super::layout::{ClassSource, Layout, fills_anchored_cells, strides_with};
+use super::naming::Naming;
+use super::plausible;
+use super::settings::{DecodeSettings, Hints};
+use super::tables::{self, Context, Fit, Wanted, is_named};
+use super::text::Recogniser;
+use super::vectors::{self, Classifier};
+use super::verdict::Verdict;
+use crate::error::{Error, Result, refuse};
+use crate::vision::{InputLayout, Labels, Preprocess, Tensor, TensorInfo};
+
+/// `raw` results are JSON, at about 12 bytes a value.
+const MAX_RAW_VALUES: usize = 65_536;
+/// More rows than this are not queries, nor what NMS has left.
+const MAX_FEW_ROWS: usize = 1000;
+const COCO_KEYPOINTS: [usize; 2] = [17, 3];
+const COCO_SPARSE_CLASSES: usize = 91;
+const ARCFACE_SIZE: [usize; 2] = [112, 112];
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Method {
+    Boxes(Layout),
+    Classes(Classifier),
+    Embedding,
+    Text(Recogniser),
+    Raw,
+}
+
+/// What speaks for a reading, before any value is seen. Later ones are stronger.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Support {
+    /// The numbers can be read so, but the family's own models do not look like this.
+    Possible,
+    Shapes,
+    /// The file's metadata or its outputs' names, as well as their shapes.
+    Names,
+}
+
+#[derive(Clone, Debug)]
+pub struct Reading {
+    pub family: &'static Family,
+    pub method: Method,
+    pub support: Support,
+    /// An error counts only if this reading is chosen.
+    pub naming: Result<Naming>,
+    pub usual_input: Preprocess,
+}
+
+/// All that is known about a model before it runs.
+#[derive(Clone, Debug)]
+pub struct Model {
+    pub settings: DecodeSettings,
+    pub hints: Hints,
+    pub input: InputLayout,
+    pub outputs: Vec<TensorInfo>,
+}
+
+impl Reading {
+    pub fn layout(&self) -> Option<&Layout> {
+        if let Method::Boxes(layout) = &self.method { Some(layout) } else { None }
+    }
+
+    pub fn judge(&self, outputs: &[Tensor], picture: Option<[f32; 4]>) -> Verdict {
+        let first = outputs.first().map_or(&[][..], |output| &output.values);
+        match &self.method {
+            Method::Boxes(layout) => {
+                let labels = self.naming.as_ref().map(|naming| naming.labels.clone()).unwrap_or_default();
+                plausible::judge(layout, &labels, outputs, picture)
+            }
+            Method::Classes(classifier) => classifier.judge(first),
+            Method::Embedding => vectors::judge_embedding(first),
+            Method::Text(recogniser) => recogniser.judge(outputs),
+            Method::Raw => Verdict::of_one(None),
+        }
+    }
+
+    /// Whether the choice between the two makes no difference to these outputs.
+    pub fn agrees_with(&self, other: &Self, outputs: &[Tensor]) -> bool {
+        let answer = |layout: &Layout| -> Vec<_> {
+            let found = candidates::read(layout, outputs, f32::MIN_POSITIVE);
+            found.iter().map(|found| (found.corners, found.angle, found.class, found.score)).collect()
+        };
+        self.layout()
+            .zip(other.layout())
+            .is_some_and(|(this, that)| this.conventions.nms == that.conventions.nms && answer(this) == answer(that))
+    }
+}
+
+impl Model {
+    fn labels(&self) -> Option<usize> {
+        self.settings.labels.as_ref().or(self.hints.labels.as_ref()).map(Labels::count)
+    }
+
+    pub fn describe_outputs(&self) -> String {
+        self.outputs.iter().map(TensorInfo::to_string).collect::<Vec<_>>().join(", ")
+    }
+
+    /// The user has named the decoder, or described the layout.
+    pub fn is_stated(&self) -> bool {
+        self.settings.kind.is_some() || !self.settings.output.columns.is_empty()
+    }
+
+    /// Those that the settings allow: at least one.
+    pub fn readings(&self) -> Result<Vec<Reading>> {
+        let columns = &self.settings.output.columns;
+        let named = |family: &&Family| self.settings.kind.is_some_and(|kind| kind.name() == family.name);
+        let mut families: Vec<&'static Family> = FAMILIES.iter().filter(named).collect();
+        if !columns.is_empty() {
+            self.check_names_in_columns()?;
+            families = match families.iter().find(|family| matches!(family.form, Form::Tables(_))) {
+                Some(family) => vec![family],
+                None if families.is_empty() => CUSTOM.iter().collect(),
+                None => refuse!("the {} decoder has no `columns`. Remove one of the two", families[0].name),
+            };
+        }
+        let Some(first) = families.first() else {
+            let (readings, fault) = self.automatic_readings();
+            if readings.is_empty() {
+                return Err(fault.unwrap_or_else(|| self.unknown()));
+            }
+            return Ok(readings);
+        };
+        let (readings, fault) = self.readings_of(families.iter().copied());
+        if !readings.is_empty() {
+            return Ok(readings);
+        }
+        let needs = if columns.is_empty() { first.needs } else { CUSTOM[0].needs };
+        let likely = self.automatic_readings().0.into_iter().max_by_key(|reading| reading.support);
+        let remedy = match likely.filter(|reading| reading.support > Support::Possible) {
+            _ if !columns.is_empty() => {
+                "Give each of its columns a field, with skip for those that are not needed".into()
+            }
+            Some(likely) => {
+                format!("That could be {}: set `decoder` to the model's own kind, or to \"auto\"", likely.family.name)
+            }
+            None => "Set `decoder` to the model's own kind, or to \"auto\"".to_string(),
+        };
+        let message =
+            format!("the {} decoder needs {needs}, but the model gives {}", first.name, self.describe_outputs());
+        Err(fault.unwrap_or_else(|| Error::refusal(message).with_remedy(remedy)))
+    }
+
+    pub fn unknown(&self) -> Error {
+        let names: Vec<&str> = super::DecoderKind::choices().into_iter().map(|(name, _)| name).collect();
+        Error::refusal(format!(
+            "no decoder is known for the outputs {}. Set `decoder` to one of {}, or describe them with `columns` in the model's `output` table",
+            self.describe_outputs(),
+            names.join(", ")
+        ))
+    }
+
+    fn check_names_in_columns(&self) -> Result<()> {
+        let mut names = self.settings.output.columns.iter().filter_map(|columns| columns.output.as_ref());
+        match names.find(|name| !self.outputs.iter().any(|output| output.name == **name)) {
+            Some(name) => {
+                refuse!("`columns` names the output {name:?}, but the model gives {}", self.describe_outputs())
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// What `auto` would weigh, and the first reason for which a family that fits cannot be used.
+    pub fn automatic_readings(&self) -> (Vec<Reading>, Option<Error>) {
+        let task = self.hints.task.as_deref().filter(|task| FAMILIES.iter().any(|family| family.task == *task));
+        let ends_in_softmax = self.hints.last_operator.as_deref() == Some("Softmax");
+        let is_considered = |family: &&Family| match family.form {
+            Form::Embedding | Form::Raw => false,
+            Form::Text { .. } => {
+                let has_steps = self.outputs.iter().all(|output| output.shape.len() == 3);
+                self.hints.alphabet.is_some()
+                    || ends_in_softmax && has_steps && vectors::length(&self.outputs).is_none()
+            }
+            Form::Heads(_) => self.outputs.len() > 1,
+            _ => self.hints.alphabet.is_none() && task.is_none_or(|task| task == family.task),
+        };
+        let mut unstated = self.clone();
+        unstated.settings.kind = None;
+        unstated.settings.output.columns.clear();
+        unstated.readings_of(FAMILIES.iter().filter(is_considered))
+    }
+
+    fn readings_of(&self, families: impl Iterator<Item = &'static Family>) -> (Vec<Reading>, Option<Error>) {
+        let (mut readings, mut fault): (Vec<Reading>, _) = (Vec::new(), None);
+        for family in families {
+            match self.methods(family) {
+                Ok(methods) => {
+                    for (method, support) in methods {
+                        let reading = self.reading(family, method, support);
+                        // Settings can make two rows of a family the same.
+                        let is_new =
+                            |other: &Reading| other.family.name != family.name || other.method != reading.method;
+                        if readings.iter().all(is_new) {
+                            readings.push(reading);
+                        }
+                    }
+                }
+                Err(error) => fault = fault.or(Some(error)),
+            }
+        }
+        (readings, fault)
+    }
+
+    fn methods(&self, family: &Family) -> Result<Vec<(Method, Support)>> {
+        let Self { settings, hints, input, outputs } = self;
+        let conventions = family.conventions.with(&settings.output);
+        let boxes = |layout: Option<Layout>, support| layout.map(|layout| (Method::Boxes(layout), support));
+        let text = |recogniser: Option<Recogniser>| recogniser.map(|it| (Method::Text(it), Support::Names));
+        let found = match family.form {
+            Form::Tables(_) => return Ok(self.tables(family, conventions)),
+            Form::Heads(axes) => boxes(
+                grids::yolo_heads(axes, settings.anchors.as_ref(), conventions, *input, outputs)?,
+                Support::Shapes,
+            ),
+            Form::DetectNet => boxes(grids::detectnet(conventions, *input, outputs), Support::Shapes),
+            Form::Scrfd => boxes(grids::scrfd(conventions, *input, outputs), Support::Shapes),
+            Form::Yunet => boxes(grids::yunet(conventions, *input, outputs), Support::Names),
+            Form::Classes => vectors::length(outputs).map(|length| {
+                let is_named = hints.task.is_some() || self.labels() == Some(length);
+                (
+                    Method::Classes(Classifier::new(length, settings, hints)),
+                    if is_named { Support::Names } else { Support::Shapes },
+                )
+            }),
+            Form::Embedding => vectors::length(outputs).map(|_| (Method::Embedding, Support::Shapes)),
+            Form::Text { blank } => text(Recogniser::of_scores(blank, settings, hints, outputs)?),
+            Form::ChosenText => text(Recogniser::of_choices(settings, hints, outputs)?),
+            Form::Raw => {
+                let values = outputs.iter().map(TensorInfo::elements).fold(0, usize::saturating_add);
+                if values > MAX_RAW_VALUES {
+                    refuse!(
+                        "the raw decoder publishes at most {MAX_RAW_VALUES} values, and this model gives {values}. Choose another decoder"
+                    );
+                }
+                Some((Method::Raw, Support::Shapes))
+            }
+        };
+        Ok(found.into_iter().collect())
+    }
+
+    fn tables(&self, family: &Family, conventions: Conventions) -> Vec<(Method, Support)> {
+        let output = &self.settings.output;
+        let wanted: Vec<Wanted> = match family.form {
+            Form::Tables(slots) if output.columns.is_empty() => slots.iter().map(Wanted::of_family).collect(),
+            _ => output.columns.iter().map(Wanted::of_user).collect(),
+        };
+        let stated_keypoints = output.keypoint_shape.or(self.hints.keypoint_shape);
+        let context = Context {
+            input: self.input,
+            outputs: &self.outputs,
+            conventions,
+            labels: self.labels(),
+            keypoint_shape: stated_keypoints
+                .filter(|[points, values]| *points > 0 && (2..=3).contains(values))
+                .unwrap_or(COCO_KEYPOINTS),
+            transposed: output.transposed,
+        };
+        let supported = |mut fit: Fit| {
+            let support = self.support(family, &fit)?;
+            if conventions.every_class && output.background.is_none() {
+                self.find_rf_detr_background(&mut fit.layout);
+            }
+            Some((Method::Boxes(fit.layout), support))
+        };
+        tables::fits(&wanted, context).into_iter().filter_map(supported).collect()
+    }
+
+    /// RF-DETR's COCO models use all their slots. Others have one more than they have classes.
+    fn find_rf_detr_background(&self, layout: &mut Layout) {
+        let Some(slots @ 2..) = layout.classes else { return };
+        if self.labels().map_or(slots != COCO_SPARSE_CLASSES && slots != 80, |labels| labels + 1 == slots) {
+            layout.parts.iter_mut().for_each(|part| part.score_count -= 1);
+            layout.classes = Some(slots - 1);
+        }
+    }
+
+    /// `None` for what `auto` need not consider at all.
+    fn support(&self, family: &Family, fit: &Fit) -> Option<Support> {
+        let fills_cells = strides_with(self.input, fit.rows).is_some();
+        let fills_anchored_cells = fills_anchored_cells(self.input, fit.rows);
+        let part = &fit.layout.parts[0];
+        let are_few = fit.rows <= MAX_FEW_ROWS || !fills_cells && !fills_anchored_cells;
+        let has_batch_axis = self.outputs[part.scores.output].shape.len() > 1;
+        let has_its_rows = match family.rows {
+            RowCount::Cells => fills_cells,
+            RowCount::AnchoredCells => fills_anchored_cells,
+            RowCount::Grid => fills_cells || fills_anchored_cells,
+            RowCount::Few => are_few,
+            RowCount::Batched => are_few && has_batch_axis,
+            RowCount::Unbatched => are_few && !has_batch_axis,
+            RowCount::Any => true,
+        };
+        let needs_few = matches!(family.rows, RowCount::Few | RowCount::Batched | RowCount::Unbatched);
+        let has_objectness = part.objectness.is_some();
+        // With a row for each cell, only the number of labels shows whether the fifth column is an objectness.
+        let is_yolov8_or_yolox =
+            fills_cells && part.class == ClassSource::BestScore && part.geometry[0].output == part.scores.output;
+        let is_yolov8 = is_yolov8_or_yolox && part.scores.transposed && self.labels() != Some(part.score_count);
+        if !self.is_stated() && (!has_its_rows && needs_few || has_objectness && is_yolov8) {
+            return None;
+        }
+        let usual_classes = self.labels().unwrap_or(80);
+        let is_a_class_off = is_yolov8_or_yolox
+            && if has_objectness {
+                part.score_count + 1 == usual_classes || part.scores.transposed
+            } else {
+                part.score_count == usual_classes + 1 && !part.scores.transposed
+            };
+
+        let by_metadata = self.hints.task.as_deref() == Some(family.task) && family.ultralytics.is_some();
+        let is_other_architecture = match (self.hints.head.as_deref(), family.ultralytics) {
+            (Some(head), Some(own)) => (head == "RTDETRDecoder") != (own == Architecture::RtDetr),
+            _ => false,
+        };
+        // An angle or points look just like more classes.
+        let needs_metadata = part.angle.is_some() || part.keypoints.is_some();
+        Some(if !has_its_rows || is_other_architecture || is_a_class_off || needs_metadata && !by_metadata {
+            Support::Possible
+        } else if by_metadata || fit.by_name {
+            Support::Names
+        } else if family.only_by_name {
+            Support::Possible
+        } else {
+            Support::Shapes
+        })
+    }
+
+    /// TensorRT's NMS plugins are often given TensorFlow's names too, but only its own exports take channels last.
+    pub fn is_straight_from_tensorflow(&self, family: &Family) -> bool {
+        let has_its_names = self.outputs.iter().any(|output| is_named(output, &["detection_boxes"]));
+        family.conventions.counts_from_one && has_its_names && self.input.channels_last
+    }
+
+    fn reading(&self, family: &'static Family, method: Method, support: Support) -> Reading {
+        let Self { settings, hints, input, .. } = self;
+        let naming = match &method {
+            Method::Boxes(layout) => Naming::new(family, &layout.conventions, layout.classes, settings, hints),
+            Method::Classes(classifier) => {
+                Naming::new(family, &family.conventions, Some(classifier.classes), settings, hints)
+            }
+            Method::Embedding | Method::Text(_) | Method::Raw => Ok(Naming::default()),
+        };
+        let as_bytes = family.input.normalised(0.0, 1.0);
+        let is_arcface = family.form == Form::Embedding && [input.width, input.height] == ARCFACE_SIZE;
+        let usual_input = match family.form {
+            Form::Classes if hints.task.is_some() => ULTRALYTICS_CLASSIFIER_INPUT,
+            Form::Embedding if hints.normalises_its_input => as_bytes,
+            Form::Embedding if is_arcface => family.input.normalised(127.5, 127.5),
+            Form::Tables(_) if self.is_straight_from_tensorflow(family) => as_bytes,
+            _ => family.input,
+        };
+        Reading {
+            family,
+            method,
+            support,
+            naming,
+            usual_input: Preprocess { align: is_arcface, ..usual_input.for_layout(*input) },
+        }
+    }
+}

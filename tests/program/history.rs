@@ -1,0 +1,113 @@
+//! The history: through HTTP and `tasuki events`, and across crashes, reloads and a full disk.
+
+use rustix::process::Signal;
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+const LABEL: &str = "=1+1, \"猫\"";
+
+fn configure(project: &Project, rest: &str) {
+    let model = format!(
+        "{WALKER}labels = ['{LABEL}']\nfps = 100\nsnapshots = ['line_cross']\n\
+         [models.m.lines.gate]\nfrom = [0.5, 1]\nto = [0.5, 0]\n{HTTP}{rest}"
+    );
+    project.configure_with("backend = 'cpu'", WALK, &model);
+}
+
+fn ask(site: &Site, query: &str) -> Value {
+    let answer = || Some(site.ask(&format!("/api/events?{query}"), "")).filter(|(status, _)| *status == 200);
+    serde_json::from_slice(&wait_for("the history", answer).1).unwrap()
+}
+
+fn wait_for_crossings(site: &Site, count: usize) -> Vec<Value> {
+    wait_for("crossings", || ask(site, "event=line_cross")["events"].as_array().filter(|it| it.len() >= count).cloned())
+}
+
+#[test]
+fn events_are_found_again_after_a_kill() {
+    let project = Project::new();
+    write_scene(&project);
+    configure(&project, "[history]");
+    project.run(&["events", "tasuki.toml"], 2).assert_logged(&["there is no history", "[history]"]);
+    let running = project.appliance();
+    let site = running.site();
+    let crossings = wait_for_crossings(&site, 3);
+    let first = crossings.last().unwrap();
+
+    let picture =
+        image::load_from_memory(&site.ask(first["snapshot_url"].as_str().unwrap(), "").1).unwrap().into_rgb8();
+    let [on_the_line, beside_it] = [240, 200].map(|x| picture[(x, 300)].0[2]);
+    assert!(on_the_line > 100 && beside_it < 40, "the line is drawn: {on_the_line} {beside_it}");
+    let mut published = running.messages().into_iter().find(|it| it["event"] == "line_cross").unwrap();
+    published.as_object_mut().unwrap().remove("snapshot").unwrap();
+    (published["id"], published["snapshot_url"]) = (first["id"].clone(), first["snapshot_url"].clone());
+    assert_eq!(&published, first);
+
+    let until = format!("until={}", crossings[0]["time"].as_str().unwrap());
+    let page = ask(&site, &format!("event=line_cross&model=m&camera=front&since=1h&limit=1&{until}"));
+    let rest = ask(&site, &format!("event=line_cross&next={}", page["next"].as_str().unwrap()));
+    assert_eq!((&page["events"], &rest), (&json!(crossings[1..2]), &json!({"events": crossings[2..], "next": null})));
+    assert_eq!(ask(&site, "label=%27+OR+1%3D1+--")["events"], json!([]));
+    for query in ["since=soon", "limit=0", "next=x", "lable=person"] {
+        assert_eq!(site.ask(&format!("/api/events?{query}"), "").0, 400, "{query}");
+    }
+
+    drop(running);
+    let listed = |flags: &[&str]| {
+        project.run(&[&["events", "tasuki.toml", "--event", "line_cross", "--since", "1h"], flags].concat(), 0)
+    };
+    assert!(listed(&["--json"]).messages().ends_with(&crossings));
+    assert!(listed(&["--limit", "1"]).output().trim_end().ends_with("gate in"));
+    let csv = listed(&["--csv"]).output();
+    let row: std::collections::BTreeMap<String, String> =
+        csv::Reader::from_reader(csv.as_bytes()).deserialize().last().unwrap().unwrap();
+    assert_eq!([&row["label"], &row["line"], &row["position_s"]], [&format!("'{LABEL}"), "gate", "2.5"]);
+}
+
+#[test]
+fn a_reload_starts_the_history_and_a_damaged_file_stops_nothing() {
+    let project = Project::new();
+    write_scene(&project);
+    configure(&project, "");
+    project.write("state/history.sqlite", "not a database, but long enough to have a header");
+    let mut running = project.appliance();
+    let site = running.site();
+    wait_for_crossings(&site, 1);
+    assert!(site.status()["history"].is_null(), "without [history] they are in memory");
+
+    configure(&project, "[history]\nlimit = '1MiB'\ndays = 30");
+    running.signal(Signal::HUP);
+    let status = site.wait_for_status("the history", |status| status["history"]["bytes"].as_u64() > Some(0));
+    assert_eq!(status["history"]["limit_bytes"], 1 << 20);
+    running.wait_for_log("has been set aside");
+    wait_for_crossings(&site, 1);
+    running.terminate();
+    let last_printed = running.messages().into_iter().rfind(|it| it["type"] == "event").unwrap();
+    let stored = project.run(&["events", "tasuki.toml", "--json"], 0).messages();
+    assert!(stored.iter().any(|event| event["seq"] == last_printed["seq"]), "what waited is stored at the end");
+}
+
+#[test]
+fn on_a_small_disk_it_leaves_the_spool_its_room_and_outlasts_the_disk_filling_up() {
+    let project = Project::new();
+    write_scene(&project);
+    // There is room for the spool, and for about 150 KiB of history.
+    let mqtt = format!("{}spool_limit = '16MiB'\n", Proxy::start(0, Traffic::IsCut).table());
+    configure(&project, &format!("{mqtt}[history]\nlimit = '1MiB'"));
+    let mut running = project.appliance_after("mkdir state; mount -t tmpfs -o size=18200k small state");
+    let (site, disk) = (running.site(), format!("/proc/{}/cwd/state", running.id()));
+    let status = site.wait_for_status("a cramped history", |status| status["history"]["error"].is_string());
+    assert!(status["history"]["error"].as_str().unwrap().contains("kept free for the spool"), "{status}");
+    let size = |name: &str| std::fs::metadata(format!("{disk}/{name}")).unwrap().len();
+    let room = rustix::fs::statvfs(&disk).unwrap();
+    assert!(room.f_bavail * room.f_frsize + size("spool.sqlite") >= 16 << 20);
+
+    project.shell(&format!("! cat /dev/zero >{disk}/filler"));
+    let results = site.status()["models"]["m"]["results"].as_u64().unwrap();
+    running.wait_for_messages("type", "result", results as usize + 200);
+    std::fs::remove_file(format!("{disk}/filler")).unwrap();
+    let seq = running.messages().into_iter().rfind(|it| it["type"] == "event").unwrap()["seq"].as_u64();
+    wait_for("new events", || (ask(&site, "limit=1")["events"][0]["seq"].as_u64() > seq).then_some(()));
+    running.terminate();
+}

@@ -1,0 +1,220 @@
+//! Real weights behind other exporters' outputs give the reference, or a message that says why not.
+
+use rten_onnx::onnx::{DataType, GraphProto, ModelProto, OperatorSetIdProto, TensorProto};
+use serde_json::Value;
+
+use crate::support::*;
+
+const ALL: i64 = Export::CANDIDATES;
+const PIXELS: f32 = Export::PIXELS;
+const FRACTIONS: f32 = Export::FRACTIONS;
+/// Whatever its outputs look like, the network is YOLOv8n and needs that one's input.
+const MODEL: &str = "[models.m]\nfile = 'm.onnx'\nresize = 'letterbox'\nmean = 0\nstd = 255\n";
+
+fn infer(project: &Project, status: i32) -> Running {
+    let picture = test_data().join("images/vtest_000.png");
+    project.run(&["infer", "tasuki.toml", "m", picture.to_str().unwrap()], status)
+}
+
+#[track_caller]
+fn assert_gives_the_reference(project: &Project, decoder: &str) {
+    let run = infer(project, 0);
+    run.assert_logged(&[&format!("the {decoder} decoder"), "640 × 640, rgb, letterbox, mean 0, std 255"]);
+    assert!(!run.log().contains("WARN"), "{}", run.log());
+    let mut result = run.messages().remove(0);
+    let detections = result["detections"].as_array_mut().unwrap();
+    let labels: Vec<&Value> = detections.iter().map(|found| &found["label"]).collect();
+    assert_eq!(labels, ["person", "person", "person", "car", "truck"]);
+    if decoder == "tensorflow" {
+        // It keeps COCO's own ids, which for these classes are one higher.
+        detections.iter_mut().for_each(|found| found["class_id"] = (found["class_id"].as_u64().unwrap() - 1).into());
+    }
+    assert_matches_reference(&test_data(), "yolov8n_float", "vtest_000", &result);
+}
+
+fn with_two_inputs() -> Export {
+    let rows = Export::of_all_candidates(&test_data()).after_nms(Some(300));
+    rows.output("labels", "class", PIXELS, &[1, 300])
+        .output("boxes", "x1 y1 x2 y2", FRACTIONS, &[1, 300, 4])
+        .times_size_input()
+        .output("scores", "score", PIXELS, &[1, 300])
+}
+
+#[test_with::env(TASUKI_TEST_DATA, ORT_DYLIB_PATH)]
+#[test]
+fn other_exporters_layouts_need_no_decoder_to_be_named() {
+    let all = || Export::of_all_candidates(&test_data());
+    let raw_heads =
+        |export: Export, side: i64| export.constant_output(&format!("head{side}"), -4.0, &[1, 3, side, side, 85]);
+    let cases = [
+        ("deepstream-yolo", all().output("output", "x1 y1 x2 y2 score class", PIXELS, &[1, ALL, 6])),
+        (
+            "yolov4",
+            all().output("boxes", "x1 y1 x2 y2", FRACTIONS, &[1, ALL, 1, 4]).output(
+                "confs",
+                "scores",
+                PIXELS,
+                &[1, ALL, 80],
+            ),
+        ),
+        (
+            "yolo-nas",
+            all().output("912", "x1 y1 x2 y2", PIXELS, &[1, ALL, 4]).output("904", "scores", PIXELS, &[1, ALL, 80]),
+        ),
+        (
+            "yolov8",
+            [80, 40, 20].into_iter().fold(all().output("output", "cx cy w h scores", PIXELS, &[1, ALL, 84]), raw_heads),
+        ),
+        ("yolov7", all().after_nms(None).output("output", "zero x1 y1 x2 y2 class score", PIXELS, &[0, 7])),
+        (
+            "tensorflow",
+            all()
+                .after_nms(Some(100))
+                .output("detection_boxes:0", "y1 x1 y2 x2", FRACTIONS, &[1, 100, 4])
+                .output("detection_classes:0", "coco_id", PIXELS, &[1, 100])
+                .output("detection_scores:0", "score", PIXELS, &[1, 100])
+                .constant_output("num_detections:0", 100.0, &[1]),
+        ),
+        (
+            "rtdetr",
+            all()
+                .after_nms(Some(300))
+                .output("output0", "cx cy w h score class", FRACTIONS, &[1, 300, 6])
+                .with_metadata("task", "detect")
+                .with_metadata("head", "RTDETRDecoder"),
+        ),
+        (
+            "rtdetr",
+            all().after_nms(Some(300)).output("logits", "logits", PIXELS, &[1, 300, 80]).output(
+                "pred_boxes",
+                "cx cy w h",
+                FRACTIONS,
+                &[1, 300, 4],
+            ),
+        ),
+        ("rtdetr", with_two_inputs()),
+    ];
+    let project = Project::for_backend("onnxruntime");
+    project.configure("onnxruntime", MODEL);
+    for (decoder, export) in cases {
+        project.write("m.onnx", export.onnx());
+        assert_gives_the_reference(&project, decoder);
+    }
+}
+
+#[test_with::env(TASUKI_TEST_DATA)]
+#[test]
+fn the_second_input_is_supplied_on_tensorrt_and_across_cuts() {
+    for (backend, slices) in [("cpu", 3), ("tensorrt", 1)] {
+        let project = Project::for_backend(backend);
+        project.write("m.onnx", with_two_inputs().onnx());
+        let runtime = format!("backend = '{backend}'\nfallback = false\nfast_paths = false");
+        project.configure_with(&runtime, "source = 'test://'", &format!("{MODEL}slices = {slices}"));
+        assert_gives_the_reference(&project, "rtdetr");
+    }
+}
+
+#[test_with::env(TASUKI_TEST_DATA, ORT_DYLIB_PATH)]
+#[test]
+fn an_unknown_layout_is_refused_until_it_is_described() {
+    let project = Project::for_backend("onnxruntime");
+    let export = Export::of_all_candidates(&test_data()).output("out", "y1 x1 y2 x2 score class", PIXELS, &[1, ALL, 6]);
+    project.write("m.onnx", export.onnx());
+    project.configure("onnxruntime", MODEL);
+    for command in ["check", "run"] {
+        project.run(&[command, "tasuki.toml"], 2).assert_logged(&["y comes before x", "`columns`"]);
+    }
+    for (lines, phrases) in [
+        ("columns = 'y1 x1 y2 x2 scor class'", ["tasuki.toml:18:", "The nearest is \"score\""]),
+        ("columns = 'y1 x1 y2 score class'", ["tasuki.toml:18:", "needs one box"]),
+        ("columns = 'y1 x1 y2 x2 score'", ["\"out\" [1, 8400, 6]", "skip"]),
+        ("columns.boxes = 'y1 x1 y2 x2 score class'", ["names the output \"boxes\"", "\"out\""]),
+        ("unit = 'pixels'", ["[models.m.output]", "The nearest is `units`"]),
+    ] {
+        project.configure("onnxruntime", &format!("{MODEL}[models.m.output]\n{lines}"));
+        project.run(&["check", "tasuki.toml"], 2).assert_logged(&phrases);
+    }
+    project.configure("onnxruntime", &format!("{MODEL}[models.m.output]\ncolumns = 'y1 x1 y2 x2 score class'"));
+    assert_gives_the_reference(&project, "custom");
+}
+
+/// A model of 64 × 64 whose outputs are these constants, whatever the picture. The first ends in `last_operator`.
+fn constant_model(batch: i64, outputs: &[(&[i64], Vec<f32>)], last_operator: &str) -> Vec<u8> {
+    let mut graph = GraphProto {
+        input: vec![value("image", DataType::FLOAT, &[batch, 3, 64, 64])],
+        node: vec![
+            node("ReduceMax", &["image"], "most", int("keepdims", 0)),
+            node("Sub", &["most", "most"], "zero", Vec::new()),
+        ],
+        ..GraphProto::default()
+    };
+    for (index, (shape, values)) in outputs.iter().enumerate() {
+        let [constant, sum, output] = ["constant", "sum", "output"].map(|name| format!("{name}{index}"));
+        graph.node.push(node("Add", &[&constant, "zero"], &sum, Vec::new()));
+        graph.node.push(node(last_operator, &[&sum], &output, Vec::new()));
+        graph.output.push(value(&output, DataType::FLOAT, shape));
+        graph.initializer.push(TensorProto {
+            name: Some(constant),
+            dims: shape.to_vec(),
+            data_type: Some(DataType::FLOAT),
+            float_data: values.clone(),
+            ..TensorProto::default()
+        });
+    }
+    let opset_import = vec![OperatorSetIdProto { domain: Some(String::new()), version: Some(13) }];
+    ModelProto { ir_version: Some(7), graph: Some(graph), opset_import, ..Default::default() }.write_buf().unwrap()
+}
+
+#[test]
+fn a_tiny_yolo_takes_its_anchors_from_its_cfg_or_by_head() {
+    let project = Project::new();
+    image::RgbImage::new(64, 64).save(project.path("black.png")).unwrap();
+    let mut fine = vec![-9.0; 18 * 16];
+    // The first anchor, in the third cell of the second row.
+    for (field, value) in [0.0, 0.0, 0.0, 0.0, 9.0, 9.0].into_iter().enumerate() {
+        fine[field * 16 + 6] = value;
+    }
+    project.write(
+        "m.onnx",
+        constant_model(1, &[(&[1, 18, 2, 2], vec![-9.0; 18 * 4]), (&[1, 18, 4, 4], fine)], "Identity"),
+    );
+    let section = |mask| {
+        format!(
+            "[yolo]\r\nmask = {mask}\r\nanchors = 10,14,  24,28,  37,58,  81,82,  135,169,  344,319\r\nclasses=1\r\n"
+        )
+    };
+    project.write("tiny.cfg", format!("\u{feff}[net]\r\n{}{}", section("3,4,5"), section("1,2,3")));
+    for anchors in ["'tiny.cfg'", "[[81, 82, 135, 169, 344, 319], [[24, 28], [37, 58], [81, 82]]]"] {
+        project.configure("cpu", &format!("[models.m]\nfile = 'm.onnx'\nanchors = {anchors}"));
+        assert_eq!(numbers(&project.infer("black.png")["detections"][0]["box"]), [28.0, 10.0, 52.0, 38.0]);
+    }
+}
+
+#[test]
+fn one_output_is_a_score_and_a_fixed_batch_says_how_to_export() {
+    let project = Project::new();
+    project.write_picture("any.png", [0; 3]);
+    project.configure("cpu", "[models.m]\nfile = 'm.onnx'\nlabels = ['helmet']");
+    for last_operator in ["Sigmoid", "Identity"] {
+        project.write("m.onnx", constant_model(1, &[(&[1, 1], vec![0.0])], last_operator));
+        assert_eq!(
+            project.infer("any.png")["classes"],
+            serde_json::json!([{"label": "helmet", "class_id": 0, "score": 0.5}])
+        );
+    }
+    project.write("m.onnx", constant_model(4, &[(&[4, 1], vec![0.0; 4])], "Sigmoid"));
+    project.run(&["check", "tasuki.toml"], 2).assert_logged(&["several pictures at once", "a batch of 1"]);
+}
+
+#[test]
+fn impossible_values_fail_a_running_model_and_leave_the_others() {
+    let project = Project::new();
+    project.write("m.onnx", constant_model(1, &[(&[1, 1, 6], vec![8.0, 8.0, 30.0, 30.0, 76.0, 0.0])], "Identity"));
+    project.configure("cpu", "[models.m]\nfile = 'm.onnx'\ndecoder = 'yolov10'\n[models.other]\nsim_ms = 1\nfps = 10");
+    project.run(&["check", "tasuki.toml"], 2).assert_logged(&["a score is 76"]);
+    let running = project.appliance();
+    let failure = wait_for("the failure", || running.messages().into_iter().find(|it| it["event"] == "model_failed"));
+    assert!(failure["reason"].as_str().unwrap().contains("a score is 76, outside 0 to 1"), "{failure}");
+    wait_for("the other model", || running.messages().into_iter().find(|it| it["model"] == "other"));
+    assert!(!running.messages().iter().any(|it| it["model"] == "m" && it["detections"].is_array()));
+}

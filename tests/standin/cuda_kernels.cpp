@@ -1,0 +1,149 @@
+// libcuda's modules and launches. It runs kernels from their own source.
+
+#include <algorithm>
+#include <cstdio>
+#include <cstring>
+
+#include "cuda.h"
+
+namespace {
+thread_local int thread_x, thread_y;
+}
+#define KERNEL static
+#define DEVICE static
+#define GLOBAL_INDEX(axis) thread_##axis
+#define TAKE_NUMBER(counter) (*(counter))++
+#include "kernels.cu"
+
+using namespace standin;
+
+namespace {
+
+template <typename T>
+T argument(void** arguments, int index) {
+    return *static_cast<T*>(arguments[index]);
+}
+
+// How far into the frame the kernel can read.
+size_t frame_extent(const Sampling& sampling) {
+    int last = 0;
+    for (const Channel& channel : sampling.channels) {
+        const int across = ((sampling.frame_size[0] - 1) >> channel.x_shift) * channel.x_step;
+        const int down = ((sampling.frame_size[1] - 1) >> channel.y_shift) * channel.y_step;
+        require(channel.offset + std::min(across, 0) + std::min(down, 0) >= 0,
+                "the kernel would read before the frame");
+        last = std::max(last, channel.offset + std::max(across, 0) + std::max(down, 0));
+    }
+    return static_cast<size_t>(last) + 1;
+}
+
+// Threads run last to first, as nobody may count on their order.
+template <typename Kernel>
+bool launch(Stream& stream, int across, int down, const std::vector<uint64_t>& uses, Kernel kernel) {
+    spend(0.02 + 1e-6 * across * down);
+    stream.queue(uses, [=] {
+        for (thread_y = down - 1; thread_y >= 0; --thread_y) {
+            for (thread_x = across - 1; thread_x >= 0; --thread_x) kernel();
+        }
+    });
+    return true;
+}
+
+Operation burning(int across, int down, void** arguments) {
+    return [=, rounds = argument<unsigned>(arguments, 0), address = argument<uint64_t>(arguments, 1)](Stream& stream) {
+        auto* sink = reinterpret_cast<float*>(device_bytes(address, sizeof(float), "burn"));
+        spend(0.05 * rounds);
+        return launch(stream, across, down, {address}, [=] { burn(rounds, sink); });
+    };
+}
+
+Operation preprocessing(int across, int down, void** arguments) {
+    return [=, given = argument<Sampling>(arguments, 0), from = argument<uint64_t>(arguments, 1),
+            to = argument<uint64_t>(arguments, 2)](Stream& stream) {
+        Sampling sampling = given;
+        const int bytes =
+            sampling.tensor_size[0] * sampling.tensor_size[1] * sampling.tensor_channels * sampling.element_size;
+        const auto* frame = reinterpret_cast<unsigned char*>(device_bytes(from, frame_extent(sampling), "preprocess"));
+        char* tensor = device_bytes(to, static_cast<size_t>(bytes), "preprocess");
+        if (is_mapped_host_memory(from)) {
+            log("read mapped frame", &stream);
+            if (has_fault("mapped-wrong")) std::swap(sampling.channels[1], sampling.channels[2]);
+            if (has_fault("mapped-slow")) spend(10);
+        }
+        return launch(stream, across, down, {from, to}, [=] { preprocess(sampling, frame, tensor); });
+    };
+}
+
+Operation thinning(int across, int down, void** arguments) {
+    maybe_crash("thin");
+    return [=, given = argument<Thinning>(arguments, 0), from = argument<uint64_t>(arguments, 1),
+            to = argument<uint64_t>(arguments, 2)](Stream& stream) {
+        Thinning table = given;
+        const int last = (table.rows - 1) * table.row_step + (table.columns - 1) * table.column_step;
+        const int table_bytes = (last + 1) * table.element_size;
+        const int kept_bytes = (1 + table.capacity * (1 + table.columns)) * 4;
+        const char* scores = device_bytes(from, static_cast<size_t>(table_bytes), "thin");
+        auto* kept = reinterpret_cast<int*>(device_bytes(to, static_cast<size_t>(kept_bytes), "thin"));
+        require(to % 4 == 0 && table.score_columns[1] <= table.columns, "thin would be misaligned, or read too far");
+        if (has_fault("thin-wrong")) table.rows /= 2;
+        if (has_fault("thin-slow")) spend(10);
+        return launch(stream, across, down, {from, to}, [=] { thin(table, scores, kept); });
+    };
+}
+
+struct Function {
+    const char* name;
+    Operation (*bind)(int across, int down, void** arguments);
+};
+
+constexpr Function kFunctions[] = {{"burn", burning}, {"preprocess", preprocessing}, {"thin", thinning}};
+
+}  // namespace
+
+extern "C" {
+
+int cuModuleLoadDataEx(std::string** module, const char* ptx, unsigned, void*, void**) {
+    const int status = enter(__func__);
+    int major = 0, minor = 0, target = 0;
+    const char* header = std::strstr(ptx, ".version");
+    const int newest = CUDA_VERSION >= 12000 ? 80 : CUDA_VERSION >= 10020 ? 65 : 63;
+    if (header == nullptr || std::sscanf(header, ".version %d.%d .target sm_%d", &major, &minor, &target) != 3)
+        return kInvalidPtx;
+    if (major * 10 + minor > newest || target > 53) return kInvalidPtx;
+    require(std::strstr(ptx, ("preprocess_param_0[" + std::to_string(sizeof(Sampling)) + "]").c_str()) != nullptr,
+            "the PTX is not from this kernel source");
+    // It lasts as long as the context.
+    static auto& modules = *new std::deque<std::string>;
+    *module = &modules.emplace_back(ptx);
+    return status;
+}
+
+int cuModuleGetFunction(const Function** function, const std::string* module, const char* name) {
+    const auto is_named = [&](const Function& known) { return std::strcmp(known.name, name) == 0; };
+    *function = std::find_if(std::begin(kFunctions), std::end(kFunctions), is_named);
+    const bool is_in_ptx = module->find(".entry " + std::string(name) + "(") != std::string::npos;
+    return is_in_ptx && *function != std::end(kFunctions) ? enter(__func__) : kNotFound;
+}
+
+int cuLaunchKernel(const Function* function, int grid_x, int grid_y, int grid_z, int block_x, int block_y, int block_z,
+                   unsigned, void* handle, void** arguments, void**) {
+    Stream& stream = Stream::of(handle, __func__);
+    if (grid_x < 1 || grid_y < 1 || grid_y > 65535 || grid_z * block_z != 1 || block_x * block_y > 1024)
+        return kInvalidValue;
+    stream.submit(function->bind(grid_x * block_x, grid_y * block_y, arguments));
+    return enter(__func__, handle, function->name);
+}
+
+int cuLaunchHostFunc(void* handle, void (*function)(void*), void* data) {
+    Stream::of(handle, __func__).submit([=](Stream& stream) {
+        stream.has_host_function = true;
+        stream.queue({}, [=, downloads = stream.downloads] {
+            for (const auto& complete : downloads) complete();
+            function(data);
+        });
+        return true;
+    });
+    return enter(__func__, handle);
+}
+
+}  // extern "C"

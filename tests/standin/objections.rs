@@ -1,0 +1,95 @@
+//! What each version's ONNX parser has against operators that it does know, by its importers'
+//! source. Where a real parser ignores an input or attribute and so builds another network, the
+//! stand-in refuses. Versions are numbers such as 802.
+
+use std::collections::HashMap;
+
+use rten_onnx::onnx::{DataType, GraphProto, ModelProto, NodeProto};
+
+pub fn first(model: &ModelProto, version: i32) -> Option<String> {
+    let (graph, opset) = (model.graph.as_ref()?, model.opset_import.first()?.version?);
+    let elements = element_types(graph);
+    graph.node.iter().find_map(|node| {
+        let objection = to_form(node, graph, opset, version).or_else(|| to_types(node, &elements, version))?;
+        Some(format!("{}: {objection}", node.op_type.as_deref()?))
+    })
+}
+
+fn int(node: &NodeProto, name: &str) -> Option<i64> {
+    node.attribute.iter().find(|attribute| attribute.name.as_deref() == Some(name)).map(|found| found.i.unwrap_or(0))
+}
+
+fn to_form(node: &NodeProto, graph: &GraphProto, opset: i64, version: i32) -> Option<&'static str> {
+    let (operator, inputs) = (node.op_type.as_deref()?, node.input.len());
+    let is_computed = |input: usize| {
+        let makes_it = |maker: &&NodeProto| node.input.get(input).is_some_and(|name| maker.output.contains(name));
+        graph.node.iter().find(makes_it).is_some_and(|maker| maker.op_type.as_deref() != Some("Constant"))
+    };
+    Some(match operator {
+        "Resize" if version < 700 && inputs != 2 => "Assertion failed: inputs.size() == 2",
+        "Clip" | "Pad" if version < 700 && inputs > 1 => "its settings must be attributes",
+        "Squeeze" | "Unsqueeze" | "Split" | "ReduceSum" if version < 800 && inputs > 1 => {
+            "its list must be an attribute"
+        }
+        "Softmax" if version < 800 && opset >= 13 && int(node, "axis").is_none() => "its axis would be taken for 1",
+        "Reshape" if (800..805).contains(&version) && opset >= 14 && int(node, "allowzero").is_none() => {
+            "Attribute not found: allowzero"
+        }
+        "Resize" if version < 805 && inputs == 3 && is_computed(2) => "Resize scales must be an initializer",
+        "TopK" if version <= 805 && is_computed(1) => {
+            "This version of TensorRT only supports input K as an initializer"
+        }
+        "TopK" if version <= 805 && int(node, "largest") == Some(0) => "`largest` would be ignored",
+        "Shape" if version <= 805 && !node.attribute.is_empty() => "`start` and `end` would be ignored",
+        "ReduceSum" => return None,
+        _ if version <= 805 && operator.starts_with("Reduce") && inputs > 1 => "its axes would be ignored",
+        _ => return None,
+    })
+}
+
+fn to_types(node: &NodeProto, elements: &HashMap<&String, DataType>, version: i32) -> Option<&'static str> {
+    let operator = node.op_type.as_deref()?;
+    let data = &node.input[..if operator == "Resize" { 1 } else { node.input.len() }];
+    let has = |names: &[String], element| names.iter().any(|name| elements.get(name) == Some(&element));
+    let has_bytes = has(data, DataType::UINT8) || has(&node.output, DataType::UINT8);
+    let has_integers = has(data, DataType::INT32) || has(data, DataType::INT64);
+    Some(match operator {
+        _ if has_bytes && (version < 805 || operator != "Cast") => "Unsupported ONNX data type: UINT8",
+        "Cast" if version < 700 && !(has(data, DataType::FLOAT16) && has(&node.output, DataType::FLOAT)) => {
+            "the only conversion is from FP16 to FP32"
+        }
+        "Floor" | "Ceil" | "Sqrt" | "Pow" if version < 805 && has_integers => "INT32 is not supported",
+        // From 11 on, every network is strongly typed.
+        _ if version >= 1100 && has(data, DataType::FLOAT) && has(data, DataType::FLOAT16) => {
+            "inputs must be of the same type, and are Float and Half"
+        }
+        _ => return None,
+    })
+}
+
+/// An output has its first input's type, unless its operator says otherwise.
+fn element_types(graph: &GraphProto) -> HashMap<&String, DataType> {
+    let weights = graph.initializer.iter().filter_map(|weights| Some((weights.name.as_ref()?, weights.data_type?)));
+    let inputs = graph
+        .input
+        .iter()
+        .filter_map(|input| Some((input.name.as_ref()?, input.r#type.as_ref()?.tensor_type.as_ref()?.elem_type?)));
+    let mut elements: HashMap<_, _> = weights.chain(inputs).collect();
+    for node in &graph.node {
+        for (output, name) in node.output.iter().enumerate() {
+            let of_input = |input: usize| elements.get(node.input.get(input)?).copied();
+            let element = match (node.op_type.as_deref().unwrap_or(""), output) {
+                ("Cast", _) => int(node, "to").map(|to| DataType(to as i32)),
+                ("Constant" | "ConstantOfShape", _) => {
+                    node.attribute.first().and_then(|value| value.t.as_ref()?.data_type)
+                }
+                ("Shape" | "Size" | "ArgMax" | "ArgMin", _) | ("TopK", 1) => Some(DataType::INT64),
+                ("Equal" | "Less" | "Greater" | "LessOrEqual" | "GreaterOrEqual" | "IsNaN", _) => Some(DataType::BOOL),
+                ("Where", _) => of_input(1),
+                _ => of_input(0),
+            };
+            elements.extend(element.map(|element| (name, element)));
+        }
+    }
+    elements
+}
