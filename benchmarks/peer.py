@@ -1,6 +1,7 @@
 """The peer: the same work as it is usually written, with OpenCV, numpy and ONNX Runtime.
 
 Usage: peer.py flat-out VIDEO YOLOX.onnx | peer.py two-models VIDEO YOLOV8.onnx FPS RFB.onnx FPS
+     | peer.py once VIDEO YOLOX.onnx [DRAWN.mp4]
 """
 
 import json
@@ -130,7 +131,27 @@ def two_models(video: str, heavy: str, heavy_fps: str, light: str, light_fps: st
         newest = next(source)
 
 
+def once(path: str, model: str, copy: str | None = None) -> None:
+    video, detect = cv2.VideoCapture(path), yolox(model)
+    size = int(video.get(cv2.CAP_PROP_FRAME_WIDTH)), int(video.get(cv2.CAP_PROP_FRAME_HEIGHT))
+    writer = cv2.VideoWriter(copy, cv2.VideoWriter.fourcc(*"mp4v"), video.get(cv2.CAP_PROP_FPS), size) if copy else None
+    while (read := video.read())[0]:
+        frame, boxes = read[1], detect(read[1])
+        publish("m", boxes)
+        if writer:
+            for found in boxes:
+                left, top, width, height = (int(value) for value in found["box"])
+                cv2.rectangle(frame, (left, top, width, height), (10, 214, 255), 2)
+                cv2.putText(frame, f"{found['class_id']} {found['score']:.2f}", (left, top), 0, 0.5, (10, 214, 255))
+            writer.write(frame)
+    if writer:
+        writer.release()
+
+
 if __name__ == "__main__":
+    if sys.argv[1] == "once":
+        once(*sys.argv[2:])
+        sys.exit()
     if sys.argv[1] == "two-models":
         two_models(*sys.argv[2:])
     detector = yolox(sys.argv[3])

@@ -84,21 +84,20 @@ def two_models() -> None:
     writer.release()
     heavy, light = "yolov8n_float", "version-RFB-320"
     peer_command = [*PEER, "two-models", video, f"{MODELS / heavy}.onnx", "3", f"{MODELS / light}.onnx", "20"]
+    config = configure(
+        RUNTIME, f"source = '{video}'", heavy=f"{model_file(heavy)}fps = 3", light=f"{model_file(light)}fps = 20"
+    )
+    predicted = report("plan", config)["modes"]["paced"]["models"]["light"]["jitter_p99_ms"]
+    print(f"two models: plan predicts a light jitter of {predicted:.1f} ms")
     for cores, prefix in (("one core", ONE_CORE), ("all cores", [])):
-        for slices in ("'auto'", "48", None):
-            name, command = "peer", peer_command
-            if slices:
-                models = {
-                    "heavy": f"{model_file(heavy)}fps = 3\nslices = {slices}",
-                    "light": f"{model_file(light)}fps = 20",
-                }
-                config = configure(RUNTIME, f"source = '{video}'", **models)
-                count = report("plan", config)["modes"]["paced"]["models"]["heavy"]["slices"]
-                name, command = f"tasuki with slices = {slices} ({count})", run_command(config)
-            run = watch([*prefix, *command], 20)
+        # A 99th percentile of 400 results moves a good deal, so the two sides take turns.
+        rounds = [[watch([*prefix, *command], 20) for command in (run_command(config), peer_command)] for _ in range(5)]
+        for name, runs in zip(("tasuki", "peer"), zip(*rounds, strict=True), strict=True):
+            rates = " and ".join(f"{min(run.fps(model) for run in runs):.2f}" for model in ("heavy", "light"))
+            jitters = [run.jitter_ms("light", 20) for run in runs]
             print(
-                f"two models on {cores}, {name}: {run.fps('heavy'):.2f} and {run.fps('light'):.2f} FPS, "
-                f"light jitter {run.jitter_ms('light', 20):.1f} ms, {run.memory_mb:.0f} MiB"
+                f"two models on {cores}, {name}: at least {rates} FPS, light jitter {median(jitters):.1f} ms "
+                f"({min(jitters):.1f} to {max(jitters):.1f}), {median(run.memory_mb for run in runs):.0f} MiB"
             )
 
 
