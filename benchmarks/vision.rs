@@ -6,8 +6,10 @@
 
 #[path = "../src/error.rs"]
 mod error;
-#[path = "../src/spelling.rs"]
-mod spelling;
+#[path = "../src/util"]
+mod util {
+    pub mod spelling;
+}
 #[path = "../src/vision/mod.rs"]
 mod vision;
 

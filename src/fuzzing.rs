@@ -10,7 +10,7 @@ use crate::camera::Address;
 use crate::config;
 use crate::error::{Error, Result};
 use crate::model::{HubFile, Metadata, Onnx, Plan, Slicer};
-use crate::publish::{FrameReader, Question, parse_infer_request};
+use crate::outlets::{FrameReader, Question, parse_infer_request};
 use crate::vision::{
     Anchors, Counter, DecodeSettings, Decoder, DecoderKind, Element, Field, Findings, Frame, Hints, InputLayout,
     OutputColumns, OutputSettings, PreprocessSettings, Tensor, TensorInfo,
@@ -189,7 +189,7 @@ fn nvmap(bytes: &[u8]) {
 }
 
 fn command(bytes: &[u8]) {
-    let change = crate::publish::parse_command(bytes).1.unwrap_or_default();
+    let change = crate::outlets::parse_command(bytes).1.unwrap_or_default();
     assert!(change.fps.flatten().is_none_or(|fps| fps > 0.0 && fps.is_finite()));
 }
 
@@ -271,7 +271,7 @@ fn frigate(bytes: &[u8]) {
         }
         peer.skip_rest_of_message().await
     };
-    crate::blocking::wait_for(read).ok();
+    crate::util::blocking::wait_for(read).ok();
 }
 
 /// Fails only if no decoder fits the shapes.

@@ -30,32 +30,19 @@
 #![warn(missing_docs)]
 
 mod backend;
-mod backoff;
-mod blocking;
 mod camera;
-mod child;
 mod cli;
 mod config;
-mod crypto;
 mod error;
 #[cfg(any(test, fuzzing))]
 mod fuzzing;
-#[allow(unsafe_code)]
-mod heap;
 mod library;
 mod model;
+mod outlets;
 mod pipeline;
-mod priority;
-mod progress;
-mod publish;
 mod schedule;
-mod spelling;
-mod state_file;
-mod stdio;
-mod stop;
-mod supervisor;
 mod telemetry;
-mod tls;
+mod util;
 mod vision;
 
 pub use cli::main;
@@ -86,10 +73,10 @@ pub use library::{
 #[must_use]
 #[allow(clippy::needless_doctest_main)]
 pub fn run_as_builder() -> bool {
-    child::allow();
-    let is_builder = child::is_running_as("build-engine");
+    util::child::allow();
+    let is_builder = util::child::is_running_as("build-engine");
     if is_builder {
-        child::die_with_parent();
+        util::child::die_with_parent();
         backend::serve_build_request();
     }
     is_builder

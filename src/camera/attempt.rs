@@ -8,10 +8,10 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use super::reader::{Opening, READ_PATIENCE, Read, Reader};
+use super::reader::{Opening, READ_TIMEOUT, Read, Reader};
 use super::source::{CameraSettings, Source};
 use crate::error::{Context, Error, Result};
-use crate::stop::Stop;
+use crate::util::stop::Stop;
 
 const CLOSED_WITHIN: Duration = Duration::from_secs(3);
 
@@ -66,7 +66,7 @@ pub enum Update {
     /// Comes before the first frame.
     Negotiated {
         description: Option<String>,
-        longest_silence: Duration,
+        max_silence: Duration,
     },
     /// Comes before the source is closed.
     Failed(Error),
@@ -91,9 +91,9 @@ impl Attempt {
         Ok(Self { worker, updates, abandoned })
     }
 
-    /// Waits for `READ_PATIENCE` at most. `None` means that the thread has panicked.
+    /// Waits for `READ_TIMEOUT` at most. `None` means that the thread has panicked.
     pub fn next(&self) -> Option<Update> {
-        match self.updates.recv_timeout(READ_PATIENCE) {
+        match self.updates.recv_timeout(READ_TIMEOUT) {
             Ok(update) => Some(update),
             Err(RecvTimeoutError::Timeout) => Some(Update::Read(Read::Nothing)),
             Err(RecvTimeoutError::Disconnected) => None,
@@ -117,8 +117,8 @@ fn read_until_abandoned(reader: &mut dyn Reader, updates: &SyncSender<Update>, a
         };
         if !is_negotiated && matches!(read, Read::Frame { .. }) {
             is_negotiated = true;
-            let (description, longest_silence) = (reader.describe(), reader.longest_silence());
-            updates.send(Update::Negotiated { description, longest_silence }).ok();
+            let (description, max_silence) = (reader.describe(), reader.max_silence());
+            updates.send(Update::Negotiated { description, max_silence }).ok();
         }
         if updates.send(Update::Read(read)).is_err() {
             return;

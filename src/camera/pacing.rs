@@ -2,8 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use super::reader::{READ_PATIENCE, Read};
-use crate::stop::Stop;
+use super::reader::{READ_TIMEOUT, Read};
+use crate::util::stop::Stop;
 use crate::vision::Frame;
 
 /// Later than this, a recording's timetable moves instead of being caught up in a rush.
@@ -14,7 +14,7 @@ const LIVE_HEAD_START: Duration = Duration::from_secs(2);
 /// A live stream may be this much faster than its timestamps, so that no lag builds up between two clocks.
 const LIVE_SPEED: f64 = 1.01;
 /// A live stream's real pauses have passed by the time that a frame is here, so a longer step is a jump in its clock.
-const LONGEST_LIVE_INTERVAL: Duration = Duration::from_secs(1);
+const MAX_LIVE_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Pace {
@@ -60,9 +60,7 @@ impl Pacer {
     fn next_due(&mut self, interval: Duration, now: Instant) -> Instant {
         let earliest_live = now.checked_sub(LIVE_HEAD_START).unwrap_or(now);
         let due = match (self.pace, self.last) {
-            (Pace::Live, Some(last)) => {
-                earliest_live.max(last + interval.min(LONGEST_LIVE_INTERVAL).div_f64(LIVE_SPEED))
-            }
+            (Pace::Live, Some(last)) => earliest_live.max(last + interval.min(MAX_LIVE_INTERVAL).div_f64(LIVE_SPEED)),
             (Pace::Live, None) => earliest_live,
             (Pace::Recording, Some(last)) if now < last + interval + LATEST => last + interval,
             _ => now,
@@ -72,7 +70,7 @@ impl Pacer {
     }
 
     pub fn release(&mut self, stop: &Stop) -> Read {
-        let soon = Instant::now() + READ_PATIENCE;
+        let soon = Instant::now() + READ_TIMEOUT;
         let Some(Held { frame, due }) = self.held.take_if(|held| held.due <= soon) else {
             stop.sleep_until(soon);
             return Read::Early;

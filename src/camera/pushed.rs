@@ -9,13 +9,13 @@ use parking_lot::{Condvar, Mutex};
 use super::captured::{Captured, Position, Stamp};
 use super::consumer::{CameraHealth, Consumer};
 use super::gate::Gate;
-use super::reader::{READ_PATIENCE, USUAL_LONGEST_SILENCE};
+use super::reader::{DEFAULT_MAX_SILENCE, READ_TIMEOUT};
 use super::source::CameraSettings;
 use super::status::{CameraState, CameraStatus};
-use crate::stop::Stop;
+use crate::util::stop::Stop;
 use crate::vision::Frame;
 
-const MOST_WAITING: usize = 4;
+const MAX_WAITING: usize = 4;
 
 struct Pushed {
     frame: Frame,
@@ -40,7 +40,7 @@ impl PushedFrames {
     /// Where there is no room, the oldest frame is dropped and counted.
     pub fn push(&self, frame: Frame, time: SystemTime) {
         let mut waiting = self.waiting.lock();
-        if waiting.frames.len() == MOST_WAITING {
+        if waiting.frames.len() == MAX_WAITING {
             waiting.frames.pop_front();
             waiting.dropped += 1;
         }
@@ -51,13 +51,13 @@ impl PushedFrames {
     /// Returns whether there is room now. It waits only a moment.
     pub fn wait_for_room(&self) -> bool {
         let mut waiting = self.waiting.lock();
-        self.changed.wait_while_for(&mut waiting, |waiting| !waiting.frames.is_empty(), READ_PATIENCE);
+        self.changed.wait_while_for(&mut waiting, |waiting| !waiting.frames.is_empty(), READ_TIMEOUT);
         waiting.frames.is_empty()
     }
 
     fn take(&self, gate: &Gate) -> Option<Pushed> {
         let mut waiting = self.waiting.lock();
-        self.changed.wait_while_for(&mut waiting, |waiting| waiting.frames.is_empty(), READ_PATIENCE);
+        self.changed.wait_while_for(&mut waiting, |waiting| waiting.frames.is_empty(), READ_TIMEOUT);
         gate.count_dropped(std::mem::take(&mut waiting.dropped));
         self.changed.notify_all();
         waiting.frames.pop_front()
@@ -71,13 +71,13 @@ impl PushedFrames {
         consumer: &Arc<dyn Consumer>,
         stop: &Stop,
     ) {
-        let patience = USUAL_LONGEST_SILENCE.max(Duration::from_secs_f64(3.0 / settings.asked_mode().fps));
+        let timeout = DEFAULT_MAX_SILENCE.max(Duration::from_secs_f64(3.0 / settings.asked_mode().fps));
         let (gate, mut heard, mut first_time) = (Gate::new(consumer), Instant::now(), None);
         while !stop.is_requested() {
             let Some(Pushed { frame, time, mut at }) = self.take(&gate) else {
                 // A recording has no pace of its own, so it cannot fall silent.
-                if !settings.on_demand && heard.elapsed() > patience {
-                    report_silence(settings, status, &**consumer, patience);
+                if !settings.on_demand && heard.elapsed() > timeout {
+                    report_silence(settings, status, &**consumer, timeout);
                 }
                 continue;
             };
@@ -104,13 +104,8 @@ impl PushedFrames {
     }
 }
 
-fn report_silence(
-    settings: &CameraSettings,
-    status: &Mutex<CameraStatus>,
-    consumer: &dyn Consumer,
-    patience: Duration,
-) {
-    let cause = format!("the program has pushed no frame for {} s", patience.as_secs());
+fn report_silence(settings: &CameraSettings, status: &Mutex<CameraStatus>, consumer: &dyn Consumer, timeout: Duration) {
+    let cause = format!("the program has pushed no frame for {} s", timeout.as_secs());
     let (was, _) = status.lock().lose(&cause);
     if was != CameraState::Lost {
         tracing::warn!("camera {}: {cause}", settings.name);

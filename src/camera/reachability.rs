@@ -11,7 +11,7 @@ use rustls::pki_types::ServerName;
 use super::address::Address;
 use super::source::Trust;
 use crate::error::{Error, Result, fail};
-use crate::tls;
+use crate::util::tls;
 
 const STEP_WITHIN: Duration = Duration::from_millis(1500);
 

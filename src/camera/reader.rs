@@ -9,13 +9,13 @@ use super::consumer::NvmmImporter;
 use super::gate::Gate;
 use super::source::CameraSettings;
 use crate::error::Result;
-use crate::stop::Stop;
+use crate::util::stop::Stop;
 use crate::vision::Frame;
 
 /// The longest that a reader waits, which bounds how long a stop takes.
-pub const READ_PATIENCE: Duration = Duration::from_millis(200);
+pub const READ_TIMEOUT: Duration = Duration::from_millis(200);
 /// Healthy IP cameras pause for half a second now and then.
-pub const USUAL_LONGEST_SILENCE: Duration = Duration::from_secs(5);
+pub const DEFAULT_MAX_SILENCE: Duration = Duration::from_secs(5);
 
 pub enum Read {
     Frame {
@@ -25,7 +25,7 @@ pub enum Read {
     },
     /// A frame that could not be used, and why.
     Damaged(String),
-    /// Nothing came within `READ_PATIENCE`.
+    /// Nothing came within `READ_TIMEOUT`.
     Nothing,
     /// Nothing is due yet, so this silence is no stall.
     Early,
@@ -59,8 +59,8 @@ pub trait Reader {
     }
 
     /// A pause between frames that is longer than this means that the camera is lost.
-    fn longest_silence(&self) -> Duration {
-        USUAL_LONGEST_SILENCE
+    fn max_silence(&self) -> Duration {
+        DEFAULT_MAX_SILENCE
     }
 }
 

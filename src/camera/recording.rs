@@ -9,7 +9,7 @@ use super::reader::{Read, Reader};
 use super::source::{CameraSettings, Source};
 use super::stills::Stills;
 use crate::error::{Result, refuse};
-use crate::stop::Stop;
+use crate::util::stop::Stop;
 
 /// A hardware decoder's first start can be slow.
 const FRAME_WITHIN: Duration = Duration::from_secs(30);

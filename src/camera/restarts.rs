@@ -10,10 +10,10 @@ use serde::{Deserialize, Serialize};
 
 use super::source::CameraSettings;
 use crate::error::Context;
-use crate::state_file::write_atomically;
+use crate::util::state_file::write_atomically;
 
 const FIRST_WAIT: Duration = Duration::from_secs(10 * 60);
-const LONGEST_WAIT: Duration = Duration::from_secs(24 * 3600);
+const MAX_WAIT: Duration = Duration::from_secs(24 * 3600);
 /// A camera that has worked for this long may have the next exit at once again.
 pub const FORGIVEN_AFTER: Duration = Duration::from_secs(30 * 60);
 
@@ -48,7 +48,7 @@ impl Restarts {
         match self.exits {
             0 if is_promising => Duration::ZERO,
             0 => FIRST_WAIT,
-            exits => FIRST_WAIT.saturating_mul(2_u32.saturating_pow(exits - 1)).min(LONGEST_WAIT),
+            exits => FIRST_WAIT.saturating_mul(2_u32.saturating_pow(exits - 1)).min(MAX_WAIT),
         }
     }
 

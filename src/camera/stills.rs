@@ -10,7 +10,7 @@ use super::picture::{is_picture, read_picture};
 use super::reader::{Read, Reader};
 use super::source::{CameraSettings, Source, VideoMode};
 use crate::error::{Context, Result, refuse};
-use crate::stop::Stop;
+use crate::util::stop::Stop;
 use crate::vision::Frame;
 
 /// Eight colour bars.

@@ -19,9 +19,9 @@ use super::restarts::{DaemonRun, FORGIVEN_AFTER, Restarts};
 use super::source::{CameraSettings, Source};
 use super::status::{CameraState, CameraStatus};
 use super::v4l2;
-use crate::backoff::Backoff;
 use crate::error::{Error, Result, fail};
-use crate::stop::Stop;
+use crate::util::backoff::Backoff;
+use crate::util::stop::Stop;
 
 /// A stream shows nothing until its next key frame, which can be this far off.
 const FIRST_PICTURE_WITHIN: Duration = Duration::from_secs(12);
@@ -29,9 +29,9 @@ const FIRST_PICTURE_WITHIN: Duration = Duration::from_secs(12);
 const QUICK_ANSWER: Duration = Duration::from_millis(2500);
 /// A relay that has to reach its own camera first gets this on the next attempt.
 const SLOW_ANSWER: Duration = Duration::from_secs(8);
-const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+const MAX_PAUSE: Duration = Duration::from_secs(2);
 /// With this many attempts that cannot be closed, no other is made.
-const MOST_STUCK: usize = 3;
+const MAX_STUCK: usize = 3;
 /// Argus gets this many attempts in a row to recover by itself.
 const ARGUS_ATTEMPTS: u32 = 3;
 const ARGUS_SOCKET: &str = "/tmp/argus_socket";
@@ -85,10 +85,10 @@ enum Outcome {
 
 impl Supervisor<'_> {
     fn run(mut self) -> Result<()> {
-        let mut backoff = Backoff::up_to(LONGEST_PAUSE);
+        let mut backoff = Backoff::up_to(MAX_PAUSE);
         loop {
-            if stuck_threads_of(&self.settings.source) >= MOST_STUCK {
-                self.report_loss(&Error::failure(format!("{MOST_STUCK} attempts to read it are stuck")));
+            if stuck_threads_of(&self.settings.source) >= MAX_STUCK {
+                self.report_loss(&Error::failure(format!("{MAX_STUCK} attempts to read it are stuck")));
             } else if self.attempt()?.is_break() {
                 return Ok(());
             }
@@ -143,15 +143,15 @@ impl Supervisor<'_> {
         let (started, mut heard) = (Instant::now(), Instant::now());
         // A camera that is set to be slow is not lost between its frames.
         let three_frames = Duration::from_secs_f64(3.0 / self.settings.asked_mode().fps);
-        let mut patience = FIRST_PICTURE_WITHIN.max(three_frames);
+        let mut timeout = FIRST_PICTURE_WITHIN.max(three_frames);
         let (mut negotiated, mut size, mut damage) = (String::new(), None, None);
         let mut has_complained = false;
         while !self.stop.is_requested() {
             let read = match attempt.next() {
                 Some(Update::Read(read)) => read,
-                Some(Update::Negotiated { description, longest_silence }) => {
+                Some(Update::Negotiated { description, max_silence }) => {
                     negotiated = description.map_or(String::new(), |description| format!(", {description},"));
-                    patience = longest_silence.max(three_frames);
+                    timeout = max_silence.max(three_frames);
                     continue;
                 }
                 Some(Update::Failed(error)) => return Outcome::Lost(error),
@@ -208,15 +208,15 @@ impl Supervisor<'_> {
                 Read::Early => heard = Instant::now(),
                 Read::Nothing => {}
             }
-            if heard.elapsed() > patience {
-                return Outcome::Lost(self.explain_silence(patience, damage));
+            if heard.elapsed() > timeout {
+                return Outcome::Lost(self.explain_silence(timeout, damage));
             }
         }
         Outcome::Stopped
     }
 
-    fn explain_silence(&self, patience: Duration, damage: Option<String>) -> Error {
-        let seconds = patience.as_secs();
+    fn explain_silence(&self, timeout: Duration, damage: Option<String>) -> Error {
+        let seconds = timeout.as_secs();
         let silence = Error::failure(format!("it has sent no picture for {seconds} s"));
         match (damage, &self.settings.source) {
             (Some(cause), _) => Error::failure(format!("it has sent only damaged pictures for {seconds} s: {cause}")),
@@ -256,7 +256,7 @@ impl Supervisor<'_> {
     /// Why no further attempt in this process can work, if that is so.
     fn dead_end(&self) -> Option<&'static str> {
         let stuck = stuck_threads_of(&self.settings.source);
-        if stuck >= MOST_STUCK {
+        if stuck >= MAX_STUCK {
             return Some("its driver or its decoder is stuck, and cannot be closed");
         }
         if !self.settings.source.uses_argus() || self.failures_in_a_row < ARGUS_ATTEMPTS {

@@ -9,8 +9,8 @@ use crate::config::{self, Config, Keys};
 use crate::error::{Context, Result};
 use crate::library::{Hosting, Spec};
 use crate::model::catalog;
+use crate::outlets::{HttpSettings, OutletSettings};
 use crate::pipeline::{Alone, Costs, Draft, Loader, ModelSpec, PlaceSpec, Tracking};
-use crate::publish::{HttpSettings, OutletSettings};
 use crate::vision::{ClassChoice, Shape};
 
 /// Where Debian's and Ubuntu's `opencv-doc` puts its clip of pedestrians.

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 use super::terminal::{is_heard, printable};
 use crate::config::state_dir_of;
 use crate::error::{Context, Result, refuse};
-use crate::publish::history::{Filter, Moment, Reader, path_in};
+use crate::outlets::history::{Filter, Moment, Reader, path_in};
 
 /// The file is locked against the appliance only while one page is read.
 const PAGE_LENGTH: usize = 1000;

@@ -12,11 +12,11 @@ pub struct LiveLines(Vec<ProgressBar>);
 impl LiveLines {
     /// `None` unless standard error is a terminal.
     pub fn new() -> Option<Self> {
-        crate::progress::is_shown().then(Self::default)
+        crate::util::progress::is_shown().then(Self::default)
     }
 
     pub fn show(&mut self, text: &str) {
-        self.0.resize_with(text.lines().count(), crate::progress::line);
+        self.0.resize_with(text.lines().count(), crate::util::progress::line);
         self.0.iter().zip(text.lines()).for_each(|(bar, line)| bar.set_message(line.to_string()));
     }
 }

@@ -101,30 +101,32 @@ enum Command {
 
 /// Runs the `tasuki` command with this process's arguments.
 pub fn main() -> ExitCode {
-    crate::heap::tune();
-    crate::child::allow();
-    let arguments = Arguments::parse_from(std::env::args_os().map(crate::stdio::with_real_stdout));
-    crate::progress::show_on_terminal();
+    crate::util::heap::tune();
+    crate::util::child::allow();
+    let arguments = Arguments::parse_from(std::env::args_os().map(crate::util::stdio::with_real_stdout));
+    crate::util::progress::show_on_terminal();
     start_log(&arguments);
     if matches!(arguments.command, Command::Run(_) | Command::Demo(_)) {
-        crate::stdio::queue_the_log();
+        crate::util::stdio::queue_the_log();
     }
     // The builder's parent reads what TensorRT's parser prints.
     if !matches!(arguments.command, Command::BuildEngine) {
-        crate::stdio::reserve_stdout(arguments.verbose);
+        crate::util::stdio::reserve_stdout(arguments.verbose);
     }
     let status = execute(arguments.command).unwrap_or_else(|error| report(&error));
     crate::telemetry::DiscreteGpus::close();
     if crate::camera::has_stuck_threads() {
-        crate::stdio::exit_now(status);
+        crate::util::stdio::exit_now(status);
     }
-    crate::stdio::flush_log();
+    crate::util::stdio::flush_log();
     ExitCode::from(status)
 }
 
 /// Returns the exit status.
 fn report(error: &Error) -> u8 {
-    crate::stdio::LogWriter.write_all(format!("error: {}\n", terminal::printable(&error.to_string())).as_bytes()).ok();
+    crate::util::stdio::LogWriter
+        .write_all(format!("error: {}\n", terminal::printable(&error.to_string())).as_bytes())
+        .ok();
     error.exit_status()
 }
 
@@ -150,11 +152,11 @@ fn execute(command: Command) -> Result<u8> {
         Command::Build(arguments) => build::execute(&arguments)?,
         Command::Models(command) => models::execute(&command)?,
         Command::BuildEngine => {
-            crate::child::die_with_parent();
+            crate::util::child::die_with_parent();
             return Ok(crate::backend::serve_build_request());
         }
         Command::BenchWorker(arguments) => {
-            crate::child::die_with_parent();
+            crate::util::child::die_with_parent();
             bench::worker::execute(&arguments)?;
         }
     }
@@ -168,8 +170,10 @@ fn start_log(arguments: &Arguments) {
         (_, true) => Level::WARN,
         _ => Level::INFO,
     };
-    let log =
-        tracing_subscriber::fmt().with_writer(|| crate::stdio::LogWriter).with_max_level(level).with_target(false);
+    let log = tracing_subscriber::fmt()
+        .with_writer(|| crate::util::stdio::LogWriter)
+        .with_max_level(level)
+        .with_target(false);
     let log = log.with_ansi(console::colors_enabled_stderr()).log_internal_errors(false);
     // A person does not need the time, and systemd's journal adds its own.
     if std::io::stderr().is_terminal() || std::env::var_os("JOURNAL_STREAM").is_some() {

@@ -11,7 +11,7 @@ use super::run::Signals;
 use super::terminal::{is_heard, say};
 use crate::config::{Config, read_token};
 use crate::error::{Context, Error, Result, fail, refuse};
-use crate::publish::{DEFAULT_ADDRESS, HttpSettings};
+use crate::outlets::{DEFAULT_ADDRESS, HttpSettings};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -52,7 +52,7 @@ pub fn execute(arguments: &Arguments) -> Result<()> {
         return if is_failing { Err(Error::failure("every model is failing")) } else { Ok(()) };
     }
     Signals::listen(false)?;
-    let clear = if crate::stdio::is_terminal() && !arguments.json { "\x1b[H\x1b[2J" } else { "" };
+    let clear = if crate::util::stdio::is_terminal() && !arguments.json { "\x1b[H\x1b[2J" } else { "" };
     loop {
         let shown = match ask(&address, &http) {
             Err(error) if error.is_refusal() => return Err(error),

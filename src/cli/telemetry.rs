@@ -11,9 +11,9 @@ use super::run::Signals;
 use super::terminal::is_heard;
 use crate::backend::Gpu;
 use crate::error::{Context, Result, refuse};
-use crate::publish::CsvRows;
-use crate::stop::Stop;
+use crate::outlets::CsvRows;
 use crate::telemetry::{DiscreteGpus, MAX_LINE_BYTES, Monitor, TelemetrySettings, parse_tegrastats};
+use crate::util::stop::Stop;
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -14,7 +14,7 @@ pub fn say(text: impl Display) -> Result<()> {
 
 /// The same, for what would otherwise go on for ever. Returns whether anyone still reads.
 pub fn is_heard(text: impl Display) -> Result<bool> {
-    match crate::progress::between_bars(|| crate::stdio::print_line(&text.to_string())) {
+    match crate::util::progress::between_bars(|| crate::util::stdio::print_line(&text.to_string())) {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(false),
         written => written.map(|()| true).or_fail("cannot write to standard output"),
     }

@@ -6,7 +6,7 @@ use super::table::Table;
 use super::value::{Value, resolve_path};
 use crate::camera::{Address, CameraSettings, Offer, Source, Transport, Trust};
 use crate::error::{Context, Result, refuse};
-use crate::spelling::nearest;
+use crate::util::spelling::nearest;
 use crate::vision::Rotation;
 
 pub const MAX_CAMERAS: usize = 32;
@@ -81,7 +81,7 @@ fn trust(table: &Table) -> Result<Trust> {
         Some(value) if !is_verified => Err(value.error("`ca_file` is of no use with `verify_tls = false`. Remove one")),
         Some(value) => {
             let path = value.existing_path()?;
-            crate::tls::certificates(&path).map_err(|error| value.error(error))?;
+            crate::util::tls::certificates(&path).map_err(|error| value.error(error))?;
             Ok(Trust::Authorities(path))
         }
         None if is_verified => Ok(Trust::System),

@@ -29,8 +29,8 @@ pub use {darknet::parse_cfg, labels::parse_labels};
 
 use crate::backend::{BackendKind, BackendSettings};
 use crate::error::{Error, Result};
+use crate::outlets::OutletSettings;
 use crate::pipeline::{MemoryLimit, Spec};
-use crate::publish::OutletSettings;
 use crate::schedule::Policy;
 use document::Document;
 use table::Table;
@@ -73,7 +73,9 @@ impl Config {
         }
         let models = models::tables(&root)?;
         spec.models = models::read(&models, &spec)?;
-        Ok(Self { spec, outlets: outlets::read(&root, &models)?, keys: Keys::of(&root) })
+        let outlets = outlets::read(&root, &models)?;
+        spec.accepts_commands = outlets.mqtt.as_ref().is_some_and(|mqtt| mqtt.commands);
+        Ok(Self { spec, outlets, keys: Keys::of(&root) })
     }
 }
 
@@ -102,6 +104,7 @@ pub fn defaults(state_dir: Option<PathBuf>) -> Result<Spec> {
         backend: BackendSettings { kind: None, fallback: true, fast_paths: true, tensorrt_shim: None, threads: None },
         policy: Policy::Paced,
         memory_limit: None,
+        accepts_commands: false,
         cameras: Vec::new(),
         models: Vec::new(),
     })

@@ -9,8 +9,8 @@ use super::table::Table;
 use super::text::read_text;
 use super::value::Value;
 use crate::error::{Result, refuse};
-use crate::publish::history::HistorySettings;
-use crate::publish::{HttpSettings, MqttSettings, OutletSettings, Publish, Secret, TlsSettings};
+use crate::outlets::history::HistorySettings;
+use crate::outlets::{HttpSettings, MqttSettings, OutletSettings, Publish, Secret, TlsSettings};
 use crate::telemetry::TelemetrySettings;
 
 const TLS_KEYS: [&str; 4] = ["ca_file", "cert_file", "key_file", "alpn"];
@@ -51,11 +51,11 @@ pub fn read(root: &Table, models: &[(String, Table)]) -> Result<OutletSettings> 
 }
 
 fn read_history(table: &Table) -> Result<HistorySettings> {
-    let limit = table.read("limit", |value| value.size(HistorySettings::LEAST_LIMIT))?;
+    let limit = table.read("limit", |value| value.size(HistorySettings::MIN_LIMIT))?;
     let days = table.read("days", |value| value.number(1e-5..=36_500.0))?;
     Ok(HistorySettings {
         limit: limit.unwrap_or(HistorySettings::default().limit),
-        longest_age: days.map(|days| Duration::from_secs_f64(days * 86_400.0)),
+        max_age: days.map(|days| Duration::from_secs_f64(days * 86_400.0)),
     })
 }
 
@@ -158,10 +158,10 @@ fn read_tls(table: &Table) -> Result<TlsSettings> {
     Ok(tls)
 }
 
-fn short_text(value: &Value, most_bytes: usize) -> Result<String> {
+fn short_text(value: &Value, max_bytes: usize) -> Result<String> {
     let text = value.text()?;
-    if !(1..=most_bytes).contains(&text.len()) || text.contains(char::is_control) {
-        return Err(value.wrong(format!("a text of 1 to {most_bytes} bytes")));
+    if !(1..=max_bytes).contains(&text.len()) || text.contains(char::is_control) {
+        return Err(value.wrong(format!("a text of 1 to {max_bytes} bytes")));
     }
     Ok(text.into())
 }

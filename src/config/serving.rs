@@ -5,8 +5,8 @@ use std::net::{IpAddr, SocketAddr};
 use super::table::Table;
 use super::value::{Value, resolve_path};
 use crate::error::Result;
+use crate::outlets::{Endpoint, FrigateSettings, Subnet};
 use crate::pipeline::Serving;
-use crate::publish::{Endpoint, FrigateSettings, Subnet};
 
 const KEYS: [&str; 5] = ["fps", "queue", "queue_limit", "frigate", "allow"];
 

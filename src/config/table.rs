@@ -9,7 +9,7 @@ use toml::de::DeTable;
 use super::document::Document;
 use super::value::{Value, check_name};
 use crate::error::{Error, Result};
-use crate::spelling::nearest;
+use crate::util::spelling::nearest;
 
 pub struct Table<'a> {
     document: &'a Document,

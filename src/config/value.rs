@@ -8,7 +8,7 @@ use toml::de::DeValue;
 
 use super::document::Document;
 use crate::error::{Error, Result, refuse};
-use crate::spelling::nearest;
+use crate::util::spelling::nearest;
 
 #[derive(Clone, Copy)]
 pub struct Value<'a> {

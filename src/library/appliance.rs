@@ -10,8 +10,8 @@ use super::picture::Picture;
 use super::service::{Hosting, Service};
 use super::spec::Spec;
 use super::tensor::Tensor;
-use crate::blocking::wait_for;
 use crate::pipeline::{Report, Visit};
+use crate::util::blocking::wait_for;
 
 /// How soon `receive` notices that the appliance has ended.
 const POLL: Duration = Duration::from_millis(50);
@@ -64,7 +64,7 @@ impl Appliance {
         if !time.duration_since(SystemTime::UNIX_EPOCH).is_ok_and(|since| since <= LATEST_TIME) {
             return Err(Error::invalid("a frame's time must lie between the years 1970 and 9999"));
         }
-        self.service.observer.push(camera, picture.0, time).map_err(Error::of)?;
+        self.service.handles.frames.push(camera, picture.0, time).map_err(Error::of)?;
         self.check_running()
     }
 
@@ -106,15 +106,15 @@ impl Appliance {
 
     fn visit(&self, model: &str) -> Result<Visit, Error> {
         self.check_running()?;
-        Ok(self.service.observer.served_model(model).map_err(Error::invalid)?.visit(None))
+        Ok(self.service.handles.serving.served_model(model).map_err(Error::invalid)?.visit(None))
     }
 
-    /// The next result or event, or `None` if none comes within `patience`. Up to 1024 wait to be
+    /// The next result or event, or `None` if none comes within `timeout`. Up to 1024 wait to be
     /// received. Once the appliance has ended and they have all been received, it gives the cause.
-    pub fn receive(&self, patience: Duration) -> Result<Option<Message>, Error> {
+    pub fn receive(&self, timeout: Duration) -> Result<Option<Message>, Error> {
         let start = Instant::now();
         loop {
-            if let Some(message) = self.inbox.take(patience.saturating_sub(start.elapsed()).min(POLL)) {
+            if let Some(message) = self.inbox.take(timeout.saturating_sub(start.elapsed()).min(POLL)) {
                 return Ok(Some(message));
             }
             if let Err(error) = self.check_running() {
@@ -122,7 +122,7 @@ impl Appliance {
                 self.stop().ok();
                 return self.inbox.take(Duration::ZERO).map(Some).ok_or(error);
             }
-            if start.elapsed() >= patience {
+            if start.elapsed() >= timeout {
                 return Ok(None);
             }
         }
@@ -185,7 +185,7 @@ mod tests {
         };
         assert!(health().starts_with("HTTP/1.0 200"));
 
-        appliance.service.supervisor.spawn("spool", || panic!("on purpose")).unwrap().join().unwrap_err();
+        appliance.service.supervisor.spawn("spool", || panic!("on purpose")).unwrap().join();
         assert!(health().starts_with("HTTP/1.0 503") && health().contains("spool: it panicked"));
         assert!(
             matches!(appliance.receive(Duration::ZERO), Ok(Some(Message::Event(event))) if event.name == "failure")

@@ -8,7 +8,7 @@ use parking_lot::{Condvar, Mutex};
 use super::messages::{Event, Inference, Message};
 use crate::pipeline::Report;
 
-const MOST_WAITING: usize = 1024;
+const MAX_WAITING: usize = 1024;
 
 #[derive(Default)]
 struct Waiting {
@@ -31,7 +31,7 @@ impl Inbox {
             return;
         }
         let mut waiting = self.waiting.lock();
-        if waiting.reports.len() == MOST_WAITING {
+        if waiting.reports.len() == MAX_WAITING {
             let oldest = waiting.reports.iter().position(|report| matches!(report, Report::Result { .. }));
             waiting.reports.remove(oldest.unwrap_or(0));
             waiting.dropped += 1;
@@ -40,9 +40,9 @@ impl Inbox {
         self.arrived.notify_one();
     }
 
-    pub fn take(&self, patience: Duration) -> Option<Message> {
+    pub fn take(&self, timeout: Duration) -> Option<Message> {
         let mut waiting = self.waiting.lock();
-        self.arrived.wait_while_for(&mut waiting, |waiting| waiting.reports.is_empty(), patience);
+        self.arrived.wait_while_for(&mut waiting, |waiting| waiting.reports.is_empty(), timeout);
         waiting.has_just_told = waiting.dropped > 0 && !waiting.has_just_told;
         if waiting.has_just_told {
             return Some(Message::Dropped(std::mem::take(&mut waiting.dropped)));

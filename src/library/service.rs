@@ -11,10 +11,10 @@ use parking_lot::Mutex;
 use super::spec::Spec;
 use crate::config::Keys;
 use crate::error::{Context, Error, Result, refuse};
-use crate::pipeline::{Appliance, Change, Ending, First, Loader, Observer, Report, Watchdog};
-use crate::publish::{HttpSettings, LocalOutputs, OutletSettings, Outlets};
-use crate::stop::Stop;
-use crate::supervisor::Supervisor;
+use crate::outlets::{HttpSettings, LocalOutputs, OutletSettings, Outlets};
+use crate::pipeline::{Change, Ending, First, Handles, Loader, Pipeline, Report, Watchdog};
+use crate::util::stop::Stop;
+use crate::util::supervisor::Supervisor;
 
 const WATCHDOG_INTERVAL: Duration = Duration::from_millis(250);
 /// As much as a process's first thread has, since parsers of models recurse.
@@ -39,8 +39,8 @@ pub struct Hosting {
 }
 
 pub struct Service {
-    core: Appliance,
-    pub observer: Observer,
+    core: Pipeline,
+    pub handles: Handles,
     pub supervisor: Supervisor,
     is_the_command: bool,
     /// `None` once they have been ended. With them goes the lock on the state folder.
@@ -91,11 +91,11 @@ impl Service {
         let to_outlets = outlets.sink();
         let sink = move |report: Report| {
             listen(&report);
-            to_outlets(report);
+            to_outlets.send(report);
         };
-        let core = Appliance::new(&config.spec, loader, Some(folder), Arc::new(sink), &supervisor)?;
+        let core = Pipeline::new(&config.spec, loader, Some(folder), Arc::new(sink), &supervisor)?;
         let service = Self {
-            observer: core.observer(),
+            handles: core.handles(),
             core,
             supervisor,
             is_the_command: hosting.is_the_command,
@@ -112,16 +112,16 @@ impl Service {
     }
 
     fn start_watchdog(&self, heartbeat: fn()) -> Result<()> {
-        let (observer, stop) = (self.observer.clone(), self.supervisor.stop.clone());
+        let (handles, stop) = (self.handles.clone(), self.supervisor.stop.clone());
         let watch = move || {
             let mut watchdog = Watchdog::default();
             while stop.sleep(WATCHDOG_INTERVAL) {
-                if watchdog.check(&observer) {
+                if watchdog.check(&handles.status) {
                     heartbeat();
                 }
             }
             // After a fault, a turn may never end, and the host may be waiting for its answer.
-            observer.stop_giving_turns();
+            handles.control.stop_giving_turns();
             Ok(())
         };
         self.supervisor.spawn("watchdog", watch).map(drop)
@@ -142,7 +142,7 @@ impl Service {
             let outcome = outlets
                 .redirect(&mut outlet_change)
                 .and_then(|()| change.commit())
-                .and_then(|()| outlets.commit(outlet_change, &self.observer));
+                .and_then(|()| outlets.commit(outlet_change, &self.handles));
             outcome.inspect_err(|error| self.core.fail(error.clone()))
         })
     }
@@ -173,20 +173,20 @@ impl Service {
         if !needs_restart.is_empty() {
             tracing::warn!("changes to {} take a restart, and are not in effect", needs_restart.join(", "));
         }
-        self.observer.announce_reload(changed, needs_restart.clone());
+        self.handles.control.announce_reload(changed, needs_restart.clone());
         Ok(needs_restart)
     }
 
     pub fn announce_failed_change(&self, error: &Error) {
         tracing::error!("{}. The running settings are kept", error.to_string().trim_end_matches('.'));
-        self.observer.announce_failed_reload(error.to_string());
+        self.handles.control.announce_failed_reload(error.to_string());
     }
 
     /// `before_flushing` hears how the core has ended, while the outlets can still take their time.
     pub fn finish(&self, before_flushing: impl FnOnce(&Result<()>)) -> Ending {
-        let Ending { outcome, stuck } = self.core.finish();
+        let Ending { outcome, stuck, lost_events } = self.core.finish();
         before_flushing(&outcome);
         let flushed = self.outlets.lock().take().map_or(Ok(()), |(outlets, _lock)| outlets.finish());
-        Ending { outcome: outcome.and(flushed), stuck }
+        Ending { outcome: outcome.and(flushed), stuck, lost_events }
     }
 }

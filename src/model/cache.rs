@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use crate::error::{Context, Result};
-use crate::state_file::write_atomically;
+use crate::util::state_file::write_atomically;
 
 /// A change to the entries' format gets a new folder and a new seal.
 const FOLDER: &str = "cache-v1";

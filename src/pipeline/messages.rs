@@ -1,7 +1,7 @@
 //! What the pipeline tells the world.
 
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -13,8 +13,29 @@ use crate::vision::{Findings, Frame, Occurrence, Shape, jpeg_within, to_hundredt
 
 const SCHEMA: u32 = 1;
 
-/// Called on the threads that make results and events, so it must never wait.
-pub type Sink = Arc<dyn Fn(Report) + Send + Sync>;
+/// Where the pipeline's reports go. A live camera waits for none of it, but a recording does.
+pub trait Sink: Send + Sync {
+    /// This is called on the threads that make results and events, so it must never wait.
+    fn send(&self, report: Report);
+
+    /// Returns whether the reports of a few more frames can be sent without any being dropped. An outlet that
+    /// cannot get room by waiting, such as one whose disk is full, counts as having room.
+    fn wait_for_room(&self, _timeout: Duration) -> bool {
+        true
+    }
+
+    /// Returns whether all that has been sent is stored or written, so that a stop has nothing left to wait for.
+    fn wait_until_flushed(&self, _timeout: Duration) -> bool {
+        true
+    }
+}
+
+/// A function takes each report at once, so it always has room.
+impl<F: Fn(Report) + Send + Sync> Sink for F {
+    fn send(&self, report: Report) {
+        self(report);
+    }
+}
 
 #[derive(Clone)]
 pub enum Report {

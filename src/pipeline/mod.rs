@@ -18,10 +18,11 @@ pub use loading::{Alone, Costs, Draft, First, LoadedEngine, Loader};
 pub use memory::{Amount, CameraMemory, MemoryLimit, MemoryReport};
 pub use messages::{Event, EventMessage, Header, Identity, Origin, Report, ResultMessage, Sink, TurnSpan, rounded};
 pub use offline::Offline;
-pub use running::serving::{Denial, Host, Place, Reason, ServedModel, Visit};
+pub use running::serving::{Denial, Host, Place, Reason, ServedModel, ServedModels, Visit};
+#[allow(unused_imports)]
 pub use running::{
-    Appliance, CameraFigures, Change, Command, Ending, Histogram, ModelStatus, Observer, ServeStatus, Status, View,
-    Watchdog,
+    CameraFigures, Change, Command, Control, Ending, Handles, Histogram, ModelStatus, Pipeline, ServeStatus, Status,
+    StatusReader, View, Watchdog,
 };
 pub use selftest::Selftest;
 pub use spec::{Cascade, EngineSpec, ModelSpec, PlaceSpec, Serving, Spec, Tracking};

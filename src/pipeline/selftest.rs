@@ -9,14 +9,14 @@ use tempfile::TempDir;
 
 use super::loading::{Alone, Loader, drift};
 use super::messages::{Report, TurnSpan};
-use super::running::{Appliance, Change, Ending};
+use super::running::{Change, Ending, Pipeline};
 use super::spec::{EngineSpec, ModelSpec, Spec};
 use crate::backend::{BackendKind, BackendSettings, Precision};
 use crate::camera::{CameraSettings, Source, test_pattern};
 use crate::error::{Context, Result, fail};
 use crate::model::{ModelSource, Onnx, catalog};
 use crate::schedule::Policy;
-use crate::supervisor::Supervisor;
+use crate::util::supervisor::Supervisor;
 use crate::vision::{
     DecodeSettings, DecoderKind, Frame, PixelFormat, Plane, PreprocessSettings, Resize, Rotation, YuvEncoding,
 };
@@ -64,6 +64,7 @@ impl Selftest {
             backend: BackendSettings { kind, fallback: false, fast_paths: true, tensorrt_shim, threads: None },
             policy: Policy::Paced,
             memory_limit: None,
+            accepts_commands: false,
             cameras: vec![CameraSettings::new("test", Source::Test)],
             models: [("whole", 1), ("sliced", 3)]
                 .into_iter()
@@ -128,11 +129,11 @@ impl Selftest {
                 recorded.lock().push(turn);
             }
         };
-        let appliance = Appliance::new(&self.spec, self.loader.clone(), None, Arc::new(sink), &supervisor)?;
+        let appliance = Pipeline::new(&self.spec, self.loader.clone(), None, Arc::new(sink), &supervisor)?;
         let started =
             appliance.prepare(&self.spec, &Alone).and_then(Change::commit).map(|()| supervisor.stop.sleep(RUN_FOR));
-        let status = appliance.observer().status();
-        let Ending { outcome, stuck } = appliance.finish();
+        let status = appliance.handles().status.status();
+        let Ending { outcome, stuck, .. } = appliance.finish();
         started.and(outcome)?;
         let mut turns = turns.lock();
         turns.sort_by(|a, b| a.start.total_cmp(&b.start));

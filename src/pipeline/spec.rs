@@ -18,6 +18,8 @@ pub struct Spec {
     pub policy: Policy,
     pub memory_limit: Option<MemoryLimit>,
 
+    /// While this is false, no command can arrive, so none that came earlier keeps a model switched off.
+    pub accepts_commands: bool,
     pub cameras: Vec<CameraSettings>,
     pub models: Vec<ModelSpec>,
 }

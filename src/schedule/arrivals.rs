@@ -5,14 +5,14 @@ use std::collections::VecDeque;
 use super::workload::{Camera, Seconds};
 
 /// An uneven camera's frames wait at most this long for a turn.
-const LONGEST_QUEUE: Seconds = 0.5;
+const MAX_QUEUE: Seconds = 0.5;
 /// After this many intervals, the rhythm is taken as known.
 const SETTLED: u32 = 50;
 /// The rate is counted over up to this long, or over `RECENT` if that shows another rate.
 const RATE_WINDOW: Seconds = 8.0;
 const RECENT: Seconds = 2.0;
 const ANOTHER_RATE: f64 = 0.15;
-const SHORTEST_COUNT: Seconds = 0.3;
+const MIN_COUNT: Seconds = 0.3;
 /// The longest gap between two frames is remembered for this long.
 const GAP_MEMORY: Seconds = 10.0;
 /// A counted rate can be off by this share, on a camera whose frames come unevenly.
@@ -89,8 +89,8 @@ impl Arrivals {
         self.count_rate(arrival, starts_a_burst);
 
         self.waiting.push_back(arrival);
-        let room = (LONGEST_QUEUE / self.period()).ceil() as usize;
-        let is_wanted = |oldest: &Arrival| oldest.frame >= queued_from && at - oldest.at <= LONGEST_QUEUE;
+        let room = (MAX_QUEUE / self.period()).ceil() as usize;
+        let is_wanted = |oldest: &Arrival| oldest.frame >= queued_from && at - oldest.at <= MAX_QUEUE;
         while self.waiting.len() > 2 && (self.waiting.len() > room || !is_wanted(&self.waiting[0])) {
             self.waiting.pop_front();
         }
@@ -99,7 +99,7 @@ impl Arrivals {
     /// Counts from the start of one burst to the start of another, so that bursts do not bias it.
     fn count_rate(&mut self, arrival: Arrival, starts_a_burst: bool) {
         let since_mark = self.marks.back().map_or(f64::INFINITY, |mark| arrival.at - mark.at);
-        let spacing = if starts_a_burst { SHORTEST_COUNT } else { 2.0 * SHORTEST_COUNT };
+        let spacing = if starts_a_burst { MIN_COUNT } else { 2.0 * MIN_COUNT };
         if since_mark < spacing {
             return;
         }
@@ -131,7 +131,7 @@ impl Arrivals {
     }
 
     pub fn lifetime(&self) -> Seconds {
-        if self.stated.on_demand { f64::INFINITY } else { LONGEST_QUEUE + 2.0 * self.period() }
+        if self.stated.on_demand { f64::INFINITY } else { MAX_QUEUE + 2.0 * self.period() }
     }
 
     /// The frames that wait, the oldest first.

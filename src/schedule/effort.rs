@@ -10,7 +10,7 @@ const FOR_A_TRIAL: f64 = 1e6;
 const FOR_A_SEARCH: f64 = 1e7;
 /// What an event takes besides its looks.
 const EVENT_OVERHEAD: f64 = 6.0;
-const SHORTEST_RUN: Seconds = 2.0;
+const MIN_RUN: Seconds = 2.0;
 
 fn per_second(workload: &Workload) -> f64 {
     let frames: f64 = workload.cameras.values().map(|camera| camera.fps).sum();
@@ -25,7 +25,7 @@ fn per_second(workload: &Workload) -> f64 {
 /// Long enough to see `rounds` results of the slowest model, as far as the bounds allow.
 fn duration(workload: &Workload, rounds: f64, at_least: Seconds, effort: f64) -> Seconds {
     let longest_period = workload.tasks.iter().filter_map(Task::period).fold(0.0, f64::max);
-    (rounds * longest_period).max(at_least).min(effort / per_second(workload)).clamp(SHORTEST_RUN, 3600.0)
+    (rounds * longest_period).max(at_least).min(effort / per_second(workload)).clamp(MIN_RUN, 3600.0)
 }
 
 /// How long to simulate for the figures of `plan`.

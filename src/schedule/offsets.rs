@@ -6,8 +6,8 @@ use super::simulator::{Scenario, simulate};
 use super::workload::{CAPACITY, Lane, Policy, Task, Workload};
 
 /// These two bound the search for large sets.
-const MOST_MODELS_MOVED: usize = 12;
-const MOST_OFFSETS_TRIED: usize = 6;
+const MAX_MODELS_MOVED: usize = 12;
+const MAX_OFFSETS_TRIED: usize = 6;
 
 /// Spaces a model's tasks evenly over a period, from the offset of its first. Its copies thereby
 /// keep one beat together, and its cameras do not all ask for the engine at once.
@@ -48,14 +48,14 @@ pub fn search_offsets(workload: &mut Workload, is_running: &dyn Fn(TaskId) -> bo
     };
     let mut movable: Vec<&Task> = before.models().filter_map(|tasks| tasks.iter().find(is_movable)).collect();
     movable.sort_by(|a, b| b.load().total_cmp(&a.load()));
-    movable.truncate(MOST_MODELS_MOVED);
+    movable.truncate(MAX_MODELS_MOVED);
     let mut best = None;
     for first in movable {
         // Whole frames, so that its tick still comes just after one.
         let camera_fps = workload.cameras[&first.id.camera].fps;
         let frames = (camera_fps * first.period().unwrap_or(0.0)).round() as usize;
         let unmoved = workload.clone();
-        for frame in (1..frames).step_by(frames.div_ceil(MOST_OFFSETS_TRIED).max(1)) {
+        for frame in (1..frames).step_by(frames.div_ceil(MAX_OFFSETS_TRIED).max(1)) {
             if budget.is_spent() {
                 return;
             }

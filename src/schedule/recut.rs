@@ -11,7 +11,7 @@ const COST_SETTLES: Seconds = 10.0;
 /// After engines have been replaced, costs count again only after this long. It doubles each time,
 /// so a chip that heats and cools cannot keep the builder busy.
 const FIRST_PAUSE: Seconds = 30.0;
-const LONGEST_PAUSE: Seconds = 3600.0;
+const MAX_PAUSE: Seconds = 3600.0;
 
 #[derive(Debug, Default)]
 pub struct RecutTimer {
@@ -37,7 +37,7 @@ impl RecutTimer {
     pub fn is_due(&mut self, live: &Workload, planned: &Workload, now: Seconds) -> bool {
         if self.basis.as_ref().is_none_or(|basis| engines(basis) != engines(live)) {
             if std::mem::take(&mut self.has_asked) {
-                self.pause = (2.0 * self.pause).clamp(FIRST_PAUSE, LONGEST_PAUSE);
+                self.pause = (2.0 * self.pause).clamp(FIRST_PAUSE, MAX_PAUSE);
                 self.paused_until = now + self.pause;
             }
             self.basis = Some(planned.clone());
@@ -60,7 +60,7 @@ impl RecutTimer {
 
     /// The slices are being reviewed for that workload.
     pub fn note_review(&mut self, live: &Workload, now: Seconds) {
-        if now > self.paused_until + LONGEST_PAUSE {
+        if now > self.paused_until + MAX_PAUSE {
             self.pause = 0.0;
         }
         (self.basis, self.changed_since, self.has_asked) = (Some(live.clone()), None, true);

@@ -13,7 +13,7 @@ const TOLERANCE: f64 = 0.02;
 /// The first tells within 5 s. The longer ones catch losses that are too rare to show in it.
 const WINDOWS: [Seconds; 3] = [4.5, 30.0, 120.0];
 /// For a slow model, windows grow until the shortest holds this many ticks.
-const FEWEST_TICKS: f64 = 3.0;
+const MIN_TICKS: f64 = 3.0;
 const READINGS_IN_SHORTEST_WINDOW: f64 = 10.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
@@ -180,7 +180,7 @@ impl History {
     /// How many times longer than usual this model's windows are.
     fn stretch(&self) -> f64 {
         let period = self.last.target_fps.map_or(self.last.cost, f64::recip);
-        (FEWEST_TICKS * period / WINDOWS[0]).max(1.0)
+        (MIN_TICKS * period / WINDOWS[0]).max(1.0)
     }
 
     fn add(&mut self, account: &Account, at: Seconds) {

@@ -13,7 +13,7 @@ use super::workload::{CAPACITY, Lane, Policy, Seconds, Task, Workload};
 /// The share of its period that a model's jitter may reach.
 const JITTER_LIMIT: f64 = 0.25;
 /// Below this, a cut costs about as much as the wait that it saves.
-const SHORTEST_TURN: Seconds = 0.002;
+const MIN_TURN: Seconds = 0.002;
 /// No turn may be in another's way even when the chip is this many times slower.
 const HOT: f64 = 1.5;
 /// A model with no rate needs this many turns to fit a gap on a hot chip, or much of the gap is wasted.
@@ -139,7 +139,7 @@ impl Search {
 
         // Shorten the longest turns of all models together, until that is enough.
         let mut limit = candidate.tasks.iter().map(Task::longest_turn).fold(0.0, f64::max);
-        while !self.best.is_steady() && limit > SHORTEST_TURN && !self.budget.is_spent() {
+        while !self.best.is_steady() && limit > MIN_TURN && !self.budget.is_spent() {
             limit *= 0.85;
             let before = slice_counts(&candidate);
             let blockers = possible_blockers(&candidate);

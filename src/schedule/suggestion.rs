@@ -12,10 +12,10 @@ use super::workload::{CAPACITY, Lane, Task, Workload};
 const COST_MARGIN: f64 = 1.035;
 /// A rate that is in the way is lowered by this factor at a time.
 const STEP: f64 = 0.95;
-const MOST_STEPS: usize = 400;
+const MAX_STEPS: usize = 400;
 const LOWEST_FPS: f64 = 0.001;
 /// Only a model that leaves the device to the others most of the time is put on the express lane.
-const MOST_EXPRESS_LOAD: f64 = 0.5;
+const MAX_EXPRESS_LOAD: f64 = 0.5;
 /// What a model with no rate is given where nothing else gets it a turn.
 const MODEST_FPS: f64 = 0.5;
 
@@ -54,7 +54,7 @@ pub fn suggest(workload: &Workload, cuts: &CutTable, starving: &[TaskId]) -> BTr
     for task in starving {
         feed(&mut mended, *task, &cuts);
     }
-    for _ in 0..MOST_STEPS {
+    for _ in 0..MAX_STEPS {
         mend_by_cutting(&mut mended, &cuts);
         if mended.load() > CAPACITY {
             let granted = as_granted(&mended);
@@ -69,7 +69,7 @@ pub fn suggest(workload: &Workload, cuts: &CutTable, starving: &[TaskId]) -> BTr
 
     let mut suggestions = BTreeMap::new();
     for (before, after) in workload.models().zip(mended.models()) {
-        let most_slices = |tasks: &[Task]| tasks.iter().map(|task| task.slices.len()).max();
+        let max_slices = |tasks: &[Task]| tasks.iter().map(|task| task.slices.len()).max();
         let new_rate = |is_for_clients: bool| {
             let id = after.iter().map(|task| task.id).find(|id| id.is_for_clients() == is_for_clients)?;
             mended.fps_with_copies(id).filter(|fps| Some(*fps) != workload.fps_with_copies(id))
@@ -78,7 +78,7 @@ pub fn suggest(workload: &Workload, cuts: &CutTable, starving: &[TaskId]) -> BTr
         let suggestion = Suggestion {
             fps: new_rate(false),
             serve: new_rate(true).map(|fps| ServeSuggestion { fps }),
-            slices: most_slices(after).filter(|count| Some(*count) != most_slices(before)),
+            slices: max_slices(after).filter(|count| Some(*count) != max_slices(before)),
             lane: (lane != before[0].lane).then_some(lane),
         };
         if suggestion != Suggestion::default() {
@@ -116,7 +116,7 @@ fn make_room(workload: &mut Workload, blocking: &Squeeze) {
     let model = blocking.victim.model;
     let own_load: f64 = workload.tasks_of_mut(model).map(|task| task.load()).sum();
     let has_every_rate = workload.tasks_of_mut(model).all(|task| task.fps.is_some());
-    if !has_express && has_every_rate && own_load <= MOST_EXPRESS_LOAD && model != blocking.blocker.model {
+    if !has_express && has_every_rate && own_load <= MAX_EXPRESS_LOAD && model != blocking.blocker.model {
         set_express(workload, model);
     } else if let Some(fps) = workload.fps_with_copies(blocking.victim) {
         // The victim's period must hold the blocker's turn at the least.

@@ -4,11 +4,11 @@ use super::workload::{HAND_OVER, Lane, Seconds};
 
 /// A trial that fits no gap waits this long for one. Then it takes the start of any gap, and after
 /// twice as long any turn at all.
-const GAP_PATIENCE: Seconds = 0.5;
+const GAP_TIMEOUT: Seconds = 0.5;
 /// After a trial has made others miss their turns, the next waits this many times as long, so that
 /// they lose about 1% of their results.
-const REST_FACTOR: f64 = 100.0;
-const LONGEST_REST: Seconds = 3.0;
+const BACKOFF_FACTOR: f64 = 100.0;
+const MAX_BACKOFF: Seconds = 3.0;
 
 #[derive(Clone, Copy, Debug)]
 pub struct TrialTurn {
@@ -68,8 +68,8 @@ impl Trials {
         let (cost, waited) = (turn.expected + HAND_OVER, now - since);
         let is_at_start_of_gap = gap.is_fresh && gap.free > 0.0;
         let starts = cost <= gap.free
-            || waited >= 0.0 && is_at_start_of_gap && (cost <= gap.harmless || waited >= GAP_PATIENCE)
-            || waited >= 2.0 * GAP_PATIENCE;
+            || waited >= 0.0 && is_at_start_of_gap && (cost <= gap.harmless || waited >= GAP_TIMEOUT)
+            || waited >= 2.0 * GAP_TIMEOUT;
         if starts {
             self.stage = Stage::Running { turn, harmless: gap.harmless };
         }
@@ -78,13 +78,13 @@ impl Trials {
 
     pub fn end(&mut self, cost: Seconds, now: Seconds) {
         if let Stage::Running { harmless, .. } = std::mem::take(&mut self.stage) {
-            self.rest_until = now + (REST_FACTOR * (cost - harmless)).clamp(0.0, LONGEST_REST);
+            self.rest_until = now + (BACKOFF_FACTOR * (cost - harmless)).clamp(0.0, MAX_BACKOFF);
         }
     }
 
-    /// When the waiting trial runs out of patience.
+    /// When the waiting trial runs out of timeout.
     pub fn deadline(&self) -> Option<Seconds> {
         // A hair later, so that a caller who wakes exactly then does not lose it to rounding.
-        if let Stage::Waiting { since, .. } = self.stage { Some(since + 2.0 * GAP_PATIENCE + 1e-6) } else { None }
+        if let Stage::Waiting { since, .. } = self.stage { Some(since + 2.0 * GAP_TIMEOUT + 1e-6) } else { None }
     }
 }

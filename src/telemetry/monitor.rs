@@ -13,9 +13,9 @@ use tokio::process::Command;
 use super::procfs::Proc;
 use super::sysfs::Sysfs;
 use super::{Board, GpuReading, MAX_LINE_BYTES, Reading, parse_power_mode, tegrastats};
-use crate::backoff::Backoff;
 use crate::error::{Context, Result, fail};
-use crate::supervisor::Supervisor;
+use crate::util::backoff::Backoff;
+use crate::util::supervisor::Supervisor;
 
 const TX2_THROTTLES_AT: f64 = 95.5;
 const POWER_MODE_INTERVAL: Duration = Duration::from_secs(30);
@@ -185,8 +185,8 @@ async fn follow(program: &Path, interval: Duration, latest: &Latest) -> Result<s
         .or_fail("it cannot be started")?;
     let Some(output) = child.stdout.take() else { fail!("its output cannot be read") };
     let (mut output, mut line) = (BufReader::new(output), Vec::new());
-    let patience = interval * 3 + Duration::from_secs(2);
-    let mut deadline = tokio::time::Instant::now() + patience;
+    let timeout = interval * 3 + Duration::from_secs(2);
+    let mut deadline = tokio::time::Instant::now() + timeout;
     loop {
         line.clear();
         match tokio::time::timeout_at(deadline, (&mut output).take(MAX_LINE_BYTES).read_until(b'\n', &mut line)).await {
@@ -195,11 +195,11 @@ async fn follow(program: &Path, interval: Duration, latest: &Latest) -> Result<s
                 fail!("it printed a line longer than the limit of 64 KiB")
             }
             Ok(Ok(_)) if tokio::time::Instant::now() < deadline => {}
-            _ => fail!("it gave no reading for {} s", patience.as_secs()),
+            _ => fail!("it gave no reading for {} s", timeout.as_secs()),
         }
         if let Some(reading) = tegrastats::parse(&String::from_utf8_lossy(&line)).filter(|_| line.ends_with(b"\n")) {
             *latest.lock() = Some((reading, Instant::now()));
-            deadline = tokio::time::Instant::now() + patience;
+            deadline = tokio::time::Instant::now() + timeout;
         }
     }
 }

@@ -16,8 +16,8 @@ use crate::vision::{DevicePixels, Frame};
 /// at a time, so that a running appliance does not allocate.
 const BLOCKS_AT_A_TIME: usize = 4;
 /// A spare block is freed after this long, and so are the oldest beyond that many bytes.
-const LONGEST_SPARE: Duration = Duration::from_secs(30);
-const MOST_SPARE_BYTES: usize = 256 << 20;
+const MAX_SPARE: Duration = Duration::from_secs(30);
+const MAX_SPARE_BYTES: usize = 256 << 20;
 
 enum Block {
     /// Host memory that the GPU reads where it is, at this address.
@@ -127,8 +127,8 @@ impl Frames {
             pool.spare.iter().position(|(block, _)| is_suitable(block)).and_then(|index| pool.spare.remove(index));
         let is_one_of_many = pool.lent.contains(&bytes);
         let mut stale = Vec::new();
-        while pool.spare.front().is_some_and(|(_, since)| since.elapsed() > LONGEST_SPARE)
-            || pool.spare.iter().map(|(block, _)| block.bytes()).sum::<usize>() > MOST_SPARE_BYTES
+        while pool.spare.front().is_some_and(|(_, since)| since.elapsed() > MAX_SPARE)
+            || pool.spare.iter().map(|(block, _)| block.bytes()).sum::<usize>() > MAX_SPARE_BYTES
         {
             stale.extend(pool.spare.pop_front());
         }

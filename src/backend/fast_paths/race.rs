@@ -5,8 +5,8 @@ use crate::backend::cuda::{Stopwatch, Stream};
 use crate::error::Result;
 
 /// The rounds that are timed: at least, and at most while they take less than the budget.
-const FEWEST_TIMED: usize = 3;
-const MOST_TIMED: usize = 7;
+const MIN_TIMED: usize = 3;
+const MAX_TIMED: usize = 7;
 const BUDGET_MS: f64 = 100.0;
 /// Where the GPU is the limit, a path that only spares the CPU takes the same time, give or take this.
 const NOISE: f64 = 0.02;
@@ -34,7 +34,7 @@ pub fn race<T>(
     // If even this fails, the fast way is not to blame.
     run(Way::Plain, 0)?;
     let (mut plain_times, mut fast_times): (Vec<f64>, Vec<f64>) = (Vec::new(), Vec::new());
-    for round in 1..=1 + MOST_TIMED {
+    for round in 1..=1 + MAX_TIMED {
         let (fast_ms, actual) = match run(Way::Fast, round) {
             Ok(ran) => ran,
             Err(error) => return Ok(Outcome::Faulty(format!("in its trial, {error}"))),
@@ -48,7 +48,7 @@ pub fn race<T>(
             plain_times.push(plain_ms);
             fast_times.push(fast_ms);
         }
-        if plain_times.len() >= FEWEST_TIMED && plain_times.iter().sum::<f64>() > BUDGET_MS {
+        if plain_times.len() >= MIN_TIMED && plain_times.iter().sum::<f64>() > BUDGET_MS {
             break;
         }
     }

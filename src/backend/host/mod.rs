@@ -77,7 +77,7 @@ impl HostEngine {
             let outputs = onnx.outputs().iter().map(&mut index_of).collect::<Result<_>>()?;
             let spares =
                 onnx.outputs().iter().map(|output| tensor_info(output).map(Tensor::empty)).collect::<Result<_>>()?;
-            let (session, bytes) = crate::heap::kept_by(|| open(onnx));
+            let (session, bytes) = crate::util::heap::kept_by(|| open(onnx));
             charges.push(ledger.charge(Purpose::HostWeights, bytes));
             parts.push(Part { session: session?, inputs, outputs, spares });
         }

@@ -4,7 +4,7 @@ use crate::error::{Result, refuse};
 use crate::model::{Suppression, SuppressionKind};
 
 /// TensorRT's plugin looks at no more candidates than this, the best first.
-const MOST_EFFICIENT_CANDIDATES: usize = 4096;
+const MAX_EFFICIENT_CANDIDATES: usize = 4096;
 
 pub struct Array {
     pub shape: Vec<usize>,
@@ -54,7 +54,7 @@ pub fn suppress(operator: &Suppression, boxes: &Array, scores: &Array) -> Result
         }
     }
     let mut candidates = best_first(candidates);
-    candidates.truncate(MOST_EFFICIENT_CANDIDATES);
+    candidates.truncate(MAX_EFFICIENT_CANDIDATES);
     let kept = greedily(candidates, operator, across_classes);
     let padded = |shape: Vec<usize>, mut values: Vec<f32>| {
         values.resize(shape.iter().product(), 0.0);

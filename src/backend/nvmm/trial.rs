@@ -18,7 +18,7 @@ const IN_NVMM: &str = "nvvidconv ! video/x-raw(memory:NVMM),format=NV12";
 /// These two are what a camera's pipeline ends in.
 const STAYING: &str = "nvvidconv bl-output=false ! video/x-raw(memory:NVMM),format=NV12";
 const IN_RAM: &str = "nvvidconv ! video/x-raw,format=NV12";
-const PATIENCE: gst::ClockTime = gst::ClockTime::from_seconds(20);
+const TIMEOUT: gst::ClockTime = gst::ClockTime::from_seconds(20);
 
 /// Stopped when dropped.
 struct Pattern {
@@ -41,7 +41,7 @@ impl Pattern {
     }
 
     fn next(&self) -> Result<gst::Sample> {
-        self.sink.try_pull_sample(PATIENCE).ok_or_else(|| Error::failure("nvvidconv gives no frames"))
+        self.sink.try_pull_sample(TIMEOUT).ok_or_else(|| Error::failure("nvvidconv gives no frames"))
     }
 }
 

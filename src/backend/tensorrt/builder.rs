@@ -16,7 +16,7 @@ use crate::model::{Cache, Onnx, Sliced, Tail, digest, in_half_precision};
 /// Where the cache counts each build's deaths.
 const DEATHS_FOLDER: &str = "deaths";
 /// A build that has died this often is not started again by a service that restarts.
-const MOST_DEATHS: u32 = 2;
+const MAX_DEATHS: u32 = 2;
 const NEEDS_MEMORY: &str = "A build needs up to 2 GB: stop other programs, or add swap";
 
 #[derive(Clone)]
@@ -115,7 +115,7 @@ impl Builder {
         let circumstances = format!("{} {} {}", job.plan_entry, system.totalram, system.totalswap);
         let deaths_entry = format!("{DEATHS_FOLDER}/{}.json", digest(&[circumstances.as_bytes()]));
         let deaths: u32 = self.cache.get_json(&deaths_entry).unwrap_or(0);
-        if deaths >= MOST_DEATHS {
+        if deaths >= MAX_DEATHS {
             refuse!(
                 "the engine builder has died {deaths} times on this model, and is not started again unasked. \
                  {NEEDS_MEMORY}; then run `tasuki build`"

@@ -70,13 +70,13 @@ pub enum Ending {
 pub fn run(request: &Request, attachment: &[u8], title: &str) -> Result<Ending> {
     let doing = "cannot run the engine builder";
     let header = serde_json::to_string(request).or_fail(doing)? + "\n";
-    let mut child = crate::child::command("build-engine")?
+    let mut child = crate::util::child::command("build-engine")?
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .stderr(Stdio::inherit())
         .spawn()
         .or_fail(doing)?;
-    let spinner = crate::progress::spinner(title.into());
+    let spinner = crate::util::progress::spinner(title.into());
     if let Some(mut input) = child.stdin.take() {
         // If the child ends early, it says why below.
         input.write_all(header.as_bytes()).and_then(|()| input.write_all(attachment)).ok();
@@ -87,7 +87,7 @@ pub fn run(request: &Request, attachment: &[u8], title: &str) -> Result<Ending> 
     {
         let line = String::from_utf8_lossy(&line);
         if let Some(progress) = line.strip_prefix(PROGRESS_PREFIX) {
-            if !crate::progress::is_shown() {
+            if !crate::util::progress::is_shown() {
                 tracing::info!("{title}: {progress}");
             }
             spinner.set_message(format!("{title}: {progress}"));

@@ -17,7 +17,7 @@ use crate::model::Cache;
 /// Before version 10, TensorRT says nothing while it builds.
 const SIGN_OF_LIFE: Duration = Duration::from_secs(20);
 /// A trial takes a few seconds, after libraries that may take half a minute to load on a Nano.
-pub const LONGEST_TRIAL_SECONDS: u32 = 120;
+pub const MAX_TRIAL_SECONDS: u32 = 120;
 
 /// Returns the exit status.
 pub fn serve_build_request() -> u8 {
@@ -32,7 +32,7 @@ pub fn serve_build_request() -> u8 {
 }
 
 fn tell(prefix: &str, text: &str) {
-    crate::stdio::print_line(&format!("\n{prefix}{}", text.replace('\n', " "))).ok();
+    crate::util::stdio::print_line(&format!("\n{prefix}{}", text.replace('\n', " "))).ok();
 }
 
 fn read_request() -> Result<(Request, Vec<u8>)> {
@@ -46,7 +46,7 @@ fn serve(request: &Request, attachment: &[u8]) -> Result<Answer> {
     let is_build = matches!(request.job, Job::Build(_));
     if !is_build {
         // SAFETY: it takes no pointer, and nothing else here uses the alarm, which ends the process.
-        unsafe { libc::alarm(LONGEST_TRIAL_SECONDS) };
+        unsafe { libc::alarm(MAX_TRIAL_SECONDS) };
     }
     let gpu = Gpu::open(request.device)?;
     let tensorrt = || {

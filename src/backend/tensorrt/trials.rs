@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::builder::Builder;
 use super::child::{self, Answer, Ending, Job};
 use super::log::tells_of_no_memory;
-use super::serve::LONGEST_TRIAL_SECONDS;
+use super::serve::MAX_TRIAL_SECONDS;
 use crate::backend::EngineSettings;
 use crate::backend::cuda::{Gpu, Graph};
 use crate::backend::fast_paths::{FastPath, Outcome, Verdict};
@@ -118,7 +118,7 @@ impl Trials {
             Ok(Ending::Answered(Answer::Built)) => Outcome::Untried("the child did another job".into()),
             Ok(Ending::Killed) => Outcome::Untried("it was killed, most likely for lack of memory".into()),
             Ok(Ending::Interrupted) => Outcome::Untried("it was interrupted".into()),
-            Ok(Ending::TimedOut) => Outcome::Faulty(format!("its trial did not end in {LONGEST_TRIAL_SECONDS} s")),
+            Ok(Ending::TimedOut) => Outcome::Faulty(format!("its trial did not end in {MAX_TRIAL_SECONDS} s")),
             Ok(Ending::Crashed(status)) => Outcome::Faulty(format!("its trial crashed ({status})")),
             Err(error) => Outcome::Untried(error.to_string()),
         };

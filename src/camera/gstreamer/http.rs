@@ -17,14 +17,14 @@ use crate::camera::address::Address;
 use crate::camera::jpeg;
 use crate::camera::picture::decode_picture;
 use crate::camera::pool::Pool;
-use crate::camera::reader::{Opening, READ_PATIENCE, Read, Reader};
+use crate::camera::reader::{Opening, READ_TIMEOUT, Read, Reader};
 use crate::error::{Context, Error, Result, fail};
-use crate::stop::Stop;
+use crate::util::stop::Stop;
 
 /// While the hardware decoder has frames, it is asked for them this often.
 const DECODER_POLL: Duration = Duration::from_millis(3);
 /// A decoder that has taken this many frames and given none for a while does not work.
-const MOST_UNDECODED: u32 = 16;
+const MAX_UNDECODED: u32 = 16;
 const DECODED_WITHIN: Duration = Duration::from_secs(4);
 
 #[derive(Clone, Copy, PartialEq)]
@@ -72,14 +72,14 @@ impl Http {
 
     fn receive(&mut self) -> Result<Read> {
         self.live.start()?;
-        let mut patience = READ_PATIENCE;
+        let mut timeout = READ_TIMEOUT;
         if let Some(hardware) = self.hardware.as_mut().filter(|hardware| hardware.undecoded > 0) {
             if let Some(read) = hardware.pull()? {
                 return Ok(read);
             }
-            patience = DECODER_POLL;
+            timeout = DECODER_POLL;
         }
-        let Ok(part) = self.parts.recv_timeout(patience) else {
+        let Ok(part) = self.parts.recv_timeout(timeout) else {
             return self.live.pipeline().check().map(|()| Read::Nothing);
         };
         match part {
@@ -115,7 +115,7 @@ impl Http {
 
     /// A picture that no model would use is not asked for.
     fn ask_again(&mut self, due: Instant, stop: &Stop) -> Result<Read> {
-        stop.sleep_until(due.min(Instant::now() + READ_PATIENCE));
+        stop.sleep_until(due.min(Instant::now() + READ_TIMEOUT));
         if Instant::now() < due {
             return Ok(Read::Nothing);
         }
@@ -158,8 +158,8 @@ impl Reader for Http {
         }
     }
 
-    fn longest_silence(&self) -> Duration {
-        self.live.longest_silence()
+    fn max_silence(&self) -> Duration {
+        self.live.max_silence()
     }
 }
 
@@ -186,7 +186,7 @@ impl HardwareJpeg {
     }
 
     fn push(&mut self, jpeg: Vec<u8>, came_at: Instant) -> Result<()> {
-        if self.undecoded >= MOST_UNDECODED {
+        if self.undecoded >= MAX_UNDECODED {
             if self.last_decoded.elapsed() > DECODED_WITHIN {
                 self.opening.quirks.hardware_jpeg_on_trial.store(true, Relaxed);
                 fail!("the hardware decoder gives no pictures");

@@ -8,7 +8,7 @@ use gstreamer as gst;
 use gstreamer::prelude::*;
 use parking_lot::Mutex;
 
-use crate::camera::jpeg::{MOST_PICTURE_BYTES, START_OF_IMAGE, Splitter};
+use crate::camera::jpeg::{MAX_PICTURE_BYTES, START_OF_IMAGE, Splitter};
 
 /// When as many wait, the connection is not read, and the camera drops frames at its own end.
 const PICTURES_QUEUED: usize = 4;
@@ -126,7 +126,7 @@ impl Tap {
                     self.parts.send(part).ok();
                 }
             }
-            Body::OtherPicture(picture) if picture.len() > MOST_PICTURE_BYTES => {
+            Body::OtherPicture(picture) if picture.len() > MAX_PICTURE_BYTES => {
                 self.body = Body::Ignored;
                 self.send(Part::Damaged("a picture is larger than the limit of 32 MiB".into()));
             }

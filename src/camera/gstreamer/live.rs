@@ -17,16 +17,16 @@ use super::playback::Playback;
 use super::sample::NVMM;
 use crate::camera::address::{Address, without_urls};
 use crate::camera::pacing::{Pace, Pacer};
-use crate::camera::reader::{Opening, READ_PATIENCE, Read, Reader, USUAL_LONGEST_SILENCE};
+use crate::camera::reader::{DEFAULT_MAX_SILENCE, Opening, READ_TIMEOUT, Read, Reader};
 use crate::camera::source::{Source, Transport};
 use crate::error::{Context, Error, Result, refuse};
-use crate::stop::Stop;
+use crate::util::stop::Stop;
 
 const ARGUS_REMEDY: &str = "Check the sensor's number, mode and cable, and run `sudo systemctl restart nvargus-daemon`";
 /// A timestamp that makes a frame older than this is not on our clock.
 const OLDEST_BELIEVED: Duration = Duration::from_secs(3);
 /// HLS comes in segments of up to ten seconds, and the next can be late.
-const LONGEST_SILENCE_OF_SEGMENTS: Duration = Duration::from_secs(15);
+const MAX_SILENCE_OF_SEGMENTS: Duration = Duration::from_secs(15);
 
 enum Timing {
     /// Nothing has been started.
@@ -161,7 +161,7 @@ impl Live {
         {
             return Ok(playback.pacer.release(stop));
         }
-        let sample = match self.pipeline.pull(READ_PATIENCE)? {
+        let sample = match self.pipeline.pull(READ_TIMEOUT)? {
             Pulled::Sample(sample) => sample,
             Pulled::Nothing => return Ok(Read::Nothing),
             // An Argus failure can look like the end of the stream.
@@ -201,7 +201,7 @@ impl Reader for Live {
         (is_rtsp && network::rtsp_transport(&self.opening) == Transport::Udp).then(|| "over UDP".into())
     }
 
-    fn longest_silence(&self) -> Duration {
-        if self.is_segmented { LONGEST_SILENCE_OF_SEGMENTS } else { USUAL_LONGEST_SILENCE }
+    fn max_silence(&self) -> Duration {
+        if self.is_segmented { MAX_SILENCE_OF_SEGMENTS } else { DEFAULT_MAX_SILENCE }
     }
 }

@@ -21,7 +21,7 @@ use crate::error::{Result, refuse};
 /// How long a packet that UDP has lost or delayed is waited for. Packets in order pass at once.
 const REORDERING_MS: u32 = 300;
 /// A decoder that is this far behind its camera skips ahead to a key frame.
-const MOST_LAG: Duration = Duration::from_secs(2);
+const MAX_LAG: Duration = Duration::from_secs(2);
 
 pub fn rtsp_transport(opening: &Opening) -> Transport {
     let learned = if opening.quirks.needs_udp.load(Relaxed) { Transport::Udp } else { Transport::Tcp };
@@ -67,14 +67,14 @@ pub fn bound_lag(bin: &gst::Pipeline, opening: &Opening) {
         pad.add_probe(gst::PadProbeType::BUFFER, move |pad, probed| {
             let Some(frame) = probed.buffer().filter(|_| gate.is_proven()) else { return gst::PadProbeReturn::Ok };
             let lag = lag_of(frame, pad).unwrap_or_default();
-            if lag > MOST_LAG {
+            if lag > MAX_LAG {
                 is_skipping.store(true, Relaxed);
                 warning.call_once(|| {
                     tracing::warn!(
                         "camera {camera}: its decoder does not keep up, so frames are dropped. Use a smaller or slower stream"
                     );
                 });
-            } else if lag < MOST_LAG / 2 && !frame.flags().contains(gst::BufferFlags::DELTA_UNIT) {
+            } else if lag < MAX_LAG / 2 && !frame.flags().contains(gst::BufferFlags::DELTA_UNIT) {
                 is_skipping.store(false, Relaxed);
             }
             if is_skipping.load(Relaxed) {

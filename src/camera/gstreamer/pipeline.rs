@@ -121,9 +121,9 @@ impl Pipeline {
         self.import_failure.get().cloned().map_or(Ok(()), Err)
     }
 
-    pub fn pull(&self, patience: Duration) -> Result<Pulled> {
-        let patience = gst::ClockTime::from_mseconds(patience.as_millis() as u64);
-        let sample = self.sink.try_pull_sample(patience);
+    pub fn pull(&self, timeout: Duration) -> Result<Pulled> {
+        let timeout = gst::ClockTime::from_mseconds(timeout.as_millis() as u64);
+        let sample = self.sink.try_pull_sample(timeout);
         self.check()?;
         Ok(match sample {
             Some(sample) => Pulled::Sample(sample),

@@ -8,11 +8,11 @@ use super::pipeline::Pipeline;
 use super::sample::video_info;
 use crate::camera::pacing::Pacer;
 use crate::camera::reader::Read;
-use crate::stop::Stop;
+use crate::util::stop::Stop;
 
 /// A longer gap between two timestamps is a break in them, as where two recordings were joined,
 /// unless the stated rate is that slow.
-const LONGEST_INTERVAL: Duration = Duration::from_secs(30);
+const MAX_INTERVAL: Duration = Duration::from_secs(30);
 
 pub struct Playback {
     pub pacer: Pacer,
@@ -44,7 +44,7 @@ impl Playback {
     pub fn advance(&mut self, sample: &gst::Sample) -> Duration {
         let timestamp = sample.buffer().and_then(gst::BufferRef::pts);
         let stated = stated_fps(sample).or(self.default_fps).map(|fps| Duration::from_secs_f64(fps.recip()));
-        let longest = LONGEST_INTERVAL.max(stated.unwrap_or_default() * 10);
+        let longest = MAX_INTERVAL.max(stated.unwrap_or_default() * 10);
         let stamped = match (self.last_timestamp, timestamp) {
             (Some(before), Some(now)) if now > before => Some(Duration::from(now - before)),
             _ => None,

@@ -13,10 +13,10 @@ use super::playback::{Playback, stated_fps};
 use crate::camera::captured::Position;
 use crate::camera::consumer::NvmmImporter;
 use crate::camera::pacing::Pacer;
-use crate::camera::reader::{Opening, Quirks, READ_PATIENCE, Read, Reader};
+use crate::camera::reader::{Opening, Quirks, READ_TIMEOUT, Read, Reader};
 use crate::camera::source::{CameraSettings, VideoMode};
 use crate::error::{Result, fail, refuse};
-use crate::stop::Stop;
+use crate::util::stop::Stop;
 
 /// A hardware decoder's first start can be slow.
 const FIRST_FRAME_WITHIN: Duration = Duration::from_secs(15);
@@ -93,7 +93,7 @@ impl Video {
     fn next_sample(&self) -> Result<Option<gst::Sample>> {
         let asked = Instant::now();
         loop {
-            match self.pipeline.pull(READ_PATIENCE)? {
+            match self.pipeline.pull(READ_TIMEOUT)? {
                 Pulled::Sample(sample) => return Ok(Some(sample)),
                 Pulled::Nothing if asked.elapsed() < FIRST_FRAME_WITHIN => {}
                 _ => return Ok(None),
@@ -153,7 +153,7 @@ impl Reader for Video {
             self.round = Round::Started;
             self.pipeline.play()?;
         }
-        match self.pipeline.pull(READ_PATIENCE)? {
+        match self.pipeline.pull(READ_TIMEOUT)? {
             Pulled::Sample(sample) => {
                 self.round = Round::HasFrames;
                 Ok(self.playback.play(&self.pipeline, &sample, stop).at(self.position()))

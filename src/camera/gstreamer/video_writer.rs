@@ -31,8 +31,8 @@ const FOR_WEBM: &[Encoder] =
 const FOR_AVI: &[Encoder] = &[Encoder { elements: &["jpegenc"], description: "jpegenc" }];
 const BITS_A_PIXEL: f64 = 0.4;
 /// An encoder that takes no picture for this long is stuck.
-const PATIENCE: Duration = Duration::from_secs(60);
-const MOST_PICTURES_QUEUED: u64 = 2;
+const TIMEOUT: Duration = Duration::from_secs(60);
+const MAX_PICTURES_QUEUED: u64 = 2;
 
 pub struct VideoWriter {
     pipeline: gst::Element,
@@ -85,9 +85,9 @@ impl VideoWriter {
         let info = VideoInfo::builder(VideoFormat::Rgb, width, height).fps(self.rate).build();
         self.source.set_caps(Some(&info.and_then(|info| info.to_caps()).or_fail(&self.doing)?));
         // The source's own blocking would never end if the disk filled up.
-        let (most_queued, start) = (MOST_PICTURES_QUEUED * picture.len() as u64, std::time::Instant::now());
-        while !self.has_ended_within(Duration::ZERO)? && self.source.current_level_bytes() >= most_queued {
-            if self.has_ended_within(Duration::from_millis(2))? || start.elapsed() > PATIENCE {
+        let (max_queued, start) = (MAX_PICTURES_QUEUED * picture.len() as u64, std::time::Instant::now());
+        while !self.has_ended_within(Duration::ZERO)? && self.source.current_level_bytes() >= max_queued {
+            if self.has_ended_within(Duration::from_millis(2))? || start.elapsed() > TIMEOUT {
                 fail!("{}: the encoder takes no more pictures", self.doing);
             }
         }
@@ -112,15 +112,15 @@ impl VideoWriter {
     /// Without this, the file has no index and does not play.
     pub fn finish(self) -> Result<()> {
         self.source.end_of_stream().or_fail(&self.doing)?;
-        if !self.has_ended_within(PATIENCE)? {
+        if !self.has_ended_within(TIMEOUT)? {
             fail!("{}: the encoder does not finish", self.doing);
         }
         Ok(())
     }
 
-    fn has_ended_within(&self, patience: Duration) -> Result<bool> {
+    fn has_ended_within(&self, timeout: Duration) -> Result<bool> {
         let kinds = [gst::MessageType::Eos, gst::MessageType::Error];
-        let message = self.pipeline.bus().and_then(|bus| bus.timed_pop_filtered(clock_time(patience), &kinds));
+        let message = self.pipeline.bus().and_then(|bus| bus.timed_pop_filtered(clock_time(timeout), &kinds));
         match message.as_ref().map(|message| message.view()) {
             Some(gst::MessageView::Error(error)) => Err(Error::failure(error.error()).about(&self.doing)),
             other => Ok(other.is_some()),

@@ -4,4 +4,4 @@ mod decode;
 mod split;
 
 pub use decode::{decode, decode_rgb};
-pub use split::{MOST_PICTURE_BYTES, START_OF_IMAGE, Splitter};
+pub use split::{MAX_PICTURE_BYTES, START_OF_IMAGE, Splitter};

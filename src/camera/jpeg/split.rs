@@ -4,7 +4,7 @@
 use crate::error::{Result, fail};
 
 pub const START_OF_IMAGE: [u8; 3] = [0xff, 0xd8, 0xff];
-pub const MOST_PICTURE_BYTES: usize = 32 << 20;
+pub const MAX_PICTURE_BYTES: usize = 32 << 20;
 
 pub enum Extent {
     /// Its end marker is at this offset.
@@ -52,7 +52,7 @@ impl Splitter {
         match find_extent(&self.bytes, walked) {
             Extent::Ends(at) => Ok(Some(self.take(at + 2))),
             Extent::IsInterrupted(at) => Ok(Some(without_part_headers(self.take(at)))),
-            Extent::GoesOn(_) if self.bytes.len() > MOST_PICTURE_BYTES => {
+            Extent::GoesOn(_) if self.bytes.len() > MAX_PICTURE_BYTES => {
                 self.bytes.clear();
                 fail!("a JPEG frame is larger than the limit of 32 MiB")
             }
@@ -122,7 +122,7 @@ mod tests {
     fn a_picture_that_never_ends_is_given_up() {
         let mut splitter = Splitter::default();
         splitter.push(&START_OF_IMAGE);
-        splitter.push(&vec![0; MOST_PICTURE_BYTES]);
+        splitter.push(&vec![0; MAX_PICTURE_BYTES]);
         assert!(splitter.next_picture().is_err() && splitter.bytes.is_empty());
     }
 }

@@ -20,10 +20,10 @@ use super::nodes;
 use crate::camera::gate::Gate;
 use crate::camera::jpeg;
 use crate::camera::pool::Pool;
-use crate::camera::reader::{READ_PATIENCE, Read, Reader};
+use crate::camera::reader::{READ_TIMEOUT, Read, Reader};
 use crate::camera::source::{CameraSettings, VideoMode};
 use crate::error::{Error, Result};
-use crate::stop::Stop;
+use crate::util::stop::Stop;
 use crate::vision::{Frame, PixelFormat, Plane, YuvEncoding};
 
 const BUFFERS: u32 = 4;
@@ -71,7 +71,7 @@ impl Capture {
                 device.set_params(&Parameters::new(Fraction::new(1000, (offer.mode.fps * 1000.0).round() as u32)));
             let fps = granted.ok().and_then(|granted| rate_of(granted.interval)).unwrap_or(offer.mode.fps);
             let mut stream = Stream::with_buffers(&device, Type::VideoCapture, BUFFERS).map_err(explain)?;
-            stream.set_timeout(READ_PATIENCE);
+            stream.set_timeout(READ_TIMEOUT);
             let offer =
                 Offer { mode: VideoMode { size: [format.width as usize, format.height as usize], fps }, ..offer };
             Ok(Self {
@@ -96,7 +96,7 @@ impl Reader for Capture {
         let Some(stream) = &mut self.stream else { return Ok(Read::Nothing) };
         let node = stream.handle();
         let is_ready = |wait: Duration| node.poll(READABLE, wait.as_millis() as i32).is_ok_and(|ready| ready > 0);
-        if self.phase != Phase::New && !is_ready(READ_PATIENCE) {
+        if self.phase != Phase::New && !is_ready(READ_TIMEOUT) {
             return Ok(Read::Nothing);
         }
         if self.phase == Phase::Empty {

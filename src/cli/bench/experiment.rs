@@ -23,7 +23,7 @@ struct Worker {
 impl Worker {
     fn start(job: &Job) -> Result<(Self, Ready)> {
         let doing = "cannot start a process of the benchmark";
-        let mut command = crate::child::command("bench-worker")?;
+        let mut command = crate::util::child::command("bench-worker")?;
         command.arg(serde_json::to_string(job).or_fail(doing)?).stdin(Stdio::piped()).stdout(Stdio::piped());
         // The first worker has logged all that the others would.
         if job.seconds.is_some() {

@@ -14,12 +14,12 @@ use crate::backend::{Gpu, Sim, Synthetic};
 use crate::cli::terminal::say;
 use crate::config::Config;
 use crate::error::{Context, Result, fail, refuse};
-use crate::pipeline::{Alone, Appliance, Costs, Draft, Loader, Report, Sharing, Spec};
+use crate::pipeline::{Alone, Costs, Draft, Loader, Pipeline, Report, Sharing, Spec};
 use crate::schedule::{Sample, Seconds, Verdict, WARM_UP};
-use crate::stop::Stop;
-use crate::supervisor::Supervisor;
+use crate::util::stop::Stop;
+use crate::util::supervisor::Supervisor;
 
-const CAMERA_PATIENCE: Duration = Duration::from_secs(20);
+const CAMERA_TIMEOUT: Duration = Duration::from_secs(20);
 /// Libraries print to standard output too.
 pub const PREFIX: &str = "tasuki-bench ";
 
@@ -105,7 +105,7 @@ pub fn execute(arguments: &Arguments) -> Result<()> {
             collected.lock().entry((message.model, message.camera.unwrap_or_default())).or_default().push(sample);
         }
     };
-    let appliance = Appliance::new(&spec, loader.clone(), None, Arc::new(sink), &supervisor)?;
+    let appliance = Pipeline::new(&spec, loader.clone(), None, Arc::new(sink), &supervisor)?;
     let change = appliance.prepare(&spec, &Alone)?;
     let mut orders = std::io::stdin().lock().lines();
     tell(&ready(change.verdict.clone()))?;
@@ -146,12 +146,12 @@ fn spec_for(job: &Job) -> Result<Spec> {
     Ok(spec)
 }
 
-fn measure(appliance: &Appliance, seconds: Seconds, results: &Results, stop: &Stop) -> Result<Measured> {
-    let (observer, started) = (appliance.observer(), Instant::now());
+fn measure(appliance: &Pipeline, seconds: Seconds, results: &Results, stop: &Stop) -> Result<Measured> {
+    let (observer, started) = (appliance.handles().status, Instant::now());
     let first_turn = loop {
         match observer.first_turn() {
             Some(first_turn) => break first_turn,
-            None if started.elapsed() < CAMERA_PATIENCE && stop.sleep(Duration::from_millis(20)) => {}
+            None if started.elapsed() < CAMERA_TIMEOUT && stop.sleep(Duration::from_millis(20)) => {}
             None => fail!("no frame came. A camera that only one process can open cannot be benchmarked: use a video"),
         }
     };

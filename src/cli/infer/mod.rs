@@ -11,8 +11,8 @@ use crate::camera::{CameraSettings, Captured, Source, holds_a_picture, read_pict
 use crate::config::Config;
 use crate::error::{Context, Result, refuse};
 use crate::pipeline::{Alone, Identity, LoadedEngine, Loader, ModelSpec, Offline, Origin, ResultMessage, Spec};
-use crate::spelling::nearest;
-use crate::stop::Stop;
+use crate::util::spelling::nearest;
+use crate::util::stop::Stop;
 use crate::vision::{Rotation, draw};
 use recording::{DrawnCopy, work_through};
 

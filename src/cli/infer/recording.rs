@@ -11,11 +11,11 @@ use crate::camera::{CameraSettings, Captured, Recording, Source, VideoMode, Vide
 use crate::cli::terminal::is_heard;
 use crate::error::{Context, Error, Result, fail};
 use crate::pipeline::{Offline, ResultMessage};
-use crate::stop::Stop;
+use crate::util::stop::Stop;
 use crate::vision::{Findings, Shape, draw_with_places};
 
 /// Drawing goes on beside inference, and may be this many frames behind.
-const MOST_UNDRAWN: usize = 2;
+const MAX_UNDRAWN: usize = 2;
 
 pub enum DrawnCopy {
     Video(VideoWriter),
@@ -70,7 +70,7 @@ struct NamedResult<'a> {
 pub fn work_through(settings: &CameraSettings, model: Offline, copy: Option<DrawnCopy>, stop: &Stop) -> Result<()> {
     let (recording, shapes) = (Recording::open(settings)?, model.shapes());
     let Some(copy) = copy else { return infer_all(recording, model, None, stop) };
-    let (to_draw, undrawn) = sync_channel(MOST_UNDRAWN);
+    let (to_draw, undrawn) = sync_channel(MAX_UNDRAWN);
     std::thread::scope(|scope| {
         let drawing = scope.spawn(|| copy.draw_all(undrawn, &shapes));
         let inferred = infer_all(recording, model, Some(to_draw), stop);
@@ -86,7 +86,7 @@ fn infer_all(
     to_draw: Option<SyncSender<Undrawn>>,
     stop: &Stop,
 ) -> Result<()> {
-    let (bar, start, mut frames) = (crate::progress::playing(), Instant::now(), 0);
+    let (bar, start, mut frames) = (crate::util::progress::playing(), Instant::now(), 0);
     while !stop.is_requested()
         && let Some(captured) = recording.next_frame()?
     {

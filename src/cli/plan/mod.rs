@@ -75,7 +75,7 @@ pub fn execute(arguments: &Arguments) -> Result<u8> {
         say(
             "Simulated rows also assume a driver: streams alternate kernel by kernel, and processes every 1.024 ms.\n",
         )?;
-        say(timeline.to_text(crate::stdio::terminal_columns().unwrap_or(100)))?;
+        say(timeline.to_text(crate::util::stdio::terminal_columns().unwrap_or(100)))?;
     }
     if let Some(path) = &arguments.svg {
         timeline.save_svg(path)?;

@@ -15,7 +15,7 @@ use super::live::{LiveLines, closing_summary, summary};
 use crate::camera::{CameraState, Source};
 use crate::error::{Result, refuse};
 use crate::library::{Appliance, Hosting, Spec};
-use crate::publish::LocalOutputs;
+use crate::outlets::LocalOutputs;
 pub use signals::Signals;
 
 const REFRESH: Duration = Duration::from_millis(250);
@@ -81,14 +81,14 @@ pub fn serve(spec: &Spec, hosting: Hosting, flags: &Flags, signals: &Signals, fi
     let appliance = match systemd::while_starting(|| Appliance::start_with(spec, hosting)) {
         Ok(appliance) => Arc::new(appliance),
         // A normal exit would run the libraries' destructors under a thread that is stuck, here and below.
-        Err(error) if error.cause.is_fatal() => crate::stdio::exit_now(super::report(&error.cause)),
+        Err(error) if error.cause.is_fatal() => crate::util::stdio::exit_now(super::report(&error.cause)),
         Err(error) => return Err(error.cause),
     };
     let reloading = file.map(|file| reload::listen(file, signals.hangups(), appliance.clone())).transpose()?;
     systemd::ready();
     watch(&appliance, flags);
     systemd::stopping();
-    let before_stop = json!(appliance.service.observer.status());
+    let before_stop = json!(appliance.service.handles.status.status());
 
     let (mut stuck, outcome) = appliance
         .stop_with(|outcome| signals.exit_with(outcome.as_ref().map_or_else(|error| error.exit_status(), |()| 0)));
@@ -98,19 +98,19 @@ pub fn serve(spec: &Spec, hosting: Hosting, flags: &Flags, signals: &Signals, fi
     }
     // Only now, since tracks that end with the appliance can still cross a line.
     if tracing::enabled!(tracing::Level::INFO) {
-        let after_stop = json!(appliance.service.observer.status());
-        writeln!(crate::stdio::LogWriter, "{}", closing_summary(&before_stop, &after_stop)).ok();
+        let after_stop = json!(appliance.service.handles.status.status());
+        writeln!(crate::util::stdio::LogWriter, "{}", closing_summary(&before_stop, &after_stop)).ok();
     }
     if !stuck.is_empty() {
         tracing::warn!("ending without waiting for {}", stuck.join(", "));
-        crate::stdio::exit_now(outcome.map_or_else(|error| super::report(&error), |()| 0));
+        crate::util::stdio::exit_now(outcome.map_or_else(|error| super::report(&error), |()| 0));
     }
     outcome
 }
 
 fn watch(appliance: &Appliance, flags: &Flags) {
-    let (observer, supervisor) = (&appliance.service.observer, &appliance.service.supervisor);
-    let shares_terminal = flags.print && crate::stdio::is_terminal();
+    let (observer, supervisor) = (&appliance.service.handles.status, &appliance.service.supervisor);
+    let shares_terminal = flags.print && crate::util::stdio::is_terminal();
     let mut lines = LiveLines::new().filter(|_| !shares_terminal);
     // With no camera, there may never be a turn.
     let started =

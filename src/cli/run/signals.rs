@@ -8,10 +8,10 @@ use std::time::Duration;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use crate::error::{Context, Result};
-use crate::stop::Stop;
+use crate::util::stop::Stop;
 
 /// After a signal, whatever is stuck.
-const LONGEST_STOP: Duration = Duration::from_millis(2800);
+const MAX_STOP: Duration = Duration::from_millis(2800);
 
 #[derive(Default)]
 struct State {
@@ -38,9 +38,9 @@ impl Signals {
             // Before the appliance runs there is nothing to flush: every file is written atomically.
             if let Some(stop) = state.running.get() {
                 stop.request();
-                std::thread::sleep(LONGEST_STOP);
+                std::thread::sleep(MAX_STOP);
             }
-            crate::stdio::exit_now(state.status.load(Relaxed));
+            crate::util::stdio::exit_now(state.status.load(Relaxed));
         });
         listener.map(|_| this).or_fail("cannot start a thread")
     }

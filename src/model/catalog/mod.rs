@@ -56,7 +56,7 @@ pub fn find(name: &str) -> Result<&'static Entry> {
         Some(entry) => Ok(entry),
         None => refuse!(
             "the catalogue has no model {name:?}. The nearest is {:?}; `tasuki models list` shows all",
-            crate::spelling::nearest(name, entries().iter().map(|entry| entry.name)).unwrap_or_default()
+            crate::util::spelling::nearest(name, entries().iter().map(|entry| entry.name)).unwrap_or_default()
         ),
     }
 }

@@ -10,11 +10,11 @@ use super::environment;
 use super::file::HubFile;
 use crate::error::{Context, Error, Result};
 
-const MOST_REDIRECTIONS: u32 = 10;
-const MOST_TRIES: u32 = 5;
+const MAX_REDIRECTIONS: u32 = 10;
+const MAX_TRIES: u32 = 5;
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 /// The hub counts requests in windows of five minutes.
-const LONGEST_PAUSE: Duration = Duration::from_secs(5 * 60);
+const MAX_PAUSE: Duration = Duration::from_secs(5 * 60);
 const NETWORK_REMEDY: &str = "Check the network and the clock, or set HF_ENDPOINT to a mirror";
 
 pub enum Setback {
@@ -38,7 +38,7 @@ impl Tries {
     pub fn after(&mut self, setback: Setback, file: &HubFile) -> Result<()> {
         self.0 += 1;
         let (error, asked) = match setback {
-            Setback::Passing(error, asked) if self.0 < MOST_TRIES && asked <= Some(LONGEST_PAUSE) => (error, asked),
+            Setback::Passing(error, asked) if self.0 < MAX_TRIES && asked <= Some(MAX_PAUSE) => (error, asked),
             Setback::Passing(error, _) => return Err(error.with_remedy("Try again later: what has come is kept")),
             Setback::Final(error) => return Err(error),
         };
@@ -68,7 +68,7 @@ fn hex_of_length(text: Option<&str>, digits: usize) -> Option<String> {
 /// redirects to a store that knows none of this, which is not.
 pub fn describe(file: &HubFile) -> Result<Description, Setback> {
     let mut url = address(file, &file.revision)?;
-    for _ in 0..MOST_REDIRECTIONS {
+    for _ in 0..MAX_REDIRECTIONS {
         let response = send(Method::HEAD, &url, None)?;
         let commit = hex_of_length(header(&response, "x-repo-commit"), 40);
         let next = header(&response, "location").and_then(|location| url.join(location).ok());
@@ -106,11 +106,11 @@ fn send(method: Method, url: &url::Url, offset: Option<u64>) -> Result<Response<
     let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier);
     let timeout = Some(environment::timeout());
     let config = ureq::Agent::config_builder()
-        .tls_config(tls.unversioned_rustls_crypto_provider(crate::crypto::provider()).build())
+        .tls_config(tls.unversioned_rustls_crypto_provider(crate::util::crypto::provider()).build())
         .timeout_connect(timeout)
         .timeout_per_read(timeout)
         .http_status_as_error(false)
-        .max_redirects(if method == Method::HEAD { 0 } else { MOST_REDIRECTIONS })
+        .max_redirects(if method == Method::HEAD { 0 } else { MAX_REDIRECTIONS })
         .redirect_auth_headers(ureq::config::RedirectAuthHeaders::SameHost)
         .user_agent(concat!("tasuki/", env!("CARGO_PKG_VERSION")));
     let mut request = Request::builder().method(method).uri(url.as_str());

@@ -13,7 +13,7 @@ use super::client::{self, Description, Setback, Tries};
 use super::file::HubFile;
 use crate::error::{Context, Error, Result, fail};
 use crate::model::limits::MAX_MODEL_BYTES;
-use crate::state_file::Partial;
+use crate::util::state_file::Partial;
 
 pub const TOO_LARGE: &str = "it is larger than the limit of 2 GiB for a model file";
 const WRITING: &str = "cannot write it (has the disk room?)";
@@ -21,7 +21,7 @@ const WRITING: &str = "cannot write it (has the disk room?)";
 pub fn download(file: &HubFile, about: &Description, path: &Path) -> Result<()> {
     let mut partial = Partial::open(path)?;
     let expected = file.sha256.as_ref().or(about.sha256.as_ref());
-    let bar = crate::progress::download(file.repository.clone(), about.bytes);
+    let bar = crate::util::progress::download(file.repository.clone(), about.bytes);
     // With neither a commit nor a checksum, two parts could be of two versions, and nobody would know.
     let may_resume = about.commit.is_some() || expected.is_some();
     // What a crash has left may be damaged, and only a checksum would tell.

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 
 use super::limits::MAX_MODEL_BYTES;
 use crate::error::{Context, Result, refuse};
-use crate::state_file::write_atomically;
+use crate::util::state_file::write_atomically;
 use client::Tries;
 use download::{TOO_LARGE, sha256_of};
 pub use file::HubFile;

@@ -9,7 +9,7 @@ use crate::model::onnx::proto::{Graph, INT64, Tensor, UINT8, Value};
 /// A value differs if it is off by this much, plus this share of what it should be.
 const TOLERANCE: f32 = 1e-3;
 /// A step such as `Floor` turns a difference in rounding into a large one, now and then.
-const MOST_DIFFERING: f64 = 0.002;
+const MAX_DIFFERING: f64 = 0.002;
 
 #[derive(Debug)]
 pub enum Verdict {
@@ -89,5 +89,5 @@ fn difference(expected: &[f32], actual: &[f32]) -> Option<f32> {
         expected.is_finite() && (actual.is_nan() || (*expected - *actual).abs() > TOLERANCE * (1.0 + expected.abs()))
     };
     let gaps: Vec<f32> = expected.iter().zip(actual).filter(differs).map(|(a, b)| (a - b).abs()).collect();
-    (gaps.len() as f64 > MOST_DIFFERING * expected.len() as f64).then(|| gaps.into_iter().fold(f32::NAN, f32::max))
+    (gaps.len() as f64 > MAX_DIFFERING * expected.len() as f64).then(|| gaps.into_iter().fold(f32::NAN, f32::max))
 }

@@ -43,7 +43,7 @@ pub enum SuppressionKind {
 }
 
 /// More than any exporter asks for, and little enough to allocate without a thought.
-const MOST_EFFICIENT_BOXES: i64 = 100_000;
+const MAX_EFFICIENT_BOXES: i64 = 100_000;
 
 pub fn starts_tail(node: &Node) -> bool {
     ["NonZero", "NonMaxSuppression", "EfficientNMS_TRT"].contains(&&*node.op_type)
@@ -74,8 +74,8 @@ impl Suppression {
                     across_classes: site.int("class_agnostic", 0) != 0,
                 },
                 centred: site.int("box_coding", 0) == 1,
-                most: Some(site.int("max_output_boxes", 100))
-                    .filter(|most| (1..=MOST_EFFICIENT_BOXES).contains(most))? as usize,
+                most: Some(site.int("max_output_boxes", 100)).filter(|most| (1..=MAX_EFFICIENT_BOXES).contains(most))?
+                    as usize,
                 iou_threshold: site.float("iou_threshold", 0.5),
                 score_threshold: site.float("score_threshold", 0.5),
                 ..standard

@@ -52,7 +52,7 @@ impl Slicer {
         Ok(Self { onnx: onnx.clone(), analysis, bounds })
     }
 
-    pub fn most_slices(&self) -> usize {
+    pub fn max_slices(&self) -> usize {
         self.bounds.len()
     }
 
@@ -69,7 +69,7 @@ impl Slicer {
         let Some(bounds) = self.bounds.get(count.wrapping_sub(1)) else {
             refuse!(
                 "its graph allows at most {0} slices, not {count}. Set slices = {0} or fewer, or \"auto\"",
-                self.most_slices()
+                self.max_slices()
             );
         };
         let mut sliced = Sliced::whole(&self.onnx);

@@ -7,7 +7,7 @@ use crate::camera::Captured;
 use crate::schedule::Seconds;
 use crate::vision::Detection;
 
-const MOST_WAITING: usize = 1000;
+const MAX_WAITING: usize = 1000;
 /// A track that has not been offered for this long has ended.
 const FORGET_AFTER: Seconds = 15.0;
 
@@ -44,7 +44,7 @@ impl Crops {
         self.answered.retain(|_, answered| now - answered.last_offered < FORGET_AFTER);
         (self.offered_at, self.expires_at) = (now, now + lifetime);
         self.waiting.retain(|crop| crop.captured.stamp.number == frame);
-        self.waiting.extend(crops.into_iter().take(MOST_WAITING - self.waiting.len()));
+        self.waiting.extend(crops.into_iter().take(MAX_WAITING - self.waiting.len()));
     }
 
     pub fn clear(&mut self) {

@@ -15,5 +15,5 @@ mod tests;
 pub use crops::Crop;
 pub use dispatcher::{Dispatcher, Interpreted, ModelPlan, ModelReading};
 pub use notices::{Grant, Made, Notice, RawResult, Receipt, Start};
-pub use order::{MOST_WAITING, Ticket};
+pub use order::{MAX_WAITING, Ticket};
 pub use requests::{Answer, Host, Request, RequestId, Served, Unserved};

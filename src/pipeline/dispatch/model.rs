@@ -9,10 +9,10 @@ use super::requests::Requests;
 use crate::schedule::{CameraId, ModelId, Seconds};
 
 /// An engine that fails rests this long, and twice as long each time that it fails again.
-const FIRST_REST: Seconds = 0.25;
-const LONGEST_REST: Seconds = 30.0;
+const FIRST_BACKOFF: Seconds = 0.25;
+const MAX_BACKOFF: Seconds = 30.0;
 /// A model starts no new result while this many wait for its interpreter.
-const MOST_UNREAD: usize = 3;
+const MAX_UNREAD: usize = 3;
 
 pub struct ModelState<C> {
     pub configuration: C,
@@ -84,7 +84,7 @@ impl<C> ModelState<C> {
 
     pub fn is_backed_up(&self) -> bool {
         let unread = self.order.ready.iter().filter(|notice| matches!(notice, Notice::Result(_))).count();
-        unread >= MOST_UNREAD
+        unread >= MAX_UNREAD
     }
 
     /// Out of order: it does not wait for results that are under way.
@@ -94,10 +94,10 @@ impl<C> ModelState<C> {
 
     pub fn fail(&mut self, device: usize, reason: String, ticket: Ticket, now: Seconds) {
         let rest = match self.faults.get(&device) {
-            Some(fault) => (2.0 * fault.rest).min(LONGEST_REST),
+            Some(fault) => (2.0 * fault.rest).min(MAX_BACKOFF),
             None => {
                 self.tell(Notice::Failed(reason.clone()));
-                FIRST_REST
+                FIRST_BACKOFF
             }
         };
         self.faults.insert(device, Fault { reason, rests_until: Some(now + rest), rest, since: ticket });

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 /// Results wait for an earlier one on a slower copy, but no more than this many.
-pub const MOST_WAITING: usize = 64;
+pub const MAX_WAITING: usize = 64;
 
 /// A place in the order.
 pub type Ticket = u64;
@@ -34,7 +34,7 @@ impl<T> Order<T> {
 
     /// Whether one more ticket could make it give up on a slow one.
     pub fn is_full(&self) -> bool {
-        self.next_ticket - self.first_open >= MOST_WAITING as u64
+        self.next_ticket - self.first_open >= MAX_WAITING as u64
     }
 
     pub fn settle(&mut self, ticket: Ticket, item: Option<T>) {
@@ -42,7 +42,7 @@ impl<T> Order<T> {
             self.settled.insert(ticket, item);
         }
         while let Some((first, _)) = self.settled.first_key_value()
-            && (*first == self.first_open || self.settled.len() > MOST_WAITING)
+            && (*first == self.first_open || self.settled.len() > MAX_WAITING)
             && let Some((first, item)) = self.settled.pop_first()
         {
             self.first_open = first + 1;

@@ -10,11 +10,11 @@ use crate::error::{Context, Error, Result};
 pub type Alarm = Arc<dyn Fn(Error) + Send + Sync>;
 
 /// Dropping what it returns calls the deadline off.
-pub fn raise_after(patience: Duration, model: &str, alarm: &Alarm) -> Result<SyncSender<()>> {
+pub fn raise_after(timeout: Duration, model: &str, alarm: &Alarm) -> Result<SyncSender<()>> {
     let (guard, dropped) = sync_channel(0);
-    let (cause, alarm) = (Error::fatal(hang(model, patience.as_secs_f64())), alarm.clone());
+    let (cause, alarm) = (Error::fatal(hang(model, timeout.as_secs_f64())), alarm.clone());
     let waiting = std::thread::Builder::new().name("deadline".into()).spawn(move || {
-        if dropped.recv_timeout(patience) == Err(RecvTimeoutError::Timeout) {
+        if dropped.recv_timeout(timeout) == Err(RecvTimeoutError::Timeout) {
             alarm(cause);
         }
     });
@@ -23,7 +23,7 @@ pub fn raise_after(patience: Duration, model: &str, alarm: &Alarm) -> Result<Syn
 
 pub fn end_the_process(cause: Error) {
     tracing::error!("{cause}");
-    crate::stdio::exit_now(1);
+    crate::util::stdio::exit_now(1);
 }
 
 pub fn hang(model: &str, seconds: f64) -> String {

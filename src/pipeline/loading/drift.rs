@@ -4,7 +4,7 @@ use crate::vision::Tensor;
 
 /// A value has drifted if it is off by this much, plus this share of what it should be.
 const TOLERANCE: f32 = 0.05;
-const MOST_DRIFTED: f64 = 0.01;
+const MAX_DRIFTED: f64 = 0.01;
 
 #[derive(Debug, Default)]
 pub struct Drift {
@@ -37,7 +37,7 @@ impl Drift {
         if self.broken > 0 {
             return Some(format!("{} of {} output values are NaN or infinite", self.broken, self.values));
         }
-        (is_ordered && self.drifted as f64 > MOST_DRIFTED * self.values as f64).then(|| {
+        (is_ordered && self.drifted as f64 > MAX_DRIFTED * self.values as f64).then(|| {
             format!(
                 "{} of {} output values drift from the CPU's, by up to {:.3}",
                 self.drifted, self.values, self.largest

@@ -16,8 +16,8 @@ use crate::schedule::{Lane, Seconds, TrialTurn, percentile};
 use crate::vision::{Findings, Frame, RawTensor, ScoreTable, Tensor};
 
 /// An engine is measured over at least this many runs, and over more while there is time.
-const FEWEST_RUNS: usize = 3;
-const MOST_RUNS: usize = 15;
+const MIN_RUNS: usize = 3;
+const MAX_RUNS: usize = 15;
 const TIME_FOR_RUNS: Seconds = 1.5;
 /// What a slice is taken to cost until it has run.
 pub const UNKNOWN_COST: Seconds = 0.5;
@@ -156,7 +156,7 @@ impl LoadedEngine {
             self.run_until_settled(frame, &tables, turns)?;
         }
         let (mut runs, mut decodings, start) = (Vec::new(), Vec::new(), Instant::now());
-        while runs.len() < FEWEST_RUNS || runs.len() < MOST_RUNS && start.elapsed().as_secs_f64() < TIME_FOR_RUNS {
+        while runs.len() < MIN_RUNS || runs.len() < MAX_RUNS && start.elapsed().as_secs_f64() < TIME_FOR_RUNS {
             let outputs = self.run_with(frame, &tables, turns)?;
             decodings.push(self.time_decoding(outputs, frame)?);
             runs.push(self.expected.clone());

@@ -17,9 +17,9 @@ use crate::model::digest;
 use crate::pipeline::interpretation::{Interpretation, ModelFacts};
 use crate::pipeline::memory::{EngineMemory, Need, resident_kept_by};
 use crate::pipeline::spec::{ModelSpec, Spec};
-use crate::priority::at_low_priority;
 use crate::schedule::{Lane, PROCESS_TIME_SLICE, Policy, Seconds, kernel_length};
 use crate::telemetry::Clocks;
+use crate::util::priority::at_low_priority;
 use crate::vision::Frame;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -271,7 +271,7 @@ impl<'a> EngineLoader<'a> {
         }
         let mut engine = self.take_engine(arrangement)?;
         let activity = format!("measuring {}", self.model.name);
-        let _spinner = crate::progress::spinner(activity.clone());
+        let _spinner = crate::util::progress::spinner(activity.clone());
         let measured = self.loader.while_doing(activity, || engine.measure(frame, self.turns));
         let measured = measured.map_err(|error| self.blame(error))?;
         // Beside other work a CPU's figures are too high, and would mislead every later start.

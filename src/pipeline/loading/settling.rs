@@ -6,7 +6,7 @@ use crate::schedule::{Seconds, percentile};
 /// Long enough for several of the governor's steps, which are 50 ms apart.
 const WINDOW: Seconds = 0.25;
 /// A cost that has fallen by less than this from one window to the next has settled.
-const LEAST_FALL: f64 = 0.03;
+const MIN_FALL: f64 = 0.03;
 const LONGEST: Seconds = 5.0;
 
 #[derive(Default)]
@@ -25,7 +25,7 @@ impl Settling {
         }
         let median = percentile(&mut std::mem::take(&mut self.costs), 0.5).unwrap_or(cost);
         self.window_start = elapsed;
-        self.last_median.replace(median).is_some_and(|last| median >= last * (1.0 - LEAST_FALL)) || elapsed >= LONGEST
+        self.last_median.replace(median).is_some_and(|last| median >= last * (1.0 - MIN_FALL)) || elapsed >= LONGEST
     }
 }
 

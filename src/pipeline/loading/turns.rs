@@ -8,8 +8,8 @@ use crate::error::Result;
 use crate::schedule::{Seconds, TrialTurn};
 
 /// For a run on a GPU: an engine's first, in which libraries load, and any later one.
-const FIRST_RUN_PATIENCE: Duration = Duration::from_secs(60);
-const PATIENCE: Duration = Duration::from_secs(8);
+const FIRST_RUN_TIMEOUT: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(8);
 
 /// One slice of one run of such an engine.
 pub struct Trial<'a> {
@@ -21,8 +21,8 @@ pub struct Trial<'a> {
 
 impl Trial<'_> {
     /// After this long it has hung. A CPU can be starved for any time, and come back.
-    pub fn patience(&self) -> Option<Duration> {
-        self.is_on_gpu.then_some(if self.is_first_run { FIRST_RUN_PATIENCE } else { PATIENCE })
+    pub fn timeout(&self) -> Option<Duration> {
+        self.is_on_gpu.then_some(if self.is_first_run { FIRST_RUN_TIMEOUT } else { TIMEOUT })
     }
 }
 
@@ -39,7 +39,7 @@ pub struct First(pub Alarm);
 
 impl TrialTurns for First {
     fn take(&self, trial: &Trial, work: &mut (dyn FnMut() -> Result<()> + Send)) -> Result<Seconds> {
-        let _deadline = trial.patience().map(|patience| raise_after(patience, trial.model, &self.0)).transpose()?;
+        let _deadline = trial.timeout().map(|timeout| raise_after(timeout, trial.model, &self.0)).transpose()?;
         let start = Instant::now();
         work().map(|()| start.elapsed().as_secs_f64())
     }

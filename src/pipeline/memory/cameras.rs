@@ -7,14 +7,14 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use crate::camera::{CameraHealth, CameraSettings, CameraStatus, Captured, Consumer, Source, supervise};
-use crate::heap::give_back_free_memory;
 use crate::pipeline::spec::Spec;
-use crate::stop::Stop;
 use crate::telemetry::Resident;
+use crate::util::heap::give_back_free_memory;
+use crate::util::stop::Stop;
 
 /// By then a decoder has filled its pool of pictures.
 const FRAMES: u32 = 8;
-const PATIENCE: Duration = Duration::from_secs(3);
+const TIMEOUT: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy)]
 pub struct CameraMemory {
@@ -65,7 +65,7 @@ impl CameraMemory {
 }
 
 fn resident_with(cameras: &[&CameraSettings]) -> Resident {
-    let (stop, deadline) = (&Stop::default(), Instant::now() + PATIENCE);
+    let (stop, deadline) = (&Stop::default(), Instant::now() + TIMEOUT);
     let counters: Vec<Arc<FrameCounter>> = cameras.iter().map(|_| Arc::default()).collect();
     std::thread::scope(|scope| {
         for (camera, counter) in cameras.iter().zip(&counters) {

@@ -10,8 +10,8 @@ use parking_lot::Mutex;
 
 use crate::backend::{Charge, Gpu, Ledger, Purpose, Usage};
 use crate::error::{Result, refuse};
-use crate::heap::give_back_free_memory;
 use crate::telemetry::{DiscreteGpus, Resident, memory_info, nvmap_bytes_of_this_process};
+use crate::util::heap::give_back_free_memory;
 pub use cameras::CameraMemory;
 pub use report::{Amount, MemoryReport, ModelMemory, mebibytes};
 
@@ -100,7 +100,7 @@ impl Accounts {
             limit,
             overhead: Mutex::new(Overhead {
                 anonymous: Resident::now().anonymous(),
-                heap_in_use: crate::heap::in_use(),
+                heap_in_use: crate::util::heap::in_use(),
                 ..Overhead::default()
             }),
         }
@@ -108,7 +108,7 @@ impl Accounts {
 
     /// For work whose memory is no model's, such as opening a back end after the start.
     pub fn as_overhead<T>(&self, work: impl FnOnce() -> T) -> T {
-        let (outcome, kept) = crate::heap::kept_by(work);
+        let (outcome, kept) = crate::util::heap::kept_by(work);
         let mut overhead = self.overhead.lock();
         overhead.anonymous += kept as u64;
         overhead.heap_in_use = overhead.heap_in_use.wrapping_add(kept as u32);

@@ -166,7 +166,7 @@ impl MemoryReport {
         let mut scratch_ram = on_cpu(true).max().unwrap_or(0) + on_cpu(false).sum::<u64>();
         if scratch_ram > 0 {
             // Between runs that is free space in the heap, and runs of different models leave more of it.
-            let in_use = overhead.anonymous + crate::heap::growth_since(overhead.heap_in_use) as u64;
+            let in_use = overhead.anonymous + crate::util::heap::growth_since(overhead.heap_in_use) as u64;
             scratch_ram = scratch_ram.max(resident.anonymous().saturating_sub(in_use));
         }
         let scratch_gpu: u64 = gpus.iter().map(|(_, shared)| shared.now().total()).sum();

@@ -3,7 +3,6 @@
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::mpsc::sync_channel;
-use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -11,7 +10,7 @@ use parking_lot::Mutex;
 use super::deployer::{Change, Deployer};
 use super::events::Events;
 use super::interpreter::Surroundings;
-use super::observer::Observer;
+use super::observer::StatusReader;
 use super::planner::{PlanBoard, Planner};
 use super::roster::CurrentRoster;
 use super::serving::Workers;
@@ -21,17 +20,26 @@ use crate::error::{Error, Result};
 use crate::pipeline::loading::{Deployment, Loader, TrialTurns};
 use crate::pipeline::messages::{Event, Identity, Sink};
 use crate::pipeline::spec::Spec;
-use crate::supervisor::Supervisor;
+use crate::util::supervisor::{Supervisor, Thread};
 
 /// At the end, cameras and engines get this long to let go, and interpreters then get theirs.
-const THREAD_PATIENCE: Duration = Duration::from_millis(1000);
-const INTERPRETER_PATIENCE: Duration = Duration::from_millis(300);
+const THREAD_TIMEOUT: Duration = Duration::from_millis(1000);
+const INTERPRETER_TIMEOUT: Duration = Duration::from_millis(300);
 
-pub struct Appliance {
+pub struct Pipeline {
     deployer: Arc<Deployer>,
-    observer: Observer,
+    observer: StatusReader,
     /// Those that serve all models.
-    threads: Mutex<Vec<JoinHandle<()>>>,
+    threads: Mutex<Vec<Thread>>,
+}
+
+/// The narrow ways into a running pipeline. Each can be cloned, and used from any thread.
+#[derive(Clone)]
+pub struct Handles {
+    pub status: StatusReader,
+    pub control: super::commands::Control,
+    pub frames: super::cameras::FrameInput,
+    pub serving: super::serving::ServedModels,
 }
 
 /// How an appliance ended.
@@ -39,16 +47,18 @@ pub struct Ending {
     pub outcome: Result<()>,
     /// The names of the threads that are stuck, as in a driver or a camera's daemon.
     pub stuck: Vec<String>,
+    /// How many events never reached the sink.
+    pub lost_events: u64,
 }
 
-impl Appliance {
+impl Pipeline {
     /// Takes from `spec` only what is fixed at the start. The totals of zones and lines are kept in
     /// `totals_folder`, if one is given.
     pub fn new(
         spec: &Spec,
         loader: Arc<Loader>,
         totals_folder: Option<&Path>,
-        sink: Sink,
+        sink: Arc<dyn Sink>,
         supervisor: &Supervisor,
     ) -> Result<Self> {
         let identity = Identity::new(&spec.name);
@@ -64,13 +74,13 @@ impl Appliance {
         let plan = Arc::<Mutex<PlanBoard>>::default();
         let deployer = Arc::new(Deployer::new(loader.clone(), around.clone(), plan.clone(), supervisor.clone()));
         let (supervisor, workers) = (supervisor.clone(), Arc::new(Workers::new()?));
-        let observer = Observer { around, loader, plan, supervisor, reloads: Arc::default(), workers };
+        let observer = StatusReader { around, loader, plan, supervisor, reloads: Arc::default(), workers };
         let appliance = Self { deployer, observer, threads: Mutex::default() };
         appliance.start_threads().map(|()| appliance)
     }
 
     fn start_threads(&self) -> Result<()> {
-        let Observer { around, supervisor, plan, .. } = &self.observer;
+        let StatusReader { around, supervisor, plan, .. } = &self.observer;
         let mut threads = self.threads.lock();
 
         let submitter = around.submitter.clone();
@@ -106,8 +116,13 @@ impl Appliance {
         Ok(())
     }
 
-    pub fn observer(&self) -> Observer {
-        self.observer.clone()
+    pub fn handles(&self) -> Handles {
+        Handles {
+            status: self.observer.clone(),
+            control: super::commands::Control(self.observer.clone()),
+            frames: super::cameras::FrameInput(self.observer.clone()),
+            serving: super::serving::ServedModels(self.observer.clone()),
+        }
     }
 
     /// Builds, measures and warms up whatever `spec` needs that is not running, beside what is. An
@@ -123,7 +138,7 @@ impl Appliance {
 
     /// Lets the turns in progress end, ends every track, and releases the cameras and the engines.
     pub fn finish(&self) -> Ending {
-        let Observer { around, supervisor, .. } = &self.observer;
+        let StatusReader { around, supervisor, .. } = &self.observer;
         if let Some(failure) = supervisor.failure() {
             around.events.publish(Event::Failure { reason: failure.to_string() });
         }
@@ -135,38 +150,26 @@ impl Appliance {
             threads.others.push(camera.thread);
         }
         threads.others.append(&mut self.threads.lock());
-        let mut stuck = join_within(threads.others, THREAD_PATIENCE);
+        let mut stuck = join_within(threads.others, THREAD_TIMEOUT);
         around.submitter.tell(|dispatcher, _| dispatcher.handle_close());
-        stuck.extend(join_within(threads.interpreters, INTERPRETER_PATIENCE));
+        stuck.extend(join_within(threads.interpreters, INTERPRETER_TIMEOUT));
         around.totals.save();
         around.events.flush();
-        Ending { outcome: supervisor.failure().map_or(Ok(()), Err), stuck }
+        Ending { outcome: supervisor.failure().map_or(Ok(()), Err), stuck, lost_events: around.events.dropped() }
     }
 }
 
 /// An appliance that is dropped without `finish`, as when its first change fails, still lets its threads go.
-impl Drop for Appliance {
+impl Drop for Pipeline {
     fn drop(&mut self) {
         self.observer.supervisor.stop.request();
         self.observer.around.submitter.stop();
-        join_within(std::mem::take(self.threads.get_mut()), THREAD_PATIENCE);
+        join_within(std::mem::take(self.threads.get_mut()), THREAD_TIMEOUT);
     }
 }
 
 /// Returns the names of the threads that did not end in time.
-fn join_within(threads: Vec<JoinHandle<()>>, patience: Duration) -> Vec<String> {
-    let deadline = Instant::now() + patience;
-    while Instant::now() < deadline && !threads.iter().all(JoinHandle::is_finished) {
-        std::thread::sleep(Duration::from_millis(2));
-    }
-    let mut stuck = Vec::new();
-    for thread in threads {
-        if thread.is_finished() {
-            // A panic has been reported by the supervisor.
-            thread.join().ok();
-        } else {
-            stuck.extend(thread.thread().name().map(String::from));
-        }
-    }
-    stuck
+fn join_within(threads: Vec<Thread>, timeout: Duration) -> Vec<String> {
+    let deadline = Instant::now() + timeout;
+    threads.iter().filter(|thread| !thread.join_until(deadline)).map(|thread| thread.name().into()).collect()
 }

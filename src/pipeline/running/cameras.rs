@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread::JoinHandle;
 use std::time::{Duration, SystemTime};
 
 use super::events::Events;
-use super::observer::Observer;
+use super::observer::StatusReader;
 use super::roster::{CameraBoard, CurrentRoster};
 use super::submitter::Submitter;
 use crate::camera::{self, CameraHealth, CameraSettings, CameraState, Captured, Consumer, NvmmImporter, Source};
@@ -14,8 +13,8 @@ use crate::error::{Result, refuse};
 use crate::pipeline::loading::DeployedCamera;
 use crate::pipeline::messages::Event;
 use crate::schedule::CameraId;
-use crate::stop::Stop;
-use crate::supervisor::Supervisor;
+use crate::util::stop::Stop;
+use crate::util::supervisor::{Supervisor, Thread};
 use crate::vision::Frame;
 
 /// Someone who watches gets a new picture this often, whatever the models take.
@@ -24,14 +23,18 @@ const PICTURE_INTERVAL: Duration = Duration::from_millis(200);
 pub struct CameraThread {
     pub settings: CameraSettings,
     pub stop: Stop,
-    pub thread: JoinHandle<()>,
+    pub thread: Thread,
 }
 
-impl Observer {
+/// Takes the frames that a host program pushes.
+#[derive(Clone)]
+pub struct FrameInput(pub(super) StatusReader);
+
+impl FrameInput {
     /// For a camera that is not real time, it waits until the frame before has been taken, or for a stop.
     pub fn push(&self, name: &str, frame: Frame, time: SystemTime) -> Result<()> {
-        while !self.supervisor.stop.is_requested() {
-            let roster = self.around.roster.get();
+        while !self.0.supervisor.stop.is_requested() {
+            let roster = self.0.around.roster.get();
             let Some(camera) = roster.deployment.camera_named(name).filter(|it| it.settings.source == Source::Pushed)
             else {
                 refuse!("there is no camera {name:?} whose `source` is \"push://\"");
@@ -99,14 +102,14 @@ impl Inlet {
     pub fn open(
         self,
         settings: &CameraSettings,
-        replaced: Option<JoinHandle<()>>,
+        replaced: Option<Thread>,
         supervisor: &Supervisor,
     ) -> Result<CameraThread> {
         let (stop, board, own_settings) = (self.stop.clone(), self.board.clone(), settings.clone());
         let own_stop = stop.clone();
         let thread = supervisor.spawn(&format!("camera {}", self.name), move || {
             if let Some(replaced) = replaced {
-                replaced.join().ok();
+                replaced.join();
             }
             {
                 // A reload stops a camera before it marks it as unused, and that mark must stay.

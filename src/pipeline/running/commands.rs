@@ -2,11 +2,15 @@
 
 use serde::Serialize;
 
-use super::observer::Observer;
+use super::observer::StatusReader;
 use super::planner::live_verdict;
+use super::roster::MachineState;
+use super::status::ReloadStatus;
 use crate::error::{Result, refuse};
+use crate::pipeline::messages::Event;
 use crate::schedule::Verdict;
-use crate::spelling::nearest;
+use crate::telemetry::Reading;
+use crate::util::spelling::nearest;
 
 /// What is `None` stays as it is.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -37,10 +41,47 @@ impl std::fmt::Display for Answer {
     }
 }
 
-impl Observer {
+#[derive(Clone)]
+pub struct Control(pub(super) StatusReader);
+
+impl Control {
+    /// For good. Every request that is open is refused.
+    pub fn stop_giving_turns(&self) {
+        self.0.around.submitter.stop();
+    }
+
+    /// Takes in what telemetry says of the machine, and announces throttling.
+    pub fn report_telemetry(&self, reading: &Reading) {
+        let now =
+            MachineState { is_throttled: reading.throttled.is_some(), cause_of_slowness: reading.cause_of_slowness() };
+        let before = std::mem::replace(&mut *self.0.around.machine.lock(), now);
+        match (before.is_throttled, reading.throttled.clone()) {
+            (false, Some(reason)) => {
+                tracing::warn!("{reason}. Check the fan and the airflow");
+                self.0.around.events.publish(Event::Throttled { reason });
+            }
+            (true, None) => self.0.around.events.publish(Event::ThrottleEnded),
+            _ => {}
+        }
+    }
+
+    /// Both are lists of keys.
+    pub fn announce_reload(&self, changed: Vec<String>, needs_restart: Vec<String>) {
+        let mut status = self.0.reloads.lock();
+        *status =
+            ReloadStatus { reloads: status.reloads + 1, reload_error: None, needs_restart: needs_restart.clone() };
+        self.0.around.events.publish(Event::Reloaded { changed, needs_restart });
+    }
+
+    pub fn announce_failed_reload(&self, reason: String) {
+        let mut status = self.0.reloads.lock();
+        (status.reloads, status.reload_error) = (status.reloads + 1, Some(reason.clone()));
+        self.0.around.events.publish(Event::ReloadFailed { reason });
+    }
+
     /// Rates that do not fit are applied too, and are then lowered as in any overload.
-    pub fn obey(&self, name: &str, command: Command) -> Result<Answer> {
-        let (submitter, deployment) = (&self.around.submitter, self.around.roster.get().deployment.clone());
+    pub fn run_command(&self, name: &str, command: Command) -> Result<Answer> {
+        let (submitter, deployment) = (&self.0.around.submitter, self.0.around.roster.get().deployment.clone());
         let Some(model) = deployment.model_named(name) else {
             let nearest = nearest(name, deployment.spec.models.iter().map(|model| &*model.name)).unwrap_or_default();
             refuse!("there is no model {name:?}. The nearest is {nearest:?}");

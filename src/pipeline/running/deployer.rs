@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::sync::Arc;
-use std::thread::JoinHandle;
 use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
@@ -22,10 +21,10 @@ use crate::pipeline::loading::{
 };
 use crate::pipeline::spec::Spec;
 use crate::schedule::{CameraId, EngineId, Lane, ModelId, Verdict};
-use crate::supervisor::Supervisor;
+use crate::util::supervisor::{Supervisor, Thread};
 
 /// How long a change waits for the results that were begun before it.
-const SETTLING_PATIENCE: Duration = Duration::from_secs(10);
+const SETTLING_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Deployer {
     loader: Arc<Loader>,
@@ -42,8 +41,8 @@ pub struct Deployer {
 pub struct Threads {
     pub cameras: BTreeMap<CameraId, CameraThread>,
     /// Of cameras that have been told to stop, and of engines.
-    pub others: Vec<JoinHandle<()>>,
-    pub interpreters: Vec<JoinHandle<()>>,
+    pub others: Vec<Thread>,
+    pub interpreters: Vec<Thread>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -158,7 +157,7 @@ impl Deployer {
     }
 
     /// Stops the cameras that are not wanted as they are, and returns their threads.
-    fn stop_cameras(&self, deployment: &Deployment) -> BTreeMap<CameraId, JoinHandle<()>> {
+    fn stop_cameras(&self, deployment: &Deployment) -> BTreeMap<CameraId, Thread> {
         let is_wanted = |id: &CameraId, running: &CameraThread| {
             deployment.workload.cameras.contains_key(id)
                 && deployment.camera(*id).is_some_and(|it| it.settings == running.settings)
@@ -172,7 +171,7 @@ impl Deployer {
         stopped
     }
 
-    fn start_cameras(&self, roster: &Roster, mut stopped: BTreeMap<CameraId, JoinHandle<()>>) -> Result<()> {
+    fn start_cameras(&self, roster: &Roster, mut stopped: BTreeMap<CameraId, Thread>) -> Result<()> {
         let (Surroundings { submitter, events, .. }, mut threads) = (&self.around, self.threads.lock());
         for camera in &roster.deployment.cameras {
             let board = &roster.cameras[&camera.id];
@@ -257,10 +256,10 @@ impl Change<'_> {
         }
         deployer.plan.lock().verdict = self.verdict;
         if has_loaded {
-            crate::heap::give_back_free_memory();
+            crate::util::heap::give_back_free_memory();
         }
         deployer.start_cameras(&roster.get(), stopped)?;
-        submitter.wait_until(SETTLING_PATIENCE, |dispatcher| dispatcher.is_settled() || dispatcher.is_stopped());
+        submitter.wait_until(SETTLING_TIMEOUT, |dispatcher| dispatcher.is_settled() || dispatcher.is_stopped());
         Ok(())
     }
 }

@@ -1,10 +1,10 @@
 //! Whether there is anything left to watch, where the cameras are files that do not loop.
 
-use super::observer::Observer;
+use super::observer::StatusReader;
 use crate::camera::CameraState;
 use crate::error::{Error, Result};
 
-impl Observer {
+impl StatusReader {
     /// `None` until every camera that is used has ended. An error if one of them broke off.
     pub fn end_of_cameras(&self) -> Option<Result<()>> {
         let roster = self.around.roster.get();

@@ -21,7 +21,7 @@ struct Framing {
 pub fn take_turns(loaded: LoadedEngine, grants: &Receiver<Grant<Configuration>>, submitter: &Submitter) -> Result<()> {
     let LoadedEngine { mut engine, arrangement, .. } = loaded;
     if arrangement.lane == Lane::Background {
-        crate::priority::lower_this_thread();
+        crate::util::priority::lower_this_thread();
     }
     let mut framing = Framing::default();
     for grant in grants {

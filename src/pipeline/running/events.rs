@@ -10,11 +10,11 @@ use std::time::{Duration, SystemTime};
 use crate::camera::Captured;
 use crate::error::Result;
 use crate::pipeline::messages::{Event, EventMessage, Identity, Report, Sink};
-use crate::supervisor::Supervisor;
+use crate::util::supervisor::Supervisor;
 use crate::vision::Shape;
 
-const MOST_QUEUED: usize = 16_384;
-const MOST_PICTURES_QUEUED: usize = 8;
+const MAX_QUEUED: usize = 16_384;
+const MAX_PICTURES_QUEUED: usize = 8;
 
 pub struct Picture {
     pub captured: Arc<Captured>,
@@ -37,8 +37,8 @@ pub struct Events {
 }
 
 impl Events {
-    pub fn start(identity: Identity, sink: Sink, supervisor: &Supervisor) -> Result<Self> {
-        let (queue, queued) = sync_channel::<Item>(MOST_QUEUED);
+    pub fn start(identity: Identity, sink: Arc<dyn Sink>, supervisor: &Supervisor) -> Result<Self> {
+        let (queue, queued) = sync_channel::<Item>(MAX_QUEUED);
         let pictures_queued = Arc::<AtomicUsize>::default();
         let pictures = pictures_queued.clone();
         supervisor.spawn("events", move || {
@@ -51,7 +51,7 @@ impl Events {
                             event.attach_snapshot(&picture.captured.frame, picture.place, picture.limit);
                             pictures.fetch_sub(1, Relaxed);
                         }
-                        sink(Report::Event(EventMessage {
+                        sink.send(Report::Event(EventMessage {
                             header: identity.header("event", time),
                             seq,
                             event: *event,
@@ -70,7 +70,7 @@ impl Events {
     }
 
     pub fn publish_at(&self, time: SystemTime, mut event: Event, mut picture: Option<Picture>) {
-        let has_room = |queued| (queued < MOST_PICTURES_QUEUED).then_some(queued + 1);
+        let has_room = |queued| (queued < MAX_PICTURES_QUEUED).then_some(queued + 1);
         if let Event::Track(event) = &mut event
             && picture.is_some()
             && self.pictures_queued.fetch_update(Relaxed, Relaxed, has_room).is_err()

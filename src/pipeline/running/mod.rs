@@ -21,10 +21,10 @@ mod totals;
 mod view;
 mod watchdog;
 
-pub use appliance::{Appliance, Ending};
-pub use commands::Command;
+pub use appliance::{Ending, Handles, Pipeline};
+pub use commands::{Command, Control};
 pub use deployer::Change;
-pub use observer::Observer;
+pub use observer::StatusReader;
 pub use statistics::Histogram;
 pub use status::{CameraFigures, ModelStatus, ServeStatus, Status};
 pub use view::View;

@@ -10,7 +10,6 @@ use parking_lot::Mutex;
 use super::figures::{ModelBoard, Seen};
 use super::interpreter::Surroundings;
 use super::planner::PlanBoard;
-use super::roster::MachineState;
 use super::serving::Workers;
 use super::statistics::live_measures;
 use super::status::{
@@ -19,14 +18,13 @@ use super::status::{
 use crate::pipeline::dispatch::ModelReading;
 use crate::pipeline::loading::{DeployedModel, Deployment, Loader};
 use crate::pipeline::memory::{MemoryReport, mebibytes};
-use crate::pipeline::messages::{Event, Identity, rounded};
+use crate::pipeline::messages::{Identity, rounded};
 use crate::schedule::{Account, CameraId, Seconds};
-use crate::supervisor::Supervisor;
-use crate::telemetry::Reading;
+use crate::util::supervisor::Supervisor;
 use crate::vision::Shape;
 
 #[derive(Clone)]
-pub struct Observer {
+pub struct StatusReader {
     pub(super) around: Surroundings,
     pub(super) loader: Arc<Loader>,
     pub(super) plan: Arc<Mutex<PlanBoard>>,
@@ -44,7 +42,7 @@ struct Moment<'a> {
     now: Seconds,
 }
 
-impl Observer {
+impl StatusReader {
     pub fn identity(&self) -> &Identity {
         &self.around.identity
     }
@@ -73,7 +71,7 @@ impl Observer {
     }
 
     /// Why it cannot do its job. A missing camera or a paused model is no such reason.
-    pub fn illness(&self) -> Option<String> {
+    pub fn health_error(&self) -> Option<String> {
         if let Some(failure) = self.supervisor.failure() {
             return Some(failure.to_string());
         }
@@ -81,40 +79,6 @@ impl Observer {
         let is_failing = |id| self.around.submitter.read(|it| it.model(id)).is_some_and(|model| model.is_failing);
         let is_all_failing = !roster.models.is_empty() && roster.models.keys().copied().all(is_failing);
         is_all_failing.then(|| "every model is failing".into())
-    }
-
-    /// For good. Every request that is open is refused.
-    pub fn stop_giving_turns(&self) {
-        self.around.submitter.stop();
-    }
-
-    /// Takes in what telemetry says of the machine, and announces throttling.
-    pub fn note(&self, reading: &Reading) {
-        let now =
-            MachineState { is_throttled: reading.throttled.is_some(), cause_of_slowness: reading.cause_of_slowness() };
-        let before = std::mem::replace(&mut *self.around.machine.lock(), now);
-        match (before.is_throttled, reading.throttled.clone()) {
-            (false, Some(reason)) => {
-                tracing::warn!("{reason}. Check the fan and the airflow");
-                self.around.events.publish(Event::Throttled { reason });
-            }
-            (true, None) => self.around.events.publish(Event::ThrottleEnded),
-            _ => {}
-        }
-    }
-
-    /// Both are lists of keys.
-    pub fn announce_reload(&self, changed: Vec<String>, needs_restart: Vec<String>) {
-        let mut status = self.reloads.lock();
-        *status =
-            ReloadStatus { reloads: status.reloads + 1, reload_error: None, needs_restart: needs_restart.clone() };
-        self.around.events.publish(Event::Reloaded { changed, needs_restart });
-    }
-
-    pub fn announce_failed_reload(&self, reason: String) {
-        let mut status = self.reloads.lock();
-        (status.reloads, status.reload_error) = (status.reloads + 1, Some(reason.clone()));
-        self.around.events.publish(Event::ReloadFailed { reason });
     }
 
     pub fn status(&self) -> Status {

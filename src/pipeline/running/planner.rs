@@ -17,12 +17,12 @@ use crate::schedule::{
     Account, CameraId, Cause, ModelId, Policy, RateNews, RecutTimer, Seconds, ShortfallWatch, Verdict, admit,
     rounded_down,
 };
-use crate::stop::Stop;
+use crate::util::stop::Stop;
 
 const INTERVAL: Duration = Duration::from_millis(250);
 const PLAN_INTERVAL: Seconds = 1.0;
 /// The plan of a large set is renewed less often, so that it takes at most this share of a core.
-const MOST_OF_A_CORE: f64 = 0.02;
+const MAX_SHARE_OF_A_CORE: f64 = 0.02;
 
 /// What the planner shows. A change brings its own first verdict.
 #[derive(Clone, Default)]
@@ -57,7 +57,7 @@ impl Planner {
             if now >= next_plan || !news.is_empty() {
                 let verdict = live_verdict(&self.submitter, &deployment);
                 self.board.lock().verdict = verdict;
-                next_plan = now + PLAN_INTERVAL.max((self.submitter.now() - now) / MOST_OF_A_CORE);
+                next_plan = now + PLAN_INTERVAL.max((self.submitter.now() - now) / MAX_SHARE_OF_A_CORE);
                 let workload = self.submitter.read(|dispatcher| dispatcher.workload());
                 if recut_timer.is_due(&workload, &deployment.workload, now) && ask_for_recut() {
                     recut_timer.note_review(&workload, now);

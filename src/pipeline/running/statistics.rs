@@ -6,7 +6,7 @@ use crate::schedule::{Measures, Sample, Seconds, WARM_UP, measure};
 
 /// Live figures are over this much time, or over the last few results of a slower model.
 pub const WINDOW: Seconds = 10.0;
-const FEWEST_KEPT: usize = 3;
+const MIN_KEPT: usize = 3;
 
 #[derive(Clone, Default)]
 pub struct Recent {
@@ -38,7 +38,7 @@ impl Histogram {
 impl Recent {
     pub fn record(&mut self, sample: Sample, device_time: Seconds) {
         self.samples.push_back(sample);
-        while self.samples.len() > FEWEST_KEPT && self.samples[0].at < sample.at - WINDOW {
+        while self.samples.len() > MIN_KEPT && self.samples[0].at < sample.at - WINDOW {
             self.samples.pop_front();
         }
         self.latency.observe(sample.latency);
@@ -56,7 +56,7 @@ pub fn live_measures(samples: &[Sample], first_turn: Seconds, now: Seconds, targ
     let start = if samples.iter().filter(|sample| sample.at >= warm).count() >= 2 { warm } else { first_turn };
     let oldest = samples.first().map_or(now, |sample| sample.at);
     let is_slow =
-        samples.len() <= FEWEST_KEPT && target_fps.is_none_or(|fps| (now - oldest) * fps <= (FEWEST_KEPT + 1) as f64);
+        samples.len() <= MIN_KEPT && target_fps.is_none_or(|fps| (now - oldest) * fps <= (MIN_KEPT + 1) as f64);
     measure(&[(samples, start.max(if is_slow { oldest.min(now - WINDOW) } else { now - WINDOW }), now)], target_fps)
 }
 
@@ -70,7 +70,7 @@ mod tests {
         for at in (0..).map(|index| f64::from(index) / fps).take_while(|at| *at <= until) {
             recent.record(Sample { at, latency: 0.0 }, 0.0);
         }
-        assert!(recent.samples.len() as f64 <= WINDOW * fps + FEWEST_KEPT as f64);
+        assert!(recent.samples.len() as f64 <= WINDOW * fps + MIN_KEPT as f64);
         rounded(live_measures(&recent.samples(), 0.0, now, Some(fps)).fps)
     }
 

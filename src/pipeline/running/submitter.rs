@@ -15,8 +15,8 @@ use crate::camera::Captured;
 use crate::error::{Result, fail};
 use crate::pipeline::dispatch::{Answer, Dispatcher, Grant, Host, Notice, Request, RequestId, Unserved};
 use crate::pipeline::loading::{Deployment, Trial, TrialTurns};
-use crate::priority::at_low_priority;
 use crate::schedule::{EngineId, Lane, ModelId, Policy, Seconds, Turn};
+use crate::util::priority::at_low_priority;
 use crate::vision::RawTensor;
 
 /// Engines and interpreters go by the deployment under which a result was begun.
@@ -40,7 +40,7 @@ struct State {
 #[derive(Clone)]
 pub struct TrialInProgress {
     pub model: String,
-    pub patience: Option<Duration>,
+    pub timeout: Option<Duration>,
     /// `None` while it waits for its turn.
     pub granted_at: Option<Seconds>,
 }
@@ -131,9 +131,9 @@ impl Submitter {
     }
 
     /// Returns whether `is_so` came true in time.
-    pub fn wait_until(&self, patience: Duration, is_so: impl Fn(&Dispatcher<Configuration>) -> bool) -> bool {
+    pub fn wait_until(&self, timeout: Duration, is_so: impl Fn(&Dispatcher<Configuration>) -> bool) -> bool {
         let mut state = self.state.lock();
-        self.changed.wait_while_for(&mut state, |state| !is_so(&state.dispatcher), patience);
+        self.changed.wait_while_for(&mut state, |state| !is_so(&state.dispatcher), timeout);
         is_so(&state.dispatcher)
     }
 
@@ -268,7 +268,7 @@ impl Drop for Withdrawal<'_> {
 /// In turns that the running models leave free.
 impl TrialTurns for Submitter {
     fn take(&self, trial: &Trial, work: &mut (dyn FnMut() -> Result<()> + Send)) -> Result<Seconds> {
-        let asked = TrialInProgress { model: trial.model.into(), patience: trial.patience(), granted_at: None };
+        let asked = TrialInProgress { model: trial.model.into(), timeout: trial.timeout(), granted_at: None };
         self.state.lock().trial = Some(asked);
         self.tell(|dispatcher, now| dispatcher.handle_trial_request(trial.turn, now));
         let mut state = self.state.lock();

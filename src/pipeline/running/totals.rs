@@ -10,8 +10,8 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Context, Result};
-use crate::state_file::{set_aside, write_atomically};
-use crate::stop::Stop;
+use crate::util::state_file::{set_aside, write_atomically};
+use crate::util::stop::Stop;
 use crate::vision::{Counts, Place, Shape, Tally};
 
 const VERSION: u32 = 1;

@@ -4,14 +4,14 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::figures::Latest;
-use super::observer::Observer;
+use super::observer::StatusReader;
 use crate::camera::{CameraState, Captured};
 use crate::schedule::CameraId;
 use crate::vision::Findings;
 
 /// A camera whose models are slow or paused converts a frame only once somebody asks, and a model
 /// keeps its frames only from then on.
-const FRAME_PATIENCE: Duration = Duration::from_secs(1);
+const FRAME_TIMEOUT: Duration = Duration::from_secs(1);
 /// Of frames that are this close in time, the one with the most boxes is shown, so that the view
 /// does not flicker between models.
 const ABOUT_AS_NEW: Duration = Duration::from_millis(500);
@@ -24,7 +24,7 @@ pub struct View {
     pub detectors: Vec<String>,
 }
 
-impl Observer {
+impl StatusReader {
     pub fn camera_id(&self, name: &str) -> Option<CameraId> {
         self.around.roster.get().deployment.camera_named(name).map(|camera| camera.id)
     }
@@ -38,11 +38,11 @@ impl Observer {
     pub fn view(&self, camera: CameraId, model: Option<&str>) -> Option<View> {
         let (submitter, roster) = (&self.around.submitter, self.around.roster.get());
         let board = roster.cameras.get(&camera)?;
-        let deadline = Instant::now() + if board.is_watched() { Duration::ZERO } else { FRAME_PATIENCE };
+        let deadline = Instant::now() + if board.is_watched() { Duration::ZERO } else { FRAME_TIMEOUT };
         board.watch();
         // Telling it the time makes it let go of frames that have expired.
         submitter.tell(|_, _| ());
-        submitter.wait_until(FRAME_PATIENCE, |dispatcher| dispatcher.newest_frame(camera).is_some());
+        submitter.wait_until(FRAME_TIMEOUT, |dispatcher| dispatcher.newest_frame(camera).is_some());
         let newest = submitter.read(|dispatcher| dispatcher.newest_frame(camera).cloned())?;
 
         let mut models: Vec<_> = roster.deployment.models.iter().collect();

@@ -2,25 +2,25 @@
 
 use std::time::Instant;
 
-use super::observer::Observer;
+use super::observer::StatusReader;
 use super::submitter::Pulse;
 use crate::error::{Error, Result};
 use crate::pipeline::loading::hang;
 use crate::schedule::{Lane, Policy, Seconds, Task, Workload};
 
 /// With the time that stopping takes, a hang ends the process within 10 s.
-const PATIENCE: Seconds = 6.0;
+const TIMEOUT: Seconds = 6.0;
 /// A CPU can be starved for a long while and come back, and the background lane ten times as long.
-const PATIENCE_ON_CPU: Seconds = 30.0;
-const PATIENCE_IN_THE_BACKGROUND: Seconds = 300.0;
+const TIMEOUT_ON_CPU: Seconds = 30.0;
+const TIMEOUT_IN_THE_BACKGROUND: Seconds = 300.0;
 /// A longer pause between checks was a pause of the whole process, and is nobody's fault.
-const LONGEST_STEP: Seconds = 0.5;
+const MAX_STEP: Seconds = 0.5;
 
 /// A turn in progress.
 struct Watch {
     model: String,
     granted_at: Seconds,
-    patience: Seconds,
+    timeout: Seconds,
     seen_for: Seconds,
 }
 
@@ -31,11 +31,11 @@ pub struct Watchdog {
     last_check: Option<Instant>,
 }
 
-fn patience_with(task: &Task, workload: &Workload) -> Seconds {
+fn timeout_with(task: &Task, workload: &Workload) -> Seconds {
     let least = match task.lane {
-        Lane::Background => PATIENCE_IN_THE_BACKGROUND,
-        _ if task.is_on_cpu() => PATIENCE_ON_CPU,
-        _ => PATIENCE,
+        Lane::Background => TIMEOUT_IN_THE_BACKGROUND,
+        _ if task.is_on_cpu() => TIMEOUT_ON_CPU,
+        _ => TIMEOUT,
     };
     let at_once = if workload.policy == Policy::Free { workload.models().count() } else { 1 };
     least.max(10.0 * task.longest_turn() * at_once as f64)
@@ -44,17 +44,17 @@ fn patience_with(task: &Task, workload: &Workload) -> Seconds {
 impl Watchdog {
     /// To be called a few times a second. Returns whether turns are being given and finished; if
     /// they have not been for too long, the appliance fails.
-    pub fn check(&mut self, observer: &Observer) -> bool {
+    pub fn check(&mut self, observer: &StatusReader) -> bool {
         let (pulse, roster) = (observer.around.submitter.pulse(), observer.around.roster.get());
         let verdict = self.judge(pulse, &roster.deployment.workload, Instant::now());
         verdict.map_err(|error| observer.supervisor.fail(error)).is_ok()
     }
 
     fn judge(&mut self, pulse: Option<Pulse>, workload: &Workload, now: Instant) -> Result<()> {
-        let step = self.last_check.replace(now).map_or(0.0, |last| (now - last).as_secs_f64().min(LONGEST_STEP));
-        let is_stalled = pulse.as_ref().is_none_or(|pulse| pulse.lateness > LONGEST_STEP);
+        let step = self.last_check.replace(now).map_or(0.0, |last| (now - last).as_secs_f64().min(MAX_STEP));
+        let is_stalled = pulse.as_ref().is_none_or(|pulse| pulse.lateness > MAX_STEP);
         self.stalled_for = if is_stalled { self.stalled_for + step } else { 0.0 };
-        if self.stalled_for > PATIENCE {
+        if self.stalled_for > TIMEOUT {
             return Err(Error::failure("the submitter has stalled. Only a restart mends that"));
         }
         let Some(Pulse { turns, trial, .. }) = pulse else { return Ok(()) };
@@ -64,18 +64,18 @@ impl Watchdog {
             // An engine that has been replaced or removed may be of any length.
             let task = workload.task(turn.task).filter(|task| task.engine == turn.engine);
             let model = task.map_or("that was being replaced".into(), |task| task.name.clone());
-            let patience = task.map_or(PATIENCE_IN_THE_BACKGROUND, |task| patience_with(task, workload));
-            watches.push(Watch { model, granted_at, patience, seen_for: 0.0 });
+            let timeout = task.map_or(TIMEOUT_IN_THE_BACKGROUND, |task| timeout_with(task, workload));
+            watches.push(Watch { model, granted_at, timeout, seen_for: 0.0 });
         }
         if let Some(trial) = trial
-            && let Some((granted_at, patience)) = trial.granted_at.zip(trial.patience)
+            && let Some((granted_at, timeout)) = trial.granted_at.zip(trial.timeout)
         {
-            watches.push(Watch { model: trial.model, granted_at, patience: patience.as_secs_f64(), seen_for: 0.0 });
+            watches.push(Watch { model: trial.model, granted_at, timeout: timeout.as_secs_f64(), seen_for: 0.0 });
         }
         for watch in &mut watches {
             let before = self.watches.iter().find(|before| before.granted_at == watch.granted_at);
             watch.seen_for = before.map_or(0.0, |before| before.seen_for + step);
-            if watch.seen_for > watch.patience {
+            if watch.seen_for > watch.timeout {
                 return Err(Error::failure(hang(&watch.model, watch.seen_for)));
             }
         }

@@ -63,11 +63,8 @@ fn j_a_model_with_no_rate_fills_the_gaps_even_with_a_slice_that_fits_none_and_af
     for scenario in seeds(60.0) {
         // The turn that starts in this span takes about 60 ms.
         let outcome = simulate(&workload, &Scenario { slowdown: Some((20.004..20.016, 6.0)), ..scenario });
-        let longest_silence = outcome.results(heavy).windows(2).map(|pair| pair[1].at - pair[0].at).fold(0.0, f64::max);
-        assert!(
-            outcome.measures(heavy).fps >= 0.95 * planned && longest_silence < 0.1 + 1.2 / planned,
-            "{longest_silence}"
-        );
+        let max_silence = outcome.results(heavy).windows(2).map(|pair| pair[1].at - pair[0].at).fold(0.0, f64::max);
+        assert!(outcome.measures(heavy).fps >= 0.95 * planned && max_silence < 0.1 + 1.2 / planned, "{max_silence}");
     }
     workload.tasks[0].slices[2] = 0.036;
     for scenario in seeds(60.0) {

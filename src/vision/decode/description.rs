@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::error::{Result, refuse};
-use crate::spelling::nearest;
+use crate::util::spelling::nearest;
 
 /// `[models.NAME.output]`. What is left out is the family's.
 #[derive(Clone, Debug, Default, PartialEq)]

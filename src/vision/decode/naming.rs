@@ -4,7 +4,7 @@ use super::description::Background;
 use super::family::{Conventions, Family, Form};
 use super::settings::{ClassChoice, DecodeSettings, Hints};
 use crate::error::{Result, refuse};
-use crate::spelling::nearest;
+use crate::util::spelling::nearest;
 use crate::vision::Labels;
 use crate::vision::findings::Class;
 

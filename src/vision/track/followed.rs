@@ -6,19 +6,19 @@ use super::motion::Motion;
 use crate::vision::Detection;
 
 /// The negative log-likelihood beyond which a box is more likely something new.
-const MOST_SURPRISE: f32 = 9.0;
+const MAX_SURPRISE: f32 = 9.0;
 /// At low rates every prediction is vague. Only this much of that is held against a track which
 /// was in the last result.
-const MOST_VAGUENESS: f32 = 5.0;
+const MAX_VAGUENESS: f32 = 5.0;
 /// What another label adds to the surprise.
 const OTHER_LABEL: f32 = 2.0;
-/// In standard deviations. No box from further away is within `MOST_SURPRISE`.
+/// In standard deviations. No box from further away is within `MAX_SURPRISE`.
 const FARTHEST: f32 = 6.5;
-const LEAST_OVERLAP: f32 = 0.5;
+const MIN_OVERLAP: f32 = 0.5;
 /// In its own heights: how far a turn can take something from its prediction in a second, and at most.
 const TURN: f32 = 1.0;
 const WIDEST_TURN: f32 = 3.0;
-const LEAST_OVERLAP_AT_SAME_SIZE: f32 = 0.3;
+const MIN_OVERLAP_AT_SAME_SIZE: f32 = 0.3;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Pass {
@@ -145,8 +145,8 @@ impl<T: Default> Track<T> {
         let was_just_seen = self.unseen == 1;
         if pass == Pass::Likely {
             let (misfit, vagueness) = (self.motion.misfit(found.corners) + label_cost, self.motion.vagueness());
-            let held_against = if was_just_seen { vagueness.min(MOST_VAGUENESS) } else { vagueness };
-            return (misfit + held_against < MOST_SURPRISE).then_some(misfit + vagueness);
+            let held_against = if was_just_seen { vagueness.min(MAX_VAGUENESS) } else { vagueness };
+            return (misfit + held_against < MAX_SURPRISE).then_some(misfit + vagueness);
         }
         if pass == Pass::Turned {
             let share = distance(self.motion.corners(), found.corners) / self.turning_radius();
@@ -161,8 +161,8 @@ impl<T: Default> Track<T> {
         let best = as_predicted.max(as_before);
         let has_swerved = pass == Pass::Overlapping
             && was_just_seen
-            && best >= LEAST_OVERLAP_AT_SAME_SIZE
+            && best >= MIN_OVERLAP_AT_SAME_SIZE
             && has_same_size(self.detection.corners, found.corners);
-        (as_predicted >= LEAST_OVERLAP || has_swerved).then_some(label_cost - best)
+        (as_predicted >= MIN_OVERLAP || has_swerved).then_some(label_cost - best)
     }
 }

@@ -13,7 +13,7 @@ const MAX_TRACKS: usize = 2000;
 const UNSEEN_SECONDS: f64 = 1.5;
 const UNSEEN_RESULTS: u32 = 2;
 /// Nobody is followed across a longer silence, as when a camera was away.
-const LONGEST_GAP: f64 = 10.0;
+const MAX_GAP: f64 = 10.0;
 /// Boxes of two labels that overlap this much are on one object.
 const DOUBLE_OVERLAP: f32 = 0.7;
 /// A new box with this share inside that of another track of its label may be a part of that one.
@@ -44,7 +44,7 @@ impl<T: Default> Tracker<T> {
     pub fn update(&mut self, detections: &mut Vec<Detection>, threshold: f32, now: f64) -> Vec<Track<T>> {
         let step = (now - self.now).max(0.0);
         self.now = now;
-        let mut ended = if step > LONGEST_GAP { std::mem::take(&mut self.tracks) } else { Vec::new() };
+        let mut ended = if step > MAX_GAP { std::mem::take(&mut self.tracks) } else { Vec::new() };
         for track in &mut self.tracks {
             track.advance(step);
         }

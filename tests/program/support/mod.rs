@@ -34,7 +34,7 @@ pub use standin::{Call, Standin};
 pub const TEGRASTATS: &str = "[telemetry]\ntegrastats = './tegrastats'\n";
 
 /// Only bounds a test that would otherwise hang. No test passes or fails by its speed.
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
 
 // `#[test_with::env(NAME)]` marks a test as ignored if that variable is unset when the tests are
 // compiled. Reading the variables here makes cargo compile them again when one changes.
@@ -66,7 +66,7 @@ pub fn wait_for<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
         if let Some(found) = check() {
             return found;
         }
-        assert!(start.elapsed() < PATIENCE, "never saw {what}");
+        assert!(start.elapsed() < TIMEOUT, "never saw {what}");
         std::thread::sleep(Duration::from_millis(25));
     }
 }

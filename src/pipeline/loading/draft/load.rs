@@ -60,7 +60,7 @@ impl Draft<'_> {
             self.models.iter().flat_map(|model| model.engines.iter().map(|_| model.sample.clone())).collect();
         // With the draft go the models' files, as they do when the appliance starts.
         let Loaded { deployment, mut new_engines } = self.load()?;
-        crate::heap::give_back_free_memory();
+        crate::util::heap::give_back_free_memory();
         for _ in 0..3 {
             for ((_, engine), sample) in new_engines.iter_mut().zip(&samples) {
                 if engine.facts.is_some() {

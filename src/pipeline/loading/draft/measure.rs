@@ -14,8 +14,8 @@ use crate::pipeline::loading::engine_loader::{Costs, EngineLoader};
 use crate::pipeline::loading::loader::Loader;
 use crate::pipeline::loading::turns::TrialTurns;
 use crate::pipeline::spec::{ModelSpec, Spec};
-use crate::priority::at_low_priority;
 use crate::schedule::{CAPACITY, Camera, CameraId, EngineId, Lane, ModelId, Seconds, Task, TaskId, Workload};
+use crate::util::priority::at_low_priority;
 
 /// A model that has been read, and has no device yet.
 struct ReadModel<'a> {

@@ -1,7 +1,7 @@
 //! Logs and publishes what the dispatcher has decided about a model.
 
 use super::Interpreter;
-use crate::pipeline::dispatch::MOST_WAITING;
+use crate::pipeline::dispatch::MAX_WAITING;
 use crate::pipeline::messages::{Event, Rate, rounded};
 use crate::schedule::RateChange;
 
@@ -54,7 +54,7 @@ impl Interpreter {
     pub(super) fn warn_of_lateness(&mut self, frame: u64) {
         if !self.has_warned_of_lateness {
             tracing::warn!(
-                "model {}: dropping the result for frame {frame}, and any more that {MOST_WAITING} later ones overtake. \
+                "model {}: dropping the result for frame {frame}, and any more that {MAX_WAITING} later ones overtake. \
                  If one of its GPUs is much slower than the others, take that out of `device`",
                 self.name
             );

@@ -28,7 +28,7 @@ use crate::vision::Counter;
 #[derive(Clone)]
 pub struct Surroundings {
     pub identity: Identity,
-    pub sink: Sink,
+    pub sink: Arc<dyn Sink>,
     pub events: Arc<Events>,
     pub submitter: Arc<Submitter>,
     pub totals: Arc<Totals>,
@@ -98,7 +98,13 @@ impl Interpreter {
                 }
                 Notice::Turn { turn, start, end } => {
                     let camera = self.cameras.get(&turn.task.camera).map(|watch| watch.name.clone());
-                    (self.around.sink)(Report::Turn(TurnSpan { model: self.name.clone(), camera, turn, start, end }));
+                    self.around.sink.send(Report::Turn(TurnSpan {
+                        model: self.name.clone(),
+                        camera,
+                        turn,
+                        start,
+                        end,
+                    }));
                 }
                 Notice::RateChanged { change, fps, target_fps } => self.announce_rate(&change, fps, target_fps),
                 Notice::Failed(reason) => self.announce_failure(reason),

@@ -8,7 +8,7 @@ use rustix::time::{ClockId, clock_gettime};
 use super::Interpreter;
 use crate::camera::{Captured, Stamp};
 use crate::error::Result;
-use crate::pipeline::dispatch::{Crop, Interpreted, MOST_WAITING, Made, RawResult, Receipt};
+use crate::pipeline::dispatch::{Crop, Interpreted, MAX_WAITING, Made, RawResult, Receipt};
 use crate::pipeline::messages::{Inference, Origin, Report, ResultMessage, Subject};
 use crate::pipeline::running::figures::Latest;
 use crate::schedule::{CameraId, ModelId, Sample, Seconds};
@@ -33,7 +33,7 @@ impl Interpreter {
             self.pixels.insert(receipt.ticket, Arc::new(captured.detached()));
         }
         // Those of results that failed or were given up.
-        while self.pixels.len() > MOST_WAITING {
+        while self.pixels.len() > MAX_WAITING {
             self.pixels.pop_first();
         }
     }
@@ -81,7 +81,7 @@ impl Interpreter {
         if !occurrences.is_empty() {
             self.show_counts(camera);
         }
-        (self.around.sink)(Report::Result { sample, message });
+        self.around.sink.send(Report::Result { sample, message });
         self.announce_tracks(camera, occurrences, stamp, pixels.as_ref());
         Ok(pixels.map_or(Vec::new(), |pixels| self.crops(findings.detections(), &pixels)))
     }

@@ -6,7 +6,7 @@ use crate::error::Error;
 use crate::pipeline::dispatch::Unserved;
 
 /// A message may quote a client, whose words can be of any length.
-const LONGEST_MESSAGE: usize = 1000;
+const MAX_MESSAGE: usize = 1000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reason {
@@ -27,7 +27,7 @@ impl Reason {
     pub const NAMES: [&str; 8] = ["invalid", "too_large", "slow", "full", "expired", "gone", "unavailable", "failed"];
 
     pub fn because(self, message: impl Display) -> Denial {
-        Denial { reason: self, message: message.to_string().chars().take(LONGEST_MESSAGE).collect() }
+        Denial { reason: self, message: message.to_string().chars().take(MAX_MESSAGE).collect() }
     }
 }
 

@@ -9,7 +9,7 @@ mod workers;
 pub(super) use board::ClientBoard;
 pub use denial::{Denial, Reason};
 pub use places::Place;
-pub use visit::{ServedModel, Visit};
+pub use visit::{ServedModel, ServedModels, Visit};
 pub(super) use workers::Workers;
 
 pub use crate::pipeline::dispatch::Host;

@@ -13,30 +13,37 @@ use crate::pipeline::dispatch::{Host, Served};
 use crate::pipeline::interpretation::ModelFacts;
 use crate::pipeline::loading::DeployedModel;
 use crate::pipeline::messages::{Inference, Origin, ResultMessage};
-use crate::pipeline::running::observer::Observer;
+use crate::pipeline::running::observer::StatusReader;
 use crate::pipeline::running::submitter::Configuration;
 use crate::pipeline::spec::Serving;
-use crate::spelling::nearest;
+use crate::util::spelling::nearest;
 use crate::vision::{Findings, Frame, RawTensor, Resampler, Sampling, Tensor, TensorInfo};
 
 /// How long a request may wait for its turn, unless it says. Triton's clients wait as long.
-const USUAL_PATIENCE: Duration = Duration::from_secs(60);
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// A model that has `serve`, as it was when it was looked up.
 #[derive(Clone)]
 pub struct ServedModel {
-    observer: Observer,
+    observer: StatusReader,
     model: Arc<DeployedModel>,
     limits: Serving,
     board: Arc<ClientBoard>,
 }
 
-impl Observer {
+#[derive(Clone)]
+pub struct ServedModels(pub(in crate::pipeline::running) StatusReader);
+
+impl ServedModels {
+    pub fn health_error(&self) -> Option<String> {
+        self.0.health_error()
+    }
+
     pub fn served_models(&self) -> Vec<ServedModel> {
-        let roster = self.around.roster.get();
+        let roster = self.0.around.roster.get();
         let served = |model: &Arc<DeployedModel>| {
             let (limits, board) = (model.spec.serve.clone()?, roster.models[&model.id].clients.clone());
-            Some(ServedModel { observer: self.clone(), model: model.clone(), limits, board })
+            Some(ServedModel { observer: self.0.clone(), model: model.clone(), limits, board })
         };
         roster.deployment.models.iter().filter_map(served).collect()
     }
@@ -47,7 +54,7 @@ impl Observer {
         if let Some(model) = models.iter().find(|model| model.name() == name) {
             return Ok(model.clone());
         }
-        let is_unserved = self.model_names().iter().any(|known| known == name);
+        let is_unserved = self.0.model_names().iter().any(|known| known == name);
         Err(match nearest(name, models.iter().map(ServedModel::name)) {
             _ if is_unserved => format!("the model {name:?} is not served. Give it a table [models.{name}.serve]"),
             Some(nearest) => format!("no model of that name is served. The nearest is {nearest:?}"),
@@ -182,14 +189,14 @@ impl Visit {
         Ok((served, number))
     }
 
-    /// `tensors` are in the signature's order. `patience` counts from `arrived`.
+    /// `tensors` are in the signature's order. `timeout` counts from `arrived`.
     pub async fn infer_tensors(
         &self,
         tensors: Vec<RawTensor>,
         arrived: Instant,
-        patience: Option<Duration>,
+        timeout: Option<Duration>,
     ) -> Result<Outputs, Denial> {
-        let (served, _) = self.run(tensors, arrived + patience.unwrap_or(USUAL_PATIENCE)).await?;
+        let (served, _) = self.run(tensors, arrived + timeout.unwrap_or(DEFAULT_TIMEOUT)).await?;
         served.outputs.map_err(|cause| Reason::Failed.because(cause))
     }
 
@@ -207,7 +214,7 @@ impl Visit {
             let read = read.clone();
             let Prepared { tensors, sampling, size } = self.compute(move |model| Ok(model.prepare(&read()?)?)).await?;
             let (Served { outputs, configuration, device_time, .. }, seq) =
-                self.run(tensors, at + USUAL_PATIENCE).await?;
+                self.run(tensors, at + DEFAULT_TIMEOUT).await?;
             match configuration.model(self.model.model.id) {
                 Some(ran) if !self.model.reads_pictures_as(ran) => self.model.model = ran.clone(),
                 _ => {

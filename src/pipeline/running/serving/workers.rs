@@ -19,7 +19,7 @@ impl Workers {
         builder
             .max_blocking_threads(THREADS)
             .thread_name("clients")
-            .on_thread_start(crate::priority::lower_this_thread);
+            .on_thread_start(crate::util::priority::lower_this_thread);
         builder.build().map(|runtime| Self(Some(runtime))).or_fail("cannot start a thread")
     }
 

@@ -1,0 +1,40 @@
+//! Keeps events and their snapshots, so that they can be found again: in `history.sqlite`, or
+//! without `[history]` the last few in memory.
+
+mod moment;
+mod query;
+mod record;
+mod room;
+mod store;
+#[cfg(test)]
+mod tests;
+mod writer;
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+pub use moment::Moment;
+pub use query::{Cursor, Filter, Reader};
+pub use room::SpoolRoom;
+pub use writer::{History, HistoryStatus};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct HistorySettings {
+    /// On the file and its journal together, in bytes.
+    pub limit: u64,
+    pub max_age: Option<Duration>,
+}
+
+impl HistorySettings {
+    pub const MIN_LIMIT: u64 = 256 << 10;
+}
+
+impl Default for HistorySettings {
+    fn default() -> Self {
+        Self { limit: 256 << 20, max_age: None }
+    }
+}
+
+pub fn path_in(state_dir: &Path) -> PathBuf {
+    state_dir.join("history.sqlite")
+}

@@ -1,0 +1,17 @@
+//! Small helpers that know nothing of models or cameras, and that any folder may use.
+
+pub mod backoff;
+pub mod blocking;
+pub mod child;
+pub mod crypto;
+#[allow(unsafe_code)]
+pub mod heap;
+pub mod priority;
+pub mod progress;
+pub mod queue;
+pub mod spelling;
+pub mod state_file;
+pub mod stdio;
+pub mod stop;
+pub mod supervisor;
+pub mod tls;
