@@ -67,7 +67,8 @@ fn events_are_found_again_after_a_kill() {
 
 #[test]
 fn a_reload_starts_the_history_and_a_damaged_file_stops_nothing() {
-    let project = Project::new();
+    let mut project = Project::new();
+    project.slow_down_syncs(std::time::Duration::from_millis(10));
     write_scene(&project);
     configure(&project, "");
     project.write("state/history.sqlite", "not a database, but long enough to have a header");

@@ -10,6 +10,7 @@ mod proxy;
 mod scene;
 mod servers;
 mod site;
+mod slow_disk;
 mod standin;
 
 use std::net::TcpListener;
