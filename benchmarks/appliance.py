@@ -15,7 +15,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from harness import CLIP, SCRATCH, TASUKI, configure, cpu_seconds, model_file, run_command, watch
+from harness import LOOPING_CLIP, SCRATCH, TASUKI, configure, cpu_seconds, model_file, run_command, watch
 from onnx import TensorProto, helper
 
 SMALL = "source = 'test://'\nwidth = 64\nheight = 48\n"
@@ -148,9 +148,7 @@ def pages() -> None:
 
         for asking in [(0.5, "/api/status", "/api/recent"), (0.2, "/cameras/c/view.json")] * count:
             threading.Thread(target=ask, args=(port, done, answers, *asking)).start()
-        config = with_tables(
-            configure("threads = 1\nbackend = 'onnxruntime'", f"source = '{CLIP}'", **models), "", port
-        )
+        config = with_tables(configure("threads = 1\nbackend = 'onnxruntime'", LOOPING_CLIP, **models), "", port)
         run = watch(run_command(config), 30)
         done.set()
         rates = f"{run.fps('people'):.3f} of 5 and {run.fps('faces'):.3f} of 10 FPS"
@@ -198,9 +196,7 @@ def crowd(count: int) -> str:
 def cascade() -> None:
     others = {"crowd": crowd(100) + "fps = 10", "people": model_file("yolox_nano") + "fps = 5"}
     for more in ({}, {"faces": model_file("version-RFB-320") + "on = 'crowd'\nfps = 40"}):
-        run = watch(
-            run_command(configure("threads = 1\nbackend = 'onnxruntime'", f"source = '{CLIP}'", **others, **more)), 30
-        )
+        run = watch(run_command(configure("threads = 1\nbackend = 'onnxruntime'", LOOPING_CLIP, **others, **more)), 30)
         print(f"100 boxes a frame: {', '.join(f'{model} {run.fps(model):.3f} FPS' for model in sorted(run.times))}")
 
 

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 import cv2
-from harness import CLIP, MODELS, SCRATCH, configure, model_file, percentile, report, run_command, watch
+from harness import CLIP, LOOPING_CLIP, MODELS, SCRATCH, configure, model_file, percentile, report, run_command, watch
 
 PATTERN = "source = 'test://'\nwidth = 768\nheight = 576\n"
 SMALL = "source = 'test://'\nwidth = 64\nheight = 48\n"
@@ -226,7 +226,7 @@ def planning() -> None:
 
 def memory() -> None:
     """What `memory` says of separate processes, beside what `bench` measures."""
-    for name, camera in (("a video", f"source = '{CLIP}'"), ("the test pattern", PATTERN)):
+    for name, camera in (("a video", LOOPING_CLIP), ("the test pattern", PATTERN)):
         config = configure(RUNTIME, camera, heavy=f"{HEAVY}fps = 2", light=f"{LIGHT}fps = 10")
         said, modes = report("memory", config), report("bench", config, "--duration", "1")["modes"]
         print(f"on {name}, separate processes: {said['separate_processes_mb']:.0f} MiB by `memory`, ", end="")

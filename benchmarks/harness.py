@@ -14,6 +14,7 @@ from typing import Any
 
 TASUKI = os.environ["TASUKI"]
 CLIP = os.environ["TASUKI_CLIP"]
+LOOPING_CLIP = f"source = '{CLIP}'\nloop = true"
 MODELS = Path(os.environ["TASUKI_TEST_DATA"]).resolve() / "models"
 WARM_UP = 2.0
 

@@ -8,7 +8,7 @@ import time
 from itertools import pairwise
 from statistics import median
 
-from harness import CLIP, SCRATCH, TASUKI, configure, model_file, percentile, report, run_command, watch
+from harness import LOOPING_CLIP, SCRATCH, TASUKI, configure, model_file, percentile, report, run_command, watch
 
 PATTERN = "source = 'test://'\nwidth = 768\nheight = 576\n"
 
@@ -72,7 +72,7 @@ def slices() -> None:
 def steadiness() -> None:
     models = {"heavy": model_file("yolov8n_float") + "fps = 1.5", "light": model_file("version-RFB-320") + "fps = 10"}
     for policy in ("paced", "round-robin"):
-        config = configure(f"backend = 'cpu'\nthreads = 1\npolicy = '{policy}'", f"source = '{CLIP}'", **models)
+        config = configure(f"backend = 'cpu'\nthreads = 1\npolicy = '{policy}'", LOOPING_CLIP, **models)
         plan = report("plan", config)["modes"][policy]["models"]
         run = watch(run_command(config), 30)
         for model, fps in (("heavy", 1.5), ("light", 10)):

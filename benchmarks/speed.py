@@ -11,7 +11,7 @@ from statistics import median
 import cv2
 import numpy as np
 import peer
-from harness import CLIP, MODELS, SCRATCH, TASUKI, configure, model_file, report, run_command, watch
+from harness import CLIP, LOOPING_CLIP, MODELS, SCRATCH, TASUKI, configure, model_file, report, run_command, watch
 from peer import Array
 
 PEER = [sys.executable, str(Path(__file__).with_name("peer.py"))]
@@ -69,7 +69,7 @@ def decoding() -> None:
 
 
 def flat_out() -> None:
-    config = configure(RUNTIME, f"source = '{CLIP}'\nrealtime = false", m=model_file("yolox_nano"))
+    config = configure(RUNTIME, f"{LOOPING_CLIP}\nrealtime = false", m=model_file("yolox_nano"))
     commands = run_command(config), [*PEER, "flat-out", CLIP, str(MODELS / "yolox_nano.onnx")]
     rounds = [[watch([*ONE_CORE, *command], 6).fps("m") for command in commands] for _ in range(3)]
     ours, theirs = (median(rates) for rates in zip(*rounds, strict=True))
@@ -84,9 +84,8 @@ def two_models() -> None:
     writer.release()
     heavy, light = "yolov8n_float", "version-RFB-320"
     peer_command = [*PEER, "two-models", video, f"{MODELS / heavy}.onnx", "3", f"{MODELS / light}.onnx", "20"]
-    config = configure(
-        RUNTIME, f"source = '{video}'", heavy=f"{model_file(heavy)}fps = 3", light=f"{model_file(light)}fps = 20"
-    )
+    camera = f"source = '{video}'\nloop = true"
+    config = configure(RUNTIME, camera, heavy=f"{model_file(heavy)}fps = 3", light=f"{model_file(light)}fps = 20")
     predicted = report("plan", config)["modes"]["paced"]["models"]["light"]["jitter_p99_ms"]
     print(f"two models: plan predicts a light jitter of {predicted:.1f} ms")
     for cores, prefix in (("one core", ONE_CORE), ("all cores", [])):

@@ -12,7 +12,20 @@ pub struct Position {
     pub from_start: Duration,
 }
 
-/// All of a frame but its pixels, which the camera needs back sooner.
+/// When a frame was captured. The fields are those of `Stamp`.
+pub struct Timing {
+    pub at: Instant,
+    pub time: SystemTime,
+    pub position: Option<Position>,
+}
+
+impl Timing {
+    pub fn at(at: Instant, position: Option<Position>) -> Self {
+        Self { at, time: SystemTime::now() - at.elapsed(), position }
+    }
+}
+
+/// Everything about a frame but its pixels. It is kept apart because the camera needs its buffer back sooner.
 #[derive(Clone, Copy)]
 pub struct Stamp {
     /// Counts the camera's frames from 0.
@@ -32,8 +45,8 @@ pub struct Captured {
 
 impl Captured {
     pub fn new(number: u64, frame: Frame, at: Instant) -> Self {
-        let time = SystemTime::now() - at.elapsed();
-        Self { stamp: Stamp { number, size: frame.size(), at, time, position: None }, frame }
+        let Timing { at, time, position } = Timing::at(at, None);
+        Self { stamp: Stamp { number, size: frame.size(), at, time, position }, frame }
     }
 
     pub fn with_position(self, position: Option<Position>) -> Self {

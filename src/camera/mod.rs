@@ -4,6 +4,7 @@ mod address;
 mod attempt;
 mod captured;
 mod consumer;
+mod delivery;
 mod gate;
 mod gstreamer;
 mod jpeg;
@@ -20,6 +21,8 @@ mod source;
 mod status;
 mod stills;
 mod supervisor;
+#[cfg(test)]
+mod tests;
 mod v4l2;
 
 pub use address::Address;

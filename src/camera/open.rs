@@ -2,17 +2,13 @@
 
 use std::path::Path;
 use std::sync::mpsc::channel;
-use std::time::Duration;
 
 use super::attempt::Worker;
 use super::gstreamer::{Http, Live, Video};
-use super::reader::{Opening, Reader};
+use super::reader::{FILE_TIMEOUT, Opening, Reader};
 use super::source::{CameraSettings, Source, VideoMode};
 use super::{stills, v4l2};
 use crate::error::{Error, Result, refuse};
-
-/// A hardware decoder's first start can be slow.
-const VIDEO_MODE_WITHIN: Duration = Duration::from_secs(30);
 
 pub fn open(opening: &Opening) -> Result<Box<dyn Reader>> {
     let settings = &opening.settings;
@@ -56,7 +52,7 @@ fn video_mode(path: &Path, settings: &CameraSettings) -> Result<VideoMode> {
         Err(error) => drop(answer.send(Err(error))),
     })?;
     let silent = || Error::refusal("its decoder gives no frames. Check that it is a video, and whole");
-    let mode = answered.recv_timeout(VIDEO_MODE_WITHIN).unwrap_or_else(|_| Err(silent()));
+    let mode = answered.recv_timeout(FILE_TIMEOUT).unwrap_or_else(|_| Err(silent()));
     worker.finish();
     let mode = mode.map_err(|error| Error::refusal(error).about(format!("cannot play {}", path.display())))?;
     if let Some(fps) = settings.fps

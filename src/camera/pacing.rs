@@ -73,7 +73,7 @@ impl Pacer {
         let soon = Instant::now() + READ_TIMEOUT;
         let Some(Held { frame, due }) = self.held.take_if(|held| held.due <= soon) else {
             stop.sleep_until(soon);
-            return Read::Early;
+            return Read::NotDue;
         };
         stop.sleep_until(due);
         Read::of(Ok(frame), Instant::now())

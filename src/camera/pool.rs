@@ -3,15 +3,21 @@
 use std::sync::Arc;
 
 #[derive(Default)]
-pub struct Pool(Vec<Arc<Vec<u8>>>);
+pub struct Pool {
+    buffers: Vec<Arc<Vec<u8>>>,
+}
 
 impl Pool {
-    /// It grows to the number of frames that are held at once, in queues and in turns.
+    /// Lets `write` fill a free buffer. The pool grows to the number of frames that are held at once, in queues and
+    /// in turns, and it keeps only buffers of the newest frame's size.
     pub fn fill<T>(&mut self, write: impl FnOnce(&mut Vec<u8>) -> T) -> (Arc<Vec<u8>>, T) {
-        let free = self.0.iter().position(|buffer| Arc::strong_count(buffer) == 1);
-        let mut buffer = free.map(|index| self.0.swap_remove(index)).unwrap_or_default();
-        let outcome = write(Arc::make_mut(&mut buffer));
-        self.0.push(buffer.clone());
+        let free = self.buffers.iter().position(|buffer| Arc::strong_count(buffer) == 1);
+        let mut buffer = free.map(|index| self.buffers.swap_remove(index)).unwrap_or_default();
+        let bytes = Arc::make_mut(&mut buffer);
+        let outcome = write(bytes);
+        bytes.shrink_to_fit();
+        self.buffers.retain(|other| other.len() == buffer.len());
+        self.buffers.push(buffer.clone());
         (buffer, outcome)
     }
 }

@@ -16,6 +16,8 @@ use crate::vision::Frame;
 pub const READ_TIMEOUT: Duration = Duration::from_millis(200);
 /// Healthy IP cameras pause for half a second now and then.
 pub const DEFAULT_MAX_SILENCE: Duration = Duration::from_secs(5);
+/// How long a file's decoder may take over one frame. A hardware decoder's first start can be slow.
+pub const FILE_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub enum Read {
     Frame {
@@ -28,7 +30,7 @@ pub enum Read {
     /// Nothing came within `READ_TIMEOUT`.
     Nothing,
     /// Nothing is due yet, so this silence is no stall.
-    Early,
+    NotDue,
     /// A file that does not loop has given its last frame.
     Ended,
 }
@@ -82,5 +84,5 @@ pub struct Opening {
     pub quirks: Arc<Quirks>,
     pub nvmm_importer: Option<NvmmImporter>,
     /// How long a camera on the network may take to answer a request.
-    pub answer_within: Duration,
+    pub response_timeout: Duration,
 }

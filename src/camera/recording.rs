@@ -5,14 +5,11 @@ use std::time::{Duration, Instant};
 
 use super::captured::Captured;
 use super::gstreamer::Video;
-use super::reader::{Read, Reader};
+use super::reader::{FILE_TIMEOUT, Read, Reader};
 use super::source::{CameraSettings, Source};
 use super::stills::Stills;
 use crate::error::{Result, refuse};
 use crate::util::stop::Stop;
-
-/// A hardware decoder's first start can be slow.
-const FRAME_WITHIN: Duration = Duration::from_secs(30);
 
 enum File {
     Video(Box<Video>),
@@ -56,15 +53,17 @@ impl Recording {
         }
     }
 
-    /// `None` at its end.
+    /// Returns `None` at the end of the file.
     pub fn next_frame(&mut self) -> Result<Option<Captured>> {
-        let (reader, source): (&mut dyn Reader, _) = match &mut self.file {
-            File::Video(video) => (&mut **video, &self.settings.source),
-            File::Pictures(pictures) => (&mut **pictures, &self.settings.source),
+        let reader: &mut dyn Reader = match &mut self.file {
+            File::Video(video) => &mut **video,
+            File::Pictures(pictures) => &mut **pictures,
         };
-        let (never, mut heard) = (Stop::default(), Instant::now());
+        let source = &self.settings.source;
+        let never_stopped = Stop::default();
+        let mut last_activity = Instant::now();
         loop {
-            match reader.read(&never).map_err(|error| error.about(source))? {
+            match reader.read(&never_stopped).map_err(|error| error.about(source))? {
                 Read::Frame { frame, captured_at, position } => {
                     let frame = frame.rotated(self.settings.rotation.unwrap_or_default());
                     self.frames += 1;
@@ -73,12 +72,13 @@ impl Recording {
                 Read::Ended => return Ok(None),
                 Read::Damaged(cause) => {
                     tracing::warn!("skipping a damaged frame: {cause}");
-                    (self.damaged, heard) = (self.damaged + 1, Instant::now());
+                    self.damaged += 1;
+                    last_activity = Instant::now();
                 }
-                Read::Nothing | Read::Early if heard.elapsed() > FRAME_WITHIN => {
+                Read::Nothing | Read::NotDue if last_activity.elapsed() > FILE_TIMEOUT => {
                     refuse!("{source}: its decoder gives no more frames. Check that it is a video, and whole")
                 }
-                Read::Nothing | Read::Early => {}
+                Read::Nothing | Read::NotDue => {}
             }
         }
     }

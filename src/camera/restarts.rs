@@ -12,14 +12,14 @@ use super::source::CameraSettings;
 use crate::error::Context;
 use crate::util::state_file::write_atomically;
 
-const FIRST_WAIT: Duration = Duration::from_secs(10 * 60);
-const MAX_WAIT: Duration = Duration::from_secs(24 * 3600);
+const FIRST_BACKOFF: Duration = Duration::from_secs(10 * 60);
+const MAX_BACKOFF: Duration = Duration::from_secs(24 * 3600);
 /// A camera that has worked for this long may have the next exit at once again.
-pub const FORGIVEN_AFTER: Duration = Duration::from_secs(30 * 60);
+pub const RESET_AFTER: Duration = Duration::from_secs(30 * 60);
 
 /// The wall clock is not in it, since a board with no battery forgets the time.
 #[derive(Serialize, Deserialize)]
-struct Record {
+struct RestartsFile {
     version: u32,
     exits: u32,
 }
@@ -36,40 +36,40 @@ impl Restarts {
         let path = settings.state_dir.as_ref().map(|folder| folder.join(format!("restarts/{}.json", settings.name)));
         let exits = match path.as_ref().map(std::fs::read) {
             // Whatever is in it, it is there because of an exit.
-            Some(Ok(bytes)) => serde_json::from_slice::<Record>(&bytes).map_or(1, |record| record.exits),
+            Some(Ok(bytes)) => serde_json::from_slice::<RestartsFile>(&bytes).map_or(1, |record| record.exits),
             _ => 0,
         };
         Self { path, exits, since: Instant::now() }
     }
 
     /// How long the camera must have been supervised before it may cause an exit. Unless an exit
-    /// `is_promising`, not even the first comes at once.
-    pub fn wait(&self, is_promising: bool) -> Duration {
+    /// `is_likely_to_help`, not even the first comes at once.
+    pub fn backoff(&self, is_likely_to_help: bool) -> Duration {
         match self.exits {
-            0 if is_promising => Duration::ZERO,
-            0 => FIRST_WAIT,
-            exits => FIRST_WAIT.saturating_mul(2_u32.saturating_pow(exits - 1)).min(MAX_WAIT),
+            0 if is_likely_to_help => Duration::ZERO,
+            0 => FIRST_BACKOFF,
+            exits => FIRST_BACKOFF.saturating_mul(2_u32.saturating_pow(exits - 1)).min(MAX_BACKOFF),
         }
     }
 
     /// Returns whether the process may exit now, and if so notes that it does.
-    pub fn claim(&mut self, is_promising: bool) -> bool {
-        if self.since.elapsed() < self.wait(is_promising) {
+    pub fn try_record_exit(&mut self, is_likely_to_help: bool) -> bool {
+        if self.since.elapsed() < self.backoff(is_likely_to_help) {
             return false;
         }
         let Some(path) = &self.path else { return true };
-        let record = serde_json::json!(Record { version: 1, exits: self.exits.saturating_add(1) });
-        let noted =
+        let record = serde_json::json!(RestartsFile { version: 1, exits: self.exits.saturating_add(1) });
+        let written =
             write_atomically(path, |file| file.write_all(record.to_string().as_bytes()).or_fail(path.display()));
         // On a full disk the next process could not know of this exit, so this one does the waiting.
-        if noted.is_err() && self.exits == 0 {
+        if written.is_err() && self.exits == 0 {
             self.exits = 1;
             return false;
         }
         true
     }
 
-    pub fn forgive(&mut self) {
+    pub fn reset(&mut self) {
         if self.exits > 0 {
             self.exits = 0;
             if let Some(path) = &self.path {
@@ -103,14 +103,14 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let settings =
             CameraSettings { state_dir: Some(folder.path().into()), ..CameraSettings::new("yard", Source::Csi(0)) };
-        assert!(!Restarts::of(&settings).claim(false));
-        assert!(Restarts::of(&settings).claim(true));
-        assert!(!Restarts::of(&settings).claim(true));
+        assert!(!Restarts::of(&settings).try_record_exit(false));
+        assert!(Restarts::of(&settings).try_record_exit(true));
+        assert!(!Restarts::of(&settings).try_record_exit(true));
 
-        let minutes = |exits| Restarts { exits, ..Restarts::of(&settings) }.wait(true).as_secs() / 60;
+        let minutes = |exits| Restarts { exits, ..Restarts::of(&settings) }.backoff(true).as_secs() / 60;
         assert_eq!([1, 2, 3, 9, u32::MAX].map(minutes), [10, 20, 40, 1440, 1440]);
-        Restarts::of(&settings).forgive();
-        assert!(Restarts::of(&settings).claim(true));
+        Restarts::of(&settings).reset();
+        assert!(Restarts::of(&settings).try_record_exit(true));
     }
 
     #[test]
@@ -119,6 +119,6 @@ mod tests {
         let settings =
             CameraSettings { state_dir: Some(file.path().into()), ..CameraSettings::new("yard", Source::Csi(0)) };
         let mut restarts = Restarts::of(&settings);
-        assert!(!restarts.claim(true) && !restarts.claim(true));
+        assert!(!restarts.try_record_exit(true) && !restarts.try_record_exit(true));
     }
 }

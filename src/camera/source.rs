@@ -3,6 +3,7 @@
 use std::fmt;
 use std::os::unix::fs::FileTypeExt;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use super::address::Address;
 use super::picture::is_picture;
@@ -45,6 +46,11 @@ impl Source {
     /// It sends at its own pace, and can be absent.
     pub fn is_live(&self) -> bool {
         !matches!(self, Self::Video(_) | Self::Picture(_) | Self::Folder(_) | Self::Test)
+    }
+
+    /// A video or a folder ends unless it is told to loop. One picture stands for a scene that does not change.
+    pub fn loops_by_default(&self) -> bool {
+        !matches!(self, Self::Video(_) | Self::Folder(_))
     }
 
     pub fn address(&self) -> Option<&Address> {
@@ -111,7 +117,7 @@ pub struct CameraSettings {
     pub may_have_b_frames: bool,
     /// A file gives its next frame when every model has taken the last, instead of at its rate.
     pub on_demand: bool,
-    /// A file starts again at its end.
+    /// A file starts again at its end. This is true for every live source, since those are always reopened.
     pub loops: bool,
     /// Where it is noted that this camera has made the process exit, so that it cannot do so in a loop.
     pub state_dir: Option<PathBuf>,
@@ -133,6 +139,7 @@ impl CameraSettings {
     pub fn new(name: &str, source: Source) -> Self {
         Self {
             name: name.into(),
+            loops: source.loops_by_default(),
             source,
             fps: None,
             size: None,
@@ -142,9 +149,13 @@ impl CameraSettings {
             trust: Trust::System,
             may_have_b_frames: true,
             on_demand: false,
-            loops: true,
             state_dir: None,
         }
+    }
+
+    /// No timeout is shorter than three frames, so that a camera that is set to be slow is not lost between two.
+    pub(super) fn min_timeout(&self) -> Duration {
+        Duration::from_secs_f64(3.0 / self.asked_mode().fps)
     }
 
     pub(super) fn asked_mode(&self) -> VideoMode {

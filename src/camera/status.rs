@@ -22,47 +22,73 @@ pub enum CameraState {
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct CameraStatus {
     pub state: CameraState,
-    /// Over the last second or so.
+    /// The rate is measured over about the last second.
     pub fps: f64,
     width: Option<i32>,
     height: Option<i32>,
     pub frames: u64,
-    /// Of `frames`, those that no model would have used, which were not converted.
+    /// Counts those of `frames` that no model would have used, and that were therefore not converted.
     skipped: u64,
     /// Frames that were damaged, or were lost before they reached us.
     pub dropped: u64,
     pub reconnections: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
-    /// When `fps` was last worked out, and `frames` then.
+    /// The start of the time over which the next `fps` is measured.
     #[serde(skip)]
-    mark: Option<(Instant, u64)>,
-    /// It has been lost, and has given no frame since, whatever reloads there have been.
+    rate_window: Option<RateWindow>,
+    /// The camera has been lost, and has given no frame since. Unlike `state`, this lasts through reloads.
     #[serde(skip)]
-    is_missed: bool,
+    has_open_loss: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct RateWindow {
+    start: Instant,
+    frames_at_start: u64,
+}
+
+pub(super) struct CountedFrame {
+    pub number: u64,
+    /// This is the first frame after a loss.
+    pub is_back: bool,
+    pub previous_size: Option<[i32; 2]>,
+}
+
+pub(super) struct Loss {
+    /// The camera was not lost already.
+    pub is_new: bool,
+    pub has_new_cause: bool,
 }
 
 impl CameraStatus {
-    /// For a camera that a reload opens anew or closes. Its counts go on. Returns the state that it had.
+    /// A reload calls this for a camera that it reopens or closes. The counts go on. Returns the previous state.
     pub fn start_again(&mut self, state: CameraState) -> CameraState {
-        (self.fps, self.mark, self.error) = (0.0, None, None);
+        self.reset_rate();
+        self.error = None;
         std::mem::replace(&mut self.state, state)
     }
 
-    /// Returns the state that it had. The thread of a camera that is no longer used can still have a last word.
-    fn enter(&mut self, state: CameraState) -> CameraState {
-        if self.state == CameraState::Unused { self.state } else { std::mem::replace(&mut self.state, state) }
+    /// An unused camera stays unused, although its thread may still report something while it stops.
+    fn enter(&mut self, state: CameraState) {
+        if self.state != CameraState::Unused {
+            self.state = state;
+        }
     }
 
-    /// Returns the state and the cause that it had before.
-    pub(super) fn lose(&mut self, cause: &str) -> (CameraState, Option<String>) {
-        (self.fps, self.mark, self.is_missed) = (0.0, None, true);
-        (self.enter(CameraState::Lost), self.error.replace(cause.into()))
+    pub(super) fn lose(&mut self, cause: &str) -> Loss {
+        let loss =
+            Loss { is_new: self.state != CameraState::Lost, has_new_cause: self.error.as_deref() != Some(cause) };
+        self.reset_rate();
+        self.has_open_loss = true;
+        self.error = Some(cause.into());
+        self.enter(CameraState::Lost);
+        loss
     }
 
-    /// One that broke off keeps its `error`.
+    /// A file that broke off keeps its `error`.
     pub(super) fn end(&mut self) {
-        (self.fps, self.mark) = (0.0, None);
+        self.reset_rate();
         self.enter(CameraState::Ended);
     }
 
@@ -73,26 +99,35 @@ impl CameraStatus {
         self.update_rate(unseen.skipped);
     }
 
-    /// Returns whether it is back after a loss, and the frame's number.
-    pub(super) fn count_frame(&mut self, [width, height]: [i32; 2]) -> (bool, u64) {
-        if self.state == CameraState::Lost && self.width.is_some() {
+    pub(super) fn count_frame(&mut self, [width, height]: [i32; 2]) -> CountedFrame {
+        let previous_size = self.width.zip(self.height).map(<[i32; 2]>::from);
+        let counted = CountedFrame { number: self.frames, is_back: self.has_open_loss, previous_size };
+        if self.state == CameraState::Lost && previous_size.is_some() {
             self.reconnections += 1;
         }
-        (self.width, self.height, self.error) = (Some(width), Some(height), None);
+        self.width = Some(width);
+        self.height = Some(height);
+        self.error = None;
+        self.has_open_loss = false;
         self.frames += 1;
         self.update_rate(1);
         self.enter(CameraState::Running);
-        (std::mem::take(&mut self.is_missed), self.frames - 1)
+        counted
     }
 
-    /// From one arrival to another, so that the figure does not jump with the window's edges.
+    fn reset_rate(&mut self) {
+        self.fps = 0.0;
+        self.rate_window = None;
+    }
+
+    /// A window ends only when a frame arrives, so that the rate does not jump with where its edges fall.
     fn update_rate(&mut self, arrived: u64) {
-        let now = Instant::now();
-        let (since, frames_then) = *self.mark.get_or_insert((now, self.frames));
-        let elapsed = now.duration_since(since).as_secs_f64();
+        let next_window = RateWindow { start: Instant::now(), frames_at_start: self.frames };
+        let window = *self.rate_window.get_or_insert(next_window);
+        let elapsed = next_window.start.duration_since(window.start).as_secs_f64();
         if arrived > 0 && elapsed >= 1.0 {
-            self.fps = ((self.frames - frames_then) as f64 / elapsed * 100.0).round() / 100.0;
-            self.mark = Some((now, self.frames));
+            self.fps = ((self.frames - window.frames_at_start) as f64 / elapsed * 100.0).round() / 100.0;
+            self.rate_window = Some(next_window);
         }
     }
 }

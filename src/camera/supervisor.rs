@@ -1,4 +1,4 @@
-//! Keeps one camera delivering: whatever is absent, ends or stalls is opened again. Nothing here
+//! Keeps one camera delivering: a source that is absent, ends or stalls is opened again. Nothing here
 //! calls into a driver or GStreamer, so a loss is always reported.
 
 use std::ops::ControlFlow;
@@ -10,89 +10,99 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::attempt::{Attempt, Update, stuck_threads_of};
-use super::captured::Captured;
-use super::consumer::{CameraHealth, Consumer};
+use super::captured::Timing;
+use super::consumer::Consumer;
+use super::delivery::Delivery;
 use super::gate::Gate;
 use super::open::open;
-use super::reader::{Opening, Quirks, Read};
-use super::restarts::{DaemonRun, FORGIVEN_AFTER, Restarts};
+use super::reader::{FILE_TIMEOUT, Opening, Quirks, Read};
+use super::restarts::{DaemonRun, RESET_AFTER, Restarts};
 use super::source::{CameraSettings, Source};
-use super::status::{CameraState, CameraStatus};
+use super::status::CameraStatus;
 use super::v4l2;
 use crate::error::{Error, Result, fail};
 use crate::util::backoff::Backoff;
+use crate::util::heap::give_back_free_memory;
 use crate::util::stop::Stop;
 
 /// A stream shows nothing until its next key frame, which can be this far off.
-const FIRST_PICTURE_WITHIN: Duration = Duration::from_secs(12);
-/// A camera that is just starting can swallow a request, so the first wait for an answer is short.
-const QUICK_ANSWER: Duration = Duration::from_millis(2500);
-/// A relay that has to reach its own camera first gets this on the next attempt.
-const SLOW_ANSWER: Duration = Duration::from_secs(8);
-const MAX_PAUSE: Duration = Duration::from_secs(2);
-/// With this many attempts that cannot be closed, no other is made.
-const MAX_STUCK: usize = 3;
+const FIRST_FRAME_TIMEOUT: Duration = Duration::from_secs(12);
+/// A camera that is just starting can ignore a request, so the first wait for a response is short.
+const SHORT_RESPONSE_TIMEOUT: Duration = Duration::from_millis(2500);
+/// The next attempt waits longer, since a relay may have to reach its own camera first.
+const LONG_RESPONSE_TIMEOUT: Duration = Duration::from_secs(8);
+const MAX_BACKOFF: Duration = Duration::from_secs(2);
+/// With this many attempts that cannot be closed, no further attempt is made.
+const MAX_STUCK_THREADS: usize = 3;
 /// Argus gets this many attempts in a row to recover by itself.
-const ARGUS_ATTEMPTS: u32 = 3;
+const MAX_ARGUS_ATTEMPTS: u32 = 3;
 const ARGUS_SOCKET: &str = "/tmp/argus_socket";
 
-/// Runs until `stop`, or the end of a file that does not loop. An error means that only a new
-/// process can bring the camera back.
+/// Runs until `stop`, or until the end of a file that does not loop. The camera's state becomes `Ended` only after
+/// the consumer has returned from `CameraHealth::Ended`. An error means that only a new process can bring the
+/// camera back.
 pub fn supervise(
     settings: &CameraSettings,
     status: &Mutex<CameraStatus>,
     consumer: &Arc<dyn Consumer>,
     stop: &Stop,
 ) -> Result<()> {
-    let supervisor = Supervisor {
+    let supervisor = CameraSupervisor {
         settings: settings.clone(),
         status,
         consumer,
+        delivery: Delivery::new(settings, status, &**consumer),
         stop,
         quirks: Arc::default(),
         restarts: Restarts::of(settings),
         argus_at_start: DaemonRun::behind(Path::new(ARGUS_SOCKET)),
         has_worked: false,
         failures_in_a_row: 0,
-        answer_within: QUICK_ANSWER,
-        has_announced_exit: false,
+        response_timeout: SHORT_RESPONSE_TIMEOUT,
+        has_logged_delayed_exit: false,
     };
-    supervisor.run()
+    let outcome = supervisor.run();
+    give_back_free_memory();
+    outcome
 }
 
-struct Supervisor<'a> {
+struct CameraSupervisor<'a> {
     settings: CameraSettings,
     status: &'a Mutex<CameraStatus>,
     consumer: &'a Arc<dyn Consumer>,
+    delivery: Delivery<'a>,
     stop: &'a Stop,
     quirks: Arc<Quirks>,
     restarts: Restarts,
     argus_at_start: Option<DaemonRun>,
     has_worked: bool,
-    /// Attempts that gave no frame.
+    /// Counts the attempts that gave no frame.
     failures_in_a_row: u32,
-    answer_within: Duration,
-    /// The log has been told of an exit that has to wait.
-    has_announced_exit: bool,
+    response_timeout: Duration,
+    has_logged_delayed_exit: bool,
 }
 
-enum Outcome {
+enum AttemptEnd {
     Stopped,
-    Ended,
+    FileEnded,
     Lost(Error),
     Panicked,
 }
 
-impl Supervisor<'_> {
+impl CameraSupervisor<'_> {
     fn run(mut self) -> Result<()> {
-        let mut backoff = Backoff::up_to(MAX_PAUSE);
+        let mut backoff = Backoff::up_to(MAX_BACKOFF);
         loop {
-            if stuck_threads_of(&self.settings.source) >= MAX_STUCK {
-                self.report_loss(&Error::failure(format!("{MAX_STUCK} attempts to read it are stuck")));
-            } else if self.attempt()?.is_break() {
-                return Ok(());
+            if stuck_threads_of(&self.settings.source) >= MAX_STUCK_THREADS {
+                self.report_loss(Error::failure(format!("{MAX_STUCK_THREADS} attempts to read it are stuck")), true);
+            } else {
+                let next = self.attempt()?;
+                if next.is_break() {
+                    return Ok(());
+                }
             }
-            if !self.stop.sleep(backoff.after_attempt(self.failures_in_a_row == 0)) {
+            self.stop.sleep(backoff.after_attempt(self.failures_in_a_row == 0));
+            if self.stop.is_requested() {
                 return Ok(());
             }
             self.exit_if_that_helps()?;
@@ -110,109 +120,122 @@ impl Supervisor<'_> {
             gate: Arc::new(Gate::new(self.consumer)),
             quirks: self.quirks.clone(),
             nvmm_importer: self.consumer.nvmm_importer(),
-            answer_within: self.answer_within,
+            response_timeout: self.response_timeout,
         });
-        let (attempt, started) = (Attempt::start(&opening, open)?, Instant::now());
+        let attempt = Attempt::start(&opening, open)?;
+        let started = Instant::now();
         let next = match self.deliver_frames(&attempt, &opening.gate) {
-            Outcome::Panicked => fail!("its reading thread panicked"),
-            Outcome::Stopped => ControlFlow::Break(()),
-            Outcome::Ended => self.end(),
-            // To open it again would count its first part twice.
-            Outcome::Lost(error) if !self.settings.loops => {
-                self.report_loss(&error);
-                self.end()
-            }
-            Outcome::Lost(error) => {
-                self.report_loss(&error);
-                self.learn_from_loss(opening.gate.is_proven(), started.elapsed());
+            AttemptEnd::Panicked => fail!("its reading thread panicked"),
+            AttemptEnd::Stopped => ControlFlow::Break(()),
+            AttemptEnd::FileEnded => self.end(),
+            AttemptEnd::Lost(error) if self.may_reopen(&opening) => {
+                self.report_loss(error, true);
+                self.adapt_to_loss(opening.gate.is_proven(), started.elapsed());
                 ControlFlow::Continue(())
+            }
+            AttemptEnd::Lost(error) => {
+                self.report_loss(error, false);
+                self.end()
             }
         };
         attempt.close();
         Ok(next)
     }
 
+    /// To reopen a file that plays once would count its first part twice. That is safe only before its first frame,
+    /// and of use only if the frames will now come through RAM.
+    fn may_reopen(&self, failed: &Opening) -> bool {
+        if self.settings.loops {
+            return true;
+        }
+        let has_given_up_nvmm = failed.nvmm_importer.is_some() && self.consumer.nvmm_importer().is_none();
+        has_given_up_nvmm && !failed.gate.is_proven()
+    }
+
     fn end(&self) -> ControlFlow<()> {
-        tracing::info!("camera {} has ended", self.settings.name);
-        self.consumer.health(CameraHealth::Ended);
-        self.status.lock().end();
+        self.delivery.report_end();
+        // A stop cuts the consumer's wait short, and a reload may be about to open another source for this camera.
+        if !self.stop.is_requested() {
+            self.status.lock().end();
+        }
         ControlFlow::Break(())
     }
 
-    fn deliver_frames(&mut self, attempt: &Attempt, gate: &Gate) -> Outcome {
-        let (started, mut heard) = (Instant::now(), Instant::now());
-        // A camera that is set to be slow is not lost between its frames.
-        let three_frames = Duration::from_secs_f64(3.0 / self.settings.asked_mode().fps);
-        let mut timeout = FIRST_PICTURE_WITHIN.max(three_frames);
-        let (mut negotiated, mut size, mut damage) = (String::new(), None, None);
-        let mut has_complained = false;
+    fn deliver_frames(&mut self, attempt: &Attempt, gate: &Gate) -> AttemptEnd {
+        let started = Instant::now();
+        let mut last_activity = started;
+        let mut timeout = self.timeout_of_at_least(FIRST_FRAME_TIMEOUT);
+        let mut negotiated = String::new();
+        let mut logged_size = None;
+        let mut last_damage = None;
+        let mut has_logged_damage = false;
         while !self.stop.is_requested() {
+            self.delivery.trim_if_due();
             let read = match attempt.next() {
                 Some(Update::Read(read)) => read,
                 Some(Update::Negotiated { description, max_silence }) => {
                     negotiated = description.map_or(String::new(), |description| format!(", {description},"));
-                    timeout = max_silence.max(three_frames);
+                    timeout = self.timeout_of_at_least(max_silence);
                     continue;
                 }
-                Some(Update::Failed(error)) => return Outcome::Lost(error),
-                None => return Outcome::Panicked,
+                Some(Update::Failed(error)) => return AttemptEnd::Lost(error),
+                None => return AttemptEnd::Panicked,
             };
-            let unseen = gate.take_unseen();
-            self.status.lock().count_unseen(&unseen);
-            if unseen.skipped > 0 {
-                heard = Instant::now();
+            let has_skipped = self.delivery.count_unseen(gate);
+            if has_skipped {
+                last_activity = Instant::now();
             }
             match read {
-                Read::Frame { frame, mut captured_at, position } => {
-                    if self.settings.on_demand {
-                        self.consumer.wait_until_taken();
-                        captured_at = Instant::now();
-                    }
-                    let frame = frame.rotated(self.settings.rotation.unwrap_or_default());
-                    if size != Some(frame.size()) {
-                        size = Some(frame.size());
-                        let ([width, height], CameraSettings { name, source, .. }) = (frame.size(), &self.settings);
+                Read::Frame { frame, captured_at, position } => {
+                    self.delivery.wait_until_taken();
+                    let at = if self.settings.on_demand { Instant::now() } else { captured_at };
+                    let size = self.delivery.deliver(frame, Timing::at(at, position), gate);
+                    if logged_size != Some(size) {
+                        logged_size = Some(size);
+                        let [width, height] = size;
+                        let CameraSettings { name, source, .. } = &self.settings;
                         tracing::info!("camera {name}: {width} × {height}{negotiated} from {source}");
                     }
-                    let (is_back, number) = self.status.lock().count_frame(frame.size());
-                    if is_back {
-                        self.consumer.health(CameraHealth::Back);
-                    }
-                    gate.mark_proven();
-                    self.consumer.deliver(Captured::new(number, frame, captured_at).with_position(position));
-                    (heard, damage) = (Instant::now(), None);
-                    if started.elapsed() > FORGIVEN_AFTER {
-                        self.restarts.forgive();
+                    // The time that the consumer has taken, however long, is not the camera's silence.
+                    last_activity = Instant::now();
+                    last_damage = None;
+                    if started.elapsed() > RESET_AFTER {
+                        self.restarts.reset();
                     }
                 }
                 Read::Damaged(cause) => {
                     self.status.lock().dropped += 1;
-                    if !has_complained {
-                        has_complained = true;
+                    if !has_logged_damage {
+                        has_logged_damage = true;
                         tracing::warn!(
                             "camera {}: skipping a damaged frame, and counting any more in telemetry: {cause}",
                             self.settings.name
                         );
                     }
-                    damage = Some(cause);
-                }
-                Read::Ended if size.is_none() => {
-                    return Outcome::Lost(Error::failure("none of its frames can be read"));
-                }
-                Read::Ended => {
-                    if self.settings.on_demand {
-                        self.consumer.wait_until_taken();
+                    // A file that plays once comes to its end by itself, and may have good frames further on.
+                    if !self.settings.loops {
+                        last_activity = Instant::now();
                     }
-                    return Outcome::Ended;
+                    last_damage = Some(cause);
                 }
-                Read::Early => heard = Instant::now(),
+                Read::Ended if !gate.is_proven() => {
+                    return AttemptEnd::Lost(Error::failure("none of its frames can be read"));
+                }
+                Read::Ended => return AttemptEnd::FileEnded,
+                Read::NotDue => last_activity = Instant::now(),
                 Read::Nothing => {}
             }
-            if heard.elapsed() > timeout {
-                return Outcome::Lost(self.explain_silence(timeout, damage));
+            if last_activity.elapsed() > timeout {
+                return AttemptEnd::Lost(self.explain_silence(timeout, last_damage));
             }
         }
-        Outcome::Stopped
+        AttemptEnd::Stopped
+    }
+
+    /// A file that plays once gets no second attempt, so a slow machine must not be taken for a stall.
+    fn timeout_of_at_least(&self, usual: Duration) -> Duration {
+        let timeout = usual.max(self.settings.min_timeout());
+        if self.settings.loops { timeout } else { timeout.max(FILE_TIMEOUT) }
     }
 
     fn explain_silence(&self, timeout: Duration, damage: Option<String>) -> Error {
@@ -225,26 +248,19 @@ impl Supervisor<'_> {
         }
     }
 
-    fn report_loss(&self, error: &Error) {
-        let cause = error.clone().about(&self.settings.source).to_string();
-        let (was, last_cause) = self.status.lock().lose(&cause);
-        if was != CameraState::Lost {
-            self.consumer.health(CameraHealth::Lost(cause.clone()));
-        }
-        // A camera can be away for weeks, and the log is on flash.
-        if last_cause.as_ref() != Some(&cause) {
-            let (name, cause) = (&self.settings.name, cause.trim_end_matches('.'));
-            let outlook = if self.settings.loops { ". It will be tried again until it works" } else { "" };
-            tracing::warn!("camera {name}: {cause}{outlook}");
-        }
+    fn report_loss(&self, error: Error, will_reopen: bool) {
+        let log_suffix = if will_reopen { ". It will be tried again until it works" } else { "" };
+        self.delivery.report_loss(&error.about(&self.settings.source).to_string(), log_suffix);
     }
 
-    fn learn_from_loss(&mut self, gave_frames: bool, lasted: Duration) {
+    fn adapt_to_loss(&mut self, gave_frames: bool, lasted: Duration) {
         self.has_worked |= gave_frames;
         self.failures_in_a_row = if gave_frames { 0 } else { self.failures_in_a_row.saturating_add(1) };
-        let may_be_slow = !gave_frames && self.answer_within == QUICK_ANSWER && lasted >= QUICK_ANSWER;
-        self.answer_within = if may_be_slow { SLOW_ANSWER } else { QUICK_ANSWER };
-        if self.quirks.hardware_jpeg_on_trial.swap(false, Relaxed) {
+        let may_be_slow =
+            !gave_frames && self.response_timeout == SHORT_RESPONSE_TIMEOUT && lasted >= SHORT_RESPONSE_TIMEOUT;
+        self.response_timeout = if may_be_slow { LONG_RESPONSE_TIMEOUT } else { SHORT_RESPONSE_TIMEOUT };
+        let was_on_trial = self.quirks.hardware_jpeg_on_trial.swap(false, Relaxed);
+        if was_on_trial {
             self.quirks.hardware_jpeg_fails.store(true, Relaxed);
             tracing::warn!(
                 "camera {}: the hardware decoder fails on its JPEG frames, so they are now decoded on the CPU",
@@ -253,39 +269,42 @@ impl Supervisor<'_> {
         }
     }
 
-    /// Why no further attempt in this process can work, if that is so.
-    fn dead_end(&self) -> Option<&'static str> {
+    /// Says why no further attempt in this process can work, if that is so.
+    fn reason_for_new_process(&self) -> Option<&'static str> {
         let stuck = stuck_threads_of(&self.settings.source);
-        if stuck >= MAX_STUCK {
+        if stuck >= MAX_STUCK_THREADS {
             return Some("its driver or its decoder is stuck, and cannot be closed");
         }
-        if !self.settings.source.uses_argus() || self.failures_in_a_row < ARGUS_ATTEMPTS {
+        if !self.settings.source.uses_argus() || self.failures_in_a_row < MAX_ARGUS_ATTEMPTS {
             return None;
         }
         let argus_now = DaemonRun::behind(Path::new(ARGUS_SOCKET));
         let has_restarted = argus_now.is_some() && argus_now != self.argus_at_start;
-        (self.has_worked || has_restarted || stuck > 0)
-            .then_some("Argus no longer gives frames, and a process connects to its daemon only once")
+        if self.has_worked || has_restarted || stuck > 0 {
+            return Some("Argus no longer gives frames, and a process connects to its daemon only once");
+        }
+        None
     }
 
     fn exit_if_that_helps(&mut self) -> Result<()> {
-        let Some(cause) = self.dead_end() else {
-            self.has_announced_exit = false;
+        let Some(cause) = self.reason_for_new_process() else {
+            self.has_logged_delayed_exit = false;
             return Ok(());
         };
         // A pipeline of the user's own that has blocked from the start will most likely do so again.
         let source = &self.settings.source;
-        let is_promising = self.has_worked || source.uses_argus() || !matches!(source, Source::Pipeline(_));
-        if self.restarts.claim(is_promising) {
+        let is_likely_to_help = self.has_worked || source.uses_argus() || !matches!(source, Source::Pipeline(_));
+        let may_exit = self.restarts.try_record_exit(is_likely_to_help);
+        if may_exit {
             fail!("{source}: {cause}. Only a new process can help");
         }
-        if !self.has_announced_exit {
-            self.has_announced_exit = true;
+        if !self.has_logged_delayed_exit {
+            self.has_logged_delayed_exit = true;
             tracing::warn!(
                 "camera {}: {cause}. Only a new process can help. To keep the other cameras running, that waits \
                  until {} after the camera's start",
                 self.settings.name,
-                humantime::format_duration(self.restarts.wait(is_promising))
+                humantime::format_duration(self.restarts.backoff(is_likely_to_help))
             );
         }
         Ok(())

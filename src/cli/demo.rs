@@ -50,7 +50,7 @@ pub fn execute(arguments: &Arguments) -> Result<()> {
         ..OutletSettings::default()
     };
     let mut spec = config::defaults(None)?;
-    spec.cameras = vec![CameraSettings::new(CAMERA, source)];
+    spec.cameras = vec![CameraSettings { loops: true, ..CameraSettings::new(CAMERA, source) }];
     for (name, entry, _) in MODELS {
         spec.models
             .push(ModelSpec { cameras: vec![CAMERA.into()], ..config::catalog_model(name, catalog::find(entry)?) });

@@ -35,28 +35,10 @@ fn read_camera(name: String, table: &Table, state_dir: &Path) -> Result<CameraSe
         parse_source(value.text()?, &value.document.folder).map_err(|error| value.error(error))
     })?;
     let source = source.ok_or_else(|| table.error("needs a `source`, such as \"/dev/video0\" or \"test://\""))?;
-    let only_for = [
-        ("format", matches!(source, Source::V4l2(_)), "a /dev/video camera"),
-        ("transport", matches!(source, Source::Rtsp(_)), "an rtsp:// camera"),
-        ("realtime", !source.is_live() || matches!(source, Source::Pipe(_) | Source::Pushed), "files"),
-        ("loop", !source.is_live() && source != Source::Test, "a video, a picture or a folder"),
-        ("verify_tls", source.address().is_some(), "a camera on the network"),
-        (
-            "ca_file",
-            source.address().is_some_and(|address| ["rtsps", "https"].contains(&address.scheme())),
-            "an rtsps:// or https:// camera",
-        ),
-        ("width", !matches!(source, Source::Http(_)), "sources other than http://, whose size is set in the camera"),
-    ];
-    if let Some((value, kind)) =
-        only_for.into_iter().find_map(|(key, applies, kind)| Some((table.get(key).filter(|_| !applies)?, kind)))
-    {
-        return Err(value.error(format!("`{}` is only for {kind}. Remove it", value.key)));
-    }
+    check_keys_apply(table, &source)?;
     let side = |key| table.read(key, |value| value.whole(1..=8192));
     Ok(CameraSettings {
         name,
-        source,
         fps: table.read("fps", Value::fps)?,
         size: match (side("width")?, side("height")?) {
             (Some(width), Some(height)) => Some([width, height]),
@@ -71,8 +53,25 @@ fn read_camera(name: String, table: &Table, state_dir: &Path) -> Result<CameraSe
         may_have_b_frames: table.read("b_frames", Value::flag)?.unwrap_or(true),
         state_dir: Some(state_dir.into()),
         on_demand: table.read("realtime", Value::flag)? == Some(false),
-        loops: table.read("loop", Value::flag)?.unwrap_or(true),
+        loops: table.read("loop", Value::flag)?.unwrap_or(source.loops_by_default()),
+        source,
     })
+}
+
+/// Refuses a key that would have no effect on this kind of source.
+fn check_keys_apply(table: &Table, source: &Source) -> Result<()> {
+    let only_for = |key: &str, applies: bool, kind: &str| match table.get(key) {
+        Some(value) if !applies => Err(value.error(format!("`{}` is only for {kind}. Remove it", value.key))),
+        _ => Ok(()),
+    };
+    let uses_tls = source.address().is_some_and(|address| ["rtsps", "https"].contains(&address.scheme()));
+    only_for("format", matches!(source, Source::V4l2(_)), "a /dev/video camera")?;
+    only_for("transport", matches!(source, Source::Rtsp(_)), "an rtsp:// camera")?;
+    only_for("realtime", !source.is_live() || matches!(source, Source::Pipe(_) | Source::Pushed), "files")?;
+    only_for("loop", !source.is_live() && *source != Source::Test, "a video, a picture or a folder")?;
+    only_for("verify_tls", source.address().is_some(), "a camera on the network")?;
+    only_for("ca_file", uses_tls, "an rtsps:// or https:// camera")?;
+    only_for("width", !matches!(source, Source::Http(_)), "sources other than http://, whose size is set in the camera")
 }
 
 fn trust(table: &Table) -> Result<Trust> {

@@ -13,7 +13,8 @@ pub fn tune() {
     }
 }
 
-/// For when loading is over: it needs several times the memory that running does.
+/// Returns the heap's free pages to the kernel, which `tune` keeps the allocator from doing by itself. Call it when
+/// much memory has been freed for good: after loading, after a camera has closed, or after its frames have shrunk.
 pub fn give_back_free_memory() {
     #[cfg(target_env = "gnu")]
     // SAFETY: it takes only a number, and touches only free memory.

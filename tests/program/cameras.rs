@@ -149,7 +149,7 @@ fn files_rtsp_and_pipelines_work_on_jetpack_4_s_gstreamer() {
     let prepare = |project: &mut Project| Gstreamer::Old.use_in(project);
     own_pipelines_work_and_restart(prepare);
 
-    let mut project = watching("source = 'clip.avi'");
+    let mut project = watching("source = 'clip.avi'\nloop = true");
     project.launch(&format!(
         "{BLUE_SOURCE} num-buffers=3 ! video/x-raw,format=I420 ! avimux ! filesink location=clip.avi"
     ));

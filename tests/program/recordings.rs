@@ -1,4 +1,4 @@
-//! Files that end: `loop = false`, `position_s`, and `infer` on a video or a folder.
+//! Files that end: playing once, `position_s`, and `infer` on a video or a folder.
 
 use serde_json::{Value, json};
 
@@ -39,11 +39,7 @@ fn a_file_that_does_not_loop_is_worked_through_and_ends_the_run() {
     let project = Project::new();
     walk(&project);
     for source in ["source = 'walk.avi'", "source = 'walk'\nfps = 10"] {
-        project.configure_with(
-            "backend = 'cpu'",
-            &format!("{source}\nloop = false\nrealtime = false"),
-            &format!("{WALKER}{GATE}"),
-        );
+        project.configure_with("backend = 'cpu'", &format!("{source}\nrealtime = false"), &format!("{WALKER}{GATE}"));
         let messages = project.run(&["run", "tasuki.toml", "--print"], 0).messages();
         assert_one_whole_walk(&messages);
         let last = messages.iter().rfind(|it| it["frame"].is_u64() || it["event"] == "camera_ended");
@@ -54,18 +50,36 @@ fn a_file_that_does_not_loop_is_worked_through_and_ends_the_run() {
 }
 
 #[test]
+fn a_video_or_a_folder_with_a_line_and_no_loop_is_counted_once_and_one_picture_goes_on() {
+    for source in ["source = 'walk.avi'", "source = 'walk'\nfps = 10"] {
+        let project = Project::new();
+        walk(&project);
+        project.configure_with("backend = 'cpu'", source, &format!("{WALKER}{GATE}"));
+        let run = project.run(&["run", "tasuki.toml", "--print"], 0);
+        assert_eq!(run.messages().iter().filter(|message| message["event"] == "line_cross").count(), 1);
+        run.assert_logged(&["line gate: 1 in, 0 out"]);
+    }
+    let project = Project::new();
+    write_scene(&project);
+    project.configure_with("backend = 'cpu'", "source = 'walk/00.png'", WALKER);
+    project.appliance().wait_for_results("m", 5);
+    project.configure_with("backend = 'cpu'", "source = 'walk/00.png'\nloop = false", WALKER);
+    assert_eq!(project.run(&["run", "tasuki.toml", "--print"], 0).results("m").len(), 1);
+}
+
+#[test]
 fn the_run_goes_on_while_any_camera_does_and_a_file_that_is_cut_off_says_so() {
     let project = Project::new();
     walk(&project);
     let both = |other: &str| format!("{WALKER}camera = 'all'\n[cameras.other]\n{other}\n{HTTP}");
-    project.configure_with("backend = 'cpu'", "source = 'walk'\nfps = 100\nloop = false", &both("source = 'test://'"));
+    project.configure_with("backend = 'cpu'", "source = 'walk'\nfps = 100", &both("source = 'test://'"));
     let mut running = project.appliance();
     running.site().wait_for_status("the end", |status| status["cameras"]["front"]["state"] == "ended");
     let so_far = running.wait_for_messages("camera", "other", 1).len();
     running.wait_for_messages("camera", "other", so_far + 10);
     running.terminate();
 
-    project.configure_with("backend = 'cpu'", "source = 'walk.mkv'\nloop = false\nrealtime = false", WALKER);
+    project.configure_with("backend = 'cpu'", "source = 'walk.mkv'\nrealtime = false", WALKER);
     project.launch("filesrc location=walk.avi ! avidemux ! matroskamux ! filesink location=walk.mkv");
     let mut video = std::fs::read(project.path("walk.mkv")).unwrap();
     video.truncate(video.len() / 2);
@@ -79,7 +93,11 @@ fn no_track_outlives_the_end_of_a_file_that_loops() {
     walk(&project);
     // Without an end between the rounds, this would be one walker who goes to and fro.
     project.shell("rm walk/[013]?.png walk/2[5-9].png");
-    project.configure_with("backend = 'cpu'", WALK, &format!("{WALKER}track = true"));
+    project.configure_with(
+        "backend = 'cpu'",
+        "source = 'walk'\nfps = 10\nrealtime = false\nloop = true",
+        &format!("{WALKER}track = true"),
+    );
     let ends = project.appliance().wait_for_messages("event", "track_end", 2);
     let summary = |end: &Value| json!([end["track_id"], end["frame"], end["position_s"]]);
     assert_eq!([summary(&ends[0]), summary(&ends[1])], [json!([1, 4, 0.4]), json!([2, 9, 0.4])]);
@@ -89,7 +107,7 @@ fn no_track_outlives_the_end_of_a_file_that_loops() {
 fn infer_turns_a_camera_s_own_file_as_run_does_and_says_when_it_does_not() {
     let project = Project::new();
     walk(&project);
-    let camera = "source = 'walk.avi'\nrotate = 90\nloop = false\nrealtime = false";
+    let camera = "source = 'walk.avi'\nrotate = 90\nrealtime = false";
     project.configure_with("backend = 'cpu'", camera, &format!("{WALKER}track = true"));
     let seen = |arguments: &[&str]| -> Vec<Value> {
         let results = of_type(&project.run(arguments, 0).messages(), "result");

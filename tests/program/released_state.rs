@@ -13,7 +13,7 @@ fn configure(project: &Project, broker: &Broker) {
     let line = "[models.m.lines.gate]\nfrom = [0.5, 1]\nto = [0.5, 0]";
     project.configure_with(
         "backend = 'tensorrt'\nfallback = false",
-        "source = 'walk'\nfps = 10",
+        "source = 'walk'\nfps = 10\nloop = true",
         &format!("{WALKER}fps = 10\nslices = 1\n{line}\n{HTTP}{}home_assistant = true", broker.table()),
     );
 }

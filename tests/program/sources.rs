@@ -14,7 +14,7 @@ pub fn watching(camera: &str) -> Project {
 
 #[test]
 fn a_folder_loops_in_name_order_and_skips_what_is_damaged() {
-    let project = watching("source = 'frames'\nfps = 20\nrotate = 90");
+    let project = watching("source = 'frames'\nfps = 20\nrotate = 90\nloop = true");
     project.write_picture("frames/2.PNG", BLUE);
     project.write_picture("frames/1.bmp", RED);
     project.write("frames/3.jpg", "not a picture");
@@ -37,7 +37,7 @@ fn videos_keep_their_colours_and_loop() {
     ];
     for encoding in encodings {
         // Its name would break a pipeline that was put together as text.
-        let project = watching("source = 'a ! \"clip\"'");
+        let project = watching("source = 'a ! \"clip\"'\nloop = true");
         let source = "videotestsrc num-buffers=5 pattern=solid-color foreground-color=0xff0a3cdc ! video/x-raw,format=RGB,width=98,height=50,framerate=25/1";
         project.launch(&format!("{source} ! videoconvert ! {encoding} ! filesink location=clip"));
         std::fs::rename(project.path("clip"), project.path("a ! \"clip\"")).unwrap();
@@ -49,7 +49,7 @@ fn videos_keep_their_colours_and_loop() {
 
 #[test]
 fn a_file_that_is_not_real_time_gives_every_frame_to_the_model() {
-    let project = watching("source = 'clip.mkv'\nrealtime = false");
+    let project = watching("source = 'clip.mkv'\nrealtime = false\nloop = true");
     project
         .launch("videotestsrc num-buffers=30 ! video/x-raw,framerate=1/60 ! matroskamux ! filesink location=clip.mkv");
     let results = project.appliance().wait_for_messages("type", "result", 100);
@@ -61,7 +61,11 @@ const TWO_HALVES: &str = "ffmpeg -v error -y -f lavfi -i color=0xc81414:s=32x32:
 
 /// The size of a frame, and whether its top right corner is red.
 fn look_at(project: &Project, camera: &str) -> ([u64; 2], bool) {
-    project.configure_with("backend = 'cpu'", camera, &format!("{}{HTTP}", MeanColor::TABLE));
+    project.configure_with(
+        "backend = 'cpu'",
+        &format!("{camera}\nloop = true"),
+        &format!("{}{HTTP}", MeanColor::TABLE),
+    );
     let mut running = project.appliance();
     let result = running.wait_for_messages("type", "result", 1).remove(0);
     let picture = running.site().picture("front");
@@ -92,7 +96,7 @@ fn videos_play_as_in_a_player(gstreamer: Gstreamer) {
     // It states 25 FPS, and its frames are 0.5 and 0.7 s apart in turn.
     let uneven = "'setpts=(0.6*N-0.1*mod(N\\,2))/TB' -fps_mode passthrough -enc_time_base 1:1000";
     project.shell(&format!("{TWO_HALVES} -vf {uneven} -c:v rawvideo -pix_fmt yuv420p uneven.mkv"));
-    project.configure_with("backend = 'cpu'", "source = 'uneven.mkv'", MeanColor::TABLE);
+    project.configure_with("backend = 'cpu'", "source = 'uneven.mkv'\nloop = true", MeanColor::TABLE);
     assert!(project.run(&["check", "tasuki.toml"], 0).output().contains("at 1.67 FPS"));
     let results = project.appliance().wait_for_messages("type", "result", 3);
     assert!(seconds_between(&results[0], &results[2]) > 0.8, "{results:?}");

@@ -140,6 +140,7 @@ impl Http {
         let hardware = match &mut self.hardware {
             Some(hardware) => hardware,
             none => {
+                self.pool = Pool::default();
                 let hardware = none.insert(HardwareJpeg::new(&self.opening, came_at)?);
                 hardware.pipeline.play()?;
                 hardware

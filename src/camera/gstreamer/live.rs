@@ -28,7 +28,7 @@ const OLDEST_BELIEVED: Duration = Duration::from_secs(3);
 /// HLS comes in segments of up to ten seconds, and the next can be late.
 const MAX_SILENCE_OF_SEGMENTS: Duration = Duration::from_secs(15);
 
-enum Timing {
+enum Pacing {
     /// Nothing has been started.
     Unknown,
     /// The source sends each frame at its time.
@@ -41,7 +41,7 @@ enum Timing {
 
 pub struct Live {
     pipeline: Pipeline,
-    timing: Timing,
+    pacing: Pacing,
     opening: Opening,
     is_segmented: bool,
     /// For a pipe. It comes after `pipeline`, which must be dropped first.
@@ -50,7 +50,7 @@ pub struct Live {
 
 impl Live {
     pub fn new(pipeline: Pipeline, opening: &Opening) -> Self {
-        Self { pipeline, timing: Timing::Unknown, opening: opening.clone(), is_segmented: false, _input: None }
+        Self { pipeline, pacing: Pacing::Unknown, opening: opening.clone(), is_segmented: false, _input: None }
     }
 
     pub fn csi(sensor: u8, opening: &Opening) -> Result<Self> {
@@ -116,21 +116,21 @@ impl Live {
 
     /// Does nothing the second time.
     pub fn start(&mut self) -> Result<()> {
-        if !matches!(self.timing, Timing::Unknown) {
+        if !matches!(self.pacing, Pacing::Unknown) {
             return Ok(());
         }
         let settings = &self.opening.settings;
-        self.timing = match settings.source {
+        self.pacing = match settings.source {
             Source::Pipe(_) => {
                 let pacer = Pacer::for_file(settings.on_demand);
-                Timing::Timestamps(Playback::new(pacer, Some(settings.asked_mode().fps)))
+                Pacing::Timestamps(Playback::new(pacer, Some(settings.asked_mode().fps)))
             }
-            Source::Http(_) | Source::Stream(_) => Timing::FirstFrame,
+            Source::Http(_) | Source::Stream(_) => Pacing::FirstFrame,
             _ if self.pipeline.is_live()? => {
                 self.pipeline.skip_unwanted_frames();
-                Timing::Source
+                Pacing::Source
             }
-            _ => Timing::Timestamps(Playback::new(Pacer::new(Pace::Recording), None)),
+            _ => Pacing::Timestamps(Playback::new(Pacer::new(Pace::Recording), None)),
         };
         self.pipeline.play()
     }
@@ -156,7 +156,7 @@ impl Live {
 
     fn next_frame(&mut self, stop: &Stop) -> Result<Read> {
         self.start()?;
-        if let Timing::Timestamps(playback) = &mut self.timing
+        if let Pacing::Timestamps(playback) = &mut self.pacing
             && playback.pacer.is_holding()
         {
             return Ok(playback.pacer.release(stop));
@@ -170,11 +170,11 @@ impl Live {
             }
             Pulled::End => return Err(Error::failure("the stream ended")),
         };
-        if let Timing::FirstFrame = self.timing {
-            self.timing = Timing::Timestamps(Playback::new(Pacer::new(self.pace_of_stream()), None));
+        if let Pacing::FirstFrame = self.pacing {
+            self.pacing = Pacing::Timestamps(Playback::new(Pacer::new(self.pace_of_stream()), None));
         }
-        Ok(match &mut self.timing {
-            Timing::Timestamps(playback) => playback.play(&self.pipeline, &sample, stop),
+        Ok(match &mut self.pacing {
+            Pacing::Timestamps(playback) => playback.play(&self.pipeline, &sample, stop),
             _ => Read::of(self.pipeline.frame_of(&sample), self.capture_time(&sample)),
         })
     }

@@ -43,7 +43,7 @@ pub fn rtsp_source(address: &Address, opening: &Opening) -> Result<gst::Element>
     };
     source.set_property_from_str("protocols", protocols);
     source.set_property("latency", latency);
-    source.set_property("tcp-timeout", opening.answer_within.as_micros() as u64);
+    source.set_property("tcp-timeout", opening.response_timeout.as_micros() as u64);
     source.connect("select-stream", false, |arguments| {
         let caps = arguments.get(2).and_then(|caps| caps.get::<gst::Caps>().ok());
         let is_video = |caps: gst::Caps| caps.structure(0).is_some_and(|format| format.get("media") == Ok("video"));
@@ -98,7 +98,7 @@ pub fn http_source(address: &Address, opening: &Opening) -> Result<gst::Element>
     source.set_property("location", address.location_with_login());
     // This one also ends a stream that pauses, so it must outlast the pauses that are allowed.
     let three_frames = 3.0 / opening.settings.asked_mode().fps;
-    let timeout = opening.answer_within.as_secs_f64().max(5.0).max(three_frames).min(3600.0);
+    let timeout = opening.response_timeout.as_secs_f64().max(5.0).max(three_frames).min(3600.0);
     source.set_property("timeout", timeout as u32);
     source.set_property("retries", 0_i32);
     source.set_property("iradio-mode", false);

@@ -20,6 +20,9 @@ use crate::camera::reader::Opening;
 use crate::error::{Context, Error, Result};
 use crate::vision::{Frame, Rotation};
 
+/// After an element has failed, the decoder gets this long for each frame that it still has.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
+
 pub enum Pulled {
     Sample(gst::Sample),
     Nothing,
@@ -37,6 +40,8 @@ pub struct Pipeline {
     loans: Loans,
     /// Ends the pipeline, so that the next one brings its frames through RAM.
     import_failure: OnceLock<Error>,
+    /// An element has failed, and a file's frames from before that are still being pulled.
+    deferred_fault: OnceLock<Error>,
     opening: Opening,
 }
 
@@ -81,6 +86,7 @@ impl Pipeline {
             rotation,
             loans: Loans::default(),
             import_failure: OnceLock::new(),
+            deferred_fault: OnceLock::new(),
             opening: opening.clone(),
         })
     }
@@ -115,24 +121,56 @@ impl Pipeline {
         self.change_to(gst::State::Playing).map(drop)
     }
 
-    /// Fails if an element has.
+    /// As `play`, but it leaves a failure further on in the file to `pull_from_file`.
+    pub fn play_file(&self) -> Result<()> {
+        let started = self.bin.set_state(gst::State::Playing);
+        if started.is_err() {
+            self.check()?;
+        }
+        started.map(drop).or_fail("the pipeline does not start")
+    }
+
+    /// Fails if an element has failed, or a frame could not be imported from NVMM memory.
     pub fn check(&self) -> Result<()> {
         first_fault(&self.bin, &self.opening)?;
+        self.check_import()
+    }
+
+    fn check_import(&self) -> Result<()> {
         self.import_failure.get().cloned().map_or(Ok(()), Err)
     }
 
     pub fn pull(&self, timeout: Duration) -> Result<Pulled> {
-        let timeout = gst::ClockTime::from_mseconds(timeout.as_millis() as u64);
-        let sample = self.sink.try_pull_sample(timeout);
-        self.check()?;
-        Ok(match sample {
+        let pulled = self.pull_sample(timeout);
+        self.check().map(|()| pulled)
+    }
+
+    /// As `pull`, but an element's failure is reported only after the frames that came before it. A demuxer runs
+    /// ahead of the decoder, so it would otherwise depend on the machine's speed where a damaged file ends.
+    pub fn pull_from_file(&self, timeout: Duration) -> Result<Pulled> {
+        self.check_import()?;
+        let mut pulled = self.pull_sample(timeout);
+        if self.deferred_fault.get().is_none()
+            && let Err(fault) = first_fault(&self.bin, &self.opening)
+        {
+            self.deferred_fault.set(fault).ok();
+        }
+        let Some(fault) = self.deferred_fault.get() else { return Ok(pulled) };
+        if let Pulled::Nothing = pulled {
+            pulled = self.pull_sample(DRAIN_TIMEOUT);
+        }
+        if let Pulled::Sample(_) = pulled { Ok(pulled) } else { Err(fault.clone()) }
+    }
+
+    fn pull_sample(&self, timeout: Duration) -> Pulled {
+        match self.sink.try_pull_sample(gst::ClockTime::from_mseconds(timeout.as_millis() as u64)) {
             Some(sample) => Pulled::Sample(sample),
             None if self.sink.is_eos() => Pulled::End,
             None => Pulled::Nothing,
-        })
+        }
     }
 
-    /// Upright.
+    /// Returns the sample as a frame, turned upright.
     pub fn frame_of(&self, sample: &gst::Sample) -> Result<Frame> {
         let is_in_nvmm = sample.caps().and_then(|caps| caps.features(0)).is_some_and(|memory| memory.contains(NVMM));
         let frame = match self.opening.nvmm_importer.as_ref().filter(|_| is_in_nvmm) {

@@ -52,7 +52,7 @@ impl Video {
             gate: Arc::default(),
             quirks,
             nvmm_importer,
-            answer_within: Duration::ZERO,
+            response_timeout: Duration::ZERO,
         };
         let playback = Playback::new(Pacer::for_file(settings.on_demand), Some(settings.asked_mode().fps));
         Ok(Self {
@@ -67,7 +67,7 @@ impl Video {
 
     /// Reads the first frames. The rate of a file whose frames come unevenly is their mean.
     pub fn mode(&mut self) -> Result<VideoMode> {
-        self.pipeline.play()?;
+        self.pipeline.play_file()?;
         let Some(first) = self.next_sample()? else { refuse!("it has no frames. Check that it is a video, and whole") };
         let size = self.pipeline.frame_of(&first)?.size().map(|extent| extent as usize);
         let stated = stated_fps(&first);
@@ -93,7 +93,7 @@ impl Video {
     fn next_sample(&self) -> Result<Option<gst::Sample>> {
         let asked = Instant::now();
         loop {
-            match self.pipeline.pull(READ_TIMEOUT)? {
+            match self.pipeline.pull_from_file(READ_TIMEOUT)? {
                 Pulled::Sample(sample) => return Ok(Some(sample)),
                 Pulled::Nothing if asked.elapsed() < FIRST_FRAME_WITHIN => {}
                 _ => return Ok(None),
@@ -151,9 +151,9 @@ impl Reader for Video {
         }
         if self.round == Round::NotStarted {
             self.round = Round::Started;
-            self.pipeline.play()?;
+            self.pipeline.play_file()?;
         }
-        match self.pipeline.pull(READ_TIMEOUT)? {
+        match self.pipeline.pull_from_file(READ_TIMEOUT)? {
             Pulled::Sample(sample) => {
                 self.round = Round::HasFrames;
                 Ok(self.playback.play(&self.pipeline, &sample, stop).at(self.position()))

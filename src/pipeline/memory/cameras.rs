@@ -1,10 +1,9 @@
 //! What cameras take in memory. Separate processes would each pay for their own.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
+use parking_lot::{Condvar, Mutex};
 
 use crate::camera::{CameraHealth, CameraSettings, CameraStatus, Captured, Consumer, Source, supervise};
 use crate::pipeline::spec::Spec;
@@ -12,8 +11,8 @@ use crate::telemetry::Resident;
 use crate::util::heap::give_back_free_memory;
 use crate::util::stop::Stop;
 
-/// By then a decoder has filled its pool of pictures.
-const FRAMES: u32 = 8;
+/// After this many frames, a decoder has filled its pool of buffers.
+const MIN_FRAMES: u32 = 8;
 const TIMEOUT: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy)]
@@ -23,7 +22,19 @@ pub struct CameraMemory {
 }
 
 #[derive(Default)]
-struct FrameCounter(AtomicU32);
+struct FrameCounter {
+    frames: Mutex<u32>,
+    changed: Condvar,
+}
+
+impl FrameCounter {
+    /// Returns how many frames have come, once there are enough or the deadline has passed.
+    fn wait_for_frames(&self, deadline: Instant) -> u32 {
+        let mut frames = self.frames.lock();
+        self.changed.wait_while_until(&mut frames, |frames| *frames < MIN_FRAMES, deadline);
+        *frames
+    }
+}
 
 impl Consumer for FrameCounter {
     fn wants_frame(&self) -> bool {
@@ -33,7 +44,8 @@ impl Consumer for FrameCounter {
     fn wait_until_taken(&self) {}
 
     fn deliver(&self, _: Captured) {
-        self.0.fetch_add(1, Ordering::Relaxed);
+        *self.frames.lock() += 1;
+        self.changed.notify_all();
     }
 
     fn health(&self, _: CameraHealth) {}
@@ -45,9 +57,10 @@ fn can_be_shared(camera: &CameraSettings) -> bool {
 }
 
 impl CameraMemory {
-    /// Opens the cameras for a few frames. `None` if none of those in use can be shared.
+    /// Opens the cameras for a few frames. Returns `None` if none of those in use can be shared.
     pub fn measure(spec: &Spec) -> Option<Self> {
-        let users = |camera: &CameraSettings| spec.models.iter().filter(|it| it.cameras.contains(&camera.name)).count();
+        let users =
+            |camera: &CameraSettings| spec.models.iter().filter(|model| model.cameras.contains(&camera.name)).count();
         let cameras: Vec<_> = spec.cameras.iter().filter(|camera| can_be_shared(camera) && users(camera) > 0).collect();
         if cameras.is_empty() {
             return None;
@@ -65,23 +78,23 @@ impl CameraMemory {
 }
 
 fn resident_with(cameras: &[&CameraSettings]) -> Resident {
-    let (stop, deadline) = (&Stop::default(), Instant::now() + TIMEOUT);
+    let stop = &Stop::default();
+    let deadline = Instant::now() + TIMEOUT;
     let counters: Vec<Arc<FrameCounter>> = cameras.iter().map(|_| Arc::default()).collect();
     std::thread::scope(|scope| {
         for (camera, counter) in cameras.iter().zip(&counters) {
             let consumer: Arc<dyn Consumer> = counter.clone();
+            // A short file would otherwise be closed before its memory is measured.
+            let camera = CameraSettings { loops: true, ..(*camera).clone() };
             scope.spawn(move || {
-                if let Err(error) = supervise(camera, &Mutex::new(CameraStatus::default()), &consumer, stop) {
+                if let Err(error) = supervise(&camera, &Mutex::new(CameraStatus::default()), &consumer, stop) {
                     tracing::warn!("camera {}: {error}", camera.name);
                 }
             });
         }
-        let is_filling = || counters.iter().any(|counter| counter.0.load(Ordering::Relaxed) < FRAMES);
-        while is_filling() && Instant::now() < deadline {
-            std::thread::sleep(Duration::from_millis(20));
-        }
         for (camera, counter) in cameras.iter().zip(&counters) {
-            if counter.0.load(Ordering::Relaxed) == 0 {
+            let frames = counter.wait_for_frames(deadline);
+            if frames == 0 {
                 tracing::warn!("camera {}: it gave no frame, so its memory is left out", camera.name);
             }
         }
