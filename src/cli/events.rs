@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Map, Value};
 
 use super::terminal::{is_heard, printable};
-use crate::config::state_dir_of;
+use crate::config::{Candidate, Config, LenientConfig, default_state_dir};
 use crate::error::{Context, Result, refuse};
 use crate::outlets::history::{Filter, Moment, Reader, path_in};
 
@@ -80,10 +80,14 @@ pub fn execute(arguments: &Arguments) -> Result<()> {
         since: arguments.since,
         until: arguments.until,
     };
-    if arguments.csv && !is_heard(COLUMNS.join(","))? {
-        return Ok(());
+    if arguments.csv {
+        let has_reader = is_heard(COLUMNS.join(","))?;
+        if !has_reader {
+            return Ok(());
+        }
     }
-    let (mut after, mut left) = (None, arguments.limit.unwrap_or(usize::MAX));
+    let mut after = None;
+    let mut left = arguments.limit.unwrap_or(usize::MAX);
     while left > 0 {
         let page = reader.page(&filter, after, left.min(PAGE_LENGTH))?;
         if page.events.is_empty() {
@@ -97,19 +101,36 @@ pub fn execute(arguments: &Arguments) -> Result<()> {
             _ => lines(page.events, |event| to_text(&event)),
         };
         after = page.next;
-        if !is_heard(text)? || after.is_none() {
+        let has_reader = is_heard(text)?;
+        if !has_reader || after.is_none() {
             break;
         }
     }
     Ok(())
 }
 
-fn find_history(arguments: &Arguments) -> Result<PathBuf> {
-    let mut state_dir = state_dir_of(arguments.config.as_deref())?;
-    let has_history = path_in(&state_dir).exists();
-    if arguments.config.is_none() && !has_history && Path::new(SERVICE_STATE_DIR).exists() {
-        state_dir = SERVICE_STATE_DIR.into();
+fn state_dir_without_config() -> Result<PathBuf> {
+    let own = default_state_dir()?;
+    let is_the_service = !path_in(&own).exists() && Path::new(SERVICE_STATE_DIR).exists();
+    Ok(if is_the_service { SERVICE_STATE_DIR.into() } else { own })
+}
+
+/// The appliance keeps running when a mistake is made in its file, so a mistake does not stop this either.
+fn state_dir_of(config: &Path) -> Result<PathBuf> {
+    let state_dir = match LenientConfig::read(config)?.state_dir() {
+        Some(Candidate { value, is_guess: false }) => return Ok(value),
+        Some(guess) => guess.value,
+        None => default_state_dir()?,
+    };
+    if let Err(error) = Config::load(config) {
+        let error = error.to_string();
+        tracing::warn!("{}. Its state folder is taken to be {}", error.trim_end_matches('.'), state_dir.display());
     }
+    Ok(state_dir)
+}
+
+fn find_history(arguments: &Arguments) -> Result<PathBuf> {
+    let state_dir = arguments.config.as_deref().map_or_else(state_dir_without_config, state_dir_of)?;
     let path = path_in(&state_dir);
     let doing = format!("cannot look into {} (for the service, use sudo)", state_dir.display());
     if !path.try_exists().or_refuse(doing)? {

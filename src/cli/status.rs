@@ -9,9 +9,12 @@ use serde_json::Value;
 use super::live::{entries, rows, summary, text};
 use super::run::Signals;
 use super::terminal::{is_heard, say};
-use crate::config::{Config, read_token};
+use crate::config::{Candidate, Config, LenientConfig, read_token};
 use crate::error::{Context, Error, Result, fail, refuse};
-use crate::outlets::{DEFAULT_ADDRESS, HttpSettings};
+use crate::outlets::{DEFAULT_ADDRESS, Secret};
+
+const WATCH_INTERVAL: Duration = Duration::from_secs(1);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(4);
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -31,22 +34,20 @@ pub struct Arguments {
     json: bool,
 }
 
+/// Where to ask for the status, and how.
+struct Target {
+    /// These are tried in order, until one answers.
+    addresses: Vec<Candidate<String>>,
+    token: Option<Secret>,
+    /// This is the file that the addresses come from, if they do.
+    config: Option<LenientConfig>,
+}
+
 pub fn execute(arguments: &Arguments) -> Result<()> {
-    let configured = match &arguments.config {
-        Some(path) => Config::load(path)?.outlets.http,
-        None => Some(HttpSettings::default()),
-    };
-    let Some(mut http) = configured else {
-        refuse!("that appliance has listen = \"off\", so it cannot be asked. Remove that line")
-    };
-    http.token = arguments.token_file.as_deref().map(read_token).transpose()?.or(http.token);
-    let own = |address: SocketAddr| {
-        if address.ip().is_unspecified() { (Ipv4Addr::LOCALHOST, address.port()).into() } else { address }
-    };
-    let address = arguments.address.clone().unwrap_or_else(|| http.address.map_or(DEFAULT_ADDRESS, own).to_string());
+    let target = find_target(arguments)?;
     let show = |status: Value| if arguments.json { status.to_string() } else { to_text(&status) };
     if !arguments.watch {
-        let status = ask(&address, &http)?;
+        let status = target.ask()?;
         let is_failing = entries(&status["models"]).all(|(_, model)| model["state"] == "failing");
         say(show(status))?;
         return if is_failing { Err(Error::failure("every model is failing")) } else { Ok(()) };
@@ -54,23 +55,90 @@ pub fn execute(arguments: &Arguments) -> Result<()> {
     Signals::listen(false)?;
     let clear = if crate::util::stdio::is_terminal() && !arguments.json { "\x1b[H\x1b[2J" } else { "" };
     loop {
-        let shown = match ask(&address, &http) {
+        let shown = match target.ask() {
+            Ok(status) => show(status),
             Err(error) if error.is_refusal() => return Err(error),
             Err(error) if arguments.json => serde_json::json!({"error": error.to_string()}).to_string(),
-            answer => answer.map_or_else(|error| error.to_string(), show),
+            Err(error) => error.to_string(),
         };
-        if !is_heard(format!("{clear}{shown}"))? {
+        let has_reader = is_heard(format!("{clear}{shown}"))?;
+        if !has_reader {
             return Ok(());
         }
-        std::thread::sleep(Duration::from_secs(1));
+        std::thread::sleep(WATCH_INTERVAL);
     }
 }
 
-fn ask(address: &str, http: &HttpSettings) -> Result<Value> {
+/// The appliance keeps running when a mistake is made in its file, so a mistake does not stop this either.
+fn find_target(arguments: &Arguments) -> Result<Target> {
+    let config = arguments.config.as_deref().map(LenientConfig::read).transpose()?;
+    let mistake = arguments.config.as_deref().and_then(|path| Config::load(path).err());
+    if let Some(mistake) = &mistake {
+        tracing::warn!("{}. The appliance is asked all the same", mistake.to_string().trim_end_matches('.'));
+    }
+    let token = match &arguments.token_file {
+        Some(path) => Some(read_token(path)?),
+        None => config.as_ref().and_then(LenientConfig::token),
+    };
+    let only = |value: String| vec![Candidate { value, is_guess: false }];
+    match (&arguments.address, config) {
+        (Some(address), _) => Ok(Target { addresses: only(address.clone()), token, config: None }),
+        (None, None) => Ok(Target { addresses: only(DEFAULT_ADDRESS.to_string()), token, config: None }),
+        (None, Some(config)) => {
+            let mut addresses = Vec::new();
+            for Candidate { value, is_guess } in config.addresses()? {
+                // A file with no mistake in it means the default address if it names none.
+                addresses
+                    .push(Candidate { value: reachable(value).to_string(), is_guess: is_guess && mistake.is_some() });
+            }
+            Ok(Target { addresses, token, config: Some(config) })
+        }
+    }
+}
+
+/// An appliance that listens on all of this machine's addresses is asked on loopback.
+fn reachable(address: SocketAddr) -> SocketAddr {
+    if address.ip().is_unspecified() { (Ipv4Addr::LOCALHOST, address.port()).into() } else { address }
+}
+
+impl Target {
+    /// If no address answers, it fails with the error of the likeliest.
+    fn ask(&self) -> Result<Value> {
+        let mut first_error = None;
+        for address in &self.addresses {
+            match ask(&address.value, self.token.as_ref()) {
+                Ok(status) => return self.check_identity(address, &status).map(|()| status),
+                Err(error) if error.is_refusal() => return Err(error),
+                Err(error) => first_error = first_error.or(Some(error)),
+            }
+        }
+        Err(first_error.unwrap_or_else(|| Error::failure("there is no address to ask")))
+    }
+
+    fn check_identity(&self, address: &Candidate<String>, status: &Value) -> Result<()> {
+        let Some(config) = &self.config else { return Ok(()) };
+        let name = text(&status["device"]);
+        let at = &address.value;
+        match (config.may_be_named(&name), address.is_guess) {
+            (true, false) => {}
+            (true, true) => tracing::warn!("the file is taken to mean the appliance {name} at {at}"),
+            // A new `name` takes a restart, so this may well be the right one.
+            (false, false) => tracing::warn!("the appliance at {at} is called {name}, which is not the file's name"),
+            (false, true) => {
+                refuse!(
+                    "the appliance at {at} is called {name}, so it is another one. Mend the file, or give --address"
+                )
+            }
+        }
+        Ok(())
+    }
+}
+
+fn ask(address: &str, token: Option<&Secret>) -> Result<Value> {
     let address = address.trim_start_matches("http://").trim_end_matches('/');
-    let agent = ureq::Agent::config_builder().proxy(None).max_redirects(0).timeout_global(Some(Duration::from_secs(4)));
+    let agent = ureq::Agent::config_builder().proxy(None).max_redirects(0).timeout_global(Some(REQUEST_TIMEOUT));
     let mut request = agent.build().new_agent().get(format!("http://{address}/api/status"));
-    if let Some(token) = &http.token {
+    if let Some(token) = token {
         request = request.header("Authorization", format!("Bearer {}", token.0));
     }
     match request.call() {
@@ -80,7 +148,7 @@ fn ask(address: &str, http: &HttpSettings) -> Result<Value> {
                 serde_json::from_reader(response.body_mut().with_config().limit(16 << 20).reader()).or_fail(&doing)?;
             if status["models"].is_object() { Ok(status) } else { Err(Error::failure(doing)) }
         }
-        Err(ureq::Error::StatusCode(401)) if http.token.is_some() => {
+        Err(ureq::Error::StatusCode(401)) if token.is_some() => {
             refuse!("the appliance at {address} refused the token. Check the file")
         }
         Err(ureq::Error::StatusCode(401)) => {
@@ -92,19 +160,21 @@ fn ask(address: &str, http: &HttpSettings) -> Result<Value> {
     }
 }
 
-/// Shortfalls, rates that do not fit, and how a reload stands.
-fn troubles(status: &Value) -> Vec<String> {
+/// Returns a line for each model that is short of its rate, for rates that do not fit, and for the state of a reload.
+fn problems(status: &Value) -> Vec<String> {
     let mut lines = Vec::new();
     let clients =
         entries(&status["models"]).map(|(name, model)| (format!("{name} for clients"), model["serve"].clone()));
     for (title, figures) in rows(status).into_iter().chain(clients).filter(|(_, figures)| figures["short"].is_object())
     {
-        let [fps, cause, advice] = ["fps", "cause", "advice"].map(|key| text(&figures["short"][key]));
+        let fps = text(&figures["short"]["fps"]);
+        let cause = text(&figures["short"]["cause"]);
+        let advice = text(&figures["short"]["advice"]);
         lines.push(format!("model {title} is short, at {fps} FPS ({cause}): {advice}"));
     }
     let advice = status["plan"]["advice"].as_array().into_iter().flatten().map(text);
-    let unsaid: Vec<String> = advice.filter(|advice| !lines.iter().any(|line| line.contains(advice))).collect();
-    lines.extend(unsaid.iter().map(|advice| format!("the rates do not fit: {advice}")));
+    let further_advice: Vec<String> = advice.filter(|advice| !lines.iter().any(|line| line.contains(advice))).collect();
+    lines.extend(further_advice.iter().map(|advice| format!("the rates do not fit: {advice}")));
     for (key, title) in [("loading", "now"), ("reload_error", "the last reload failed")] {
         if status[key].is_string() {
             lines.push(format!("{title}: {}", text(&status[key])));
@@ -124,7 +194,7 @@ fn to_text(status: &Value) -> String {
     for (name, model) in entries(&status["models"]).filter(|(_, model)| model["error"].is_string()) {
         lines.push(format!("model {name}: {}", text(&model["error"])));
     }
-    lines.extend(troubles(status));
+    lines.extend(problems(status));
     for (name, camera) in entries(&status["cameras"]) {
         let detail =
             if camera["error"].is_string() { text(&camera["error"]) } else { format!("{} FPS", text(&camera["fps"])) };
@@ -133,7 +203,7 @@ fn to_text(status: &Value) -> String {
     let memory = &status["memory"];
     let sizes = entries(&memory["models"])
         .chain([(&"shared".to_string(), &memory["shared"])])
-        .map(|(name, it)| format!("{name} {}", text(&it["total_mb"])))
+        .map(|(name, amount)| format!("{name} {}", text(&amount["total_mb"])))
         .collect::<Vec<_>>();
     lines.push(format!("memory, MiB: {}, unattributed {}", sizes.join(", "), text(&memory["unattributed_mb"])));
     lines.push(super::telemetry::describe(status));
@@ -144,8 +214,10 @@ fn to_text(status: &Value) -> String {
         } else {
             format!("not connected ({})", text(&link["error"]))
         };
-        let [waiting, spooled, results, events] =
-            ["waiting", "spooled", "dropped_results", "dropped_events"].map(|key| text(&link[key]));
+        let waiting = text(&link["waiting"]);
+        let spooled = text(&link["spooled"]);
+        let results = text(&link["dropped_results"]);
+        let events = text(&link["dropped_events"]);
         lines.push(format!(
             "{}: {state}; {waiting} waiting, {spooled} spooled; {results} results and {events} events dropped",
             text(&link["broker"])

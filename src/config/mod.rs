@@ -6,6 +6,7 @@ mod decoding;
 mod document;
 mod keys;
 mod labels;
+mod lenient;
 mod models;
 mod outlets;
 mod serving;
@@ -21,6 +22,7 @@ use std::path::{Path, PathBuf};
 
 pub use cameras::parse_source;
 pub use keys::Keys;
+pub use lenient::{Candidate, LenientConfig};
 pub use models::catalog_model;
 pub use outlets::{parse_broker, read_token};
 pub use starter::starter;
@@ -38,6 +40,8 @@ use value::Value;
 
 const ROOT_KEYS: [&str; 9] =
     ["name", "state_dir", "runtime", "cameras", "models", "mqtt", "http", "telemetry", "history"];
+const RUNTIME_KEYS: [&str; 7] =
+    ["backend", "policy", "memory_limit", "tensorrt_shim", "fallback", "threads", "fast_paths"];
 
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -51,7 +55,7 @@ impl Config {
         Self::of(&Document::read(path)?)
     }
 
-    /// For text that a program has made. Paths are relative to the working folder.
+    /// Reads text that a program has made. Paths are relative to the working folder.
     pub fn of_generated(text: String) -> Result<Self> {
         Self::of(&Document::generated(text)?)
     }
@@ -61,10 +65,7 @@ impl Config {
         let root = Table::root(document, &parsed, &ROOT_KEYS)?;
         let mut spec = defaults(root.read("state_dir", |value| value.path())?)?;
         spec.name = root.read("name", |value| value.name())?.unwrap_or(spec.name);
-        if let Some(runtime) = root.table(
-            "runtime",
-            &["backend", "policy", "memory_limit", "tensorrt_shim", "fallback", "threads", "fast_paths"],
-        )? {
+        if let Some(runtime) = root.table("runtime", &RUNTIME_KEYS)? {
             read_runtime(&runtime, &mut spec)?;
         }
         spec.cameras = cameras::read(&root, &spec.state_dir)?;
@@ -79,28 +80,11 @@ impl Config {
     }
 }
 
-/// Reads nothing else, so that it works for a file whose models or secrets are out of reach.
-pub fn state_dir_of(path: Option<&Path>) -> Result<PathBuf> {
-    let Some(path) = path else { return Ok(defaults(None)?.state_dir) };
-    let document = Document::read(path)?;
-    let parsed = document.parse()?;
-    let state_dir = Table::root(&document, &parsed, &ROOT_KEYS)?.read("state_dir", |value| value.path())?;
-    Ok(defaults(state_dir)?.state_dir)
-}
-
-/// The settings of an empty file.
+/// Returns the settings of an empty file.
 pub fn defaults(state_dir: Option<PathBuf>) -> Result<Spec> {
-    let variable = |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
-    let usual = || {
-        Some(variable("XDG_STATE_HOME").or_else(|| Some(std::env::home_dir()?.join(".local/state")))?.join("tasuki"))
-    };
-    let host =
-        rustix::system::uname().nodename().to_string_lossy().replace(|letter| !value::is_name_letter(letter), "-");
     Ok(Spec {
-        name: if host.is_empty() { "tasuki".into() } else { host },
-        state_dir: state_dir
-            .or_else(usual)
-            .ok_or_else(|| Error::refusal("there is no home folder to keep engines in. Set `state_dir`"))?,
+        name: default_name(),
+        state_dir: state_dir.map_or_else(default_state_dir, Ok)?,
         backend: BackendSettings { kind: None, fallback: true, fast_paths: true, tensorrt_shim: None, threads: None },
         policy: Policy::Paced,
         memory_limit: None,
@@ -110,10 +94,24 @@ pub fn defaults(state_dir: Option<PathBuf>) -> Result<Spec> {
     })
 }
 
-fn read_runtime(runtime: &Table, settings: &mut Spec) -> Result<()> {
-    settings.memory_limit = runtime.read("memory_limit", memory_limit)?;
-    settings.policy = runtime.read("policy", |value| value.choice(&Policy::NAMES))?.unwrap_or(settings.policy);
-    settings.backend = BackendSettings {
+fn default_name() -> String {
+    let system = rustix::system::uname();
+    let host = system.nodename().to_string_lossy().replace(|letter| !value::is_name_letter(letter), "-");
+    if host.is_empty() { "tasuki".into() } else { host }
+}
+
+pub fn default_state_dir() -> Result<PathBuf> {
+    let from_variable = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+    match from_variable.or_else(|| Some(std::env::home_dir()?.join(".local/state"))) {
+        Some(state_home) => Ok(state_home.join("tasuki")),
+        None => Err(Error::refusal("there is no home folder to keep engines in. Set `state_dir`")),
+    }
+}
+
+fn read_runtime(runtime: &Table, spec: &mut Spec) -> Result<()> {
+    spec.memory_limit = runtime.read("memory_limit", memory_limit)?;
+    spec.policy = runtime.read("policy", |value| value.choice(&Policy::NAMES))?.unwrap_or(spec.policy);
+    spec.backend = BackendSettings {
         kind: runtime.read("backend", |value| value.choice_or_auto(&BackendKind::NAMES))?.flatten(),
         fallback: runtime.read("fallback", |value| value.flag())?.unwrap_or(true),
         fast_paths: runtime.read("fast_paths", |value| value.flag())?.unwrap_or(true),

@@ -7,8 +7,7 @@ use crate::error::{Context, Result, refuse};
 
 const MAX_BYTES: u64 = 1 << 20;
 
-/// UTF-8, or what a byte order mark says, with any line ends.
-pub fn read_text(path: &Path) -> Result<String> {
+fn read_bytes(path: &Path) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     std::fs::File::open(path)
         .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
@@ -16,6 +15,12 @@ pub fn read_text(path: &Path) -> Result<String> {
     if bytes.len() as u64 > MAX_BYTES {
         refuse!("{} is larger than the limit of 1 MiB for a configuration or label file", path.display());
     }
+    Ok(bytes)
+}
+
+/// Reads UTF-8, or the encoding that a byte order mark names, with any line ends.
+pub fn read_text(path: &Path) -> Result<String> {
+    let bytes = read_bytes(path)?;
     let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
     // A zero is valid UTF-8, but no text file has one.
     let is_bad = |letter: char| letter == '\0' || is_malformed && letter == char::REPLACEMENT_CHARACTER;
@@ -26,5 +31,16 @@ pub fn read_text(path: &Path) -> Result<String> {
             line + 1
         );
     }
-    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
+    Ok(with_unix_line_ends(&text))
+}
+
+/// As `read_text`, but bytes that are not text are replaced instead of refused.
+pub fn read_text_lossy(path: &Path) -> Result<String> {
+    let bytes = read_bytes(path)?;
+    let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+    Ok(with_unix_line_ends(&text))
+}
+
+fn with_unix_line_ends(text: &str) -> String {
+    text.replace("\r\n", "\n").replace('\r', "\n")
 }
