@@ -38,6 +38,14 @@ fn mistakes_are_named_with_their_line_and_the_nearest_choice() {
         ("[models.b.zones.z]\npolygon = [[0, 0], [1, 1], [1, 0], [0, 1]]", ":6: the polygon crosses itself"),
         ("[models.b.zones.z]\npolygon = [[0, 0], [1, 1], [640, 0]]", "from 0 to 1, not 640. A point is in fractions"),
         ("[models.b.zones.z]\npolygn = 1", "in [models.b.zones.z]. The nearest is `polygon`"),
+        (
+            "[models.b.zones.z]\nlabels = [\"car\"]",
+            "unknown key \"labels\" in [models.b.zones.z]. The nearest is `classes`",
+        ),
+        (
+            "[models.b.lines.l]\nlabels = [\"car\"]",
+            "unknown key \"labels\" in [models.b.lines.l]. The nearest is `classes`",
+        ),
         ("[models.b.lines.\"a b\"]\nfrom = [0, 0]", "the name \"a b\" cannot go into a topic"),
         ("[models.b.lines.l]\nfrom = [0, 0]\nto = [0, 0]", "[models.b.lines.l] needs two different points"),
         ("[runtime]\nmemory_limit = \"170%\"", "a share such as \"70%\""),

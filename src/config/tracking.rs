@@ -9,23 +9,22 @@ use crate::vision::{Happening, Point, Shape, check_polygon};
 
 const MAX_PLACES: usize = 64;
 
-/// `cameras` are the model's.
+/// `cameras` are the cameras that the model watches.
 pub fn read(model: &Table, cameras: &[String]) -> Result<Option<Tracking>> {
-    let zones = model.named_tables("zones", &["polygon", "camera", "classes", "labels"], MAX_PLACES)?;
-    let lines = model.named_tables("lines", &["from", "to", "camera", "classes", "labels"], MAX_PLACES)?;
+    let zones = model.named_tables("zones", &["polygon", "camera", "classes"], MAX_PLACES)?;
+    let lines = model.named_tables("lines", &["from", "to", "camera", "classes"], MAX_PLACES)?;
     let shapes = zones.iter().map(|(name, zone)| (name, zone, read_zone(zone)));
     let shapes = shapes.chain(lines.iter().map(|(name, line)| (name, line, read_line(line))));
     let places = shapes.map(|(name, table, shape)| {
-        // `labels` is what people try first.
-        let classes = table.get("classes").or(table.get("labels")).map(classes).transpose()?;
+        let classes = table.read("classes", classes)?;
         Ok(PlaceSpec { name: name.clone(), shape: shape?, camera: camera_of(table, cameras)?, classes })
     });
-    let usual = Tracking::default();
+    let defaults = Tracking::default();
     let read_snapshots = |value: &Value| snapshots(value, !zones.is_empty(), !lines.is_empty());
     let tracking = Tracking {
         places: places.collect::<Result<_>>()?,
-        snapshots: model.read("snapshots", read_snapshots)?.unwrap_or(usual.snapshots),
-        snapshot_limit: model.read("snapshot_limit", snapshot_limit)?.unwrap_or(usual.snapshot_limit),
+        snapshots: model.read("snapshots", read_snapshots)?.unwrap_or(defaults.snapshots),
+        snapshot_limit: model.read("snapshot_limit", snapshot_limit)?.unwrap_or(defaults.snapshot_limit),
     };
     // Snapshots are of a track's events, so asking for them is asking for tracks.
     let is_wanted = model.read("track", Value::flag)? == Some(true)
@@ -106,7 +105,7 @@ pub fn link_cascades(tables: &[(String, Table)], models: &mut [ModelSpec]) -> Re
         if let Some(value) = misplaced {
             return Err(value.error("a model has either a `camera`, or `on` with any `on_classes`. Remove this"));
         }
-        let aligns = table.get("align").filter(|_| model.preprocess.align == Some(true));
+        let aligns = if model.preprocess.align == Some(true) { table.get("align") } else { None };
         if let (None, Some(value)) = (parent, table.get("margin").or(aligns)) {
             return Err(
                 value.error(format!("`{}` is for a model that runs `on` another. Remove it, or set `on`", value.key))
@@ -120,7 +119,8 @@ pub fn link_cascades(tables: &[(String, Table)], models: &mut [ModelSpec]) -> Re
         parents.push(parent);
     }
     for (index, (_, table)) in tables.iter().enumerate() {
-        let (Some(parent), Some(value)) = (parents[index], table.get("on")) else { continue };
+        let Some(parent) = parents[index] else { continue };
+        let Some(value) = table.get("on") else { continue };
         let mut chain = vec![index];
         while let Some(above) = parents[chain[chain.len() - 1]] {
             let is_loop = chain.contains(&above);

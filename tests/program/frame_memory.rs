@@ -86,7 +86,9 @@ fn a_video_decoder_whose_frames_go_back_to_vga_gives_its_memory_back() {
 fn a_camera_that_a_reload_replaces_or_removes_gives_its_memory_back() {
     let project = Project::new();
     let source = |width: u32, height: u32| {
-        format!("source = 'gst://videotestsrc is-live=true pattern=black ! video/x-raw,format=RGB,width={width},height={height},framerate=2/1'")
+        format!(
+            "source = 'gst://videotestsrc is-live=true pattern=black ! video/x-raw,format=RGB,width={width},height={height},framerate=2/1'"
+        )
     };
     let small = source(640, 480);
     let large = source(3840, 2160);
