@@ -9,9 +9,15 @@ use crate::error::{Result, refuse};
 
 #[derive(Clone, PartialEq, Eq)]
 pub struct Address {
-    /// Without the login.
+    /// The login has been removed from this URL.
     url: url::Url,
-    pub login: Option<(String, String)>,
+    pub login: Option<Login>,
+}
+
+#[derive(Clone, PartialEq, Eq)]
+pub struct Login {
+    pub user: String,
+    pub password: String,
 }
 
 impl Address {
@@ -24,8 +30,10 @@ impl Address {
             );
         };
         let decoded = |part: &str| percent_decode_str(part).decode_utf8_lossy().replace('\0', "");
-        let login =
-            (!url.username().is_empty()).then(|| (decoded(url.username()), decoded(url.password().unwrap_or(""))));
+        let login = match url.username() {
+            "" => None,
+            user => Some(Login { user: decoded(user), password: decoded(url.password().unwrap_or("")) }),
+        };
         url.set_username("").and(url.set_password(None)).ok();
         Ok(Self { url, login })
     }
@@ -42,19 +50,19 @@ impl Address {
         ["rtsps", "https", "rtmps"].contains(&self.scheme())
     }
 
-    /// For a source that hands its URL on, as to the playlists and segments of HLS.
+    /// HLS derives the URLs of its playlists and segments from this one, so the login has to be in it.
     pub(super) fn location_with_login(&self) -> String {
         let mut url = self.url.clone();
-        if let Some((user, password)) = &self.login {
-            let [user, password] = [user, password].map(|part| utf8_percent_encode(part, NON_ALPHANUMERIC).to_string());
-            url.set_username(&user).and(url.set_password(Some(&password))).ok();
+        if let Some(login) = &self.login {
+            let encoded = |part: &str| utf8_percent_encode(part, NON_ALPHANUMERIC).to_string();
+            url.set_username(&encoded(&login.user)).and(url.set_password(Some(&encoded(&login.password)))).ok();
         }
         url.into()
     }
 
-    /// The host and the port, unless it is reached over UDP.
+    /// Returns the host and the port, or `None` for a camera that is reached over UDP.
     pub(super) fn tcp_endpoint(&self) -> Option<(String, u16)> {
-        let usual_port = match self.scheme() {
+        let default_port = match self.scheme() {
             "srt" | "udp" => return None,
             "rtsp" | "rtsps" => Some(554),
             "rtmp" => Some(1935),
@@ -62,13 +70,13 @@ impl Address {
             _ => self.url.port_or_known_default(),
         };
         // An IPv6 address has brackets only in a URL.
-        Some((self.url.host_str()?.trim_matches(['[', ']']).into(), self.url.port().or(usual_port)?))
+        Some((self.url.host_str()?.trim_matches(['[', ']']).into(), self.url.port().or(default_port)?))
     }
 
-    /// For a message from a library or from the camera, which may quote a part of the path or the query.
+    /// Cleans a message from a library or from the camera, which may quote a part of the path or the query.
     pub(super) fn without_secrets(&self, message: &str) -> String {
         let parts: Vec<&str> = self.url[url::Position::BeforePath..].split(['/', '?', '&', '=', ';']).collect();
-        let password = self.login.as_ref().map(|(_, password)| password.as_str());
+        let password = self.login.as_ref().map(|login| login.password.as_str());
         // A plain word in lower case, such as "stream", is also in ordinary sentences.
         let is_plain = |part: &&str| part.len() <= 8 && part.bytes().all(|letter| letter.is_ascii_lowercase());
         let is_value = |part: &&str| self.url.query_pairs().any(|(_, value)| value == *part);
@@ -98,7 +106,7 @@ impl fmt::Debug for Address {
     }
 }
 
-/// For another library's message, which may quote a URL.
+/// Cleans another library's message, which may quote a URL.
 pub fn without_urls(message: &str) -> String {
     message
         .split_whitespace()
@@ -114,7 +122,7 @@ mod tests {
     #[test]
     fn the_login_is_decoded_and_no_secret_is_shown() {
         let address = Address::parse("rtsp://admin:p@ss%2F1@cam:8554/password=a?token=b").unwrap();
-        assert_eq!(address.login, Some(("admin".into(), "p@ss/1".into())));
+        assert!(address.login == Some(Login { user: "admin".into(), password: "p@ss/1".into() }));
         assert_eq!(address.location(), "rtsp://cam:8554/password=a?token=b");
         assert_eq!(format!("{address} {address:?}"), "rtsp://cam:8554 rtsp://cam:8554");
         let keyed = Address::parse("rtmp://cam/stream/K3y-1?password=swordfish").unwrap();

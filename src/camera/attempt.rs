@@ -8,41 +8,41 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use super::reader::{Opening, READ_TIMEOUT, Read, Reader};
+use super::reader::{OpenContext, READ_TIMEOUT, Read, Reader};
 use super::source::{CameraSettings, Source};
 use crate::error::{Context, Error, Result};
 use crate::util::stop::Stop;
 
-const CLOSED_WITHIN: Duration = Duration::from_secs(3);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// Threads that have outlived their deadline. It is the process's, since they also outlive a
+/// The threads that did not end within `CLOSE_TIMEOUT`. The list is global, since they also outlive a
 /// camera that is removed and added again.
-static STUCK: Mutex<Vec<(Source, JoinHandle<()>)>> = Mutex::new(Vec::new());
+static STUCK_THREADS: Mutex<Vec<ReaderThread>> = Mutex::new(Vec::new());
 
 fn count_stuck(is_counted: impl Fn(&Source) -> bool) -> usize {
-    let mut stuck = STUCK.lock();
-    stuck.retain(|(_, thread)| !thread.is_finished());
-    stuck.iter().filter(|(source, _)| is_counted(source)).count()
+    let mut stuck = STUCK_THREADS.lock();
+    stuck.retain(|reader| !reader.thread.is_finished());
+    stuck.iter().filter(|reader| is_counted(&reader.source)).count()
 }
 
 pub fn stuck_threads_of(source: &Source) -> usize {
     count_stuck(|stuck| stuck == source)
 }
 
-/// If so, a normal exit would run the libraries' destructors under those threads.
+/// With stuck threads, a normal exit would run the destructors of libraries that those threads are still in.
 pub fn has_stuck_threads() -> bool {
     count_stuck(|_| true) > 0
 }
 
-/// A thread that may never end.
-pub struct Worker {
+/// A thread that reads a source, and that may never end.
+pub struct ReaderThread {
     source: Source,
     thread: JoinHandle<()>,
-    /// Closed when the work has ended.
+    /// This channel is closed when the work has ended.
     running: Receiver<()>,
 }
 
-impl Worker {
+impl ReaderThread {
     pub fn spawn(settings: &CameraSettings, work: impl FnOnce() + Send + 'static) -> Result<Self> {
         let (alive, running) = channel();
         let thread = std::thread::Builder::new().name(format!("read {}", settings.name)).spawn(move || {
@@ -52,10 +52,10 @@ impl Worker {
         Ok(Self { source: settings.source.clone(), thread: thread.or_fail("cannot start a thread")?, running })
     }
 
-    /// Waits for it until a deadline, and then leaves it behind.
+    /// Joins the thread, or leaves it behind as stuck after `CLOSE_TIMEOUT`.
     pub fn finish(self) {
-        match self.running.recv_timeout(CLOSED_WITHIN) {
-            Err(RecvTimeoutError::Timeout) => STUCK.lock().push((self.source, self.thread)),
+        match self.running.recv_timeout(CLOSE_TIMEOUT) {
+            Err(RecvTimeoutError::Timeout) => STUCK_THREADS.lock().push(self),
             _ => drop(self.thread.join()),
         }
     }
@@ -63,32 +63,33 @@ impl Worker {
 
 pub enum Update {
     Read(Read),
-    /// Comes before the first frame.
+    /// This comes before the first frame.
     Negotiated {
         description: Option<String>,
         max_silence: Duration,
     },
-    /// Comes before the source is closed.
+    /// This comes before the source is closed, since closing can block.
     Failed(Error),
 }
 
 pub struct Attempt {
-    worker: Worker,
+    reader_thread: ReaderThread,
     updates: Receiver<Update>,
     abandoned: Stop,
 }
 
 impl Attempt {
-    pub fn start(opening: &Arc<Opening>, open: fn(&Opening) -> Result<Box<dyn Reader>>) -> Result<Self> {
+    pub fn start(context: &Arc<OpenContext>, open: fn(&OpenContext) -> Result<Box<dyn Reader>>) -> Result<Self> {
         // With no room in the channel, a reader is never more than a frame ahead.
         let (sender, updates) = sync_channel(0);
         let abandoned = Stop::default();
-        let (own_opening, stop) = (opening.clone(), abandoned.clone());
-        let worker = Worker::spawn(&opening.settings, move || match open(&own_opening) {
+        let own_context = context.clone();
+        let stop = abandoned.clone();
+        let reader_thread = ReaderThread::spawn(&context.settings, move || match open(&own_context) {
             Ok(mut reader) => read_until_abandoned(&mut *reader, &sender, &stop),
             Err(error) => drop(sender.send(Update::Failed(error))),
         })?;
-        Ok(Self { worker, updates, abandoned })
+        Ok(Self { reader_thread, updates, abandoned })
     }
 
     /// Waits for `READ_TIMEOUT` at most. `None` means that the thread has panicked.
@@ -103,7 +104,7 @@ impl Attempt {
     pub fn close(self) {
         self.abandoned.request();
         drop(self.updates);
-        self.worker.finish();
+        self.reader_thread.finish();
     }
 }
 
@@ -117,10 +118,10 @@ fn read_until_abandoned(reader: &mut dyn Reader, updates: &SyncSender<Update>, a
         };
         if !is_negotiated && matches!(read, Read::Frame { .. }) {
             is_negotiated = true;
-            let (description, max_silence) = (reader.describe(), reader.max_silence());
-            updates.send(Update::Negotiated { description, max_silence }).ok();
+            updates.send(Update::Negotiated { description: reader.describe(), max_silence: reader.max_silence() }).ok();
         }
-        if updates.send(Update::Read(read)).is_err() {
+        let sent = updates.send(Update::Read(read));
+        if sent.is_err() {
             return;
         }
     }

@@ -12,16 +12,17 @@ pub type NvmmImporter = Arc<dyn Fn(&gstreamer::Sample) -> Result<Frame> + Send +
 pub enum CameraHealth {
     Lost(String),
     Back,
-    /// No frame will follow. A file that broke off is reported as lost first.
+    /// No frame will follow. A file that broke off is reported as lost first. The camera's state becomes `Ended` only
+    /// once the consumer has returned from this, so the consumer can wait here for the file's last results.
     Ended,
 }
 
 pub trait Consumer: Send + Sync {
-    /// Whether any model would use a frame that arrives now. If not, that frame is skipped.
+    /// Returns whether any model would use a frame that arrives now. If not, that frame is skipped.
     fn wants_frame(&self) -> bool;
-    /// Returns once every model has taken the last frame, or on a stop.
+    /// Returns once every model has taken the last frame, or on a stop. No timeout of the camera runs meanwhile.
     fn wait_until_taken(&self);
-    /// Asked each time that the camera is opened. With `None`, all frames come through RAM.
+    /// This is asked each time that the camera is opened. With `None`, all frames come through RAM.
     fn nvmm_importer(&self) -> Option<NvmmImporter> {
         None
     }

@@ -49,17 +49,17 @@ impl<'a> Delivery<'a> {
         if counted.previous_size.is_some_and(|previous| pixels(previous) - pixels(size) >= MIN_PIXELS_TO_TRIM) {
             self.trim_at = Some(Instant::now() + TRIM_DELAY);
         }
-        gate.mark_proven();
+        gate.mark_delivered();
         let Timing { at, time, position } = timing;
         self.consumer.deliver(Captured { stamp: Stamp { number: counted.number, size, at, time, position }, frame });
         size
     }
 
     /// Counts the frames that were skipped or dropped before they got here. Returns whether any were skipped.
-    pub fn count_unseen(&self, gate: &Gate) -> bool {
-        let unseen = gate.take_unseen();
-        self.status.lock().count_unseen(&unseen);
-        unseen.skipped > 0
+    pub fn count_undelivered(&self, gate: &Gate) -> bool {
+        let undelivered = gate.take_undelivered();
+        self.status.lock().count_undelivered(&undelivered);
+        undelivered.skipped > 0
     }
 
     /// The camera's thread calls this several times a second, whether or not frames come.

@@ -6,22 +6,22 @@ use std::sync::{Arc, Weak};
 
 use super::consumer::Consumer;
 
-/// The default admits every frame.
+/// The default gate admits every frame.
 #[derive(Default)]
 pub struct Gate {
-    /// Weak, so that a thread that is stuck for good does not keep the consumer alive.
+    /// The reference is weak, so that a thread that is stuck for good does not keep the consumer alive.
     consumer: Option<Weak<dyn Consumer>>,
-    /// Until a frame has got through, nobody knows that the camera works.
-    is_proven: AtomicBool,
+    /// Every frame is admitted until one has been delivered, since only that shows that the camera works.
+    has_delivered: AtomicBool,
     skipped: AtomicU64,
     dropped: AtomicU64,
 }
 
 /// Frames that never became a `Read`.
-pub struct Unseen {
-    /// No model would have used them.
+pub struct UndeliveredFrames {
+    /// Counts the frames that no model would have used.
     pub skipped: u64,
-    /// They were lost on the way.
+    /// Counts the frames that were lost on the way.
     pub dropped: u64,
 }
 
@@ -30,10 +30,10 @@ impl Gate {
         Self { consumer: Some(Arc::downgrade(consumer)), ..Self::default() }
     }
 
-    /// For a frame that has just arrived.
+    /// Returns whether a frame that has just arrived is wanted. If it is not, it is counted as skipped.
     pub fn admits(&self) -> bool {
         let consumer = self.consumer.as_ref().and_then(Weak::upgrade);
-        if !self.is_proven() || consumer.is_none_or(|consumer| consumer.wants_frame()) {
+        if !self.has_delivered() || consumer.is_none_or(|consumer| consumer.wants_frame()) {
             return true;
         }
         self.skipped.fetch_add(1, Relaxed);
@@ -44,16 +44,16 @@ impl Gate {
         self.dropped.fetch_add(frames, Relaxed);
     }
 
-    pub fn mark_proven(&self) {
-        self.is_proven.store(true, Relaxed);
+    pub fn mark_delivered(&self) {
+        self.has_delivered.store(true, Relaxed);
     }
 
-    pub fn is_proven(&self) -> bool {
-        self.is_proven.load(Relaxed)
+    pub fn has_delivered(&self) -> bool {
+        self.has_delivered.load(Relaxed)
     }
 
-    /// Since the last call.
-    pub fn take_unseen(&self) -> Unseen {
-        Unseen { skipped: self.skipped.swap(0, Relaxed), dropped: self.dropped.swap(0, Relaxed) }
+    /// Returns the counts since the last call.
+    pub fn take_undelivered(&self) -> UndeliveredFrames {
+        UndeliveredFrames { skipped: self.skipped.swap(0, Relaxed), dropped: self.dropped.swap(0, Relaxed) }
     }
 }

@@ -6,27 +6,27 @@ use super::reader::{READ_TIMEOUT, Read};
 use crate::util::stop::Stop;
 use crate::vision::Frame;
 
-/// Later than this, a recording's timetable moves instead of being caught up in a rush.
-const LATEST: Duration = Duration::from_millis(250);
+/// If a recording's frame is later than this, the frames after it are delayed too, instead of coming in a rush.
+const MAX_LATENESS: Duration = Duration::from_millis(250);
 /// How far a live stream may run ahead of its timestamps: a relay opens with the frames since the
 /// last key frame, and a network lets go of what it has held up.
-const LIVE_HEAD_START: Duration = Duration::from_secs(2);
+const MAX_LIVE_LEAD: Duration = Duration::from_secs(2);
 /// A live stream may be this much faster than its timestamps, so that no lag builds up between two clocks.
-const LIVE_SPEED: f64 = 1.01;
+const MAX_LIVE_SPEED: f64 = 1.01;
 /// A live stream's real pauses have passed by the time that a frame is here, so a longer step is a jump in its clock.
 const MAX_LIVE_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Pace {
-    /// Each frame at its time.
+    /// Each frame goes out at its own time.
     Recording,
-    /// Each frame as it comes, unless they keep coming faster than their timestamps.
+    /// Each frame goes out as it comes, unless frames keep coming faster than their timestamps.
     Live,
     /// The consumer sets the pace.
     OnDemand,
 }
 
-struct Held {
+struct HeldFrame {
     frame: Frame,
     due: Instant,
 }
@@ -34,13 +34,13 @@ struct Held {
 pub struct Pacer {
     pace: Pace,
     /// When the last frame was due.
-    last: Option<Instant>,
-    held: Option<Held>,
+    last_due: Option<Instant>,
+    held: Option<HeldFrame>,
 }
 
 impl Pacer {
     pub fn new(pace: Pace) -> Self {
-        Self { pace, last: None, held: None }
+        Self { pace, last_due: None, held: None }
     }
 
     pub fn for_file(on_demand: bool) -> Self {
@@ -51,27 +51,29 @@ impl Pacer {
         self.held.is_some()
     }
 
-    /// `interval` is from the frame before.
+    /// `interval` is the time between the previous frame and this one.
     pub fn hold(&mut self, frame: Frame, interval: Duration) {
         let due = self.next_due(interval, Instant::now());
-        self.held = Some(Held { frame, due });
+        self.held = Some(HeldFrame { frame, due });
     }
 
     fn next_due(&mut self, interval: Duration, now: Instant) -> Instant {
-        let earliest_live = now.checked_sub(LIVE_HEAD_START).unwrap_or(now);
-        let due = match (self.pace, self.last) {
-            (Pace::Live, Some(last)) => earliest_live.max(last + interval.min(MAX_LIVE_INTERVAL).div_f64(LIVE_SPEED)),
+        let earliest_live = now.checked_sub(MAX_LIVE_LEAD).unwrap_or(now);
+        let due = match (self.pace, self.last_due) {
+            (Pace::Live, Some(last)) => {
+                earliest_live.max(last + interval.min(MAX_LIVE_INTERVAL).div_f64(MAX_LIVE_SPEED))
+            }
             (Pace::Live, None) => earliest_live,
-            (Pace::Recording, Some(last)) if now < last + interval + LATEST => last + interval,
+            (Pace::Recording, Some(last)) if now < last + interval + MAX_LATENESS => last + interval,
             _ => now,
         };
-        self.last = Some(due);
+        self.last_due = Some(due);
         due
     }
 
     pub fn release(&mut self, stop: &Stop) -> Read {
         let soon = Instant::now() + READ_TIMEOUT;
-        let Some(Held { frame, due }) = self.held.take_if(|held| held.due <= soon) else {
+        let Some(HeldFrame { frame, due }) = self.held.take_if(|held| held.due <= soon) else {
             stop.sleep_until(soon);
             return Read::NotDue;
         };
@@ -85,8 +87,9 @@ mod tests {
     use super::*;
 
     /// How long after the start each of these frames goes out, where all have come at once.
-    fn timetable(pace: Pace, frames: usize) -> Vec<f64> {
-        let (mut pacer, start) = (Pacer::new(pace), Instant::now() + LIVE_HEAD_START);
+    fn release_times(pace: Pace, frames: usize) -> Vec<f64> {
+        let mut pacer = Pacer::new(pace);
+        let start = Instant::now() + MAX_LIVE_LEAD;
         let mut now = start;
         let mut release = || {
             now = now.max(pacer.next_due(Duration::from_millis(100), now));
@@ -97,15 +100,16 @@ mod tests {
 
     #[test]
     fn a_recording_keeps_its_times_and_a_live_stream_may_open_with_a_burst() {
-        assert_eq!(timetable(Pace::Recording, 3), [0.0, 0.1, 0.2]);
-        let live = timetable(Pace::Live, 101);
+        assert_eq!(release_times(Pace::Recording, 3), [0.0, 0.1, 0.2]);
+        let live = release_times(Pace::Live, 101);
         assert_eq!(live[20], 0.0);
         assert!((live[100] - 7.9).abs() < 0.01, "{}", live[100]);
     }
 
     #[test]
     fn a_jump_in_a_live_stream_s_timestamps_is_not_waited_out() {
-        let (mut pacer, now) = (Pacer::new(Pace::Live), Instant::now() + LIVE_HEAD_START);
+        let mut pacer = Pacer::new(Pace::Live);
+        let now = Instant::now() + MAX_LIVE_LEAD;
         pacer.next_due(Duration::ZERO, now);
         assert!(pacer.next_due(Duration::from_secs(20), now) <= now);
     }

@@ -18,9 +18,10 @@ pub fn is_picture(path: &Path) -> bool {
     path.extension().is_some_and(known)
 }
 
-/// Whatever its name. A raw MJPEG video begins as a picture does, so that goes by its name.
+/// Goes by the file's content as well as its name. A raw MJPEG video begins as a picture does, so only its name tells.
 pub fn holds_a_picture(path: &Path) -> bool {
-    let is_mjpeg = path.extension().is_some_and(|own| ["mjpg", "mjpeg"].iter().any(|it| own.eq_ignore_ascii_case(it)));
+    let is_mjpeg =
+        path.extension().is_some_and(|own| ["mjpg", "mjpeg"].iter().any(|known| own.eq_ignore_ascii_case(known)));
     let guess = || ImageReader::new(BufReader::new(File::open(path).ok()?)).with_guessed_format().ok()?.format();
     is_picture(path) || !is_mjpeg && path.is_file() && guess().is_some_and(|format| format.reading_enabled())
 }
@@ -32,13 +33,13 @@ pub fn read_picture(path: &Path, size: Option<[usize; 2]>) -> Result<Frame> {
     decode(reader, size).map_err(|error| error.about(unreadable))
 }
 
-/// The same, for one that is in memory.
+/// As `read_picture`, for a picture that is in memory.
 pub fn decode_picture(bytes: &[u8]) -> Result<Frame> {
     let decoded = decode(ImageReader::new(Cursor::new(bytes)), None);
     decoded.map_err(|error| error.about("cannot read it as a PNG, JPEG, BMP or WebP picture"))
 }
 
-/// Its width and height, from its headers alone.
+/// Returns a picture's width and height, from its headers alone.
 pub fn picture_size(bytes: &[u8]) -> Result<[usize; 2]> {
     let unreadable = "cannot read it as a PNG, JPEG, BMP or WebP picture";
     let reader = ImageReader::new(Cursor::new(bytes)).with_guessed_format().or_refuse(unreadable)?;
@@ -67,9 +68,10 @@ fn decode(reader: ImageReader<impl BufRead + Seek>, size: Option<[usize; 2]>) ->
     Frame::from_rgb([picture.width() as usize, picture.height() as usize], Arc::new(picture.into_raw()))
 }
 
-/// With our own check that it is whole: `image` paints the rest of a cut picture grey.
+/// Uses our own decoder, which refuses a picture that is cut short. `image` would paint the rest of it grey.
 fn decode_jpeg(mut file: impl BufRead) -> Result<DynamicImage> {
-    let (mut bytes, mut pixels) = (Vec::new(), Vec::new());
+    let mut bytes = Vec::new();
+    let mut pixels = Vec::new();
     file.read_to_end(&mut bytes).map_err(Error::refusal)?;
     let [width, height] = jpeg::decode_rgb(&bytes, &mut pixels).map_err(Error::refusal)?;
     let Some(picture) = RgbImage::from_raw(width as u32, height as u32, pixels) else { refuse!("it lacks pixels") };

@@ -115,7 +115,7 @@ impl PushedFrames {
             }
             let is_running = status.lock().state == CameraState::Running;
             let is_wanted = settings.on_demand || !is_running || gate.admits();
-            delivery.count_unseen(&gate);
+            delivery.count_undelivered(&gate);
             if is_wanted {
                 delivery.deliver(frame, timing, &gate);
             }

@@ -13,7 +13,7 @@ use super::source::Trust;
 use crate::error::{Error, Result, fail};
 use crate::util::tls;
 
-const STEP_WITHIN: Duration = Duration::from_millis(1500);
+const STEP_TIMEOUT: Duration = Duration::from_millis(1500);
 
 /// Fails with the step that does not work.
 pub fn check(address: &Address, trust: &Trust) -> Result<()> {
@@ -24,10 +24,13 @@ pub fn check(address: &Address, trust: &Trust) -> Result<()> {
         Trust::Authorities(path) => Some(&**path),
         Trust::Any => return Ok(()),
     };
-    let Some(name) = ServerName::try_from(host).ok().filter(|_| address.is_encrypted()) else { return Ok(()) };
+    if !address.is_encrypted() {
+        return Ok(());
+    }
+    let Ok(name) = ServerName::try_from(host) else { return Ok(()) };
     let config = tls::trusting(ca_file)?.with_no_client_auth();
     let mut session = ClientConnection::new(config.into(), name).map_err(Error::failure)?;
-    connection.set_read_timeout(Some(STEP_WITHIN)).map_err(Error::failure)?;
+    connection.set_read_timeout(Some(STEP_TIMEOUT)).map_err(Error::failure)?;
     let Err(error) = session.complete_io(&mut connection) else { return Ok(()) };
     match tls::cause_of(&error) {
         Some(rustls::Error::InvalidCertificate(fault)) => {
@@ -48,7 +51,7 @@ fn connect(host: &str, port: u16) -> Result<TcpStream> {
     };
     let mut failure = ErrorKind::HostUnreachable;
     for candidate in candidates.take(2) {
-        match TcpStream::connect_timeout(&candidate, STEP_WITHIN) {
+        match TcpStream::connect_timeout(&candidate, STEP_TIMEOUT) {
             Ok(connection) => return Ok(connection),
             Err(error) => failure = error.kind(),
         }

@@ -76,9 +76,9 @@ pub struct Quirks {
     pub needs_udp: AtomicBool,
 }
 
-/// All that it takes to open a source once.
+/// Everything that one attempt needs to open a source.
 #[derive(Clone)]
-pub struct Opening {
+pub struct OpenContext {
     pub settings: CameraSettings,
     pub gate: Arc<Gate>,
     pub quirks: Arc<Quirks>,

@@ -35,17 +35,17 @@ impl Recording {
         Ok(Self { file, settings, frames: 0, damaged: 0 })
     }
 
-    /// How long it plays, if it says so. A video does only once its first frame has been read.
+    /// Returns how long the file plays, if that is known. A video's duration is known only after its first frame.
     pub fn duration(&self) -> Option<Duration> {
         match &self.file {
             File::Video(video) => video.duration(),
             File::Pictures(pictures) => {
-                Some(Duration::from_secs_f64(pictures.count() as f64 / self.settings.asked_mode().fps))
+                Some(Duration::from_secs_f64(pictures.count() as f64 / self.settings.requested_mode().fps))
             }
         }
     }
 
-    /// In a folder, the picture that the last frame came from.
+    /// In a folder, returns the picture that the last frame came from.
     pub fn picture_path(&self) -> Option<&Path> {
         match &self.file {
             File::Video(_) => None,

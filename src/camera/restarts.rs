@@ -4,7 +4,7 @@
 use std::io::Write;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
@@ -17,7 +17,7 @@ const MAX_BACKOFF: Duration = Duration::from_secs(24 * 3600);
 /// A camera that has worked for this long may have the next exit at once again.
 pub const RESET_AFTER: Duration = Duration::from_secs(30 * 60);
 
-/// The wall clock is not in it, since a board with no battery forgets the time.
+/// This holds no time, since a board with no battery forgets the time.
 #[derive(Serialize, Deserialize)]
 struct RestartsFile {
     version: u32,
@@ -35,14 +35,14 @@ impl Restarts {
     pub fn of(settings: &CameraSettings) -> Self {
         let path = settings.state_dir.as_ref().map(|folder| folder.join(format!("restarts/{}.json", settings.name)));
         let exits = match path.as_ref().map(std::fs::read) {
-            // Whatever is in it, it is there because of an exit.
+            // Even a damaged file shows that there has been an exit.
             Some(Ok(bytes)) => serde_json::from_slice::<RestartsFile>(&bytes).map_or(1, |record| record.exits),
             _ => 0,
         };
         Self { path, exits, since: Instant::now() }
     }
 
-    /// How long the camera must have been supervised before it may cause an exit. Unless an exit
+    /// Returns how long the camera must have been supervised before it may cause an exit. Unless an exit
     /// `is_likely_to_help`, not even the first comes at once.
     pub fn backoff(&self, is_likely_to_help: bool) -> Duration {
         match self.exits {
@@ -52,7 +52,7 @@ impl Restarts {
         }
     }
 
-    /// Returns whether the process may exit now, and if so notes that it does.
+    /// Returns whether the process may exit now, and if so records the exit.
     pub fn try_record_exit(&mut self, is_likely_to_help: bool) -> bool {
         if self.since.elapsed() < self.backoff(is_likely_to_help) {
             return false;
@@ -83,13 +83,13 @@ impl Restarts {
 #[derive(PartialEq)]
 pub struct DaemonRun {
     inode: u64,
-    made_at: [i64; 2],
+    modified: SystemTime,
 }
 
 impl DaemonRun {
     pub fn behind(socket: &Path) -> Option<Self> {
         let socket = socket.metadata().ok()?;
-        Some(Self { inode: socket.ino(), made_at: [socket.mtime(), socket.mtime_nsec()] })
+        Some(Self { inode: socket.ino(), modified: socket.modified().ok()? })
     }
 }
 

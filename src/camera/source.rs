@@ -30,7 +30,7 @@ pub enum Source {
 }
 
 impl Source {
-    /// A path that exists, by what it holds.
+    /// Tells the kind of source from what an existing path holds.
     pub fn of_path(path: PathBuf) -> Self {
         if path.is_dir() {
             Self::Folder(path)
@@ -43,7 +43,7 @@ impl Source {
         }
     }
 
-    /// It sends at its own pace, and can be absent.
+    /// A live source sends at its own pace, and can be absent.
     pub fn is_live(&self) -> bool {
         !matches!(self, Self::Video(_) | Self::Picture(_) | Self::Folder(_) | Self::Test)
     }
@@ -95,7 +95,7 @@ pub enum Transport {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Trust {
     System,
-    /// Those that are signed by an authority in this PEM file.
+    /// Only certificates that are signed by an authority in this PEM file are accepted.
     Authorities(PathBuf),
     Any,
 }
@@ -108,9 +108,9 @@ pub struct CameraSettings {
     pub size: Option<[usize; 2]>,
     /// `None` turns a video as its own metadata say.
     pub rotation: Option<Rotation>,
-    /// For V4L2: the one pixel format to use.
+    /// A V4L2 camera must use this pixel format.
     pub format: Option<[u8; 4]>,
-    /// For RTSP. `None` is TCP, unless the camera refuses that.
+    /// With `None`, an RTSP camera uses TCP unless it refuses that.
     pub transport: Option<Transport>,
     pub trust: Trust,
     /// `false` is the user's promise that lets a Jetson's decoder give each frame at once.
@@ -119,7 +119,7 @@ pub struct CameraSettings {
     pub on_demand: bool,
     /// A file starts again at its end. This is true for every live source, since those are always reopened.
     pub loops: bool,
-    /// Where it is noted that this camera has made the process exit, so that it cannot do so in a loop.
+    /// The exits that this camera has caused are recorded here, so that it cannot cause them in a loop.
     pub state_dir: Option<PathBuf>,
 }
 
@@ -155,11 +155,11 @@ impl CameraSettings {
 
     /// No timeout is shorter than three frames, so that a camera that is set to be slow is not lost between two.
     pub(super) fn min_timeout(&self) -> Duration {
-        Duration::from_secs_f64(3.0 / self.asked_mode().fps)
+        Duration::from_secs_f64(3.0 / self.requested_mode().fps)
     }
 
-    pub(super) fn asked_mode(&self) -> VideoMode {
-        let usual = VideoMode::default();
-        VideoMode { size: self.size.unwrap_or(usual.size), fps: self.fps.unwrap_or(usual.fps) }
+    pub(super) fn requested_mode(&self) -> VideoMode {
+        let default = VideoMode::default();
+        VideoMode { size: self.size.unwrap_or(default.size), fps: self.fps.unwrap_or(default.fps) }
     }
 }

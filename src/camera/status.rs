@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use serde::Serialize;
 
-use super::gate::Unseen;
+use super::gate::UndeliveredFrames;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -92,11 +92,11 @@ impl CameraStatus {
         self.enter(CameraState::Ended);
     }
 
-    pub(super) fn count_unseen(&mut self, unseen: &Unseen) {
-        self.frames += unseen.skipped;
-        self.skipped += unseen.skipped;
-        self.dropped += unseen.dropped;
-        self.update_rate(unseen.skipped);
+    pub(super) fn count_undelivered(&mut self, undelivered: &UndeliveredFrames) {
+        self.frames += undelivered.skipped;
+        self.skipped += undelivered.skipped;
+        self.dropped += undelivered.dropped;
+        self.update_rate(undelivered.skipped);
     }
 
     pub(super) fn count_frame(&mut self, [width, height]: [i32; 2]) -> CountedFrame {

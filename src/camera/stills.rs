@@ -13,7 +13,7 @@ use crate::error::{Context, Result, refuse};
 use crate::util::stop::Stop;
 use crate::vision::Frame;
 
-/// Eight colour bars.
+/// Returns a frame of eight colour bars.
 pub fn test_pattern([width, height]: [usize; 2]) -> Result<Frame> {
     const ON: u8 = 191;
     const BARS: [[u8; 3]; 8] =
@@ -30,7 +30,7 @@ pub fn mode(settings: &CameraSettings) -> Result<VideoMode> {
             None => read_picture(&paths[0], settings.size)?.size(),
         },
     };
-    Ok(VideoMode { size: size.map(|extent| extent as usize), ..settings.asked_mode() })
+    Ok(VideoMode { size: size.map(|extent| extent as usize), ..settings.requested_mode() })
 }
 
 enum Content {
@@ -52,12 +52,12 @@ impl Stills {
         let content = match &settings.source {
             Source::Picture(path) => Content::One(read_picture(path, settings.size)?),
             Source::Folder(folder) => Content::Many { paths: pictures_in(folder)?, size: settings.size },
-            _ => Content::One(test_pattern(settings.asked_mode().size)?),
+            _ => Content::One(test_pattern(settings.requested_mode().size)?),
         };
         Ok(Self {
             content,
             next: 0,
-            interval: Duration::from_secs_f64(settings.asked_mode().fps.recip()),
+            interval: Duration::from_secs_f64(settings.requested_mode().fps.recip()),
             loops: settings.loops,
             pacer: Pacer::for_file(settings.on_demand),
         })
@@ -70,18 +70,20 @@ impl Stills {
         }
     }
 
-    /// The one in a folder that was read last.
+    /// In a folder, returns the path of the picture that was read last.
     pub fn path(&self) -> Option<&Path> {
         let Content::Many { paths, .. } = &self.content else { return None };
         Some(&paths[self.next.checked_sub(1)? % paths.len()])
     }
 
     fn release(&mut self, stop: &Stop) -> Read {
-        let (last, count) = (self.next - 1, self.count());
+        let last = self.next - 1;
+        let count = self.count();
         let from_start = self.interval.mul_f64((last % count) as f64);
         // One picture that is shown over and over is a scene that stands still, and has no end.
         let is_endless = self.loops && count == 1;
-        self.pacer.release(stop).at((!is_endless).then_some(Position { round: (last / count) as u64, from_start }))
+        let position = if is_endless { None } else { Some(Position { round: (last / count) as u64, from_start }) };
+        self.pacer.release(stop).at(position)
     }
 }
 
@@ -114,8 +116,10 @@ impl Reader for Stills {
         match frame {
             Ok(frame) => self.pacer.hold(frame, self.interval),
             Err(error) => {
-                // If all are unreadable, this must not spin.
-                stop.sleep(Duration::from_millis(10));
+                // A folder that loops would spin if none of its pictures could be read.
+                if self.loops {
+                    stop.sleep(Duration::from_millis(10));
+                }
                 return Ok(Read::Damaged(error.to_string()));
             }
         }

@@ -15,7 +15,7 @@ use super::consumer::Consumer;
 use super::delivery::Delivery;
 use super::gate::Gate;
 use super::open::open;
-use super::reader::{FILE_TIMEOUT, Opening, Quirks, Read};
+use super::reader::{FILE_TIMEOUT, OpenContext, Quirks, Read};
 use super::restarts::{DaemonRun, RESET_AFTER, Restarts};
 use super::source::{CameraSettings, Source};
 use super::status::CameraStatus;
@@ -115,22 +115,22 @@ impl CameraSupervisor<'_> {
         {
             *path = stable;
         }
-        let opening = Arc::new(Opening {
+        let context = Arc::new(OpenContext {
             settings: self.settings.clone(),
             gate: Arc::new(Gate::new(self.consumer)),
             quirks: self.quirks.clone(),
             nvmm_importer: self.consumer.nvmm_importer(),
             response_timeout: self.response_timeout,
         });
-        let attempt = Attempt::start(&opening, open)?;
+        let attempt = Attempt::start(&context, open)?;
         let started = Instant::now();
-        let next = match self.deliver_frames(&attempt, &opening.gate) {
+        let next = match self.deliver_frames(&attempt, &context.gate) {
             AttemptEnd::Panicked => fail!("its reading thread panicked"),
             AttemptEnd::Stopped => ControlFlow::Break(()),
             AttemptEnd::FileEnded => self.end(),
-            AttemptEnd::Lost(error) if self.may_reopen(&opening) => {
+            AttemptEnd::Lost(error) if self.may_reopen(&context) => {
                 self.report_loss(error, true);
-                self.adapt_to_loss(opening.gate.is_proven(), started.elapsed());
+                self.adapt_to_loss(context.gate.has_delivered(), started.elapsed());
                 ControlFlow::Continue(())
             }
             AttemptEnd::Lost(error) => {
@@ -144,12 +144,12 @@ impl CameraSupervisor<'_> {
 
     /// To reopen a file that plays once would count its first part twice. That is safe only before its first frame,
     /// and of use only if the frames will now come through RAM.
-    fn may_reopen(&self, failed: &Opening) -> bool {
+    fn may_reopen(&self, failed: &OpenContext) -> bool {
         if self.settings.loops {
             return true;
         }
         let has_given_up_nvmm = failed.nvmm_importer.is_some() && self.consumer.nvmm_importer().is_none();
-        has_given_up_nvmm && !failed.gate.is_proven()
+        has_given_up_nvmm && !failed.gate.has_delivered()
     }
 
     fn end(&self) -> ControlFlow<()> {
@@ -181,7 +181,7 @@ impl CameraSupervisor<'_> {
                 Some(Update::Failed(error)) => return AttemptEnd::Lost(error),
                 None => return AttemptEnd::Panicked,
             };
-            let has_skipped = self.delivery.count_unseen(gate);
+            let has_skipped = self.delivery.count_undelivered(gate);
             if has_skipped {
                 last_activity = Instant::now();
             }
@@ -218,7 +218,7 @@ impl CameraSupervisor<'_> {
                     }
                     last_damage = Some(cause);
                 }
-                Read::Ended if !gate.is_proven() => {
+                Read::Ended if !gate.has_delivered() => {
                     return AttemptEnd::Lost(Error::failure("none of its frames can be read"));
                 }
                 Read::Ended => return AttemptEnd::FileEnded,
@@ -233,8 +233,8 @@ impl CameraSupervisor<'_> {
     }
 
     /// A file that plays once gets no second attempt, so a slow machine must not be taken for a stall.
-    fn timeout_of_at_least(&self, usual: Duration) -> Duration {
-        let timeout = usual.max(self.settings.min_timeout());
+    fn timeout_of_at_least(&self, minimum: Duration) -> Duration {
+        let timeout = minimum.max(self.settings.min_timeout());
         if self.settings.loops { timeout } else { timeout.max(FILE_TIMEOUT) }
     }
 

@@ -16,9 +16,17 @@ use crate::vision::{ClassChoice, Shape};
 /// Where Debian's and Ubuntu's `opencv-doc` puts its clip of pedestrians.
 const CLIP: &str = "/usr/share/doc/opencv-doc/examples/data/vtest.avi";
 const CAMERA: &str = "demo";
-/// A name, a catalogue entry, and the share of the device that it may take. The rest is left for
-/// cuts, and for decoding the video when the device is the CPU.
-const MODELS: [(&str, &str, f64); 2] = [("people", "detr-resnet-50", 0.55), ("scene", "resnet18", 0.2)];
+/// The shares leave time for the cost of slicing, and for decoding the video when the device is the CPU.
+const MODELS: [DemoModel; 2] = [
+    DemoModel { name: "people", catalog_entry: "detr-resnet-50", device_share: 0.55 },
+    DemoModel { name: "scene", catalog_entry: "resnet18", device_share: 0.2 },
+];
+
+struct DemoModel {
+    name: &'static str,
+    catalog_entry: &'static str,
+    device_share: f64,
+}
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -51,9 +59,11 @@ pub fn execute(arguments: &Arguments) -> Result<()> {
     };
     let mut spec = config::defaults(None)?;
     spec.cameras = vec![CameraSettings { loops: true, ..CameraSettings::new(CAMERA, source) }];
-    for (name, entry, _) in MODELS {
-        spec.models
-            .push(ModelSpec { cameras: vec![CAMERA.into()], ..config::catalog_model(name, catalog::find(entry)?) });
+    for DemoModel { name, catalog_entry, .. } in MODELS {
+        spec.models.push(ModelSpec {
+            cameras: vec![CAMERA.into()],
+            ..config::catalog_model(name, catalog::find(catalog_entry)?)
+        });
     }
     let line = PlaceSpec {
         name: "middle".into(),
@@ -65,9 +75,9 @@ pub fn execute(arguments: &Arguments) -> Result<()> {
         Some(Tracking { places: vec![line], snapshots: vec!["line_cross"], ..Tracking::default() });
     let loader = Arc::new(Loader::open(&spec)?);
     let workload = Draft::measure(&loader, &spec, None, &Alone, Costs::Cached)?.workload;
-    for ((model, task), (.., share)) in spec.models.iter_mut().zip(&workload.tasks).zip(MODELS) {
+    for ((model, task), DemoModel { device_share, .. }) in spec.models.iter_mut().zip(&workload.tasks).zip(MODELS) {
         model.fps =
-            Some(crate::schedule::round_rate_within(share / task.cost(), workload.cameras[&task.id.camera].fps));
+            Some(crate::schedule::round_rate_within(device_share / task.cost(), workload.cameras[&task.id.camera].fps));
     }
     // Its counts and its spool are its own, whatever else runs on this machine.
     let state = tempfile::tempdir().or_fail("cannot make a temporary folder")?;

@@ -14,12 +14,12 @@ use crate::vision::{
 const OUTPUT_KEYS: [&str; 9] =
     ["columns", "units", "activation", "background", "class_offset", "nms", "transposed", "keypoints", "blank"];
 
-pub fn read(model: &Table, usual: DecodeSettings) -> Result<DecodeSettings> {
+pub fn read(model: &Table, defaults: DecodeSettings) -> Result<DecodeSettings> {
     let fraction = |key| model.read(key, |value| value.number(0.0..=1.0).map(|number| number as f32));
     let kind = model.read("decoder", |value| value.choice_or_auto(&DecoderKind::choices()))?.flatten();
     Ok(DecodeSettings {
-        kind: kind.or(usual.kind),
-        threshold: fraction("threshold")?.or(usual.threshold),
+        kind: kind.or(defaults.kind),
+        threshold: fraction("threshold")?.or(defaults.threshold),
         iou: fraction("iou")?,
         labels: model.read("labels", labels)?,
         classes: model.read("classes", classes)?,

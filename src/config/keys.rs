@@ -9,7 +9,7 @@ use super::value::Value;
 use crate::model::digest;
 
 /// The keys of the tables whose own keys are names, and so keep their letter case.
-const OF_NAMES: [&str; 4] = ["cameras", "models", "zones", "lines"];
+const TABLES_OF_NAMES: [&str; 4] = ["cameras", "models", "zones", "lines"];
 const FIXED_AT_START: [&str; 3] = ["name", "state_dir", "runtime"];
 
 #[derive(Clone, Debug, Default)]
@@ -26,7 +26,7 @@ impl Keys {
         Self(entries(root.values(), false))
     }
 
-    /// Dotted keys. A camera, model, zone or line that has come or gone is named as a whole.
+    /// Returns dotted keys. A camera, model, zone or line that has come or gone is named as a whole.
     pub fn differences(&self, other: &Self) -> Vec<String> {
         let mut found = Vec::new();
         compare(&self.0, &other.0, "", false, &mut found);
@@ -42,7 +42,7 @@ fn entries(values: &[Value], are_names: bool) -> BTreeMap<String, Entry> {
     let entry = |value: &Value| {
         let key = if are_names { value.key.into() } else { value.key.to_ascii_lowercase() };
         let entry = match Table::within(value) {
-            Some(table) => Entry::Table(entries(table.values(), !are_names && OF_NAMES.contains(&&*key))),
+            Some(table) => Entry::Table(entries(table.values(), !are_names && TABLES_OF_NAMES.contains(&&*key))),
             None => Entry::Digest(digest(&[plain(value).as_bytes(), &named_content(&key, value)])),
         };
         (key, entry)
@@ -50,7 +50,7 @@ fn entries(values: &[Value], are_names: bool) -> BTreeMap<String, Entry> {
     values.iter().map(entry).collect()
 }
 
-/// The same for `10` and `10.0`, and wherever it stands in the file.
+/// Returns a text that is the same for `10` and `10.0`, and does not depend on where the value is in the file.
 fn plain(value: &Value) -> String {
     match value.content {
         DeValue::Array(_) => format!("{:?}", value.items().iter().map(plain).collect::<Vec<_>>()),
@@ -60,10 +60,13 @@ fn plain(value: &Value) -> String {
     }
 }
 
-/// What is in the small file that the key names, such as a token or labels.
+/// Returns the content of the small file that the key names, such as a token or labels.
 fn named_content(key: &str, value: &Value) -> Vec<u8> {
     let names_a_file = key.ends_with("_file") || ["labels", "anchors"].contains(&key);
-    let path = value.path().ok().filter(|path| names_a_file && path.is_file());
+    if !names_a_file {
+        return Vec::new();
+    }
+    let path = value.path().ok().filter(|path| path.is_file());
     path.and_then(|path| std::fs::read(path).ok()).unwrap_or_default()
 }
 
@@ -76,7 +79,8 @@ fn compare(
 ) {
     let empty = BTreeMap::new();
     for key in a.keys().chain(b.keys()).collect::<BTreeSet<_>>() {
-        let (path, holds_names) = (format!("{above}{key}"), !are_names && OF_NAMES.contains(&&**key));
+        let path = format!("{above}{key}");
+        let holds_names = !are_names && TABLES_OF_NAMES.contains(&&**key);
         match (a.get(key), b.get(key)) {
             (one, other) if one == other => {}
             (Some(Entry::Table(one)), Some(Entry::Table(other))) => {

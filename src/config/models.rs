@@ -79,7 +79,7 @@ pub fn read(tables: &[(String, Table)], spec: &Spec) -> Result<Vec<ModelSpec>> {
     Ok(models)
 }
 
-/// A catalogue model with nothing else set.
+/// Returns a catalogue model with nothing else set.
 pub fn catalog_model(name: &str, entry: &'static catalog::Entry) -> ModelSpec {
     let kind = DecoderKind::named(&entry.decoder);
     ModelSpec {
@@ -92,27 +92,28 @@ pub fn catalog_model(name: &str, entry: &'static catalog::Entry) -> ModelSpec {
 
 fn read_model(name: &str, table: &Table, spec: &Spec) -> Result<ModelSpec> {
     let is_simulated = spec.backend.kind == Some(BackendKind::Sim);
-    let mut usual = ModelSpec::default();
+    let mut defaults = ModelSpec::default();
     match (table.get("file"), table.get("catalog")) {
         (Some(_), Some(both)) => return Err(both.error("a model has a `file` or a `catalog`, not both. Remove one")),
-        (Some(file), None) => usual.engine.source = Some(model_file(file, !is_simulated)?),
+        (Some(file), None) => defaults.engine.source = Some(model_file(file, !is_simulated)?),
         (None, Some(entry)) => {
-            usual = catalog_model(name, catalog::find(entry.text()?).map_err(|error| entry.error(error))?)
+            defaults = catalog_model(name, catalog::find(entry.text()?).map_err(|error| entry.error(error))?)
         }
         (None, None) => {}
     }
-    let engine = read_engine(table, usual.engine.source)?;
+    let engine = read_engine(table, defaults.engine.source)?;
     if engine.sim_cost.is_none() && is_simulated {
         return Err(table.error("needs a `sim_ms`, its cost in milliseconds, to run on the sim back end"));
     }
     if engine.sim_cost.is_none() && engine.source.is_none() {
         return Err(table.error("needs a `file`, a `catalog` or a `sim_ms`"));
     }
-    let (cameras, fps) = (read_cameras(table, &spec.cameras)?, table.read("fps", Value::fps)?);
+    let cameras = read_cameras(table, &spec.cameras)?;
+    let fps = table.read("fps", Value::fps)?;
     let serve = serving::read(table)?;
     let only_serves = cameras.is_empty() && table.get("on").is_none();
     let for_cameras = ["fps", "track", "zones", "lines", "snapshots", "publish"];
-    if let Some(value) = for_cameras.into_iter().find_map(|key| table.get(key)).filter(|_| only_serves) {
+    if only_serves && let Some(value) = for_cameras.into_iter().find_map(|key| table.get(key)) {
         let remedy = if fps.is_some() { "A budget for clients is the `fps` in its `serve` table" } else { "Remove it" };
         return Err(
             value.error(format!("`{}` is for a model on a camera, and this one only serves. {remedy}", value.key))
@@ -129,7 +130,7 @@ fn read_model(name: &str, table: &Table, spec: &Spec) -> Result<ModelSpec> {
         priority: table.read("priority", |value| value.choice(&priorities))?.unwrap_or_default(),
         weight: table.read("weight", |value| value.number(0.001..=1000.0))?,
         engine,
-        decode: decoding::read(table, usual.decode)?,
+        decode: decoding::read(table, defaults.decode)?,
         preprocess: PreprocessSettings {
             color: table.read("color", |value| value.choice(&[("rgb", Color::Rgb), ("bgr", Color::Bgr)]))?,
             resize: table.read("resize", |value| value.choice(&Resize::NAMES))?,
@@ -159,7 +160,7 @@ fn read_engine(table: &Table, source: Option<ModelSource>) -> Result<EngineSpec>
     })
 }
 
-/// A cascade has none of its own.
+/// A cascade has no cameras of its own.
 fn read_cameras(table: &Table, cameras: &[CameraSettings]) -> Result<Vec<String>> {
     let all: Vec<String> = cameras.iter().map(|camera| camera.name.clone()).collect();
     let is_served = table.get("serve").is_some();
@@ -209,7 +210,7 @@ fn device(value: &Value) -> Result<DeviceChoice> {
 fn model_file(value: &Value, must_exist: bool) -> Result<ModelSource> {
     match value.text()?.split_once("://") {
         Some((scheme, address)) => {
-            let file = HubFile::parse(address).filter(|_| scheme.eq_ignore_ascii_case("hf"));
+            let file = if scheme.eq_ignore_ascii_case("hf") { HubFile::parse(address) } else { None };
             file.map(ModelSource::Hub).ok_or_else(|| value.wrong("a path, or hf://owner/repo/file.onnx"))
         }
         None if must_exist => value.existing_path().map(ModelSource::File),

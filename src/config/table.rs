@@ -13,7 +13,7 @@ use crate::util::spelling::nearest;
 
 pub struct Table<'a> {
     document: &'a Document,
-    /// In the file's order.
+    /// These are in the file's order.
     entries: Vec<Value<'a>>,
     offset: usize,
     title: String,
@@ -34,7 +34,7 @@ impl<'a> Table<'a> {
         Self::new(document, parsed.get_ref(), 0, "the file".into()).with_keys(keys)
     }
 
-    /// Whatever keys it has. `None` if the value is no table.
+    /// Opens a table without checking its keys. Returns `None` if the value is not a table.
     pub fn within(value: &Value<'a>) -> Option<Self> {
         Self::of(value, String::new()).ok()
     }
@@ -67,7 +67,7 @@ impl<'a> Table<'a> {
         self.document.error_at(self.offset, format!("{} {message}", self.title))
     }
 
-    /// For when it has no table `[key.NAME]`.
+    /// Returns the error for a table `[key.NAME]` that is missing.
     pub fn lacks(&self, key: &str, first_key: &str) -> Error {
         self.error(format!("has no {key}. Add a table [{key}.NAME] with a `{first_key}`"))
     }

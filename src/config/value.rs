@@ -99,8 +99,8 @@ impl<'a> Value<'a> {
         self.number(0.001..=1000.0)
     }
 
-    /// Such as "256MiB" or "1.5 GB". A bare number is of bytes.
-    pub fn size(&self, least: u64) -> Result<u64> {
+    /// Reads a size such as "256MiB" or "1.5 GB". A bare number counts bytes.
+    pub fn size(&self, min_bytes: u64) -> Result<u64> {
         const UNITS: [(&str, f64); 11] = [
             ("", 1.0),
             ("b", 1.0),
@@ -118,13 +118,13 @@ impl<'a> Value<'a> {
             let text = self.text().ok()?.to_lowercase();
             UNITS.iter().find_map(|(unit, bytes)| Some(text.strip_suffix(unit)?.trim().parse::<f64>().ok()? * bytes))
         };
-        let bytes = self.any_number().or_else(from_text).filter(|bytes| (least as f64..=1e13).contains(bytes));
+        let bytes = self.any_number().or_else(from_text).filter(|bytes| (min_bytes as f64..=1e13).contains(bytes));
         bytes
             .map(|bytes| bytes as u64)
-            .ok_or_else(|| self.wrong(format!("a size of {} KiB or more, such as \"256MiB\"", least >> 10)))
+            .ok_or_else(|| self.wrong(format!("a size of {} KiB or more, such as \"256MiB\"", min_bytes >> 10)))
     }
 
-    /// The place of the one among `names` that it names. Letter case matters only between two of them.
+    /// Returns the index of the value in `names`. Letter case matters only where two names differ in nothing else.
     pub fn one_of<'n>(&self, kind: &str, names: impl Iterator<Item = &'n str> + Clone) -> Result<usize> {
         let name = self.text()?;
         let found = names

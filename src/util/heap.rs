@@ -31,17 +31,17 @@ pub fn kept_by<T>(work: impl FnOnce() -> T) -> (T, usize) {
     (outcome, growth_since(before))
 }
 
-pub fn growth_since(in_use_then: u32) -> usize {
-    (in_use().wrapping_sub(in_use_then) as i32).max(0) as usize
+pub fn growth_since(in_use_before: u32) -> usize {
+    (in_use().wrapping_sub(in_use_before) as i32).max(0) as usize
 }
 
 /// Modulo 4 GiB: `mallinfo2` is newer than JetPack 4.
 pub fn in_use() -> u32 {
     #[cfg(target_env = "gnu")]
     {
-        // SAFETY: it takes nothing, and only reads the allocator's books.
-        let books = unsafe { libc::mallinfo() };
-        (books.uordblks as u32).wrapping_add(books.hblkhd as u32)
+        // SAFETY: it takes nothing, and only reads the allocator's statistics.
+        let statistics = unsafe { libc::mallinfo() };
+        (statistics.uordblks as u32).wrapping_add(statistics.hblkhd as u32)
     }
     #[cfg(not(target_env = "gnu"))]
     0

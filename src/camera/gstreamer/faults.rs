@@ -9,17 +9,17 @@ use super::elements::{PLUGINS_REMEDY, carries_video, is_made_by};
 use super::jetson;
 use crate::camera::address::{Address, without_urls};
 use crate::camera::reachability;
-use crate::camera::reader::Opening;
+use crate::camera::reader::OpenContext;
 use crate::error::{Error, Result, refuse};
 
 const UNSUPPORTED_TRANSPORT: u32 = 461;
 
 /// Also empties the bus, which would otherwise keep every message for ever.
-pub fn first_fault(pipeline: &gst::Pipeline, opening: &Opening) -> Result<()> {
+pub fn first_fault(pipeline: &gst::Pipeline, context: &OpenContext) -> Result<()> {
     let Some(bus) = pipeline.bus() else { return Ok(()) };
     while let Some(message) = bus.pop() {
         match message.view() {
-            gst::MessageView::Error(error) => return Err(explain(error, opening)),
+            gst::MessageView::Error(error) => return Err(explain(error, context)),
             gst::MessageView::Element(element) => {
                 if let Some(name) = element.structure().and_then(missing_video_plugin) {
                     refuse!("GStreamer has no {name}. {PLUGINS_REMEDY}");
@@ -33,46 +33,47 @@ pub fn first_fault(pipeline: &gst::Pipeline, opening: &Opening) -> Result<()> {
 
 fn missing_video_plugin(message: &gst::StructureRef) -> Option<&str> {
     let is_for_video = message.get::<gst::Caps>("detail").is_ok_and(|caps| carries_video(&caps));
-    message.get("name").ok().filter(|_| message.name() == "missing-plugin" && is_for_video)
+    if message.name() == "missing-plugin" && is_for_video { message.get("name").ok() } else { None }
 }
 
-fn explain(message: &gst::message::Error, opening: &Opening) -> Error {
-    let (error, address) = (message.error(), opening.settings.source.address());
+fn explain(message: &gst::message::Error, context: &OpenContext) -> Error {
+    let error = message.error();
+    let address = context.settings.source.address();
     let element = message.src().and_then(|element| element.downcast_ref::<gst::Element>());
     if let Some(element) = element {
-        jetson::note_failure(element, &opening.quirks);
+        jetson::note_failure(element, &context.quirks);
     }
     let is_from_source = element.is_some_and(|element| {
         element.element_flags().contains(gst::ElementFlags::SOURCE) || is_made_by(element, "rtspsrc")
     });
-    let said = Error::failure(match address {
+    let reported = Error::failure(match address {
         Some(address) => address.without_secrets(error.message()),
         None => without_urls(error.message()),
     });
-    let status = status_of(message).filter(|_| is_from_source);
+    let status = if is_from_source { status_of(message) } else { None };
     if status == Some(401) || status.is_none() && error.matches(gst::ResourceError::NotAuthorized) {
         return Error::failure("the camera refused the login. Check the user and the password in its URL");
     }
     // This is what `rtspsrc` makes of a camera that refuses to set up any stream.
     if is_rtsp(element) && error.matches(gst::StreamError::CodecNotFound) {
-        return explain_transport(opening);
+        return explain_transport(context);
     }
     if error.matches(gst::CoreError::MissingPlugin) || error.matches(gst::StreamError::CodecNotFound) {
-        return said.with_remedy(PLUGINS_REMEDY);
+        return reported.with_remedy(PLUGINS_REMEDY);
     }
     match (status, address) {
-        (Some(status), _) => explain_status(status, opening),
+        (Some(status), _) => explain_status(status, context),
         (None, Some(_)) if error.matches(gst::ResourceError::NotFound) && is_rtsp(element) => {
-            explain_status(404, opening)
+            explain_status(404, context)
         }
-        (None, Some(address)) if error.is::<gst::ResourceError>() => explain_network(said, address, opening),
+        (None, Some(address)) if error.is::<gst::ResourceError>() => explain_network(reported, address, context),
         // This is all that some releases of `souphttpsrc` say of a certificate.
         (None, Some(address)) if is_from_source && error.matches(gst::StreamError::Failed) => {
-            explain_network(said, address, opening)
+            explain_network(reported, address, context)
         }
-        _ if error.is::<gst::StreamError>() => said.with_remedy("Check that it is video, and whole"),
-        _ if error.is::<gst::ResourceError>() => said.with_remedy("Check that it exists and can be read"),
-        _ => said,
+        _ if error.is::<gst::StreamError>() => reported.with_remedy("Check that it is video, and whole"),
+        _ if error.is::<gst::ResourceError>() => reported.with_remedy("Check that it exists and can be read"),
+        _ => reported,
     }
 }
 
@@ -96,32 +97,32 @@ fn status_of(message: &gst::message::Error) -> Option<u32> {
     stated.filter(|status| *status >= 300).or_else(in_text)
 }
 
-fn explain_status(status: u32, opening: &Opening) -> Error {
+fn explain_status(status: u32, context: &OpenContext) -> Error {
     let remedy = match status {
         403 => "This user may not watch it: check the login, and the user's rights in the camera",
         404 | 410 => "Check the path in the camera's URL",
         429 | 453 | 503 => "It is busy or still starting: check how many viewers it allows",
-        UNSUPPORTED_TRANSPORT => return explain_transport(opening),
+        UNSUPPORTED_TRANSPORT => return explain_transport(context),
         500.. => "That is a fault of its own: see its log, or restart it",
         _ => "Check its URL against its manual",
     };
     Error::failure(format!("the camera answered with status {status}")).with_remedy(remedy)
 }
 
-fn explain_transport(opening: &Opening) -> Error {
+fn explain_transport(context: &OpenContext) -> Error {
     let cause = Error::failure("the camera offers no video over this transport");
-    if opening.settings.transport.is_some() {
+    if context.settings.transport.is_some() {
         return cause.with_remedy("Set the other `transport`, or leave it out");
     }
-    opening.quirks.needs_udp.fetch_not(Relaxed);
+    context.quirks.needs_udp.fetch_not(Relaxed);
     cause.with_remedy("TCP and UDP are tried in turn")
 }
 
-fn explain_network(said: Error, address: &Address, opening: &Opening) -> Error {
-    match reachability::check(address, &opening.settings.trust) {
+fn explain_network(reported: Error, address: &Address, context: &OpenContext) -> Error {
+    match reachability::check(address, &context.settings.trust) {
         Err(cause) => cause,
-        Ok(()) if opening.gate.is_proven() => said.about("the stream broke off"),
-        Ok(()) => said
+        Ok(()) if context.gate.has_delivered() => reported.about("the stream broke off"),
+        Ok(()) => reported
             .about("the camera takes connections, but gave no stream")
             .with_remedy("Check the URL's scheme, port and path, and how many viewers the camera allows"),
     }

@@ -17,15 +17,15 @@ use crate::camera::address::Address;
 use crate::camera::jpeg;
 use crate::camera::picture::decode_picture;
 use crate::camera::pool::Pool;
-use crate::camera::reader::{Opening, READ_TIMEOUT, Read, Reader};
+use crate::camera::reader::{OpenContext, READ_TIMEOUT, Read, Reader};
 use crate::error::{Context, Error, Result, fail};
 use crate::util::stop::Stop;
 
 /// While the hardware decoder has frames, it is asked for them this often.
-const DECODER_POLL: Duration = Duration::from_millis(3);
+const DECODER_POLL_INTERVAL: Duration = Duration::from_millis(3);
 /// A decoder that has taken this many frames and given none for a while does not work.
 const MAX_UNDECODED: u32 = 16;
-const DECODED_WITHIN: Duration = Duration::from_secs(4);
+const DECODE_TIMEOUT: Duration = Duration::from_secs(4);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Phase {
@@ -44,28 +44,28 @@ pub struct Http {
     /// The URL gives one picture for each request.
     is_snapshot: bool,
     asked_at: Instant,
-    opening: Opening,
+    context: OpenContext,
     pool: Pool,
     may_use_hardware: bool,
     hardware: Option<HardwareJpeg>,
 }
 
 impl Http {
-    pub fn open(address: &Address, opening: &Opening) -> Result<Self> {
-        let source = network::http_source(address, opening)?;
+    pub fn open(address: &Address, context: &OpenContext) -> Result<Self> {
+        let source = network::http_source(address, context)?;
         let parts = http_body::tap(&source);
-        let pipeline = Pipeline::new(&[source, video_decoder()?], opening)?;
-        network::share_http_trust(&pipeline.bin, opening.settings.trust.clone());
+        let pipeline = Pipeline::new(&[source, video_decoder()?], context)?;
+        network::share_http_trust(&pipeline.bin, context.settings.trust.clone());
         let has_hardware = is_installed(jetson::DECODER) && is_installed("jpegparse");
         Ok(Self {
             parts,
-            live: Live::new(pipeline, opening),
+            live: Live::new(pipeline, context),
             phase: Phase::Receiving,
             is_snapshot: false,
             asked_at: Instant::now(),
-            opening: opening.clone(),
+            context: context.clone(),
             pool: Pool::default(),
-            may_use_hardware: has_hardware && !opening.quirks.hardware_jpeg_fails.load(Relaxed),
+            may_use_hardware: has_hardware && !context.quirks.hardware_jpeg_fails.load(Relaxed),
             hardware: None,
         })
     }
@@ -77,14 +77,14 @@ impl Http {
             if let Some(read) = hardware.pull()? {
                 return Ok(read);
             }
-            timeout = DECODER_POLL;
+            timeout = DECODER_POLL_INTERVAL;
         }
         let Ok(part) = self.parts.recv_timeout(timeout) else {
             return self.live.pipeline().check().map(|()| Read::Nothing);
         };
         match part {
             // A picture that was asked for is wanted.
-            Part::Jpeg(..) if !self.is_snapshot && !self.opening.gate.admits() => {}
+            Part::Jpeg(..) if !self.is_snapshot && !self.context.gate.admits() => {}
             Part::Jpeg(jpeg, came_at) => return self.decode_jpeg(jpeg, came_at),
             Part::OtherPicture(picture, came_at) => return Ok(Read::of(decode_picture(&picture), came_at)),
             Part::Damaged(cause) => return Ok(Read::Damaged(cause)),
@@ -97,7 +97,7 @@ impl Http {
             Part::End { was_stream } => {
                 // An error also ends the answer.
                 self.live.pipeline().check()?;
-                if was_stream && self.opening.gate.is_proven() {
+                if was_stream && self.context.gate.has_delivered() {
                     fail!("the stream ended");
                 } else if was_stream {
                     fail!("its answer has no pictures in it. Check the path in the camera's URL");
@@ -110,7 +110,7 @@ impl Http {
     }
 
     fn interval(&self) -> Duration {
-        Duration::from_secs_f64(self.opening.settings.asked_mode().fps.recip())
+        Duration::from_secs_f64(self.context.settings.requested_mode().fps.recip())
     }
 
     /// A picture that no model would use is not asked for.
@@ -119,9 +119,9 @@ impl Http {
         if Instant::now() < due {
             return Ok(Read::Nothing);
         }
-        // The timetable holds unless answers take longer than the interval.
+        // The schedule holds unless answers take longer than the interval.
         self.asked_at = if due.elapsed() < self.interval() { due } else { Instant::now() };
-        if !self.opening.gate.admits() {
+        if !self.context.gate.admits() {
             self.phase = Phase::Waiting(self.asked_at + self.interval());
             return Ok(Read::Nothing);
         }
@@ -133,7 +133,7 @@ impl Http {
     fn decode_jpeg(&mut self, jpeg: Vec<u8>, came_at: Instant) -> Result<Read> {
         // The first frame is decoded here in any case, which gives a picture at once. So is one
         // with no end marker, since only our decoder can tell whether it is whole.
-        let is_for_hardware = self.may_use_hardware && !self.is_snapshot && self.opening.gate.is_proven();
+        let is_for_hardware = self.may_use_hardware && !self.is_snapshot && self.context.gate.has_delivered();
         if !is_for_hardware || !jpeg.ends_with(&[0xff, 0xd9]) {
             return Ok(Read::of(jpeg::decode(&jpeg, &mut self.pool), came_at));
         }
@@ -141,7 +141,7 @@ impl Http {
             Some(hardware) => hardware,
             none => {
                 self.pool = Pool::default();
-                let hardware = none.insert(HardwareJpeg::new(&self.opening, came_at)?);
+                let hardware = none.insert(HardwareJpeg::new(&self.context, came_at)?);
                 hardware.pipeline.play()?;
                 hardware
             }
@@ -172,27 +172,27 @@ struct HardwareJpeg {
     epoch: Instant,
     undecoded: u32,
     last_decoded: Instant,
-    opening: Opening,
+    context: OpenContext,
 }
 
 impl HardwareJpeg {
-    fn new(opening: &Opening, epoch: Instant) -> Result<Self> {
+    fn new(context: &OpenContext, epoch: Instant) -> Result<Self> {
         let input: AppSrc = element("appsrc")?.downcast().map_err(|_| Error::failure(ASSEMBLING))?;
         input.set_caps(Some(&gst::Caps::new_empty_simple("image/jpeg")));
         input.set_format(gst::Format::Time);
         let decoder = element(jetson::DECODER)?;
-        jetson::set_up_for_jpeg(&decoder, &opening.quirks);
-        let pipeline = Pipeline::new(&[input.clone().upcast(), element("jpegparse")?, decoder], opening)?;
-        Ok(Self { pipeline, input, epoch, undecoded: 0, last_decoded: Instant::now(), opening: opening.clone() })
+        jetson::set_up_for_jpeg(&decoder, &context.quirks);
+        let pipeline = Pipeline::new(&[input.clone().upcast(), element("jpegparse")?, decoder], context)?;
+        Ok(Self { pipeline, input, epoch, undecoded: 0, last_decoded: Instant::now(), context: context.clone() })
     }
 
     fn push(&mut self, jpeg: Vec<u8>, came_at: Instant) -> Result<()> {
         if self.undecoded >= MAX_UNDECODED {
-            if self.last_decoded.elapsed() > DECODED_WITHIN {
-                self.opening.quirks.hardware_jpeg_on_trial.store(true, Relaxed);
+            if self.last_decoded.elapsed() > DECODE_TIMEOUT {
+                self.context.quirks.hardware_jpeg_on_trial.store(true, Relaxed);
                 fail!("the hardware decoder gives no pictures");
             }
-            self.opening.gate.count_dropped(1);
+            self.context.gate.count_dropped(1);
             return Ok(());
         }
         let mut buffer = gst::Buffer::from_slice(jpeg);
@@ -205,7 +205,8 @@ impl HardwareJpeg {
 
     fn pull(&mut self) -> Result<Option<Read>> {
         let Pulled::Sample(sample) = self.pipeline.pull(Duration::ZERO)? else { return Ok(None) };
-        (self.undecoded, self.last_decoded) = (self.undecoded - 1, Instant::now());
+        self.undecoded -= 1;
+        self.last_decoded = Instant::now();
         let stamped = sample.buffer().and_then(gst::BufferRef::pts).map(|since| self.epoch + Duration::from(since));
         let came_at = stamped.unwrap_or(self.last_decoded).min(self.last_decoded);
         Ok(Some(Read::of(self.pipeline.frame_of(&sample), came_at)))

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use crate::camera::jpeg::{MAX_PICTURE_BYTES, START_OF_IMAGE, Splitter};
 
 /// When as many wait, the connection is not read, and the camera drops frames at its own end.
-const PICTURES_QUEUED: usize = 4;
+const MAX_QUEUED_PICTURES: usize = 4;
 
 pub enum Part {
     Jpeg(Vec<u8>, Instant),
@@ -48,7 +48,7 @@ struct Tap {
 
 /// Dropping the receiver frees the source's thread, so that must come before the pipeline is stopped.
 pub fn tap(source: &gst::Element) -> Receiver<Part> {
-    let (parts, receiver) = sync_channel(PICTURES_QUEUED);
+    let (parts, receiver) = sync_channel(MAX_QUEUED_PICTURES);
     let tap = Mutex::new(Tap { parts, content_type: String::new(), body: Body::NotBegun, pictures: 0 });
     if let Some(pad) = source.static_pad("src") {
         // Flushes are not probed, since they come from another thread while the lock may be held.

@@ -15,15 +15,16 @@ use super::elements::{
 };
 use super::sample::NVMM;
 use super::shape::Shape;
-use crate::camera::reader::{Opening, Quirks};
+use crate::camera::reader::{OpenContext, Quirks};
 use crate::error::{Result, fail};
 use crate::vision::Rotation;
 
 pub const DECODER: &str = "nvv4l2decoder";
 pub const CONVERTER: &str = "nvvidconv";
 
-pub fn adapt(bin: &gst::Pipeline, opening: &Opening) {
-    let (quirks, may_have_b_frames) = (opening.quirks.clone(), opening.settings.may_have_b_frames);
+pub fn adapt(bin: &gst::Pipeline, context: &OpenContext) {
+    let quirks = context.quirks.clone();
+    let may_have_b_frames = context.settings.may_have_b_frames;
     on_each_element(bin, move |element| {
         if is_made_by(element, "decodebin") {
             guide_choice_of_decoder(element, quirks.clone());
@@ -67,7 +68,8 @@ impl NvmmBypass {
 
     /// Returns its first element.
     pub fn take(&self) -> Result<gst::Element> {
-        let (Some(filter), Some(before)) = (self.filter.upgrade(), self.before_filter()) else { fail!("{ASSEMBLING}") };
+        let Some(filter) = self.filter.upgrade() else { fail!("{ASSEMBLING}") };
+        let Some(before) = self.before_filter() else { fail!("{ASSEMBLING}") };
         if self.is_taken() {
             return Ok(before);
         }
@@ -105,7 +107,8 @@ pub fn note_failure(element: &gst::Element, quirks: &Quirks) {
 /// By rank, `decodebin` takes the hardware decoder before any software, but sets no property on it.
 fn guide_choice_of_decoder(decodebin: &gst::Element, quirks: Arc<Quirks>) {
     let is_next_for_jpeg = Arc::new(AtomicBool::new(false));
-    let (chosen, known) = (is_next_for_jpeg.clone(), quirks.clone());
+    let chosen = is_next_for_jpeg.clone();
+    let known = quirks.clone();
     decodebin.connect("autoplug-select", false, move |arguments| {
         let caps = arguments.get(2).and_then(|caps| caps.get::<gst::Caps>().ok());
         let factory = arguments.get(3).and_then(|factory| factory.get::<gst::ElementFactory>().ok());
@@ -117,7 +120,8 @@ fn guide_choice_of_decoder(decodebin: &gst::Element, quirks: Arc<Quirks>) {
     });
     if let Some(decodebin) = decodebin.downcast_ref::<gst::Bin>() {
         decodebin.connect_element_added(move |_, element| {
-            if is_next_for_jpeg.swap(false, Relaxed) {
+            let is_for_jpeg = is_next_for_jpeg.swap(false, Relaxed);
+            if is_for_jpeg {
                 set_up_for_jpeg(element, &quirks);
             }
         });

@@ -17,14 +17,14 @@ use super::playback::Playback;
 use super::sample::NVMM;
 use crate::camera::address::{Address, without_urls};
 use crate::camera::pacing::{Pace, Pacer};
-use crate::camera::reader::{DEFAULT_MAX_SILENCE, Opening, READ_TIMEOUT, Read, Reader};
+use crate::camera::reader::{DEFAULT_MAX_SILENCE, OpenContext, READ_TIMEOUT, Read, Reader};
 use crate::camera::source::{Source, Transport};
 use crate::error::{Context, Error, Result, refuse};
 use crate::util::stop::Stop;
 
 const ARGUS_REMEDY: &str = "Check the sensor's number, mode and cable, and run `sudo systemctl restart nvargus-daemon`";
 /// A timestamp that makes a frame older than this is not on our clock.
-const OLDEST_BELIEVED: Duration = Duration::from_secs(3);
+const MAX_FRAME_AGE: Duration = Duration::from_secs(3);
 /// HLS comes in segments of up to ten seconds, and the next can be late.
 const MAX_SILENCE_OF_SEGMENTS: Duration = Duration::from_secs(15);
 
@@ -35,33 +35,34 @@ enum Pacing {
     Source,
     /// The source gives frames as fast as they are taken, or as its network does.
     Timestamps(Playback),
-    /// The same, before the first frame, which tells a recording from a live stream.
+    /// As `Timestamps`, but still waiting for the first frame, which tells a recording from a live stream.
     FirstFrame,
 }
 
 pub struct Live {
     pipeline: Pipeline,
     pacing: Pacing,
-    opening: Opening,
+    context: OpenContext,
     is_segmented: bool,
-    /// For a pipe. It comes after `pipeline`, which must be dropped first.
+    /// This keeps a pipe open. It comes after `pipeline`, which must be dropped first.
     _input: Option<File>,
 }
 
 impl Live {
-    pub fn new(pipeline: Pipeline, opening: &Opening) -> Self {
-        Self { pipeline, pacing: Pacing::Unknown, opening: opening.clone(), is_segmented: false, _input: None }
+    pub fn new(pipeline: Pipeline, context: &OpenContext) -> Self {
+        Self { pipeline, pacing: Pacing::Unknown, context: context.clone(), is_segmented: false, _input: None }
     }
 
-    pub fn csi(sensor: u8, opening: &Opening) -> Result<Self> {
+    pub fn csi(sensor: u8, context: &OpenContext) -> Result<Self> {
         if !is_installed("nvarguscamerasrc") {
             refuse!(
                 "GStreamer has no nvarguscamerasrc, so this is not a Jetson, or it lacks the package nvidia-l4t-gstreamer"
             );
         }
-        let (camera, filter) = (element("nvarguscamerasrc")?, element("capsfilter")?);
+        let camera = element("nvarguscamerasrc")?;
+        let filter = element("capsfilter")?;
         camera.set_property("sensor-id", i32::from(sensor));
-        let mode = opening.settings.asked_mode();
+        let mode = context.settings.requested_mode();
         let caps = gst::Caps::builder("video/x-raw")
             .features([NVMM])
             .field("format", "NV12")
@@ -69,30 +70,30 @@ impl Live {
             .field("height", mode.size[1] as i32)
             .field("framerate", gst::Fraction::new(mode.fps.ceil() as i32, 1));
         filter.set_property("caps", caps.build());
-        Ok(Self::new(Pipeline::new(&[camera, filter], opening)?, opening))
+        Ok(Self::new(Pipeline::new(&[camera, filter], context)?, context))
     }
 
-    pub fn rtsp(address: &Address, opening: &Opening) -> Result<Self> {
-        let pipeline = Pipeline::new(&[network::rtsp_source(address, opening)?, video_decoder()?], opening)?;
-        network::bound_lag(&pipeline.bin, opening);
-        Ok(Self::new(pipeline, opening))
+    pub fn rtsp(address: &Address, context: &OpenContext) -> Result<Self> {
+        let pipeline = Pipeline::new(&[network::rtsp_source(address, context)?, video_decoder()?], context)?;
+        network::bound_lag(&pipeline.bin, context);
+        Ok(Self::new(pipeline, context))
     }
 
-    pub fn stream(address: &Address, opening: &Opening) -> Result<Self> {
-        let head = [network::stream_source(address, opening)?, video_decoder()?];
-        Ok(Self::new(Pipeline::new(&head, opening)?, opening))
+    pub fn stream(address: &Address, context: &OpenContext) -> Result<Self> {
+        let head = [network::stream_source(address, context)?, video_decoder()?];
+        Ok(Self::new(Pipeline::new(&head, context)?, context))
     }
 
-    pub fn pipe(path: &Path, opening: &Opening) -> Result<Self> {
+    pub fn pipe(path: &Path, context: &OpenContext) -> Result<Self> {
         // An ordinary `open` would block until there is a writer, and nothing could interrupt it.
         let pipe = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path).or_fail("cannot open it")?;
         let source = element("fdsrc")?;
         source.set_property("fd", pipe.as_raw_fd());
-        let pipeline = Pipeline::new(&[source, video_decoder()?], opening)?;
-        Ok(Self { _input: Some(pipe), ..Self::new(pipeline, opening) })
+        let pipeline = Pipeline::new(&[source, video_decoder()?], context)?;
+        Ok(Self { _input: Some(pipe), ..Self::new(pipeline, context) })
     }
 
-    pub fn custom(description: &str, opening: &Opening) -> Result<Self> {
+    pub fn custom(description: &str, context: &OpenContext) -> Result<Self> {
         // Pipelines that were written for OpenCV end in a sink of their own.
         let description = match description.rsplit_once('!') {
             Some((rest, last)) if last.trim().starts_with("appsink") => rest,
@@ -107,7 +108,7 @@ impl Live {
         let Some((end, bin)) = bin.and_then(|bin| Some((bin.by_name("tasuki_end")?, bin))) else {
             refuse!("the pipeline has no source. Start it with one")
         };
-        Ok(Self::new(Pipeline::continuing(bin, &end, opening)?, opening))
+        Ok(Self::new(Pipeline::continuing(bin, &end, context)?, context))
     }
 
     pub fn pipeline(&self) -> &Pipeline {
@@ -119,11 +120,11 @@ impl Live {
         if !matches!(self.pacing, Pacing::Unknown) {
             return Ok(());
         }
-        let settings = &self.opening.settings;
+        let settings = &self.context.settings;
         self.pacing = match settings.source {
             Source::Pipe(_) => {
                 let pacer = Pacer::for_file(settings.on_demand);
-                Pacing::Timestamps(Playback::new(pacer, Some(settings.asked_mode().fps)))
+                Pacing::Timestamps(Playback::new(pacer, Some(settings.requested_mode().fps)))
             }
             Source::Http(_) | Source::Stream(_) => Pacing::FirstFrame,
             _ if self.pipeline.is_live()? => {
@@ -143,7 +144,7 @@ impl Live {
         self.is_segmented = bin.iterate_recurse().into_iter().flatten().any(is_adaptive);
         let has_length =
             |source: gst::Element| source.query_duration::<gst::format::Bytes>().is_some_and(|bytes| *bytes > 0);
-        let is_file = matches!(self.opening.settings.source, Source::Http(_))
+        let is_file = matches!(self.context.settings.source, Source::Http(_))
             && bin.iterate_sources().into_iter().flatten().any(has_length);
         if self.is_segmented || is_file { Pace::Recording } else { Pace::Live }
     }
@@ -151,7 +152,7 @@ impl Live {
     fn capture_time(&self, sample: &gst::Sample) -> Instant {
         let stamped = || sample.segment()?.downcast_ref::<gst::ClockTime>()?.to_running_time(sample.buffer()?.pts()?);
         let age = || Some(Duration::from(self.pipeline.bin.current_running_time()?.checked_sub(stamped()?)?));
-        Instant::now() - age().filter(|age| *age < OLDEST_BELIEVED).unwrap_or_default()
+        Instant::now() - age().filter(|age| *age < MAX_FRAME_AGE).unwrap_or_default()
     }
 
     fn next_frame(&mut self, stop: &Stop) -> Result<Read> {
@@ -165,7 +166,7 @@ impl Live {
             Pulled::Sample(sample) => sample,
             Pulled::Nothing => return Ok(Read::Nothing),
             // An Argus failure can look like the end of the stream.
-            Pulled::End if self.opening.settings.source.uses_argus() => {
+            Pulled::End if self.context.settings.source.uses_argus() => {
                 return Err(Error::failure("Argus ended the stream"));
             }
             Pulled::End => return Err(Error::failure("the stream ended")),
@@ -192,13 +193,13 @@ fn explain_syntax(error: gst::glib::Error) -> Error {
 
 impl Reader for Live {
     fn read(&mut self, stop: &Stop) -> Result<Read> {
-        let is_argus = self.opening.settings.source.uses_argus();
+        let is_argus = self.context.settings.source.uses_argus();
         self.next_frame(stop).map_err(|error| if is_argus { error.with_remedy(ARGUS_REMEDY) } else { error })
     }
 
     fn describe(&self) -> Option<String> {
-        let is_rtsp = matches!(self.opening.settings.source, Source::Rtsp(_));
-        (is_rtsp && network::rtsp_transport(&self.opening) == Transport::Udp).then(|| "over UDP".into())
+        let is_rtsp = matches!(self.context.settings.source, Source::Rtsp(_));
+        (is_rtsp && network::rtsp_transport(&self.context) == Transport::Udp).then(|| "over UDP".into())
     }
 
     fn max_silence(&self) -> Duration {

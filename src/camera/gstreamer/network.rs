@@ -14,7 +14,7 @@ use super::tls_database;
 use crate::camera::address::Address;
 use crate::camera::attempt::stuck_threads_of;
 use crate::camera::reachability;
-use crate::camera::reader::Opening;
+use crate::camera::reader::{DEFAULT_MAX_SILENCE, OpenContext};
 use crate::camera::source::{Transport, Trust};
 use crate::error::{Result, refuse};
 
@@ -23,27 +23,27 @@ const REORDERING_MS: u32 = 300;
 /// A decoder that is this far behind its camera skips ahead to a key frame.
 const MAX_LAG: Duration = Duration::from_secs(2);
 
-pub fn rtsp_transport(opening: &Opening) -> Transport {
-    let learned = if opening.quirks.needs_udp.load(Relaxed) { Transport::Udp } else { Transport::Tcp };
-    opening.settings.transport.unwrap_or(learned)
+pub fn rtsp_transport(context: &OpenContext) -> Transport {
+    let learned = if context.quirks.needs_udp.load(Relaxed) { Transport::Udp } else { Transport::Tcp };
+    context.settings.transport.unwrap_or(learned)
 }
 
-pub fn rtsp_source(address: &Address, opening: &Opening) -> Result<gst::Element> {
+pub fn rtsp_source(address: &Address, context: &OpenContext) -> Result<gst::Element> {
     let source = element("rtspsrc")?;
     source.set_property("location", address.location());
-    set_login(&source, address, ["user-id", "user-pw"]);
-    match &opening.settings.trust {
+    set_login(&source, address, "user-id", "user-pw");
+    match &context.settings.trust {
         Trust::System => {}
         Trust::Authorities(path) => source.set_property("tls-database", tls_database::load(path)?),
         Trust::Any => source.set_property_from_str("tls-validation-flags", "0"),
     }
-    let (protocols, latency) = match rtsp_transport(opening) {
+    let (protocols, latency) = match rtsp_transport(context) {
         Transport::Tcp => ("tcp", 0),
         Transport::Udp => ("udp", REORDERING_MS),
     };
     source.set_property_from_str("protocols", protocols);
     source.set_property("latency", latency);
-    source.set_property("tcp-timeout", opening.response_timeout.as_micros() as u64);
+    source.set_property("tcp-timeout", context.response_timeout.as_micros() as u64);
     source.connect("select-stream", false, |arguments| {
         let caps = arguments.get(2).and_then(|caps| caps.get::<gst::Caps>().ok());
         let is_video = |caps: gst::Caps| caps.structure(0).is_some_and(|format| format.get("media") == Ok("video"));
@@ -54,18 +54,23 @@ pub fn rtsp_source(address: &Address, opening: &Opening) -> Result<gst::Element>
 
 /// Packets wait without limit for a decoder that is too slow, and dropping the oldest would take
 /// key frames too. So whole runs of frames are dropped instead, up to a key frame that is fresh.
-pub fn bound_lag(bin: &gst::Pipeline, opening: &Opening) {
-    let (gate, camera) = (opening.gate.clone(), opening.settings.name.clone());
+pub fn bound_lag(bin: &gst::Pipeline, context: &OpenContext) {
+    let gate = context.gate.clone();
+    let camera = context.settings.name.clone();
     let warning = Arc::new(Once::new());
     on_each_element(bin, move |element| {
         let is_decoder = element.factory().is_some_and(|factory| factory.has_type(gst::ElementFactoryType::DECODER));
-        let Some(pad) = element.static_pad("sink").filter(|_| is_decoder && !is_made_by(element, "decodebin")) else {
+        if !is_decoder || is_made_by(element, "decodebin") {
             return;
-        };
-        let (gate, camera, warning) = (gate.clone(), camera.clone(), warning.clone());
+        }
+        let Some(pad) = element.static_pad("sink") else { return };
+        let gate = gate.clone();
+        let camera = camera.clone();
+        let warning = warning.clone();
         let is_skipping = AtomicBool::new(false);
         pad.add_probe(gst::PadProbeType::BUFFER, move |pad, probed| {
-            let Some(frame) = probed.buffer().filter(|_| gate.is_proven()) else { return gst::PadProbeReturn::Ok };
+            if !gate.has_delivered() { return gst::PadProbeReturn::Ok; }
+let Some(frame) = probed.buffer() else { return gst::PadProbeReturn::Ok };
             let lag = lag_of(frame, pad).unwrap_or_default();
             if lag > MAX_LAG {
                 is_skipping.store(true, Relaxed);
@@ -93,18 +98,17 @@ fn lag_of(frame: &gst::BufferRef, pad: &gst::Pad) -> Option<Duration> {
     Some(pad.parent_element()?.current_running_time()?.checked_sub(arrived)?.into())
 }
 
-pub fn http_source(address: &Address, opening: &Opening) -> Result<gst::Element> {
+pub fn http_source(address: &Address, context: &OpenContext) -> Result<gst::Element> {
     let source = element("souphttpsrc")?;
     source.set_property("location", address.location_with_login());
-    // This one also ends a stream that pauses, so it must outlast the pauses that are allowed.
-    let three_frames = 3.0 / opening.settings.asked_mode().fps;
-    let timeout = opening.response_timeout.as_secs_f64().max(5.0).max(three_frames).min(3600.0);
-    source.set_property("timeout", timeout as u32);
+    // This timeout also ends a stream that pauses, so it must outlast the pauses that are allowed.
+    let timeout = context.response_timeout.max(DEFAULT_MAX_SILENCE).max(context.settings.min_timeout());
+    source.set_property("timeout", timeout.as_secs().min(3600) as u32);
     source.set_property("retries", 0_i32);
     source.set_property("iradio-mode", false);
     source.set_property("keep-alive", true);
-    set_login(&source, address, ["user-id", "user-pw"]);
-    set_http_trust(&source, &opening.settings.trust)?;
+    set_login(&source, address, "user-id", "user-pw");
+    set_http_trust(&source, &context.settings.trust)?;
     Ok(source)
 }
 
@@ -133,8 +137,8 @@ fn set_http_trust(source: &gst::Element, trust: &Trust) -> Result<()> {
     Ok(())
 }
 
-/// For RTMP, SRT, TCP and UDP.
-pub fn stream_source(address: &Address, opening: &Opening) -> Result<gst::Element> {
+/// Makes the source for RTMP, SRT, TCP and UDP.
+pub fn stream_source(address: &Address, context: &OpenContext) -> Result<gst::Element> {
     let (factory, property) = match address.scheme() {
         "srt" if is_installed("srtsrc") => ("srtsrc", "uri"),
         "srt" => ("srtclientsrc", "uri"),
@@ -147,17 +151,17 @@ pub fn stream_source(address: &Address, opening: &Opening) -> Result<gst::Elemen
     let source = element(factory)?;
     source.set_property(property, address.location());
     if factory == "rtmp2src" {
-        set_login(&source, address, ["username", "password"]);
+        set_login(&source, address, "username", "password");
     } else if factory == "rtmpsrc" {
         // Nothing can interrupt its reads, so it can be closed only once this has passed.
         set_if_present(&source, "timeout", "8");
         // That does not cover connecting, which blocks for minutes where a host does not answer. Only
         // after such an attempt is the host tried first, since some servers take just one connection.
-        if stuck_threads_of(&opening.settings.source) > 0 {
-            reachability::check(address, &opening.settings.trust)?;
+        if stuck_threads_of(&context.settings.source) > 0 {
+            reachability::check(address, &context.settings.trust)?;
         }
     }
-    if opening.settings.trust == Trust::Any {
+    if context.settings.trust == Trust::Any {
         set_if_present(&source, "tls-validation-flags", "0");
     }
     Ok(source)
@@ -171,9 +175,9 @@ fn tcp_source(address: &Address) -> Result<gst::Element> {
     Ok(source)
 }
 
-fn set_login(source: &gst::Element, address: &Address, [user_property, password_property]: [&str; 2]) {
-    if let Some((user, password)) = &address.login {
-        source.set_property(user_property, user);
-        source.set_property(password_property, password);
+fn set_login(source: &gst::Element, address: &Address, user_property: &str, password_property: &str) {
+    if let Some(login) = &address.login {
+        source.set_property(user_property, &login.user);
+        source.set_property(password_property, &login.password);
     }
 }

@@ -13,10 +13,10 @@ use super::elements::{
 };
 use super::faults::first_fault;
 use super::jetson::{self, NvmmBypass};
-use super::sample::{Loans, NVMM, check_intact, to_frame};
+use super::sample::{BufferLoans, NVMM, check_intact, to_frame};
 use super::shape::Shape;
 use crate::camera::gate::Gate;
-use crate::camera::reader::Opening;
+use crate::camera::reader::OpenContext;
 use crate::error::{Context, Error, Result};
 use crate::vision::{Frame, Rotation};
 
@@ -37,27 +37,28 @@ pub struct Pipeline {
     /// Asked about each frame before it is decoded or converted, once it is set.
     early_gate: Arc<OnceLock<Arc<Gate>>>,
     rotation: Arc<Mutex<Rotation>>,
-    loans: Loans,
+    loans: BufferLoans,
     /// Ends the pipeline, so that the next one brings its frames through RAM.
     import_failure: OnceLock<Error>,
     /// An element has failed, and a file's frames from before that are still being pulled.
     deferred_fault: OnceLock<Error>,
-    opening: Opening,
+    context: OpenContext,
 }
 
 impl Pipeline {
     /// `head` is the source and what follows it, in order. Its last must give raw video.
-    pub fn new(head: &[gst::Element], opening: &Opening) -> Result<Self> {
+    pub fn new(head: &[gst::Element], context: &OpenContext) -> Result<Self> {
         let bin = gst::Pipeline::new();
         add_chain(&bin, head)?;
-        Self::continuing(bin, &head[head.len() - 1], opening)
+        Self::continuing(bin, &head[head.len() - 1], context)
     }
 
     /// `end` is the element in `bin` that gives raw video.
-    pub fn continuing(bin: gst::Pipeline, end: &gst::Element, opening: &Opening) -> Result<Self> {
-        jetson::adapt(&bin, opening);
-        let shape = Shape::of(&opening.settings);
-        let (converter, filter) = (element("videoconvert")?, element("capsfilter")?);
+    pub fn continuing(bin: gst::Pipeline, end: &gst::Element, context: &OpenContext) -> Result<Self> {
+        jetson::adapt(&bin, context);
+        let shape = Shape::of(&context.settings);
+        let converter = element("videoconvert")?;
+        let filter = element("capsfilter")?;
         filter.set_property("caps", shape.caps(Rotation::None));
         let sink: AppSink = element("appsink")?.downcast().map_err(|_| Error::failure(ASSEMBLING))?;
         // A full sink holds the pipeline up rather than drop a frame, so a burst arrives whole.
@@ -75,26 +76,26 @@ impl Pipeline {
         add_chain(&bin, &tail)?;
         let rotation = Arc::default();
         shape.watch_rotation(&converter, &filter, &rotation);
-        let bypass = opening.nvmm_importer.as_ref().map(|_| NvmmBypass::new(shape, &filter, &rotation));
-        let joint = Joint { converter: converter.downgrade(), gate: Arc::default(), bypass };
-        let early_gate = joint.gate.clone();
-        on_video_pad(end, move |pad| joint.link_when_memory_is_known(pad))?;
+        let bypass = context.nvmm_importer.as_ref().map(|_| NvmmBypass::new(shape, &filter, &rotation));
+        let junction = Junction { converter: converter.downgrade(), gate: Arc::default(), bypass };
+        let early_gate = junction.gate.clone();
+        on_video_pad(end, move |pad| junction.link_when_memory_is_known(pad))?;
         Ok(Self {
             bin,
             sink,
             early_gate,
             rotation,
-            loans: Loans::default(),
+            loans: BufferLoans::default(),
             import_failure: OnceLock::new(),
             deferred_fault: OnceLock::new(),
-            opening: opening.clone(),
+            context: context.clone(),
         })
     }
 
     /// Has frames that no model wants dropped as early as can be. That is only for a source that
     /// sets its own pace: any other would race through them.
     pub fn skip_unwanted_frames(&self) {
-        self.early_gate.get_or_init(|| self.opening.gate.clone());
+        self.early_gate.get_or_init(|| self.context.gate.clone());
         let gate = self.early_gate.clone();
         // Each JPEG frame stands alone, so one that is not wanted need not be decoded at all.
         on_each_element(&self.bin, move |element| {
@@ -132,7 +133,7 @@ impl Pipeline {
 
     /// Fails if an element has failed, or a frame could not be imported from NVMM memory.
     pub fn check(&self) -> Result<()> {
-        first_fault(&self.bin, &self.opening)?;
+        first_fault(&self.bin, &self.context)?;
         self.check_import()
     }
 
@@ -151,7 +152,7 @@ impl Pipeline {
         self.check_import()?;
         let mut pulled = self.pull_sample(timeout);
         if self.deferred_fault.get().is_none()
-            && let Err(fault) = first_fault(&self.bin, &self.opening)
+            && let Err(fault) = first_fault(&self.bin, &self.context)
         {
             self.deferred_fault.set(fault).ok();
         }
@@ -173,10 +174,10 @@ impl Pipeline {
     /// Returns the sample as a frame, turned upright.
     pub fn frame_of(&self, sample: &gst::Sample) -> Result<Frame> {
         let is_in_nvmm = sample.caps().and_then(|caps| caps.features(0)).is_some_and(|memory| memory.contains(NVMM));
-        let frame = match self.opening.nvmm_importer.as_ref().filter(|_| is_in_nvmm) {
-            Some(import) => check_intact(sample)
+        let frame = match &self.context.nvmm_importer {
+            Some(import) if is_in_nvmm => check_intact(sample)
                 .and_then(|()| import(sample).inspect_err(|error| _ = self.import_failure.set(error.clone()))),
-            None => to_frame(sample, &self.loans),
+            _ => to_frame(sample, &self.loans),
         };
         Ok(frame?.rotated(*self.rotation.lock()))
     }
@@ -190,13 +191,13 @@ impl Drop for Pipeline {
 
 /// Where the source's part of a pipeline meets ours.
 #[derive(Clone)]
-struct Joint {
+struct Junction {
     converter: gst::glib::WeakRef<gst::Element>,
     gate: Arc<OnceLock<Arc<Gate>>>,
     bypass: Option<NvmmBypass>,
 }
 
-impl Joint {
+impl Junction {
     /// Argus and a Jetson's decoder leave frames in memory that only `nvvidconv` brings out. That
     /// element cannot go from ordinary memory to ordinary memory, so it is added only where needed.
     /// Behind a decoder that has not been chosen yet, only the first format tells.
@@ -206,10 +207,10 @@ impl Joint {
         if in_nvmm == 0 || in_nvmm == offered.size() {
             return self.link(pad, in_nvmm > 0);
         }
-        let joint = self.clone();
+        let junction = self.clone();
         pad.add_probe(gst::PadProbeType::EVENT_DOWNSTREAM, move |pad, probed| {
             let Some(caps) = announced_caps(probed) else { return gst::PadProbeReturn::Ok };
-            if let Err(error) = joint.link(pad, caps.features(0).is_some_and(|memory| memory.contains(NVMM)))
+            if let Err(error) = junction.link(pad, caps.features(0).is_some_and(|memory| memory.contains(NVMM)))
                 && let Some(element) = pad.parent_element()
             {
                 gst::element_error!(element, gst::CoreError::Negotiation, ("{}", error));

@@ -16,12 +16,12 @@ const MAX_INTERVAL: Duration = Duration::from_secs(30);
 
 pub struct Playback {
     pub pacer: Pacer,
-    /// For frames with no timestamp and no stated rate. With `None`, all that have no timestamp pass at once.
+    /// This rate is for frames with no timestamp and no stated rate. With `None`, frames that have no timestamp pass at once.
     default_fps: Option<f64>,
     last_timestamp: Option<gst::ClockTime>,
     /// How long the last frame is shown, for when no timestamp follows it.
     last_duration: Option<Duration>,
-    /// Of the last frame, from the first one.
+    /// The time from the first frame to the last one so far.
     pub position: Option<Duration>,
 }
 
@@ -37,27 +37,28 @@ impl Playback {
 
     /// The next frame is the first of a file again.
     pub fn rewind(&mut self) {
-        (self.last_timestamp, self.position) = (None, None);
+        self.last_timestamp = None;
+        self.position = None;
     }
 
     /// Returns the time since the frame before.
     pub fn advance(&mut self, sample: &gst::Sample) -> Duration {
         let timestamp = sample.buffer().and_then(gst::BufferRef::pts);
         let stated = stated_fps(sample).or(self.default_fps).map(|fps| Duration::from_secs_f64(fps.recip()));
-        let longest = MAX_INTERVAL.max(stated.unwrap_or_default() * 10);
+        let max_interval = MAX_INTERVAL.max(stated.unwrap_or_default() * 10);
         let stamped = match (self.last_timestamp, timestamp) {
             (Some(before), Some(now)) if now > before => Some(Duration::from(now - before)),
             _ => None,
         };
         let interval = match stamped {
-            Some(interval) if interval < longest => interval,
+            Some(interval) if interval < max_interval => interval,
             _ if timestamp.is_none() && self.default_fps.is_none() => Duration::ZERO,
             _ => self.last_duration.or(stated).unwrap_or_default(),
         };
         self.last_timestamp = timestamp;
         self.position = Some(self.position.map_or(Duration::ZERO, |before| before + stamped.unwrap_or(interval)));
         let duration = sample.buffer().and_then(gst::BufferRef::duration).map(Duration::from);
-        self.last_duration = duration.filter(|duration| !duration.is_zero() && *duration < longest);
+        self.last_duration = duration.filter(|duration| !duration.is_zero() && *duration < max_interval);
         interval
     }
 

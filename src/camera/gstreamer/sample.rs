@@ -33,15 +33,15 @@ pub fn video_info(sample: &gst::Sample) -> Result<VideoInfo> {
 
 /// Counts the buffers of one pipeline that frames still hold.
 #[derive(Default)]
-pub struct Loans(Arc<()>);
+pub struct BufferLoans(Arc<()>);
 
-impl Loans {
+impl BufferLoans {
     /// Cameras and converters have few buffers, and stop when all are lent. So beyond this many,
     /// as when a burst waits in a queue, the pixels are copied.
-    const MOST: usize = 4;
+    const MAX_LOANS: usize = 4;
 
     fn lend_or_copy(&self, buffer: gst::MappedBuffer<gst::buffer::Readable>) -> Pixels {
-        if Arc::strong_count(&self.0) > Self::MOST {
+        if Arc::strong_count(&self.0) > Self::MAX_LOANS {
             return Arc::new(buffer.to_vec());
         }
         Arc::new(Loan { buffer, _counted: self.0.clone() })
@@ -66,7 +66,7 @@ pub fn check_intact(sample: &gst::Sample) -> Result<()> {
     Ok(())
 }
 
-pub fn to_frame(sample: &gst::Sample, loans: &Loans) -> Result<Frame> {
+pub fn to_frame(sample: &gst::Sample, loans: &BufferLoans) -> Result<Frame> {
     let info = video_info(sample)?;
     let format = FORMATS.iter().find(|(format, _)| *format == info.format());
     let (Some(buffer), Some((_, format))) = (sample.buffer_owned(), format) else {

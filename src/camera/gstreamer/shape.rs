@@ -13,7 +13,7 @@ use crate::vision::Rotation;
 
 #[derive(Clone, Copy)]
 pub struct Shape {
-    /// After any turn that the stream's metadata ask for.
+    /// This is the size after any turn that the stream's metadata ask for.
     size: Option<[usize; 2]>,
     has_square_pixels: bool,
     follows_metadata: bool,
@@ -21,18 +21,18 @@ pub struct Shape {
 }
 
 impl Shape {
-    /// As a player would show it. A pipeline of the user's own already gives what the user wants.
+    /// Frames come out as a player would show them. A pipeline of the user's own already gives what the user wants.
     pub fn of(settings: &CameraSettings) -> Self {
         let is_as_given = matches!(settings.source, Source::Pipeline(_) | Source::Csi(_));
         Self {
-            size: settings.size.filter(|_| !matches!(settings.source, Source::Csi(_))),
+            size: if matches!(settings.source, Source::Csi(_)) { None } else { settings.size },
             has_square_pixels: !is_as_given,
             follows_metadata: !is_as_given && settings.rotation.is_none(),
             is_in_nvmm: false,
         }
     }
 
-    /// The same, for frames that stay in a Jetson's NVMM memory.
+    /// Returns the same shape for frames that stay in a Jetson's NVMM memory.
     pub fn in_nvmm(self) -> Self {
         Self { is_in_nvmm: true, ..self }
     }
@@ -41,7 +41,7 @@ impl Shape {
         self.size.is_some() || self.has_square_pixels
     }
 
-    /// For frames that are then turned by `rotation`.
+    /// Returns the caps for frames that are then turned by `rotation`.
     pub fn caps(&self, rotation: Rotation) -> gst::Caps {
         let caps = if self.is_in_nvmm {
             VideoCapsBuilder::new().format(VideoFormat::Nv12)
@@ -60,8 +60,12 @@ impl Shape {
     /// Sets `rotation` to the turn that the stream asks for, which is known before its first frame
     /// passes `converter`. `filter` holds the caps.
     pub fn watch_rotation(self, converter: &gst::Element, filter: &gst::Element, rotation: &Arc<Mutex<Rotation>>) {
-        let Some(pad) = converter.static_pad("sink").filter(|_| self.follows_metadata) else { return };
-        let (found, filter) = (rotation.clone(), filter.downgrade());
+        if !self.follows_metadata {
+            return;
+        }
+        let Some(pad) = converter.static_pad("sink") else { return };
+        let found = rotation.clone();
+        let filter = filter.downgrade();
         pad.add_probe(gst::PadProbeType::EVENT_DOWNSTREAM, move |_, probed| {
             if let Some(asked) = probed.event().and_then(rotation_in)
                 && let Some(filter) = filter.upgrade()

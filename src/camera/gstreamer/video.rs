@@ -13,13 +13,13 @@ use super::playback::{Playback, stated_fps};
 use crate::camera::captured::Position;
 use crate::camera::consumer::NvmmImporter;
 use crate::camera::pacing::Pacer;
-use crate::camera::reader::{Opening, Quirks, READ_TIMEOUT, Read, Reader};
+use crate::camera::reader::{OpenContext, Quirks, READ_TIMEOUT, Read, Reader};
 use crate::camera::source::{CameraSettings, VideoMode};
 use crate::error::{Result, fail, refuse};
 use crate::util::stop::Stop;
 
 /// A hardware decoder's first start can be slow.
-const FIRST_FRAME_WITHIN: Duration = Duration::from_secs(15);
+const FIRST_FRAME_TIMEOUT: Duration = Duration::from_secs(15);
 /// A stated rate that this many intervals bear out is believed.
 const INTERVALS_TO_CONFIRM: u32 = 4;
 const INTERVALS_TO_MEASURE: u32 = 60;
@@ -27,7 +27,7 @@ const INTERVALS_TO_MEASURE: u32 = 60;
 pub struct Video {
     pipeline: Pipeline,
     path: PathBuf,
-    opening: Opening,
+    context: OpenContext,
     playback: Playback,
     round: Round,
     rounds_played: u64,
@@ -47,18 +47,18 @@ impl Video {
     pub fn open(path: &Path, settings: &CameraSettings, nvmm_importer: Option<NvmmImporter>) -> Result<Self> {
         // The hardware decoder fails on some JPEG frames, and a file must play at the first attempt.
         let quirks = Arc::new(Quirks { hardware_jpeg_fails: true.into(), ..Quirks::default() });
-        let opening = Opening {
+        let context = OpenContext {
             settings: settings.clone(),
             gate: Arc::default(),
             quirks,
             nvmm_importer,
             response_timeout: Duration::ZERO,
         };
-        let playback = Playback::new(Pacer::for_file(settings.on_demand), Some(settings.asked_mode().fps));
+        let playback = Playback::new(Pacer::for_file(settings.on_demand), Some(settings.requested_mode().fps));
         Ok(Self {
-            pipeline: assemble(path, &opening)?,
+            pipeline: assemble(path, &context)?,
             path: path.into(),
-            opening,
+            context,
             playback,
             round: Round::NotStarted,
             rounds_played: 0,
@@ -71,7 +71,7 @@ impl Video {
         let Some(first) = self.next_sample()? else { refuse!("it has no frames. Check that it is a video, and whole") };
         let size = self.pipeline.frame_of(&first)?.size().map(|extent| extent as usize);
         let stated = stated_fps(&first);
-        let mut fps = stated.unwrap_or(self.opening.settings.asked_mode().fps);
+        let mut fps = stated.unwrap_or(self.context.settings.requested_mode().fps);
         self.playback.advance(&first);
         drop(first);
         let mut position = Duration::ZERO;
@@ -95,13 +95,13 @@ impl Video {
         loop {
             match self.pipeline.pull_from_file(READ_TIMEOUT)? {
                 Pulled::Sample(sample) => return Ok(Some(sample)),
-                Pulled::Nothing if asked.elapsed() < FIRST_FRAME_WITHIN => {}
+                Pulled::Nothing if asked.elapsed() < FIRST_FRAME_TIMEOUT => {}
                 _ => return Ok(None),
             }
         }
     }
 
-    /// `None` until it plays, and for a file that does not say.
+    /// Returns `None` until it plays, and for a file that does not say.
     pub fn duration(&self) -> Option<Duration> {
         self.pipeline.bin.query_duration::<gst::ClockTime>().map(Duration::from)
     }
@@ -112,8 +112,8 @@ impl Video {
 
     /// Demuxers end a file that was cut off as they end a whole one.
     fn warn_if_cut_off(&self) {
-        let (Some(stated), Some(reached)) = (self.duration(), self.playback.position) else { return };
-        let [stated, reached] = [stated, reached].map(|time| time.as_secs_f64());
+        let Some(stated) = self.duration().map(|duration| duration.as_secs_f64()) else { return };
+        let Some(reached) = self.playback.position.map(|position| position.as_secs_f64()) else { return };
         // The last frame takes time too, and the sound may go on a little longer.
         if stated - reached > (0.1 * stated).max(1.5) {
             let path = self.path.display();
@@ -126,22 +126,25 @@ impl Video {
     fn rewind(&mut self) -> Result<()> {
         self.rounds_played += 1;
         self.playback.rewind();
-        let seek = || self.pipeline.bin.seek_simple(gst::SeekFlags::FLUSH, gst::ClockTime::ZERO);
         // Seeking is quick and keeps the decoder, but not every container can do it.
-        if self.round == Round::HasFrames && seek().is_ok() {
+        let has_sought = match self.round {
+            Round::HasFrames => self.pipeline.bin.seek_simple(gst::SeekFlags::FLUSH, gst::ClockTime::ZERO).is_ok(),
+            _ => false,
+        };
+        if has_sought {
             self.round = Round::Sought;
         } else {
-            self.pipeline = assemble(&self.path, &self.opening)?;
+            self.pipeline = assemble(&self.path, &self.context)?;
             self.round = Round::NotStarted;
         }
         Ok(())
     }
 }
 
-fn assemble(path: &Path, opening: &Opening) -> Result<Pipeline> {
+fn assemble(path: &Path, context: &OpenContext) -> Result<Pipeline> {
     let file = element("filesrc")?;
     file.set_property("location", &*path.to_string_lossy());
-    Pipeline::new(&[file, video_decoder()?], opening)
+    Pipeline::new(&[file, video_decoder()?], context)
 }
 
 impl Reader for Video {
@@ -160,7 +163,7 @@ impl Reader for Video {
             }
             Pulled::Nothing => Ok(Read::Nothing),
             Pulled::End if self.round == Round::Started => fail!("the video has no frames"),
-            Pulled::End if !self.opening.settings.loops => {
+            Pulled::End if !self.context.settings.loops => {
                 self.warn_if_cut_off();
                 Ok(Read::Ended)
             }

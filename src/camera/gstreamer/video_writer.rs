@@ -1,19 +1,20 @@
 //! Writes pictures into a video file, of the kind that its extension names.
 
 use std::path::Path;
-use std::time::Duration;
+use std::sync::mpsc::{Receiver, sync_channel};
+use std::time::{Duration, Instant};
 
 use gstreamer as gst;
 use gstreamer::prelude::*;
-use gstreamer_app::AppSrc;
+use gstreamer_app::{AppSrc, AppSrcCallbacks};
 use gstreamer_video::{VideoFormat, VideoFrameFlags, VideoInfo, VideoMeta};
 use image::RgbImage;
 
 use super::elements::{PLUGINS_REMEDY, is_installed};
 use crate::error::{Context, Error, Result, fail, refuse};
 
-/// With the elements that it needs.
 struct Encoder {
+    /// These elements must be installed.
     elements: &'static [&'static str],
     description: &'static str,
 }
@@ -29,14 +30,18 @@ const FOR_MP4: &[Encoder] = &[
 const FOR_WEBM: &[Encoder] =
     &[Encoder { elements: &["vp8enc"], description: "vp8enc deadline=1 cpu-used=8 target-bitrate=BITS" }];
 const FOR_AVI: &[Encoder] = &[Encoder { elements: &["jpegenc"], description: "jpegenc" }];
-const BITS_A_PIXEL: f64 = 0.4;
+const BITS_PER_PIXEL: f64 = 0.4;
 /// An encoder that takes no picture for this long is stuck.
 const TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_PICTURES_QUEUED: u64 = 2;
+/// While a write waits for the encoder, it checks this often whether the pipeline has failed.
+const ERROR_CHECK_INTERVAL: Duration = Duration::from_millis(100);
 
 pub struct VideoWriter {
     pipeline: gst::Element,
     source: AppSrc,
+    /// The source sends a signal each time that its queue has run empty.
+    needs_data: Receiver<()>,
     frame_duration: Duration,
     rate: gst::Fraction,
     doing: String,
@@ -60,7 +65,7 @@ impl VideoWriter {
         std::fs::File::create(path).or_refuse(&doing)?;
         // Encoders take only even sizes.
         let [width, height] = size.map(|side| side.next_multiple_of(2));
-        let bits = ((width * height) as f64 * fps * BITS_A_PIXEL).clamp(1e5, 1e8) as u32;
+        let bits = ((width * height) as f64 * fps * BITS_PER_PIXEL).clamp(1e5, 1e8) as u32;
         let encoder = encoder.description.replace("BITS", &bits.to_string());
         let pipeline = gst::parse::launch(&format!(
             "appsrc name=source format=time ! videoconvert ! videoscale \
@@ -74,7 +79,10 @@ impl VideoWriter {
         };
         file.set_property("location", &*path.to_string_lossy());
         let rate = gst::Fraction::approximate_f64(fps).unwrap_or(gst::Fraction::new(30, 1));
-        let writer = Self { pipeline, source, frame_duration: Duration::from_secs_f64(fps.recip()), rate, doing };
+        let (signal, needs_data) = sync_channel(1);
+        source.set_callbacks(AppSrcCallbacks::builder().need_data(move |_, _| _ = signal.try_send(())).build());
+        let writer =
+            Self { pipeline, source, needs_data, frame_duration: Duration::from_secs_f64(fps.recip()), rate, doing };
         writer.pipeline.set_state(gst::State::Playing).or_fail(&writer.doing)?;
         Ok(writer)
     }
@@ -85,11 +93,17 @@ impl VideoWriter {
         let info = VideoInfo::builder(VideoFormat::Rgb, width, height).fps(self.rate).build();
         self.source.set_caps(Some(&info.and_then(|info| info.to_caps()).or_fail(&self.doing)?));
         // The source's own blocking would never end if the disk filled up.
-        let (max_queued, start) = (MAX_PICTURES_QUEUED * picture.len() as u64, std::time::Instant::now());
-        while !self.has_ended_within(Duration::ZERO)? && self.source.current_level_bytes() >= max_queued {
-            if self.has_ended_within(Duration::from_millis(2))? || start.elapsed() > TIMEOUT {
+        let max_queued = MAX_PICTURES_QUEUED * picture.len() as u64;
+        let start = Instant::now();
+        loop {
+            let has_ended = self.has_ended_within(Duration::ZERO)?;
+            if has_ended || start.elapsed() > TIMEOUT {
                 fail!("{}: the encoder takes no more pictures", self.doing);
             }
+            if self.source.current_level_bytes() < max_queued {
+                break;
+            }
+            self.needs_data.recv_timeout(ERROR_CHECK_INTERVAL).ok();
         }
         let mut buffer = gst::Buffer::from_mut_slice(picture.into_raw());
         let content = buffer.make_mut();

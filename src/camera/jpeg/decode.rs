@@ -88,7 +88,8 @@ mod tests {
 
     #[test]
     fn missing_tables_padding_and_a_missing_end_marker_do_no_harm() {
-        let (jpeg, mut pool) = (picture(), Pool::default());
+        let jpeg = picture();
+        let mut pool = Pool::default();
         let whole = decode(&jpeg, &mut pool).unwrap();
         assert!(whole.size() == [64, 48] && whole.bytes()[0].abs_diff(200) < 6);
         assert_eq!(whole.bytes(), image::load_from_memory(&jpeg).unwrap().as_bytes());
@@ -105,7 +106,8 @@ mod tests {
 
     #[test]
     fn a_cut_frame_is_refused_with_or_without_an_end_marker() {
-        let (jpeg, mut pool) = (picture(), Pool::default());
+        let jpeg = picture();
+        let mut pool = Pool::default();
         for length in 0..jpeg.len() - 12 {
             assert!(decode(&jpeg[..length], &mut pool).is_err(), "{length}");
             assert!(decode(&[&jpeg[..length], &[0xff, 0xd9]].concat(), &mut pool).is_err(), "{length}");

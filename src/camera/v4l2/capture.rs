@@ -52,7 +52,8 @@ impl Capture {
     pub fn open(path: &Path, settings: &CameraSettings, gate: Arc<Gate>) -> Result<Self> {
         guarded(|| {
             let no_camera = || Error::refusal("it is not a camera's video node. `tasuki devices` lists those that are");
-            let (device, asked) = (nodes::open(path)?.ok_or_else(no_camera)?, settings.asked_mode());
+            let device = nodes::open(path)?.ok_or_else(no_camera)?;
+            let asked = settings.requested_mode();
             let mut offers = offers(&device, Some(asked))?;
             offers.retain(|offer| settings.format.is_none_or(|code| code == offer.code));
             let offer = Offer::nearest(&offers, asked)
@@ -103,7 +104,7 @@ impl Reader for Capture {
             self.phase = Phase::Holding;
             return CaptureStream::dequeue(stream).map(|_| Read::Nothing).map_err(explain);
         }
-        let (bytes, about) = match stream.next() {
+        let (bytes, metadata) = match stream.next() {
             Err(error) if error.kind() == ErrorKind::TimedOut => {
                 self.phase = Phase::Empty;
                 return Ok(Read::Nothing);
@@ -111,26 +112,28 @@ impl Reader for Capture {
             taken => taken.map_err(explain)?,
         };
         self.phase = Phase::Holding;
-        let lost =
-            self.sequence.replace(about.sequence).and_then(|before| about.sequence.checked_sub(before)?.checked_sub(1));
+        let lost = self
+            .sequence
+            .replace(metadata.sequence)
+            .and_then(|before| metadata.sequence.checked_sub(before)?.checked_sub(1));
         self.gate.count_dropped(lost.unwrap_or(0).into());
         // With a newer frame already waiting, this one would only be lag.
         if is_ready(Duration::ZERO) {
             self.gate.count_dropped(1);
             return Ok(Read::Nothing);
         }
-        if about.flags.contains(Flags::ERROR) {
+        if metadata.flags.contains(Flags::ERROR) {
             return Ok(Read::Damaged("the driver marked a frame as damaged".into()));
         }
         if !self.gate.admits() {
             return Ok(Read::Nothing);
         }
-        let bytes = &bytes[..bytes.len().min(about.bytesused as usize)];
+        let bytes = &bytes[..bytes.len().min(metadata.bytesused as usize)];
         let frame = match self.offer.pixel_format() {
             Some(pixel_format) => copy_frame(bytes, pixel_format, &self.format, &mut self.pool),
             None => jpeg::decode(bytes, &mut self.pool),
         };
-        Ok(Read::of(frame, capture_time(about)))
+        Ok(Read::of(frame, capture_time(metadata)))
     }
 }
 
@@ -142,7 +145,8 @@ impl Drop for Capture {
 
 /// The driver needs its buffer back long before a slow model is done with the frame.
 fn copy_frame(bytes: &[u8], pixel_format: PixelFormat, format: &Format, pool: &mut Pool) -> Result<Frame> {
-    let (stride, height) = (format.stride as usize, format.height as usize);
+    let stride = format.stride as usize;
+    let height = format.height as usize;
     let chroma_stride = if pixel_format == PixelFormat::I420 { stride / 2 } else { stride };
     let chroma = |index: usize| Plane {
         offset: stride * height + index * chroma_stride * height.div_ceil(2),
@@ -164,10 +168,11 @@ fn copy_frame(bytes: &[u8], pixel_format: PixelFormat, format: &Format, pool: &m
 }
 
 /// The driver's timestamp, where it is on our clock and believable.
-fn capture_time(about: &Metadata) -> Instant {
-    let (now, clock) = (Instant::now(), clock_gettime(ClockId::Monotonic));
-    let age =
-        (clock.tv_sec - about.timestamp.sec) as f64 + clock.tv_nsec as f64 / 1e9 - about.timestamp.usec as f64 / 1e6;
-    let is_believable = about.flags.contains(Flags::TIMESTAMP_MONOTONIC) && (0.0..1.0).contains(&age);
+fn capture_time(metadata: &Metadata) -> Instant {
+    let now = Instant::now();
+    let clock = clock_gettime(ClockId::Monotonic);
+    let age = (clock.tv_sec - metadata.timestamp.sec) as f64 + clock.tv_nsec as f64 / 1e9
+        - metadata.timestamp.usec as f64 / 1e6;
+    let is_believable = metadata.flags.contains(Flags::TIMESTAMP_MONOTONIC) && (0.0..1.0).contains(&age);
     if is_believable { now - Duration::from_secs_f64(age) } else { now }
 }

@@ -10,46 +10,52 @@ use super::environment;
 use super::file::HubFile;
 use crate::error::{Context, Error, Result};
 
-const MAX_REDIRECTIONS: u32 = 10;
-const MAX_TRIES: u32 = 5;
-const FIRST_PAUSE: Duration = Duration::from_secs(1);
+const MAX_REDIRECTS: u32 = 10;
+const MAX_ATTEMPTS: u32 = 5;
+const INITIAL_BACKOFF: Duration = Duration::from_secs(1);
 /// The hub counts requests in windows of five minutes.
-const MAX_PAUSE: Duration = Duration::from_secs(5 * 60);
+const MAX_BACKOFF: Duration = Duration::from_secs(5 * 60);
 const NETWORK_REMEDY: &str = "Check the network and the clock, or set HF_ENDPOINT to a mirror";
 
-pub enum Setback {
-    Final(Error),
+pub enum RequestError {
+    Permanent(Error),
     /// Another try may work, after the pause that the hub has asked for, if any.
-    Passing(Error, Option<Duration>),
+    Transient(Error, Option<Duration>),
 }
 
-impl From<Error> for Setback {
+impl From<Error> for RequestError {
     fn from(error: Error) -> Self {
-        Self::Final(error)
+        Self::Permanent(error)
     }
 }
 
-/// Counts the tries that have failed in a row.
+/// Counts the attempts that have failed in a row.
 #[derive(Default)]
-pub struct Tries(u32);
+pub struct Retries {
+    failures: u32,
+}
 
-impl Tries {
+impl Retries {
     /// Waits until it is time for the next try, or fails if there is to be none.
-    pub fn after(&mut self, setback: Setback, file: &HubFile) -> Result<()> {
-        self.0 += 1;
-        let (error, asked) = match setback {
-            Setback::Passing(error, asked) if self.0 < MAX_TRIES && asked <= Some(MAX_PAUSE) => (error, asked),
-            Setback::Passing(error, _) => return Err(error.with_remedy("Try again later: what has come is kept")),
-            Setback::Final(error) => return Err(error),
+    pub fn wait_after(&mut self, failure: RequestError, file: &HubFile) -> Result<()> {
+        self.failures += 1;
+        let (error, asked) = match failure {
+            RequestError::Transient(error, asked) if self.failures < MAX_ATTEMPTS && asked <= Some(MAX_BACKOFF) => {
+                (error, asked)
+            }
+            RequestError::Transient(error, _) => {
+                return Err(error.with_remedy("Try again later: what has come is kept"));
+            }
+            RequestError::Permanent(error) => return Err(error),
         };
-        let pause = asked.unwrap_or(FIRST_PAUSE * 2_u32.pow(self.0 - 1));
+        let pause = asked.unwrap_or(INITIAL_BACKOFF * 2_u32.pow(self.failures - 1));
         tracing::warn!("{file}: {error}. It is tried again in {} s", pause.as_secs());
         std::thread::sleep(pause);
         Ok(())
     }
 }
 
-pub struct Description {
+pub struct FileMetadata {
     /// `None` from a mirror that does not say.
     pub commit: Option<String>,
     pub bytes: Option<u64>,
@@ -66,19 +72,26 @@ fn hex_of_length(text: Option<&str>, digits: usize) -> Option<String> {
 
 /// A renamed repository redirects to its new name on the hub, which is followed. A large file
 /// redirects to a store that knows none of this, which is not.
-pub fn describe(file: &HubFile) -> Result<Description, Setback> {
+pub fn describe(file: &HubFile) -> Result<FileMetadata, RequestError> {
     let mut url = address(file, &file.revision)?;
-    for _ in 0..MAX_REDIRECTIONS {
+    for _ in 0..MAX_REDIRECTS {
         let response = send(Method::HEAD, &url, None)?;
         let commit = hex_of_length(header(&response, "x-repo-commit"), 40);
         let next = header(&response, "location").and_then(|location| url.join(location).ok());
         let is_redirected = response.status().is_redirection();
-        if let Some(next) = next.filter(|next| is_redirected && commit.is_none() && next.origin() == url.origin()) {
+        if is_redirected
+            && commit.is_none()
+            && let Some(next) = next
+            && next.origin() == url.origin()
+        {
             url = next;
             continue;
         }
-        let of_file = |linked, own| header(&response, linked).or(header(&response, own).filter(|_| !is_redirected));
-        return Ok(Description {
+        let of_file = |linked, own| {
+            let own = if is_redirected { None } else { header(&response, own) };
+            header(&response, linked).or(own)
+        };
+        return Ok(FileMetadata {
             commit,
             bytes: of_file("x-linked-size", "content-length").and_then(|bytes| bytes.parse().ok()),
             sha256: hex_of_length(of_file("x-linked-etag", "etag"), 64),
@@ -88,7 +101,7 @@ pub fn describe(file: &HubFile) -> Result<Description, Setback> {
 }
 
 /// A server that cannot start at `offset` answers with the whole file, or with status 416.
-pub fn fetch(file: &HubFile, revision: &str, offset: u64) -> Result<Response<Body>, Setback> {
+pub fn fetch(file: &HubFile, revision: &str, offset: u64) -> Result<Response<Body>, RequestError> {
     send(Method::GET, &address(file, revision)?, Some(offset).filter(|offset| *offset > 0))
 }
 
@@ -102,7 +115,7 @@ fn address(file: &HubFile, revision: &str) -> Result<url::Url> {
     Ok(url)
 }
 
-fn send(method: Method, url: &url::Url, offset: Option<u64>) -> Result<Response<Body>, Setback> {
+fn send(method: Method, url: &url::Url, offset: Option<u64>) -> Result<Response<Body>, RequestError> {
     let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier);
     let timeout = Some(environment::timeout());
     let config = ureq::Agent::config_builder()
@@ -110,7 +123,7 @@ fn send(method: Method, url: &url::Url, offset: Option<u64>) -> Result<Response<
         .timeout_connect(timeout)
         .timeout_per_read(timeout)
         .http_status_as_error(false)
-        .max_redirects(if method == Method::HEAD { 0 } else { MAX_REDIRECTIONS })
+        .max_redirects(if method == Method::HEAD { 0 } else { MAX_REDIRECTS })
         .redirect_auth_headers(ureq::config::RedirectAuthHeaders::SameHost)
         .user_agent(concat!("tasuki/", env!("CARGO_PKG_VERSION")));
     let mut request = Request::builder().method(method).uri(url.as_str());
@@ -123,7 +136,7 @@ fn send(method: Method, url: &url::Url, offset: Option<u64>) -> Result<Response<
     let request = request.body(()).or_refuse("HF_TOKEN or HF_ENDPOINT cannot be sent")?;
     match config.build().new_agent().run(request) {
         Ok(response) => check_status(response),
-        Err(error) if has_broken_off(&error) => Err(Setback::Passing(Error::failure(error), None)),
+        Err(error) if has_broken_off(&error) => Err(RequestError::Transient(Error::failure(error), None)),
         Err(error) => Err(Error::failure(error).with_remedy(NETWORK_REMEDY).into()),
     }
 }
@@ -138,7 +151,7 @@ fn has_broken_off(error: &ureq::Error) -> bool {
     }
 }
 
-fn check_status(response: Response<Body>) -> Result<Response<Body>, Setback> {
+fn check_status(response: Response<Body>) -> Result<Response<Body>, RequestError> {
     let status = response.status();
     let answered = || Error::failure(format!("the hub answered {status}"));
     Err(match status.as_u16() {
@@ -146,14 +159,14 @@ fn check_status(response: Response<Body>) -> Result<Response<Body>, Setback> {
         401 | 403 => {
             Error::refusal("the hub refused. Check the name; for a private or gated model, set HF_TOKEN").into()
         }
-        408 | 429 | 500 | 502..=504 => Setback::Passing(answered(), asked_pause(&response)),
+        408 | 429 | 500 | 502..=504 => RequestError::Transient(answered(), retry_after(&response)),
         400.. if status != StatusCode::RANGE_NOT_SATISFIABLE => answered().with_remedy(NETWORK_REMEDY).into(),
         _ => return Ok(response),
     })
 }
 
 /// From `Retry-After: 55`, or the hub's own `RateLimit: "resolvers";r=0;t=55`.
-fn asked_pause(response: &Response<Body>) -> Option<Duration> {
+fn retry_after(response: &Response<Body>) -> Option<Duration> {
     let of_rate_limit = || header(response, "ratelimit")?.split(';').find_map(|part| part.trim().strip_prefix("t="));
     header(response, "retry-after").or_else(of_rate_limit)?.parse().ok().map(Duration::from_secs)
 }

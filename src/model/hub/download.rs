@@ -1,4 +1,4 @@
-//! Brings one file into place. What has come is kept, across tries and across runs, and the next try
+//! Brings one file into place. What has come is kept, across attempts and across runs, and the next try
 //! goes on from there.
 
 use std::fs::File;
@@ -9,7 +9,7 @@ use indicatif::ProgressBar;
 use sha2::{Digest, Sha256};
 use ureq::http::StatusCode;
 
-use super::client::{self, Description, Setback, Tries};
+use super::client::{self, FileMetadata, RequestError, Retries};
 use super::file::HubFile;
 use crate::error::{Context, Error, Result, fail};
 use crate::model::limits::MAX_MODEL_BYTES;
@@ -18,17 +18,17 @@ use crate::util::state_file::Partial;
 pub const TOO_LARGE: &str = "it is larger than the limit of 2 GiB for a model file";
 const WRITING: &str = "cannot write it (has the disk room?)";
 
-pub fn download(file: &HubFile, about: &Description, path: &Path) -> Result<()> {
+pub fn download(file: &HubFile, metadata: &FileMetadata, path: &Path) -> Result<()> {
     let mut partial = Partial::open(path)?;
-    let expected = file.sha256.as_ref().or(about.sha256.as_ref());
-    let bar = crate::util::progress::download(file.repository.clone(), about.bytes);
+    let expected = file.sha256.as_ref().or(metadata.sha256.as_ref());
+    let bar = crate::util::progress::download(file.repository.clone(), metadata.bytes);
     // With neither a commit nor a checksum, two parts could be of two versions, and nobody would know.
-    let may_resume = about.commit.is_some() || expected.is_some();
+    let may_resume = metadata.commit.is_some() || expected.is_some();
     // What a crash has left may be damaged, and only a checksum would tell.
     if expected.is_none() {
         partial.file.set_len(0).or_fail(WRITING)?;
     }
-    let mut transfer = Transfer { file, about, out: &mut partial.file, bar, may_resume };
+    let mut transfer = Transfer { file, metadata, out: &mut partial.file, bar, may_resume };
     loop {
         let has_earlier_part = transfer.length()? > 0;
         transfer.complete()?;
@@ -54,7 +54,7 @@ pub fn sha256_of(mut file: &File) -> io::Result<String> {
 
 struct Transfer<'a> {
     file: &'a HubFile,
-    about: &'a Description,
+    metadata: &'a FileMetadata,
     out: &'a mut File,
     bar: ProgressBar,
     may_resume: bool,
@@ -69,40 +69,44 @@ impl Transfer<'_> {
         self.out.set_len(0).and_then(|()| self.out.rewind()).or_fail(WRITING)
     }
 
-    /// Goes on for as long as the tries get further.
+    /// Goes on for as long as the attempts get further.
     fn complete(&mut self) -> Result<()> {
-        let (mut tries, mut furthest) = (Tries::default(), self.length()?);
-        while let Err(setback) = self.fetch_the_rest() {
+        let mut retries = Retries::default();
+        let mut furthest = self.length()?;
+        while let Err(failure) = self.fetch_the_rest() {
             if self.length()? > furthest {
-                (tries, furthest) = (Tries::default(), self.length()?);
+                retries = Retries::default();
+                furthest = self.length()?;
             }
-            tries.after(setback, self.file)?;
+            retries.wait_after(failure, self.file)?;
         }
         Ok(())
     }
 
-    fn fetch_the_rest(&mut self) -> Result<(), Setback> {
+    fn fetch_the_rest(&mut self) -> Result<(), RequestError> {
         if !self.may_resume {
             self.start_again()?;
         }
         let offset = self.length()?;
-        if offset > 0 && Some(offset) == self.about.bytes {
+        if offset > 0 && Some(offset) == self.metadata.bytes {
             return Ok(());
         }
-        let response = client::fetch(self.file, self.about.commit.as_ref().unwrap_or(&self.file.revision), offset)?;
+        let response = client::fetch(self.file, self.metadata.commit.as_ref().unwrap_or(&self.file.revision), offset)?;
         let range = client::header(&response, "content-range").unwrap_or_default();
         if response.status() == StatusCode::OK {
             self.start_again()?;
         } else if !range.starts_with(&format!("bytes {offset}-")) {
             self.start_again()?;
-            return Err(Setback::Passing(Error::failure("the hub cannot go on from where it broke off"), None));
+            return Err(RequestError::Transient(Error::failure("the hub cannot go on from where it broke off"), None));
         }
         self.append(response.into_body().into_reader())
     }
 
-    fn append(&mut self, mut body: impl Read) -> Result<(), Setback> {
-        let broke_off = |cause: String| Setback::Passing(Error::failure(cause).about("the transfer broke off"), None);
-        let (mut length, mut buffer) = (self.length()?, vec![0; 1 << 16]);
+    fn append(&mut self, mut body: impl Read) -> Result<(), RequestError> {
+        let broke_off =
+            |cause: String| RequestError::Transient(Error::failure(cause).about("the transfer broke off"), None);
+        let mut length = self.length()?;
+        let mut buffer = vec![0; 1 << 16];
         loop {
             self.bar.set_position(length);
             let count = body.read(&mut buffer).map_err(|error| broke_off(error.to_string()))?;
@@ -116,7 +120,7 @@ impl Transfer<'_> {
             }
             self.out.write_all(&buffer[..count]).or_fail(WRITING)?;
         }
-        match self.about.bytes {
+        match self.metadata.bytes {
             Some(bytes) if length < bytes => Err(broke_off(format!("{length} of {bytes} bytes have come"))),
             _ => Ok(()),
         }

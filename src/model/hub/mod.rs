@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use super::limits::MAX_MODEL_BYTES;
 use crate::error::{Context, Result, refuse};
 use crate::util::state_file::write_atomically;
-use client::Tries;
+use client::Retries;
 use download::{TOO_LARGE, sha256_of};
 pub use file::HubFile;
 
@@ -77,26 +77,27 @@ impl Hub {
     }
 
     fn download(&self, file: &HubFile) -> Result<PathBuf> {
-        let mut tries = Tries::default();
-        let about = loop {
+        let mut retries = Retries::default();
+        let metadata = loop {
             match client::describe(file) {
-                Ok(about) => break about,
-                Err(setback) => tries.after(setback, file)?,
+                Ok(metadata) => break metadata,
+                Err(failure) => retries.wait_after(failure, file)?,
             }
         };
-        if about.bytes > Some(MAX_MODEL_BYTES) {
+        if metadata.bytes > Some(MAX_MODEL_BYTES) {
             refuse!("{TOO_LARGE}");
         }
-        let size = about.bytes.map_or(String::new(), |bytes| format!(" ({})", indicatif::HumanBytes(bytes)));
+        let size = metadata.bytes.map_or(String::new(), |bytes| format!(" ({})", indicatif::HumanBytes(bytes)));
         tracing::info!("downloading {file}{size}");
-        let commit = about.commit.as_ref().unwrap_or(&file.revision);
+        let commit = metadata.commit.as_ref().unwrap_or(&file.revision);
         let path = self.snapshot(file, commit);
-        download::download(file, &about, &path)?;
+        download::download(file, &metadata, &path)?;
         if *commit != file.revision {
             let note = |path| {
                 write_atomically(path, |out| out.write_all(commit.as_bytes()).or_fail("cannot note the revision"))
             };
-            let (pin, branch) = (self.pin_file(file), self.branch_file(file));
+            let pin = self.pin_file(file);
+            let branch = self.branch_file(file);
             note(&pin)?;
             // Moving the branch would hide the files that were fetched before.
             if !branch.exists() {

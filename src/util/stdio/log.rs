@@ -14,15 +14,15 @@ use super::descriptors::redirect;
 use crate::util::progress::between_bars;
 
 const MAX_QUEUED_BYTES: usize = 1 << 20;
-/// Short, since the process must end within three seconds of a signal.
-const FLUSHED_WITHIN: Duration = Duration::from_millis(150);
+/// This is short, so that a reader who has stopped reading does not delay the exit.
+const FLUSH_TIMEOUT: Duration = Duration::from_millis(150);
 
 #[derive(Default)]
 struct Queue {
     /// The first stays here until it has been written.
     lines: VecDeque<Vec<u8>>,
     bytes: usize,
-    /// Since the last line that was queued.
+    /// Counts the lines that have been dropped since the last one that was queued.
     dropped: u64,
 }
 
@@ -44,12 +44,13 @@ impl Queue {
     fn report_dropped(&mut self) {
         if self.dropped > 0 {
             let note = format!("{} lines of the log were dropped here, as it was not being read\n", self.dropped);
-            (self.bytes, self.dropped) = (self.bytes + note.len(), 0);
+            self.bytes += note.len();
+            self.dropped = 0;
             self.lines.push_back(note.into());
         }
     }
 
-    fn forget_first(&mut self) {
+    fn remove_written_line(&mut self) {
         self.bytes -= self.lines.pop_front().map_or(0, |line| line.len());
         if self.lines.is_empty() {
             self.report_dropped();
@@ -82,15 +83,17 @@ pub fn queue_the_log() {
     if stderr.metadata().is_ok_and(|stderr| stderr.is_file()) {
         return;
     }
-    if std::thread::Builder::new().name("log".into()).spawn(move || write_lines(stderr)).is_err() {
+    let writer = std::thread::Builder::new().name("log".into()).spawn(move || write_lines(stderr));
+    if writer.is_err() {
         return;
     }
     *QUEUE.lock() = Some(Queue::default());
     // Libraries write to descriptor 2 themselves. Opened anew, a pipe can be made to drop what does
     // not fit, for them alone.
-    if is_pipe && let Ok(impatient) = File::options().write(true).custom_flags(libc::O_NONBLOCK).open("/proc/self/fd/2")
+    if is_pipe
+        && let Ok(non_blocking) = File::options().write(true).custom_flags(libc::O_NONBLOCK).open("/proc/self/fd/2")
     {
-        redirect(libc::STDERR_FILENO, &impatient);
+        redirect(libc::STDERR_FILENO, &non_blocking);
     }
 }
 
@@ -111,7 +114,7 @@ fn write_lines(mut stderr: File) {
             write()
         }
         if let Some(queue) = &mut *QUEUE.lock() {
-            queue.forget_first();
+            queue.remove_written_line();
         }
         CHANGED.notify_all();
     }
@@ -121,7 +124,7 @@ fn write_lines(mut stderr: File) {
 pub fn flush_log() {
     let mut queue = QUEUE.lock();
     let has_lines = |queue: &mut Option<Queue>| queue.as_ref().is_some_and(|queue| !queue.lines.is_empty());
-    CHANGED.wait_while_for(&mut queue, has_lines, FLUSHED_WITHIN);
+    CHANGED.wait_while_for(&mut queue, has_lines, FLUSH_TIMEOUT);
 }
 
 /// Ends the process without running the libraries' destructors, for when threads are stuck inside them.
@@ -142,7 +145,7 @@ mod tests {
             queue.push(&vec![b'x'; MAX_QUEUED_BYTES / 4]);
         }
         for _ in 0..4 {
-            queue.forget_first();
+            queue.remove_written_line();
         }
         assert_eq!(queue.lines, [b"3 lines of the log were dropped here, as it was not being read\n"]);
     }
