@@ -31,7 +31,7 @@ fn video_in_two_engines_in_turn_and_results_and_telemetry_out() {
     let tables = models.map(|(name, model)| model_table(&data, name, model) + "fps = 2\nslices = 1\n").concat();
     project.configure_with(
         "backend = 'tensorrt'",
-        "source = 'clip.mkv'",
+        "source = 'clip.mkv'\nloop = true",
         &format!("{tables}{}[telemetry]\ntegrastats = './tegrastats'", broker.table()),
     );
 

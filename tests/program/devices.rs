@@ -54,7 +54,7 @@ fn copies_share_the_frames_and_results_stay_in_order_though_one_stalls() {
     (0..8).for_each(|step| project.write_picture(&format!("frames/{step}.png"), [step * 30 + 5, 0, 0]));
     project.configure_with(
         "backend = 'tensorrt'",
-        "source = 'frames'\nrealtime = false",
+        "source = 'frames'\nloop = true\nrealtime = false",
         &model("m", "device = [0, 1, 2, 3]"),
     );
     let mut running = project.set("STANDIN_FAULT", "stall:200").appliance();

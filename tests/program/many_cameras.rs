@@ -226,7 +226,7 @@ fn the_closing_summary_has_a_crossing_that_is_counted_at_the_end() {
     let line = "[models.m.lines.gate]\nfrom = [0.5, 1]\nto = [0.5, 0]";
     project.configure_with(
         "backend = 'cpu'",
-        "source = 'stop'\nfps = 10\nrealtime = false",
+        "source = 'stop'\nloop = true\nfps = 10\nrealtime = false",
         &format!("{WALKER}fps = 5\n{line}"),
     );
     let mut running = project.appliance();

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 const LABEL: &str = r#"<img src=x onerror="window.broken=1"> \ 猫"#;
-const CAMERA: &str = "source = 'walk'\nfps = 20\nwidth = 480\nheight = 320";
+const CAMERA: &str = "source = 'walk'\nloop = true\nfps = 20\nwidth = 480\nheight = 320";
 const PLACES: &str = "[models.m.zones.door]\npolygon = [[0.6, 0.5], [1, 0.5], [1, 1], [0.6, 1]]\n\
     [models.m.lines.gate]\nfrom = [0.5, 1]\nto = [0.5, 0]\n";
 

@@ -7,8 +7,8 @@ use super::network::{int, node, value};
 
 /// One box, an eighth of the frame wide, that moves right with red. Its score is green.
 pub const WALKER: &str = "[models.m]\nfile = 'walker.onnx'\ndecoder = 'yolov10'\nresize = 'stretch'\n";
-/// A camera that gives the folder `walk` as fast as the models take it.
-pub const WALK: &str = "source = 'walk'\nfps = 10\nrealtime = false\nwidth = 480\nheight = 320";
+/// A camera that gives the folder `walk` over and over, as fast as the models take it.
+pub const WALK: &str = "source = 'walk'\nloop = true\nfps = 10\nrealtime = false\nwidth = 480\nheight = 320";
 /// A hundred boxes that stand still, in a grid of ten by ten.
 pub const CROWD: &str = "[models.m]\nfile = 'crowd.onnx'\ndecoder = 'yolov10'\nresize = 'stretch'\n";
 
