@@ -1,4 +1,4 @@
-//! The release binary, used as its user would.
+//! The program, used as its user would.
 
 mod appliance;
 mod bad_input;

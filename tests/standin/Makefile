@@ -18,6 +18,8 @@ core := $(common)/libstandin.so
 link_core := $(core) -Wl,-rpath,$(common)
 
 $(shell mkdir -p $(OUT)/include $(lib) $(cuda))
+# The core finds COMPUTE by its whole path, so it is linked again when that changes.
+$(shell echo $(COMPUTE) | cmp -s - $(common)/compute-path || echo $(COMPUTE) >$(common)/compute-path)
 
 # Only what computes is optimised, as the rest is built for every version.
 $(core) $(cuda)/libcuda.so.1: private optimise := -O1
@@ -31,7 +33,7 @@ $(OUT)/include/%.h: include/%.h
 $(OUT)/include/NvInferVersion.h:
 	printf '#define NV_TENSORRT_MAJOR %s\n#define NV_TENSORRT_MINOR %s\n#define NV_TENSORRT_PATCH %s\n' $(version) > $@
 
-$(core): core.cpp network.cpp $(sources) | $(headers)
+$(core): core.cpp network.cpp $(sources) $(common)/compute-path | $(headers)
 	$(compile) core.cpp network.cpp $(COMPUTE)
 
 # Versions of TensorRT that come with the same CUDA share these two.

@@ -14,8 +14,9 @@ mod slow_disk;
 mod standin;
 
 use std::net::TcpListener;
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixDatagram};
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicU16, Ordering};
 use std::time::{Duration, Instant};
 
 pub use broker::Broker;
@@ -82,13 +83,19 @@ pub fn run_client(name: &str, arguments: &[&str]) -> Vec<serde_json::Value> {
     serde_json::Deserializer::from_slice(&output.stdout).into_iter().map(Result::unwrap).collect()
 }
 
-/// From below the range that the kernel hands out, so that nobody gets it while its server is down.
+/// A port that no other test gets, in any process, for as long as this process lasts.
 pub fn free_port() -> u16 {
-    static NEXT: AtomicU16 = AtomicU16::new(0);
-    let candidates = std::iter::repeat_with(|| {
-        20_000 + (std::process::id() % 100) as u16 * 100 + NEXT.fetch_add(1, Ordering::Relaxed)
-    });
-    candidates.take(100).find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap()
+    // The kernel hands out only ports above these, so no client gets one while its server is down.
+    let first = 20_000 + (std::process::id() % 80) as u16 * 100;
+    for port in first..30_000 {
+        let name = SocketAddr::from_abstract_name(format!("tasuki test port {port}")).unwrap();
+        let Ok(reservation) = UnixDatagram::bind_addr(&name) else { continue };
+        std::mem::forget(reservation);
+        if TcpListener::bind(("127.0.0.1", port)).is_ok() {
+            return port;
+        }
+    }
+    panic!("no port is free");
 }
 
 #[track_caller]

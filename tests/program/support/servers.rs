@@ -4,36 +4,14 @@ use std::io::{BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process};
 
+use super::standin::make;
 use super::{Project, free_port, path_in, wait_for};
-
-/// `output` is relative to the tests' temporary folder, and a library if it ends in `.so`. It is
-/// built against the GStreamer under `prefix`, or else the system's.
-fn compile_gstreamer_helper(source: &str, output: &str, prefix: Option<&Path>) -> PathBuf {
-    let output = Path::new(env!("CARGO_TARGET_TMPDIR")).join(output);
-    std::fs::create_dir_all(output.parent().unwrap()).unwrap();
-    let flags = Command::new("pkg-config")
-        .args([
-            "--cflags",
-            "--libs",
-            if output.extension().is_some() { "gstreamer-base-1.0" } else { "gstreamer-rtsp-server-1.0" },
-        ])
-        .envs(prefix.map(|prefix| ("PKG_CONFIG_PATH", prefix.join("lib/pkgconfig"))))
-        .output()
-        .unwrap();
-    let mut compiler = Command::new("g++");
-    compiler.arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/standin").join(source)).arg("-o").arg(&output);
-    compiler
-        .args(output.extension().map_or(&[][..], |_| &["-shared", "-fPIC"]))
-        .args(String::from_utf8(flags.stdout).unwrap().split_whitespace());
-    assert!(compiler.status().unwrap().success());
-    output
-}
 
 /// Which installation of GStreamer a project runs on.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -48,6 +26,17 @@ impl Gstreamer {
         (self == Self::Old).then(|| path_in("TASUKI_TEST_GSTREAMER_1_14"))
     }
 
+    /// Builds a target of `tests/standin/gstreamer.mk` against this installation, and returns its path.
+    fn build(self, target: &str) -> PathBuf {
+        let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("gstreamer-{self:?}"));
+        let path = folder.join(target);
+        make(|command| {
+            command.args(["-f", "gstreamer.mk", &format!("OUT={}", folder.display())]).arg(&path);
+            command.envs(self.prefix().map(|prefix| ("PKG_CONFIG_PATH", prefix.join("lib/pkgconfig"))))
+        });
+        path
+    }
+
     pub fn use_in(self, project: &mut Project) {
         if let Some(prefix) = self.prefix() {
             project
@@ -59,11 +48,7 @@ impl Gstreamer {
 
     /// The same, with the stand-ins for a Jetson's elements.
     pub fn use_as_jetson_in(self, project: &mut Project) {
-        static PLUGINS: [OnceLock<PathBuf>; 2] = [OnceLock::new(), OnceLock::new()];
-        let plugin = PLUGINS[self as usize].get_or_init(|| {
-            let output = format!("jetson-{self:?}/libgstjetson.so");
-            compile_gstreamer_helper("jetson_gstreamer.cpp", &output, self.prefix().as_deref())
-        });
+        let plugin = self.build("libgstjetson.so");
         self.use_in(project);
         project.set("GST_PLUGIN_PATH", plugin.parent().unwrap()).set("GST_REGISTRY", plugin.with_extension("registry"));
     }
@@ -74,6 +59,7 @@ pub const H264: &str = "x264enc tune=zerolatency speed-preset=ultrafast key-int-
 pub struct RtspServer {
     pub port: u16,
     pub refuses_tcp: bool,
+    program: PathBuf,
     pipeline: String,
     process: Option<Child>,
 }
@@ -84,6 +70,7 @@ impl RtspServer {
         let picture = "videotestsrc is-live=true pattern=solid-color foreground-color=0xff0a3cdc ! video/x-raw,format=I420,width=320,height=240,framerate=30/1";
         Self {
             port: free_port(),
+            program: Gstreamer::System.build("rtsp_server"),
             pipeline: format!(
                 "( {picture} ! {encoder} name=pay0 audiotestsrc is-live=true ! alawenc ! rtppcmapay name=pay1 )"
             ),
@@ -97,10 +84,8 @@ impl RtspServer {
     }
 
     pub fn start(&mut self) {
-        static PROGRAM: LazyLock<PathBuf> =
-            LazyLock::new(|| compile_gstreamer_helper("rtsp_server.cpp", "rtsp_server", None));
         self.process = Some(
-            Command::new(&*PROGRAM)
+            Command::new(&self.program)
                 .arg(self.port.to_string())
                 .arg(&self.pipeline)
                 .args(self.refuses_tcp.then_some("udp"))

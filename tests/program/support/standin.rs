@@ -1,10 +1,21 @@
 //! Builds the stand-ins for NVIDIA's libraries, and reads their log.
 
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::Mutex;
 
 use super::Project;
+
+/// Runs `make` in `tests/standin`, once `configure` has added its arguments.
+pub(super) fn make(configure: impl FnOnce(&mut Command) -> &mut Command) {
+    // A mutex would not do, since `scripts/test` runs these tests in two processes.
+    let lock = File::create(Path::new(env!("CARGO_TARGET_TMPDIR")).join("make.lock")).unwrap();
+    lock.lock().unwrap();
+    let mut command = Command::new("make");
+    command.args(["-s", "-j2", "-C", concat!(env!("CARGO_MANIFEST_DIR"), "/tests/standin")]);
+    let output = configure(&mut command).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+}
 
 pub struct Standin {
     pub root: PathBuf,
@@ -35,8 +46,6 @@ impl Standin {
 
     /// Makes the project's runs find that TensorRT as they would a real one.
     pub fn install(project: &mut Project, version: &str) -> Self {
-        static BUILDING: Mutex<()> = Mutex::new(());
-        let _one_at_a_time = BUILDING.lock();
         let root = Path::new(env!("CARGO_TARGET_TMPDIR")).join("standin").join(version);
         let compute = Path::new(env!("CARGO_BIN_EXE_tasuki")).with_file_name("examples/libstandin_compute.so");
         assert!(compute.exists(), "run scripts/test, which builds {}", compute.display());
@@ -47,12 +56,7 @@ impl Standin {
             format!("TENSORRT={version}"),
             format!("CUDA={cuda}"),
         ];
-        let made = Command::new("make")
-            .args(["-s", "-j2", "-C", concat!(env!("CARGO_MANIFEST_DIR"), "/tests/standin")])
-            .args(variables)
-            .output()
-            .unwrap();
-        assert!(made.status.success(), "{}", String::from_utf8_lossy(&made.stderr));
+        make(|command| command.args(variables));
         let log = project.path("standin.log");
         project.set("LD_LIBRARY_PATH", root.join("lib")).set("TENSORRT_ROOT", &root).set("STANDIN_LOG", &log);
         Self { root, log }
