@@ -76,8 +76,10 @@ pub fn execute(arguments: &Arguments) -> Result<()> {
     let loader = Arc::new(Loader::open(&spec)?);
     let workload = Draft::measure(&loader, &spec, None, &Alone, Costs::Cached)?.workload;
     for ((model, task), DemoModel { device_share, .. }) in spec.models.iter_mut().zip(&workload.tasks).zip(MODELS) {
-        model.fps =
-            Some(crate::schedule::round_rate_within(device_share / task.cost(), workload.cameras[&task.id.camera].fps));
+        model.fps = Some(crate::schedule::round_rate_within(
+            device_share / task.cost(),
+            workload.camera_of(task.id).map_or(f64::INFINITY, |camera| camera.fps),
+        ));
     }
     // Its counts and its spool are its own, whatever else runs on this machine.
     let state = tempfile::tempdir().or_fail("cannot make a temporary folder")?;

@@ -1,7 +1,7 @@
 //! What the pipeline tells the world.
 
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -71,7 +71,7 @@ pub struct Header {
     pub device: Arc<str>,
     boot: Arc<str>,
     pub time: String,
-    /// The same, exactly.
+    /// This is `time` before it was rounded to the millisecond.
     #[serde(skip)]
     pub moment: SystemTime,
 }
@@ -88,12 +88,12 @@ impl Identity {
     }
 }
 
-/// To two decimals, which is all that a measured rate or a time in ms has.
+/// Rounds to two decimals, since no measured rate or time in ms is more exact.
 pub fn rounded(value: f64) -> f64 {
     (value * 100.0).round() / 100.0
 }
 
-/// To the millisecond.
+/// Returns the frame's position in its file, rounded to the millisecond.
 fn position_s(stamp: Stamp) -> Option<f64> {
     stamp.position.map(|position| (position.from_start.as_secs_f64() * 1e3).round() / 1e3)
 }
@@ -145,8 +145,9 @@ pub struct Subject {
 }
 
 impl ResultMessage {
-    pub fn new(identity: &Identity, origin: Origin, stamp: Stamp, inference: Inference) -> Self {
-        let (Origin { model, camera, seq }, [width, height]) = (origin, stamp.size);
+    pub fn new(identity: &Identity, origin: Origin, stamp: Stamp, inference: Inference, now: Instant) -> Self {
+        let Origin { model, camera, seq } = origin;
+        let [width, height] = stamp.size;
         Self {
             header: identity.header("result", stamp.time),
             model: model.into(),
@@ -157,7 +158,7 @@ impl ResultMessage {
             width,
             height,
             infer_ms: rounded(inference.device_time * 1e3),
-            latency_ms: rounded(stamp.at.elapsed().as_secs_f64() * 1e3),
+            latency_ms: rounded(now.duration_since(stamp.at).as_secs_f64() * 1e3),
             subject: None,
             findings: Arc::new(inference.findings),
         }
@@ -228,7 +229,7 @@ pub enum Event {
 }
 
 impl Event {
-    /// The one that it is about.
+    /// Returns the model that the event is about.
     pub fn model(&self) -> Option<&str> {
         match self {
             Self::RateLowered(rate) | Self::RateRaised(rate) | Self::RateRestored(rate) => Some(&rate.model),
@@ -269,12 +270,45 @@ impl TrackEvent {
             snapshot_error: None,
         }
     }
+}
 
-    /// It shows the track's box and the place, in at most `limit` bytes.
-    pub fn attach_snapshot(&mut self, frame: &Frame, place: Option<Shape>, limit: usize) {
-        let subject = Findings::Detections(vec![self.occurrence.detection.clone()]);
-        self.snapshot = jpeg_within(frame, &subject, place.as_slice(), limit).map(|jpeg| STANDARD.encode(jpeg));
-        self.snapshot_error = self.snapshot.is_none().then_some("no picture fits in `snapshot_limit`");
+/// An event that has no number yet. Its snapshot takes long to encode, so that has not been done either.
+pub struct PendingEvent {
+    pub time: SystemTime,
+    pub event: Event,
+    pub snapshot: Option<SnapshotRequest>,
+}
+
+pub struct SnapshotRequest {
+    /// The zone or line that the event is about is drawn beside the track's box.
+    pub place: Option<Shape>,
+    pub max_bytes: usize,
+}
+
+impl PendingEvent {
+    /// If the event was to have a snapshot, it says instead why it has none.
+    pub fn give_up_snapshot(&mut self, reason: &'static str) {
+        let request = self.snapshot.take();
+        if request.is_some()
+            && let Event::Track(event) = &mut self.event
+        {
+            event.snapshot_error = Some(reason);
+        }
+    }
+
+    /// The snapshot is made from `frame`.
+    pub fn into_message(mut self, identity: &Identity, seq: u64, frame: Option<&Frame>) -> EventMessage {
+        match (&mut self.event, &self.snapshot, frame) {
+            (Event::Track(event), Some(request), Some(frame)) => {
+                let subject = Findings::Detections(vec![event.occurrence.detection.clone()]);
+                match jpeg_within(frame, &subject, request.place.as_slice(), request.max_bytes) {
+                    Some(jpeg) => event.snapshot = Some(STANDARD.encode(jpeg)),
+                    None => event.snapshot_error = Some("no picture fits in `snapshot_limit`"),
+                }
+            }
+            _ => self.give_up_snapshot("the frame was no longer held"),
+        }
+        EventMessage { header: identity.header("event", self.time), seq, event: self.event }
     }
 }
 
@@ -292,7 +326,7 @@ pub struct AchievedRate {
 #[derive(Clone, Debug, Serialize)]
 pub struct Rate {
     pub model: String,
-    /// For a model that has several.
+    /// This is given only for a model that has several cameras.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub camera: Option<String>,
     /// It is the budget for the model's clients.
@@ -302,7 +336,7 @@ pub struct Rate {
     pub target_fps: f64,
     /// What the target rates of all models would need of the device.
     pub utilization: f64,
-    /// The likely one, where telemetry shows any.
+    /// The likely cause, where telemetry shows one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cause: Option<String>,
 }

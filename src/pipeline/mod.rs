@@ -4,6 +4,8 @@
 mod dispatch;
 mod forecast;
 mod interpretation;
+mod interpreter;
+mod item;
 mod loading;
 mod memory;
 mod messages;
@@ -16,12 +18,11 @@ pub use forecast::{Forecast, Sharing, SimulatedRun};
 pub use interpretation::{Interpretation, ModelFacts, check_file, hints};
 pub use loading::{Alone, Costs, Draft, First, LoadedEngine, Loader};
 pub use memory::{Amount, CameraMemory, MemoryLimit, MemoryReport};
-pub use messages::{Event, EventMessage, Header, Identity, Origin, Report, ResultMessage, Sink, TurnSpan, rounded};
+pub use messages::{Event, EventMessage, Header, Identity, Report, ResultMessage, Sink, TurnSpan, rounded};
 pub use offline::Offline;
 pub use running::serving::{Denial, Host, Place, Reason, ServedModel, ServedModels, Visit};
-#[allow(unused_imports)]
 pub use running::{
-    CameraFigures, Change, Command, Control, Ending, Handles, Histogram, ModelStatus, Pipeline, ServeStatus, Status,
+    CameraFigures, Change, Command, Ending, Handles, Histogram, ModelStatus, Pipeline, ServeStatus, Status,
     StatusReader, View, Watchdog,
 };
 pub use selftest::Selftest;

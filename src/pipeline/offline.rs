@@ -1,87 +1,80 @@
-//! One model on a recording's frames, one after another, with no scheduler and nothing stored.
+//! One model on the caller's own thread, frame after frame, with no scheduler and nothing stored.
 
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::interpreter::{DroppedResult, Interpreter, JobOutputs, Numbering, PlaceTotals, Setup};
+use super::item::{EngineOutput, FramePart};
 use super::loading::{Alone, LoadedEngine};
-use super::messages::{Event, EventMessage, Identity, Origin, ResultMessage, TrackEvent};
-use super::spec::{ModelSpec, Tracking};
-use crate::camera::{Captured, Stamp};
+use super::messages::{EventMessage, Identity, PendingEvent, ResultMessage};
+use super::spec::ModelSpec;
+use crate::camera::Captured;
 use crate::error::Result;
-use crate::vision::{Counter, Findings, Frame, LOW_SCORE, Occurrence, Place, Shape};
+use crate::vision::{Frame, Shape};
 
 pub struct Offline {
     engine: LoadedEngine,
+    interpreter: Interpreter,
     identity: Identity,
     camera: String,
-    /// `None` for a model that does not track.
-    following: Option<Following>,
-    last: Option<Stamp>,
-    events_so_far: u64,
+    next_event: u64,
 }
 
-struct Following {
-    counter: Counter,
-    tracking: Tracking,
-    threshold: f32,
+/// What one frame has given.
+pub struct FrameMessages {
+    pub result: Result<ResultMessage, DroppedResult>,
+    pub events: Vec<EventMessage>,
 }
 
 impl Offline {
-    /// It counts at the zones and lines that the model has on `camera`.
-    pub fn new(mut engine: LoadedEngine, model: &ModelSpec, camera: &str, identity: Identity) -> Result<Self> {
-        let mut following = None;
-        if let (Some(tracking), Some(interpretation)) = (&model.tracking, &mut engine.interpretation) {
-            let mut places = Vec::new();
-            for place in tracking.places.iter().filter(|place| place.camera == camera) {
-                let class_ids = interpretation.class_ids(place.classes.as_ref())?;
-                places.push(Place { name: place.name.clone(), shape: place.shape.clone(), class_ids });
-            }
-            // A tracker wants unsure boxes too.
-            let threshold = interpretation.decoder.threshold;
-            interpretation.decoder.threshold = threshold.min(LOW_SCORE);
-            following = Some(Following { counter: Counter::new(places), tracking: tracking.clone(), threshold });
+    /// With a `recording_fps`, it tracks and counts as the model does on `camera`. Without, each frame stands alone.
+    pub fn new(
+        engine: LoadedEngine,
+        model: &ModelSpec,
+        camera: &str,
+        recording_fps: Option<f64>,
+        identity: Identity,
+    ) -> Result<Self> {
+        let mut setup = Setup::new(model, engine.interpretation.clone().map(Arc::new));
+        if recording_fps.is_some() {
+            setup = setup.with_camera(camera, recording_fps)?;
         }
-        Ok(Self { engine, identity, camera: camera.into(), following, last: None, events_so_far: 0 })
+        let interpreter = Interpreter::new(identity.clone(), setup, PlaceTotals::new(), Numbering::default());
+        Ok(Self { engine, interpreter, identity, camera: camera.into(), next_event: 0 })
     }
 
+    /// Returns the shapes of the zones and lines at which it counts.
     pub fn shapes(&self) -> Vec<Shape> {
-        let tallies = self.following.iter().flat_map(|following| &following.counter.tallies);
-        tallies.map(|tally| tally.place.shape.clone()).collect()
+        self.interpreter.tallies(&self.camera).iter().map(|tally| tally.place.shape.clone()).collect()
     }
 
-    pub fn process(&mut self, Captured { stamp, frame }: &Captured) -> Result<(ResultMessage, Vec<EventMessage>)> {
-        let (mut inference, mut occurrences) = (self.engine.infer(frame, &Alone)?, Vec::new());
-        if let (Some(following), Findings::Detections(detections)) = (&mut self.following, &mut inference.findings) {
-            let now = stamp.position.map_or(0.0, |position| position.from_start.as_secs_f64());
-            occurrences = following.counter.update(detections, following.threshold, stamp.size, now);
-            detections.retain(|detection| detection.class.score >= following.threshold);
-        }
-        self.last = Some(*stamp);
-        let origin = Origin { model: &self.engine.name, camera: Some(&self.camera), seq: stamp.number };
-        let result = ResultMessage::new(&self.identity, origin, *stamp, inference);
-        Ok((result, self.announce(occurrences, Some(frame))))
+    pub fn process(&mut self, captured: &Captured) -> Result<FrameMessages> {
+        let outputs = self.engine.run_with(&captured.frame, &[], &Alone)?;
+        let preprocess = self.engine.interpretation.as_ref().map(|interpretation| &interpretation.preprocess);
+        let framing = preprocess.map(|preprocess| FramePart::Whole.cut_from(&captured.frame, preprocess).1);
+        let job = JobOutputs {
+            camera: Some(&self.camera),
+            stamp: captured.stamp,
+            subject: None,
+            threshold: None,
+            device_time: self.engine.expected.iter().sum(),
+            items: vec![EngineOutput { outputs, framing }],
+        };
+        let interpreted = self.interpreter.interpret(job, Instant::now());
+        Ok(FrameMessages { result: interpreted.result, events: self.number(interpreted.events, Some(&captured.frame)) })
     }
 
     /// Ends the tracks that are still in sight.
     pub fn finish(mut self) -> Vec<EventMessage> {
-        let occurrences = self.following.as_mut().map_or(Vec::new(), |following| following.counter.end_all());
-        self.announce(occurrences, None)
+        let events = self.interpreter.end_tracks(&self.camera);
+        self.number(events, None)
     }
 
-    fn announce(&mut self, occurrences: Vec<Occurrence>, frame: Option<&Frame>) -> Vec<EventMessage> {
-        let (Some(Following { counter, tracking, .. }), Some(stamp)) = (&self.following, self.last) else {
-            return Vec::new();
-        };
+    fn number(&mut self, events: Vec<PendingEvent>, frame: Option<&Frame>) -> Vec<EventMessage> {
         let mut messages = Vec::new();
-        for occurrence in occurrences {
-            let wants_picture = tracking.snapshots.contains(&occurrence.happening.name());
-            let place = counter.shape_of(&occurrence.happening).cloned();
-            let mut event = TrackEvent::new(occurrence, &self.engine.name, &self.camera, stamp);
-            match frame {
-                Some(frame) if wants_picture => event.attach_snapshot(frame, place, tracking.snapshot_limit),
-                None if wants_picture => event.snapshot_error = Some("the recording has ended"),
-                _ => {}
-            }
-            let header = self.identity.header("event", stamp.time);
-            messages.push(EventMessage { header, seq: self.events_so_far, event: Event::Track(event) });
-            self.events_so_far += 1;
+        for event in events {
+            messages.push(event.into_message(&self.identity, self.next_event, frame));
+            self.next_event += 1;
         }
         messages
     }

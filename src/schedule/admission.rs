@@ -168,7 +168,7 @@ impl Adviser<'_> {
                 name(id),
                 self.workload.fps_with_copies(*id).unwrap_or(0.0),
                 rounded_down(*fps),
-                self.workload.cameras[&id.camera].name
+                self.workload.camera_of(*id).map_or("", |camera| &camera.name)
             ),
             Fault::SlowDecoding(id, load) => format!(
                 "decoding the results of {} needs {:.0}% of a CPU core, and has one: {remedy}, or raise its threshold",

@@ -15,7 +15,7 @@ const MIN_RUN: Seconds = 2.0;
 fn per_second(workload: &Workload) -> f64 {
     let frames: f64 = workload.cameras.values().map(|camera| camera.fps).sum();
     let turns = |task: &Task| {
-        let supply = if task.id.is_for_clients() { f64::INFINITY } else { workload.cameras[&task.id.camera].fps };
+        let supply = workload.camera_of(task.id).map_or(f64::INFINITY, |camera| camera.fps);
         let highest = supply.min(task.cost().recip());
         task.fps.unwrap_or(0.0) + task.fps.unwrap_or(highest).min(highest) * task.slices.len() as f64
     };

@@ -33,7 +33,7 @@ pub use cuts::{CutTable, Cuts, MAX_SLICES};
 pub use driver_model::{PROCESS_TIME_SLICE, kernel_length};
 pub use effort::forecast_duration;
 pub use governor::RateChange;
-pub use ids::{CameraId, EngineId, ModelId, TaskId};
+pub use ids::{CameraId, EngineId, ModelId, TaskId, TaskInput};
 pub use measures::{Measures, Sample, WARM_UP, measure, percentile};
 pub use offsets::choose_offsets;
 pub use recut::RecutTimer;

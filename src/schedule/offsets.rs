@@ -52,7 +52,7 @@ pub fn search_offsets(workload: &mut Workload, is_running: &dyn Fn(TaskId) -> bo
     let mut best = None;
     for first in movable {
         // Whole frames, so that its tick still comes just after one.
-        let camera_fps = workload.cameras[&first.id.camera].fps;
+        let Some(camera_fps) = workload.camera_of(first.id).map(|camera| camera.fps) else { continue };
         let frames = (camera_fps * first.period().unwrap_or(0.0)).round() as usize;
         let unmoved = workload.clone();
         for frame in (1..frames).step_by(frames.div_ceil(MAX_OFFSETS_TRIED).max(1)) {

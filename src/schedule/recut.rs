@@ -46,8 +46,8 @@ impl RecutTimer {
 
         let pairs = || live.tasks.iter().zip(&basis.tasks);
         let is_slower_or_faster = |(now, then): (&Task, &Task)| {
-            let [camera_now, camera_then] = [live, basis].map(|workload| workload.cameras[&now.id.camera].fps);
-            is_off(now.cost(), then.cost()) || is_off(camera_now, camera_then)
+            let cameras = live.camera_of(now.id).zip(basis.camera_of(now.id));
+            is_off(now.cost(), then.cost()) || cameras.is_some_and(|(now, then)| is_off(now.fps, then.fps))
         };
         let has_new_rates = pairs().any(|(now, then)| now.fps != then.fps);
         let has_new_costs = now >= self.paused_until && pairs().any(is_slower_or_faster);

@@ -35,7 +35,7 @@ impl Demand {
             takes_turns: task.lane != Lane::Express,
             is_for_clients: task.id.is_for_clients(),
             priority: task.priority,
-            on_queue: task.on_queue,
+            on_queue: task.id.input.is_queue(),
         };
         Self { task: task.id, fps, cost, class, weight: task.weight }
     }

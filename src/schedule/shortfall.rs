@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use super::ids::{CameraId, ModelId};
+use super::ids::{ModelId, TaskInput};
 use super::state::TickCounts;
 use super::workload::Seconds;
 
@@ -46,7 +46,7 @@ impl Cause {
 #[derive(Clone, Copy, Debug)]
 pub struct Account {
     pub model: ModelId,
-    pub camera: CameraId,
+    pub input: TaskInput,
     pub target_fps: Option<f64>,
     /// The rate of its ticks, which overload lowers.
     pub ticking_fps: f64,
@@ -55,12 +55,12 @@ pub struct Account {
     pub counts: TickCounts,
     /// Device time for one result.
     pub cost: Seconds,
-    /// False while it is paused, and before its camera has given or failed to give a frame.
+    /// False while it is paused, on a recording, and before its camera has given or failed to give a frame.
     pub is_owed: bool,
     /// An input waits for it, or a result is under way.
     pub has_supply: bool,
     /// It takes frames, and its camera is lost.
-    pub is_blind: bool,
+    pub is_camera_lost: bool,
     /// False for crops, clients and a file on demand, which promise no rate of their own.
     pub is_paced_by_camera: bool,
     pub is_held: bool,
@@ -141,7 +141,7 @@ struct History {
 }
 
 #[derive(Debug, Default)]
-pub struct ShortfallWatch(BTreeMap<(ModelId, CameraId), History>);
+pub struct ShortfallWatch(BTreeMap<(ModelId, TaskInput), History>);
 
 impl ShortfallWatch {
     /// To be called at least twice a second.
@@ -149,7 +149,7 @@ impl ShortfallWatch {
         let mut before = std::mem::take(&mut self.0);
         let mut news = Vec::new();
         for account in accounts {
-            let key = (account.model, account.camera);
+            let key = (account.model, account.input);
             let mut history = before.remove(&key).unwrap_or_else(|| History::new(account, now));
             if account.is_owed && history.last.is_owed {
                 history.add(account, now);
@@ -190,7 +190,7 @@ impl History {
         sums.at = at;
         sums.made += (counts.results - earlier.results) as f64;
         match account.target_fps {
-            Some(target) if account.is_blind => {
+            Some(target) if account.is_camera_lost => {
                 sums.owed += target * step;
                 sums.lost[Cause::Camera as usize] += target * step;
             }
@@ -287,7 +287,7 @@ mod tests {
         for now in (0..120).map(|step| f64::from(step) / 4.0) {
             let account = Account {
                 model: ModelId(0),
-                camera: CameraId(0),
+                input: TaskInput::default(),
                 target_fps: Some(10.0),
                 ticking_fps: 10.0,
                 camera_fps: None,
@@ -295,7 +295,7 @@ mod tests {
                 cost: 0.01,
                 is_owed: !(10.0..12.0).contains(&now),
                 has_supply: true,
-                is_blind: now < 10.0,
+                is_camera_lost: now < 10.0,
                 is_paced_by_camera: true,
                 is_held: false,
                 is_overloaded: false,

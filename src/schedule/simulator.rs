@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::driver_model::{Device, PREEMPTION, PROCESS_TIME_SLICE, Work, kernel_length};
 use super::governor::RateChange;
-use super::ids::{CameraId, TaskId};
+use super::ids::{CameraId, TaskId, TaskInput};
 use super::measures::{Measures, Sample, WARM_UP, measure};
 use super::scheduler::{Scheduler, Turn};
 use super::shortfall::{Account, RateNews, ShortfallWatch};
@@ -90,7 +90,7 @@ pub struct Outcome {
 /// Each of these is of the task and its copies together.
 impl Outcome {
     fn feed(&self, task: TaskId) -> &(Account, Vec<Sample>) {
-        let is_its = |(account, _): &&(Account, _)| account.model == task.model && account.camera == task.camera;
+        let is_its = |(account, _): &&(Account, _)| account.model == task.model && account.input == task.input;
         self.feeds.iter().find(is_its).expect("only tasks of the simulated workload are asked for")
     }
 
@@ -226,9 +226,8 @@ impl<'a> Simulation<'a> {
             self.scheduler.handle_turn_end(turn.task, now - start - HAND_OVER, now);
             self.outcome.turns.push(TurnRecord { turn, start, end: now });
             if turn.is_last() {
-                let camera = self.cameras.iter().find(|camera| camera.id == turn.task.camera);
-                let captured =
-                    camera.filter(|_| !simulated.task.on_queue).map_or(start, |it| it.capture_time(turn.frame));
+                let camera = self.cameras.iter().find(|camera| TaskInput::Camera(camera.id) == turn.task.input);
+                let captured = camera.map_or(start, |it| it.capture_time(turn.frame));
                 simulated.results.push(Sample { at: now, latency: now - captured });
             }
             while let Some(change) = self.scheduler.poll_rate_change() {
@@ -239,8 +238,8 @@ impl<'a> Simulation<'a> {
 
     fn start_turns(&mut self, now: Seconds) {
         // The worst case: a crowd that never runs out of crops, and clients that never stop asking.
-        for task in self.workload.tasks.iter().filter(|task| task.on_queue) {
-            self.scheduler.handle_queue(task.id.model, task.id.camera, true, now);
+        for task in self.workload.tasks.iter().filter(|task| task.id.input.is_queue()) {
+            self.scheduler.handle_queue(task.id.model, task.id.input, true, now);
         }
         while let Some(turn) = self.scheduler.poll_turn(now) {
             let Some(index) = self.tasks.iter().position(|simulated| simulated.task.id == turn.task) else { continue };
@@ -253,7 +252,7 @@ impl<'a> Simulation<'a> {
     fn work(&mut self, index: usize, turn: Turn, now: Seconds) -> Work {
         let (simulated, scenario) = (&mut self.tasks[index], self.scenario);
         let task = simulated.task;
-        if turn.slice == 0 && task.is_on_cpu() {
+        if turn.slice == 0 && task.is_on_cpu {
             simulated.variation = (task.variation * normal(&mut self.random)).exp();
         }
         let slowdown = scenario.slowdown.as_ref().filter(|(span, _)| span.contains(&now));
@@ -296,7 +295,7 @@ impl<'a> Simulation<'a> {
 
     fn finish(mut self) -> Outcome {
         for account in self.scheduler.accounts() {
-            let is_its = |it: &&SimulatedTask| it.task.id.model == account.model && it.task.id.camera == account.camera;
+            let is_its = |it: &&SimulatedTask| it.task.id.model == account.model && it.task.id.input == account.input;
             let mut results: Vec<Sample> = self.tasks.iter().filter(is_its).flat_map(|it| it.results.clone()).collect();
             results.sort_by(|a, b| a.at.total_cmp(&b.at));
             self.outcome.feeds.push((account, results));

@@ -111,7 +111,7 @@ impl Search {
     /// The kernel interrupts a thread anywhere, and for nothing: that is finer than any slice.
     fn try_the_background(&mut self, is_open: &impl Fn(TaskId) -> bool) {
         let mut engines = self.engines();
-        if !engines.iter().all(Task::is_on_cpu) {
+        if !engines.iter().all(|task| task.is_on_cpu) {
             return;
         }
         engines.retain(|task| task.lane == Lane::Shared);
@@ -239,7 +239,7 @@ impl Trial {
             let is_faulty = match granted.fps {
                 // Crops come when they are found, so they have no beat to keep; nor has a lowered
                 // model, or one whose camera is too slow.
-                Some(fps) if task.on_queue || task.fps != Some(fps) => {
+                Some(fps) if task.id.input.is_queue() || task.fps != Some(fps) => {
                     outcome.missed(task.id) as f64 > 1.0 + 0.01 * fps * duration
                 }
                 Some(fps) => {

@@ -2,27 +2,29 @@
 
 use super::arrivals::Arrivals;
 use super::cost::CostEstimate;
-use super::ids::{CameraId, EngineId, ModelId};
+use super::ids::{EngineId, ModelId, TaskInput};
 use super::playout::Playout;
 use super::ticks::Ticks;
 use super::workload::{HAND_OVER, Lane, Seconds, Task};
 
 /// One result in the making. It stays on the engine that began it, even if that is replaced.
 #[derive(Clone, Copy, Debug)]
-pub struct Job {
+pub struct JobProgress {
     pub engine: EngineId,
     pub lane: Lane,
     pub frame: u64,
     pub slice: usize,
     pub slices: usize,
+    /// The items that follow the current one. Each of them takes every slice again.
+    pub items_left: usize,
     pub deadline: Seconds,
 }
 
-/// One model's input from one camera. The model's copies share it.
+/// One input of one model. The model's copies share it.
 #[derive(Debug, Default)]
 pub struct Feed {
     pub model: ModelId,
-    pub camera: CameraId,
+    pub input: TaskInput,
     pub used_frame: Option<u64>,
     pub has_queued: bool,
     pub playout: Playout,
@@ -44,8 +46,8 @@ pub struct TickCounts {
 #[derive(Debug)]
 pub struct TaskState {
     pub task: Task,
-    /// Places in the scheduler's lists, which it sets again whenever those change.
-    pub camera: usize,
+    /// Indices into the scheduler's lists, which it sets again whenever those change. Clients have no camera.
+    pub camera: Option<usize>,
     pub feed: usize,
     /// How many tasks share its feed, itself included.
     pub copies: usize,
@@ -55,8 +57,11 @@ pub struct TaskState {
     pub due: Option<Seconds>,
     pub had_frame_at_last_tick: bool,
     pub had_frame_at_tick_before: bool,
-    pub job: Option<Job>,
+    pub job: Option<JobProgress>,
     pub is_running: bool,
+    /// Its camera is a file that waits for it. Its `fps` is then only a maximum, and it runs in the time that
+    /// live cameras leave.
+    pub is_on_recording: bool,
     /// It starts nothing new, and is owed nothing.
     pub is_paused: bool,
     /// It starts nothing new until its earlier results have been read.
@@ -69,7 +74,8 @@ pub struct TaskState {
 impl TaskState {
     pub fn new(task: Task, elapsed: Seconds) -> Self {
         let mut state = Self {
-            camera: 0,
+            camera: None,
+            is_on_recording: false,
             feed: 0,
             copies: 1,
             costs: task.slices.iter().copied().map(CostEstimate::new).collect(),
@@ -128,22 +134,26 @@ impl TaskState {
         self.granted_fps() < self.task.fps
     }
 
+    pub fn has_promised_rate(&self) -> bool {
+        self.ticks.is_some() && !self.is_on_recording
+    }
+
     /// An express model's time shows in the measured turns of the others, so it is not counted again.
     pub fn is_governed(&self) -> bool {
-        self.ticks.is_some() && self.task.lane != Lane::Express && !self.is_paused
+        self.has_promised_rate() && self.task.lane != Lane::Express && !self.is_paused
     }
 
     pub fn takes_frames(&self) -> bool {
-        !self.task.on_queue && !self.is_paused
+        !self.task.id.input.is_queue() && !self.is_paused
     }
 
-    pub fn has_input(&self, camera: &Arrivals, feed: &Feed) -> bool {
+    pub fn has_input(&self, camera: Option<&Arrivals>, feed: &Feed) -> bool {
         if self.is_paused {
             false
-        } else if self.task.on_queue {
+        } else if self.task.id.input.is_queue() {
             feed.has_queued
         } else {
-            camera.has_frame_after(feed.used_frame)
+            camera.is_some_and(|camera| camera.has_frame_after(feed.used_frame))
         }
     }
 }

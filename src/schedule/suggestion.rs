@@ -106,7 +106,8 @@ fn feed(workload: &mut Workload, id: TaskId, cuts: &CutTable) {
     let finer = workload.task(id).and_then(|task| cuts.of(id)?.fewest_within(0.5 * room, task.slices.len() + 1));
     match finer.filter(|_| workload.load() < 0.8 * CAPACITY) {
         Some(count) => drop(cuts.cut(workload, id, count)),
-        None => workload.set_rate_of(id, Some(MODEST_FPS.min(workload.cameras[&id.camera].fps))),
+        None => workload
+            .set_rate_of(id, Some(workload.camera_of(id).map_or(MODEST_FPS, |camera| camera.fps.min(MODEST_FPS)))),
     }
 }
 

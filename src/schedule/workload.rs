@@ -51,20 +51,19 @@ pub enum Lane {
     Background,
 }
 
-/// One model on one camera and one device, at one rate.
+/// One model on one input and one device, at one rate.
 #[derive(Clone, Debug, Default)]
 pub struct Task {
     pub id: TaskId,
     pub engine: EngineId,
     /// The model's name.
     pub name: String,
-    /// It runs on another model's crops or on clients' requests, and its `fps` is a budget of those.
-    pub on_queue: bool,
     /// This copy's share of the model's rate. `None` takes whatever time the others leave.
     pub fps: Option<f64>,
     pub priority: Priority,
     pub weight: Option<f64>,
     pub lane: Lane,
+    pub is_on_cpu: bool,
     /// The cost of each turn that one result takes. Never empty.
     pub slices: Vec<Seconds>,
     /// How much its whole cost varies from result to result, as a standard deviation over the
@@ -98,11 +97,6 @@ impl Task {
     pub fn load(&self) -> f64 {
         self.fps.unwrap_or(0.0) * self.cost()
     }
-
-    /// Only a CPU, which does other work meanwhile, has costs that vary.
-    pub fn is_on_cpu(&self) -> bool {
-        self.variation > 0.0
-    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -111,13 +105,6 @@ pub struct Camera {
     pub fps: f64,
     /// A file that gives its next frame when every model has taken the last, and so has no rate.
     pub on_demand: bool,
-}
-
-impl Camera {
-    /// The entry for `CameraId::CLIENTS`.
-    pub fn clients() -> Self {
-        Self { name: "clients".into(), fps: 1.0, on_demand: true }
-    }
 }
 
 #[derive(Clone, Debug)]
@@ -148,6 +135,11 @@ impl Workload {
         self.tasks.iter().find(|task| task.id == id)
     }
 
+    /// `None` for a task that serves clients.
+    pub fn camera_of(&self, id: TaskId) -> Option<&Camera> {
+        self.cameras.get(&id.input.camera()?)
+    }
+
     /// The tasks that share this one's frames and rate, itself included.
     pub fn copies(&self, id: TaskId) -> impl Iterator<Item = &Task> + Clone {
         self.tasks.iter().filter(move |task| task.id.is_copy_of(id))
@@ -173,10 +165,11 @@ impl Workload {
     pub fn title(&self, id: TaskId) -> String {
         let siblings = || self.tasks.iter().filter(|task| task.id.model == id.model);
         let mut title = siblings().next().map_or(String::new(), |task| task.name.clone());
-        if id.is_for_clients() {
-            title += " for clients";
-        } else if siblings().any(|task| task.id.camera != id.camera && !task.id.is_for_clients()) {
-            title += &format!(" on {}", self.cameras[&id.camera].name);
+        let has_other_cameras = siblings().any(|task| task.id.input != id.input && !task.id.is_for_clients());
+        match self.camera_of(id) {
+            None => title += " for clients",
+            Some(camera) if has_other_cameras => title += &format!(" on {}", camera.name),
+            Some(_) => {}
         }
         if siblings().any(|task| task.id.device != id.device) {
             title += &format!(" (copy on {})", id.device);
@@ -204,17 +197,21 @@ impl Workload {
 
     /// The camera's rate, if the task and its copies ask for more frames than that.
     pub fn camera_limit(&self, task: &Task) -> Option<f64> {
-        let camera = &self.cameras[&task.id.camera];
-        let is_limited = !task.on_queue
+        let camera = self.camera_of(task.id)?;
+        let is_limited = !task.id.input.is_queue()
             && !camera.on_demand
             && self.fps_with_copies(task.id).is_some_and(|fps| fps > camera.fps * CAMERA_TOLERANCE);
         is_limited.then_some(camera.fps)
     }
 
-    /// The same, with no task asking for more frames than there are.
+    /// The same workload, with no task asking for more frames than there are. A task on a recording asks for
+    /// no rate at all, since the recording waits for it.
     pub fn within_cameras(&self) -> Self {
         let limited = |task: &Task| match self.camera_limit(task) {
             Some(limit) => Task { fps: Some(limit / self.copies(task.id).count() as f64), ..task.clone() },
+            None if self.camera_of(task.id).is_some_and(|camera| camera.on_demand) => {
+                Task { fps: None, ..task.clone() }
+            }
             None => task.clone(),
         };
         self.with_tasks(self.tasks.iter().map(limited).collect())

@@ -78,7 +78,7 @@ impl Supervisor {
     /// Only the first cause is kept: the later ones follow from it.
     pub fn fail(&self, error: Error) {
         self.failure.lock().get_or_insert(Error::failure(error));
-        self.stop.request();
+        self.stop.request_without_deadline();
     }
 
     pub fn failure(&self) -> Option<Error> {

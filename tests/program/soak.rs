@@ -48,8 +48,9 @@ fn configure(project: &Project, cameras: &[RtspServer], mqtt: &str, variant: usi
     // A field at the end makes it another file, with the same answers.
     project.write("mean.onnx", [MeanColor::default().onnx(), b"\x32\x01x".repeat(variant)].concat());
     let named = |table: &str, name: String| table.replace("models.m", &format!("models.{name}"));
-    let mut tables =
-        format!("[cameras.c3]\nsource = 'walk'\nloop = true\nfps = 10\n{WALKER}camera = 'c3'\nfps = 10\nsnapshots = true\n");
+    let mut tables = format!(
+        "[cameras.c3]\nsource = 'walk'\nloop = true\nfps = 10\n{WALKER}camera = 'c3'\nfps = 10\nsnapshots = true\n"
+    );
     tables += &format!("[models.m.lines.gate]\nfrom = [0.5{variant}, 1]\nto = [0.5, 0]\n");
     tables += &format!("[cameras.uneven]\nsource = '{UNEVEN}'\n");
     tables += &format!("{}camera = 'all'\nfps = 5\n", named(MeanColor::TABLE, "everywhere".into()));

@@ -10,7 +10,7 @@ use super::terminal::say;
 use crate::camera::{CameraSettings, Captured, Source, holds_a_picture, read_picture};
 use crate::config::Config;
 use crate::error::{Context, Result, refuse};
-use crate::pipeline::{Alone, Identity, LoadedEngine, Loader, ModelSpec, Offline, Origin, ResultMessage, Spec};
+use crate::pipeline::{Identity, LoadedEngine, Loader, ModelSpec, Offline, Spec};
 use crate::util::spelling::nearest;
 use crate::util::stop::Stop;
 use crate::vision::{Rotation, draw};
@@ -73,7 +73,7 @@ fn load(spec: &Spec, model: &ModelSpec) -> Result<LoadedEngine> {
 /// The camera's own file is read as `run` reads it. Any other may well be upright already, so it is left as it is.
 fn settings_for(source: Source, input: &Path, spec: &Spec, camera: &str) -> CameraSettings {
     let mut settings = CameraSettings::new(camera, source);
-    let Some(configured) = spec.cameras.iter().find(|it| it.name == camera) else { return settings };
+    let Some(configured) = spec.cameras.iter().find(|configured| configured.name == camera) else { return settings };
     // A folder has no rate of its own.
     settings.fps = configured.fps.filter(|_| matches!(settings.source, Source::Folder(_)));
     let is_its_file = match &configured.source {
@@ -81,7 +81,8 @@ fn settings_for(source: Source, input: &Path, spec: &Spec, camera: &str) -> Came
         _ => false,
     };
     if is_its_file {
-        (settings.rotation, settings.size) = (configured.rotation, configured.size);
+        settings.rotation = configured.rotation;
+        settings.size = configured.size;
     } else if configured.rotation.is_some_and(|rotation| rotation != Rotation::None) {
         tracing::warn!(
             "camera {camera} has `rotate`, but {} is not its `source`, and so is not turned",
@@ -105,9 +106,10 @@ fn infer_recording(arguments: &Arguments, source: Source, spec: &Spec, model: &M
     if matches!(settings.rotation, Some(Rotation::Quarter | Rotation::ThreeQuarters)) {
         mode.size.reverse();
     }
-    let offline = Offline::new(load(spec, model)?, model, camera, Identity::new(&spec.name))?;
+    let offline = Offline::new(load(spec, model)?, model, camera, Some(mode.fps), Identity::new(&spec.name))?;
     let copy = arguments.draw.as_deref().map(|path| DrawnCopy::create(path, &settings.source, mode)).transpose()?;
-    let (signals, stop) = (Signals::listen(false)?, Stop::default());
+    let signals = Signals::listen(false)?;
+    let stop = Stop::default();
     signals.exit_with(1);
     signals.stop_with(&stop);
     work_through(&settings, offline, copy, &stop)
@@ -116,11 +118,9 @@ fn infer_recording(arguments: &Arguments, source: Source, spec: &Spec, model: &M
 fn infer_picture(arguments: &Arguments, spec: &Spec, model: &ModelSpec, camera: &str) -> Result<()> {
     let settings = settings_for(Source::Picture(arguments.input.clone()), &arguments.input, spec, camera);
     let frame = read_picture(&arguments.input, settings.size)?.rotated(settings.rotation.unwrap_or_default());
-    let mut engine = load(spec, model)?;
+    let mut offline = Offline::new(load(spec, model)?, model, camera, None, Identity::new(&spec.name))?;
     let captured = Captured::new(0, frame, Instant::now());
-    let inference = engine.infer(&captured.frame, &Alone)?;
-    let origin = Origin { model: &model.name, camera: Some(camera), seq: 0 };
-    let result = ResultMessage::new(&Identity::new(&spec.name), origin, captured.stamp, inference);
+    let result = offline.process(&captured)?.result.map_err(|dropped| dropped.cause)?;
     say(serde_json::to_string(&result).or_fail("cannot write the result")?)?;
     match &arguments.draw {
         Some(path) => draw(&captured.frame, [&*result.findings], i32::MAX)

@@ -25,7 +25,7 @@ pub enum DrawnCopy {
 struct Undrawn {
     captured: Captured,
     findings: Arc<Findings>,
-    /// In a folder.
+    /// A picture's copy in a folder gets this file name.
     name: PathBuf,
 }
 
@@ -43,7 +43,10 @@ impl DrawnCopy {
             let picture = draw_with_places(&captured.frame, [&*findings], shapes, i32::MAX);
             match &self {
                 Self::Video(video) => {
-                    video.write(picture, captured.stamp.position.map(|it| it.from_start).unwrap_or_default())?;
+                    video.write(
+                        picture,
+                        captured.stamp.position.map(|position| position.from_start).unwrap_or_default(),
+                    )?;
                 }
                 Self::Folder(folder) => {
                     let path = folder.join(name);
@@ -68,7 +71,8 @@ struct NamedResult<'a> {
 
 /// On a `stop` it ends early, and the copy is whole up to there.
 pub fn work_through(settings: &CameraSettings, model: Offline, copy: Option<DrawnCopy>, stop: &Stop) -> Result<()> {
-    let (recording, shapes) = (Recording::open(settings)?, model.shapes());
+    let recording = Recording::open(settings)?;
+    let shapes = model.shapes();
     let Some(copy) = copy else { return infer_all(recording, model, None, stop) };
     let (to_draw, undrawn) = sync_channel(MAX_UNDRAWN);
     std::thread::scope(|scope| {
@@ -86,15 +90,37 @@ fn infer_all(
     to_draw: Option<SyncSender<Undrawn>>,
     stop: &Stop,
 ) -> Result<()> {
-    let (bar, start, mut frames) = (crate::util::progress::playing(), Instant::now(), 0);
+    let bar = crate::util::progress::playing();
+    let start = Instant::now();
+    let mut frames = 0;
+    let mut dropped_results = 0;
+    let mut last_drop_cause = None;
     while !stop.is_requested()
         && let Some(captured) = recording.next_frame()?
     {
         let name = recording.picture_path().and_then(Path::file_name).map(PathBuf::from);
-        let (result, events) = model.process(&captured)?;
-        if !print(&[NamedResult { result: &result, file: name.as_ref().map(|name| name.display().to_string()) }])?
-            || !print(&events)?
-        {
+        let messages = model.process(&captured)?;
+        let findings = match messages.result {
+            Ok(result) => {
+                if !print(&[NamedResult {
+                    result: &result,
+                    file: name.as_ref().map(|name| name.display().to_string()),
+                }])? {
+                    return Ok(());
+                }
+                result.findings
+            }
+            Err(dropped) if dropped.fails_model => {
+                print(&messages.events)?;
+                return Err(dropped.cause);
+            }
+            Err(dropped) => {
+                dropped_results += 1;
+                last_drop_cause = Some(dropped.cause);
+                Arc::new(Findings::Detections(Vec::new()))
+            }
+        };
+        if !print(&messages.events)? {
             return Ok(());
         }
         frames += 1;
@@ -103,7 +129,7 @@ fn infer_all(
         }
         bar.set_position(captured.stamp.position.map_or(0, |position| position.from_start.as_millis() as u64));
         bar.set_message(format!("frame {frames}"));
-        let undrawn = Undrawn { captured, findings: result.findings, name: name.unwrap_or_default() };
+        let undrawn = Undrawn { captured, findings, name: name.unwrap_or_default() };
         if to_draw.as_ref().is_some_and(|to_draw| to_draw.send(undrawn).is_err()) {
             // The drawing thread has the cause.
             return Ok(());
@@ -115,6 +141,9 @@ fn infer_all(
     tracing::info!("{frames} frames in {seconds:.1} s, at {:.1} FPS", f64::from(frames) / seconds);
     if stop.is_requested() {
         fail!("it was stopped before the recording's end");
+    }
+    if let Some(cause) = last_drop_cause {
+        return Err(cause.about(format!("the results of {dropped_results} of its {frames} frames were dropped")));
     }
     if recording.damaged > 0 {
         fail!("{} of its frames could not be read, and were skipped", recording.damaged);

@@ -91,7 +91,7 @@ fn figures(SimulatedRun { sharing, workload, outcome }: &SimulatedRun) -> ModeFi
         let has_several = cameras.iter().filter(|task| !task.id.is_for_clients()).count() > 1;
         models.extend(cameras.iter().map(|task| ModelFigures {
             name: task.name.clone(),
-            camera: has_several.then(|| workload.cameras[&task.id.camera].name.clone()),
+            camera: if has_several { workload.camera_of(task.id).map(|camera| camera.name.clone()) } else { None },
             is_for_clients: task.id.is_for_clients(),
             target_fps: workload.fps_with_copies(task.id),
             slices: task.slices.len(),

@@ -7,15 +7,16 @@ use crate::camera::Captured;
 use crate::schedule::Seconds;
 use crate::vision::Detection;
 
+/// This holds only for a live camera. A recording has one frame's boxes waiting at most, and loses none.
 const MAX_WAITING: usize = 1000;
 /// A track that has not been offered for this long has ended.
 const FORGET_AFTER: Seconds = 15.0;
 
+/// A box that a cascade's parent has found, with the frame to cut it from.
 #[derive(Clone)]
-pub struct Crop {
+pub struct TrackedBox {
     pub captured: Arc<Captured>,
     pub track_id: u64,
-    /// What the parent found.
     pub detection: Detection,
 }
 
@@ -26,25 +27,28 @@ struct Answered {
 }
 
 #[derive(Default)]
-pub struct Crops {
-    waiting: Vec<Crop>,
-    /// By track.
+pub struct CropQueue {
+    waiting: Vec<TrackedBox>,
+    /// The key is the track's id.
     answered: HashMap<u64, Answered>,
     taken: u64,
     offered_at: Seconds,
     expires_at: Seconds,
 }
 
-impl Crops {
-    /// Those of earlier frames go. A parent that is a cascade itself offers one frame's bit by bit.
-    pub fn offer(&mut self, frame: u64, crops: Vec<Crop>, lifetime: Seconds, now: Seconds) {
+impl CropQueue {
+    /// The boxes of earlier frames are dropped. A parent that is itself a cascade offers one frame's boxes in
+    /// several calls. On a recording, `lifetime` is infinite.
+    pub fn offer(&mut self, frame: u64, crops: Vec<TrackedBox>, lifetime: Seconds, now: Seconds) {
         for crop in &crops {
             self.answered.entry(crop.track_id).and_modify(|answered| answered.last_offered = now);
         }
         self.answered.retain(|_, answered| now - answered.last_offered < FORGET_AFTER);
-        (self.offered_at, self.expires_at) = (now, now + lifetime);
+        self.offered_at = now;
+        self.expires_at = now + lifetime;
         self.waiting.retain(|crop| crop.captured.stamp.number == frame);
-        self.waiting.extend(crops.into_iter().take(MAX_WAITING - self.waiting.len()));
+        let room = if lifetime.is_finite() { MAX_WAITING.saturating_sub(self.waiting.len()) } else { usize::MAX };
+        self.waiting.extend(crops.into_iter().take(room));
     }
 
     pub fn clear(&mut self) {
@@ -59,8 +63,8 @@ impl Crops {
         !self.is_empty() && now > self.expires_at
     }
 
-    /// The oldest track that has had no answer, or else the one whose answer is oldest.
-    pub fn take(&mut self) -> Option<Crop> {
+    /// Takes the box of the oldest track that has had no answer, or else of the one whose answer is oldest.
+    pub fn take(&mut self) -> Option<TrackedBox> {
         let rank = |track: u64| (self.answered.get(&track).map(|answered| answered.order), track);
         let best = (0..self.waiting.len()).min_by_key(|index| rank(self.waiting[*index].track_id))?;
         let crop = self.waiting.swap_remove(best);
@@ -75,7 +79,7 @@ mod tests {
     use super::*;
     use crate::pipeline::dispatch::tests::{crop, frame};
 
-    fn offer(crops: &mut Crops, number: u64, tracks: &[u64]) {
+    fn offer(crops: &mut CropQueue, number: u64, tracks: &[u64]) {
         crops.offer(
             number,
             tracks.iter().map(|track| crop(frame(number).into(), *track)).collect(),
@@ -86,9 +90,9 @@ mod tests {
 
     #[test]
     fn new_tracks_go_first_then_the_longest_unanswered_and_old_ones_are_forgotten() {
-        let mut crops = Crops::default();
+        let mut crops = CropQueue::default();
         let take =
-            |crops: &mut Crops, count| (0..count).filter_map(|_| Some(crops.take()?.track_id)).collect::<Vec<_>>();
+            |crops: &mut CropQueue, count| (0..count).filter_map(|_| Some(crops.take()?.track_id)).collect::<Vec<_>>();
         offer(&mut crops, 0, &[3, 2, 1]);
         assert_eq!(take(&mut crops, 2), [1, 2]);
         offer(&mut crops, 1, &[1, 2, 3, 4]);

@@ -1,10 +1,11 @@
-//! The scheduler with its inputs, the order of results, and faults. Like the scheduler it has no
-//! clock, thread or I/O, and never calls out, so its races are tested on a virtual clock.
+//! The scheduler together with its inputs, the order of results, and faults. Like the scheduler, the dispatcher
+//! has no clock, thread or I/O, and never calls out, so its races are tested on a virtual clock.
 
 mod crops;
 mod dispatcher;
+mod job;
 mod model;
-mod notices;
+mod notice;
 mod order;
 #[cfg(test)]
 mod request_tests;
@@ -12,8 +13,9 @@ mod requests;
 #[cfg(test)]
 mod tests;
 
-pub use crops::Crop;
-pub use dispatcher::{Dispatcher, Interpreted, ModelPlan, ModelReading};
-pub use notices::{Grant, Made, Notice, RawResult, Receipt, Start};
+pub use crops::TrackedBox;
+pub use dispatcher::{Dispatcher, ModelPlan, ModelSnapshot};
+pub use job::{Grant, ItemStart, ResultId, TurnEnd};
+pub use notice::{CascadeBoxes, FinishedJob, Notice, ResultOutcome, ResultReview};
 pub use order::{MAX_WAITING, Ticket};
-pub use requests::{Answer, Host, Request, RequestId, Served, Unserved};
+pub use requests::{ClientAnswer, ClientRequest, Host, RequestId, Served, Unserved};

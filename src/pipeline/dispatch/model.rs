@@ -2,56 +2,63 @@
 
 use std::collections::BTreeMap;
 
-use super::crops::Crops;
-use super::notices::Notice;
+use super::crops::CropQueue;
+use super::notice::Notice;
 use super::order::{Order, Ticket};
-use super::requests::Requests;
+use super::requests::RequestQueue;
 use crate::schedule::{CameraId, ModelId, Seconds};
 
-/// An engine that fails rests this long, and twice as long each time that it fails again.
+/// After a failure the model waits this long, and twice as long each time that it fails again.
 const FIRST_BACKOFF: Seconds = 0.25;
 const MAX_BACKOFF: Seconds = 30.0;
-/// A model starts no new result while this many wait for its interpreter.
+/// A model starts no new job while this many finished ones wait for its interpreter.
 const MAX_UNREAD: usize = 3;
 
 pub struct ModelState<C> {
     pub configuration: C,
     pub parent: Option<ModelId>,
-    /// `None` for a model that is only a cost.
+    /// A simulated model has no threshold.
     pub threshold: Option<f32>,
     pub is_enabled: bool,
-    /// It is kept only until its interpreter has been told.
+    /// A removed model is kept only until its interpreter has been told.
     pub is_removed: bool,
     pub devices: Vec<usize>,
-    /// By device.
-    pub faults: BTreeMap<usize, Fault>,
-    pub sights: BTreeMap<CameraId, Sight>,
-    pub requests: Requests,
+    pub failures: BTreeMap<FailedPart, Failure>,
+    pub cameras: BTreeMap<CameraId, ModelCamera>,
+    pub requests: RequestQueue,
     pub order: Order<Notice<C>>,
-    /// The camera of the notice that its interpreter took last, until that asks for the next.
+    /// The camera of the notice that the interpreter is working on.
     pub interpreting: Option<CameraId>,
-    /// A moving average of the CPU time that its interpreter takes for a result.
-    pub interpretation: Option<Seconds>,
+    /// A moving average of the CPU time that the interpreter takes for one result.
+    pub interpretation_time: Option<Seconds>,
     pub unapplied_configurations: usize,
 }
 
-pub struct Fault {
-    pub reason: String,
-    /// `None` once it is being tried again.
-    pub rests_until: Option<Seconds>,
-    rest: Seconds,
-    /// Only a result from this ticket on shows that the engine works again.
-    since: Ticket,
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum FailedPart {
+    /// The engine on this device has failed. The model's copies on other devices go on.
+    Engine(usize),
+    /// The outputs cannot be decoded, whichever device they come from.
+    Decoder,
 }
 
-/// One model's view through one camera.
+pub struct Failure {
+    pub reason: String,
+    /// This is `None` once the model is being tried again.
+    pub retry_at: Option<Seconds>,
+    backoff: Seconds,
+    /// Only a result that began after this one shows that the failure is over.
+    failed_ticket: Ticket,
+}
+
+/// One model's state for one of its cameras.
 #[derive(Default)]
-pub struct Sight {
-    pub crops: Crops,
-    /// Whether it has begun a result since it was last blind.
-    pub is_seeing: bool,
-    /// Results before this ticket are of tracks that have ended since, and give no crops.
-    pub seeing_from: Ticket,
+pub struct ModelCamera {
+    pub crops: CropQueue,
+    /// A job has begun since the tracks were last ended.
+    pub may_have_tracks: bool,
+    /// The tracks were last ended at this ticket, so earlier results give no crops.
+    pub tracks_ended_at: Ticket,
 }
 
 impl<C> ModelState<C> {
@@ -63,53 +70,65 @@ impl<C> ModelState<C> {
             is_enabled: true,
             is_removed: false,
             devices: Vec::new(),
-            faults: BTreeMap::new(),
-            sights: BTreeMap::new(),
-            requests: Requests::default(),
+            failures: BTreeMap::new(),
+            cameras: BTreeMap::new(),
+            requests: RequestQueue::default(),
             order: Order::new(),
             interpreting: None,
-            interpretation: None,
+            interpretation_time: None,
             unapplied_configurations: 0,
         }
     }
 
-    /// Whether every one of its engines is failing.
+    fn failures_on(&self, device: usize) -> impl Iterator<Item = &Failure> {
+        [FailedPart::Engine(device), FailedPart::Decoder].into_iter().filter_map(|part| self.failures.get(&part))
+    }
+
+    /// Returns whether none of the model's devices gives results.
     pub fn is_failing(&self) -> bool {
-        self.devices.iter().all(|device| self.faults.contains_key(device))
+        self.devices.iter().all(|device| self.failures_on(*device).next().is_some())
     }
 
     pub fn may_run_on(&self, device: usize) -> bool {
-        self.is_enabled && self.faults.get(&device).is_none_or(|fault| fault.rests_until.is_none())
+        self.is_enabled && self.failures_on(device).all(|failure| failure.retry_at.is_none())
+    }
+
+    pub fn may_run(&self) -> bool {
+        self.devices.iter().any(|device| self.may_run_on(*device))
     }
 
     pub fn is_backed_up(&self) -> bool {
-        let unread = self.order.ready.iter().filter(|notice| matches!(notice, Notice::Result(_))).count();
+        let unread = self.order.ready.iter().filter(|notice| matches!(notice, Notice::Finished(_))).count();
         unread >= MAX_UNREAD
     }
 
-    /// Out of order: it does not wait for results that are under way.
-    pub fn tell(&mut self, notice: Notice<C>) {
+    /// Queues a notice that does not wait for the jobs under way.
+    pub fn notify(&mut self, notice: Notice<C>) {
         self.order.ready.push_back(notice);
     }
 
-    pub fn fail(&mut self, device: usize, reason: String, ticket: Ticket, now: Seconds) {
-        let rest = match self.faults.get(&device) {
-            Some(fault) => (2.0 * fault.rest).min(MAX_BACKOFF),
+    pub fn fail(&mut self, part: FailedPart, reason: String, ticket: Ticket, now: Seconds) {
+        let backoff = match self.failures.get(&part) {
+            Some(failure) => (2.0 * failure.backoff).min(MAX_BACKOFF),
             None => {
-                self.tell(Notice::Failed(reason.clone()));
+                self.notify(Notice::Failed(reason.clone()));
                 FIRST_BACKOFF
             }
         };
-        self.faults.insert(device, Fault { reason, rests_until: Some(now + rest), rest, since: ticket });
+        self.failures.insert(part, Failure { reason, retry_at: Some(now + backoff), backoff, failed_ticket: ticket });
     }
 
-    /// Returns whether that ends a fault.
+    /// Takes note of a good result from that device. Returns whether it ends a failure.
     pub fn succeed(&mut self, device: usize, ticket: Ticket) -> bool {
-        let is_mended = self.faults.get(&device).is_some_and(|fault| ticket > fault.since);
-        if is_mended {
-            self.faults.remove(&device);
-            self.tell(Notice::WorksAgain);
+        let failures_before = self.failures.len();
+        self.failures.retain(|part, failure| {
+            let was_used = [FailedPart::Engine(device), FailedPart::Decoder].contains(part);
+            !was_used || ticket <= failure.failed_ticket
+        });
+        let has_recovered = self.failures.len() < failures_before;
+        if has_recovered {
+            self.notify(Notice::WorksAgain);
         }
-        is_mended
+        has_recovered
     }
 }

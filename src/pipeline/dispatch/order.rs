@@ -10,9 +10,9 @@ pub type Ticket = u64;
 
 pub struct Order<T> {
     next_ticket: Ticket,
-    /// All before this one have been settled.
+    /// All tickets before this one have been settled.
     first_open: Ticket,
-    /// `None` for one that has nothing to tell.
+    /// A job that was abandoned leaves `None`.
     settled: BTreeMap<Ticket, Option<T>>,
     pub ready: VecDeque<T>,
 }
@@ -27,12 +27,17 @@ impl<T> Order<T> {
         self.next_ticket - 1
     }
 
-    /// Whether the order has gone on without that ticket.
+    /// Returns whether the order has gone on without that ticket.
     pub fn is_overtaken(&self, ticket: Ticket) -> bool {
         ticket < self.first_open
     }
 
-    /// Whether one more ticket could make it give up on a slow one.
+    /// Returns whether that ticket's item would be ready as soon as it is settled.
+    pub fn is_next(&self, ticket: Ticket) -> bool {
+        ticket == self.first_open
+    }
+
+    /// Returns whether one more ticket could make it give up on a slow one.
     pub fn is_full(&self) -> bool {
         self.next_ticket - self.first_open >= MAX_WAITING as u64
     }
@@ -50,12 +55,12 @@ impl<T> Order<T> {
         }
     }
 
-    /// What has been settled, and not yet been taken from `ready`.
-    pub fn untold(&self) -> impl Iterator<Item = &T> {
+    /// Returns what has been settled, and not yet been taken from `ready`.
+    pub fn unread(&self) -> impl Iterator<Item = &T> {
         self.ready.iter().chain(self.settled.values().flatten())
     }
 
-    /// Behind everything that has a ticket so far.
+    /// Puts the item behind everything that has a ticket so far.
     pub fn append(&mut self, item: T) -> Ticket {
         let ticket = self.take_ticket();
         self.settle(ticket, Some(item));

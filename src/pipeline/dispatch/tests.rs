@@ -9,14 +9,16 @@ use fastrand::Rng;
 use super::*;
 use crate::backend::Outputs;
 use crate::camera::{Captured, test_pattern};
+use crate::pipeline::item::{EngineOutput, FramePart, Item};
 use crate::schedule::{
-    Camera, CameraId, EngineId, Lane, ModelId, Policy, Seconds, Task, TaskId, TrialTurn, Turn, Workload,
+    Camera, CameraId, EngineId, Lane, ModelId, Policy, Seconds, Task, TaskId, TaskInput, TrialTurn, Turn, Workload,
 };
 use crate::vision::findings::Class;
 use crate::vision::{Detection, Frame};
 
 const CAMERA_FPS: f64 = 30.0;
 const CAMERAS: u64 = 3;
+const RECORDED_FRAMES: u64 = 100;
 /// The model that no change touches, on the camera that is never lost.
 const UNTOUCHED: ModelId = ModelId(0);
 
@@ -25,8 +27,8 @@ pub fn frame(number: u64) -> Captured {
     Captured::new(number, PIXELS.clone(), Instant::now())
 }
 
-pub fn crop(captured: Arc<Captured>, track_id: u64) -> Crop {
-    Crop {
+pub fn crop(captured: Arc<Captured>, track_id: u64) -> TrackedBox {
+    TrackedBox {
         captured,
         track_id,
         detection: Detection::new(Class { label: "a".into(), class_id: 0, score: 1.0 }, [0.0; 4]),
@@ -54,8 +56,9 @@ struct Books {
     /// The cameras on which it has live tracks.
     seeing: BTreeSet<CameraId>,
     /// The result that it is working on, and until when.
-    busy: Option<(Receipt, Seconds)>,
+    busy: Option<(ResultId, Seconds)>,
     results: u64,
+    rate_changes: u64,
 }
 
 struct World {
@@ -67,6 +70,9 @@ struct World {
     now: Seconds,
     next_frame: u64,
     lost: BTreeSet<CameraId>,
+    /// This camera is a file of `RECORDED_FRAMES` that waits for its models.
+    recording: Option<CameraId>,
+    frames_played: u64,
     models: BTreeMap<ModelId, Model>,
     books: BTreeMap<ModelId, Books>,
     /// By device: the turn in progress, or the loader's, with its start and its end.
@@ -88,6 +94,8 @@ impl World {
             now: 0.0,
             next_frame: 0,
             lost: BTreeSet::new(),
+            recording: None,
+            frames_played: 0,
             models: BTreeMap::new(),
             books: BTreeMap::new(),
             running: BTreeMap::new(),
@@ -119,18 +127,29 @@ impl World {
         for (id, model) in &self.models {
             for (device, engine) in model.engines.iter().enumerate() {
                 for camera in &model.cameras {
-                    workload.cameras.insert(*camera, Camera { name: String::new(), fps: CAMERA_FPS, on_demand: false });
+                    workload.cameras.insert(
+                        *camera,
+                        Camera { name: String::new(), fps: CAMERA_FPS, on_demand: self.recording == Some(*camera) },
+                    );
+                    let input =
+                        if model.parent.is_some() { TaskInput::Crops(*camera) } else { TaskInput::Camera(*camera) };
                     workload.tasks.push(Task {
-                        id: TaskId { model: *id, camera: *camera, device },
+                        id: TaskId { model: *id, input, device },
                         engine: *engine,
-                        on_queue: model.parent.is_some(),
+
                         fps: model.fps.map(|fps| fps / model.engines.len() as f64),
                         slices: vec![0.002; model.slices],
                         ..Task::default()
                     });
                 }
             }
-            plans.push(ModelPlan { id: *id, parent: model.parent, threshold: None, configuration: self.version });
+            plans.push(ModelPlan {
+                id: *id,
+                parent: model.parent,
+                threshold: None,
+                is_enabled: model.is_enabled,
+                configuration: self.version,
+            });
         }
         self.dispatcher.apply(plans, &workload, self.now);
     }
@@ -206,7 +225,7 @@ impl World {
         let now = self.now;
         if self.next_frame as f64 / CAMERA_FPS <= now {
             for camera in (0..CAMERAS).map(CameraId).filter(|camera| !self.lost.contains(camera)) {
-                if self.dispatcher.handle_offer(camera, now) {
+                if self.recording != Some(camera) && self.dispatcher.handle_offer(camera, now) {
                     self.dispatcher.handle_frame(camera, frame(self.next_frame), now);
                 }
             }
@@ -218,6 +237,13 @@ impl World {
         for id in self.books.keys().copied().collect::<Vec<_>>() {
             self.interpret(id);
         }
+        if let Some(camera) = self.recording
+            && self.frames_played < RECORDED_FRAMES
+            && self.dispatcher.is_ready_for_next_frame(camera)
+        {
+            self.dispatcher.handle_frame(camera, frame(self.frames_played), now);
+            self.frames_played += 1;
+        }
         if self.dispatcher.poll_trial(now) {
             assert!(self.running.insert(0, (None, now, now + 0.01)).is_none(), "the loader's turn overlaps another");
         }
@@ -228,27 +254,30 @@ impl World {
             assert!(self.running.values().all(|(turn, ..)| turn.is_none_or(|turn| turn.engine != engine)));
             assert!(self.engines.remove(&engine).is_some());
         }
-        self.dispatcher.poll_news().for_each(drop);
+        self.dispatcher.poll_models_with_notices().for_each(drop);
         self.dispatcher.poll_released();
     }
 
-    fn start_turn(&mut self, Grant { turn, start, .. }: Grant<u32>) {
-        let TaskId { model: id, camera, device } = turn.task;
+    fn start_turn(&mut self, Grant { turn, start }: Grant<u32>) {
+        let TaskId { model: id, input, device } = turn.task;
+        let camera = input.camera().unwrap();
         let end = self.now + 0.002 * (0.9 + 0.2 * self.random.f64());
         assert!(self.running.insert(device, (Some(turn), self.now, end)).is_none(), "two turns overlap");
         let expected = self.engines.get_mut(&turn.engine).expect("a retired engine got a turn");
         assert!(turn.slice == 0 || *expected == Some((turn.task, turn.slice)), "an engine's results were mixed");
         *expected = Some((turn.task, turn.slice + 1));
-        let Some(Start { captured, crop, configuration, .. }) = start else { return };
+        let Some(ItemStart { item: Item::Picture { captured, part }, configuration, .. }) = start else { return };
+        let is_crop = matches!(part, FramePart::Around(_));
 
         let (model, number) = (&self.models[&id], captured.stamp.number);
         assert!(model.engines.contains(&turn.engine) && configuration == self.version, "it began on an old engine");
         let mut sources = std::iter::successors(Some(model), |model| model.parent.map(|parent| &self.models[&parent]));
         assert!(sources.all(|model| model.is_enabled) && !self.lost.contains(&camera), "it began while blind");
         let age = self.now - number as f64 / CAMERA_FPS;
-        assert!(age < if crop.is_some() { 10.0 } else { 0.6 }, "it began on a frame that is {age} s old");
+        let max_age = if is_crop { 10.0 } else { 0.6 };
+        assert!(age < max_age || self.recording == Some(camera), "it began on a frame that is {age} s old");
         let is_new = self.begun.insert((id, camera, number), configuration).is_none();
-        assert!(is_new || crop.is_some(), "a frame was used twice");
+        assert!(is_new || is_crop, "a frame was used twice");
     }
 
     fn end_turn(&mut self, turn: Option<Turn>, start: Seconds, end: Seconds) {
@@ -257,41 +286,44 @@ impl World {
             self.dispatcher.handle_trial_end(end - start, self.now);
             return;
         };
-        let outcome = match self.models.get(&turn.task.model).is_some_and(|model| model.is_failing) {
+        let output = match self.models.get(&turn.task.model).is_some_and(|model| model.is_failing) {
             true => Err("broken".into()),
-            false => Ok(Made { outputs: Outputs::none(), sampling: None, to_camera: None }),
+            false => Ok(EngineOutput { outputs: Outputs::none(), framing: None }),
         };
-        self.dispatcher.handle_turn_end(turn.task, start, end, outcome, self.now);
+        self.dispatcher.handle_turn_end(TurnEnd { task: turn.task, start, end, output }, self.now);
     }
 
     fn interpret(&mut self, id: ModelId) {
         let books = self.books.get_mut(&id).unwrap();
-        if let Some((receipt, _)) = books.busy.take_if(|(_, until)| *until <= self.now) {
+        if let Some((result_id, _)) = books.busy.take_if(|(_, until)| *until <= self.now) {
             let cascades = self.models.iter().filter(|(_, model)| model.parent == Some(id));
-            let crops = || (1..=3).map(|track| crop(frame(receipt.frame).into(), track)).collect();
-            let outcome = Ok(cascades.map(|(cascade, _)| (*cascade, crops())).collect());
-            self.dispatcher.handle_interpreted(id, Interpreted { receipt, cpu_time: 0.0, outcome }, self.now);
+            let crops = || (1..=3).map(|track| crop(frame(result_id.frame).into(), track)).collect();
+            let outcome = ResultOutcome::Published(
+                cascades.map(|(cascade, _)| CascadeBoxes { cascade: *cascade, boxes: crops() }).collect(),
+            );
+            self.dispatcher.handle_review(id, ResultReview { id: result_id, cpu_time: 0.0, outcome }, self.now);
         }
         while books.busy.is_none()
             && let Some(notice) = self.dispatcher.poll_notice(id)
         {
             match notice {
-                Notice::Result(result) => {
-                    let Receipt { ticket, camera, frame, .. } = result.receipt;
+                Notice::Finished(result) => {
+                    let ResultId { ticket, camera, frame, .. } = result.id;
                     assert!(books.last_ticket.replace(ticket) < Some(ticket), "results are out of order");
-                    if result.crop.is_none() {
+                    if result.subject.is_none() {
                         assert!(books.last_frame.insert(camera, frame) < Some(frame), "frames are out of order");
                         assert_eq!(self.begun[&(id, camera, frame)], books.version, "it is read by another decoder");
                     }
                     books.seeing.insert(camera);
                     books.results += 1;
-                    books.busy = Some((result.receipt, self.now + 0.02 * self.random.f64()));
+                    books.busy = Some((result.id, self.now + 0.02 * self.random.f64()));
                 }
-                Notice::Blind(camera) => drop(books.seeing.remove(&camera)),
+                Notice::EndTracks(camera) => drop(books.seeing.remove(&camera)),
                 Notice::Reconfigure(version) => {
                     books.version = version;
                     self.dispatcher.handle_reconfigured(id);
                 }
+                Notice::RateChanged { .. } => books.rate_changes += 1,
                 Notice::Retire => {
                     assert!(books.seeing.is_empty() && !self.models.contains_key(&id));
                     return drop(self.books.remove(&id));
@@ -370,10 +402,26 @@ fn a_model_whose_results_are_not_read_gets_no_more_turns_and_the_cpu_is_blamed()
     let mut world = World::new(3);
     let slow = world.add(None, vec![CameraId(0)], Some(30.0), 1);
     world.run_for(1.0);
-    let stuck = Receipt { ticket: 0, camera: CameraId(0), device: 0, frame: 0 };
+    let stuck = ResultId { ticket: 0, camera: CameraId(0), device: 0, frame: 0 };
     world.books.get_mut(&slow).unwrap().busy = Some((stuck, 100.0));
     world.run_for(10.0);
     let counts = world.dispatcher.accounts()[1].counts;
     assert!(counts.results <= 35 && counts.held >= 290 && counts.held == counts.missed, "{counts:?}");
     assert!(world.books[&UNTOUCHED].results >= 109);
+}
+
+#[test]
+fn a_recording_waits_for_every_box_of_its_cascades_at_any_rates_and_no_rate_is_lowered() {
+    for (seed, fps) in [None, Some(20.0), Some(1000.0)].into_iter().enumerate() {
+        let mut world = World::new(seed as u64);
+        world.recording = Some(CameraId(1));
+        let parent = world.add(None, vec![CameraId(1)], Some(1000.0), 2);
+        let cascade = world.add(Some(parent), vec![CameraId(1)], fps, 1);
+        let nested = world.add(Some(cascade), vec![CameraId(1)], fps, 2);
+        world.run_for(120.0);
+        assert!(world.dispatcher.is_drained(CameraId(1)));
+        assert_eq!([parent, cascade, nested].map(|id| world.books[&id].results), [100, 300, 900]);
+        assert!(world.books.values().all(|books| books.rate_changes == 0));
+        assert!(world.dispatcher.accounts().iter().all(|account| account.counts.missed == 0));
+    }
 }

@@ -13,7 +13,6 @@ use crate::pipeline::interpretation::{Interpretation, ModelFacts};
 use crate::pipeline::memory::{Accounts, EngineMemory, MemoryReport, ModelMemory};
 use crate::pipeline::spec::{ModelSpec, Spec};
 use crate::schedule::{CameraId, CutTable, EngineId, ModelId, Seconds, Workload};
-use crate::vision::LOW_SCORE;
 
 pub struct Deployment {
     pub spec: Spec,
@@ -76,11 +75,6 @@ impl DeployedModel {
     pub fn lack_of_decoder(&self) -> Option<Error> {
         Interpretation::new(&self.spec, self.facts.as_ref().filter(|_| self.interpretation.is_none())?).err()
     }
-
-    /// The score from which boxes are decoded. A tracker wants unsure ones too.
-    pub fn lowest_score(&self, threshold: f32) -> f32 {
-        if self.spec.tracking.is_some() { threshold.min(LOW_SCORE) } else { threshold }
-    }
 }
 
 impl Deployment {
@@ -116,7 +110,7 @@ impl Deployment {
     /// The models with a file that get that camera's frames, or crops of them.
     pub fn models_on(&self, camera: CameraId) -> impl Iterator<Item = &Arc<DeployedModel>> {
         let sees_it = move |model: ModelId| {
-            self.workload.tasks.iter().any(|task| task.id.model == model && task.id.camera == camera)
+            self.workload.tasks.iter().any(|task| task.id.model == model && task.id.input.camera() == Some(camera))
         };
         self.models.iter().filter(move |model| model.interpretation.is_some() && sees_it(model.id))
     }

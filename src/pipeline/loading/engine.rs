@@ -50,7 +50,7 @@ impl LoadedEngine {
         self.run_with(frame, &tables, turns)
     }
 
-    fn run_with(&mut self, frame: &Frame, score_tables: &[ScoreTable], turns: &dyn TrialTurns) -> Result<Outputs> {
+    pub fn run_with(&mut self, frame: &Frame, score_tables: &[ScoreTable], turns: &dyn TrialTurns) -> Result<Outputs> {
         match self.interpretation.as_ref().map(|interpretation| interpretation.preprocess.sampling(frame)) {
             Some(sampling) => self.run_on(Input::Picture { frame, sampling: &sampling, score_tables }, turns),
             None => self.run_on_zeros(turns),

@@ -14,7 +14,7 @@ mod turns;
 
 pub use deadline::hang;
 pub use deployment::{DeployedCamera, DeployedModel, Deployment};
-pub use draft::{Draft, Loaded, Running};
+pub use draft::{Draft, Running};
 pub use engine::LoadedEngine;
 pub use engine_loader::Costs;
 pub use loader::Loader;

@@ -2,93 +2,91 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
-use super::events::Events;
-use super::observer::StatusReader;
-use super::roster::{CameraBoard, CurrentRoster};
-use super::submitter::Submitter;
-use crate::camera::{self, CameraHealth, CameraSettings, CameraState, Captured, Consumer, NvmmImporter, Source};
-use crate::error::{Result, refuse};
+use super::boards::CameraBoard;
+use super::shared::Shared;
+use crate::camera::{self, CameraHealth, CameraState, Captured, Consumer, NvmmImporter, Source};
 use crate::pipeline::loading::DeployedCamera;
 use crate::pipeline::messages::Event;
 use crate::schedule::CameraId;
 use crate::util::stop::Stop;
-use crate::util::supervisor::{Supervisor, Thread};
+use crate::util::supervisor::{ReservedThread, Thread};
 use crate::vision::Frame;
 
 /// Someone who watches gets a new picture this often, whatever the models take.
 const PICTURE_INTERVAL: Duration = Duration::from_millis(200);
 
 pub struct CameraThread {
-    pub settings: CameraSettings,
-    pub stop: Stop,
-    pub thread: Thread,
+    stop: Stop,
+    thread: Thread,
 }
 
-/// Takes the frames that a host program pushes.
-#[derive(Clone)]
-pub struct FrameInput(pub(super) StatusReader);
+impl CameraThread {
+    /// The thread first waits for the one that it replaces, since a device can be opened only once.
+    pub fn open(
+        shared: &Arc<Shared>,
+        camera: &DeployedCamera,
+        board: &Arc<CameraBoard>,
+        predecessor: Option<Thread>,
+        thread: ReservedThread,
+    ) -> Self {
+        let settings = camera.settings.clone();
+        let inlet = Arc::new(Inlet {
+            shared: shared.clone(),
+            camera: camera.id,
+            name: settings.name.clone(),
+            board: board.clone(),
+            stop: Stop::default(),
+            is_queued: AtomicBool::new(false),
+        });
+        let stop = inlet.stop.clone();
+        let thread = thread.run(move || {
+            if let Some(predecessor) = predecessor {
+                predecessor.join();
+            }
+            let Inlet { board, stop, .. } = &*inlet;
+            // A reload stops a camera before it marks it as unused, and that mark must stay.
+            let mut status = board.status.lock();
+            if stop.is_requested() {
+                return Ok(());
+            }
+            status.start_again(CameraState::Starting);
+            drop(status);
 
-impl FrameInput {
-    /// For a camera that is not real time, it waits until the frame before has been taken, or for a stop.
-    pub fn push(&self, name: &str, frame: Frame, time: SystemTime) -> Result<()> {
-        while !self.0.supervisor.stop.is_requested() {
-            let roster = self.0.around.roster.get();
-            let Some(camera) = roster.deployment.camera_named(name).filter(|it| it.settings.source == Source::Pushed)
-            else {
-                refuse!("there is no camera {name:?} whose `source` is \"push://\"");
-            };
-            if !roster.deployment.workload.cameras.contains_key(&camera.id) {
-                refuse!("no model uses the camera {name:?}. Name it in a model's `camera`");
+            let consumer: Arc<dyn Consumer> = inlet.clone();
+            if settings.source == Source::Pushed {
+                board.pushed.relay(&settings, &board.status, &consumer, stop);
+                return Ok(());
             }
-            let pushed = &roster.cameras[&camera.id].pushed;
-            if !camera.settings.on_demand || pushed.wait_for_room() {
-                pushed.push(frame, time);
-                break;
-            }
-        }
-        Ok(())
+            camera::supervise(&settings, &board.status, &consumer, stop)
+        });
+        Self { stop, thread }
+    }
+
+    /// Nothing that the camera still delivers or reports is heard after this, so nobody need wait for its thread.
+    pub fn stop(self) -> Thread {
+        self.stop.request();
+        self.thread
     }
 }
 
-pub struct Inlet {
+/// Where one camera's frames enter the pipeline.
+struct Inlet {
+    shared: Arc<Shared>,
     camera: CameraId,
     name: String,
     board: Arc<CameraBoard>,
-    submitter: Arc<Submitter>,
-    events: Arc<Events>,
-    roster: Arc<CurrentRoster>,
-    /// Once it is stopped, nothing that it still says is heard.
+    /// This stops the one camera, as when a reload replaces it.
     stop: Stop,
     is_queued: AtomicBool,
 }
 
 impl Inlet {
-    pub fn new(
-        camera: &DeployedCamera,
-        board: Arc<CameraBoard>,
-        submitter: Arc<Submitter>,
-        events: Arc<Events>,
-        roster: Arc<CurrentRoster>,
-    ) -> Self {
-        let name = camera.settings.name.clone();
-        Self {
-            camera: camera.id,
-            name,
-            board,
-            submitter,
-            events,
-            roster,
-            stop: Stop::default(),
-            is_queued: false.into(),
-        }
-    }
-
-    /// So that no turn has to. Which of a model's copies takes a frame is not known yet, so there
-    /// the one that does brings it.
+    /// Copies the frame to the GPU now, so that no turn has to. A model with several copies is left out,
+    /// since it is not known yet which of them will take the frame.
     fn bring_to_devices(&self, frame: &Frame) {
-        for model in self.roster.get().deployment.models_on(self.camera) {
+        for model in self.shared.deployment().models_on(self.camera) {
             // After a failure the model's turn tries again, and the failure is then the model's.
             if let [engine] = &model.engines[..]
                 && let Err(error) = engine.backend.prepare(frame)
@@ -98,74 +96,48 @@ impl Inlet {
         }
     }
 
-    /// It first waits for the thread that it replaces, since a device can be opened only once.
-    pub fn open(
-        self,
-        settings: &CameraSettings,
-        replaced: Option<Thread>,
-        supervisor: &Supervisor,
-    ) -> Result<CameraThread> {
-        let (stop, board, own_settings) = (self.stop.clone(), self.board.clone(), settings.clone());
-        let own_stop = stop.clone();
-        let thread = supervisor.spawn(&format!("camera {}", self.name), move || {
-            if let Some(replaced) = replaced {
-                replaced.join();
-            }
-            {
-                // A reload stops a camera before it marks it as unused, and that mark must stay.
-                let mut status = board.status.lock();
-                if own_stop.is_requested() {
-                    return Ok(());
-                }
-                status.start_again(CameraState::Starting);
-            }
-            let inlet: Arc<dyn Consumer> = Arc::new(self);
-            if own_settings.source == Source::Pushed {
-                board.pushed.relay(&own_settings, &board.status, &inlet, &own_stop);
-                return Ok(());
-            }
-            camera::supervise(&own_settings, &board.status, &inlet, &own_stop)
-        })?;
-        Ok(CameraThread { settings: settings.clone(), stop, thread })
-    }
-
-    fn wait_until_drained(&self) {
-        // Telling it the time makes it let go of frames and crops that have expired.
-        let is_drained = || self.submitter.tell(|dispatcher, _| dispatcher.is_drained(self.camera));
-        while !is_drained() && self.stop.sleep(Duration::from_millis(5)) {}
+    /// A file has ended only once everything that it has led to has been stored.
+    fn finish_file(&self) {
+        let Shared { submitter, events, sink, .. } = &*self.shared;
+        self.stop.wait_for(|timeout| submitter.wait_until_drained(self.camera, timeout));
+        if self.stop.is_requested() {
+            return;
+        }
+        submitter.lose_camera(self.camera);
+        if self.stop.wait_for(|timeout| submitter.wait_until_drained(self.camera, timeout)) {
+            events.publish(Event::CameraEnded { camera: self.name.clone() });
+        }
+        events.flush(&self.stop);
+        self.stop.wait_for(|timeout| sink.wait_until_flushed(timeout));
     }
 }
 
 impl Consumer for Inlet {
     fn wants_frame(&self) -> bool {
-        let is_watched = self.board.is_watched();
-        self.submitter.tell(|dispatcher, now| {
-            let is_wanted = dispatcher.handle_offer(self.camera, now);
-            let is_recent = |newest: &Arc<Captured>| newest.stamp.at.elapsed() < PICTURE_INTERVAL;
-            is_wanted || is_watched && !dispatcher.newest_frame(self.camera).is_some_and(is_recent)
-        })
+        let max_age = self.board.is_watched().then_some(PICTURE_INTERVAL);
+        self.shared.submitter.offer_frame(self.camera, max_age)
     }
 
     fn wait_until_taken(&self) {
-        let is_taken = || self.submitter.wait_until(PICTURE_INTERVAL, |dispatcher| dispatcher.is_taken(self.camera));
-        while !self.stop.is_requested() && !is_taken() {}
+        let Shared { submitter, events, sink, .. } = &*self.shared;
+        self.stop.wait_for(|timeout| {
+            submitter.wait_until(timeout, |dispatcher| dispatcher.is_ready_for_next_frame(self.camera))
+        });
+        self.stop.wait_for(|timeout| events.wait_for_room(timeout));
+        self.stop.wait_for(|timeout| sink.wait_for_room(timeout));
     }
 
     fn nvmm_importer(&self) -> Option<NvmmImporter> {
-        let roster = self.roster.get();
-        let backend = roster.deployment.models_on(self.camera).next()?.engines.first()?.backend.clone();
+        let backend = self.shared.deployment().models_on(self.camera).next()?.engines.first()?.backend.clone();
         backend.takes_nvmm().then(|| Arc::new(move |sample: &_| backend.import_nvmm(sample)) as NvmmImporter)
     }
 
     fn deliver(&self, captured: Captured) {
         self.bring_to_devices(&captured.frame);
+        // A frame that waits in a queue must not hold one of the camera's few buffers.
         let captured = if self.is_queued.load(Ordering::Relaxed) { captured.detached() } else { captured };
-        self.submitter.tell(|dispatcher, now| {
-            if !self.stop.is_requested() {
-                dispatcher.handle_frame(self.camera, captured, now);
-                self.is_queued.store(dispatcher.is_queued(self.camera), Ordering::Relaxed);
-            }
-        });
+        let is_queued = self.shared.submitter.deliver_frame(self.camera, captured, &self.stop);
+        self.is_queued.store(is_queued, Ordering::Relaxed);
     }
 
     fn health(&self, change: CameraHealth) {
@@ -175,18 +147,15 @@ impl Consumer for Inlet {
         let camera = self.name.clone();
         match change {
             CameraHealth::Lost(reason) => {
-                self.events.publish(Event::CameraLost { camera, reason });
-                self.submitter.tell(|dispatcher, now| dispatcher.handle_camera_lost(self.camera, now));
-            }
-            CameraHealth::Ended => {
-                self.wait_until_drained();
-                self.submitter.tell(|dispatcher, now| dispatcher.handle_camera_lost(self.camera, now));
-                self.wait_until_drained();
-                if !self.stop.is_requested() {
-                    self.events.publish(Event::CameraEnded { camera });
+                self.shared.events.publish(Event::CameraLost { camera, reason });
+                // A recording that breaks off still gets the results of the frames that it gave.
+                if self.shared.deployment().camera(self.camera).is_some_and(|camera| camera.settings.on_demand) {
+                    self.stop.wait_for(|timeout| self.shared.submitter.wait_until_drained(self.camera, timeout));
                 }
+                self.shared.submitter.lose_camera(self.camera);
             }
-            CameraHealth::Back => self.events.publish(Event::CameraBack { camera }),
+            CameraHealth::Back => self.shared.events.publish(Event::CameraBack { camera }),
+            CameraHealth::Ended => self.finish_file(),
         }
     }
 }

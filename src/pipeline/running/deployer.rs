@@ -1,279 +1,328 @@
-//! Carries a `Spec` out: it does the difference between that and what is running.
+//! Carries a `Spec` out. `prepare` works out how it differs from what is running, and does all that can fail.
+//! `Change::commit` then puts that difference into effect.
 
 use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
 
-use super::cameras::{CameraThread, Inlet};
+use super::cameras::CameraThread;
 use super::engines::take_turns;
-use super::figures::{ModelBoard, Numbering};
-use super::interpreter::{Interpreter, Surroundings};
-use super::planner::PlanBoard;
-use super::roster::Roster;
+use super::interpreter_thread;
+use super::shared::{ModelConfiguration, Roster, Shared};
 use crate::camera::CameraState;
 use crate::error::Result;
 use crate::pipeline::dispatch::ModelPlan;
-use crate::pipeline::loading::{
-    Costs, DeployedModel, Deployment, Draft, Loaded, LoadedEngine, Loader, Running, TrialTurns,
-};
+use crate::pipeline::interpreter::Setup;
+use crate::pipeline::loading::{Costs, DeployedModel, Deployment, Draft, LoadedEngine, Running, TrialTurns};
 use crate::pipeline::spec::Spec;
 use crate::schedule::{CameraId, EngineId, Lane, ModelId, Verdict};
-use crate::util::supervisor::{Supervisor, Thread};
+use crate::util::supervisor::{ReservedThread, Thread};
 
-/// How long a change waits for the results that were begun before it.
+/// A commit waits this long for the results that began before it.
 const SETTLING_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Deployer {
-    loader: Arc<Loader>,
-    around: Surroundings,
-    plan: Arc<Mutex<PlanBoard>>,
-    supervisor: Supervisor,
-    /// Held from the start of a change to its end, so that there is one at a time.
+    shared: Arc<Shared>,
+    /// This is held from the start of a change to its end, so that there is one change at a time.
     changing: Mutex<()>,
-    pub threads: Mutex<Threads>,
-    numberings: Mutex<BTreeMap<String, Arc<Numbering>>>,
+    threads: Mutex<Threads>,
 }
 
 #[derive(Default)]
 pub struct Threads {
-    pub cameras: BTreeMap<CameraId, CameraThread>,
-    /// Of cameras that have been told to stop, and of engines.
-    pub others: Vec<Thread>,
-    pub interpreters: Vec<Thread>,
+    cameras: BTreeMap<CameraId, CameraThread>,
+    pub stopped_cameras: Vec<Thread>,
+    pub engines: Vec<Thread>,
+    /// The key is the model's name.
+    pub interpreters: BTreeMap<String, Thread>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Purpose {
+enum ChangeKind {
     /// The user's specification counts, with its files as they are now.
     Apply,
     /// Only slices and lanes change. Rates and thresholds stay as commands have set them.
     Recut,
 }
 
-/// Everything for a change has been loaded and warmed up. Dropping it leaves all as it was.
+/// Everything that a change needs has been loaded, warmed up and given a thread. Dropping it leaves all as it was.
 pub struct Change<'a> {
     deployer: &'a Deployer,
-    loaded: Loaded,
-    purpose: Purpose,
+    kind: ChangeKind,
+    deployment: Arc<Deployment>,
+    configurations: Vec<Arc<ModelConfiguration>>,
+    new_engines: Vec<NewEngine>,
+    new_models: BTreeMap<ModelId, ReservedThread>,
+    /// These cameras are new, or have other settings than before.
+    cameras_to_open: BTreeMap<CameraId, ReservedThread>,
     pub verdict: Verdict,
     _one_at_a_time: MutexGuard<'a, ()>,
 }
 
+struct NewEngine {
+    id: EngineId,
+    loaded: LoadedEngine,
+    thread: ReservedThread,
+}
+
 impl Deployer {
-    pub fn new(loader: Arc<Loader>, around: Surroundings, plan: Arc<Mutex<PlanBoard>>, supervisor: Supervisor) -> Self {
-        Self {
-            loader,
-            around,
-            plan,
-            supervisor,
-            changing: Mutex::default(),
-            threads: Mutex::default(),
-            numberings: Mutex::default(),
-        }
+    pub fn new(shared: Arc<Shared>) -> Self {
+        Self { shared, changing: Mutex::default(), threads: Mutex::default() }
     }
 
     pub fn is_changing(&self) -> bool {
         self.changing.is_locked()
     }
 
-    /// `first` gives the turns if nothing is running yet.
-    pub fn prepare(&self, spec: &Spec, first: &dyn TrialTurns) -> Result<Change<'_>> {
+    /// `first` gives the turns for measuring if nothing is running yet.
+    pub fn prepare(&self, wanted: &Spec, first: &dyn TrialTurns) -> Result<Change<'_>> {
         let guard = self.changing.lock();
-        // What is fixed at the start stays as it is.
-        let running = self.around.roster.get().deployment.clone();
-        let mut spec = Spec { cameras: spec.cameras.clone(), models: spec.models.clone(), ..running.spec.clone() };
+        // The other fields are fixed at the start.
+        let mut spec = Spec {
+            accepts_commands: wanted.accepts_commands,
+            cameras: wanted.cameras.clone(),
+            models: wanted.models.clone(),
+            ..self.shared.deployment().spec.clone()
+        };
         for camera in &mut spec.cameras {
             camera.state_dir = Some(spec.state_dir.clone());
         }
-        self.draft(&spec, Purpose::Apply, first, guard)
+        self.prepare_change(&spec, ChangeKind::Apply, first, guard)
     }
 
     /// Cuts the running models anew, if that is clearly better for their rates and costs as they are now.
     pub fn recut(&self) -> Result<()> {
         let guard = self.changing.lock();
-        let running = self.around.roster.get().deployment.clone();
+        let running = self.shared.deployment();
         let mut spec = running.spec.clone();
         for (model, deployed) in spec.models.iter_mut().zip(&running.models) {
-            model.fps = self.around.submitter.read(|dispatcher| dispatcher.model(deployed.id)).and_then(|it| it.fps);
+            model.fps = self.shared.submitter.model(deployed.id).and_then(|snapshot| snapshot.fps);
         }
-        let change = self.draft(&spec, Purpose::Recut, &*self.around.submitter, guard)?;
-        if change.loaded.new_engines.is_empty() { Ok(()) } else { change.commit() }
+        let change = self.prepare_change(&spec, ChangeKind::Recut, &self.shared.submitter, guard)?;
+        if change.new_engines.is_empty() { Ok(()) } else { change.commit() }
     }
 
-    fn draft<'a>(
+    fn prepare_change<'a>(
         &'a self,
         spec: &Spec,
-        purpose: Purpose,
+        kind: ChangeKind,
         first: &dyn TrialTurns,
         guard: MutexGuard<'a, ()>,
     ) -> Result<Change<'a>> {
-        let deployment = self.around.roster.get().deployment.clone();
-        let workload = self.around.submitter.read(|dispatcher| dispatcher.workload());
+        let Shared { submitter, supervisor, loader, .. } = &*self.shared;
+        let before = self.shared.deployment();
+        let workload = submitter.workload();
         let running =
-            Running { deployment: &deployment, workload: &workload, reads_files_again: purpose == Purpose::Apply };
-        let running = Some(running).filter(|_| !deployment.models.is_empty());
-        let turns = if running.is_some() { &*self.around.submitter } else { first };
-        let mut draft = Draft::measure(&self.loader, spec, running, turns, Costs::Cached)?;
+            Running { deployment: &before, workload: &workload, reads_files_again: kind == ChangeKind::Apply };
+        let mut draft = if before.models.is_empty() {
+            Draft::measure(loader, spec, None, first, Costs::Cached)?
+        } else {
+            Draft::measure(loader, spec, Some(running), submitter, Costs::Cached)?
+        };
         draft.arrange()?;
         let verdict = draft.verdict_on(&draft.workload);
-        Ok(Change { deployer: self, loaded: draft.load()?, purpose, verdict, _one_at_a_time: guard })
-    }
+        let loaded = draft.load()?;
 
-    fn start_engines(&self, engines: Vec<(EngineId, LoadedEngine)>) -> Result<()> {
-        for (id, engine) in engines {
-            let (submitter, name) = (self.around.submitter.clone(), format!("model {}", engine.name));
-            let grants = submitter.add_engine(id);
-            let thread = self.supervisor.spawn(&name, move || take_turns(engine, &grants, &submitter))?;
-            self.threads.lock().others.push(thread);
-        }
-        Ok(())
-    }
-
-    /// Starts an interpreter for each model that has none. Returns every model's board.
-    fn start_interpreters(
-        &self,
-        deployment: &Deployment,
-        before: &Roster,
-    ) -> Result<BTreeMap<ModelId, Arc<ModelBoard>>> {
-        let mut boards = BTreeMap::new();
-        for model in &deployment.models {
-            if let Some(board) = before.models.get(&model.id) {
-                boards.insert(model.id, board.clone());
-                continue;
-            }
-            let numbering = self.numberings.lock().entry(model.spec.name.clone()).or_default().clone();
-            let board = Arc::new(ModelBoard { numbering, cameras: Mutex::default(), clients: Arc::default() });
-            let interpreter = Interpreter::new(model, deployment, board.clone(), self.around.clone())?;
-            let notices = self.around.submitter.add_model(model.id);
-            let thread =
-                self.supervisor.spawn(&format!("results {}", model.spec.name), move || interpreter.run(notices))?;
-            self.threads.lock().interpreters.push(thread);
-            boards.insert(model.id, board);
-        }
-        Ok(boards)
-    }
-
-    /// Stops the cameras that are not wanted as they are, and returns their threads.
-    fn stop_cameras(&self, deployment: &Deployment) -> BTreeMap<CameraId, Thread> {
-        let is_wanted = |id: &CameraId, running: &CameraThread| {
-            deployment.workload.cameras.contains_key(id)
-                && deployment.camera(*id).is_some_and(|it| it.settings == running.settings)
+        let deployment = Arc::new(loaded.deployment);
+        let mut change = Change {
+            deployer: self,
+            kind,
+            deployment: deployment.clone(),
+            configurations: Vec::new(),
+            new_engines: Vec::new(),
+            new_models: BTreeMap::new(),
+            cameras_to_open: BTreeMap::new(),
+            verdict,
+            _one_at_a_time: guard,
         };
-        let mut threads = self.threads.lock();
-        let mut stopped = BTreeMap::new();
-        for (id, camera) in threads.cameras.extract_if(.., |id, running| !is_wanted(id, running)) {
-            camera.stop.request();
-            stopped.insert(id, camera.thread);
+        for (id, engine) in loaded.new_engines {
+            let thread = supervisor.reserve(&format!("model {}", engine.name))?;
+            change.new_engines.push(NewEngine { id, loaded: engine, thread });
         }
-        stopped
-    }
-
-    fn start_cameras(&self, roster: &Roster, mut stopped: BTreeMap<CameraId, Thread>) -> Result<()> {
-        let (Surroundings { submitter, events, .. }, mut threads) = (&self.around, self.threads.lock());
-        for camera in &roster.deployment.cameras {
-            let board = &roster.cameras[&camera.id];
-            if !roster.deployment.workload.cameras.contains_key(&camera.id) {
-                if board.status.lock().start_again(CameraState::Unused) != CameraState::Unused {
-                    tracing::warn!("camera {} is not opened, since no model uses it", camera.settings.name);
-                }
-            } else if let Entry::Vacant(place) = threads.cameras.entry(camera.id) {
-                let inlet =
-                    Inlet::new(camera, board.clone(), submitter.clone(), events.clone(), self.around.roster.clone());
-                place.insert(inlet.open(&camera.settings, stopped.remove(&camera.id), &self.supervisor)?);
+        for model in &deployment.models {
+            change.configurations.push(Arc::new(configuration_of(model, &deployment)?));
+            if before.model(model.id).is_none() {
+                change.new_models.insert(model.id, supervisor.reserve(&format!("results {}", model.spec.name))?);
             }
         }
-        threads.others.extend(stopped.into_values());
-        threads.others.retain(|thread| !thread.is_finished());
-        threads.interpreters.retain(|thread| !thread.is_finished());
-        Ok(())
+        for camera in deployment.cameras.iter().filter(|camera| deployment.workload.cameras.contains_key(&camera.id)) {
+            let was_open = before.workload.cameras.contains_key(&camera.id);
+            if !was_open || before.camera(camera.id).is_none_or(|old| old.settings != camera.settings) {
+                change
+                    .cameras_to_open
+                    .insert(camera.id, supervisor.reserve(&format!("camera {}", camera.settings.name))?);
+            }
+        }
+        Ok(change)
+    }
+
+    /// The stop must have been requested, so that no commit starts another thread after this.
+    pub fn stop_cameras_and_take_threads(&self) -> Threads {
+        let mut threads = std::mem::take(&mut *self.threads.lock());
+        let cameras = std::mem::take(&mut threads.cameras);
+        threads.stopped_cameras.extend(cameras.into_values().map(CameraThread::stop));
+        threads
     }
 }
 
+fn configuration_of(model: &Arc<DeployedModel>, deployment: &Arc<Deployment>) -> Result<ModelConfiguration> {
+    let mut setup = Setup::new(&model.spec, model.interpretation.clone()).with_cascades(&deployment.spec)?;
+    for camera in deployment.cameras_of(model) {
+        setup = setup.with_camera(&camera.settings.name, camera.settings.on_demand.then_some(camera.mode.fps))?;
+    }
+    Ok(ModelConfiguration { deployment: deployment.clone(), model: model.clone(), setup })
+}
+
 impl Change<'_> {
-    pub fn deployment(&self) -> &Deployment {
-        &self.loaded.deployment
-    }
-
-    /// The running models whose files have another content now, under the same settings.
+    /// Returns the running models whose files have another content now, under the same settings.
     pub fn replaced_files(&self) -> Vec<String> {
-        let before = self.deployer.around.roster.get();
-        let digest = |model: &DeployedModel| model.fingerprint.as_ref().map(|it| it.digest.clone());
-        let models = self.deployment().models.iter().filter(|model| {
-            let before = before.deployment.model(model.id);
-            before.is_some_and(|before| before.spec.engine == model.spec.engine && digest(before) != digest(model))
+        let before = self.deployer.shared.deployment();
+        let digest = |model: &DeployedModel| model.fingerprint.as_ref().map(|fingerprint| fingerprint.digest.clone());
+        let replaced = self.deployment.models.iter().filter(|model| {
+            before
+                .model(model.id)
+                .is_some_and(|old| old.spec.engine == model.spec.engine && digest(old) != digest(model))
         });
-        models.map(|model| model.spec.name.clone()).collect()
+        replaced.map(|model| model.spec.name.clone()).collect()
     }
 
-    /// Puts the change into effect, and returns once every result comes from it. All that can still
-    /// go wrong is that a thread cannot be started, which fails the appliance.
-    pub fn commit(self) -> Result<()> {
-        let supervisor = self.deployer.supervisor.clone();
-        self.take_over().inspect_err(|error| supervisor.fail(error.clone()))
-    }
-
-    fn take_over(self) -> Result<()> {
-        let (deployer, Loaded { deployment, new_engines }) = (self.deployer, self.loaded);
-        let (Surroundings { submitter, roster, .. }, deployment) = (&deployer.around, Arc::new(deployment));
-        let before = roster.get();
-        if deployer.supervisor.stop.is_requested() {
+    /// Puts the change into effect, and returns once every result comes from it.
+    pub fn commit(mut self) -> Result<()> {
+        let shared = &self.deployer.shared;
+        let mut threads = self.deployer.threads.lock();
+        if shared.supervisor.stop.is_requested() {
             return Ok(());
         }
-        introduce(&deployment, &new_engines);
-        let has_loaded = !new_engines.is_empty();
-        deployer.start_engines(new_engines)?;
-        let models = deployer.start_interpreters(&deployment, &before)?;
-        let stopped = deployer.stop_cameras(&deployment);
-
-        submitter.tell(|dispatcher, now| {
-            let (mut workload, mut plans) = (deployment.workload.clone(), Vec::new());
-            for model in &deployment.models {
-                let commanded = dispatcher.model(model.id).filter(|_| self.purpose == Purpose::Recut);
-                if let Some(commanded) = &commanded {
-                    workload.set_fps(model.id, commanded.fps);
-                }
-                plans.push(ModelPlan {
-                    id: model.id,
-                    parent: model.spec.on.as_ref().and_then(|on| deployment.model_named(&on.parent)).map(|it| it.id),
-                    threshold: commanded.map_or(model.threshold(), |commanded| commanded.threshold),
-                    configuration: deployment.clone(),
-                });
-            }
-            dispatcher.apply(plans, &workload, now);
-            for (id, stated) in workload.cameras.iter().filter(|(id, _)| stopped.contains_key(id)) {
-                dispatcher.handle_camera_replaced(*id, stated.clone(), now);
-            }
-        });
-
-        let board_of = |id: CameraId| (id, before.cameras.get(&id).cloned().unwrap_or_default());
-        let cameras = deployment.cameras.iter().map(|camera| board_of(camera.id)).collect();
-        roster.set(Roster { deployment, cameras, models });
-        for advice in self.verdict.advice.iter().filter(|_| self.purpose == Purpose::Apply) {
-            tracing::warn!("the rates do not fit: {advice}");
+        let before = shared.roster();
+        let mut roster =
+            Roster { deployment: self.deployment.clone(), cameras: BTreeMap::new(), models: BTreeMap::new() };
+        for camera in &self.deployment.cameras {
+            roster.cameras.insert(camera.id, before.cameras.get(&camera.id).cloned().unwrap_or_default());
         }
-        deployer.plan.lock().verdict = self.verdict;
-        if has_loaded {
+        for model in &self.deployment.models {
+            roster.models.insert(model.id, before.models.get(&model.id).cloned().unwrap_or_default());
+        }
+        let roster = Arc::new(roster);
+        let has_new_engines = !self.new_engines.is_empty();
+
+        log_new_engines(&self.deployment, &self.new_engines);
+        self.start_engines_and_interpreters(&roster, &mut threads);
+        let is_outdated =
+            |id: &CameraId| self.cameras_to_open.contains_key(id) || !self.deployment.workload.cameras.contains_key(id);
+        let outdated = threads.cameras.extract_if(.., |id, _| is_outdated(id));
+        let stopped: BTreeMap<CameraId, Thread> = outdated.map(|(id, camera)| (id, camera.stop())).collect();
+        self.switch_over(&roster, &stopped);
+        self.open_cameras(&roster, stopped, &mut threads);
+        threads.stopped_cameras.retain(|thread| !thread.is_finished());
+        threads.engines.retain(|thread| !thread.is_finished());
+        threads.interpreters.retain(|_, thread| !thread.is_finished());
+        drop(threads);
+
+        if self.kind == ChangeKind::Apply {
+            for advice in &self.verdict.advice {
+                tracing::warn!("the rates do not fit: {advice}");
+            }
+        }
+        shared.plan.lock().verdict = self.verdict;
+        if has_new_engines {
             crate::util::heap::give_back_free_memory();
         }
-        deployer.start_cameras(&roster.get(), stopped)?;
-        submitter.wait_until(SETTLING_TIMEOUT, |dispatcher| dispatcher.is_settled() || dispatcher.is_stopped());
+        shared.submitter.wait_until(SETTLING_TIMEOUT, |dispatcher| dispatcher.is_settled() || dispatcher.is_stopped());
         Ok(())
+    }
+
+    fn start_engines_and_interpreters(&mut self, roster: &Roster, threads: &mut Threads) {
+        for NewEngine { id, loaded, thread } in self.new_engines.drain(..) {
+            let shared = self.deployer.shared.clone();
+            let grants = shared.submitter.add_engine(id);
+            threads.engines.push(thread.run(move || take_turns(loaded, &grants, &shared.submitter)));
+        }
+        for configuration in &self.configurations {
+            let model = &configuration.model;
+            let Some(thread) = self.new_models.remove(&model.id) else { continue };
+            let shared = self.deployer.shared.clone();
+            let configuration = configuration.clone();
+            let board = roster.models[&model.id].clone();
+            let wakes = shared.submitter.add_interpreter(model.id);
+            let predecessor = threads.interpreters.remove(&model.spec.name);
+            let thread = thread.run(move || {
+                // A model of this name that has just been removed may still be counting.
+                if let Some(predecessor) = predecessor {
+                    predecessor.join();
+                }
+                interpreter_thread::run(&shared, configuration, &board, &wakes);
+                Ok(())
+            });
+            threads.interpreters.insert(model.spec.name.clone(), thread);
+        }
+    }
+
+    /// This is the moment of the change, for the dispatcher and for whoever reads the roster.
+    fn switch_over(&self, roster: &Arc<Roster>, stopped_cameras: &BTreeMap<CameraId, Thread>) {
+        let shared = &self.deployer.shared;
+        let mut switched_off = shared.switched_off.lock();
+        if !self.deployment.spec.accepts_commands {
+            switched_off.clear();
+        }
+        let mut workload = self.deployment.workload.clone();
+        let mut plans = Vec::new();
+        for configuration in &self.configurations {
+            let model = &configuration.model;
+            let parent = model.spec.on.as_ref().and_then(|on| self.deployment.model_named(&on.parent));
+            let mut plan = ModelPlan {
+                id: model.id,
+                parent: parent.map(|parent| parent.id),
+                threshold: model.threshold(),
+                is_enabled: !switched_off.contains(&model.spec.name),
+                configuration: configuration.clone(),
+            };
+            match (self.kind, shared.submitter.model(model.id)) {
+                (ChangeKind::Recut, Some(running)) => {
+                    workload.set_fps(model.id, running.fps);
+                    plan.threshold = running.threshold;
+                }
+                _ if !plan.is_enabled => tracing::info!(
+                    "model {} stays switched off, as a command asked. {{\"enabled\":true}} switches it on",
+                    model.spec.name
+                ),
+                _ => {}
+            }
+            plans.push(plan);
+        }
+        shared.submitter.apply(plans, &workload, stopped_cameras.keys().copied());
+        *shared.roster.lock() = roster.clone();
+    }
+
+    fn open_cameras(&mut self, roster: &Roster, mut stopped: BTreeMap<CameraId, Thread>, threads: &mut Threads) {
+        for camera in &self.deployment.cameras {
+            let board = &roster.cameras[&camera.id];
+            if let Some(thread) = self.cameras_to_open.remove(&camera.id) {
+                let predecessor = stopped.remove(&camera.id);
+                let opened = CameraThread::open(&self.deployer.shared, camera, board, predecessor, thread);
+                threads.cameras.insert(camera.id, opened);
+            } else if !self.deployment.workload.cameras.contains_key(&camera.id) {
+                let state_before = board.status.lock().start_again(CameraState::Unused);
+                if state_before != CameraState::Unused {
+                    tracing::warn!("camera {} is not opened, since no model uses it", camera.settings.name);
+                }
+            }
+        }
+        threads.stopped_cameras.extend(stopped.into_values());
     }
 }
 
 /// Logs how each model with a new engine will run.
-fn introduce(deployment: &Deployment, new_engines: &[(EngineId, LoadedEngine)]) {
+fn log_new_engines(deployment: &Deployment, new_engines: &[NewEngine]) {
     for (model, tasks) in deployment.models.iter().zip(deployment.workload.models()) {
         let task = &tasks[0];
-        if !tasks.iter().any(|task| new_engines.iter().any(|(id, _)| *id == task.engine)) {
+        if !tasks.iter().any(|task| new_engines.iter().any(|engine| engine.id == task.engine)) {
             continue;
         }
         let mut uses = Vec::new();
         if !task.id.is_for_clients() {
-            let unit = if task.on_queue { "crops a second at most" } else { "FPS" };
+            let unit = if task.id.input.is_queue() { "crops a second at most" } else { "FPS" };
             let cameras = match model.spec.cameras.len() {
                 1 => String::new(),
                 count => format!(" on each of {count} cameras"),
@@ -281,7 +330,11 @@ fn introduce(deployment: &Deployment, new_engines: &[(EngineId, LoadedEngine)]) 
             uses.push(pace(model.spec.fps, unit) + &cameras);
         }
         uses.extend(
-            model.spec.serve.as_ref().map(|it| format!("for clients {}", pace(it.fps, "requests a second at most"))),
+            model
+                .spec
+                .serve
+                .as_ref()
+                .map(|serve| format!("for clients {}", pace(serve.fps, "requests a second at most"))),
         );
         let slices = if task.slices.len() > 1 { format!(" in {} slices", task.slices.len()) } else { String::new() };
         let lane = if task.lane == Lane::Background { " in the background" } else { "" };

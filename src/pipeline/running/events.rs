@@ -1,101 +1,147 @@
-//! Numbers the events and sends them, on a thread of their own: a snapshot takes longer to encode
-//! than a model can wait.
+//! Numbers the events and sends them to the sink, on a thread of their own, since a snapshot takes longer to
+//! encode than a model can wait. When it falls behind, it gives up snapshots before any event.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU64, AtomicUsize};
-use std::sync::mpsc::{SyncSender, sync_channel};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
+
+use parking_lot::{Condvar, Mutex};
 
 use crate::camera::Captured;
-use crate::error::Result;
-use crate::pipeline::messages::{Event, EventMessage, Identity, Report, Sink};
-use crate::util::supervisor::Supervisor;
-use crate::vision::Shape;
+use crate::pipeline::messages::{Event, Identity, PendingEvent, Report, Sink};
+use crate::util::stop::Stop;
 
-const MAX_QUEUED: usize = 16_384;
-const MAX_PICTURES_QUEUED: usize = 8;
+const MAX_EVENTS: u64 = 16_384;
+/// The number of frames that may be held for snapshots. All the events of one result share a frame.
+const MAX_FRAMES: usize = 8;
+/// An event that has waited this long goes without its snapshot, so that those behind it are not delayed further.
+const MAX_SNAPSHOT_WAIT: Duration = Duration::from_secs(2);
 
-pub struct Picture {
-    pub captured: Arc<Captured>,
-    /// The zone or line that the event is about.
-    pub place: Option<Shape>,
-    /// On the JPEG's bytes.
-    pub limit: usize,
+/// The events of one result, or a single event of another kind.
+pub struct EventBatch {
+    pub events: Vec<PendingEvent>,
+    /// The snapshots are made from this frame.
+    pub captured: Option<Arc<Captured>>,
+    /// A recording waits for room before each frame, so none of its events or snapshots is given up.
+    pub is_from_recording: bool,
 }
 
-enum Item {
-    Event(SystemTime, Box<Event>, Option<Picture>),
-    /// Answered when all before it have been sent.
-    Flush(SyncSender<()>),
+#[derive(Default)]
+struct State {
+    batches: VecDeque<(EventBatch, Instant)>,
+    /// This includes the frame of the batch that is being sent.
+    frames_held: usize,
+    /// These three count events from the start.
+    accepted: u64,
+    sent: u64,
+    dropped: u64,
+    is_closed: bool,
 }
 
-pub struct Events {
-    queue: SyncSender<Item>,
-    pictures_queued: Arc<AtomicUsize>,
-    dropped: AtomicU64,
-}
-
-impl Events {
-    pub fn start(identity: Identity, sink: Arc<dyn Sink>, supervisor: &Supervisor) -> Result<Self> {
-        let (queue, queued) = sync_channel::<Item>(MAX_QUEUED);
-        let pictures_queued = Arc::<AtomicUsize>::default();
-        let pictures = pictures_queued.clone();
-        supervisor.spawn("events", move || {
-            let mut seq = 0;
-            for item in queued {
-                match item {
-                    Item::Flush(done) => drop(done.try_send(())),
-                    Item::Event(time, mut event, picture) => {
-                        if let (Event::Track(event), Some(picture)) = (&mut *event, picture) {
-                            event.attach_snapshot(&picture.captured.frame, picture.place, picture.limit);
-                            pictures.fetch_sub(1, Relaxed);
-                        }
-                        sink.send(Report::Event(EventMessage {
-                            header: identity.header("event", time),
-                            seq,
-                            event: *event,
-                        }));
-                        seq += 1;
-                    }
-                }
-            }
-            Ok(())
-        })?;
-        Ok(Self { queue, pictures_queued, dropped: AtomicU64::new(0) })
+impl State {
+    fn unsent(&self) -> u64 {
+        self.accepted - self.sent
     }
+}
 
+#[derive(Default)]
+pub struct EventQueue {
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+impl EventQueue {
     pub fn publish(&self, event: Event) {
-        self.publish_at(SystemTime::now(), event, None);
+        let events = vec![PendingEvent { time: SystemTime::now(), event, snapshot: None }];
+        self.publish_batch(EventBatch { events, captured: None, is_from_recording: false });
     }
 
-    pub fn publish_at(&self, time: SystemTime, mut event: Event, mut picture: Option<Picture>) {
-        let has_room = |queued| (queued < MAX_PICTURES_QUEUED).then_some(queued + 1);
-        if let Event::Track(event) = &mut event
-            && picture.is_some()
-            && self.pictures_queued.fetch_update(Relaxed, Relaxed, has_room).is_err()
-        {
-            (picture, event.snapshot_error) = (None, Some("too many events came at once"));
+    /// This never waits.
+    pub fn publish_batch(&self, mut batch: EventBatch) {
+        let count = batch.events.len() as u64;
+        if count == 0 {
+            return;
         }
-        let has_picture = picture.is_some();
-        if self.queue.try_send(Item::Event(time, Box::new(event), picture)).is_err() {
-            if has_picture {
-                self.pictures_queued.fetch_sub(1, Relaxed);
-            }
-            if self.dropped.fetch_add(1, Relaxed) == 0 {
+        let mut state = self.state.lock();
+        if !batch.is_from_recording && state.unsent() + count > MAX_EVENTS {
+            if state.dropped == 0 {
                 tracing::warn!("events come faster than they can be sent, so some are being dropped");
             }
+            state.dropped += count;
+            return;
         }
+        if !batch.is_from_recording && state.frames_held >= MAX_FRAMES {
+            batch.captured = None;
+            for event in &mut batch.events {
+                event.give_up_snapshot("too many events came at once");
+            }
+        }
+        state.frames_held += usize::from(batch.captured.is_some());
+        state.accepted += count;
+        state.batches.push_back((batch, Instant::now()));
+        self.changed.notify_all();
+    }
+
+    /// This is the whole work of the events' thread. It returns once the queue has been closed and is empty.
+    pub fn send_all(&self, identity: &Identity, sink: &dyn Sink, stop: &Stop) {
+        let mut seq = 0;
+        while let Some((batch, queued_at)) = self.next_batch() {
+            let frame = batch.captured.as_ref().map(|captured| &captured.frame);
+            for mut event in batch.events {
+                if batch.is_from_recording {
+                    stop.wait_for(|timeout| sink.wait_for_room(timeout));
+                }
+                if queued_at.elapsed() > MAX_SNAPSHOT_WAIT {
+                    if stop.is_requested() {
+                        event.give_up_snapshot("the appliance was stopping");
+                    } else if !batch.is_from_recording {
+                        event.give_up_snapshot("too many events came at once");
+                    }
+                }
+                sink.send(Report::Event(event.into_message(identity, seq, frame)));
+                seq += 1;
+                self.state.lock().sent = seq;
+            }
+            self.state.lock().frames_held -= usize::from(frame.is_some());
+            self.changed.notify_all();
+        }
+    }
+
+    fn next_batch(&self) -> Option<(EventBatch, Instant)> {
+        let mut state = self.state.lock();
+        self.changed.wait_while(&mut state, |state| state.batches.is_empty() && !state.is_closed);
+        state.batches.pop_front()
+    }
+
+    /// Returns whether a recording may go on. It leaves half of the room to live cameras.
+    pub fn wait_for_room(&self, timeout: Duration) -> bool {
+        let is_full = |state: &mut State| state.unsent() >= MAX_EVENTS / 2 || state.frames_held >= MAX_FRAMES / 2;
+        let mut state = self.state.lock();
+        self.changed.wait_while_for(&mut state, is_full, timeout);
+        !is_full(&mut state)
+    }
+
+    /// Waits until the events that have been published so far have been sent, or for `stop`.
+    pub fn flush(&self, stop: &Stop) {
+        let published = self.state.lock().accepted;
+        stop.wait_for(|timeout| {
+            let mut state = self.state.lock();
+            self.changed.wait_while_for(&mut state, |state| state.sent < published, timeout);
+            state.sent >= published
+        });
+    }
+
+    /// Ends the thread after the last event. Returns how many of those published so far are unsent at the deadline.
+    pub fn close(&self, deadline: Instant) -> u64 {
+        let mut state = self.state.lock();
+        let published = state.accepted;
+        state.is_closed = true;
+        self.changed.notify_all();
+        self.changed.wait_while_until(&mut state, |state| state.sent < published, deadline);
+        published.saturating_sub(state.sent)
     }
 
     pub fn dropped(&self) -> u64 {
-        self.dropped.load(Relaxed)
-    }
-
-    pub fn flush(&self) {
-        let (done, wait) = sync_channel(1);
-        if self.queue.try_send(Item::Flush(done)).is_ok() {
-            wait.recv_timeout(Duration::from_millis(400)).ok();
-        }
+        self.state.lock().dropped
     }
 }

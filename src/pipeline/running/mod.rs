@@ -1,31 +1,32 @@
-//! The threads, and the real clock. A frame goes one way: from its camera's thread through the
-//! submitter to an engine's thread, and from there through the submitter to its model's interpreter.
+//! The threads, and the real clock. A frame goes one way: from its camera's thread through the submitter to an
+//! engine's thread, from there through the submitter to its model's interpreter, and from there to the sink.
 
-mod appliance;
+mod boards;
 mod cameras;
-mod commands;
+mod control;
 mod deployer;
-mod ended;
 mod engines;
 mod events;
-mod figures;
-mod interpreter;
-mod observer;
+mod frame_input;
+mod interpreter_thread;
+mod pipeline;
 mod planner;
-mod roster;
 pub mod serving;
+mod shared;
 mod statistics;
 mod status;
+mod status_reader;
 mod submitter;
+mod switched_off;
 mod totals;
 mod view;
 mod watchdog;
 
-pub use appliance::{Ending, Handles, Pipeline};
-pub use commands::{Command, Control};
+pub use control::Command;
 pub use deployer::Change;
-pub use observer::StatusReader;
+pub use pipeline::{Ending, Handles, Pipeline};
 pub use statistics::Histogram;
 pub use status::{CameraFigures, ModelStatus, ServeStatus, Status};
+pub use status_reader::StatusReader;
 pub use view::View;
 pub use watchdog::Watchdog;

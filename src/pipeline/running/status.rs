@@ -55,7 +55,7 @@ pub struct ServeStatus {
     /// From a request's place in the queue to its first turn.
     pub wait_p99_ms: Option<f64>,
     pub answered: u64,
-    /// By `Reason`.
+    /// The keys are the names of `Reason`.
     pub refused: BTreeMap<&'static str, u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_refusal: Option<String>,
@@ -80,6 +80,8 @@ pub struct CameraFigures {
     pub latency_p99_ms: Option<f64>,
     pub missed: u64,
     pub results: u64,
+    /// These results had impossible values or came too late, and were not published.
+    pub dropped_results: u64,
     /// What it saw last, in a few words and by label.
     pub sees: String,
     pub counts: BTreeMap<Arc<str>, usize>,
@@ -114,6 +116,7 @@ impl CameraFigures {
             latency_p99_ms: all().filter_map(|camera| camera.latency_p99_ms).reduce(f64::max),
             missed: all().map(|camera| camera.missed).sum(),
             results: all().map(|camera| camera.results).sum(),
+            dropped_results: all().map(|camera| camera.dropped_results).sum(),
             counts,
             tracks: all().map(|camera| camera.tracks).sum(),
             short: worst.short.clone().or_else(|| all().find_map(|camera| camera.short.clone())),
@@ -126,7 +129,8 @@ impl CameraFigures {
 /// What several cameras show together, in a few words.
 pub fn summarise(findings: &[Arc<Findings>]) -> String {
     if findings.iter().all(|findings| matches!(**findings, Findings::Detections(_))) && !findings.is_empty() {
-        return Findings::Detections(findings.iter().flat_map(|it| it.detections().to_vec()).collect()).summary();
+        return Findings::Detections(findings.iter().flat_map(|findings| findings.detections().to_vec()).collect())
+            .summary();
     }
     findings.iter().take(3).map(|findings| findings.summary()).collect::<Vec<_>>().join(", ")
 }
@@ -141,7 +145,7 @@ pub struct Short {
 
 #[derive(Clone, Debug, Serialize)]
 pub struct PlaceStatus {
-    /// For a model that has several.
+    /// This is given only for a model that has several cameras.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub camera: Option<Arc<str>>,
     #[serde(flatten)]
@@ -149,7 +153,7 @@ pub struct PlaceStatus {
     #[serde(flatten)]
     pub all: PlaceCounts,
     pub labels: BTreeMap<Arc<str>, PlaceCounts>,
-    /// When the totals began. Those of the first release do not say.
+    /// When the totals began, if `totals.json` says.
     pub since: Option<String>,
 }
 
@@ -194,7 +198,7 @@ pub struct PlanStatus {
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct ReloadStatus {
-    /// How many have ended, well or not.
+    /// The number of reloads that have ended, well or not.
     pub reloads: u64,
     /// Why the last one failed.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -245,7 +249,7 @@ pub struct Status {
     pub loading: Option<String>,
     #[serde(flatten)]
     pub reloads: ReloadStatus,
-    /// In the file's order.
+    /// The models are in the order of the configuration file.
     #[serde(serialize_with = "by_name")]
     pub models: Vec<ModelStatus>,
     pub cameras: BTreeMap<String, CameraStatus>,

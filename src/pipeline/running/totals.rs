@@ -1,51 +1,41 @@
-//! Keeps the totals of zones and lines across restarts and reloads, in one small file.
+//! Keeps the totals of zones and lines across restarts, in `totals.json`. The interpreters do the counting: each
+//! reads its totals from here once, and afterwards only reports them.
 
 use std::collections::BTreeMap;
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Context, Result};
+use crate::pipeline::interpreter::{CountsByLabel, PlaceTotals, totals_key};
 use crate::util::state_file::{set_aside, write_atomically};
 use crate::util::stop::Stop;
-use crate::vision::{Counts, Place, Shape, Tally};
+use crate::vision::Place;
 
 const VERSION: u32 = 1;
-/// The file is on flash, and is written only when a total has changed.
-const INTERVAL: Duration = Duration::from_secs(5);
+/// The file is on flash, so it is written at most this often, and only when a total has changed.
+const SAVE_INTERVAL: Duration = Duration::from_secs(5);
 
-type ByLabel = BTreeMap<Arc<str>, Counts>;
-
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 struct Stored {
     version: u32,
-    /// By `<model>/zones/<name>` or `<model>/lines/<name>`. Those that the configuration no longer
+    /// The keys are `<model>/zones/<name>` and `<model>/lines/<name>`. Places that the configuration no longer
     /// has are kept, in case they return.
-    totals: BTreeMap<String, ByLabel>,
-    /// By the same keys, when counting began. The first release neither writes nor reads it.
+    totals: BTreeMap<String, CountsByLabel>,
+    /// The time at which counting began, by the same keys. A file need not have it.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     since: BTreeMap<String, String>,
 }
 
-pub struct Totals {
-    counted: Mutex<Stored>,
-    /// `None` if they are not kept.
-    file: Option<Mutex<TotalsFile>>,
-}
-
-struct TotalsFile {
-    path: PathBuf,
-    on_disk: Stored,
-    is_failing: bool,
-}
-
-fn key(model: &str, place: &Place) -> String {
-    let kind = if matches!(place.shape, Shape::Zone { .. }) { "zones" } else { "lines" };
-    format!("{model}/{kind}/{}", place.name)
+pub struct TotalsFile {
+    /// Without a path, nothing is written.
+    path: Option<PathBuf>,
+    latest: Mutex<Stored>,
+    /// This is locked while the file is written.
+    on_disk: Mutex<Stored>,
 }
 
 fn read(path: &Path) -> Result<Option<Stored>> {
@@ -60,55 +50,61 @@ fn read(path: &Path) -> Result<Option<Stored>> {
     Ok(stored)
 }
 
-impl Totals {
-    /// Goes on from the totals in that folder, if one is given.
+impl TotalsFile {
     pub fn open(folder: Option<&Path>) -> Result<Self> {
         let path = folder.map(|folder| folder.join("totals.json"));
         let stored = path.as_deref().map(read).transpose()?.flatten();
         let stored = stored.unwrap_or(Stored { version: VERSION, totals: BTreeMap::new(), since: BTreeMap::new() });
-        let file = path.map(|path| Mutex::new(TotalsFile { path, on_disk: stored.clone(), is_failing: false }));
-        Ok(Self { counted: Mutex::new(stored), file })
+        Ok(Self { path, latest: Mutex::new(stored.clone()), on_disk: Mutex::new(stored) })
     }
 
-    pub fn of(&self, model: &str, place: &Place) -> ByLabel {
-        self.counted.lock().totals.get(&key(model, place)).cloned().unwrap_or_default()
+    pub fn stored_for(&self, model: &str) -> PlaceTotals {
+        let prefix = format!("{model}/");
+        let latest = self.latest.lock();
+        latest
+            .totals
+            .iter()
+            .filter_map(|(key, counts)| Some((key.strip_prefix(&prefix)?.into(), counts.clone())))
+            .collect()
     }
 
-    /// For a place that has no totals yet, counting begins with the first call.
+    pub fn update(&self, model: &str, totals: PlaceTotals) {
+        self.latest.lock().totals.extend(totals.into_iter().map(|(key, counts)| (format!("{model}/{key}"), counts)));
+    }
+
+    /// Returns when counting began at that place. For a place that has no totals yet, it begins with the first call.
     pub fn since(&self, model: &str, place: &Place) -> Option<String> {
-        let (mut counted, key) = (self.counted.lock(), key(model, place));
-        if !counted.totals.contains_key(&key) {
+        let key = format!("{model}/{}", totals_key(place));
+        let mut latest = self.latest.lock();
+        if !latest.totals.contains_key(&key) {
             let now = || humantime::format_rfc3339_seconds(SystemTime::now().max(SystemTime::UNIX_EPOCH)).to_string();
-            counted.since.entry(key.clone()).or_insert_with(now);
+            latest.since.entry(key.clone()).or_insert_with(now);
         }
-        counted.since.get(&key).cloned()
+        latest.since.get(&key).cloned()
     }
 
-    pub fn record(&self, model: &str, tallies: &[Tally]) {
-        let counted = tallies.iter().filter(|tally| !tally.totals.is_empty());
-        self.counted.lock().totals.extend(counted.map(|tally| (key(model, &tally.place), tally.totals.clone())));
-    }
-
+    /// This is the whole work of the totals' thread. The last save is left to the stop, after the last track has ended.
     pub fn keep_saving(&self, stop: &Stop) {
-        while stop.sleep(INTERVAL) {
-            self.save();
+        let mut was_failing = false;
+        while stop.sleep(SAVE_INTERVAL) {
+            let saved = self.save();
+            if !was_failing && let Err(error) = &saved {
+                tracing::warn!("{error}. Counting goes on, and the totals are written when that works");
+            }
+            was_failing = saved.is_err();
         }
     }
 
-    pub fn save(&self) {
-        let Some(mut file) = self.file.as_ref().map(Mutex::lock) else { return };
-        let now = self.counted.lock().clone();
-        if now.totals == file.on_disk.totals {
-            return;
+    pub fn save(&self) -> Result<()> {
+        let Some(path) = &self.path else { return Ok(()) };
+        let mut on_disk = self.on_disk.lock();
+        let latest = self.latest.lock().clone();
+        if latest.totals != on_disk.totals {
+            let doing = format!("cannot write {}", path.display());
+            let json = serde_json::to_vec_pretty(&latest).or_fail(&doing)?;
+            write_atomically(path, |file| file.write_all(&json).or_fail(&doing))?;
+            *on_disk = latest;
         }
-        let doing = format!("cannot write {}", file.path.display());
-        let json = serde_json::to_vec_pretty(&now).or_fail(&doing);
-        let written = json.and_then(|json| write_atomically(&file.path, |file| file.write_all(&json).or_fail(&doing)));
-        match &written {
-            Ok(()) => file.on_disk = now,
-            Err(_) if file.is_failing => {}
-            Err(error) => tracing::warn!("{error}. Counting goes on, and the totals are written when that works"),
-        }
-        file.is_failing = written.is_err();
+        Ok(())
     }
 }

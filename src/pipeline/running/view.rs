@@ -1,16 +1,17 @@
 //! What a camera sees, for someone who is watching. No pixels are kept while nobody is.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use super::figures::Latest;
-use super::observer::StatusReader;
-use crate::camera::{CameraState, Captured};
+use super::boards::LatestResult;
+use super::shared::Shared;
+use crate::camera::Captured;
+use crate::pipeline::loading::DeployedModel;
 use crate::schedule::CameraId;
 use crate::vision::Findings;
 
-/// A camera whose models are slow or paused converts a frame only once somebody asks, and a model
-/// keeps its frames only from then on.
+/// The first view may have to wait this long. A camera whose models are slow or paused converts a frame only once
+/// somebody asks, and a model keeps its frames only from then on.
 const FRAME_TIMEOUT: Duration = Duration::from_secs(1);
 /// Of frames that are this close in time, the one with the most boxes is shown, so that the view
 /// does not flicker between models.
@@ -18,68 +19,57 @@ const ABOUT_AS_NEW: Duration = Duration::from_millis(500);
 
 pub struct View {
     pub captured: Arc<Captured>,
-    /// By model: the boxes that were found in this very frame, and the latest of what has no place in it.
+    /// Each model's name comes with the boxes that it found in this very frame, or else with its latest result
+    /// that has no boxes, such as a class.
     pub findings: Vec<(String, Arc<Findings>)>,
     /// The models that can find boxes on this camera.
     pub detectors: Vec<String>,
 }
 
-impl StatusReader {
-    pub fn camera_id(&self, name: &str) -> Option<CameraId> {
-        self.around.roster.get().deployment.camera_named(name).map(|camera| camera.id)
-    }
-
-    pub fn is_camera_running(&self, camera: CameraId) -> bool {
-        self.around.roster.get().cameras.get(&camera).is_some_and(|it| it.status.lock().state == CameraState::Running)
-    }
-
-    /// `None` unless the camera is giving frames now. It may wait a moment for one. With `model`,
-    /// it is the last frame in which that one found boxes.
-    pub fn view(&self, camera: CameraId, model: Option<&str>) -> Option<View> {
-        let (submitter, roster) = (&self.around.submitter, self.around.roster.get());
+impl View {
+    pub(super) fn of(shared: &Shared, camera: CameraId, wanted_model: Option<&str>) -> Option<Self> {
+        let roster = shared.roster();
         let board = roster.cameras.get(&camera)?;
-        let deadline = Instant::now() + if board.is_watched() { Duration::ZERO } else { FRAME_TIMEOUT };
+        let was_watched = board.is_watched();
         board.watch();
-        // Telling it the time makes it let go of frames that have expired.
-        submitter.tell(|_, _| ());
-        submitter.wait_until(FRAME_TIMEOUT, |dispatcher| dispatcher.newest_frame(camera).is_some());
-        let newest = submitter.read(|dispatcher| dispatcher.newest_frame(camera).cloned())?;
+        let newest = shared.submitter.wait_for_frame(camera, FRAME_TIMEOUT)?;
 
         let mut models: Vec<_> = roster.deployment.models.iter().collect();
-        models.retain(|it| it.spec.on.is_none() && roster.deployment.cameras_of(it).any(|own| own.id == camera));
-        let read_latest = || -> Vec<(String, Latest)> {
-            let latest_of = |id| roster.models[id].cameras.lock().get(&camera)?.latest.clone();
-            models.iter().filter_map(|it| Some((it.spec.name.clone(), latest_of(&it.id)?))).collect()
-        };
-        let mut latest = read_latest();
-        while Instant::now() < deadline && latest.iter().any(|(_, it)| it.has_boxes() && it.pixels.is_none()) {
-            std::thread::sleep(Duration::from_millis(20));
-            latest = read_latest();
+        models
+            .retain(|model| model.spec.on.is_none() && roster.deployment.cameras_of(model).any(|own| own.id == camera));
+        let latest_of = |model: &DeployedModel| roster.models[&model.id].cameras.lock().get(&camera)?.latest.clone();
+        if !was_watched {
+            let lacks_pixels = |latest: LatestResult| has_boxes(&latest) && latest.pixels.is_none();
+            shared
+                .submitter
+                .wait_until(FRAME_TIMEOUT, |_| !models.iter().filter_map(|model| latest_of(model)).any(lacks_pixels));
         }
+        let mut results: Vec<_> =
+            models.iter().filter_map(|model| Some((model.spec.name.clone(), latest_of(model)?))).collect();
 
-        let offered = latest.iter().filter(|(name, _)| model.is_none_or(|model| model == name));
-        let captured = best_frame(offered.map(|(_, it)| it).collect()).unwrap_or_else(|| Arc::new(newest.detached()));
-        latest.retain(|(_, it)| !it.has_boxes() || it.stamp.number == captured.stamp.number);
-        let detectors =
-            models.iter().filter(|it| it.interpretation.as_ref().is_some_and(|it| it.decoder.finds_boxes()));
-        Some(View {
+        let wanted = results.iter().filter(|(name, _)| wanted_model.is_none_or(|wanted| wanted == name));
+        let captured =
+            best_frame(wanted.map(|(_, latest)| latest).collect()).unwrap_or_else(|| Arc::new(newest.detached()));
+        results.retain(|(_, latest)| !has_boxes(latest) || latest.stamp.number == captured.stamp.number);
+        models.retain(|model| {
+            model.interpretation.as_ref().is_some_and(|interpretation| interpretation.decoder.finds_boxes())
+        });
+        Some(Self {
             captured,
-            findings: latest.into_iter().map(|(name, it)| (name, it.findings)).collect(),
-            detectors: detectors.map(|it| it.spec.name.clone()).collect(),
+            findings: results.into_iter().map(|(name, latest)| (name, latest.findings)).collect(),
+            detectors: models.iter().map(|model| model.spec.name.clone()).collect(),
         })
     }
 }
 
-impl Latest {
-    fn has_boxes(&self) -> bool {
-        !self.findings.detections().is_empty()
-    }
+fn has_boxes(result: &LatestResult) -> bool {
+    !result.findings.detections().is_empty()
 }
 
 /// Boxes fit only the frame that they were found in, so such a frame is shown if there is any.
-fn best_frame(mut results: Vec<&Latest>) -> Option<Arc<Captured>> {
-    results.retain(|it| it.has_boxes() && it.pixels.is_some());
-    let newest = results.iter().map(|it| it.stamp.at).max()?;
-    results.retain(|it| newest - it.stamp.at < ABOUT_AS_NEW);
-    results.iter().max_by_key(|it| (it.findings.detections().len(), it.stamp.number))?.pixels.clone()
+fn best_frame(mut results: Vec<&LatestResult>) -> Option<Arc<Captured>> {
+    results.retain(|result| result.pixels.is_some());
+    let newest = results.iter().map(|result| result.stamp.at).max()?;
+    results.retain(|result| newest - result.stamp.at < ABOUT_AS_NEW);
+    results.iter().max_by_key(|result| (result.findings.detections().len(), result.stamp.number))?.pixels.clone()
 }

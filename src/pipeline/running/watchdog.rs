@@ -2,8 +2,8 @@
 
 use std::time::Instant;
 
-use super::observer::StatusReader;
-use super::submitter::Pulse;
+use super::status_reader::StatusReader;
+use super::submitter::Progress;
 use crate::error::{Error, Result};
 use crate::pipeline::loading::hang;
 use crate::schedule::{Lane, Policy, Seconds, Task, Workload};
@@ -17,7 +17,7 @@ const TIMEOUT_IN_THE_BACKGROUND: Seconds = 300.0;
 const MAX_STEP: Seconds = 0.5;
 
 /// A turn in progress.
-struct Watch {
+struct WatchedTurn {
     model: String,
     granted_at: Seconds,
     timeout: Seconds,
@@ -26,51 +26,51 @@ struct Watch {
 
 #[derive(Default)]
 pub struct Watchdog {
-    watches: Vec<Watch>,
+    watches: Vec<WatchedTurn>,
     stalled_for: Seconds,
     last_check: Option<Instant>,
 }
 
-fn timeout_with(task: &Task, workload: &Workload) -> Seconds {
-    let least = match task.lane {
+fn timeout_for(task: &Task, workload: &Workload) -> Seconds {
+    let min_timeout = match task.lane {
         Lane::Background => TIMEOUT_IN_THE_BACKGROUND,
-        _ if task.is_on_cpu() => TIMEOUT_ON_CPU,
+        _ if task.is_on_cpu => TIMEOUT_ON_CPU,
         _ => TIMEOUT,
     };
     let at_once = if workload.policy == Policy::Free { workload.models().count() } else { 1 };
-    least.max(10.0 * task.longest_turn() * at_once as f64)
+    min_timeout.max(10.0 * task.longest_turn() * at_once as f64)
 }
 
 impl Watchdog {
     /// To be called a few times a second. Returns whether turns are being given and finished; if
     /// they have not been for too long, the appliance fails.
     pub fn check(&mut self, observer: &StatusReader) -> bool {
-        let (pulse, roster) = (observer.around.submitter.pulse(), observer.around.roster.get());
-        let verdict = self.judge(pulse, &roster.deployment.workload, Instant::now());
-        verdict.map_err(|error| observer.supervisor.fail(error)).is_ok()
+        let shared = &observer.shared;
+        let health = self.judge(shared.submitter.progress(), &shared.deployment().workload, Instant::now());
+        health.map_err(|error| shared.supervisor.fail(error)).is_ok()
     }
 
-    fn judge(&mut self, pulse: Option<Pulse>, workload: &Workload, now: Instant) -> Result<()> {
+    fn judge(&mut self, progress: Option<Progress>, workload: &Workload, now: Instant) -> Result<()> {
         let step = self.last_check.replace(now).map_or(0.0, |last| (now - last).as_secs_f64().min(MAX_STEP));
-        let is_stalled = pulse.as_ref().is_none_or(|pulse| pulse.lateness > MAX_STEP);
+        let is_stalled = progress.as_ref().is_none_or(|progress| progress.lateness > MAX_STEP);
         self.stalled_for = if is_stalled { self.stalled_for + step } else { 0.0 };
         if self.stalled_for > TIMEOUT {
             return Err(Error::failure("the submitter has stalled. Only a restart mends that"));
         }
-        let Some(Pulse { turns, trial, .. }) = pulse else { return Ok(()) };
+        let Some(Progress { turns, trial, .. }) = progress else { return Ok(()) };
 
         let mut watches = Vec::new();
         for (turn, granted_at) in turns {
             // An engine that has been replaced or removed may be of any length.
             let task = workload.task(turn.task).filter(|task| task.engine == turn.engine);
             let model = task.map_or("that was being replaced".into(), |task| task.name.clone());
-            let timeout = task.map_or(TIMEOUT_IN_THE_BACKGROUND, |task| timeout_with(task, workload));
-            watches.push(Watch { model, granted_at, timeout, seen_for: 0.0 });
+            let timeout = task.map_or(TIMEOUT_IN_THE_BACKGROUND, |task| timeout_for(task, workload));
+            watches.push(WatchedTurn { model, granted_at, timeout, seen_for: 0.0 });
         }
         if let Some(trial) = trial
             && let Some((granted_at, timeout)) = trial.granted_at.zip(trial.timeout)
         {
-            watches.push(Watch { model: trial.model, granted_at, timeout: timeout.as_secs_f64(), seen_for: 0.0 });
+            watches.push(WatchedTurn { model: trial.model, granted_at, timeout: timeout.as_secs_f64(), seen_for: 0.0 });
         }
         for watch in &mut watches {
             let before = self.watches.iter().find(|before| before.granted_at == watch.granted_at);
@@ -92,25 +92,25 @@ mod tests {
     use crate::schedule::Turn;
 
     /// When it gives up, with checks that far apart.
-    fn gives_up_at(step: Seconds, pulse: impl Fn(Seconds) -> Option<Pulse>) -> Option<Seconds> {
+    fn gives_up_at(step: Seconds, progress: impl Fn(Seconds) -> Option<Progress>) -> Option<Seconds> {
         let workload = Workload::empty(Policy::Paced).with_tasks(vec![Task { slices: vec![0.1], ..Task::default() }]);
         let (mut watchdog, start) = (Watchdog::default(), Instant::now());
         (0..100).map(|check| f64::from(check) * step).find(|elapsed| {
-            watchdog.judge(pulse(*elapsed), &workload, start + Duration::from_secs_f64(*elapsed)).is_err()
+            watchdog.judge(progress(*elapsed), &workload, start + Duration::from_secs_f64(*elapsed)).is_err()
         })
     }
 
     #[test]
     fn only_an_overdue_turn_or_a_stalled_submitter_counts() {
         let turn = Turn { task: Default::default(), engine: Default::default(), slice: 0, slices: 1, frame: 0 };
-        let pulse = |granted_at: Option<Seconds>, lateness| {
-            Some(Pulse { turns: granted_at.map(|at| (turn, at)).into_iter().collect(), trial: None, lateness })
+        let progress = |granted_at: Option<Seconds>, lateness| {
+            Some(Progress { turns: granted_at.map(|at| (turn, at)).into_iter().collect(), trial: None, lateness })
         };
-        assert_eq!(gives_up_at(0.25, |_| pulse(Some(0.0), 0.0)), Some(6.25));
-        assert_eq!(gives_up_at(0.25, |_| pulse(None, 1.0)), Some(6.25));
+        assert_eq!(gives_up_at(0.25, |_| progress(Some(0.0), 0.0)), Some(6.25));
+        assert_eq!(gives_up_at(0.25, |_| progress(None, 1.0)), Some(6.25));
         assert_eq!(gives_up_at(0.25, |_| None), Some(6.25));
-        assert_eq!(gives_up_at(0.25, |now| pulse(Some(now), 0.0)), None, "always busy");
-        assert_eq!(gives_up_at(0.25, |_| pulse(None, f64::NEG_INFINITY)), None, "no camera");
-        assert_eq!(gives_up_at(60.0, |_| pulse(Some(0.0), 0.0)), Some(13.0 * 60.0), "the process was stopped");
+        assert_eq!(gives_up_at(0.25, |now| progress(Some(now), 0.0)), None, "always busy");
+        assert_eq!(gives_up_at(0.25, |_| progress(None, f64::NEG_INFINITY)), None, "no camera");
+        assert_eq!(gives_up_at(60.0, |_| progress(Some(0.0), 0.0)), Some(13.0 * 60.0), "the process was stopped");
     }
 }

@@ -37,7 +37,9 @@ impl Scheduler {
                 state.is_paused = false;
                 state.restart_ticks(elapsed);
             }
-            if task.fps == state.task.fps {
+            // A rate that was lowered for a live camera must not stay so for a recording.
+            let is_on_recording = workload.camera_of(task.id).is_some_and(|camera| camera.on_demand);
+            if task.fps == state.task.fps && is_on_recording == state.is_on_recording {
                 state.task = Task { offset: state.task.offset, ..task };
             } else {
                 rate_changed.push(task.id);
@@ -62,22 +64,29 @@ impl Scheduler {
     }
 
     /// Points each task at its camera and its feed.
-    fn link_tasks(&mut self) {
+    pub(super) fn link_tasks(&mut self) {
         let (mut old_feeds, ids) = (std::mem::take(&mut self.feeds), self.live_ids());
         for index in 0..self.tasks.len() {
             let id = self.tasks[index].task.id;
             self.devices.entry(id.device).or_default();
-            let (Some(camera), false) = (self.camera_index(id.camera), self.tasks[index].is_removed) else { continue };
-            let is_its = |feed: &Feed| feed.model == id.model && feed.camera == id.camera;
+            if self.tasks[index].is_removed {
+                self.tasks[index].camera = None;
+                continue;
+            }
+            let camera = id.input.camera().and_then(|camera| self.camera_index(camera));
+            let arrivals = camera.map(|camera| &self.cameras[camera].1);
+            let is_its = |feed: &Feed| feed.model == id.model && feed.input == id.input;
             let feed = self.feeds.iter().position(is_its).unwrap_or_else(|| {
                 // A model that had this camera a moment ago may have used the frames that are waiting.
-                let used_frame = self.cameras[camera].1.frames().next_back();
-                let new = || Feed { model: id.model, camera: id.camera, used_frame, ..Feed::default() };
+                let used_frame = arrivals.and_then(|arrivals| arrivals.frames().next_back());
+                let new = || Feed { model: id.model, input: id.input, used_frame, ..Feed::default() };
                 self.feeds.push(take_first(&mut old_feeds, is_its).unwrap_or_else(new));
                 self.feeds.len() - 1
             });
             let state = &mut self.tasks[index];
-            (state.camera, state.feed) = (camera, feed);
+            state.camera = camera;
+            state.feed = feed;
+            state.is_on_recording = arrivals.is_some_and(|arrivals| arrivals.stated.on_demand);
             state.copies = ids.iter().filter(|other| other.is_copy_of(id)).count();
         }
     }
@@ -88,7 +97,7 @@ impl Scheduler {
 
     pub(super) fn choose_lead(&mut self) {
         let watching = self.tasks.iter().enumerate();
-        let watching = watching.filter(|(_, state)| state.takes_frames() && !self.camera_of(state).is_lost);
+        let watching = watching.filter(|(_, state)| state.takes_frames() && !self.is_camera_lost(state));
         let paces = watching.filter_map(|(index, state)| Some((index, state.task.period()?, state.task.cost())));
         let fastest = paces.min_by(|(_, period, cost), (_, other_period, other_cost)| {
             period.total_cmp(other_period).then(cost.total_cmp(other_cost))

@@ -10,6 +10,8 @@ use crate::schedule::workload::{HAND_OVER, Lane, Seconds};
 const OVERDUE: f64 = 1.5;
 /// One that has fitted no gap for this long is tried at the cost that it started with.
 const GAP_RETRY: Seconds = 2.0;
+/// A recording must come to its end, so after this long it gets a turn even if that fits no gap.
+const MAX_RECORDING_WAIT: Seconds = 2.0;
 
 impl Scheduler {
     pub(super) fn gap(&self, device: usize, lane: Lane, now: Seconds) -> Gap {
@@ -50,6 +52,9 @@ impl Scheduler {
             if self.engine_holder(state.task.id).is_some_and(|holder| holder != index) {
                 return false;
             }
+            if state.is_on_recording && elapsed - state.last_turn > MAX_RECORDING_WAIT {
+                return true;
+            }
             if state.job.is_none() && !self.can_spare_engine(state, now) {
                 return false;
             }
@@ -61,7 +66,7 @@ impl Scheduler {
         };
         // The longest wait goes first: a short model that came round again would spoil the gap
         // that a longer one needs.
-        self.longest_rested(ready.filter(|(index, state)| fits(*index, state)).map(|(index, _)| index))
+        self.longest_waiting(ready.filter(|(index, state)| fits(*index, state)).map(|(index, _)| index))
     }
 
     /// A result keeps its engine through all its slices. So one with no rate must be able to end before

@@ -2,7 +2,7 @@
 
 use super::Scheduler;
 use crate::schedule::arrivals::Arrivals;
-use crate::schedule::ids::{CameraId, ModelId};
+use crate::schedule::ids::{CameraId, ModelId, TaskInput};
 use crate::schedule::state::{Feed, TaskState};
 use crate::schedule::workload::{Camera, Seconds};
 
@@ -49,7 +49,7 @@ impl Scheduler {
         let Some(index) = self.camera_index(camera) else { return };
         self.advance(now);
         self.cameras[index].1.lose();
-        for feed in self.feeds.iter_mut().filter(|feed| feed.camera == camera) {
+        for feed in self.feeds.iter_mut().filter(|feed| feed.input.camera() == Some(camera)) {
             feed.playout = Default::default();
         }
         self.choose_lead();
@@ -59,16 +59,17 @@ impl Scheduler {
     pub fn handle_camera_replaced(&mut self, camera: CameraId, stated: Camera) {
         let Some(index) = self.camera_index(camera) else { return };
         self.cameras[index].1 = Arrivals::new(stated);
+        self.link_tasks();
         self.choose_lead();
     }
 
     /// Whether a crop from that camera, or a client's request, waits for the model. Starting on one uses this up.
-    pub fn handle_queue(&mut self, model: ModelId, camera: CameraId, has_queued: bool, now: Seconds) {
-        let is_news = |feed: &Feed| feed.model == model && feed.camera == camera && feed.has_queued != has_queued;
+    pub fn handle_queue(&mut self, model: ModelId, input: TaskInput, has_queued: bool, now: Seconds) {
+        let is_news = |feed: &Feed| feed.model == model && feed.input == input && feed.has_queued != has_queued;
         if let Some(feed) = self.feeds.iter().position(is_news) {
             self.advance(now);
             self.feeds[feed].has_queued = has_queued;
-            if has_queued && camera == CameraId::CLIENTS {
+            if has_queued && input == TaskInput::Clients {
                 self.count_from_request(feed, now);
             }
         }
@@ -105,7 +106,7 @@ impl Scheduler {
 
     /// Whether its frames wait in a queue, because it is uneven for some model.
     pub fn is_queued(&self, camera: CameraId) -> bool {
-        self.feeds.iter().any(|feed| feed.camera == camera && feed.playout.is_uneven())
+        self.feeds.iter().any(|feed| feed.input.camera() == Some(camera) && feed.playout.is_uneven())
     }
 
     /// The oldest frame that may still be handed out.
@@ -114,14 +115,14 @@ impl Scheduler {
     }
 
     fn watchers(&self, camera: usize) -> impl Iterator<Item = &TaskState> + Clone {
-        self.tasks.iter().filter(move |state| state.takes_frames() && state.camera == camera)
+        self.tasks.iter().filter(move |state| state.takes_frames() && state.camera == Some(camera))
     }
 
     fn hear(&mut self, camera: usize, now: Seconds) {
         let arrivals = &mut self.cameras[camera].1;
         let was_lost = arrivals.is_lost;
         if let Some(gap) = arrivals.hear(now).filter(|_| !arrivals.stated.on_demand) {
-            for state in self.tasks.iter().filter(|state| state.takes_frames() && state.camera == camera) {
+            for state in self.tasks.iter().filter(|state| state.takes_frames() && state.camera == Some(camera)) {
                 let playout = &mut self.feeds[state.feed].playout;
                 match state.granted_fps() {
                     Some(fps) => playout.note_gap(gap, arrivals.period().max(1.0 / (fps * state.copies as f64)), now),
@@ -142,12 +143,13 @@ impl Scheduler {
         }
         let Some(origin) = self.origin else { return };
         let elapsed = now - origin;
-        let followed_camera = self.lead.map(|lead| self.tasks[lead].camera);
+        let followed_camera = self.lead.and_then(|lead| self.tasks[lead].camera);
         for (index, state) in self.tasks.iter_mut().enumerate() {
             if state.due.is_none() && state.next_tick() > elapsed + 1e-6 {
                 continue;
             }
-            let (camera, feed) = (&self.cameras[state.camera].1, &mut self.feeds[state.feed]);
+            let camera = state.camera.map(|index| &self.cameras[index].1);
+            let feed = &mut self.feeds[state.feed];
             let has_input = state.has_input(camera, feed);
             let Some(ticks) = &mut state.ticks else { continue };
             let (period, passed) = (ticks.period(), ticks.advance(elapsed));
@@ -157,16 +159,18 @@ impl Scheduler {
                 state.due = Some(tick);
                 state.had_frame_at_tick_before = std::mem::replace(&mut state.had_frame_at_last_tick, has_input);
                 let is_followed = self.lead == Some(index) && !state.is_lowered() && !feed.playout.is_uneven();
-                if let Some(error) = camera.phase_error(origin + tick, period).filter(|_| is_followed) {
+                if is_followed && let Some(error) = camera.and_then(|camera| camera.phase_error(origin + tick, period))
+                {
                     let limit = MAX_SLIDE * period;
                     let slide = if tick < LOCKING_TIME { 0.7 * error } else { (0.2 * error).clamp(-limit, limit) };
                     self.origin = Some(origin - slide);
                 }
             }
-            let Some(followed_camera) = followed_camera.filter(|_| !has_input && !state.task.on_queue) else {
+            let Some(followed_camera) = followed_camera.filter(|_| !has_input && !state.task.id.input.is_queue())
+            else {
                 continue;
             };
-            let wait = if followed_camera != state.camera || feed.playout.is_uneven() {
+            let wait = if Some(followed_camera) != state.camera || feed.playout.is_uneven() {
                 FRAME_WAIT
             } else if state.had_frame_at_tick_before {
                 1.0
@@ -182,6 +186,9 @@ impl Scheduler {
 
 /// Ticks that will get no turn, of which `last` is the latest.
 fn count_unserved(state: &TaskState, feed: &mut Feed, ticks: u64, had_input: bool, last: Seconds) {
+    if state.is_on_recording {
+        return;
+    }
     if had_input {
         feed.counts.missed += ticks;
         feed.counts.held += if state.is_held { ticks } else { 0 };

@@ -95,8 +95,12 @@ impl Scheduler {
         self.cameras.iter().position(|(known, _)| *known == id)
     }
 
-    fn camera_of(&self, state: &TaskState) -> &Arrivals {
-        &self.cameras[state.camera].1
+    fn camera_of(&self, state: &TaskState) -> Option<&Arrivals> {
+        state.camera.map(|index| &self.cameras[index].1)
+    }
+
+    fn is_camera_lost(&self, state: &TaskState) -> bool {
+        self.camera_of(state).is_some_and(|camera| camera.is_lost)
     }
 
     fn has_input(&self, state: &TaskState) -> bool {
@@ -106,8 +110,8 @@ impl Scheduler {
     /// The rate that time must be found for: a model cannot use more frames than there are.
     fn usable_fps(&self, state: &TaskState) -> f64 {
         let Some(fps) = state.task.fps.filter(|_| state.is_governed()) else { return 0.0 };
-        let camera = self.camera_of(state);
-        if state.task.on_queue && !camera.is_lost {
+        let Some(camera) = self.camera_of(state) else { return fps };
+        if state.task.id.input.is_queue() && !camera.is_lost {
             return fps;
         }
         let copies = state.copies as f64;

@@ -25,7 +25,7 @@ impl Scheduler {
     /// Whether the task takes no time for now, as it is paused or its camera is lost.
     pub fn is_idle(&self, id: TaskId) -> bool {
         let state = self.task_index(id).map(|index| &self.tasks[index]);
-        state.is_none_or(|state| state.is_paused || self.camera_of(state).is_lost)
+        state.is_none_or(|state| state.is_paused || self.is_camera_lost(state))
     }
 
     /// What the model asks for on each camera.
@@ -55,25 +55,28 @@ impl Scheduler {
         let loads: Vec<(usize, f64)> =
             self.devices.keys().map(|device| (*device, self.load_of(*device, |cost| cost.expected))).collect();
         for state in self.tasks.iter().filter(|state| !state.is_removed) {
-            let (camera, feed) = (self.camera_of(state), &self.feeds[state.feed]);
+            let camera = self.camera_of(state);
+            let feed = &self.feeds[state.feed];
+            let source_of_frames = if feed.input.is_queue() { None } else { camera };
             let target_fps = self.asked_fps_of(state.task.id);
             let account = accounts[state.feed].get_or_insert_with(|| Account {
                 model: feed.model,
-                camera: feed.camera,
+                input: feed.input,
                 target_fps,
                 ticking_fps: 0.0,
-                camera_fps: target_fps.and_then(|fps| camera.fps_if_below(fps)).filter(|_| !state.task.on_queue),
+                camera_fps: target_fps.and_then(|fps| source_of_frames?.fps_if_below(fps)),
                 counts: feed.counts,
                 cost: state.cost(|cost| cost.expected),
                 is_owed: false,
                 has_supply: state.job.is_some() || self.has_input(state),
-                is_blind: camera.is_lost && !state.task.on_queue,
-                is_paced_by_camera: !state.task.on_queue && !camera.stated.on_demand,
+                is_camera_lost: source_of_frames.is_some_and(|camera| camera.is_lost),
+                is_paced_by_camera: source_of_frames.is_some() && !state.is_on_recording,
                 is_held: state.is_held,
                 is_overloaded: false,
             });
             account.ticking_fps += state.granted_fps().filter(|_| !state.is_paused).unwrap_or(0.0);
-            account.is_owed |= !state.is_paused && (camera.has_started() || state.task.id.is_for_clients());
+            account.is_owed |=
+                !state.is_paused && !state.is_on_recording && camera.is_none_or(|camera| camera.has_started());
             account.is_overloaded |=
                 loads.iter().any(|(device, load)| *device == state.task.id.device && *load > CAPACITY);
         }

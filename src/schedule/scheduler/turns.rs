@@ -5,7 +5,7 @@ use crate::schedule::cost::CostEstimate;
 use crate::schedule::governor::RateChange;
 use crate::schedule::ids::TaskId;
 use crate::schedule::share::Demand;
-use crate::schedule::state::{Job, TaskState};
+use crate::schedule::state::{JobProgress, TaskState};
 use crate::schedule::trial::TrialTurn;
 use crate::schedule::urgency::most_urgent;
 use crate::schedule::workload::{Lane, Policy, Seconds};
@@ -17,12 +17,12 @@ impl Scheduler {
             !self.takes_turns(state) && self.is_ready(state) && self.engine_holder(state.task.id).is_none()
         };
         let may_go_on = |state: &TaskState| !self.takes_turns(state) && state.job.is_some() && !state.is_running;
-        if let Some(index) = self.longest_rested(self.indices_where(|state| may_go_on(state) || may_start(state))) {
+        if let Some(index) = self.longest_waiting(self.indices_where(|state| may_go_on(state) || may_start(state))) {
             return self.start(index, now);
         }
         let lanes = self.devices.keys().flat_map(|device| [(*device, Lane::Shared), (*device, Lane::Background)]);
         // Of copies that could take the same frame, the one that has rested longest gets it.
-        let index = self.longest_rested(lanes.filter_map(|(device, lane)| self.choose(device, lane, now)))?;
+        let index = self.longest_waiting(lanes.filter_map(|(device, lane)| self.choose(device, lane, now)))?;
         self.rotate_past(index);
         self.start(index, now)
     }
@@ -43,7 +43,13 @@ impl Scheduler {
         if job.engine == state.task.engine {
             state.costs[job.slice].observe(cost);
         }
-        state.job = (job.slice + 1 < job.slices).then_some(Job { slice: job.slice + 1, ..job });
+        state.job = if job.slice + 1 < job.slices {
+            Some(JobProgress { slice: job.slice + 1, ..job })
+        } else if job.items_left > 0 {
+            Some(JobProgress { slice: 0, items_left: job.items_left - 1, ..job })
+        } else {
+            None
+        };
         if state.job.is_none() {
             self.feeds[state.feed].counts.results += 1;
             if self.policy == Policy::Paced {
@@ -51,6 +57,13 @@ impl Scheduler {
             }
         }
         cost
+    }
+
+    /// The job that the task has just begun has that many items. Without this call, it has one.
+    pub fn handle_item_count(&mut self, id: TaskId, items: usize) {
+        if let Some(job) = self.task_index(id).and_then(|index| self.tasks[index].job.as_mut()) {
+            job.items_left = items.saturating_sub(1);
+        }
     }
 
     /// The task's turn failed, and its result will not come.
@@ -108,7 +121,7 @@ impl Scheduler {
         (0..self.tasks.len()).filter(move |index| is_it(&self.tasks[*index]))
     }
 
-    pub(super) fn longest_rested(&self, indices: impl Iterator<Item = usize>) -> Option<usize> {
+    pub(super) fn longest_waiting(&self, indices: impl Iterator<Item = usize>) -> Option<usize> {
         indices.min_by(|a, b| self.tasks[*a].last_turn.total_cmp(&self.tasks[*b].last_turn))
     }
 
@@ -134,9 +147,9 @@ impl Scheduler {
         now: Seconds,
     ) -> impl Iterator<Item = &TaskState> + Clone {
         self.in_lane(device, lane).map(|(_, state)| state).filter(move |state| {
-            let has_supply = || match state.task.on_queue {
+            let has_supply = || match state.task.id.input.is_queue() {
                 true => self.feeds[state.feed].has_queued,
-                false => self.camera_of(state).is_delivering(now) || self.has_input(state),
+                false => self.camera_of(state).is_some_and(|camera| camera.is_delivering(now)) || self.has_input(state),
             };
             state.is_governed() && (state.job.is_some() || has_supply())
         })
@@ -154,7 +167,7 @@ impl Scheduler {
                 ready.filter(|(index, state)| self.engine_holder(state.task.id).is_none_or(|it| it == *index));
             may_run.map(|(index, _)| index).min_by_key(|index| (*index < first, *index))?
         } else {
-            let due = ready.clone().filter(|(_, state)| state.ticks.is_some());
+            let due = ready.clone().filter(|(_, state)| state.has_promised_rate());
             let urgent = most_urgent(due, self.expecting(device, lane, now), self.since_origin(now));
             urgent.or_else(|| self.fill_gap(ready, device, lane, now))?
         };
@@ -179,25 +192,34 @@ impl Scheduler {
         };
         let state = &mut self.tasks[index];
         (state.job, state.is_running, state.last_turn) = (Some(job), true, now - origin);
-        let (task, has_rate) = (state.task.id, state.ticks.is_some());
+        let (task, has_rate) = (state.task.id, state.has_promised_rate());
         self.note_start(task.device, job.lane, has_rate);
         Some(Turn { task, engine: job.engine, slice: job.slice, slices: job.slices, frame: job.frame })
     }
 
-    fn begin_job(&mut self, index: usize, origin: Seconds, now: Seconds) -> Option<Job> {
+    fn begin_job(&mut self, index: usize, origin: Seconds, now: Seconds) -> Option<JobProgress> {
         let state = &mut self.tasks[index];
-        let (camera, feed) = (&self.cameras[state.camera].1, &mut self.feeds[state.feed]);
+        let camera = state.camera.map(|index| &self.cameras[index].1);
+        let feed = &mut self.feeds[state.feed];
         let (tick, deadline) = (state.due.take().unwrap_or(now - origin), state.next_tick());
-        let frame = if state.task.on_queue {
+        let frame = if state.task.id.input.is_queue() {
             0
         } else if feed.playout.is_uneven() {
-            feed.playout.choose(camera, feed.used_frame, tick)?
+            feed.playout.choose(camera?, feed.used_frame, tick)?
         } else {
-            camera.choose(feed.used_frame, origin + tick, origin + deadline)?
+            camera?.choose(feed.used_frame, origin + tick, origin + deadline)?
         };
         (feed.used_frame, feed.has_queued) = (Some(frame), false);
         let task = &state.task;
-        Some(Job { engine: task.engine, lane: task.lane, frame, slice: 0, slices: state.costs.len(), deadline })
+        Some(JobProgress {
+            engine: task.engine,
+            lane: task.lane,
+            frame,
+            slice: 0,
+            slices: state.costs.len(),
+            items_left: 0,
+            deadline,
+        })
     }
 
     fn note_start(&mut self, device: usize, lane: Lane, has_rate: bool) {

@@ -4,7 +4,7 @@ use super::*;
 
 /// The task of that one's model for its clients.
 fn clients_of(task: &Task, fps: impl Into<Option<f64>>) -> Task {
-    Task { id: TaskId { camera: CameraId::CLIENTS, ..task.id }, fps: fps.into(), on_queue: true, ..task.clone() }
+    Task { id: TaskId { input: TaskInput::Clients, ..task.id }, fps: fps.into(), ..task.clone() }
 }
 
 fn assert_cameras_hold(workload: &Workload, outcome: &Outcome) {
@@ -57,7 +57,7 @@ fn two_requests_never_begin_within_one_period_of_the_budget() {
     let served = clients_of(&task(1.0, None), 10.0);
     let mut scheduler = Scheduler::new(&paced([served.clone()]));
     let serve_at = |scheduler: &mut Scheduler, now: Seconds| {
-        scheduler.handle_queue(served.id.model, CameraId::CLIENTS, true, now);
+        scheduler.handle_queue(served.id.model, TaskInput::Clients, true, now);
         scheduler.poll_turn(now).map(|turn| scheduler.handle_turn_end(turn.task, 0.001, now + 0.001)).is_some()
     };
     let begins = [0.0, 0.595, 0.601, 0.69, 0.696].map(|now| serve_at(&mut scheduler, now));

@@ -42,7 +42,7 @@ fn an_overload_stays_on_its_device() {
 
 #[test]
 fn a_crowd_of_crops_gets_its_budget_and_no_more() {
-    let cascade = Task { on_queue: true, ..task(4.0, 60.0) };
+    let cascade = on_crops(task(4.0, 60.0));
     let workload = auto_sliced(paced([task(20.0, 10.0), task(8.0, 30.0), cascade]));
     assert!(verdict(&workload).fits());
     assert_rates_hold(&workload, &simulate(&workload, &Scenario::typical(60.0)));
@@ -50,7 +50,7 @@ fn a_crowd_of_crops_gets_its_budget_and_no_more() {
 
 #[test]
 fn a_budget_that_does_not_fit_is_what_gives_way() {
-    let (workload, outcome) = run(vec![task(20.0, 10.0), Task { on_queue: true, ..task(20.0, 100.0) }], 30.0);
+    let (workload, outcome) = run(vec![task(20.0, 10.0), on_crops(task(20.0, 100.0))], 30.0);
     assert!(
         (outcome.measures(workload.tasks[0].id).fps - 10.0).abs() < 0.05
             && outcome.granted_fps(workload.tasks[1].id) < Some(40.0)

@@ -25,7 +25,11 @@ fn task(ms: f64, fps: impl Into<Option<f64>>) -> Task {
 }
 
 fn on_camera(camera: u64, task: Task) -> Task {
-    Task { id: TaskId { camera: CameraId(camera), ..task.id }, ..task }
+    Task { id: TaskId { input: TaskInput::Camera(CameraId(camera)), ..task.id }, ..task }
+}
+
+fn on_crops(task: Task) -> Task {
+    Task { id: TaskId { input: TaskInput::Crops(CAMERA), ..task.id }, ..task }
 }
 
 fn on_device(device: usize, task: Task) -> Task {
@@ -43,8 +47,9 @@ fn sliced(task: Task, count: usize) -> Task {
 /// With no offsets.
 fn workload(policy: Policy, camera_fps: f64, tasks: impl Into<Vec<Task>>) -> Workload {
     let tasks = tasks.into();
-    let camera = |task: &Task| (task.id.camera, Camera { name: "c".into(), fps: camera_fps, on_demand: false });
-    Workload { policy, cameras: tasks.iter().map(camera).collect(), tasks }
+    let camera =
+        |task: &Task| Some((task.id.input.camera()?, Camera { name: "c".into(), fps: camera_fps, on_demand: false }));
+    Workload { policy, cameras: tasks.iter().filter_map(camera).collect(), tasks }
 }
 
 fn paced_at(camera_fps: f64, tasks: impl Into<Vec<Task>>) -> Workload {
@@ -94,7 +99,7 @@ fn busy(outcome: &Outcome) -> f64 {
 /// When the task was said to be short, and why; `None` is that its rate was met again.
 fn news_of(outcome: &Outcome, task: TaskId) -> Vec<(Seconds, Option<Cause>)> {
     let its =
-        outcome.rate_news.iter().filter(|(_, it)| it.account.model == task.model && it.account.camera == task.camera);
+        outcome.rate_news.iter().filter(|(_, it)| it.account.model == task.model && it.account.input == task.input);
     its.map(|(at, news)| (*at, news.cause)).collect()
 }
 

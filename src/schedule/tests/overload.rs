@@ -112,3 +112,15 @@ fn n_planning_is_bounded_for_rates_far_apart_and_for_256_tasks() {
         }
     }
 }
+
+#[test]
+fn a_recording_takes_only_the_time_that_is_left_and_no_rate_is_lowered_or_called_short() {
+    let mut workload = paced([task(20.0, 10.0), on_camera(1, task(15.0, 1000.0))]);
+    *workload.cameras.get_mut(&CameraId(1)).unwrap() = Camera { name: "file".into(), fps: 1000.0, on_demand: true };
+    assert!(verdict(&workload).fits());
+    let [live, recording] = ids(&workload);
+    let outcome = simulate(&workload, &seeds(20.0).next().unwrap());
+    assert!(outcome.rate_changes.is_empty() && outcome.rate_news.is_empty());
+    assert_eq!([outcome.missed(live), outcome.missed(recording)], [0, 0]);
+    assert!(outcome.measures(recording).fps > 45.0, "{}", outcome.measures(recording).fps);
+}

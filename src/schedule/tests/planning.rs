@@ -119,7 +119,7 @@ fn engines_that_are_built_are_preferred_and_a_running_cut_gives_way_only_to_a_cl
 
 #[test]
 fn on_a_cpu_a_heavy_model_goes_into_the_background_instead_of_being_cut() {
-    let on_cpu = |task: Task| Task { variation: 0.1, ..task };
+    let on_cpu = |task: Task| Task { is_on_cpu: true, variation: 0.1, ..task };
     let workload = auto_sliced(paced([on_cpu(task(150.0, 3.0)), on_cpu(task(8.0, 20.0))]));
     assert_eq!(
         (slice_counts(&workload), workload.tasks[0].lane, workload.tasks[1].lane),

@@ -9,6 +9,7 @@ use super::followed::{Stage, Track};
 use super::geometry::{Point, contains, distance_to, edges, length, passes_between, side};
 use super::tracker::Tracker;
 use crate::vision::Detection;
+use crate::vision::findings::Class;
 
 /// A track has crossed a line, or left a zone, once it is this many of its own heights beyond it.
 /// So someone who dithers there is counted once.
@@ -86,7 +87,7 @@ pub struct Occurrence {
 /// Where one track stands to one place.
 #[derive(Clone, Debug, Default)]
 struct Standing {
-    visit: Option<Visit>,
+    stay: Option<Stay>,
     /// The side of the line that it counts as being on.
     is_right: Option<bool>,
     /// It last changed sides over the line itself, not around an end.
@@ -95,7 +96,7 @@ struct Standing {
 
 /// One track's stay in a zone.
 #[derive(Clone, Debug)]
-struct Visit {
+struct Stay {
     /// The label under which it was counted in, and so must be counted out.
     label: Arc<str>,
     entered: f64,
@@ -203,6 +204,20 @@ impl Counter {
         (occurrences, old.into_iter().flatten().collect())
     }
 
+    /// Gives each track the class id that `new_id` returns for its label. A track whose label has none ends.
+    pub fn renumber_classes(&mut self, new_id: impl Fn(&Class) -> Option<usize>) -> Vec<Occurrence> {
+        let mut occurrences = Vec::new();
+        for mut track in std::mem::take(&mut self.tracker.tracks) {
+            if new_id(&track.detection.class).is_some() {
+                track.renumber_classes(&new_id);
+                self.tracker.tracks.push(track);
+            } else {
+                self.end(track, &mut occurrences);
+            }
+        }
+        occurrences
+    }
+
     /// The id that the next new track gets. Counters that must not share an id hand this on.
     pub fn next_track_id(&mut self) -> &mut u64 {
         &mut self.tracker.next_id
@@ -272,7 +287,7 @@ impl Tally {
     fn follow(&mut self, standing: &mut Standing, step: &Step) -> Option<Happening> {
         let Step { detection: Detection { class, corners, .. }, path, size, now } = *step;
         let (margin, point) = (MARGIN * (corners[3] - corners[1]), path[1]);
-        match (&self.place.shape, &mut standing.visit) {
+        match (&self.place.shape, &mut standing.stay) {
             (Shape::Line { from, to }, _) => {
                 let line = in_pixels([*from, *to], size);
                 let [was, is] = path.map(|point| side(line, point) / length(line));
@@ -284,16 +299,16 @@ impl Tally {
             }
             // Its label may have changed while it was inside.
             (Shape::Zone { .. }, _) if !self.place.counts(step.detection) => self.leave(standing),
-            (Shape::Zone { polygon }, visit) if contains(polygon, [point[0] / size[0], point[1] / size[1]]) => {
-                if let Some(visit) = visit {
-                    visit.last_inside = now;
+            (Shape::Zone { polygon }, stay) if contains(polygon, [point[0] / size[0], point[1] / size[1]]) => {
+                if let Some(stay) = stay {
+                    stay.last_inside = now;
                     return None;
                 }
-                *visit = Some(Visit { label: class.label.clone(), entered: now, last_inside: now });
+                *stay = Some(Stay { label: class.label.clone(), entered: now, last_inside: now });
                 Some(self.enter(&class.label))
             }
-            (Shape::Zone { polygon }, visit) => {
-                let last_inside = visit.as_ref()?.last_inside;
+            (Shape::Zone { polygon }, stay) => {
+                let last_inside = stay.as_ref()?.last_inside;
                 let is_clear = edges(polygon).all(|edge| distance_to(in_pixels(edge, size), point) > margin);
                 (is_clear || now - last_inside > OUTSIDE_SECONDS).then(|| self.leave(standing))?
             }
@@ -307,7 +322,7 @@ impl Tally {
     }
 
     fn leave(&mut self, standing: &mut Standing) -> Option<Happening> {
-        let Visit { label, entered, last_inside } = standing.visit.take()?;
+        let Stay { label, entered, last_inside } = standing.stay.take()?;
         let (duration_s, totals) = (hundredths(last_inside - entered), self.totals.entry(label.clone()).or_default());
         totals.outward += 1;
         totals.seconds = hundredths(totals.seconds + duration_s);
@@ -325,7 +340,11 @@ impl Tally {
             return None;
         }
         let totals = self.totals.entry(detection.class.label.clone()).or_default();
-        *if is_right { &mut totals.inward } else { &mut totals.outward } += 1;
+        if is_right {
+            totals.inward += 1;
+        } else {
+            totals.outward += 1;
+        }
         Some(Happening::LineCross { line: self.place.name.clone(), direction: if is_right { "in" } else { "out" } })
     }
 }

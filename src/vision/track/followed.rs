@@ -4,6 +4,7 @@ use super::boxes::{distance, has_same_height, has_same_size, overlap};
 use super::label::{Votes, may_be_confused};
 use super::motion::Motion;
 use crate::vision::Detection;
+use crate::vision::findings::Class;
 
 /// The negative log-likelihood beyond which a box is more likely something new.
 const MAX_SURPRISE: f32 = 9.0;
@@ -113,6 +114,12 @@ impl<T: Default> Track<T> {
         detection.track_id = Some(self.id);
         (self.detection, self.last_seen, self.unseen) = (detection.clone(), now, 0);
         self.sightings += 1;
+    }
+
+    /// `new_id` must have an id for the track's own label.
+    pub(super) fn renumber_classes(&mut self, new_id: impl Fn(&Class) -> Option<usize>) {
+        self.votes.renumber(new_id);
+        self.detection.class.class_id = self.votes.leader().class_id;
     }
 
     /// In pixels.

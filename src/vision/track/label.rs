@@ -58,6 +58,14 @@ impl Votes {
         }
     }
 
+    /// Forgets the labels for which `new_id` has no id. The leader must have one.
+    pub fn renumber(&mut self, new_id: impl Fn(&Class) -> Option<usize>) {
+        self.0.retain(|candidate| new_id(&candidate.class).is_some());
+        for Candidate { class, .. } in &mut self.0 {
+            class.class_id = new_id(class).unwrap_or(class.class_id);
+        }
+    }
+
     /// The label that it has had most often, and of two such the one with the higher scores.
     pub fn leader(&self) -> &Class {
         &self.0[0].class

@@ -1,17 +1,19 @@
-//! Frames and crops. Each input is one bounded queue, whose entries expire.
+//! Frames, crops and clients' requests while they wait for a turn. Each input is a bounded queue, whose
+//! entries expire.
 
 use std::sync::Arc;
 
 use super::Dispatcher;
 use crate::camera::Captured;
-use crate::pipeline::dispatch::crops::Crop;
-use crate::pipeline::dispatch::model::ModelState;
-use crate::pipeline::dispatch::notices::Receipt;
-use crate::schedule::{Camera, CameraId, ModelId, Seconds};
+use crate::pipeline::dispatch::job::ResultId;
+use crate::pipeline::dispatch::notice::CascadeBoxes;
+use crate::pipeline::dispatch::requests::{ClientAnswer, ClientRequest, RequestId, Unserved};
+use crate::schedule::{Camera, CameraId, ModelId, Seconds, TaskInput};
 
-/// Crops wait at least this long, and otherwise until their parent's next result is overdue.
-const CROP_LIFETIME: Seconds = 2.0;
-const PARENT_PERIODS: f64 = 1.5;
+/// Crops wait at least this long.
+const MIN_CROP_LIFETIME: Seconds = 2.0;
+/// Otherwise they wait for this many of their parent's periods, by when its next result is overdue.
+const CROP_LIFETIME_IN_PERIODS: f64 = 1.5;
 
 impl<C: Clone> Dispatcher<C> {
     /// A frame is arriving. Returns whether any model would use it.
@@ -40,82 +42,96 @@ impl<C: Clone> Dispatcher<C> {
     fn forget_camera(&mut self, camera: CameraId, now: Seconds) {
         self.release_frames(camera);
         for model in self.models.keys().copied().collect::<Vec<_>>() {
-            self.blind(model, camera, now);
+            self.end_tracks(model, camera, now);
         }
     }
 
     fn release_frames(&mut self, camera: CameraId) {
         let Some(frames) = self.frames.get_mut(&camera) else { return };
-        let oldest = self.scheduler.oldest_frame(camera).unwrap_or(u64::MAX);
-        let count = frames.partition_point(|captured| captured.stamp.number < oldest);
-        self.released.extend(frames.drain(..count));
+        let oldest_wanted = self.scheduler.oldest_frame(camera).unwrap_or(u64::MAX);
+        let unwanted = frames.partition_point(|captured| captured.stamp.number < oldest_wanted);
+        self.released.extend(frames.drain(..unwanted));
     }
 
-    /// The frames that are no longer wanted.
+    /// Returns the frames that are no longer wanted.
     pub fn poll_released(&mut self) -> Vec<Arc<Captured>> {
         std::mem::take(&mut self.released)
     }
 
-    /// What `parent` has found for a cascade in its result `receipt`.
-    pub(super) fn offer_crops(
-        &mut self,
-        parent: ModelId,
-        receipt: Receipt,
-        cascade: ModelId,
-        crops: Vec<Crop>,
-        now: Seconds,
-    ) {
-        let (camera, Some(finder)) = (receipt.camera, self.models.get(&parent)) else { return };
-        if finder.sights.get(&camera).is_none_or(|sight| receipt.ticket < sight.seeing_from) {
+    /// Queues the boxes that the model `parent_id` has found for a cascade in `result`.
+    pub(super) fn queue_crops(&mut self, parent_id: ModelId, result: ResultId, offer: CascadeBoxes, now: Seconds) {
+        let camera = result.camera;
+        let Some(parent) = self.models.get(&parent_id) else { return };
+        if parent.cameras.get(&camera).is_none_or(|state| result.ticket < state.tracks_ended_at) {
             return;
         }
-        // With nothing to look at, what the cascade said last is of something that has gone.
-        if crops.is_empty() && finder.parent.is_none() {
-            return self.blind(cascade, camera, now);
+        // With nothing left to look at, the cascade's last answer is about something that has gone.
+        if offer.boxes.is_empty() && parent.parent.is_none() {
+            return self.end_tracks(offer.cascade, camera, now);
         }
-        let until_overdue = self.scheduler.asked_fps(parent).map_or(0.0, |fps| PARENT_PERIODS / fps);
-        let lifetime = until_overdue.max(CROP_LIFETIME).max(self.scheduler.frame_lifetime(camera));
-        let taker = self.models.get_mut(&cascade).filter(|model| model.parent == Some(parent) && model.is_enabled);
-        if let Some(sight) = taker.and_then(|model| model.sights.get_mut(&camera)) {
-            sight.crops.offer(receipt.frame, crops, lifetime, now);
-            self.scheduler.handle_queue(cascade, camera, !sight.crops.is_empty(), now);
+        let until_overdue = self.scheduler.asked_fps(parent_id).map_or(0.0, |fps| CROP_LIFETIME_IN_PERIODS / fps);
+        let lifetime = until_overdue.max(MIN_CROP_LIFETIME).max(self.scheduler.frame_lifetime(camera));
+        if let Some(cascade) = self.models.get_mut(&offer.cascade)
+            && cascade.parent == Some(parent_id)
+            && cascade.is_enabled
+            && let Some(state) = cascade.cameras.get_mut(&camera)
+        {
+            state.crops.offer(result.frame, offer.boxes, lifetime, now);
+            self.scheduler.handle_queue(offer.cascade, TaskInput::Crops(camera), !state.crops.is_empty(), now);
         }
     }
 
     pub(super) fn expire_crops(&mut self, now: Seconds) {
         for (id, model) in self.models.iter_mut().filter(|(_, model)| model.parent.is_some()) {
-            for (camera, sight) in model.sights.iter_mut().filter(|(_, sight)| sight.crops.has_expired(now)) {
-                sight.crops.clear();
-                self.scheduler.handle_queue(*id, *camera, false, now);
+            for (camera, state) in model.cameras.iter_mut().filter(|(_, state)| state.crops.has_expired(now)) {
+                state.crops.clear();
+                self.scheduler.handle_queue(*id, TaskInput::Crops(*camera), false, now);
             }
         }
     }
 
-    /// For a file on demand: whether every model has taken its newest frame, and none would have to
-    /// give up on a slow copy's result if one more came.
-    pub fn is_taken(&self, camera: CameraId) -> bool {
-        let mut watchers = self.models.values().filter(|it| it.parent.is_none() && it.sights.contains_key(&camera));
-        self.is_stopped || self.scheduler.is_taken(camera) && watchers.all(|model| !model.order.is_full())
+    /// The caller bounds the number of requests. Each one that is not withdrawn gets exactly one answer.
+    pub fn handle_request(&mut self, model: ModelId, request: ClientRequest, now: Seconds) {
+        match self.models.get_mut(&model) {
+            Some(state) => state.requests.push(request),
+            None => self.answers.push((request.id, Err(Unserved::Withdrawn))),
+        }
+        self.review_requests(model, now);
     }
 
-    /// Whether all that its frames lead to has been published: results, their crops, and the ends of tracks.
-    pub fn is_drained(&self, camera: CameraId) -> bool {
-        let is_busy = |model: &ModelState<C>| {
-            model.interpreting == Some(camera)
-                || model.order.untold().any(|notice| notice.camera() == Some(camera))
-                || model.sights.get(&camera).is_some_and(|sight| !sight.crops.is_empty())
+    /// The request's client has gone. A request that has begun is finished all the same.
+    pub fn handle_withdrawal(&mut self, model: ModelId, id: RequestId, now: Seconds) {
+        if let Some(state) = self.models.get_mut(&model) {
+            state.requests.remove_where(|request| request.id == id);
+        }
+        self.review_requests(model, now);
+    }
+
+    pub fn poll_answers(&mut self) -> Vec<(RequestId, ClientAnswer<C>)> {
+        std::mem::take(&mut self.answers)
+    }
+
+    /// Answers the requests that cannot run, and tells the scheduler whether any are left.
+    pub(super) fn review_requests(&mut self, id: ModelId, now: Seconds) {
+        let Some(model) = self.models.get_mut(&id) else { return };
+        let is_served = self.tasks.keys().any(|task| task.model == id && task.is_for_clients());
+        let obstacle = match model.failures.values().next() {
+            _ if self.is_stopped => Some(Unserved::Stopping),
+            _ if !is_served => Some(Unserved::Withdrawn),
+            _ if !model.is_enabled => Some(Unserved::Paused),
+            Some(failure) if !model.may_run() => Some(Unserved::Failing(failure.reason.clone())),
+            _ => None,
         };
-        let has_job = self.jobs.values().any(|job| job.receipt.camera == camera);
-        self.is_stopped || !(has_job || self.scheduler.has_frame_to_take(camera) || self.models.values().any(is_busy))
+        let refused = model.requests.remove_where(|request| obstacle.is_some() || request.expires_at <= now);
+        let cause = obstacle.unwrap_or(Unserved::Expired);
+        self.answers.extend(refused.into_iter().map(|request| (request, Err(cause.clone()))));
+        self.scheduler.handle_queue(id, TaskInput::Clients, model.requests.count() > 0, now);
     }
 
-    /// Whether the camera's frames may wait for longer than it can spare its own buffers.
-    pub fn is_queued(&self, camera: CameraId) -> bool {
-        self.scheduler.is_queued(camera)
-    }
-
-    /// `None` if the camera's newest frame has expired.
-    pub fn newest_frame(&self, camera: CameraId) -> Option<&Arc<Captured>> {
-        self.scheduler.oldest_frame(camera).and(self.frames.get(&camera)?.back())
+    pub(super) fn expire_requests(&mut self, now: Seconds) {
+        let overdue = self.models.iter().filter(|(_, model)| model.requests.first_expiry().is_some_and(|at| at <= now));
+        for id in overdue.map(|(id, _)| *id).collect::<Vec<_>>() {
+            self.review_requests(id, now);
+        }
     }
 }

@@ -1,55 +1,39 @@
 //! The dispatcher's state, and the changes to what it runs.
 
-mod clients;
 mod inputs;
-mod reading;
+mod interpreters;
+mod snapshot;
 mod turns;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
-pub use reading::ModelReading;
-pub use turns::Interpreted;
+pub use snapshot::ModelSnapshot;
 
-use super::crops::Crop;
-use super::model::ModelState;
-use super::notices::{Notice, Receipt};
-use super::requests::{Answer, ClientJob, RequestId, Unserved};
-use crate::camera::{Captured, Stamp};
-use crate::schedule::{CameraId, EngineId, ModelId, Policy, Scheduler, Seconds, TaskId, Turn, Workload};
+use super::job::Job;
+use super::model::{FailedPart, ModelState};
+use super::notice::Notice;
+use super::requests::{ClientAnswer, RequestId};
+use crate::camera::Captured;
+use crate::schedule::{CameraId, EngineId, ModelId, Policy, Scheduler, Seconds, TaskId, TaskInput, Workload};
 
-/// Tell it what happened with `apply` and `handle_*`. Then call each `poll_*` until it has nothing,
+/// Tell it what has happened with `apply` and `handle_*`. Then call each `poll_*` until it has nothing,
 /// and again no later than `poll_wake` says.
 pub struct Dispatcher<C> {
-    /// It has the only copy of each rate.
+    /// The scheduler has the only copy of each rate.
     scheduler: Scheduler,
-    /// Each task's engine.
+    /// The engine that runs each task.
     tasks: BTreeMap<TaskId, EngineId>,
     models: BTreeMap<ModelId, ModelState<C>>,
     /// The frames that the scheduler may still choose, the oldest first.
     frames: BTreeMap<CameraId, VecDeque<Arc<Captured>>>,
-    jobs: BTreeMap<TaskId, Job>,
-    client_jobs: BTreeMap<TaskId, ClientJob<C>>,
-    answers: Vec<(RequestId, Answer<C>)>,
-    /// They run no task any more, and go when their last result has ended.
+    jobs: BTreeMap<TaskId, Job<C>>,
+    answers: Vec<(RequestId, ClientAnswer<C>)>,
+    /// These engines have no task any more, and go when their last job has ended.
     retiring: BTreeSet<EngineId>,
-    /// Dropping a frame gives it back to its camera, which is left to the caller.
+    /// Dropping a frame gives its buffer back to the camera, which can take time and so is left to the caller.
     released: Vec<Arc<Captured>>,
     is_stopped: bool,
-}
-
-/// A result between its first slice and its last.
-struct Job {
-    receipt: Receipt,
-    engine: EngineId,
-    stamp: Stamp,
-    /// Until the first slice has ended.
-    captured: Option<Arc<Captured>>,
-    crop: Option<Crop>,
-    threshold: Option<f32>,
-    device_time: Seconds,
-    /// The turn in progress, and when it was granted.
-    turn: Option<(Turn, Seconds)>,
 }
 
 /// What the dispatcher needs to know of a model besides its tasks.
@@ -57,6 +41,7 @@ pub struct ModelPlan<C> {
     pub id: ModelId,
     pub parent: Option<ModelId>,
     pub threshold: Option<f32>,
+    pub is_enabled: bool,
     pub configuration: C,
 }
 
@@ -68,7 +53,6 @@ impl<C: Clone> Dispatcher<C> {
             models: BTreeMap::new(),
             frames: BTreeMap::new(),
             jobs: BTreeMap::new(),
-            client_jobs: BTreeMap::new(),
             answers: Vec::new(),
             retiring: BTreeSet::new(),
             released: Vec::new(),
@@ -79,29 +63,23 @@ impl<C: Clone> Dispatcher<C> {
     /// Goes on with these models and that workload. Each model changes between two of its results.
     pub fn apply(&mut self, plans: Vec<ModelPlan<C>>, workload: &Workload, now: Seconds) {
         self.scheduler.apply(workload, now);
-        let before = std::mem::replace(&mut self.tasks, workload.tasks.iter().map(|it| (it.id, it.engine)).collect());
-        self.retiring
-            .extend(before.values().filter(|engine| workload.tasks.iter().all(|task| task.engine != **engine)));
-        for task in before.keys().filter(|task| workload.task(**task).is_none()) {
-            if self.jobs.get(task).is_some_and(|job| job.turn.is_none()) {
-                self.abandon(*task);
+        let new_tasks = workload.tasks.iter().map(|task| (task.id, task.engine)).collect();
+        let old_tasks = std::mem::replace(&mut self.tasks, new_tasks);
+        for (task, engine) in &old_tasks {
+            if !self.tasks.values().any(|kept| kept == engine) {
+                self.retiring.insert(*engine);
             }
-            if self.client_jobs.get(task).is_some_and(|job| job.turn.is_none()) {
-                self.abandon_request(*task, Unserved::Withdrawn);
-            }
-            if task.is_for_clients() {
-                self.review_requests(task.model, now);
-            } else if workload.copies(*task).next().is_none() {
-                self.blind(task.model, task.camera, now);
+            if workload.task(*task).is_none() {
+                self.remove_task(*task, workload, now);
             }
         }
         for plan in &plans {
             if self.models.get(&plan.id).is_some_and(|model| model.parent != plan.parent) {
-                self.blind_on_every_camera(plan.id, now);
+                self.end_all_tracks(plan.id, now);
             }
         }
-        let gone = self.frames.extract_if(.., |camera, _| !workload.cameras.contains_key(camera));
-        self.released.extend(gone.flat_map(|(_, frames)| frames));
+        let unused = self.frames.extract_if(.., |camera, _| !workload.cameras.contains_key(camera));
+        self.released.extend(unused.flat_map(|(_, frames)| frames));
 
         for (id, model) in &mut self.models {
             if !model.is_removed && plans.iter().all(|plan| plan.id != *id) {
@@ -110,41 +88,52 @@ impl<C: Clone> Dispatcher<C> {
             }
         }
         for plan in plans {
-            let is_replaced = |task: &TaskId| before.get(task).is_some_and(|engine| self.retiring.contains(engine));
-            let tasks: Vec<TaskId> = self.tasks.keys().copied().filter(|task| task.model == plan.id).collect();
-            let replaced_devices: Vec<usize> =
-                tasks.iter().filter(|task| is_replaced(task)).map(|it| it.device).collect();
-            self.apply_to_model(plan, &tasks, &replaced_devices, now);
+            self.apply_to_model(plan, &old_tasks, now);
         }
     }
 
-    fn apply_to_model(&mut self, plan: ModelPlan<C>, tasks: &[TaskId], replaced_devices: &[usize], now: Seconds) {
-        let ModelPlan { id, parent, threshold, configuration } = plan;
-        let model = match self.models.get_mut(&id) {
-            Some(model) => {
-                model.configuration = configuration.clone();
-                model.order.append(Notice::Reconfigure(configuration));
-                model.unapplied_configurations += 1;
-                model
-            }
-            None => self.models.entry(id).or_insert(ModelState::new(configuration)),
-        };
-        (model.parent, model.threshold) = (parent, threshold);
-        model.devices = tasks.iter().map(|task| task.device).collect::<BTreeSet<_>>().into_iter().collect();
-        model.faults.retain(|device, _| model.devices.contains(device));
-        // Only a camera's result ends a fault, and each client is told of its own.
-        if tasks.iter().all(|task| task.is_for_clients()) && !std::mem::take(&mut model.faults).is_empty() {
-            model.tell(Notice::WorksAgain);
+    fn remove_task(&mut self, task: TaskId, workload: &Workload, now: Seconds) {
+        // A job that is in a turn is abandoned when that turn ends.
+        if self.jobs.get(&task).is_some_and(|job| job.turn.is_none()) {
+            self.abandon_job(task);
         }
-        // A new engine may well be the remedy, so it is tried at once.
-        for device in replaced_devices {
-            model.faults.entry(*device).and_modify(|fault| fault.rests_until = None);
+        let has_other_copy = workload.copies(task).next().is_some();
+        match task.input.camera() {
+            None => self.review_requests(task.model, now),
+            Some(camera) if !has_other_copy => self.end_tracks(task.model, camera, now),
+            Some(_) => {}
         }
-        model.sights.retain(|camera, _| tasks.iter().any(|task| task.camera == *camera));
-        for task in tasks.iter().filter(|task| !task.is_for_clients()) {
-            model.sights.entry(task.camera).or_default();
+    }
+
+    fn apply_to_model(&mut self, plan: ModelPlan<C>, old_tasks: &BTreeMap<TaskId, EngineId>, now: Seconds) {
+        let model = self.models.entry(plan.id).or_insert_with(|| ModelState::new(plan.configuration.clone()));
+        model.configuration = plan.configuration.clone();
+        model.order.append(Notice::Reconfigure(plan.configuration));
+        model.unapplied_configurations += 1;
+        model.parent = plan.parent;
+        model.threshold = plan.threshold;
+
+        let tasks: Vec<TaskId> = self.tasks.keys().copied().filter(|task| task.model == plan.id).collect();
+        let devices: BTreeSet<usize> = tasks.iter().map(|task| task.device).collect();
+        model.devices = devices.iter().copied().collect();
+        model.failures.retain(|part, _| !matches!(part, FailedPart::Engine(device) if !devices.contains(device)));
+
+        let cameras: BTreeSet<CameraId> = tasks.iter().filter_map(|task| task.input.camera()).collect();
+        model.cameras.retain(|camera, _| cameras.contains(camera));
+        for camera in &cameras {
+            model.cameras.entry(*camera).or_default();
         }
-        self.update_pauses(id, now);
+        // Only a camera's result ends a failure, so a model that has lost its last camera would keep one for ever.
+        if cameras.is_empty() && !model.failures.is_empty() {
+            model.failures.clear();
+            model.notify(Notice::WorksAgain);
+        }
+        // A new engine or new settings for the decoder may well be the remedy, so they are tried at once.
+        let replaced = tasks.iter().filter(|task| old_tasks.get(task).is_some_and(|old| self.retiring.contains(old)));
+        for part in replaced.map(|task| FailedPart::Engine(task.device)).chain([FailedPart::Decoder]) {
+            model.failures.entry(part).and_modify(|failure| failure.retry_at = None);
+        }
+        self.handle_enabled(plan.id, plan.is_enabled, now);
     }
 
     /// The model asks for another rate from now on, on each of its cameras.
@@ -154,7 +143,7 @@ impl<C: Clone> Dispatcher<C> {
         }
     }
 
-    /// For the results that begin from now on.
+    /// The threshold holds for the jobs that begin from now on.
     pub fn handle_threshold(&mut self, model: ModelId, threshold: f32) {
         self.models.entry(model).and_modify(|model| model.threshold = Some(threshold));
     }
@@ -163,19 +152,19 @@ impl<C: Clone> Dispatcher<C> {
         self.models.entry(id).and_modify(|model| model.is_enabled = is_enabled);
         self.update_pauses(id, now);
         if !is_enabled {
-            self.blind_on_every_camera(id, now);
+            self.end_all_tracks(id, now);
         }
     }
 
-    /// No turn is given from now on.
+    /// No turn is granted from now on.
     pub fn handle_stop(&mut self) {
         self.is_stopped = true;
     }
 
-    /// After a stop: gives up the results that are still under way, and retires every interpreter.
+    /// Follows a stop. It gives up the jobs that are still under way, and retires every interpreter.
     pub fn handle_close(&mut self) {
         for task in self.jobs.keys().copied().collect::<Vec<_>>() {
-            self.abandon(task);
+            self.abandon_job(task);
         }
         for model in self.models.values_mut().filter(|model| !model.is_removed) {
             model.order.append(Notice::Retire);
@@ -191,34 +180,28 @@ impl<C: Clone> Dispatcher<C> {
         self.review_requests(id, now);
     }
 
-    /// The task's result will not come.
-    fn abandon(&mut self, task: TaskId) {
-        let Some(job) = self.jobs.remove(&task) else { return };
-        self.released.extend(job.captured);
-        self.models.entry(task.model).and_modify(|model| model.order.settle(job.receipt.ticket, None));
-    }
-
-    fn blind_on_every_camera(&mut self, id: ModelId, now: Seconds) {
-        let cameras: Vec<CameraId> = self.models.get(&id).map_or(Vec::new(), |it| it.sights.keys().copied().collect());
-        for camera in cameras {
-            self.blind(id, camera, now);
+    fn end_all_tracks(&mut self, id: ModelId, now: Seconds) {
+        let Some(model) = self.models.get(&id) else { return };
+        for camera in model.cameras.keys().copied().collect::<Vec<_>>() {
+            self.end_tracks(id, camera, now);
         }
     }
 
-    /// The one place where a model stops seeing. Its tracks end behind the results that are under
-    /// way, and so do the answers of the cascades that follow those tracks.
-    fn blind(&mut self, id: ModelId, camera: CameraId, now: Seconds) {
+    /// This is the one place where a model stops seeing through a camera. Its tracks end after the jobs that
+    /// are under way, and so do the answers of the cascades that follow those tracks.
+    fn end_tracks(&mut self, id: ModelId, camera: CameraId, now: Seconds) {
         let Some(model) = self.models.get_mut(&id) else { return };
-        if let Some(sight) = model.sights.get_mut(&camera) {
-            sight.crops.clear();
-            if std::mem::take(&mut sight.is_seeing) {
-                sight.seeing_from = model.order.append(Notice::Blind(camera));
+        if let Some(state) = model.cameras.get_mut(&camera) {
+            state.crops.clear();
+            if state.may_have_tracks {
+                state.may_have_tracks = false;
+                state.tracks_ended_at = model.order.append(Notice::EndTracks(camera));
             }
         }
-        self.scheduler.handle_queue(id, camera, false, now);
+        self.scheduler.handle_queue(id, TaskInput::Crops(camera), false, now);
         let cascades = self.models.iter().filter(|(_, other)| other.parent == Some(id) && !other.is_removed);
         for cascade in cascades.map(|(id, _)| *id).collect::<Vec<_>>() {
-            self.blind(cascade, camera, now);
+            self.end_tracks(cascade, camera, now);
         }
     }
 }

@@ -1,198 +1,227 @@
-//! A result's way: from its first turn, through its last, to its interpreter and back.
+//! A job's way from its first turn to its last. It is the same for frames, crops and clients' requests.
 
-use super::{Dispatcher, Job};
-use crate::pipeline::dispatch::crops::Crop;
-use crate::pipeline::dispatch::notices::{Grant, Made, Notice, RawResult, Receipt, Start};
-use crate::schedule::{EngineId, ModelId, Seconds, TaskId, TrialTurn, Turn};
+use super::Dispatcher;
+use crate::pipeline::dispatch::job::{Grant, ItemStart, Job, Recipient, ResultId, TurnEnd};
+use crate::pipeline::dispatch::model::FailedPart;
+use crate::pipeline::dispatch::notice::{FinishedJob, Notice};
+use crate::pipeline::dispatch::requests::{Served, Unserved};
+use crate::pipeline::item::{EngineOutput, FramePart, Item};
+use crate::schedule::{EngineId, ModelId, Seconds, TaskId, TaskInput, TrialTurn, Turn};
 
-/// How much a new measure of an interpreter's time counts.
-const AVERAGING: f64 = 0.1;
-
-/// An interpreter's answer to a result.
-pub struct Interpreted {
-    pub receipt: Receipt,
-    pub cpu_time: Seconds,
-    /// The crops for each cascade, or why the outputs make no sense.
-    pub outcome: Result<Vec<(ModelId, Vec<Crop>)>, String>,
-}
+const IN_STEP: &str = "the scheduler starts only on an input that the dispatcher holds";
 
 impl<C: Clone> Dispatcher<C> {
     pub fn poll_grant(&mut self, now: Seconds) -> Option<Grant<C>> {
         if self.is_stopped {
             return None;
         }
-        self.end_rests(now);
+        self.end_backoffs(now);
         self.expire_crops(now);
         self.expire_requests(now);
         let turn = self.scheduler.poll_turn(now)?;
-        if turn.task.is_for_clients() {
-            return Some(self.grant_to_client(turn, now));
+        if !self.jobs.contains_key(&turn.task) {
+            self.begin_job(turn, now).expect(IN_STEP);
         }
-        let start = if turn.slice == 0 { Some(self.begin(turn, now)) } else { None };
-        self.jobs.entry(turn.task).and_modify(|job| job.turn = Some((turn, now)));
-        Some(Grant { turn, start, tensors: None })
+        let job = self.jobs.get_mut(&turn.task).expect(IN_STEP);
+        job.turn = Some((turn, now));
+        if turn.slice > 0 {
+            return Some(Grant { turn, start: None });
+        }
+        let item = job.items.pop_front().expect(IN_STEP);
+        let start = ItemStart { item, threshold: job.threshold, configuration: job.configuration.clone() };
+        Some(Grant { turn, start: Some(start) })
     }
 
-    fn begin(&mut self, turn: Turn, now: Seconds) -> Start<C> {
-        const IN_STEP: &str = "the scheduler starts only on an input that the dispatcher holds";
-        let TaskId { model: id, camera, device } = turn.task;
-        let model = self.models.get_mut(&id).expect(IN_STEP);
-        let sight = model.sights.get_mut(&camera).expect(IN_STEP);
-        let crop = model.parent.map(|_| sight.crops.take().expect(IN_STEP));
-        self.scheduler.handle_queue(id, camera, !sight.crops.is_empty(), now);
-        let frame = || self.frames.get(&camera)?.iter().find(|captured| captured.stamp.number == turn.frame);
-        let captured = crop.as_ref().map(|crop| &crop.captured).or_else(frame).expect(IN_STEP).clone();
-        sight.is_seeing = true;
+    fn begin_job(&mut self, turn: Turn, now: Seconds) -> Option<()> {
+        let (recipient, items) = self.take_input(turn, now)?;
+        self.scheduler.handle_item_count(turn.task, items.len());
+        let model = self.models.get(&turn.task.model)?;
         let job = Job {
-            receipt: Receipt { ticket: model.order.take_ticket(), camera, device, frame: captured.stamp.number },
+            recipient,
             engine: turn.engine,
-            stamp: captured.stamp,
-            captured: Some(captured.clone()),
-            crop: crop.clone(),
+            configuration: model.configuration.clone(),
             threshold: model.threshold,
+            items: items.into(),
+            outputs: Vec::new(),
             device_time: 0.0,
             turn: None,
         };
         self.jobs.insert(turn.task, job);
-        Start { captured, crop, threshold: model.threshold, configuration: model.configuration.clone() }
+        Some(())
     }
 
-    /// The task's turn lasted from `start` to `end`. `outcome` is what its slice made, or why it failed.
-    pub fn handle_turn_end(
-        &mut self,
-        task: TaskId,
-        start: Seconds,
-        end: Seconds,
-        outcome: Result<Made, String>,
-        now: Seconds,
-    ) {
-        if task.is_for_clients() {
-            return self.end_client_turn(task, [start, end], outcome, now);
-        }
-        let (Some(job), Some(model)) = (self.jobs.get_mut(&task), self.models.get_mut(&task.model)) else {
-            return self.scheduler.handle_turn_failure(task);
+    /// Takes what the turn is for out of its queue, and makes the job's items of it.
+    fn take_input(&mut self, turn: Turn, now: Seconds) -> Option<(Recipient, Vec<Item>)> {
+        let task = turn.task;
+        let model = self.models.get_mut(&task.model)?;
+        let (camera, captured, subject) = match task.input {
+            TaskInput::Clients => {
+                let request = model.requests.take()?;
+                self.review_requests(task.model, now);
+                let recipient = Recipient::Client { request: request.id, waited: now - request.arrived_at };
+                return Some((recipient, request.items));
+            }
+            TaskInput::Camera(camera) => {
+                let captured = self.frames.get(&camera)?.iter().find(|captured| captured.stamp.number == turn.frame)?;
+                (camera, captured.clone(), None)
+            }
+            TaskInput::Crops(camera) => {
+                let crops = &mut model.cameras.get_mut(&camera)?.crops;
+                let subject = crops.take()?;
+                self.scheduler.handle_queue(task.model, task.input, !crops.is_empty(), now);
+                (camera, subject.captured.clone(), Some(Box::new(subject)))
+            }
         };
-        let (receipt, Some((turn, _))) = (job.receipt, job.turn.take()) else { return };
-        model.tell(Notice::Turn { turn: Turn { frame: receipt.frame, ..turn }, start, end });
-        let made = match outcome {
-            Ok(made) if self.tasks.contains_key(&task) => made,
-            outcome => {
+        model.cameras.get_mut(&camera)?.may_have_tracks = true;
+        let stamp = captured.stamp;
+        let id = ResultId { ticket: model.order.take_ticket(), camera, device: task.device, frame: stamp.number };
+        let part = subject.as_ref().map_or(FramePart::Whole, |subject| FramePart::Around(subject.detection.clone()));
+        let items = vec![Item::Picture { captured: captured.clone(), part }];
+        Some((Recipient::Interpreter { id, stamp, captured: Some(captured), subject }, items))
+    }
+
+    pub fn handle_turn_end(&mut self, TurnEnd { task, start, end, output }: TurnEnd, now: Seconds) {
+        let Some(job) = self.jobs.get_mut(&task) else { return self.scheduler.handle_turn_failure(task) };
+        let Some((mut turn, _)) = job.turn.take() else { return };
+        if let Recipient::Interpreter { id, .. } = &job.recipient {
+            turn.frame = id.frame;
+        }
+        self.models.entry(task.model).and_modify(|model| model.notify(Notice::Turn { turn, start, end }));
+        match output {
+            Ok(output) => {
+                job.device_time += self.scheduler.handle_turn_end(task, end - start, now);
+                self.continue_job(turn, output);
+            }
+            Err(reason) => {
                 self.scheduler.handle_turn_failure(task);
-                self.abandon(task);
-                if let Err(reason) = outcome {
-                    self.fail(task.model, receipt, reason, now);
-                }
-                return;
+                self.fail_job(task, reason, now);
             }
-        };
-        job.device_time += self.scheduler.handle_turn_end(task, end - start, now);
-        if let Some(captured) = job.captured.take() {
-            model.tell(Notice::Pixels(receipt, captured));
-        }
-        if turn.is_last()
-            && let Some(Job { stamp, crop, threshold, device_time, .. }) = self.jobs.remove(&task)
-        {
-            if model.order.is_overtaken(receipt.ticket) {
-                model.tell(Notice::Overtaken(receipt.frame));
-            }
-            let result = RawResult { receipt, stamp, crop, threshold, device_time, made };
-            model.order.settle(receipt.ticket, Some(Notice::Result(Box::new(result))));
-            self.scheduler.handle_hold(task.model, model.is_backed_up());
         }
     }
 
-    fn fail(&mut self, id: ModelId, receipt: Receipt, reason: String, now: Seconds) {
-        let Some(model) = self.models.get_mut(&id).filter(|it| it.devices.contains(&receipt.device)) else { return };
-        model.fail(receipt.device, reason, receipt.ticket, now);
+    fn continue_job(&mut self, turn: Turn, output: EngineOutput) {
+        let Some(job) = self.jobs.get_mut(&turn.task) else { return };
+        if turn.is_last() {
+            job.outputs.push(output);
+        }
+        let is_finished = turn.is_last() && job.items.is_empty();
+        let is_for_interpreter = matches!(job.recipient, Recipient::Interpreter { .. });
+        // A client can still be answered after its task has gone, but an interpreter has ended its tracks by then.
+        if !self.tasks.contains_key(&turn.task) && (is_for_interpreter || !is_finished) {
+            return self.abandon_job(turn.task);
+        }
+        if let Recipient::Interpreter { id, captured, .. } = &mut job.recipient
+            && let Some(model) = self.models.get_mut(&turn.task.model)
+            && job.items.is_empty()
+            && !(is_finished && model.order.is_next(id.ticket))
+            && let Some(captured) = captured.take()
+        {
+            model.notify(Notice::FrameRead(*id, captured));
+        }
+        if is_finished {
+            self.finish_job(turn.task);
+        }
+    }
+
+    fn finish_job(&mut self, task: TaskId) {
+        let Some(job) = self.jobs.remove(&task) else { return };
+        let Job { recipient, configuration, threshold, outputs, device_time, .. } = job;
+        match recipient {
+            Recipient::Client { request, waited } => {
+                let served = Served { outputs, configuration, threshold, waited, device_time };
+                self.answers.push((request, Ok(served)));
+            }
+            Recipient::Interpreter { id, stamp, captured, subject } => {
+                let Some(model) = self.models.get_mut(&task.model) else { return };
+                if model.order.is_overtaken(id.ticket) {
+                    model.notify(Notice::Overtaken(id));
+                }
+                let finished = FinishedJob { id, stamp, captured, subject, threshold, device_time, outputs };
+                model.order.settle(id.ticket, Some(Notice::Finished(Box::new(finished))));
+                self.scheduler.handle_hold(task.model, model.is_backed_up());
+            }
+        }
+    }
+
+    fn fail_job(&mut self, task: TaskId, reason: String, now: Seconds) {
+        match self.jobs.get(&task).map(|job| &job.recipient) {
+            Some(&Recipient::Client { request, .. }) => {
+                self.jobs.remove(&task);
+                self.answers.push((request, Err(Unserved::EngineFailed(reason))));
+            }
+            Some(&Recipient::Interpreter { id, .. }) => {
+                self.abandon_job(task);
+                self.fail_model(task.model, FailedPart::Engine(id.device), id, reason, now);
+            }
+            None => {}
+        }
+    }
+
+    /// The job's outputs will not come.
+    pub(super) fn abandon_job(&mut self, task: TaskId) {
+        match self.jobs.remove(&task).map(|job| job.recipient) {
+            Some(Recipient::Client { request, .. }) => self.answers.push((request, Err(Unserved::Withdrawn))),
+            Some(Recipient::Interpreter { id, captured, .. }) => {
+                self.released.extend(captured);
+                self.models.entry(task.model).and_modify(|model| model.order.settle(id.ticket, None));
+            }
+            None => {}
+        }
+    }
+
+    pub(super) fn fail_model(&mut self, id: ModelId, part: FailedPart, result: ResultId, reason: String, now: Seconds) {
+        let Some(model) = self.models.get_mut(&id) else { return };
+        if !model.devices.contains(&result.device) || model.cameras.is_empty() {
+            return;
+        }
+        model.fail(part, reason, result.ticket, now);
         if model.is_failing() {
-            self.blind_on_every_camera(id, now);
+            self.end_all_tracks(id, now);
         }
         self.update_pauses(id, now);
     }
 
-    fn end_rests(&mut self, now: Seconds) {
-        let mut rested = Vec::new();
+    fn end_backoffs(&mut self, now: Seconds) {
+        let mut retried = Vec::new();
         for (id, model) in &mut self.models {
-            for fault in model.faults.values_mut().filter(|fault| fault.rests_until.is_some_and(|until| until <= now)) {
-                fault.rests_until = None;
-                rested.push(*id);
+            for failure in model.failures.values_mut() {
+                if failure.retry_at.is_some_and(|retry_at| retry_at <= now) {
+                    failure.retry_at = None;
+                    retried.push(*id);
+                }
             }
         }
-        for id in rested {
+        for id in retried {
             self.update_pauses(id, now);
         }
     }
 
-    /// The models whose interpreters have something to do. A turn's span alone can wait for its result,
-    /// where one will come.
-    pub fn poll_news(&mut self) -> impl Iterator<Item = ModelId> {
-        while let Some(change) = self.scheduler.poll_rate_change() {
-            let Some(target_fps) = self.scheduler.asked_fps_of(change.task) else { continue };
-            let fps = self.scheduler.fps_with_copies_after(&change).min(target_fps);
-            let notice = Notice::RateChanged { change, fps, target_fps };
-            self.models.entry(change.task.model).and_modify(|model| model.tell(notice));
-        }
-        let is_news = |notice: &Notice<C>| !matches!(notice, Notice::Turn { turn, .. } if !turn.task.is_for_clients());
-        self.models.iter().filter(move |(_, model)| model.order.ready.iter().any(is_news)).map(|(id, _)| *id)
-    }
-
-    pub fn poll_notice(&mut self, id: ModelId) -> Option<Notice<C>> {
-        let model = self.models.get_mut(&id)?;
-        model.interpreting = model.order.ready.front().and_then(Notice::camera);
-        let notice = model.order.ready.pop_front()?;
-        if matches!(notice, Notice::Retire) && model.is_removed {
-            self.models.remove(&id);
-        }
-        Some(notice)
-    }
-
-    pub fn handle_interpreted(&mut self, id: ModelId, interpreted: Interpreted, now: Seconds) {
-        let (Interpreted { receipt, cpu_time, outcome }, Some(model)) = (interpreted, self.models.get_mut(&id)) else {
-            return;
-        };
-        let average = model.interpretation.get_or_insert(cpu_time);
-        *average += AVERAGING * (cpu_time - *average);
-        self.scheduler.handle_hold(id, model.is_backed_up());
-        match outcome {
-            Ok(offers) => {
-                if model.succeed(receipt.device, receipt.ticket) {
-                    self.update_pauses(id, now);
-                }
-                for (cascade, crops) in offers {
-                    self.offer_crops(id, receipt, cascade, crops, now);
-                }
-            }
-            Err(reason) => self.fail(id, receipt, reason, now),
-        }
-    }
-
-    pub fn handle_reconfigured(&mut self, id: ModelId) {
-        self.models.entry(id).and_modify(|model| model.unapplied_configurations -= 1);
-    }
-
-    /// An engine that will get no more turns.
+    /// Returns an engine that will get no more turns.
     pub fn poll_retired(&mut self) -> Option<EngineId> {
-        let busy = self.jobs.values().map(|job| job.engine).chain(self.client_jobs.values().map(|job| job.engine));
-        self.retiring.extract_if(.., |engine| busy.clone().all(|busy| busy != *engine)).next()
+        self.retiring.extract_if(.., |engine| self.jobs.values().all(|job| job.engine != *engine)).next()
     }
 
     pub fn handle_trial_request(&mut self, turn: TrialTurn, now: Seconds) {
         self.scheduler.handle_trial_request(turn, now);
     }
 
-    /// Whether the loader may have its turn now. To be asked before `poll_grant`.
+    /// Returns whether the loader may have its turn now. Call it before `poll_grant`.
     pub fn poll_trial(&mut self, now: Seconds) -> bool {
         !self.is_stopped && self.scheduler.poll_trial(now)
     }
 
-    /// Returns the trial's own cost.
+    /// Returns the trial's own cost, without the time for which other lanes interrupted it.
     pub fn handle_trial_end(&mut self, lasted: Seconds, now: Seconds) -> Seconds {
         self.scheduler.handle_trial_end(lasted, now)
     }
 
     pub fn poll_wake(&self) -> Option<Seconds> {
-        let rests = self.models.values().flat_map(|model| model.faults.values()).filter_map(|fault| fault.rests_until);
+        if self.is_stopped {
+            return None;
+        }
+        let failures = self.models.values().flat_map(|model| model.failures.values());
+        let retries = failures.filter_map(|failure| failure.retry_at);
         let expiries = self.models.values().filter_map(|model| model.requests.first_expiry());
-        rests.chain(expiries).chain(self.scheduler.poll_wake()).reduce(f64::min).filter(|_| !self.is_stopped)
+        retries.chain(expiries).chain(self.scheduler.poll_wake()).reduce(f64::min)
     }
 }

@@ -14,7 +14,9 @@ use crate::pipeline::loading::engine_loader::{Costs, EngineLoader};
 use crate::pipeline::loading::loader::Loader;
 use crate::pipeline::loading::turns::TrialTurns;
 use crate::pipeline::spec::{ModelSpec, Spec};
-use crate::schedule::{CAPACITY, Camera, CameraId, EngineId, Lane, ModelId, Seconds, Task, TaskId, Workload};
+use crate::schedule::{
+    CAPACITY, Camera, CameraId, EngineId, Lane, ModelId, Seconds, Task, TaskId, TaskInput, Workload,
+};
 use crate::util::priority::at_low_priority;
 
 /// A model that has been read, and has no device yet.
@@ -88,9 +90,7 @@ impl<'a> Draft<'a> {
                 self.workload.cameras.insert(id, seen.cloned().unwrap_or(stated));
             }
         }
-        if self.spec.models.iter().any(|model| model.serve.is_some()) {
-            self.workload.cameras.insert(CameraId::CLIENTS, Camera::clients());
-        }
+
         Ok(())
     }
 
@@ -201,16 +201,17 @@ impl<'a> Draft<'a> {
     fn tasks_of(&self, model: &DraftModel) -> Vec<Task> {
         let mut tasks = Vec::new();
         for engine in &model.engines {
-            let cameras = self.cameras_of(&model.spec).map(|camera| (camera.id, model.spec.fps));
-            let clients = model.spec.serve.as_ref().map(|serve| (CameraId::CLIENTS, serve.fps));
-            for (camera, fps) in cameras.chain(clients) {
-                let id = TaskId { model: model.id, camera, device: engine.loader.device };
+            let input_from = if model.spec.on.is_some() { TaskInput::Crops } else { TaskInput::Camera };
+            let cameras = self.cameras_of(&model.spec).map(|camera| (input_from(camera.id), model.spec.fps));
+            let clients = model.spec.serve.as_ref().map(|serve| (TaskInput::Clients, serve.fps));
+            for (input, fps) in cameras.chain(clients) {
+                let id = TaskId { model: model.id, input, device: engine.loader.device };
                 let running = self.running.and_then(|running| running.workload.task(id));
                 tasks.push(Task {
                     id,
                     engine: EngineId::default(),
                     name: model.spec.name.clone(),
-                    on_queue: model.spec.on.is_some() || id.is_for_clients(),
+                    is_on_cpu: engine.loader.backend.cost_variation() > 0.0,
                     fps: fps.map(|fps| fps / model.engines.len() as f64),
                     priority: model.spec.priority,
                     weight: model.spec.weight,

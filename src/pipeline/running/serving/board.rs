@@ -8,16 +8,22 @@ use parking_lot::Mutex;
 use super::denial::{Denial, Reason};
 use super::places::Places;
 use crate::pipeline::interpretation::Interpretation;
+use crate::pipeline::interpreter::Interpreter;
 use crate::pipeline::running::statistics::{Recent, WINDOW};
 use crate::schedule::{Sample, Seconds, percentile};
 
 #[derive(Default)]
 pub struct ClientBoard {
     pub(super) places: Arc<Places>,
-    /// A decoder learns as it goes, and clients' pictures must teach the cameras' nothing. So this is
-    /// a copy, beside what it is a copy of.
-    pub(super) decoding: Mutex<Option<(Arc<Interpretation>, Interpretation)>>,
+    /// Clients' pictures have an interpreter of their own, so that they never wait for a camera's results.
+    pub(super) interpreter: Mutex<Option<ClientInterpreter>>,
     figures: Mutex<ClientFigures>,
+}
+
+pub struct ClientInterpreter {
+    pub interpreter: Interpreter,
+    /// The interpreter is replaced when a reload replaces this.
+    pub made_from: Option<Arc<Interpretation>>,
 }
 
 #[derive(Clone, Default)]
@@ -59,7 +65,8 @@ impl ClientFigures {
         Reason::NAMES.into_iter().zip(self.refused).collect()
     }
 
-    /// Of late. Requests come when they come, so their rate is a plain count over the time.
+    /// Returns the recent rate, and the 99th percentile of the recent waits. Requests come when they come,
+    /// so their rate is a plain count over the time.
     pub fn rate_and_wait(&self, now: Seconds) -> (f64, Option<Seconds>) {
         let recent = self.runs.samples().into_iter().filter(|sample| sample.at > now - WINDOW);
         let mut waits: Vec<Seconds> = recent.map(|sample| sample.latency).collect();

@@ -52,6 +52,7 @@ impl From<Unserved> for Denial {
             ),
             Unserved::Paused => Reason::Unavailable.because("the model has been paused by a command"),
             Unserved::Failing(cause) => Reason::Unavailable.because(format!("the model is failing: {cause}")),
+            Unserved::EngineFailed(cause) => Reason::Failed.because(cause),
             Unserved::Withdrawn => Reason::Unavailable.because("a reload has just ended this model's service"),
             Unserved::Stopping => Reason::Unavailable.because("the appliance is stopping"),
         }

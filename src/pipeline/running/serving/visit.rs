@@ -3,21 +3,23 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
-use super::board::ClientBoard;
+use super::board::{ClientBoard, ClientInterpreter};
 use super::denial::{Denial, Reason};
 use super::places::Place;
 use crate::backend::{Outputs, Signature};
 use crate::camera::Stamp;
 use crate::error::Result;
 use crate::pipeline::dispatch::{Host, Served};
-use crate::pipeline::interpretation::ModelFacts;
+use crate::pipeline::interpretation::{Interpretation, ModelFacts};
+use crate::pipeline::interpreter::{Interpreter, JobOutputs, Numbering, PlaceTotals, Setup};
+use crate::pipeline::item::{EngineOutput, FramePart, Framing, Item};
 use crate::pipeline::loading::DeployedModel;
-use crate::pipeline::messages::{Inference, Origin, ResultMessage};
-use crate::pipeline::running::observer::StatusReader;
+use crate::pipeline::messages::ResultMessage;
+use crate::pipeline::running::shared::Shared;
 use crate::pipeline::running::submitter::Configuration;
 use crate::pipeline::spec::Serving;
 use crate::util::spelling::nearest;
-use crate::vision::{Findings, Frame, RawTensor, Resampler, Sampling, Tensor, TensorInfo};
+use crate::vision::{Frame, RawTensor, Resampler, Tensor, TensorInfo};
 
 /// How long a request may wait for its turn, unless it says. Triton's clients wait as long.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
@@ -25,25 +27,34 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 /// A model that has `serve`, as it was when it was looked up.
 #[derive(Clone)]
 pub struct ServedModel {
-    observer: StatusReader,
+    shared: Arc<Shared>,
     model: Arc<DeployedModel>,
     limits: Serving,
     board: Arc<ClientBoard>,
 }
 
+/// The handle through which other programs ask for an inference.
 #[derive(Clone)]
-pub struct ServedModels(pub(in crate::pipeline::running) StatusReader);
+pub struct ServedModels {
+    shared: Arc<Shared>,
+}
 
 impl ServedModels {
+    pub(in crate::pipeline::running) fn new(shared: Arc<Shared>) -> Self {
+        Self { shared }
+    }
+
+    /// Returns why the pipeline cannot do its job.
     pub fn health_error(&self) -> Option<String> {
-        self.0.health_error()
+        self.shared.health_error()
     }
 
     pub fn served_models(&self) -> Vec<ServedModel> {
-        let roster = self.0.around.roster.get();
+        let roster = self.shared.roster();
         let served = |model: &Arc<DeployedModel>| {
-            let (limits, board) = (model.spec.serve.clone()?, roster.models[&model.id].clients.clone());
-            Some(ServedModel { observer: self.0.clone(), model: model.clone(), limits, board })
+            let limits = model.spec.serve.clone()?;
+            let board = roster.models[&model.id].clients.clone();
+            Some(ServedModel { shared: self.shared.clone(), model: model.clone(), limits, board })
         };
         roster.deployment.models.iter().filter_map(served).collect()
     }
@@ -54,7 +65,7 @@ impl ServedModels {
         if let Some(model) = models.iter().find(|model| model.name() == name) {
             return Ok(model.clone());
         }
-        let is_unserved = self.0.model_names().iter().any(|known| known == name);
+        let is_unserved = self.shared.deployment().model_named(name).is_some();
         Err(match nearest(name, models.iter().map(ServedModel::name)) {
             _ if is_unserved => format!("the model {name:?} is not served. Give it a table [models.{name}.serve]"),
             Some(nearest) => format!("no model of that name is served. The nearest is {nearest:?}"),
@@ -67,7 +78,7 @@ impl ServedModels {
 struct Prepared {
     tensors: Vec<RawTensor>,
     /// `None` for a model that is only a cost.
-    sampling: Option<Sampling>,
+    framing: Option<Framing>,
     size: [i32; 2],
 }
 
@@ -91,20 +102,21 @@ impl ServedModel {
 
     /// Why it would refuse any request now.
     pub fn hindrance(&self) -> Option<String> {
-        match self.observer.around.submitter.read(|dispatcher| dispatcher.model(self.model.id)) {
+        match self.shared.submitter.model(self.model.id) {
             None => Some("it has been removed".into()),
-            Some(reading) if !reading.is_enabled => Some("it has been paused by a command".into()),
-            Some(reading) => reading.error.filter(|_| reading.is_failing),
+            Some(snapshot) if !snapshot.is_enabled => Some("it has been paused by a command".into()),
+            Some(snapshot) if snapshot.is_failing => snapshot.error,
+            Some(_) => None,
         }
     }
 
     /// What its inputs take in their own types.
     pub fn input_bytes(&self) -> u64 {
-        self.signature().iter().flat_map(|it| &it.inputs).map(|input| input.bytes() as u64).sum()
+        self.signature().iter().flat_map(|signature| &signature.inputs).map(|input| input.bytes() as u64).sum()
     }
 
     pub fn output_values(&self) -> u64 {
-        self.signature().iter().flat_map(|it| &it.outputs).map(|output| output.elements() as u64).sum()
+        self.signature().iter().flat_map(|signature| &signature.outputs).map(|output| output.elements() as u64).sum()
     }
 
     pub fn visit(self, host: Host) -> Visit {
@@ -115,9 +127,11 @@ impl ServedModel {
     /// On the CPU, so that the picture itself never waits in the queue or reaches the device.
     fn prepare(&self, frame: &Frame) -> Result<Prepared> {
         let (Some(interpretation), Some(signature)) = (&self.model.interpretation, self.signature()) else {
-            return Ok(Prepared { tensors: Vec::new(), sampling: None, size: frame.size() });
+            return Ok(Prepared { tensors: Vec::new(), framing: None, size: frame.size() });
         };
-        let (sampling, picture) = (interpretation.preprocess.sampling(frame), signature.picture()?);
+        let (_, framing) = FramePart::Whole.cut_from(frame, &interpretation.preprocess);
+        let sampling = framing.sampling;
+        let picture = signature.picture()?;
         let filled = |input: &TensorInfo| {
             if input != picture {
                 return Tensor::of_integers(input.clone(), sampling.tensor_size.map(i64::from).into()).into_raw();
@@ -127,24 +141,25 @@ impl ServedModel {
             tensor.into_raw()
         };
         let tensors = signature.inputs.iter().map(filled).collect::<Result<_>>()?;
-        Ok(Prepared { tensors, sampling: Some(sampling), size: frame.size() })
+        Ok(Prepared { tensors, framing: Some(framing), size: frame.size() })
     }
 
-    fn decode(&self, outputs: Outputs, sampling: Option<Sampling>) -> Result<Findings> {
-        let (Some(original), Some(sampling)) = (&self.model.interpretation, sampling) else {
-            return Ok(Findings::Detections(Vec::new()));
-        };
-        let outputs = outputs.read()?;
-        let reading = self.observer.around.submitter.read(|dispatcher| dispatcher.model(self.model.id));
-        let mut decoding = self.board.decoding.lock();
-        decoding.take_if(|(copied, _)| !Arc::ptr_eq(copied, original));
-        let (_, own) = decoding.get_or_insert_with(|| (original.clone(), original.private_copy()));
-        own.decoder.threshold = reading.and_then(|reading| reading.threshold).unwrap_or(own.decoder.threshold);
-        own.decode(self.name(), &outputs, &sampling)
+    fn interpret(&self, job: JobOutputs) -> Result<ResultMessage> {
+        let mut cached = self.board.interpreter.lock();
+        cached.take_if(|cached| !self.reads_pictures_with(cached.made_from.as_ref()));
+        let cached = cached.get_or_insert_with(|| {
+            let made_from = self.model.interpretation.clone();
+            let own_copy = made_from.as_ref().map(|interpretation| Arc::new(interpretation.private_copy()));
+            let setup = Setup::new(&self.model.spec, own_copy);
+            let interpreter =
+                Interpreter::new(self.shared.identity.clone(), setup, PlaceTotals::new(), Numbering::default());
+            ClientInterpreter { interpreter, made_from }
+        });
+        cached.interpreter.interpret(job, Instant::now()).result.map_err(|dropped| dropped.cause)
     }
 
-    fn reads_pictures_as(&self, other: &DeployedModel) -> bool {
-        self.model.interpretation.as_ref().map(Arc::as_ptr) == other.interpretation.as_ref().map(Arc::as_ptr)
+    fn reads_pictures_with(&self, interpretation: Option<&Arc<Interpretation>>) -> bool {
+        self.model.interpretation.as_ref().map(Arc::as_ptr) == interpretation.map(Arc::as_ptr)
     }
 }
 
@@ -172,19 +187,21 @@ impl Visit {
         &self,
         work: impl FnOnce(&ServedModel) -> Result<T, Denial> + Send + 'static,
     ) -> Result<T, Denial> {
-        let (model, place) = (self.model.clone(), self.place());
+        let model = self.model.clone();
+        let place = self.place();
         let turn = place.workers_turn.clone().lock_owned().await;
         let while_in_place = move || {
             let _held = (place, turn);
             work(&model)
         };
-        self.model.observer.workers.run(while_in_place).await
+        self.model.shared.workers.run(while_in_place).await
     }
 
     /// Also returns how many requests ran before it.
     async fn run(&self, tensors: Vec<RawTensor>, deadline: Instant) -> Result<(Served<Configuration>, u64), Denial> {
-        let submitter = &self.model.observer.around.submitter;
-        let served = submitter.serve(self.model.model.id, self.host, tensors, deadline).await?;
+        let submitter = &self.model.shared.submitter;
+        let served =
+            submitter.serve(self.model.model.id, self.host, vec![Item::Tensors(tensors.into())], deadline).await?;
         let number = self.model.board.count_run(submitter.now(), served.waited, served.device_time);
         Ok((served, number))
     }
@@ -196,8 +213,8 @@ impl Visit {
         arrived: Instant,
         timeout: Option<Duration>,
     ) -> Result<Outputs, Denial> {
-        let (served, _) = self.run(tensors, arrived + timeout.unwrap_or(DEFAULT_TIMEOUT)).await?;
-        served.outputs.map_err(|cause| Reason::Failed.because(cause))
+        let (mut served, _) = self.run(tensors, arrived + timeout.unwrap_or(DEFAULT_TIMEOUT)).await?;
+        Ok(served.outputs.pop().map_or_else(Outputs::none, |output| output.outputs))
     }
 
     /// `read` gives the picture. It is called again if a reload replaces the model meanwhile.
@@ -205,29 +222,34 @@ impl Visit {
         &mut self,
         read: impl Fn() -> Result<Frame, Denial> + Clone + Send + 'static,
     ) -> Result<ResultMessage, Denial> {
-        let (at, time) = (Instant::now(), SystemTime::now());
+        let at = Instant::now();
+        let time = SystemTime::now();
         self.reserve(self.model.input_bytes() + self.model.output_values() * size_of::<f32>() as u64)?;
         loop {
             if let Some(cause) = self.model.model.lack_of_decoder() {
                 return Err(Reason::Invalid.because(format!("this model takes tensors only. As for pictures, {cause}")));
             }
             let read = read.clone();
-            let Prepared { tensors, sampling, size } = self.compute(move |model| Ok(model.prepare(&read()?)?)).await?;
-            let (Served { outputs, configuration, device_time, .. }, seq) =
-                self.run(tensors, at + DEFAULT_TIMEOUT).await?;
-            match configuration.model(self.model.model.id) {
-                Some(ran) if !self.model.reads_pictures_as(ran) => self.model.model = ran.clone(),
-                _ => {
-                    let outputs = outputs.map_err(|cause| Reason::Failed.because(cause))?;
-                    let decode = move |model: &ServedModel| {
-                        model.decode(outputs, sampling).map_err(|cause| Reason::Failed.because(cause))
-                    };
-                    let inference = Inference { findings: self.compute(decode).await?, device_time };
-                    let origin = Origin { model: self.model.name(), camera: None, seq };
-                    let stamp = Stamp { number: 0, size, at, time, position: None };
-                    return Ok(ResultMessage::new(self.model.observer.identity(), origin, stamp, inference));
-                }
+            let Prepared { tensors, framing, size } = self.compute(move |model| Ok(model.prepare(&read()?)?)).await?;
+            let (served, seq) = self.run(tensors, at + DEFAULT_TIMEOUT).await?;
+            let model_that_ran = &served.configuration.model;
+            if !self.model.reads_pictures_with(model_that_ran.interpretation.as_ref()) {
+                self.model.model = model_that_ran.clone();
+                continue;
             }
+            let job = JobOutputs {
+                camera: None,
+                stamp: Stamp { number: 0, size, at, time, position: None },
+                subject: None,
+                threshold: served.threshold,
+                device_time: served.device_time,
+                items: served.outputs.into_iter().map(|output| EngineOutput { framing, ..output }).collect(),
+            };
+            let interpret =
+                move |model: &ServedModel| model.interpret(job).map_err(|cause| Reason::Failed.because(cause));
+            let mut result = self.compute(interpret).await?;
+            result.seq = seq;
+            return Ok(result);
         }
     }
 
@@ -244,8 +266,8 @@ impl Visit {
     fn count(&self, denial: &Denial) {
         // A flood must not reach the log, which is on flash.
         if self.model.board.count_denial(denial) {
-            let (name, message) = (self.model.name(), denial.message.trim_end_matches('.'));
-            let message = message.replace(char::is_control, " ");
+            let name = self.model.name();
+            let message = denial.message.trim_end_matches('.').replace(char::is_control, " ");
             tracing::warn!("model {name}: a request is refused: {message}. More of its kind are only counted");
         }
     }

@@ -1,0 +1,238 @@
+//! The one way from a model's outputs to results, events and crops: decode, merge, track, count. `run`, `infer`
+//! and serving all use it, and so give the same answers. It has no thread, clock or lock.
+
+mod setup;
+#[cfg(test)]
+mod tests;
+mod totals;
+mod tracking;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Instant;
+
+pub use setup::Setup;
+pub use totals::{CountsByLabel, PlaceTotals, totals_key};
+use tracking::CameraTracks;
+
+use super::interpretation::Interpretation;
+use super::item::EngineOutput;
+use super::messages::{Identity, Inference, Origin, PendingEvent, ResultMessage, Subject};
+use crate::camera::Stamp;
+use crate::error::{Error, Result};
+use crate::schedule::Seconds;
+use crate::vision::{Detection, Findings, LOW_SCORE, Tally};
+
+pub struct Interpreter {
+    identity: Identity,
+    setup: Setup,
+    /// This is a copy of the setup's, since decoding sets its threshold.
+    interpretation: Option<Interpretation>,
+    cameras: BTreeMap<String, CameraTracks>,
+    /// A zone or line that is in use has its totals in its camera's counter. The others wait here, in case they return.
+    unused_totals: PlaceTotals,
+    numbering: Numbering,
+    /// The model has been reported as failed, and has given no good result since.
+    has_failed: bool,
+}
+
+/// The next numbers that a model gives out. They outlast its interpreter, so that a model that is removed and
+/// added again repeats none within a `boot`.
+#[derive(Clone, Copy)]
+pub struct Numbering {
+    pub next_result: u64,
+    next_track_id: u64,
+}
+
+impl Default for Numbering {
+    fn default() -> Self {
+        Self { next_result: 0, next_track_id: 1 }
+    }
+}
+
+/// What an engine has made of one job.
+pub struct JobOutputs<'a> {
+    /// A client's picture has no camera.
+    pub camera: Option<&'a str>,
+    pub stamp: Stamp,
+    /// A cascade has run on this box of its parent's.
+    pub subject: Option<&'a Detection>,
+    /// `None` stands for the threshold in the model's settings.
+    pub threshold: Option<f32>,
+    pub device_time: Seconds,
+    pub items: Vec<EngineOutput>,
+}
+
+pub struct Interpreted {
+    pub result: Result<ResultMessage, DroppedResult>,
+    pub events: Vec<PendingEvent>,
+}
+
+/// The outputs could not be read, or had values that no such model gives.
+pub struct DroppedResult {
+    pub cause: Error,
+    /// This has lasted on every camera that the model sees through.
+    pub fails_model: bool,
+}
+
+/// Returns the score from which boxes are decoded. A tracker also wants those below the threshold.
+pub fn lowest_score(threshold: f32, is_tracked: bool) -> f32 {
+    if is_tracked { threshold.min(LOW_SCORE) } else { threshold }
+}
+
+impl Interpreter {
+    /// It goes on counting from `totals` and `numbering`.
+    pub fn new(identity: Identity, setup: Setup, totals: PlaceTotals, numbering: Numbering) -> Self {
+        let mut interpreter = Self {
+            identity,
+            interpretation: setup.interpretation.as_deref().cloned(),
+            setup: setup.clone(),
+            cameras: BTreeMap::new(),
+            unused_totals: totals,
+            numbering,
+            has_failed: false,
+        };
+        interpreter.configure(setup);
+        interpreter
+    }
+
+    /// Goes on with the same tracks under another setup. Returns the events of the tracks and stays that this ends.
+    pub fn configure(&mut self, setup: Setup) -> Vec<PendingEvent> {
+        let mut events = Vec::new();
+        let has_new_decoder =
+            setup.interpretation.as_ref().map(Arc::as_ptr) != self.setup.interpretation.as_ref().map(Arc::as_ptr);
+        if has_new_decoder {
+            self.interpretation = setup.interpretation.as_deref().cloned();
+        }
+        for (name, mut tracks) in std::mem::take(&mut self.cameras) {
+            let is_kept = setup.cameras.iter().any(|camera| camera.name == name);
+            if !is_kept || setup.model.tracking.is_none() {
+                events.extend(tracks.end_all(&self.setup.model));
+            } else if has_new_decoder && let Some(interpretation) = &self.interpretation {
+                events.extend(tracks.renumber_classes(interpretation, &self.setup.model));
+            }
+            if is_kept {
+                self.cameras.insert(name, tracks);
+            } else {
+                totals::put_aside(tracks.into_tallies(), &mut self.unused_totals);
+            }
+        }
+        for camera in &setup.cameras {
+            let tracks = self.cameras.entry(camera.name.clone()).or_insert_with(|| CameraTracks::new(camera));
+            let (ended_stays, removed) = tracks.configure(camera, &setup.model);
+            events.extend(ended_stays);
+            totals::put_aside(removed, &mut self.unused_totals);
+        }
+        // This comes last, since a zone or a line may have moved from one camera to another.
+        for tracks in self.cameras.values_mut() {
+            totals::resume(tracks.tallies_mut(), &mut self.unused_totals);
+        }
+        self.setup = setup;
+        events
+    }
+
+    /// `now` is used only for the result's latency.
+    pub fn interpret(&mut self, job: JobOutputs, now: Instant) -> Interpreted {
+        let model = self.setup.model.clone();
+        let threshold = job.threshold.or(self.setup.threshold()).unwrap_or(0.0);
+        let is_tracked = model.tracking.is_some() && job.camera.is_some_and(|name| self.cameras.contains_key(name));
+        let mut findings = match self.decode(job.items, lowest_score(threshold, is_tracked)) {
+            Ok(findings) => findings,
+            Err(cause) => return self.drop_result(job.camera, job.stamp, cause),
+        };
+        self.has_failed = false;
+
+        let mut events = Vec::new();
+        if let Some(tracks) = job.camera.and_then(|name| self.cameras.get_mut(name)) {
+            events = tracks.update(&mut findings, threshold, job.stamp, &model, &mut self.numbering.next_track_id);
+        }
+        let subject = self.subject_of(job.subject);
+        if let Some(subject) = &subject
+            && let Findings::Detections(detections) = &mut findings
+        {
+            for detection in detections {
+                detection.track_id = Some(subject.track_id);
+            }
+        }
+        let origin = Origin { model: &model.name, camera: job.camera, seq: self.numbering.next_result };
+        self.numbering.next_result += 1;
+        let inference = Inference { findings, device_time: job.device_time };
+        let mut result = ResultMessage::new(&self.identity, origin, job.stamp, inference, now);
+        result.subject = subject;
+        Interpreted { result: Ok(result), events }
+    }
+
+    /// Decodes each item, and merges the boxes of all in the camera's pixels.
+    fn decode(&mut self, items: Vec<EngineOutput>, lowest_score: f32) -> Result<Findings> {
+        let mut merged = Vec::new();
+        for EngineOutput { outputs, framing } in items {
+            let Some(interpretation) = &mut self.interpretation else { continue };
+            let Some(framing) = framing else { continue };
+            interpretation.decoder.threshold = lowest_score;
+            match interpretation.decode(&self.setup.model.name, &outputs.read()?, &framing.sampling)? {
+                Findings::Detections(detections) => {
+                    for mut detection in detections {
+                        if let Some(to_camera) = &framing.to_camera {
+                            detection.transform(to_camera);
+                        }
+                        merged.push(detection);
+                    }
+                }
+                // Classes, text and vectors describe one picture, so a job for those has one item.
+                other => return Ok(other),
+            }
+        }
+        Ok(Findings::Detections(merged))
+    }
+
+    fn subject_of(&self, parent_box: Option<&Detection>) -> Option<Subject> {
+        let parent_box = parent_box?;
+        let on = self.setup.model.on.as_ref()?.parent.as_str().into();
+        Some(Subject { on, track_id: parent_box.track_id?, corners: parent_box.corners })
+    }
+
+    fn drop_result(&mut self, camera: Option<&str>, stamp: Stamp, cause: Error) -> Interpreted {
+        let mut events = Vec::new();
+        if let Some(tracks) = camera.and_then(|name| self.cameras.get_mut(name)) {
+            events = tracks.note_dropped_result(stamp, &self.setup.model);
+            self.has_failed |= self.cameras.values().filter(|tracks| tracks.is_active()).all(CameraTracks::is_unusable);
+        }
+        Interpreted { result: Err(DroppedResult { cause, fails_model: self.has_failed }), events }
+    }
+
+    /// Returns the name of each cascade, with the boxes of the result that it is to run on.
+    pub fn boxes_for_cascades<'a>(&'a self, findings: &'a Findings) -> Vec<(&'a str, Vec<&'a Detection>)> {
+        let cascades = self.setup.cascades.iter();
+        cascades
+            .map(|cascade| {
+                (&*cascade.name, findings.detections().iter().filter(|found| cascade.takes(found)).collect())
+            })
+            .collect()
+    }
+
+    /// Call this when the model stops seeing through the camera, so that nobody stays in a zone for ever.
+    pub fn end_tracks(&mut self, camera: &str) -> Vec<PendingEvent> {
+        self.cameras.get_mut(camera).map_or(Vec::new(), |tracks| tracks.stop_seeing(&self.setup.model))
+    }
+
+    /// Returns the camera's zones and lines with their counts.
+    pub fn tallies(&self, camera: &str) -> &[Tally] {
+        self.cameras.get(camera).map_or(&[], CameraTracks::tallies)
+    }
+
+    /// Returns `None` for a model that does not track.
+    pub fn track_count(&self, camera: &str) -> Option<usize> {
+        self.setup.model.tracking.as_ref().and(self.cameras.get(camera)).map(CameraTracks::track_count)
+    }
+
+    /// Returns the totals of every zone and line at which the model has ever counted anything.
+    pub fn totals(&self) -> PlaceTotals {
+        let tallies = self.cameras.values().flat_map(CameraTracks::tallies).filter(|tally| !tally.totals.is_empty());
+        let in_use = tallies.map(|tally| (totals_key(&tally.place), tally.totals.clone()));
+        self.unused_totals.clone().into_iter().chain(in_use).collect()
+    }
+
+    pub fn numbering(&self) -> Numbering {
+        self.numbering
+    }
+}

@@ -1,0 +1,54 @@
+//! A job is the work behind one result, and is a list of items. An engine runs each item through all of the
+//! model's slices, and the interpreter merges what comes out.
+
+use std::sync::Arc;
+
+use crate::backend::Outputs;
+use crate::camera::Captured;
+use crate::vision::{Crop, Detection, Frame, Preprocess, RawTensor, Sampling, Transform};
+
+#[derive(Clone)]
+pub enum Item {
+    Picture {
+        captured: Arc<Captured>,
+        part: FramePart,
+    },
+    /// There is one tensor for each of the model's inputs.
+    Tensors(Arc<[RawTensor]>),
+}
+
+/// The part of a frame that a model sees.
+#[derive(Clone)]
+pub enum FramePart {
+    Whole,
+    /// The surroundings of a box that another model has found.
+    Around(Detection),
+}
+
+/// How a model's input was made from a frame, and so the way back from its outputs to the camera's pixels.
+#[derive(Clone, Copy)]
+pub struct Framing {
+    pub sampling: Sampling,
+    /// This maps a part's pixels to the whole frame's. The whole frame needs none.
+    pub to_camera: Option<Transform>,
+}
+
+/// What an engine has made of one item.
+pub struct EngineOutput {
+    pub outputs: Outputs,
+    /// This is `None` for an item of tensors.
+    pub framing: Option<Framing>,
+}
+
+impl FramePart {
+    /// Returns the part as a frame of its own, which shares the pixels of `frame`.
+    pub fn cut_from(&self, frame: &Frame, preprocess: &Preprocess) -> (Frame, Framing) {
+        match self {
+            Self::Whole => (frame.clone(), Framing { sampling: preprocess.sampling(frame), to_camera: None }),
+            Self::Around(detection) => {
+                let crop = Crop::of(frame, detection, preprocess);
+                (crop.frame, Framing { sampling: crop.sampling, to_camera: Some(crop.to_whole) })
+            }
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! A board is where a camera's thread or a model's interpreter writes what the status shows of it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+use super::serving::ClientBoard;
+use super::statistics::Recent;
+use super::status::PlaceStatus;
+use crate::camera::{CameraStatus, Captured, PushedFrames, Stamp};
+use crate::schedule::CameraId;
+use crate::vision::Findings;
+
+/// A camera counts as watched for this long after somebody has asked for its picture.
+const WATCHED_FOR: Duration = Duration::from_secs(3);
+
+#[derive(Default)]
+pub struct CameraBoard {
+    pub status: Mutex<CameraStatus>,
+    pub pushed: PushedFrames,
+    watched_until: Mutex<Option<Instant>>,
+}
+
+impl CameraBoard {
+    pub fn watch(&self) {
+        *self.watched_until.lock() = Some(Instant::now() + WATCHED_FOR);
+    }
+
+    pub fn is_watched(&self) -> bool {
+        self.watched_until.lock().is_some_and(|until| Instant::now() < until)
+    }
+}
+
+#[derive(Default)]
+pub struct ModelBoard {
+    /// The number of results on all cameras since the start.
+    pub results: AtomicU64,
+    pub cameras: Mutex<BTreeMap<CameraId, CameraResults>>,
+    pub clients: Arc<ClientBoard>,
+}
+
+/// What one model has given on one camera.
+#[derive(Clone, Default)]
+pub struct CameraResults {
+    pub recent: Recent,
+    pub dropped: u64,
+    /// This is `None` while the model does not see through the camera.
+    pub latest: Option<LatestResult>,
+    /// This is `None` for a model that does not track.
+    pub tracks: Option<usize>,
+    pub places: Arc<Vec<(String, PlaceStatus)>>,
+}
+
+#[derive(Clone)]
+pub struct LatestResult {
+    pub stamp: Stamp,
+    pub findings: Arc<Findings>,
+    /// The frame is kept only while the camera is watched, and only if boxes were found in it.
+    pub pixels: Option<Arc<Captured>>,
+}

@@ -1,0 +1,267 @@
+//! The thread around one model's interpreter. It feeds the interpreter the dispatcher's notices in order, and
+//! passes what comes out on to the sink, the events' queue, the cascades and the status.
+
+mod announcements;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc::Receiver;
+use std::time::Instant;
+
+use rustix::time::{ClockId, clock_gettime};
+
+use super::boards::{LatestResult, ModelBoard};
+use super::events::EventBatch;
+use super::shared::Shared;
+use super::status::PlaceStatus;
+use super::submitter::Configuration;
+use crate::camera::Captured;
+use crate::pipeline::dispatch::{
+    CascadeBoxes, FinishedJob, MAX_WAITING, Notice, ResultId, ResultOutcome, ResultReview, Ticket, TrackedBox,
+};
+use crate::pipeline::interpreter::{Interpreter, JobOutputs};
+use crate::pipeline::messages::{Event, PendingEvent, Report, TurnSpan};
+use crate::schedule::{CameraId, Sample, Seconds};
+use crate::vision::{Detection, Findings};
+
+struct InterpreterThread<'a> {
+    shared: &'a Shared,
+    board: &'a ModelBoard,
+    name: Arc<str>,
+    configuration: Configuration,
+    interpreter: Interpreter,
+    /// Copies of frames that the engine has read, but whose results are still under way.
+    frame_copies: BTreeMap<Ticket, Arc<Captured>>,
+    /// The log has been told of a dropped result on these cameras. Later ones are only counted.
+    cameras_warned_of: BTreeSet<CameraId>,
+}
+
+/// Returns when the model has been removed, or the pipeline stops.
+pub fn run(shared: &Shared, configuration: Configuration, board: &ModelBoard, wakes: &Receiver<()>) {
+    let id = configuration.model.id;
+    let name = configuration.model.spec.name.clone();
+    let numbering = shared.numberings.lock().get(&name).copied().unwrap_or_default();
+    board.results.store(numbering.next_result, Relaxed);
+    let totals = shared.totals.stored_for(&name);
+    let mut thread = InterpreterThread {
+        shared,
+        board,
+        name: name.as_str().into(),
+        interpreter: Interpreter::new(shared.identity.clone(), configuration.setup.clone(), totals, numbering),
+        configuration,
+        frame_copies: BTreeMap::new(),
+        cameras_warned_of: BTreeSet::new(),
+    };
+    while let Some(notice) = shared.submitter.next_notice(id, wakes) {
+        thread.handle(notice);
+    }
+    for camera in thread.cameras() {
+        thread.end_tracks(camera);
+    }
+    shared.numberings.lock().insert(name, thread.interpreter.numbering());
+}
+
+/// Unlike the time on a clock, this leaves out the time for which other threads had the core.
+fn cpu_time_of_this_thread() -> Seconds {
+    let time = clock_gettime(ClockId::ThreadCPUTime);
+    time.tv_sec as f64 + time.tv_nsec as f64 / 1e9
+}
+
+impl InterpreterThread<'_> {
+    fn handle(&mut self, notice: Notice<Configuration>) {
+        let model = self.configuration.model.id;
+        match notice {
+            Notice::Finished(job) => {
+                let id = job.id;
+                let start = cpu_time_of_this_thread();
+                let outcome = self.interpret(*job);
+                let review = ResultReview { id, cpu_time: cpu_time_of_this_thread() - start, outcome };
+                self.shared.submitter.review_result(model, review);
+            }
+            Notice::FrameRead(id, captured) => self.copy_frame_if_needed(id, &captured),
+            Notice::EndTracks(camera) => self.end_tracks(camera),
+            Notice::Reconfigure(configuration) => {
+                self.configure(configuration);
+                self.shared.submitter.confirm_configuration(model);
+            }
+            Notice::Turn { turn, start, end } => {
+                let camera = turn.task.input.camera().and_then(|camera| self.camera_name(camera)).map(Arc::from);
+                self.shared.sink.send(Report::Turn(TurnSpan { model: self.name.clone(), camera, turn, start, end }));
+            }
+            Notice::RateChanged { change, fps, target_fps } => self.announce_rate(&change, fps, target_fps),
+            Notice::Failed(reason) => {
+                tracing::warn!("model {}: {reason}. It will be tried again while the others go on", self.name);
+                self.shared.events.publish(Event::ModelFailed { model: self.name.to_string(), reason });
+            }
+            Notice::WorksAgain => {
+                tracing::info!("model {} works again", self.name);
+                self.shared.events.publish(Event::ModelBack { model: self.name.to_string() });
+            }
+            Notice::Overtaken(id) => {
+                let cause = format!(
+                    "{MAX_WAITING} later ones overtake it. If one of its GPUs is much slower than the others, take \
+                     that out of `device`"
+                );
+                self.count_dropped_result(id, &cause);
+            }
+            Notice::Retire => {}
+        }
+    }
+
+    fn cameras(&self) -> Vec<CameraId> {
+        self.configuration.deployment.cameras_of(&self.configuration.model).map(|camera| camera.id).collect()
+    }
+
+    fn camera_name(&self, id: CameraId) -> Option<&str> {
+        self.configuration.deployment.camera(id).map(|camera| &*camera.settings.name)
+    }
+
+    fn is_watched(&self, camera: CameraId) -> bool {
+        self.shared.roster().cameras.get(&camera).is_some_and(|board| board.is_watched())
+    }
+
+    fn configure(&mut self, configuration: Configuration) {
+        let events = self.interpreter.configure(configuration.setup.clone());
+        self.configuration = configuration;
+        self.cameras_warned_of.clear();
+        let cameras = self.cameras();
+        self.board.cameras.lock().retain(|camera, _| cameras.contains(camera));
+        self.shared.totals.update(&self.name, self.interpreter.totals());
+        for camera in cameras {
+            self.show_counts(camera);
+        }
+        self.shared.events.publish_batch(EventBatch { events, captured: None, is_from_recording: false });
+    }
+
+    fn copy_frame_if_needed(&mut self, id: ResultId, captured: &Captured) {
+        // A cascade's frame is a copy already, and comes with its job.
+        let is_cascade = self.configuration.model.spec.on.is_some();
+        if !is_cascade && (self.configuration.setup.may_need_pixels() || self.is_watched(id.camera)) {
+            self.frame_copies.insert(id.ticket, Arc::new(captured.detached()));
+        }
+        // Jobs that fail or are given up leave their copies behind.
+        while self.frame_copies.len() > MAX_WAITING {
+            self.frame_copies.pop_first();
+        }
+    }
+
+    fn interpret(&mut self, job: FinishedJob) -> ResultOutcome {
+        let FinishedJob { id, stamp, captured, subject, threshold, device_time, outputs } = job;
+        self.frame_copies.retain(|ticket, _| *ticket >= id.ticket);
+        let earlier_copy = self.frame_copies.remove(&id.ticket);
+        let earlier_copy = earlier_copy.or_else(|| Some(subject.as_ref()?.captured.clone()));
+        // The frame is copied only once something has been found that needs it.
+        let pixels = std::cell::LazyCell::new(|| earlier_copy.or_else(|| Some(Arc::new(captured?.detached()))));
+
+        let configuration = self.configuration.clone();
+        let Some(camera) =
+            configuration.deployment.cameras_of(&configuration.model).find(|camera| camera.id == id.camera)
+        else {
+            return ResultOutcome::Dropped;
+        };
+        let job_outputs = JobOutputs {
+            camera: Some(&camera.settings.name),
+            stamp,
+            subject: subject.as_ref().map(|subject| &subject.detection),
+            threshold,
+            device_time,
+            items: outputs,
+        };
+        let interpreted = self.interpreter.interpret(job_outputs, Instant::now());
+        let message = match interpreted.result {
+            Ok(message) => message,
+            Err(dropped) => {
+                self.count_dropped_result(id, &dropped.cause.to_string());
+                self.publish_track_events(id.camera, interpreted.events, None);
+                return if dropped.fails_model {
+                    ResultOutcome::ModelFailed(dropped.cause.to_string())
+                } else {
+                    ResultOutcome::Dropped
+                };
+            }
+        };
+
+        let findings = message.findings.clone();
+        let sample = Sample { at: self.shared.submitter.now(), latency: message.latency_ms / 1e3 };
+        let is_shown = !findings.detections().is_empty() && self.is_watched(id.camera);
+        let latest =
+            LatestResult { stamp, findings: findings.clone(), pixels: if is_shown { pixels.clone() } else { None } };
+        self.board.results.store(self.interpreter.numbering().next_result, Relaxed);
+        let mut cameras = self.board.cameras.lock();
+        let results = cameras.entry(id.camera).or_default();
+        results.recent.record(sample, device_time);
+        results.latest = Some(latest);
+        results.tracks = self.interpreter.track_count(&camera.settings.name);
+        drop(cameras);
+        self.shared.sink.send(Report::Result { sample, message });
+
+        let has_snapshots = interpreted.events.iter().any(|event| event.snapshot.is_some());
+        self.publish_track_events(id.camera, interpreted.events, if has_snapshots { pixels.clone() } else { None });
+        ResultOutcome::Published(self.boxes_for_cascades(&findings, || pixels.clone()))
+    }
+
+    fn boxes_for_cascades(&self, findings: &Findings, pixels: impl Fn() -> Option<Arc<Captured>>) -> Vec<CascadeBoxes> {
+        let tracked = |found: &Detection| {
+            Some(TrackedBox { captured: pixels()?, track_id: found.track_id?, detection: found.clone() })
+        };
+        let mut offers = Vec::new();
+        for (name, boxes) in self.interpreter.boxes_for_cascades(findings) {
+            if let Some(cascade) = self.configuration.deployment.model_named(name) {
+                offers
+                    .push(CascadeBoxes { cascade: cascade.id, boxes: boxes.into_iter().filter_map(tracked).collect() });
+            }
+        }
+        offers
+    }
+
+    fn count_dropped_result(&mut self, id: ResultId, cause: &str) {
+        self.board.cameras.lock().entry(id.camera).or_default().dropped += 1;
+        let is_first = self.cameras_warned_of.insert(id.camera);
+        if is_first {
+            tracing::warn!(
+                "model {} on {}: dropping the result for frame {}: {}. Any more are counted in `dropped_results`",
+                self.name,
+                self.camera_name(id.camera).unwrap_or_default(),
+                id.frame,
+                cause.trim_end_matches('.')
+            );
+        }
+    }
+
+    fn end_tracks(&mut self, camera: CameraId) {
+        let Some(name) = self.camera_name(camera).map(String::from) else { return };
+        let events = self.interpreter.end_tracks(&name);
+        if let Some(results) = self.board.cameras.lock().get_mut(&camera) {
+            results.latest = None;
+            results.tracks = self.interpreter.track_count(&name);
+        }
+        self.publish_track_events(camera, events, None);
+    }
+
+    /// Totals change only together with an event, so this is also where they are passed on.
+    fn publish_track_events(&self, camera: CameraId, events: Vec<PendingEvent>, captured: Option<Arc<Captured>>) {
+        if events.is_empty() {
+            return;
+        }
+        self.shared.totals.update(&self.name, self.interpreter.totals());
+        self.show_counts(camera);
+        let is_from_recording =
+            self.configuration.deployment.camera(camera).is_some_and(|camera| camera.settings.on_demand);
+        self.shared.events.publish_batch(EventBatch { events, captured, is_from_recording });
+    }
+
+    fn show_counts(&self, camera: CameraId) {
+        let Some(name) = self.camera_name(camera) else { return };
+        let has_several_cameras = self.configuration.model.spec.cameras.len() > 1;
+        let places = self.interpreter.tallies(name).iter().map(|tally| {
+            let since = self.shared.totals.since(&self.name, &tally.place);
+            (tally.place.name.clone(), PlaceStatus::new(tally, has_several_cameras.then(|| name.into()), since))
+        });
+        let places = Arc::new(places.collect());
+        let mut cameras = self.board.cameras.lock();
+        let results = cameras.entry(camera).or_default();
+        results.places = places;
+        results.tracks = self.interpreter.track_count(name);
+    }
+}

@@ -1,0 +1,282 @@
+//! The handle through which a running pipeline is read, from any thread.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Instant;
+
+use super::boards::{CameraResults, ModelBoard};
+use super::planner::PlanBoard;
+use super::shared::Shared;
+use super::statistics::live_measures;
+use super::status::{
+    BackendStatus, CameraFigures, FastPathStatus, GpuStatus, ModelStatus, PlanStatus, ServeStatus, Status,
+};
+use super::view::View;
+use crate::camera::CameraState;
+use crate::error::{Error, Result};
+use crate::pipeline::dispatch::ModelSnapshot;
+use crate::pipeline::loading::{DeployedModel, Deployment};
+use crate::pipeline::memory::{MemoryReport, mebibytes};
+use crate::pipeline::messages::{Identity, rounded};
+use crate::schedule::{Account, CameraId, Seconds, TaskInput};
+use crate::vision::Shape;
+
+#[derive(Clone)]
+pub struct StatusReader {
+    pub(super) shared: Arc<Shared>,
+}
+
+/// What the figures of all models at one moment are drawn from.
+struct Moment<'a> {
+    deployment: &'a Deployment,
+    accounts: Vec<Account>,
+    plan: PlanBoard,
+    first_turn: Seconds,
+    now: Seconds,
+}
+
+impl StatusReader {
+    pub(super) fn new(shared: Arc<Shared>) -> Self {
+        Self { shared }
+    }
+
+    pub fn identity(&self) -> &Identity {
+        &self.shared.identity
+    }
+
+    pub fn first_turn(&self) -> Option<Instant> {
+        self.shared.submitter.first_turn()
+    }
+
+    /// Returns the moment on the clock of `Sample` and `TurnSpan`.
+    pub fn since_start(&self, moment: Instant) -> Seconds {
+        self.shared.submitter.since_start(moment)
+    }
+
+    pub fn model_names(&self) -> Vec<String> {
+        self.shared.deployment().spec.models.iter().map(|model| model.name.clone()).collect()
+    }
+
+    /// Returns the index and the bus id of each discrete GPU in use.
+    pub fn discrete_gpus(&self) -> impl Iterator<Item = (usize, &str)> {
+        let gpus = self.shared.deployment().gpus();
+        gpus.into_iter().filter_map(|(gpu, _)| Some((gpu.index, gpu.bus_id.as_deref()?)))
+    }
+
+    pub fn memory(&self) -> MemoryReport {
+        self.shared.deployment().memory(&self.shared.loader.accounts)
+    }
+
+    /// Returns why the pipeline cannot do its job.
+    pub fn health_error(&self) -> Option<String> {
+        self.shared.health_error()
+    }
+
+    pub fn camera_id(&self, name: &str) -> Option<CameraId> {
+        self.shared.deployment().camera_named(name).map(|camera| camera.id)
+    }
+
+    pub fn is_camera_running(&self, camera: CameraId) -> bool {
+        self.shared.roster().cameras.get(&camera).is_some_and(|board| board.status.lock().state == CameraState::Running)
+    }
+
+    /// Returns `None` unless the camera is giving frames now. It may wait a moment for one. With `model`, the view
+    /// is of the last frame in which that model found boxes.
+    pub fn view(&self, camera: CameraId, model: Option<&str>) -> Option<View> {
+        View::of(&self.shared, camera, model)
+    }
+
+    /// Returns `None` until every camera in use is a file that has ended, and an error if one of them broke off.
+    pub fn end_of_cameras(&self) -> Option<Result<()>> {
+        let roster = self.shared.roster();
+        let mut outcome = None;
+        for camera in &roster.deployment.cameras {
+            let status = roster.cameras[&camera.id].status.lock();
+            match (status.state, &status.error) {
+                (CameraState::Unused, _) => {}
+                (CameraState::Ended, None) => outcome = outcome.or(Some(Ok(()))),
+                (CameraState::Ended, Some(cause)) => {
+                    // After a failure the service would start again, and count the file's first part once more.
+                    outcome = Some(Err(Error::refusal(format!("camera {} broke off: {cause}", camera.settings.name))));
+                }
+                _ => return None,
+            }
+        }
+        outcome
+    }
+
+    pub fn status(&self) -> Status {
+        let Shared { submitter, events, loader, .. } = &*self.shared;
+        let chosen = loader.chosen();
+        let roster = self.shared.roster();
+        let now = submitter.now();
+        let moment = Moment {
+            deployment: &roster.deployment,
+            accounts: submitter.accounts(),
+            plan: self.shared.plan.lock().clone(),
+            first_turn: self.first_turn().map_or(now, |at| self.since_start(at)),
+            now,
+        };
+        let model_status = |model: &Arc<DeployedModel>| {
+            moment.model_status(model, submitter.model(model.id)?, &roster.models[&model.id])
+        };
+        let gpus = roster.deployment.gpus().into_iter().map(|(gpu, _)| GpuStatus {
+            index: gpu.index,
+            name: gpu.name.clone(),
+            integrated: gpu.integrated,
+            bus_id: gpu.bus_id.clone(),
+            memory_total_mb: gpu.total_memory as u64 >> 20,
+            reading: None,
+        });
+        let cameras = roster.deployment.cameras.iter();
+        Status {
+            uptime_s: now as u64,
+            backend: BackendStatus {
+                name: chosen.backend.name(),
+                description: chosen.backend.description(),
+                fallback_reason: chosen.fallback_reason,
+            },
+            fast_paths: fast_paths(&roster.deployment),
+            policy: roster.deployment.spec.policy.name(),
+            plan: PlanStatus { fits: moment.plan.verdict.fits(), verdict: moment.plan.verdict.clone() },
+            loading: loader.activity(),
+            reloads: self.shared.reloads.lock().clone(),
+            models: roster.deployment.models.iter().filter_map(model_status).collect(),
+            cameras: cameras
+                .map(|camera| (camera.settings.name.clone(), roster.cameras[&camera.id].status.lock().clone()))
+                .collect(),
+            gpus: gpus.collect(),
+            events_dropped: events.dropped(),
+        }
+    }
+}
+
+impl Moment<'_> {
+    /// Returns `None` for a model that a reload is just taking away.
+    fn model_status(&self, model: &DeployedModel, snapshot: ModelSnapshot, board: &ModelBoard) -> Option<ModelStatus> {
+        let mut results = board.cameras.lock().clone();
+        let mut cameras = BTreeMap::new();
+        let mut zones = BTreeMap::new();
+        let mut lines = BTreeMap::new();
+        let mut all_findings = Vec::new();
+        for camera in self.deployment.cameras_of(model) {
+            let Some(account) = self
+                .accounts
+                .iter()
+                .find(|account| account.model == model.id && account.input.camera() == Some(camera.id))
+            else {
+                continue;
+            };
+            let results = results.remove(&camera.id).unwrap_or_default();
+            for (name, place) in results.places.iter().cloned() {
+                let of_its_kind = if matches!(place.shape, Shape::Zone { .. }) { &mut zones } else { &mut lines };
+                of_its_kind.insert(name, place);
+            }
+            all_findings.extend(results.latest.as_ref().map(|latest| latest.findings.clone()));
+            cameras.insert(camera.settings.name.clone(), self.camera_figures(model, account, results));
+        }
+        let serve = self.serve_status(model, &snapshot, board);
+        let (camera, mut figures) = match CameraFigures::combine(&cameras) {
+            Some((camera, figures)) => {
+                (Some(camera), CameraFigures { results: board.results.load(Ordering::Relaxed), ..figures })
+            }
+            None => (None, CameraFigures::of_clients(serve.as_ref()?)),
+        };
+        if cameras.len() > 1 {
+            figures.sees = super::status::summarise(&all_findings);
+        }
+        let state = match (snapshot.is_enabled, snapshot.is_failing) {
+            (false, _) => "paused",
+            (true, true) => "failing",
+            (true, false) => "running",
+        };
+        Some(ModelStatus {
+            name: model.spec.name.clone(),
+            state,
+            enabled: snapshot.is_enabled,
+            error: snapshot.error,
+            camera,
+            on: model.spec.on.as_ref().map(|on| on.parent.clone()),
+            figures,
+            slices: model.engines[0].arrangement.slices,
+            threshold: snapshot.threshold,
+            memory_mb: Some(model.memory().bytes()).filter(|bytes| *bytes > 0).map(mebibytes),
+            backend: model.engines[0].backend.name(),
+            placement: model.placement.clone(),
+            zones,
+            lines,
+            cameras,
+            serve,
+        })
+    }
+
+    fn serve_status(&self, model: &DeployedModel, snapshot: &ModelSnapshot, board: &ModelBoard) -> Option<ServeStatus> {
+        let account =
+            self.accounts.iter().find(|account| account.model == model.id && account.input == TaskInput::Clients)?;
+        let figures = board.clients.figures();
+        let (fps, wait_p99) = figures.rate_and_wait(self.now);
+        Some(ServeStatus {
+            fps: rounded(fps),
+            target_fps: account.target_fps,
+            granted_fps: granted_fps(account),
+            waiting: snapshot.waiting_requests,
+            wait_p99_ms: wait_p99.map(|wait| rounded(wait * 1e3)),
+            answered: figures.answered,
+            refused: figures.refused(),
+            last_refusal: figures.last_refusal,
+            short: self.plan.shorts.get(&(model.id, TaskInput::Clients)).cloned(),
+            wait: figures.runs.latency,
+        })
+    }
+
+    fn camera_figures(&self, model: &DeployedModel, account: &Account, results: CameraResults) -> CameraFigures {
+        let granted_fps = granted_fps(account);
+        let measures =
+            live_measures(&results.recent.samples(), self.first_turn, self.now, granted_fps.filter(|fps| *fps > 0.0));
+        let findings = results.latest.map(|latest| latest.findings);
+        let wanted_labels =
+            model.interpretation.iter().flat_map(|interpretation| interpretation.decoder.wanted_labels());
+        CameraFigures {
+            fps: rounded(measures.fps),
+            target_fps: account.target_fps,
+            granted_fps,
+            // Crops come when they are found, so they have no beat to keep.
+            jitter_p99_ms: if account.input.is_queue() { None } else { measures.jitter_p99_ms.map(rounded) },
+            latency_p99_ms: measures.latency_p99_ms.map(rounded),
+            missed: account.counts.missed,
+            results: results.recent.latency.count,
+            dropped_results: results.dropped,
+            sees: findings.as_ref().map_or(String::new(), |findings| findings.summary()),
+            counts: wanted_labels
+                .map(|label| (label, 0))
+                .chain(findings.iter().flat_map(|findings| findings.counts()))
+                .collect(),
+            tracks: results.tracks,
+            short: self.plan.shorts.get(&(model.id, account.input)).cloned(),
+            latency: results.recent.latency,
+            inference: results.recent.inference,
+        }
+    }
+}
+
+/// The rate is rounded, unless it is the target, which is shown exactly as it was given.
+fn granted_fps(account: &Account) -> Option<f64> {
+    account.granted_fps().map(|fps| if Some(fps) == account.target_fps { fps } else { rounded(fps) })
+}
+
+fn fast_paths(deployment: &Deployment) -> Vec<FastPathStatus> {
+    let backends = deployment.models.iter().flat_map(|model| &model.engines).map(|engine| &engine.backend);
+    let by_gpu: BTreeMap<usize, _> = backends.filter_map(|backend| Some((backend.gpu()?.0.index, backend))).collect();
+    let mut paths = Vec::new();
+    for (gpu, backend) in by_gpu {
+        for verdict in backend.fast_paths() {
+            if verdict.model.as_ref().is_none_or(|model| deployment.model_named(model).is_some()) {
+                let used = verdict.is_used();
+                let reason = verdict.explanation();
+                paths.push(FastPathStatus { path: verdict.path, gpu, model: verdict.model, used, reason });
+            }
+        }
+    }
+    paths
+}
