@@ -10,7 +10,7 @@ use crate::camera::Address;
 use crate::config;
 use crate::error::{Error, Result};
 use crate::model::{HubFile, Metadata, Onnx, Plan, Slicer};
-use crate::outlets::{FrameReader, Question, parse_infer_request};
+use crate::serving::{FrameReader, Question, parse_infer_request};
 use crate::vision::{
     Anchors, Counter, DecodeSettings, Decoder, DecoderKind, Element, Field, Findings, Frame, Hints, InputLayout,
     OutputColumns, OutputSettings, PreprocessSettings, Tensor, TensorInfo,
@@ -189,7 +189,7 @@ fn nvmap(bytes: &[u8]) {
 }
 
 fn command(bytes: &[u8]) {
-    let change = crate::outlets::parse_command(bytes).1.unwrap_or_default();
+    let change = crate::outlets::parse_command(bytes).command.unwrap_or_default();
     assert!(change.fps.flatten().is_none_or(|fps| fps > 0.0 && fps.is_finite()));
 }
 

@@ -36,11 +36,13 @@ mod config;
 mod error;
 #[cfg(any(test, fuzzing))]
 mod fuzzing;
+mod http;
 mod library;
 mod model;
 mod outlets;
 mod pipeline;
 mod schedule;
+mod serving;
 mod telemetry;
 mod util;
 mod vision;

@@ -10,8 +10,9 @@ use super::text::read_text;
 use super::value::Value;
 use crate::error::{Result, refuse};
 use crate::outlets::history::HistorySettings;
-use crate::outlets::{HttpSettings, MqttSettings, OutletSettings, Publish, Secret, TlsSettings};
+use crate::outlets::{ClientIdentity, HttpSettings, MqttSettings, OutletSettings, Publish, TlsSettings};
 use crate::telemetry::TelemetrySettings;
+use crate::util::secret::Secret;
 
 const TLS_KEYS: [&str; 4] = ["ca_file", "cert_file", "key_file", "alpn"];
 const MQTT_KEYS: [&str; 12] = [
@@ -105,7 +106,9 @@ pub fn parse_broker(text: &str) -> Result<MqttSettings> {
 fn read_mqtt(table: &Table) -> Result<MqttSettings> {
     let broker = table.read("url", |value| parse_broker(value.text()?).map_err(|error| value.error(error)))?;
     let broker = broker.ok_or_else(|| table.error("needs a `url`, such as \"mqtt://127.0.0.1:1883\""))?;
-    if let Some(value) = TLS_KEYS.iter().find_map(|key| table.get(key)).filter(|_| broker.tls.is_none()) {
+    if let Some(value) = TLS_KEYS.iter().find_map(|key| table.get(key))
+        && broker.tls.is_none()
+    {
         return Err(
             value.error(format!("`{}` is for TLS, but `url` does not start with mqtts://. Change one", value.key))
         );
@@ -145,15 +148,14 @@ fn read_password(table: &Table) -> Result<Option<String>> {
 }
 
 fn read_tls(table: &Table) -> Result<TlsSettings> {
-    let [ca_file, certificate, key] =
-        ["ca_file", "cert_file", "key_file"].map(|key| table.read(key, Value::existing_path));
-    let identity = match (certificate?, key?) {
-        (Some(certificate), Some(key)) => Some([certificate, key]),
+    let file = |key| table.read(key, Value::existing_path);
+    let identity = match (file("cert_file")?, file("key_file")?) {
+        (Some(certificate), Some(key)) => Some(ClientIdentity { certificate, key }),
         (None, None) => None,
         _ => return Err(table.error("has only one of `cert_file` and `key_file`. Give both, or neither")),
     };
     let alpn = table.read("alpn", |value| value.list(|protocol| short_text(protocol, 255)))?.unwrap_or_default();
-    let tls = TlsSettings::new(ca_file?, identity, alpn);
+    let tls = TlsSettings::new(file("ca_file")?, identity, alpn);
     tls.client().map_err(|error| table.error(format!("cannot use TLS: {error}")))?;
     Ok(tls)
 }
@@ -178,7 +180,7 @@ fn prefix(value: &Value) -> Result<String> {
 }
 
 fn read_telemetry(table: &Table) -> Result<TelemetrySettings> {
-    let usual = TelemetrySettings::default();
+    let defaults = TelemetrySettings::default();
     let interval = |value: &Value| {
         let from_text = || humantime::parse_duration(&value.text().ok()?.to_lowercase()).ok();
         let interval = value.number(0.0..=1e6).ok().map(Duration::from_secs_f64).or_else(from_text);
@@ -194,7 +196,7 @@ fn read_telemetry(table: &Table) -> Result<TelemetrySettings> {
     };
     Ok(TelemetrySettings {
         runs_programs: true,
-        interval: table.read("interval", interval)?.unwrap_or(usual.interval),
-        tegrastats: table.read("tegrastats", program)?.unwrap_or(usual.tegrastats),
+        interval: table.read("interval", interval)?.unwrap_or(defaults.interval),
+        tegrastats: table.read("tegrastats", program)?.unwrap_or(defaults.tegrastats),
     })
 }

@@ -5,18 +5,18 @@ use std::net::{IpAddr, SocketAddr};
 use super::table::Table;
 use super::value::{Value, resolve_path};
 use crate::error::Result;
-use crate::outlets::{Endpoint, FrigateSettings, Subnet};
 use crate::pipeline::Serving;
+use crate::serving::{Endpoint, FrigateSettings, Subnet};
 
 const KEYS: [&str; 5] = ["fps", "queue", "queue_limit", "frigate", "allow"];
 
 pub fn read(model: &Table) -> Result<Option<Serving>> {
     let Some(serve) = model.table("serve", &KEYS)? else { return Ok(None) };
-    let usual = Serving::default();
+    let defaults = Serving::default();
     Ok(Some(Serving {
         fps: serve.read("fps", Value::fps)?,
-        queue: serve.read("queue", |value| value.whole(1..=256))?.unwrap_or(usual.queue),
-        queue_limit: serve.read("queue_limit", |value| value.size(1 << 20))?.unwrap_or(usual.queue_limit),
+        queue: serve.read("queue", |value| value.whole(1..=256))?.unwrap_or(defaults.queue),
+        queue_limit: serve.read("queue_limit", |value| value.size(1 << 20))?.unwrap_or(defaults.queue_limit),
         needs_boxes: serve.get("frigate").is_some(),
     }))
 }
@@ -25,7 +25,8 @@ pub fn read_frigate(models: &[(String, Table)]) -> Result<Vec<FrigateSettings>> 
     let mut all: Vec<FrigateSettings> = Vec::new();
     for (name, model) in models {
         let Some(serve) = model.table("serve", &KEYS)? else { continue };
-        let (endpoint, allow) = (serve.read("frigate", endpoint)?, serve.read("allow", |value| value.list(subnet))?);
+        let endpoint = serve.read("frigate", endpoint)?;
+        let allow = serve.read("allow", |value| value.list(subnet))?;
         match (&endpoint, &allow) {
             (Some(Endpoint::Tcp(address)), None) if !address.ip().is_loopback() => {
                 return Err(serve.error(

@@ -1,21 +1,25 @@
 //! A running appliance, as its host program sees it.
 
+use std::fs::File;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant, SystemTime};
 
+use parking_lot::Mutex;
+
 use super::error::Error;
 use super::inbox::Inbox;
+use super::lifecycle::{AppliedKeys, Hosting, Network, Stopped};
 use super::messages::{Inference, Message};
 use super::picture::Picture;
-use super::service::{Hosting, Service};
 use super::spec::Spec;
 use super::tensor::Tensor;
-use crate::pipeline::{Report, Visit};
+use crate::outlets::Outlets;
+use crate::pipeline::{Handles, Pipeline, Visit};
+use crate::serving::Frigate;
 use crate::util::blocking::wait_for;
+use crate::util::supervisor::Supervisor;
 
-/// How soon `receive` notices that the appliance has ended.
-const POLL: Duration = Duration::from_millis(50);
-/// The end of the year 9999, after which no time can be published.
+/// This is the end of the year 9999, after which no time can be published.
 const LATEST_TIME: Duration = Duration::from_secs(253_402_300_799);
 
 /// Cameras and models that run on threads of their own, and publish as their [`Spec`] says.
@@ -23,12 +27,24 @@ const LATEST_TIME: Duration = Duration::from_secs(253_402_300_799);
 /// Any thread may call it. Its calls block, so an async program makes them where blocking is allowed.
 /// Dropping it stops it.
 pub struct Appliance {
-    pub(crate) service: Service,
-    inbox: Arc<Inbox>,
-    ending: OnceLock<Result<(), Error>>,
+    pub(super) pipeline: Pipeline,
+    pub(super) handles: Handles,
+    pub(super) outlets: Arc<Outlets>,
+    /// This is one of the outlets, except in the command.
+    pub(super) inbox: Arc<Inbox>,
+    pub(super) frigate: Arc<Frigate>,
+    /// The stop takes this. A change locks it only once its models are loaded, so that a stop need not wait for them.
+    pub(super) network: Mutex<Option<Network>>,
+    pub(super) supervisor: Supervisor,
+    pub(super) is_the_command: bool,
+    /// This is locked from the start of a reload to its end.
+    pub(super) keys: Mutex<AppliedKeys>,
+    /// The stop releases this, so that another appliance can have the state folder.
+    pub(super) state_lock: Mutex<Option<File>>,
+    pub(super) stopped: OnceLock<Stopped>,
 }
 
-/// The outlets wait on a runtime of their own, which tokio does not allow on a thread of the host's runtime.
+/// tokio does not allow the appliance's runtime to be waited for on a thread of the host's runtime.
 fn on_a_plain_thread<T: Send>(work: impl FnOnce() -> T + Send) -> T {
     std::thread::scope(|scope| scope.spawn(work).join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
@@ -37,14 +53,7 @@ impl Appliance {
     /// Loads the models and starts the cameras. The first start on a Jetson builds engines, which
     /// takes minutes and needs [`run_as_builder`](crate::run_as_builder).
     pub fn start(spec: &Spec) -> Result<Self, Error> {
-        Self::start_with(spec, Hosting::default())
-    }
-
-    pub(crate) fn start_with(spec: &Spec, hosting: Hosting) -> Result<Self, Error> {
-        let inbox = Arc::<Inbox>::default();
-        let read_inbox = (!hosting.is_the_command).then(|| inbox.clone());
-        let listen = move |report: &Report| read_inbox.iter().for_each(|inbox| inbox.put(report));
-        Ok(Self { service: Service::start(spec, hosting, listen).map_err(Error::of)?, inbox, ending: OnceLock::new() })
+        Self::start_with(spec, Hosting::default()).map_err(Error::of)
     }
 
     /// Goes on with another specification. What has not changed does not notice, and after an error
@@ -52,7 +61,7 @@ impl Appliance {
     /// `state_dir` and those of `runtime`.
     pub fn apply(&self, spec: &Spec) -> Result<Vec<String>, Error> {
         self.check_running()?;
-        let outcome = on_a_plain_thread(|| self.service.apply(spec)).map_err(Error::of);
+        let outcome = on_a_plain_thread(|| self.reload(spec)).map_err(Error::of);
         self.check_running().and(outcome)
     }
 
@@ -64,7 +73,7 @@ impl Appliance {
         if !time.duration_since(SystemTime::UNIX_EPOCH).is_ok_and(|since| since <= LATEST_TIME) {
             return Err(Error::invalid("a frame's time must lie between the years 1970 and 9999"));
         }
-        self.service.handles.frames.push(camera, picture.0, time).map_err(Error::of)?;
+        self.handles.frames.push(camera, picture.0, time).map_err(Error::of)?;
         self.check_running()
     }
 
@@ -85,7 +94,8 @@ impl Appliance {
     /// # Ok::<(), tasuki::Error>(())
     /// ```
     pub fn infer(&self, model: &str, picture: &Picture) -> Result<Inference, Error> {
-        let (mut visit, frame) = (self.visit(model)?, picture.0.clone());
+        let mut visit = self.visit(model)?;
+        let frame = picture.0.clone();
         let outcome = wait_for(visit.infer_picture(move || Ok(frame.clone())));
         let result = visit.conclude(outcome).map_err(Error::of_denial);
         self.check_running().and(result).map(Inference::of)
@@ -106,52 +116,46 @@ impl Appliance {
 
     fn visit(&self, model: &str) -> Result<Visit, Error> {
         self.check_running()?;
-        Ok(self.service.handles.serving.served_model(model).map_err(Error::invalid)?.visit(None))
+        Ok(self.handles.serving.served_model(model).map_err(Error::invalid)?.visit(None))
     }
 
     /// The next result or event, or `None` if none comes within `timeout`. Up to 1024 wait to be
     /// received. Once the appliance has ended and they have all been received, it gives the cause.
     pub fn receive(&self, timeout: Duration) -> Result<Option<Message>, Error> {
-        let start = Instant::now();
-        loop {
-            if let Some(message) = self.inbox.take(timeout.saturating_sub(start.elapsed()).min(POLL)) {
-                return Ok(Some(message));
-            }
-            if let Err(error) = self.check_running() {
-                // Stopping ends the tracks, and their events come before the error.
-                self.stop().ok();
-                return self.inbox.take(Duration::ZERO).map(Some).ok_or(error);
-            }
-            if start.elapsed() >= timeout {
-                return Ok(None);
-            }
+        if let Some(message) = self.inbox.receive(timeout) {
+            return Ok(Some(message));
         }
+        let Err(error) = self.check_running() else { return Ok(None) };
+        // Stopping ends the tracks, and their events come before the error.
+        self.stop().ok();
+        self.inbox.receive(Duration::ZERO).map(Some).ok_or(error)
     }
 
-    /// Ends every track, sends or spools what waits, and releases the cameras and the engines. It takes
-    /// under 3 s. Gives the fault if the appliance has ended of one.
+    /// Finishes the frames that have been pushed, ends every track, delivers or stores all that waits, and
+    /// releases the cameras and the engines. It returns within about 8 s, even if something is stuck.
+    ///
+    /// The error is the one that the appliance has ended of, or says how much could not be stored in that time.
     pub fn stop(&self) -> Result<(), Error> {
-        self.stop_with(|_| {}).1
+        self.stopped().outcome.clone().map_err(Error::of)
     }
 
-    /// Also returns the names of the threads that are stuck, to the first caller.
-    pub(crate) fn stop_with(
-        &self,
-        before_flushing: impl FnOnce(&crate::error::Result<()>) + Send,
-    ) -> (Vec<String>, Result<(), Error>) {
-        let mut stuck = Vec::new();
-        let outcome = self.ending.get_or_init(|| {
-            let ending = on_a_plain_thread(|| self.service.finish(before_flushing));
-            stuck = ending.stuck;
-            ending.outcome.map_err(Error::of)
-        });
-        (stuck, outcome.clone())
+    /// Stops it, if it has not been stopped, and returns how that went.
+    pub(crate) fn stopped(&self) -> &Stopped {
+        self.stopped.get_or_init(|| on_a_plain_thread(|| self.shut_down()))
+    }
+
+    pub(crate) fn status_reader(&self) -> &crate::pipeline::StatusReader {
+        &self.handles.status
+    }
+
+    pub(crate) fn supervisor(&self) -> &Supervisor {
+        &self.supervisor
     }
 
     fn check_running(&self) -> Result<(), Error> {
-        match self.service.supervisor.failure() {
+        match self.supervisor.failure() {
             Some(failure) => Err(Error::of(failure)),
-            None if self.service.supervisor.stop.is_requested() => Err(Error::stopped()),
+            None if self.supervisor.stop.is_requested() => Err(Error::stopped()),
             None => Ok(()),
         }
     }
@@ -178,14 +182,15 @@ mod tests {
         let spec = Spec::builder().set("state_dir", folder.path()).set("http.listen", address.to_string());
         let appliance = Appliance::start(&spec.set("models.m.sim_ms", 1).serve("m").build().unwrap()).unwrap();
         let health = || {
-            let (mut stream, mut answer) = (TcpStream::connect(address).unwrap(), String::new());
+            let mut stream = TcpStream::connect(address).unwrap();
+            let mut answer = String::new();
             stream.write_all(b"GET /healthz HTTP/1.0\r\n\r\n").unwrap();
             stream.read_to_string(&mut answer).unwrap();
             answer
         };
         assert!(health().starts_with("HTTP/1.0 200"));
 
-        appliance.service.supervisor.spawn("spool", || panic!("on purpose")).unwrap().join();
+        appliance.supervisor.spawn("spool", || panic!("on purpose")).unwrap().join();
         assert!(health().starts_with("HTTP/1.0 503") && health().contains("spool: it panicked"));
         assert!(
             matches!(appliance.receive(Duration::ZERO), Ok(Some(Message::Event(event))) if event.name == "failure")

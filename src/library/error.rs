@@ -4,7 +4,7 @@ use std::fmt;
 
 use crate::pipeline::{Denial, Reason};
 
-/// A fault. Its text names the cause and, where there is one, the remedy.
+/// An error. Its text names the cause and, where there is one, the remedy.
 #[derive(Clone)]
 pub struct Error {
     kind: ErrorKind,

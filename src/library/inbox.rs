@@ -1,54 +1,51 @@
-//! The messages that wait for the host program.
+//! The outlet in which messages wait for the host program. No recording waits for it, since the thread that
+//! pushes the frames may be the one that receives.
 
-use std::collections::VecDeque;
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
 
 use super::messages::{Event, Inference, Message};
+use crate::outlets::{Outgoing, Outlet};
 use crate::pipeline::Report;
+use crate::util::queue::BoundedQueue;
 
-const MAX_WAITING: usize = 1024;
+const MAX_QUEUED: usize = 1024;
 
-#[derive(Default)]
-struct Waiting {
-    reports: VecDeque<Report>,
-    dropped: u64,
-    /// A receiver that stays behind must get messages too, and not only the news of its losses.
-    has_just_told: bool,
+struct State {
+    queue: BoundedQueue<Report>,
+    /// The last message was `Dropped`. A receiver that stays behind must get other messages too.
+    has_just_reported_drops: bool,
+    is_stopping: bool,
 }
 
-#[derive(Default)]
 pub struct Inbox {
-    waiting: Mutex<Waiting>,
-    arrived: Condvar,
+    state: Mutex<State>,
+    changed: Condvar,
 }
 
 impl Inbox {
-    /// Where there is no room, the oldest result goes before any event does.
-    pub fn put(&self, report: &Report) {
-        if matches!(report, Report::Turn(_)) {
-            return;
-        }
-        let mut waiting = self.waiting.lock();
-        if waiting.reports.len() == MAX_WAITING {
-            let oldest = waiting.reports.iter().position(|report| matches!(report, Report::Result { .. }));
-            waiting.reports.remove(oldest.unwrap_or(0));
-            waiting.dropped += 1;
-        }
-        waiting.reports.push_back(report.clone());
-        self.arrived.notify_one();
+    pub fn new() -> Self {
+        let state = State { queue: BoundedQueue::new(MAX_QUEUED), has_just_reported_drops: false, is_stopping: false };
+        Self { state: Mutex::new(state), changed: Condvar::new() }
     }
 
-    pub fn take(&self, timeout: Duration) -> Option<Message> {
-        let mut waiting = self.waiting.lock();
-        self.arrived.wait_while_for(&mut waiting, |waiting| waiting.reports.is_empty(), timeout);
-        waiting.has_just_told = waiting.dropped > 0 && !waiting.has_just_told;
-        if waiting.has_just_told {
-            return Some(Message::Dropped(std::mem::take(&mut waiting.dropped)));
+    /// Ends every wait in `receive`, now and from now on.
+    pub fn note_stop(&self) {
+        self.state.lock().is_stopping = true;
+        self.changed.notify_all();
+    }
+
+    pub fn receive(&self, timeout: Duration) -> Option<Message> {
+        let mut state = self.state.lock();
+        self.changed.wait_while_for(&mut state, |state| state.queue.is_empty() && !state.is_stopping, timeout);
+        let dropped = if state.has_just_reported_drops { 0 } else { state.queue.take_dropped() };
+        state.has_just_reported_drops = dropped > 0;
+        if dropped > 0 {
+            return Some(Message::Dropped(dropped));
         }
-        let report = waiting.reports.pop_front()?;
-        drop(waiting);
+        let report = state.queue.pop()?;
+        drop(state);
         match report {
             Report::Result { message, .. } => Some(Message::Result(Inference::of(message))),
             Report::Event(message) => Some(Message::Event(Event::of(&message))),
@@ -57,24 +54,36 @@ impl Inbox {
     }
 }
 
+impl Outlet for Inbox {
+    /// Where there is no room, the oldest result goes before any event does.
+    fn take(&self, outgoing: &Outgoing) {
+        if !matches!(outgoing.report, Report::Turn(_)) {
+            let is_result = |report: &Report| matches!(report, Report::Result { .. });
+            self.state.lock().queue.push_dropping_first(outgoing.report.clone(), 1, is_result);
+            self.changed.notify_one();
+        }
+    }
+}
+
 #[test]
 fn a_receiver_that_stays_behind_gets_messages_and_the_exact_count_of_its_losses() {
     use crate::pipeline::{self, EventMessage, Identity};
 
-    let (inbox, header) = (Inbox::default(), Identity::new("gate").header("event", std::time::UNIX_EPOCH));
-    let report = Report::Event(EventMessage { header, seq: 0, event: pipeline::Event::ThrottleEnded });
-    let (mut received, mut dropped) = (0, 0);
-    let mut take = || match inbox.take(Duration::ZERO) {
-        Some(Message::Dropped(count)) => dropped += count,
-        Some(_) => received += 1,
-        None => {}
-    };
+    let inbox = Inbox::new();
+    let header = Identity::new("gate").header("event", std::time::UNIX_EPOCH);
+    let outgoing = Outgoing::new(Report::Event(EventMessage { header, seq: 0, event: pipeline::Event::ThrottleEnded }));
+    let mut received = 0;
+    let mut dropped = 0;
     for _ in 0..2000 {
-        inbox.put(&report);
-        inbox.put(&report);
-        take();
+        inbox.take(&outgoing);
+        inbox.take(&outgoing);
+        match inbox.receive(Duration::ZERO) {
+            Some(Message::Dropped(count)) => dropped += count,
+            Some(_) => received += 1,
+            None => {}
+        }
     }
     assert!(received > 1400 && dropped > 0);
-    let waiting = inbox.waiting.lock();
-    assert_eq!(received + dropped + waiting.dropped + waiting.reports.len() as u64, 4000);
+    let queue = &mut inbox.state.lock().queue;
+    assert_eq!(received + dropped + queue.take_dropped() + queue.len() as u64, 4000);
 }

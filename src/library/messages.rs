@@ -3,7 +3,9 @@
 use std::time::{Duration, SystemTime};
 
 use super::tensor::{Tensor, Values};
+use crate::outlets::EventKind;
 use crate::pipeline::{self, EventMessage, ResultMessage};
+use crate::util::json::to_json;
 use crate::vision::{self, findings};
 
 /// What [`Appliance::receive`](crate::Appliance::receive) gives.
@@ -187,18 +189,17 @@ impl Detection {
 
 impl Event {
     pub(super) fn of(message: &EventMessage) -> Self {
-        let fields = serde_json::json!(message);
-        let text = |key: &str| fields[key].as_str().map(String::from);
+        let kind = EventKind::of(&message.event);
         Self {
-            name: text("event").unwrap_or_default(),
+            name: kind.name.into(),
             time: message.header.moment,
-            model: text("model"),
-            camera: text("camera"),
+            model: kind.model.map(String::from),
+            camera: kind.camera.map(String::from),
             detection: match &message.event {
                 pipeline::Event::Track(event) => Some(Detection::of(&event.occurrence.detection)),
                 _ => None,
             },
-            json: serde_json::to_string(message).unwrap_or_default(),
+            json: to_json(message),
         }
     }
 }

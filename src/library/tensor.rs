@@ -68,7 +68,7 @@ impl Tensor {
         };
         let tensor = match (self.values, range) {
             (Values::Floats(floats), None) => vision::Tensor::new(input.clone(), floats),
-            (Values::Integers(integers), Some(range)) => match integers.iter().find(|it| !range.contains(*it)) {
+            (Values::Integers(integers), Some(range)) => match integers.iter().find(|value| !range.contains(*value)) {
                 Some(outside) => return Err(wrong(format!("{outside} is not within {range:?}"))),
                 None => vision::Tensor::of_integers(input.clone(), integers),
             },

@@ -8,7 +8,7 @@ pub struct CsvRows {
 }
 
 impl CsvRows {
-    /// Without its line end. When it has new columns, they are added at the right and the heading comes again.
+    /// Returns the row without its line end. New columns are added at the right, and the heading then comes again.
     pub fn row(&mut self, object: &Value) -> String {
         let mut cells = Vec::new();
         flatten(String::new(), object, &mut cells);

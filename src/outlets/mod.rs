@@ -1,33 +1,33 @@
-//! Where results go. Every queue here is bounded, never makes a model wait, and counts what it drops.
+//! Where results, events and telemetry go. `outlet.rs` has the trait, and `list.rs` names every outlet.
 
-mod broker;
 mod csv_rows;
-mod destinations;
-mod discovery_parts;
-mod filter;
-mod frigate;
 pub mod history;
-mod home_assistant;
-mod http;
-mod json;
 mod line_writer;
-mod live;
+mod list;
+mod metrics;
 mod mqtt;
-mod outlets;
-mod sensing;
-mod subscribers;
+mod outbox;
+mod outgoing;
+mod outlet;
+mod record;
+mod settings;
+mod standard_output;
+mod status;
+pub mod subscribers;
+mod telemetry;
+#[cfg(test)]
+mod tests;
 mod trace;
 
+pub use crate::util::secret::Secret;
 pub use csv_rows::CsvRows;
-pub use destinations::LocalOutputs;
-pub use filter::Publish;
-pub use frigate::{Endpoint, FrigateSettings, Subnet};
-pub use http::{DEFAULT_ADDRESS, HttpSettings};
+pub use list::Outlets;
+pub use metrics::{Labels, Metrics};
 #[cfg(any(test, fuzzing))]
 pub use mqtt::parse_command;
-pub use mqtt::{MqttSettings, Secret, TlsSettings};
-pub use outlets::{OutletSettings, Outlets};
-#[cfg(any(test, fuzzing))]
-pub use {
-    frigate::protocol::Question, frigate::zmtp::FrameReader, http::kserve::request::parse as parse_infer_request,
-};
+pub use mqtt::{ClientIdentity, MqttSettings, Publish, TlsSettings};
+pub use outgoing::{EventKind, Outgoing};
+pub use outlet::{Outlet, Resources};
+pub use settings::{DEFAULT_ADDRESS, HttpSettings, LocalOutputs, OutletSettings};
+pub use status::{StatusSource, TelemetryMessage};
+pub use telemetry::Telemetry;

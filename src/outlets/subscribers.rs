@@ -1,15 +1,19 @@
-//! Those who follow results and events as they come, each with a bounded queue of their own.
+//! The readers of `/api/stream`, each with a bounded queue of its own. No recording waits for them.
 
-use std::collections::VecDeque;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-pub const MAX_SUBSCRIBERS: usize = 16;
-const MAX_WAITING_BYTES: usize = 2 << 20;
+use super::outgoing::Outgoing;
+use super::outlet::Outlet;
+use crate::pipeline::Report;
+use crate::util::queue::BoundedQueue;
 
-/// An empty list takes all.
+pub const MAX_SUBSCRIBERS: usize = 16;
+const MAX_QUEUED_BYTES: usize = 2 << 20;
+
+/// Which messages a reader wants. An empty list takes all.
 #[derive(Default)]
 pub struct Interest {
     pub types: Vec<String>,
@@ -17,55 +21,46 @@ pub struct Interest {
 }
 
 impl Interest {
-    fn covers(&self, kind: &str, model: Option<&str>) -> bool {
-        let is_among = |names: &[String], name| names.is_empty() || names.iter().any(|it| Some(&**it) == name);
-        is_among(&self.types, Some(kind)) && is_among(&self.models, model)
+    fn covers(&self, report: &Report) -> bool {
+        let is_among = |wanted: &[String], name: Option<&str>| {
+            wanted.is_empty() || wanted.iter().any(|wanted| Some(wanted.as_str()) == name)
+        };
+        let matches = |kind, model| is_among(&self.types, Some(kind)) && is_among(&self.models, model);
+        match report {
+            Report::Result { message, .. } => matches("result", Some(&message.model)),
+            Report::Event(message) => matches("event", message.event.model()),
+            Report::Turn(_) => false,
+        }
     }
 }
 
 pub struct Delivery {
     pub json: Arc<str>,
-    /// So many were given up just before it, since the reader had fallen behind.
+    /// How many messages were dropped just before this one, since the reader had fallen behind.
     pub dropped: u64,
-}
-
-#[derive(Default)]
-struct Backlog {
-    messages: VecDeque<Arc<str>>,
-    bytes: usize,
-    dropped: u64,
 }
 
 pub struct Subscription {
     interest: Interest,
-    backlog: Mutex<Backlog>,
+    queue: Mutex<BoundedQueue<Arc<str>>>,
     arrived: Notify,
 }
 
 impl Subscription {
-    fn offer(&self, json: &Arc<str>) {
-        let mut backlog = self.backlog.lock();
-        while backlog.bytes + json.len() > MAX_WAITING_BYTES
-            && let Some(oldest) = backlog.messages.pop_front()
-        {
-            backlog.bytes -= oldest.len();
-            backlog.dropped += 1;
-        }
-        backlog.bytes += json.len();
-        backlog.messages.push_back(json.clone());
+    fn push(&self, json: Arc<str>) {
+        let size = json.len();
+        self.queue.lock().push(json, size);
         self.arrived.notify_one();
     }
 
-    fn take(&self) -> Option<Delivery> {
-        let mut backlog = self.backlog.lock();
-        let json = backlog.messages.pop_front()?;
-        backlog.bytes -= json.len();
-        Some(Delivery { json, dropped: std::mem::take(&mut backlog.dropped) })
+    fn pop(&self) -> Option<Delivery> {
+        let mut queue = self.queue.lock();
+        Some(Delivery { json: queue.pop()?, dropped: queue.take_dropped() })
     }
 
     pub async fn next(&self) -> Delivery {
         loop {
-            match self.take() {
+            match self.pop() {
                 Some(delivery) => return delivery,
                 None => self.arrived.notified().await,
             }
@@ -77,38 +72,39 @@ impl Subscription {
 pub struct Subscribers(Mutex<Vec<Weak<Subscription>>>);
 
 impl Subscribers {
-    /// `None` if there are too many. Dropping the subscription ends it.
+    /// Returns `None` if there are too many. Dropping the subscription ends it.
     pub fn subscribe(&self, interest: Interest) -> Option<Arc<Subscription>> {
         let mut all = self.0.lock();
         all.retain(|subscription| subscription.strong_count() > 0);
-        let new = Arc::new(Subscription { interest, backlog: Mutex::default(), arrived: Notify::new() });
-        (all.len() < MAX_SUBSCRIBERS).then(|| all.push(Arc::downgrade(&new))).map(|()| new)
+        if all.len() == MAX_SUBSCRIBERS {
+            return None;
+        }
+        let queue = Mutex::new(BoundedQueue::new(MAX_QUEUED_BYTES));
+        let subscription = Arc::new(Subscription { interest, queue, arrived: Notify::new() });
+        all.push(Arc::downgrade(&subscription));
+        Some(subscription)
     }
+}
 
-    /// `json` is called only if anybody wants the message.
-    pub fn send(&self, kind: &str, model: Option<&str>, json: impl FnOnce() -> String) {
-        let json = std::cell::LazyCell::new(|| Arc::<str>::from(json()));
+impl Outlet for Subscribers {
+    fn take(&self, outgoing: &Outgoing) {
         for subscription in self.0.lock().iter().filter_map(Weak::upgrade) {
-            if subscription.interest.covers(kind, model) {
-                subscription.offer(&json);
+            if subscription.interest.covers(&outgoing.report)
+                && let Some(json) = outgoing.json()
+            {
+                subscription.push(json);
             }
         }
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_reader_that_falls_behind_loses_the_oldest_and_is_told_how_many() {
-        let subscribers = Subscribers::default();
-        let subscription = subscribers.subscribe(Interest::default()).unwrap();
-        for number in 0..10 {
-            subscribers.send("result", None, || number.to_string().repeat(MAX_WAITING_BYTES / 4));
-        }
-        let deliveries = std::iter::from_fn(|| subscription.take());
-        let firsts: Vec<(u64, u8)> = deliveries.map(|it| (it.dropped, it.json.as_bytes()[0])).collect();
-        assert_eq!(firsts, [(6, b'6'), (0, b'7'), (0, b'8'), (0, b'9')]);
+#[test]
+fn a_reader_that_falls_behind_loses_the_oldest_and_is_told_how_many() {
+    let subscription = Subscribers::default().subscribe(Interest::default()).unwrap();
+    for number in 0..10 {
+        subscription.push(number.to_string().repeat(MAX_QUEUED_BYTES / 4).into());
     }
+    let deliveries = std::iter::from_fn(|| subscription.pop());
+    let seen: Vec<(u64, u8)> = deliveries.map(|delivery| (delivery.dropped, delivery.json.as_bytes()[0])).collect();
+    assert_eq!(seen, [(6, b'6'), (0, b'7'), (0, b'8'), (0, b'9')]);
 }

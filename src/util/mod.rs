@@ -6,10 +6,13 @@ pub mod child;
 pub mod crypto;
 #[allow(unsafe_code)]
 pub mod heap;
+pub mod json;
 pub mod priority;
 pub mod progress;
 pub mod queue;
+pub mod secret;
 pub mod spelling;
+pub mod sqlite;
 pub mod state_file;
 pub mod stdio;
 pub mod stop;

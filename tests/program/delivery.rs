@@ -1,7 +1,9 @@
 //! Results reach a real Mosquitto, whatever happens on the way.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
+use rustix::process::Signal;
 use serde_json::Value;
 
 use crate::support::*;
@@ -31,7 +33,8 @@ fn wait_until_spooled(site: &Site) -> u64 {
 
 #[test]
 fn nothing_is_lost_to_swallowed_traffic_cuts_broker_restarts_or_kill_9() {
-    let (project, mut broker) = (Project::new(), Broker::new());
+    let project = Project::new();
+    let mut broker = Broker::new();
     broker.start(true);
     let proxy = Proxy::start(broker.port, Traffic::Passes);
     project.configure("sim", &format!("{MODEL}{HTTP}{}", proxy.table()));
@@ -86,8 +89,33 @@ fn nothing_is_lost_to_swallowed_traffic_cuts_broker_restarts_or_kill_9() {
 }
 
 #[test]
+fn a_reload_of_mqtt_on_a_disk_with_slow_syncs_takes_effect_whole_and_loses_nothing() {
+    let mut project = Project::new();
+    let mut broker = Broker::new();
+    broker.start(true);
+    project.configure("sim", &format!("{MODEL}{HTTP}{}", Proxy::start(0, Traffic::IsCut).table()));
+    let mut running = project.slow_down_syncs(Duration::ZERO).appliance();
+    let site = running.site();
+    wait_until_spooled(&site);
+    // From here on the spool is always in the middle of a write.
+    project.slow_down_syncs(Duration::from_millis(800));
+    wait_until_spooled(&site);
+
+    project.configure("sim", &format!("{MODEL}{HTTP}{}spool_limit = '32MiB'", broker.table()));
+    running.signal(Signal::HUP);
+    let status = site.wait_for_status("the reload", |status| status["reloads"] == 1);
+    assert_eq!(status["reload_error"], Value::Null);
+    assert_eq!(status["mqtt"]["spool_limit_bytes"], 32 << 20);
+    let last = status["models"]["m"]["results"].as_u64().unwrap() + 30;
+    broker.wait_for_message(RESULTS, |result| result["seq"] == last);
+    running.terminate();
+    assert_no_gap(&first_deliveries(&broker));
+}
+
+#[test]
 fn messages_that_vanish_from_a_connection_that_stays_up_are_sent_again() {
-    let (project, mut broker) = (Project::new(), Broker::new());
+    let project = Project::new();
+    let mut broker = Broker::new();
     broker.start(true);
     let proxy = Proxy::start(broker.port, Traffic::Passes);
     project.configure("sim", &format!("{MODEL}{HTTP}{}", proxy.table()));
@@ -104,7 +132,8 @@ fn messages_that_vanish_from_a_connection_that_stays_up_are_sent_again() {
 
 #[test]
 fn a_message_that_is_too_large_for_the_broker_holds_up_no_other() {
-    let (project, mut broker) = (Project::new(), Broker::new());
+    let project = Project::new();
+    let mut broker = Broker::new();
     broker.start_with(true, "max_packet_size 6000");
     write_scene(&project);
     let crowd = CROWD.replace("models.m", "models.crowd");
@@ -127,7 +156,8 @@ fn a_message_that_is_too_large_for_the_broker_holds_up_no_other() {
 
 #[test]
 fn at_the_limit_every_missing_result_is_counted_and_events_are_kept() {
-    let (project, mut broker) = (Project::new(), Broker::new());
+    let project = Project::new();
+    let mut broker = Broker::new();
     broker.start(true);
     let proxy = Proxy::start(broker.port, Traffic::IsCut);
     let models = "[models.m]\nsim_ms = 0.1\n[models.slow]\nsim_ms = 50\nfps = 100\ndevice = 1\npublish = 'none'\n";
@@ -159,14 +189,15 @@ fn at_the_limit_every_missing_result_is_counted_and_events_are_kept() {
 
 #[test]
 fn a_model_can_publish_only_detections_or_changes() {
-    let (project, mut broker) = (Project::new(), Broker::new());
+    let project = Project::new();
+    let mut broker = Broker::new();
     broker.start(true);
     write_scene(&project);
     let models = ["detections", "changes"]
         .map(|mode| format!("{}publish = '{mode}'\n", WALKER.replace("models.m", &format!("models.{mode}"))));
     project.configure_with(
         "backend = 'cpu'",
-        "source = 'walk'\nrealtime = false",
+        "source = 'walk'\nloop = true\nrealtime = false",
         &format!("{}{}", models.concat(), broker.table()),
     );
     let _running = project.appliance();

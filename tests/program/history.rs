@@ -1,5 +1,7 @@
 //! The history: through HTTP and `tasuki events`, and across crashes, reloads and a full disk.
 
+use std::time::Duration;
+
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
@@ -21,7 +23,9 @@ fn ask(site: &Site, query: &str) -> Value {
 }
 
 fn wait_for_crossings(site: &Site, count: usize) -> Vec<Value> {
-    wait_for("crossings", || ask(site, "event=line_cross")["events"].as_array().filter(|it| it.len() >= count).cloned())
+    wait_for("crossings", || {
+        ask(site, "event=line_cross")["events"].as_array().filter(|found| found.len() >= count).cloned()
+    })
 }
 
 #[test]
@@ -39,7 +43,7 @@ fn events_are_found_again_after_a_kill() {
         image::load_from_memory(&site.ask(first["snapshot_url"].as_str().unwrap(), "").1).unwrap().into_rgb8();
     let [on_the_line, beside_it] = [240, 200].map(|x| picture[(x, 300)].0[2]);
     assert!(on_the_line > 100 && beside_it < 40, "the line is drawn: {on_the_line} {beside_it}");
-    let mut published = running.messages().into_iter().find(|it| it["event"] == "line_cross").unwrap();
+    let mut published = running.messages().into_iter().find(|message| message["event"] == "line_cross").unwrap();
     published.as_object_mut().unwrap().remove("snapshot").unwrap();
     (published["id"], published["snapshot_url"]) = (first["id"].clone(), first["snapshot_url"].clone());
     assert_eq!(&published, first);
@@ -48,6 +52,8 @@ fn events_are_found_again_after_a_kill() {
     let page = ask(&site, &format!("event=line_cross&model=m&camera=front&since=1h&limit=1&{until}"));
     let rest = ask(&site, &format!("event=line_cross&next={}", page["next"].as_str().unwrap()));
     assert_eq!((&page["events"], &rest), (&json!(crossings[1..2]), &json!({"events": crossings[2..], "next": null})));
+    let label: String = url::form_urlencoded::byte_serialize(LABEL.as_bytes()).collect();
+    assert_eq!(ask(&site, &format!("place=gate&label={label}&{until}"))["events"], json!(crossings[1..]));
     assert_eq!(ask(&site, "label=%27+OR+1%3D1+--")["events"], json!([]));
     for query in ["since=soon", "limit=0", "next=x", "lable=person"] {
         assert_eq!(site.ask(&format!("/api/events?{query}"), "").0, 400, "{query}");
@@ -67,8 +73,7 @@ fn events_are_found_again_after_a_kill() {
 
 #[test]
 fn a_reload_starts_the_history_and_a_damaged_file_stops_nothing() {
-    let mut project = Project::new();
-    project.slow_down_syncs(std::time::Duration::from_millis(10));
+    let project = Project::new();
     write_scene(&project);
     configure(&project, "");
     project.write("state/history.sqlite", "not a database, but long enough to have a header");
@@ -84,7 +89,7 @@ fn a_reload_starts_the_history_and_a_damaged_file_stops_nothing() {
     running.wait_for_log("has been set aside");
     wait_for_crossings(&site, 1);
     running.terminate();
-    let last_printed = running.messages().into_iter().rfind(|it| it["type"] == "event").unwrap();
+    let last_printed = running.messages().into_iter().rfind(|message| message["type"] == "event").unwrap();
     let stored = project.run(&["events", "tasuki.toml", "--json"], 0).messages();
     assert!(stored.iter().any(|event| event["seq"] == last_printed["seq"]), "what waited is stored at the end");
 }
@@ -97,7 +102,8 @@ fn on_a_small_disk_it_leaves_the_spool_its_room_and_outlasts_the_disk_filling_up
     let mqtt = format!("{}spool_limit = '16MiB'\n", Proxy::start(0, Traffic::IsCut).table());
     configure(&project, &format!("{mqtt}[history]\nlimit = '1MiB'"));
     let mut running = project.appliance_after("mkdir state; mount -t tmpfs -o size=18200k small state");
-    let (site, disk) = (running.site(), format!("/proc/{}/cwd/state", running.id()));
+    let site = running.site();
+    let disk = format!("/proc/{}/cwd/state", running.id());
     let status = site.wait_for_status("a cramped history", |status| status["history"]["error"].is_string());
     assert!(status["history"]["error"].as_str().unwrap().contains("kept free for the spool"), "{status}");
     let size = |name: &str| std::fs::metadata(format!("{disk}/{name}")).unwrap().len();
@@ -108,7 +114,36 @@ fn on_a_small_disk_it_leaves_the_spool_its_room_and_outlasts_the_disk_filling_up
     let results = site.status()["models"]["m"]["results"].as_u64().unwrap();
     running.wait_for_messages("type", "result", results as usize + 200);
     std::fs::remove_file(format!("{disk}/filler")).unwrap();
-    let seq = running.messages().into_iter().rfind(|it| it["type"] == "event").unwrap()["seq"].as_u64();
+    let seq = running.messages().into_iter().rfind(|message| message["type"] == "event").unwrap()["seq"].as_u64();
     wait_for("new events", || (ask(&site, "limit=1")["events"][0]["seq"].as_u64() > seq).then_some(()));
     running.terminate();
+}
+
+#[test]
+fn events_that_a_stuck_disk_has_not_taken_at_the_deadline_are_counted_and_the_status_is_1() {
+    let mut project = Project::new();
+    write_scene(&project);
+    let mqtt = Proxy::start(0, Traffic::IsCut).table();
+    project.configure_with("backend = 'cpu'", WALK, &format!("{WALKER}track = true\n{HTTP}{mqtt}[history]"));
+    let mut running = project.slow_down_syncs(Duration::ZERO).appliance();
+    let site = running.site();
+    wait_for("a stored event", || ask(&site, "")["events"].get(0).map(drop));
+    project.slow_down_syncs(Duration::from_secs(600));
+    let tracks = running.wait_for_messages("event", "track_start", 1).len();
+    running.wait_for_messages("event", "track_start", tracks + 2);
+    running.signal(Signal::TERM);
+    running.wait(1);
+
+    let log = running.log();
+    let count_before = |phrase: &str| -> usize {
+        let (before, _) = log.split_once(phrase).unwrap_or_else(|| panic!("{phrase:?} is not in: {log}"));
+        before.rsplit(' ').next().unwrap().parse().unwrap()
+    };
+    let printed = running.messages();
+    let printed_events = printed.iter().filter(|message| message["type"] == "event").count();
+    let stored = project.slow_down_syncs(Duration::ZERO).run(&["events", "tasuki.toml", "--json"], 0).messages().len();
+    // The transaction that is stuck counts as lost, though it may be in its last sync and have reached the file.
+    let lost = count_before(" events were lost, since the history");
+    assert!(stored < printed_events && (printed_events - stored..printed_events).contains(&lost), "{log}");
+    assert!(count_before(" results and events were lost, since they could not be spooled") > 0);
 }

@@ -19,7 +19,11 @@ fn start(project: &Project, http: &str) -> Running {
     let mqtt = Proxy::start(0, Traffic::IsCut).table();
     let models =
         format!("{WALKER}labels = ['{LABEL}']\n{places}\n[models.n]\nsim_ms = 5\nfps = 4\n{mqtt}{TEGRASTATS}{http}");
-    project.configure_with("backend = 'cpu'", "source = 'walk'\nfps = 20\nwidth = 480\nheight = 320", &models);
+    project.configure_with(
+        "backend = 'cpu'",
+        "source = 'walk'\nloop = true\nfps = 20\nwidth = 480\nheight = 320",
+        &models,
+    );
     project.appliance()
 }
 
@@ -43,7 +47,8 @@ fn promtool_accepts_the_metrics_the_rules_and_the_dashboards_queries() {
     let read = |name: &str| {
         std::fs::read_to_string(format!("{}/deploy/monitoring/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap()
     };
-    let (alerts, dashboard) = (read("alerts.yml"), read("grafana.json"));
+    let alerts = read("alerts.yml");
+    let dashboard = read("grafana.json");
     let panels: serde_json::Value = serde_json::from_str(&dashboard.replace("$__rate_interval", "5m")).unwrap();
     let queries = panels["panels"].as_array().unwrap().iter().flat_map(|panel| panel["targets"].as_array().unwrap());
     let rules: Vec<_> = queries

@@ -37,15 +37,16 @@ fn pushed_frames_are_tracked_by_their_own_times_and_the_end_comes_after_every_me
         ErrorKind::Invalid
     );
 
-    let (mut times, mut events) = (Vec::new(), Vec::new());
+    // The last frames are still on their way, and the stop must finish them.
+    appliance.stop().unwrap();
+
+    let mut times = Vec::new();
+    let mut events = Vec::new();
     let end = loop {
         match appliance.receive(Duration::MAX) {
             Ok(Some(Message::Result(result))) => {
                 assert_eq!(result.findings.detections()[0].track_id, Some(1));
                 times.push(result.time);
-                if times.len() == 50 {
-                    appliance.stop().unwrap();
-                }
             }
             Ok(Some(Message::Event(event))) => events.extend(event.detection.map(|_| event.name)),
             other => break other.unwrap_err(),
@@ -111,7 +112,7 @@ fn the_example_builds_its_engines_in_a_child_of_itself_and_catches_no_signal() {
     let mut running = project
         .spawn(std::process::Command::new(example), &["test://", faces.to_str().unwrap(), faces.to_str().unwrap()]);
     wait_for("both models' results", || {
-        ["large sees", "small sees"].iter().all(|it| running.output().contains(it)).then_some(())
+        ["large sees", "small sees"].iter().all(|phrase| running.output().contains(phrase)).then_some(())
     });
     let status = std::fs::read_to_string(format!("/proc/{}/status", running.id())).unwrap();
     let caught = u64::from_str_radix(status.split_once("SigCgt:\t").unwrap().1.lines().next().unwrap(), 16).unwrap();

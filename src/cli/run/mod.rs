@@ -16,6 +16,7 @@ use crate::camera::{CameraState, Source};
 use crate::error::{Result, refuse};
 use crate::library::{Appliance, Hosting, Spec};
 use crate::outlets::LocalOutputs;
+use reload::Reloader;
 pub use signals::Signals;
 
 const REFRESH: Duration = Duration::from_millis(250);
@@ -53,14 +54,15 @@ pub fn execute(arguments: &Arguments) -> Result<()> {
 /// Also looks for what only makes sense in a program that uses the library.
 fn load(path: &Path) -> Result<Spec> {
     let spec = Spec::load(path).map_err(|error| error.cause)?;
-    let (core, outlets) = (&spec.config.spec, &spec.config.outlets);
-    if let Some(camera) = core.cameras.iter().find(|camera| camera.source == Source::Pushed) {
+    let pipeline = &spec.config.spec;
+    let outlets = &spec.config.outlets;
+    if let Some(camera) = pipeline.cameras.iter().find(|camera| camera.source == Source::Pushed) {
         refuse!(
             "camera {}: push:// is for a program that uses tasuki as a library. Give it another `source`",
             camera.name
         );
     }
-    for model in core.models.iter().filter(|model| outlets.http.is_none() && model.serve.is_some()) {
+    for model in pipeline.models.iter().filter(|model| outlets.http.is_none() && model.serve.is_some()) {
         if outlets.frigate.iter().all(|frigate| frigate.model != model.name) {
             tracing::warn!("model {}: no client can reach it, since `listen` under [http] is off", model.name);
         }
@@ -81,57 +83,61 @@ pub fn serve(spec: &Spec, hosting: Hosting, flags: &Flags, signals: &Signals, fi
     let appliance = match systemd::while_starting(|| Appliance::start_with(spec, hosting)) {
         Ok(appliance) => Arc::new(appliance),
         // A normal exit would run the libraries' destructors under a thread that is stuck, here and below.
-        Err(error) if error.cause.is_fatal() => crate::util::stdio::exit_now(super::report(&error.cause)),
-        Err(error) => return Err(error.cause),
+        Err(error) if error.is_fatal() => crate::util::stdio::exit_now(super::report(&error)),
+        Err(error) => return Err(error),
     };
-    let reloading = file.map(|file| reload::listen(file, signals.hangups(), appliance.clone())).transpose()?;
+    let reloader = match file.zip(signals.take_hangups()) {
+        Some((file, hangups)) => Some(Reloader::start(file, hangups, appliance.clone())?),
+        None => None,
+    };
     systemd::ready();
     watch(&appliance, flags);
     systemd::stopping();
-    let before_stop = json!(appliance.service.handles.status.status());
+    let before_stop = json!(appliance.status_reader().status());
 
-    let (mut stuck, outcome) = appliance
-        .stop_with(|outcome| signals.exit_with(outcome.as_ref().map_or_else(|error| error.exit_status(), |()| 0)));
-    let outcome = outcome.map_err(|error| error.cause);
-    if reloading.is_some_and(|thread| !thread.is_finished()) {
+    let stopped = appliance.stopped();
+    let mut stuck = stopped.stuck.clone();
+    let has_reloader_ended = reloader.is_none_or(Reloader::end);
+    if !has_reloader_ended {
         stuck.push("the reload".into());
     }
-    // Only now, since tracks that end with the appliance can still cross a line.
+    // The counts are read only now, since tracks that end with the appliance can still cross a line.
     if tracing::enabled!(tracing::Level::INFO) {
-        let after_stop = json!(appliance.service.handles.status.status());
+        let after_stop = json!(appliance.status_reader().status());
         writeln!(crate::util::stdio::LogWriter, "{}", closing_summary(&before_stop, &after_stop)).ok();
     }
     if !stuck.is_empty() {
         tracing::warn!("ending without waiting for {}", stuck.join(", "));
-        crate::util::stdio::exit_now(outcome.map_or_else(|error| super::report(&error), |()| 0));
+        crate::util::stdio::exit_now(stopped.outcome.as_ref().map_or_else(super::report, |()| 0));
     }
-    outcome
+    stopped.outcome.clone()
 }
 
+/// Shows the live figures, and returns when it is time to stop.
 fn watch(appliance: &Appliance, flags: &Flags) {
-    let (observer, supervisor) = (&appliance.service.handles.status, &appliance.service.supervisor);
+    let status = appliance.status_reader();
+    let supervisor = appliance.supervisor();
     let shares_terminal = flags.print && crate::util::stdio::is_terminal();
-    let mut lines = LiveLines::new().filter(|_| !shares_terminal);
-    // With no camera, there may never be a turn.
-    let started =
-        observer.status().cameras.values().all(|camera| camera.state == CameraState::Unused).then(Instant::now);
+    let mut lines = if shares_terminal { None } else { LiveLines::new() };
+    // With no camera there may never be a turn, so the duration counts from now.
+    let has_no_camera = status.status().cameras.values().all(|camera| camera.state == CameraState::Unused);
+    let started = has_no_camera.then(Instant::now);
     loop {
-        let end = started
-            .or(observer.first_turn())
-            .zip(flags.duration)
-            .map(|(first, seconds)| first + Duration::from_secs_f64(seconds));
+        let start = started.or(status.first_turn());
+        let end = start.zip(flags.duration).map(|(start, seconds)| start + Duration::from_secs_f64(seconds));
         let refresh = Instant::now() + REFRESH;
         let is_last = end.is_some_and(|end| end <= refresh);
-        if !supervisor.stop.sleep_until(end.map_or(refresh, |end| end.min(refresh))) || is_last {
+        let is_running = supervisor.stop.sleep_until(end.map_or(refresh, |end| end.min(refresh)));
+        if !is_running || is_last {
             return;
         }
-        match observer.end_of_cameras() {
+        match status.end_of_cameras() {
             Some(Ok(())) => return,
             Some(Err(error)) => return supervisor.fail(error),
             None => {}
         }
         if let Some(lines) = &mut lines {
-            lines.show(&summary(&json!(observer.status())));
+            lines.show(&summary(&json!(status.status())));
         }
     }
 }

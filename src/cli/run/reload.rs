@@ -2,30 +2,52 @@
 
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+
+use parking_lot::Mutex;
+use signal_hook::iterator::{Handle, Signals};
 
 use crate::error::Result;
 use crate::library::Appliance;
 use crate::util::supervisor::Thread;
 
-/// How often it looks whether SIGHUP has come.
-const POLL: Duration = Duration::from_millis(50);
+/// Reloads on a thread of its own, since a build takes minutes. Any number of signals meanwhile make one more reload.
+pub struct Reloader {
+    hangups: Handle,
+    /// This is locked during a reload.
+    reloading: Arc<Mutex<()>>,
+    thread: Thread,
+}
 
-/// Reloads on a thread of its own, since a build takes minutes. Any number of signals meanwhile make one more.
-pub fn listen(file: &Path, hangup: Arc<AtomicBool>, appliance: Arc<Appliance>) -> Result<Thread> {
-    let (file, supervisor) = (file.to_path_buf(), appliance.service.supervisor.clone());
-    let stop = supervisor.stop.clone();
-    supervisor.spawn("reload", move || {
-        while stop.sleep(POLL) {
-            if hangup.swap(false, Ordering::Relaxed) {
+impl Reloader {
+    pub fn start(file: &Path, mut hangups: Signals, appliance: Arc<Appliance>) -> Result<Self> {
+        let file = file.to_path_buf();
+        let handle = hangups.handle();
+        let reloading = Arc::<Mutex<()>>::default();
+        let lock = reloading.clone();
+        let thread = appliance.supervisor().clone().spawn("reload", move || {
+            for _ in hangups.forever() {
+                let _reloading = lock.lock();
+                if appliance.supervisor().stop.is_requested() {
+                    break;
+                }
                 match super::load(&file) {
-                    // It logs and publishes how it went.
+                    // The appliance logs and publishes how it went.
                     Ok(spec) => drop(appliance.apply(&spec)),
-                    Err(error) => appliance.service.announce_failed_change(&error),
+                    Err(error) => appliance.announce_failed_reload(&error),
                 }
             }
+            Ok(())
+        })?;
+        Ok(Self { hangups: handle, reloading, thread })
+    }
+
+    /// Ends the thread, after the appliance has stopped. Returns false if it is in the middle of a reload.
+    pub fn end(self) -> bool {
+        self.hangups.close();
+        if self.reloading.is_locked() {
+            return false;
         }
-        Ok(())
-    })
+        self.thread.join();
+        true
+    }
 }

@@ -19,7 +19,8 @@ pub fn while_starting<T>(work: impl FnOnce() -> T) -> T {
             NotifyState::Status("Loading the models. Building an engine takes minutes, once"),
             NotifyState::ExtendTimeoutUsec(90_000_000),
         ]);
-        if done.recv_timeout(Duration::from_secs(15)) != Err(RecvTimeoutError::Timeout) {
+        let waited = done.recv_timeout(Duration::from_secs(15));
+        if waited != Err(RecvTimeoutError::Timeout) {
             return;
         }
     };

@@ -2,6 +2,7 @@
 //! without `[history]` the last few in memory.
 
 mod moment;
+mod outlet;
 mod query;
 mod record;
 mod room;
@@ -14,13 +15,12 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 pub use moment::Moment;
+pub use outlet::History;
 pub use query::{Cursor, Filter, Reader};
-pub use room::SpoolRoom;
-pub use writer::{History, HistoryStatus};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct HistorySettings {
-    /// On the file and its journal together, in bytes.
+    /// The limit is on the file and its journal together, in bytes.
     pub limit: u64,
     pub max_age: Option<Duration>,
 }

@@ -12,8 +12,9 @@ use serde::{Serialize, Serializer};
 use serde_json::{Map, Value};
 
 use super::moment::Moment;
-use super::store::{QUARTER_MS, check_version, is_blank};
+use super::store::{FORMAT, QUARTER_MS};
 use crate::error::{Context, Error, Result};
+use crate::util::sqlite::is_blank;
 
 /// An event must match each list that is not empty, in any of its entries.
 #[derive(Clone, Debug, Default)]
@@ -72,18 +73,20 @@ pub struct Hour {
     pub labels: BTreeMap<String, i64>,
 }
 
-struct Kind {
+/// A row of the table `kinds` that a filter lets through.
+struct MatchingKind {
     id: i64,
     counted_as: String,
 }
 
 impl Filter {
-    fn kinds(&self, database: &Connection) -> rusqlite::Result<Vec<Kind>> {
+    fn kinds(&self, database: &Connection) -> rusqlite::Result<Vec<MatchingKind>> {
         let is_in = |wanted: &[String], value: &str| {
             wanted.is_empty() || wanted.iter().any(|wanted| wanted.eq_ignore_ascii_case(value))
         };
         let mut query = database.prepare_cached("SELECT id, event, model, camera, label, place FROM kinds")?;
-        let (mut rows, mut kinds) = (query.query([])?, Vec::new());
+        let mut rows = query.query([])?;
+        let mut kinds = Vec::new();
         while let Some(row) = rows.next()? {
             let (id, event, model, camera, label, place): (i64, String, String, String, String, String) =
                 row.try_into()?;
@@ -96,7 +99,7 @@ impl Filter {
                 && is_named(&self.cameras, &camera)
                 && is_named(&self.places, &place)
             {
-                kinds.push(Kind { id, counted_as });
+                kinds.push(MatchingKind { id, counted_as });
             }
         }
         Ok(kinds)
@@ -108,7 +111,7 @@ impl Filter {
 }
 
 pub fn page(database: &Connection, filter: &Filter, after: Option<Cursor>, limit: usize) -> rusqlite::Result<Page> {
-    // One view of the file, though another process may be writing it.
+    // The transaction gives one view of the file, though another process may be writing it.
     let _reading = database.unchecked_transaction()?;
     let times = filter.times();
     let end = Cursor { time_ms: times.end, id: 0 };
@@ -124,15 +127,18 @@ pub fn page(database: &Connection, filter: &Filter, after: Option<Cursor>, limit
         while let Some(row) = rows.next()? {
             let found = Reverse(Cursor { time_ms: row.get(0)?, id: row.get(1)? });
             newest.push(found);
-            if newest.len() > limit + 1 && newest.pop() == Some(found) {
-                break;
+            if newest.len() > limit + 1 {
+                let oldest = newest.pop();
+                if oldest == Some(found) {
+                    break;
+                }
             }
         }
     }
     let newest = newest.into_sorted_vec();
     let events = newest.iter().take(limit).map(|Reverse(cursor)| event(database, cursor.id));
-    let last_given = newest.get(limit.saturating_sub(1)).map(|Reverse(cursor)| *cursor);
-    Ok(Page { events: events.collect::<rusqlite::Result<_>>()?, next: last_given.filter(|_| newest.len() > limit) })
+    let next = if newest.len() > limit { Some(newest[limit.saturating_sub(1)].0) } else { None };
+    Ok(Page { events: events.collect::<rusqlite::Result<_>>()?, next })
 }
 
 fn event(database: &Connection, id: i64) -> rusqlite::Result<Map<String, Value>> {
@@ -155,7 +161,8 @@ pub fn snapshot(database: &Connection, id: i64) -> rusqlite::Result<Option<Vec<u
 /// hour, and hours are counted from `since`.
 pub fn hours(database: &Connection, filter: &Filter) -> rusqlite::Result<Vec<Hour>> {
     let times = filter.times();
-    let [first, last] = [times.start, times.end.saturating_sub(1)].map(|time_ms| time_ms.div_euclid(QUARTER_MS));
+    let first = times.start.div_euclid(QUARTER_MS);
+    let last = times.end.saturating_sub(1).div_euclid(QUARTER_MS);
     let mut of_kind =
         database.prepare_cached("SELECT quarter, count FROM counts WHERE kind = ? AND quarter BETWEEN ? AND ?")?;
     let mut hours = BTreeMap::<i64, BTreeMap<&str, i64>>::new();
@@ -193,7 +200,7 @@ impl Reader {
             if is_blank(&self.database)? {
                 return Ok(Page::default());
             }
-            check_version(&self.database)?;
+            FORMAT.check(&self.database)?;
             page(&self.database, filter, after, limit)
         };
         read().or_fail(&self.doing)

@@ -1,48 +1,81 @@
 //! An event, taken apart for storing.
 
+use std::sync::Arc;
+use std::time::Instant;
+
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use serde_json::{Map, Value};
 
 use super::moment::Moment;
+use crate::outlets::outgoing::{BareEvent, EventKind, Outgoing};
+use crate::pipeline::Report;
 
-/// What a row's place in its table and in the index adds, in bytes.
+/// A row's place in its table and in the index add about this many bytes.
 const ROW_OVERHEAD: u64 = 64;
 
 pub struct Record {
     pub time: Moment,
-    /// Its event, model, camera, label and place. What it lacks is empty.
-    pub kind: [String; 5],
+    pub kind: Kind,
     /// The message, without its snapshot.
-    pub json: String,
-    pub jpeg: Option<Vec<u8>>,
+    pub json: Arc<str>,
+    pub snapshot: Option<Snapshot>,
+    pub queued_at: Instant,
+}
+
+/// A row of the table `kinds`. A field that the event lacks is empty.
+pub struct Kind {
+    pub event: &'static str,
+    pub model: String,
+    pub camera: String,
+    pub label: String,
+    pub place: String,
+}
+
+pub struct Snapshot {
+    pub jpeg: Vec<u8>,
+    /// The message is made again from this if the snapshot is given up.
+    pub event: BareEvent,
 }
 
 impl Record {
-    /// `None` for what is no event.
-    pub fn parse(message: &str) -> Option<Self> {
-        let mut fields: Map<String, Value> = serde_json::from_str(message).ok()?;
-        let jpeg = fields.shift_remove("snapshot").and_then(|snapshot| STANDARD.decode(snapshot.as_str()?).ok());
-        let text = |key: &str| fields.get(key).and_then(Value::as_str);
-        let time = Moment::of(humantime::parse_rfc3339(text("time")?).ok()?);
-        let kind = [Some(text("event")?), text("model"), text("camera"), text("label"), text("line").or(text("zone"))];
-        let kind = kind.map(|part| part.unwrap_or_default().to_string());
-        Some(Self { time, kind, json: Value::Object(fields).to_string(), jpeg })
+    /// Returns `None` for a report that is not an event.
+    pub fn of(outgoing: &Outgoing) -> Option<Self> {
+        let Report::Event(message) = &outgoing.report else { return None };
+        let snapshot = BareEvent::split(message)
+            .and_then(|(event, base64)| Some(Snapshot { jpeg: STANDARD.decode(base64).ok()?, event }));
+        let kind = EventKind::of(&message.event);
+        let owned = |field: Option<&str>| field.unwrap_or_default().to_string();
+        Some(Self {
+            time: Moment::of(message.header.moment),
+            kind: Kind {
+                event: kind.name,
+                model: owned(kind.model),
+                camera: owned(kind.camera),
+                label: owned(kind.label),
+                place: owned(kind.place),
+            },
+            json: match &snapshot {
+                Some(snapshot) => snapshot.event.json(),
+                None => outgoing.json()?,
+            },
+            snapshot,
+            queued_at: Instant::now(),
+        })
     }
 
     pub fn bytes(&self) -> u64 {
-        stored_bytes(self.json.len() + self.jpeg.as_ref().map_or(0, Vec::len))
+        stored_bytes(self.json.len() + self.snapshot.as_ref().map_or(0, |snapshot| snapshot.jpeg.len()))
     }
 
-    pub fn drop_snapshot(&mut self, why: &str) {
-        if let (Some(_), Ok(mut fields)) = (self.jpeg.take(), serde_json::from_str::<Map<_, _>>(&self.json)) {
-            fields.insert("snapshot_error".into(), why.into());
-            self.json = Value::Object(fields).to_string();
+    /// `cause` becomes the event's `snapshot_error`.
+    pub fn drop_snapshot(&mut self, cause: &str) {
+        if let Some(snapshot) = self.snapshot.take() {
+            self.json = snapshot.event.json_with_error(cause);
         }
     }
 }
 
-/// About what an event with that much text and picture takes in the file.
+/// Returns about what an event with that many bytes of text and picture takes in the file.
 pub fn stored_bytes(content: usize) -> u64 {
     content as u64 + ROW_OVERHEAD
 }

@@ -2,15 +2,15 @@
 
 use std::path::Path;
 
-use rusqlite::{Connection, ErrorCode, Result, params};
+use rusqlite::{Connection, Result, params};
 
 use super::moment::Moment;
 use super::record::{Record, stored_bytes};
+use crate::util::sqlite::{self, Format, PAGE_BYTES, is_full};
 
-pub const VERSION: i64 = 1;
-/// "tskh"
-pub const APPLICATION_ID: i64 = 0x7473_6b68;
-const PAGE_BYTES: u64 = 4096;
+pub const FORMAT: Format = Format { name: "history", application_id: u32::from_be_bytes(*b"tskh") as u64, version: 1 };
+/// This is a quarter of the largest journal, and about 2,500 events.
+pub const MAX_BATCH_BYTES: u64 = 1 << 20;
 /// Every time zone is a whole number of quarters of an hour from UTC.
 pub const QUARTER_MS: i64 = 15 * 60 * 1000;
 
@@ -35,42 +35,12 @@ fn schema() -> String {
              UPDATE counts SET count = count - 1 WHERE kind = old.kind AND quarter = old.time_ms / {QUARTER_MS};
              DELETE FROM counts WHERE kind = old.kind AND quarter = old.time_ms / {QUARTER_MS} AND count = 0;
              DELETE FROM snapshots WHERE id = old.id;
-         END;
-         PRAGMA application_id = {APPLICATION_ID};
-         PRAGMA user_version = {VERSION};"
+         END;"
     )
 }
 
-pub fn is_damage(error: &rusqlite::Error) -> bool {
-    // Other errors than SQLite's own are values of the wrong type.
-    let code = error.sqlite_error_code();
-    code.is_none_or(|code| matches!(code, ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase | ErrorCode::Unknown))
-}
-
-fn is_full(error: &rusqlite::Error) -> bool {
-    error.sqlite_error_code() == Some(ErrorCode::DiskFull)
-}
-
-fn number(database: &Connection, query: &str) -> Result<i64> {
-    database.query_row(query, [], |row| row.get(0))
-}
-
-pub fn is_blank(database: &Connection) -> Result<bool> {
-    Ok(number(database, "SELECT count(*) FROM sqlite_schema")? == 0)
-}
-
-pub fn check_version(database: &Connection) -> Result<()> {
-    if number(database, "PRAGMA application_id")? == APPLICATION_ID
-        && number(database, "PRAGMA user_version")? == VERSION
-    {
-        return Ok(());
-    }
-    let error = rusqlite::ffi::Error::new(rusqlite::ffi::SQLITE_NOTADB);
-    Err(rusqlite::Error::SqliteFailure(error, Some("it is not a history of this release".into())))
-}
-
 fn batch_for(file_bytes: u64) -> u64 {
-    (file_bytes / 32).clamp(PAGE_BYTES, 512 << 10)
+    (file_bytes / 32).clamp(PAGE_BYTES, MAX_BATCH_BYTES)
 }
 
 pub struct Store {
@@ -95,28 +65,24 @@ impl Store {
 
     fn prepare(database: Connection, room: u64) -> Result<Self> {
         database.execute_batch("PRAGMA cache_size = -512; PRAGMA temp_store = MEMORY;")?;
-        if is_blank(&database)? {
-            let settings = format!("PRAGMA page_size = {PAGE_BYTES}; PRAGMA auto_vacuum = INCREMENTAL;");
-            database.execute_batch(&format!("{settings} BEGIN; {} COMMIT;", schema()))?;
-        }
-        check_version(&database)?;
+        FORMAT.create_or_check(&database, &schema())?;
         Ok(Self { database, room })
     }
 
     fn file_bytes(&self) -> Result<u64> {
-        Ok(number(&self.database, "PRAGMA page_count")? as u64 * PAGE_BYTES)
+        sqlite::file_bytes(&self.database)
     }
 
     pub fn used_bytes(&self) -> Result<u64> {
-        Ok(self.file_bytes()? - number(&self.database, "PRAGMA freelist_count")? as u64 * PAGE_BYTES)
+        sqlite::used_bytes(&self.database)
     }
 
     pub fn set_room(&mut self, room: u64) -> Result<()> {
         self.room = room;
-        self.database.execute_batch(&format!("PRAGMA max_page_count = {}", room / PAGE_BYTES))
+        sqlite::set_max_bytes(&self.database, room)
     }
 
-    /// What one transaction may add or remove, so that its journal stays within its share.
+    /// Returns what one transaction may add or remove, so that its journal stays within its share.
     pub fn batch_bytes(&self) -> u64 {
         batch_for(self.room)
     }
@@ -133,11 +99,9 @@ impl Store {
             return Ok(false);
         }
         if self.used_bytes()? > self.room {
-            return self.forget_oldest();
+            return self.delete_oldest();
         }
-        let pages = excess.min(self.removal_bytes()?).div_ceil(PAGE_BYTES);
-        let mut vacuum = self.database.prepare(&format!("PRAGMA incremental_vacuum({pages})"))?;
-        vacuum.query_map([], |_| Ok(()))?.collect::<Result<()>>()?;
+        sqlite::release_free_bytes(&self.database, excess.min(self.removal_bytes()?))?;
         Ok(true)
     }
 
@@ -148,13 +112,20 @@ impl Store {
         }
         loop {
             let needed: u64 = records.iter().map(Record::bytes).sum();
-            if self.used_bytes()? + needed > self.room && self.forget_oldest()? {
-                continue;
+            if self.used_bytes()? + needed > self.room {
+                let has_made_room = self.delete_oldest()?;
+                if has_made_room {
+                    continue;
+                }
             }
-            match self.insert(records) {
-                // Far from its limit it is the disk that is full, and then nothing is given up.
-                Err(error) if is_full(&error) && self.is_nearly_full(needed)? && self.forget_oldest()? => {}
-                outcome => return outcome,
+            let Err(error) = self.insert(records) else { return Ok(()) };
+            // Far from its limit it is the disk that is full, and then nothing is given up.
+            if !is_full(&error) || !self.is_nearly_full(needed)? {
+                return Err(error);
+            }
+            let has_made_room = self.delete_oldest()?;
+            if !has_made_room {
+                return Err(error);
             }
         }
     }
@@ -166,40 +137,45 @@ impl Store {
 
     fn insert(&mut self, records: &[Record]) -> Result<()> {
         let transaction = self.database.transaction()?;
-        for Record { time, kind, json, jpeg } in records {
+        for Record { time, kind, json, snapshot, .. } in records {
+            let kind = params![kind.event, kind.model, kind.camera, kind.label, kind.place];
             let known = "SELECT id FROM kinds WHERE (event, model, camera, label, place) = (?, ?, ?, ?, ?)";
-            let kind_id = match transaction.prepare_cached(known)?.query_row(kind.each_ref(), |row| row.get(0)) {
-                Err(rusqlite::Error::QueryReturnedNoRows) => transaction
-                    .prepare_cached("INSERT INTO kinds VALUES (NULL, ?, ?, ?, ?, ?)")?
-                    .insert(kind.each_ref())?,
+            let kind_id = match transaction.prepare_cached(known)?.query_row(kind, |row| row.get(0)) {
+                Err(rusqlite::Error::QueryReturnedNoRows) => {
+                    transaction.prepare_cached("INSERT INTO kinds VALUES (NULL, ?, ?, ?, ?, ?)")?.insert(kind)?
+                }
                 found => found?,
             };
             let mut insert = transaction.prepare_cached("INSERT INTO events VALUES (NULL, ?, ?, ?)")?;
             let id = insert.insert(params![time.0, kind_id, json])?;
-            if let Some(jpeg) = jpeg {
-                transaction.prepare_cached("INSERT INTO snapshots VALUES (?, ?)")?.execute(params![id, jpeg])?;
+            if let Some(snapshot) = snapshot {
+                transaction
+                    .prepare_cached("INSERT INTO snapshots VALUES (?, ?)")?
+                    .execute(params![id, snapshot.jpeg])?;
             }
         }
         transaction.commit()
     }
 
-    /// Those that were stored first, whatever the clock said then. Returns whether any went.
-    fn forget_oldest(&mut self) -> Result<bool> {
-        self.forget_a_batch("ORDER BY id", [])
+    /// Deletes a batch of those that were stored first, whatever the clock said then. Returns whether any went.
+    fn delete_oldest(&mut self) -> Result<bool> {
+        self.delete_a_batch("ORDER BY id", [])
     }
 
-    /// Forgets one batch of them. Returns whether any went.
-    pub fn forget_before(&mut self, moment: Moment) -> Result<bool> {
-        self.forget_a_batch("WHERE kind IN (SELECT id FROM kinds) AND time_ms < ?", [moment.0])
+    /// Deletes one batch of the events before that moment. Returns whether any went.
+    pub fn delete_before(&mut self, moment: Moment) -> Result<bool> {
+        self.delete_a_batch("WHERE kind IN (SELECT id FROM kinds) AND time_ms < ?", [moment.0])
     }
 
-    fn forget_a_batch(&mut self, which: &str, parameters: impl rusqlite::Params) -> Result<bool> {
-        let (mut ids, enough) = (Vec::<i64>::new(), self.removal_bytes()?);
+    fn delete_a_batch(&mut self, which: &str, parameters: impl rusqlite::Params) -> Result<bool> {
+        let mut ids = Vec::<i64>::new();
+        let enough = self.removal_bytes()?;
         {
             let size = "length(json) + ifnull(length(jpeg), 0)";
             let query = format!("SELECT id, {size} FROM events LEFT JOIN snapshots USING (id) {which}");
             let mut query = self.database.prepare_cached(&query)?;
-            let (mut rows, mut bytes) = (query.query(parameters)?, 0);
+            let mut rows = query.query(parameters)?;
+            let mut bytes = 0;
             while bytes < enough
                 && let Some(row) = rows.next()?
             {

@@ -1,271 +1,315 @@
-//! Takes events without ever waiting, and stores them in batches on a thread of its own.
+//! The thread that stores the queued events in batches, and keeps the file within its limits.
 
-use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
-use rusqlite::Connection;
-use serde::Serialize;
 
 use super::HistorySettings;
 use super::moment::Moment;
-use super::query::{self, Cursor, Filter, Hour, Page};
 use super::record::Record;
-use super::room::{self, SpoolRoom};
-use super::store::{Store, is_damage};
-use crate::error::{Error, Result, fail};
-use crate::util::state_file::set_aside;
+use super::room;
+use super::store::{FORMAT, MAX_BATCH_BYTES, Store};
+use crate::outlets::outbox::SpoolSettings;
+use crate::util::queue::BoundedQueue;
+use crate::util::sqlite::is_damage;
 
-/// A crash loses little more than this, and the flash is written no more often.
+/// A crash loses little more than this, and the flash is written no more often unless a batch is full.
 const BATCH_INTERVAL: Duration = Duration::from_secs(1);
-/// Beyond this the oldest that wait are dropped. At half of it they are stored at once.
-const MAX_WAITING_BYTES: usize = 8 << 20;
-/// Without `[history]`.
+/// Beyond this the oldest snapshots are given up, and then the oldest events.
+const MAX_QUEUED_BYTES: usize = 8 << 20;
+/// The history has this much memory when there is no `[history]`.
 const MEMORY_ROOM: u64 = 1 << 20;
-/// Enough for the empty tables and a few events.
+/// This is enough for the empty tables and a few events.
 const MIN_ROOM: u64 = 128 << 10;
+/// This is the `snapshot_error` of an event whose snapshot was given up.
+const TOO_SLOW: &str = "the history could not store it in time";
+const NO_ROOM: &str = "the disk has no room for it, beyond what is kept free for the spool";
 
-#[derive(Clone, Debug, Default, Serialize)]
-pub struct HistoryStatus {
-    pub bytes: u64,
-    pub limit_bytes: u64,
-    /// Events that have not been stored yet.
-    pub waiting: usize,
-    /// Events that could not be stored.
+#[derive(Clone, Default)]
+pub struct Wanted {
+    /// `None` keeps the last few events in memory.
+    pub settings: Option<HistorySettings>,
+    pub spools: Vec<SpoolSettings>,
+}
+
+pub struct State {
+    pub wanted: Wanted,
+    pub wanted_since: Instant,
+    queue: BoundedQueue<Record>,
+    /// How many events the writer has taken from the queue and not stored yet, and when the first was queued.
+    batch_length: usize,
+    batch_queued_at: Option<Instant>,
     pub dropped: u64,
+    has_dropped_snapshots: bool,
+    pub used_bytes: u64,
     pub error: Option<String>,
+    /// The last attempt to store has failed. An `error` alone may only say that old events go early.
+    pub is_failing: bool,
+    /// The writer is not to wait for the end of its interval.
+    pub is_urgent: bool,
+    /// This is set when the history is closed.
+    pub deadline: Option<Instant>,
 }
 
-#[derive(Clone, Default, PartialEq)]
-struct Wanted {
-    /// `None` keeps the last few in memory.
-    settings: Option<HistorySettings>,
-    spool: Option<SpoolRoom>,
-}
+impl State {
+    pub fn push(&mut self, mut record: Record) {
+        if !self.queue.has_room_for(record.bytes() as usize) {
+            self.drop_snapshots_to(MAX_QUEUED_BYTES.saturating_sub(record.bytes() as usize));
+        }
+        if !self.queue.has_room_for(record.bytes() as usize) {
+            record.drop_snapshot(TOO_SLOW);
+        }
+        let size = record.bytes() as usize;
+        self.queue.push(record, size);
+        self.dropped += self.queue.take_dropped();
+    }
 
-#[derive(Default)]
-struct State {
-    wanted: Wanted,
-    /// As they are published.
-    waiting: VecDeque<String>,
-    waiting_bytes: usize,
-    status: HistoryStatus,
-    /// Something should not wait for the next batch.
-    is_urgent: bool,
-    is_closing: bool,
+    /// Gives up the oldest snapshots, until no more than that many bytes are queued.
+    fn drop_snapshots_to(&mut self, bytes: usize) {
+        let before = self.queue.size();
+        self.queue.shrink_to(bytes, |record| {
+            record.drop_snapshot(TOO_SLOW);
+            record.bytes() as usize
+        });
+        if self.queue.size() < before && !self.has_dropped_snapshots {
+            tracing::warn!("the disk does not keep up with the history, so events are kept without their snapshots");
+            self.has_dropped_snapshots = true;
+        }
+    }
+
+    pub fn has_full_batch(&self) -> bool {
+        self.queue.size() as u64 > MAX_BATCH_BYTES
+    }
+
+    pub fn unstored(&self) -> usize {
+        self.batch_length + self.queue.len()
+    }
+
+    /// Returns when the oldest event that is not stored yet was queued.
+    pub fn oldest_unstored(&self) -> Option<Instant> {
+        self.batch_queued_at.or(self.queue.oldest().map(|record| record.queued_at))
+    }
 }
 
 /// The open store, and the settings that it was opened with.
 #[derive(Default)]
-struct Shelf {
-    store: Option<Store>,
+pub struct Storage {
+    pub store: Option<Store>,
     settings: Option<HistorySettings>,
-    /// What a reader found, for the writer to deal with.
-    damage: Option<String>,
+    /// Damage that a query has found, for the writer to deal with.
+    pub damage: Option<String>,
 }
 
-pub struct History {
-    path: PathBuf,
-    /// Never held while the disk is used.
-    state: Mutex<State>,
-    woken: Condvar,
-    shelf: Mutex<Shelf>,
+pub struct Shared {
+    /// This is never locked while the disk is used.
+    pub state: Mutex<State>,
+    pub storage: Mutex<Storage>,
+    pub writer_needed: Condvar,
+    /// This is notified when a batch has been taken, has been stored, or has failed.
+    pub batch_done: Condvar,
 }
 
-enum Fault {
+enum StoreError {
     Damage(String),
     /// It may pass, as when the disk is full.
-    Hitch(String),
+    Transient(String),
 }
 
-impl From<rusqlite::Error> for Fault {
+impl From<rusqlite::Error> for StoreError {
     fn from(error: rusqlite::Error) -> Self {
-        if is_damage(&error) { Self::Damage(error.to_string()) } else { Self::Hitch(error.to_string()) }
+        if is_damage(&error) { Self::Damage(error.to_string()) } else { Self::Transient(error.to_string()) }
     }
 }
 
-const NO_ROOM: &str = "the disk has no room for it, beyond what is kept free for the spool";
+pub struct Writer {
+    pub shared: Arc<Shared>,
+    path: PathBuf,
+    /// A batch that has failed stays here, and is tried first.
+    batch: Vec<Record>,
+    /// How long the last batch took to store.
+    pub(super) batch_time: Duration,
+}
 
-impl History {
-    /// It keeps events in memory until it is configured.
+impl Writer {
     pub fn new(state_dir: &Path) -> Self {
-        Self {
-            path: super::path_in(state_dir),
-            state: Mutex::default(),
-            woken: Condvar::new(),
-            shelf: Mutex::default(),
-        }
-    }
-
-    /// Takes effect at once, also while it runs.
-    pub fn configure(&self, settings: Option<HistorySettings>, spool: Option<SpoolRoom>) {
-        let mut state = self.state.lock();
-        (state.wanted, state.is_urgent) = (Wanted { settings, spool }, true);
-        self.woken.notify_one();
-    }
-
-    /// Takes an event as it is published.
-    pub fn record(&self, message: String) {
-        let mut state = self.state.lock();
-        state.waiting_bytes += message.len();
-        state.waiting.push_back(message);
-        while state.waiting_bytes > MAX_WAITING_BYTES && state.take_oldest().is_some() {
-            state.status.dropped += 1;
-        }
-        if state.waiting_bytes > MAX_WAITING_BYTES / 2 && state.status.error.is_none() {
-            state.is_urgent = true;
-            self.woken.notify_one();
-        }
-    }
-
-    /// `None` without `[history]`.
-    pub fn status(&self) -> Option<HistoryStatus> {
-        let state = self.state.lock();
-        let limit_bytes = state.wanted.settings.as_ref()?.limit;
-        Some(HistoryStatus { limit_bytes, waiting: state.waiting.len(), ..state.status.clone() })
-    }
-
-    pub fn page(&self, filter: &Filter, after: Option<Cursor>, limit: usize) -> Result<Page> {
-        self.read(|database| query::page(database, filter, after, limit))
-    }
-
-    pub fn hours(&self, filter: &Filter) -> Result<Vec<Hour>> {
-        self.read(|database| query::hours(database, filter))
-    }
-
-    pub fn snapshot(&self, id: i64) -> Result<Option<Vec<u8>>> {
-        self.read(|database| query::snapshot(database, id))
-    }
-
-    fn read<T>(&self, read: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
-        let mut shelf = self.shelf.lock();
-        let Some(store) = &shelf.store else {
-            let cause = self.state.lock().status.error.clone();
-            fail!("the history is not open: {}", cause.as_deref().unwrap_or("it is starting"))
+        let state = State {
+            wanted: Wanted::default(),
+            wanted_since: Instant::now(),
+            queue: BoundedQueue::new(MAX_QUEUED_BYTES),
+            batch_length: 0,
+            batch_queued_at: None,
+            dropped: 0,
+            has_dropped_snapshots: false,
+            used_bytes: 0,
+            error: None,
+            is_failing: false,
+            is_urgent: false,
+            deadline: None,
         };
-        read(&store.database).map_err(|error| {
-            if is_damage(&error) {
-                shelf.damage = Some(error.to_string());
-            }
-            Error::failure(error).about("cannot read the history")
-        })
+        let shared = Arc::new(Shared {
+            state: Mutex::new(state),
+            storage: Mutex::default(),
+            writer_needed: Condvar::new(),
+            batch_done: Condvar::new(),
+        });
+        Self { shared, path: super::path_in(state_dir), batch: Vec::new(), batch_time: Duration::ZERO }
     }
 
-    /// Makes `run` store what waits, and return.
-    pub fn close(&self) {
-        self.state.lock().is_closing = true;
-        self.woken.notify_one();
-    }
-
-    /// The writing thread's whole work.
-    pub fn run(&self) {
-        let mut unstored = Vec::new();
+    /// Begins at the first change, and returns after the history has been closed.
+    pub fn run(mut self) {
+        let shared = self.shared.clone();
+        let is_idle = |state: &mut State| !state.is_urgent && state.deadline.is_none();
+        shared.writer_needed.wait_while(&mut shared.state.lock(), is_idle);
         loop {
             let due = Instant::now() + BATCH_INTERVAL;
-            let is_last = self.state.lock().is_closing;
-            self.pass(&mut unstored);
+            let is_last = shared.state.lock().deadline.is_some();
+            self.pass();
             if is_last {
                 return;
             }
-            let mut state = self.state.lock();
-            self.woken.wait_while_until(&mut state, |state| !state.is_urgent && !state.is_closing, due);
+            shared.writer_needed.wait_while_until(&mut shared.state.lock(), is_idle, due);
         }
     }
 
-    /// Does all that is due. `unstored` is a batch that failed before, and is tried first.
-    pub(super) fn pass(&self, unstored: &mut Vec<Record>) {
+    /// Does all that is due, and updates the status.
+    pub fn pass(&mut self) {
+        let shared = self.shared.clone();
         let wanted = {
-            let mut state = self.state.lock();
+            let mut state = shared.state.lock();
             state.is_urgent = false;
             state.wanted.clone()
         };
-        let mut shelf = self.shelf.lock();
-        let mut outcome = self.bring_up_to_date(&mut shelf, &wanted, unstored);
-        if let (Err(Fault::Damage(cause)), Some(_)) = (&outcome, &wanted.settings) {
-            shelf.store = None;
-            outcome = put_away(&self.path, cause).and_then(|()| self.bring_up_to_date(&mut shelf, &wanted, unstored));
+        let mut storage = shared.storage.lock();
+        let mut outcome = self.bring_up_to_date(&mut storage, &wanted);
+        if let Err(StoreError::Damage(cause)) = &outcome
+            && wanted.settings.is_some()
+        {
+            storage.store = None;
+            let moved = FORMAT.set_aside(&self.path, cause).map_err(|error| StoreError::Transient(error.to_string()));
+            outcome = moved.and_then(|()| self.bring_up_to_date(&mut storage, &wanted));
         }
-        let bytes = shelf.store.as_ref().and_then(|store| store.used_bytes().ok()).unwrap_or(0);
-        drop(shelf);
+        let used_bytes = storage.store.as_ref().and_then(|store| store.used_bytes().ok()).unwrap_or(0);
+        drop(storage);
 
-        let error = outcome.err().map(|(Fault::Damage(cause) | Fault::Hitch(cause))| match &wanted.settings {
-            Some(_) => format!("{}: {cause}", self.path.display()),
+        let is_failing = outcome.is_err();
+        let cause = match outcome {
+            Ok(room) if is_short_of_room(&wanted, room, used_bytes) => {
+                Some(format!("{NO_ROOM}, so old events go early. Free some, or lower `limit`"))
+            }
+            Ok(_) => None,
+            Err(StoreError::Damage(cause) | StoreError::Transient(cause)) => Some(cause),
+        };
+        let error = match &wanted.settings {
+            Some(_) => cause.map(|cause| format!("{}: {cause}", self.path.display())),
             None => cause,
-        });
-        let mut state = self.state.lock();
-        let had_error = state.status.error.is_some();
-        (state.status.bytes, state.status.error) = (bytes, error.clone());
-        drop(state);
-        if let Some(error) = error.filter(|_| !had_error) {
+        };
+        let mut state = shared.state.lock();
+        if let Some(error) = &error
+            && state.error.is_none()
+        {
             tracing::warn!("the history does not work as it should: {error}. Inference goes on, and it is tried again");
         }
+        state.used_bytes = used_bytes;
+        state.error = error;
+        state.is_failing = is_failing;
+        shared.batch_done.notify_all();
     }
 
-    fn bring_up_to_date(
-        &self,
-        shelf: &mut MutexGuard<Shelf>,
-        wanted: &Wanted,
-        unstored: &mut Vec<Record>,
-    ) -> Result<(), Fault> {
-        if let Some(cause) = shelf.damage.take() {
-            return Err(Fault::Damage(cause));
+    /// Returns the room that the store has.
+    fn bring_up_to_date(&mut self, storage: &mut MutexGuard<Storage>, wanted: &Wanted) -> Result<u64, StoreError> {
+        if let Some(cause) = storage.damage.take() {
+            return Err(StoreError::Damage(cause));
         }
-        let room = shelf.open(&self.path, wanted)?;
+        if storage.settings.is_some() && wanted.settings.is_none() {
+            // These events came while there was still a `[history]`. If the file fails, they go into memory.
+            self.store_queued(storage).ok();
+        }
+        let room = storage.open(&self.path, wanted)?;
+        self.store_queued(storage)?;
         let too_old = wanted.settings.as_ref().and_then(|settings| settings.max_age).map(Moment::ago);
-        let mut more_wait = true;
-        while let Some(store) = &mut shelf.store {
-            // What comes after a batch that was not full waits for the next pass, to spare the flash.
-            more_wait = more_wait && self.fill_batch(unstored, store.batch_bytes());
-            if !unstored.is_empty() {
-                store.store(unstored)?;
-                unstored.clear();
-            } else if self.state.lock().is_closing || !tidy(store, too_old)? {
+        let mut stored_at = Instant::now();
+        while let Some(store) = &mut storage.store {
+            if self.shared.state.lock().deadline.is_some() {
                 break;
             }
-            // Readers get their turn between transactions.
-            MutexGuard::bump(shelf);
+            let has_tidied = tidy(store, too_old)?;
+            if !has_tidied {
+                break;
+            }
+            MutexGuard::bump(storage);
+            // Shrinking a large file takes minutes, and new events must not wait for that.
+            if stored_at.elapsed() > BATCH_INTERVAL {
+                self.store_queued(storage)?;
+                stored_at = Instant::now();
+            }
         }
-        let used = shelf.store.as_ref().map_or(Ok(0), Store::used_bytes)?;
-        if let Some(settings) = &wanted.settings
-            && room < settings.limit - room::for_the_journal(settings.limit)
-            && used > room / 8 * 7
-        {
-            return Err(Fault::Hitch(format!("{NO_ROOM}, so old events go early. Free some, or lower `limit`")));
+        Ok(room)
+    }
+
+    /// What comes after a batch that was not full waits for the next pass, to spare the flash.
+    fn store_queued(&mut self, storage: &mut MutexGuard<Storage>) -> rusqlite::Result<()> {
+        while let Some(store) = &mut storage.store {
+            let is_full = self.fill_batch(store.batch_bytes());
+            if self.batch.is_empty() {
+                break;
+            }
+            let start = Instant::now();
+            store.store(&mut self.batch)?;
+            self.batch_time = start.elapsed();
+            self.batch.clear();
+            self.report_batch(&mut self.shared.state.lock());
+            // A change of the settings waits only for older events, since a recording can keep every batch full.
+            let state = self.shared.state.lock();
+            let has_older = state.oldest_unstored().is_some_and(|queued_at| queued_at <= state.wanted_since);
+            let is_outdated = storage.settings != state.wanted.settings && !has_older;
+            drop(state);
+            if !is_full || is_outdated {
+                break;
+            }
+            // Queries get their turn between transactions.
+            MutexGuard::bump(storage);
         }
         Ok(())
     }
 
-    /// Returns whether there was enough to fill it.
-    fn fill_batch(&self, batch: &mut Vec<Record>, enough: u64) -> bool {
-        let mut bytes: u64 = batch.iter().map(Record::bytes).sum();
-        while bytes < enough {
-            let Some(message) = self.state.lock().take_oldest() else { return false };
-            match Record::parse(&message) {
-                Some(record) => {
-                    bytes += record.bytes();
-                    batch.push(record);
-                }
-                None => self.state.lock().status.dropped += 1,
-            }
+    /// Returns whether enough was queued to fill it.
+    fn fill_batch(&mut self, batch_bytes: u64) -> bool {
+        let mut state = self.shared.state.lock();
+        if let Some(deadline) = state.deadline {
+            // One batch's time is kept in hand. Snapshots for which the rest of the time is too short are given up.
+            let time_left = deadline.saturating_duration_since(Instant::now());
+            let batches_left = (time_left.div_duration_f64(self.batch_time) - 1.0).max(1.0);
+            state.drop_snapshots_to((batches_left * batch_bytes as f64) as usize);
         }
-        true
+        let mut bytes: u64 = self.batch.iter().map(Record::bytes).sum();
+        while bytes < batch_bytes
+            && let Some(record) = state.queue.pop()
+        {
+            bytes += record.bytes();
+            self.batch.push(record);
+        }
+        self.report_batch(&mut state);
+        bytes >= batch_bytes
+    }
+
+    fn report_batch(&self, state: &mut State) {
+        state.batch_length = self.batch.len();
+        state.batch_queued_at = self.batch.first().map(|record| record.queued_at);
+        if self.batch.is_empty() {
+            state.is_failing = false;
+        }
+        self.shared.batch_done.notify_all();
     }
 }
 
-impl State {
-    fn take_oldest(&mut self) -> Option<String> {
-        let message = self.waiting.pop_front()?;
-        self.waiting_bytes -= message.len();
-        Some(message)
-    }
-}
-
-impl Shelf {
+impl Storage {
     /// Opens the store that is wanted, if that is not open. Returns the room that it has now.
-    fn open(&mut self, path: &Path, wanted: &Wanted) -> Result<u64, Fault> {
+    fn open(&mut self, path: &Path, wanted: &Wanted) -> Result<u64, StoreError> {
         if self.settings != wanted.settings {
-            (self.store, self.settings) = (None, wanted.settings.clone());
+            self.store = None;
+            self.settings = wanted.settings.clone();
         }
         let Some(HistorySettings { limit, .. }) = &wanted.settings else {
             if self.store.is_none() {
@@ -273,11 +317,13 @@ impl Shelf {
             }
             return Ok(MEMORY_ROOM);
         };
-        let room = room::for_the_file(path, *limit, wanted.spool.as_ref());
-        let room = room.map_err(|error| Fault::Hitch(error.to_string()))?;
+        let room = room::for_the_file(path, *limit, &wanted.spools);
+        let room = room.map_err(|error| StoreError::Transient(error.to_string()))?;
         let store = match &mut self.store {
             Some(store) => store,
-            None if room < MIN_ROOM && !path.exists() => return Err(Fault::Hitch(format!("{NO_ROOM}. Free some"))),
+            None if room < MIN_ROOM && !path.exists() => {
+                return Err(StoreError::Transient(format!("{NO_ROOM}. Free some")));
+            }
             none => none.insert(Store::open(path, room, room::for_the_journal(*limit))?),
         };
         store.set_room(room)?;
@@ -285,17 +331,14 @@ impl Shelf {
     }
 }
 
-/// Takes one step towards the limits on age and size. Returns whether any was needed.
-fn tidy(store: &mut Store, too_old: Option<Moment>) -> rusqlite::Result<bool> {
-    match too_old {
-        Some(moment) if store.forget_before(moment)? => Ok(true),
-        _ => store.shrink(),
-    }
+/// Returns whether it is the disk, and not `limit`, that is about to push the oldest events out.
+fn is_short_of_room(wanted: &Wanted, room: u64, used_bytes: u64) -> bool {
+    let is_below_limit = |settings: &HistorySettings| room < settings.limit - room::for_the_journal(settings.limit);
+    wanted.settings.as_ref().is_some_and(is_below_limit) && used_bytes > room / 8 * 7
 }
 
-fn put_away(path: &Path, cause: &str) -> Result<(), Fault> {
-    let aside = set_aside(path, &format!("{cause}. A new history takes its place"));
-    let aside = aside.map_err(|error| Fault::Hitch(error.to_string()))?;
-    std::fs::rename(room::journal_of(path), room::journal_of(&aside)).ok();
-    Ok(())
+/// Takes one step towards the limits on age and size. Returns whether any was needed.
+fn tidy(store: &mut Store, too_old: Option<Moment>) -> rusqlite::Result<bool> {
+    let has_deleted = too_old.map_or(Ok(false), |moment| store.delete_before(moment))?;
+    if has_deleted { Ok(true) } else { store.shrink() }
 }

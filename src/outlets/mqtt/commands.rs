@@ -10,21 +10,20 @@ const MAX_BYTES: usize = 64 << 10;
 const KEYS: [&str; 4] = ["fps", "threshold", "enabled", "id"];
 pub const TOO_LARGE: &str = "the command is larger than the limit of 64 KiB";
 
-/// Returns its `id`, which the answer repeats, and what it asks for.
-pub fn parse(payload: &[u8]) -> (Value, Result<Command>) {
+pub struct ParsedCommand {
+    /// The reply repeats it, even if the command is wrong.
+    pub id: Value,
+    pub command: Result<Command>,
+}
+
+pub fn parse(payload: &[u8]) -> ParsedCommand {
     if payload.len() > MAX_BYTES {
-        return (Value::Null, Err(crate::error::Error::refusal(TOO_LARGE)));
+        return ParsedCommand { id: Value::Null, command: Err(crate::error::Error::refusal(TOO_LARGE)) };
     }
-    let command: Value =
-        serde_json::from_slice(payload.strip_prefix("\u{feff}".as_bytes()).unwrap_or(payload)).unwrap_or_default();
-    (
-        command
-            .as_object()
-            .and_then(|fields| fields.iter().find(|(key, _)| key.eq_ignore_ascii_case("id")))
-            .map(|(_, id)| id.clone())
-            .unwrap_or_default(),
-        change_of(&command),
-    )
+    let json = payload.strip_prefix("\u{feff}".as_bytes()).unwrap_or(payload);
+    let command: Value = serde_json::from_slice(json).unwrap_or_default();
+    let id = command.as_object().and_then(|fields| fields.iter().find(|(key, _)| key.eq_ignore_ascii_case("id")));
+    ParsedCommand { id: id.map(|(_, id)| id.clone()).unwrap_or_default(), command: change_of(&command) }
 }
 
 fn change_of(command: &Value) -> Result<Command> {
@@ -57,9 +56,9 @@ fn change_of(command: &Value) -> Result<Command> {
 }
 
 /// Carries the command out, and returns the answer.
-pub fn obey(handles: &Handles, model: &str, payload: &[u8], is_retained: bool) -> String {
-    let (id, change) = parse(payload);
-    let outcome = change.and_then(|change| {
+pub fn obey(handles: &Handles, model: &str, payload: &[u8], is_retained: bool) -> Value {
+    let ParsedCommand { id, command } = parse(payload);
+    let outcome = command.and_then(|change| {
         if is_retained {
             refuse!("the command is retained, so it would be repeated at every connection. Clear it, and send it without that flag");
         }
@@ -68,10 +67,12 @@ pub fn obey(handles: &Handles, model: &str, payload: &[u8], is_retained: bool) -
     reply(handles, Some(model), id, outcome.map(|answer| json!(answer)))
 }
 
-pub fn reply(handles: &Handles, model: Option<&str>, id: Value, outcome: Result<Value>) -> String {
+pub fn reply(handles: &Handles, model: Option<&str>, id: Value, outcome: Result<Value>) -> Value {
     let mut reply = json!(handles.status.identity().header("reply", std::time::SystemTime::now()));
-    (reply["model"], reply["id"], reply["ok"]) = (model.into(), id, outcome.is_ok().into());
+    reply["model"] = model.into();
+    reply["id"] = id;
+    reply["ok"] = outcome.is_ok().into();
     let details = outcome.unwrap_or_else(|error| json!({"error": error.to_string()}));
     details.as_object().into_iter().flatten().for_each(|(key, value)| reply[key] = value.clone());
-    reply.to_string()
+    reply
 }

@@ -11,9 +11,9 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-pub const WIDEST_WINDOW: usize = 1024;
+pub const MAX_WINDOW: usize = 1024;
 const FIRST_WINDOW: usize = 32;
-const NARROWEST_WINDOW: usize = 2;
+const MIN_WINDOW: usize = 2;
 const SECOND: Duration = Duration::from_secs(1);
 /// A timer that is this late is caught up with.
 const CATCH_UP: Duration = Duration::from_millis(20);
@@ -38,8 +38,8 @@ struct Quota {
     rate: f64,
     /// The rate to go back to, while a higher one is on trial.
     proven: Option<f64>,
-    /// How long it rests after a trial that fails. Zero until one has.
-    rest: Duration,
+    /// How long it waits after a trial that fails. Zero until one has.
+    backoff: Duration,
     /// How much longer the rate must be used in full before the next step up.
     until_step: Duration,
 }
@@ -168,7 +168,7 @@ impl Flow {
         quota.until_step = quota.until_step.saturating_sub(interval);
         if quota.until_step.is_zero() {
             (quota.proven, quota.until_step) = (Some(quota.rate), TRIAL);
-            quota.rate *= if quota.rest.is_zero() { BOLD_STEP } else { CAREFUL_STEP };
+            quota.rate *= if quota.backoff.is_zero() { BOLD_STEP } else { CAREFUL_STEP };
             self.quota.take_if(|quota| quota.rate > UNLIMITED);
         }
     }
@@ -179,9 +179,9 @@ impl Flow {
         let shortest = before.shortest.min(took);
         self.round_trip = Some(RoundTrip { shortest, usual: (before.usual * 7 + took) / 8 });
         if took > self.queued_after() {
-            self.window = NARROWEST_WINDOW.max(self.window - 1);
+            self.window = MIN_WINDOW.max(self.window - 1);
         } else if self.is_batch_full && took < self.queued_after() / 2 + shortest {
-            self.window = WIDEST_WINDOW.min(self.window + 1);
+            self.window = MAX_WINDOW.min(self.window + 1);
         }
         self.accepted.push_back(sent_at);
         while self.accepted.front().is_some_and(|oldest| *oldest + SECOND < sent_at) {
@@ -197,16 +197,17 @@ impl Flow {
             // With so few before it, the rate cannot have been the cause.
             None if accepted < 2.0 => {}
             None => {
-                self.quota = Some(Quota { rate: below_accepted, proven: None, rest: Duration::ZERO, until_step: TRIAL })
+                self.quota =
+                    Some(Quota { rate: below_accepted, proven: None, backoff: Duration::ZERO, until_step: TRIAL })
             }
             Some(quota) => match quota.proven.take() {
                 Some(proven) => {
-                    quota.rest = (quota.rest * 2).clamp(FIRST_BACKOFF, MAX_BACKOFF);
-                    (quota.rate, quota.until_step) = (proven, quota.rest);
+                    quota.backoff = (quota.backoff * 2).clamp(FIRST_BACKOFF, MAX_BACKOFF);
+                    (quota.rate, quota.until_step) = (proven, quota.backoff);
                 }
                 None => {
                     quota.rate = below_accepted.clamp(quota.rate / 2.0, quota.rate * STEP_DOWN).max(1.0);
-                    quota.until_step = quota.rest.max(TRIAL);
+                    quota.until_step = quota.backoff.max(TRIAL);
                 }
             },
         }

@@ -9,37 +9,40 @@ use rumqttc::{
     PublishOptions, QoS, StateError, SubscribeNoticeError, TlsConfiguration, Transport,
 };
 
-use super::experience::Experience;
-use super::flow::{Flow, WIDEST_WINDOW};
-use super::sender::{Aftermath, LOST, MAX_DISCARDED, Sender};
-use super::{Mqtt, commands, tls};
+use super::broker::{Broker, LinkEnd};
+use super::flow::{Flow, MAX_WINDOW};
+use super::refusals::Refusals;
+use super::sender::{ConnectionEnd, LOST, MAX_DISCARDED, Sender};
+use super::{commands, tls};
 use crate::error::{Context, Error, Result};
 use crate::pipeline::Handles;
 use crate::util::backoff::Backoff;
+use crate::util::blocking::off_the_network_thread;
 
 const KEEP_ALIVE_SECONDS: u16 = 10;
-/// MQTT's own limit.
+/// This is MQTT's own limit.
 const MAX_PACKET_BYTES: usize = 256 << 20;
 /// Up to this size a command is refused politely. A larger one costs the connection.
 const MAX_INCOMING_BYTES: usize = 2 << 20;
 /// After that, commands are not listened to for this long, in case it is a retained one.
-const DEAF_FOR: Duration = Duration::from_secs(60);
-/// At the end, the backlog gets this long before `offline` is said.
-const LAST_CALL: Duration = Duration::from_millis(500);
-/// For the name, TCP, TLS and the broker's answer together. After that has passed, the next attempt gets the second.
-const QUICK_CONNECT: Duration = Duration::from_secs(10);
-const SLOW_CONNECT: Duration = Duration::from_secs(60);
+const COMMAND_BACKOFF: Duration = Duration::from_secs(60);
+/// A link that is to end has this long to say `offline`, and sends its messages in the first half of that.
+/// Nothing is lost when it runs out, since what has not been acknowledged stays in the outbox.
+const DISCONNECT_TIMEOUT: Duration = Duration::from_secs(1);
+/// This is for the name, TCP, TLS and the broker's answer together. After it runs out, one attempt gets the long one.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const LONG_CONNECT_TIMEOUT: Duration = Duration::from_secs(60);
 /// The sender judges whether a link is dead, so the client's limit on each write is out of its way.
-const WRITTEN_WITHIN: Duration = Duration::from_secs(3600);
+const WRITE_TIMEOUT: Duration = Duration::from_secs(3600);
 /// A broker that hangs up sooner than this, twice in a row, does so for a reason.
-const BRIEF: Duration = Duration::from_secs(20);
+const BRIEF_CONNECTION: Duration = Duration::from_secs(20);
 /// A time-out with more than this on its way may have been a slow link rather than a dead one.
 const SLOW_BYTES: usize = 8 << 10;
-const MAX_SLOWNESS: u32 = 16;
-const MAX_UNACKNOWLEDGED: usize = MAX_DISCARDED + 2 * WIDEST_WINDOW;
+const MAX_TIMEOUT_FACTOR: u32 = 16;
+const MAX_UNACKNOWLEDGED: usize = MAX_DISCARDED + 2 * MAX_WINDOW;
 
 /// Why a connection has ended, or did not come about.
-enum Loss {
+enum LinkLoss {
     HungUp,
     ConnectTimedOut,
     PingTimedOut,
@@ -47,50 +50,57 @@ enum Loss {
     Other(Error),
 }
 
-impl From<Error> for Loss {
+impl From<Error> for LinkLoss {
     fn from(error: Error) -> Self {
         Self::Other(error)
     }
 }
 
+/// What has been learned about a broker and the way to it. It outlasts a connection.
+pub struct LinkProfile {
+    pub flow: Flow,
+    pub refusals: Refusals,
+    /// The broker keeps hanging up, so each message that may be the cause is sent alone.
+    pub keeps_hanging_up: bool,
+    /// Timeouts are multiplied by this, for a link that has been too slow for them.
+    pub timeout_factor: u32,
+}
+
 struct Link {
-    mqtt: Arc<Mqtt>,
+    broker: Arc<Broker>,
     handles: Handles,
-    connect_within: Duration,
+    connect_timeout: Duration,
     listen_from: Instant,
-    /// Connections in a row that the broker has ended soon.
+    /// How many connections in a row the broker has ended soon.
     brief_connections: u32,
 }
 
-impl Mqtt {
-    /// Ends after `close`.
-    pub async fn keep_connected(self: Arc<Self>, handles: Handles) {
-        let (now, connect_within) = (Instant::now(), QUICK_CONNECT);
-        let mut link = Link { mqtt: self.clone(), handles, connect_within, listen_from: now, brief_connections: 0 };
-        let flow = Flow::new(self.settings.max_rate, now);
-        let mut known = Experience { flow, refusals: Default::default(), is_wary: false, slowness: 1 };
-        let (mut backoff, mut closing) = (Backoff::up_to(Duration::from_secs(5)), self.closing.subscribe());
-        loop {
-            let (started, mut aftermath) = (Instant::now(), None);
-            let Err(loss) = link.connect_and_send(&mut known, &mut aftermath).await else { return };
-            link.learn(&loss, aftermath.as_ref(), started.elapsed(), &mut known);
-            self.note_loss(link.explain(loss, aftermath.as_ref()));
-            let pause = match aftermath {
-                // Each such connection brings the search for a refused message nearer its end.
-                Some(Aftermath { has_suspect: true, untried_size: Some(_), .. }) => backoff.after_attempt(true),
-                _ => backoff.after_attempt_of(started.elapsed()),
-            };
-            if tokio::time::timeout(pause, closing.wait_for(|closing| *closing)).await.is_ok() {
-                return;
-            }
-        }
+/// Keeps the broker connected, and returns after `Broker::end_link`.
+pub async fn run(broker: Arc<Broker>, handles: Handles) {
+    let link = Link {
+        broker: broker.clone(),
+        handles,
+        connect_timeout: CONNECT_TIMEOUT,
+        listen_from: Instant::now(),
+        brief_connections: 0,
+    };
+    let timeout = async {
+        broker.wait_for_link_end().await;
+        tokio::time::sleep(DISCONNECT_TIMEOUT).await;
+    };
+    tokio::select! {
+        () = link.keep_connected() => {}
+        () = timeout => {}
     }
+}
 
-    fn options(&self, slowness: u32) -> Result<MqttOptions> {
+impl Broker {
+    /// This reads the TLS files and the system's authorities, which takes a while.
+    fn options(&self, timeout_factor: u32) -> Result<MqttOptions> {
         // An IPv6 address has brackets only in a URL.
         let host = self.settings.host.trim_matches(['[', ']']);
         let mut options = MqttOptions::new(self.client_id(), (host.to_string(), self.settings.port));
-        options.set_keep_alive(KEEP_ALIVE_SECONDS * slowness as u16).set_inflight(MAX_UNACKNOWLEDGED as u16);
+        options.set_keep_alive(KEEP_ALIVE_SECONDS * timeout_factor as u16).set_inflight(MAX_UNACKNOWLEDGED as u16);
         options.set_max_packet_size(MAX_INCOMING_BYTES, MAX_PACKET_BYTES);
         options.set_last_will(LastWill::new(self.topic("status"), "offline", QoS::AtLeastOnce, true));
         if let Some(username) = &self.settings.username {
@@ -110,14 +120,13 @@ impl Mqtt {
     }
 
     async fn send_until_closed(&self, client: &AsyncClient, sender: &mut Sender<'_>) -> Result<()> {
-        let mut closing = self.closing.subscribe();
-        let last_call = async {
-            closing.wait_for(|closing| *closing).await.ok();
-            tokio::time::sleep(LAST_CALL).await;
+        let timeout = async {
+            self.wait_for_link_end().await;
+            tokio::time::sleep(DISCONNECT_TIMEOUT / 2).await;
         };
         tokio::select! {
             sent = sender.send_all() => sent?,
-            () = last_call => {}
+            () = timeout => {}
         }
         let retained = PublishOptions::at_least_once().retained();
         // A clean disconnection discards the last will, so it is said here.
@@ -128,24 +137,55 @@ impl Mqtt {
 }
 
 impl Link {
-    /// Leaves an `aftermath` if there was a connection.
-    async fn connect_and_send(&self, known: &mut Experience, aftermath: &mut Option<Aftermath>) -> Result<(), Loss> {
-        let mqtt = &self.mqtt;
-        let built = AsyncClient::builder(mqtt.options(known.slowness)?).capacity(MAX_UNACKNOWLEDGED).try_build();
+    async fn keep_connected(mut self) {
+        let flow = Flow::new(self.broker.settings.max_rate, Instant::now());
+        let mut profile =
+            LinkProfile { flow, refusals: Refusals::default(), keeps_hanging_up: false, timeout_factor: 1 };
+        let mut backoff = Backoff::up_to(Duration::from_secs(5));
+        // Of several reloads in a row, only the last one's broker needs a connection.
+        while self.broker.link_end() != Some(LinkEnd::Replaced) {
+            let started = Instant::now();
+            let mut connection_end = None;
+            let Err(loss) = self.connect_and_send(&mut profile, &mut connection_end).await else { return };
+            self.learn(&loss, connection_end.as_ref(), started.elapsed(), &mut profile);
+            self.broker.note_loss(self.explain(loss, connection_end.as_ref()));
+            let pause = match connection_end {
+                // Each such connection brings the search for a refused message nearer its end.
+                Some(ConnectionEnd { has_suspect: true, untried_size: Some(_), .. }) => backoff.after_attempt(true),
+                _ => backoff.after_attempt_of(started.elapsed()),
+            };
+            let link_end = tokio::time::timeout(pause, self.broker.wait_for_link_end()).await;
+            if link_end.is_ok() {
+                return;
+            }
+        }
+    }
+
+    /// Sets `connection_end` if there was a connection.
+    async fn connect_and_send(
+        &self,
+        profile: &mut LinkProfile,
+        connection_end: &mut Option<ConnectionEnd>,
+    ) -> Result<(), LinkLoss> {
+        let broker = self.broker.clone();
+        let timeout_factor = profile.timeout_factor;
+        let options = off_the_network_thread(move || broker.options(timeout_factor)).await?;
+        let broker = &self.broker;
+        let built = AsyncClient::builder(options).capacity(MAX_UNACKNOWLEDGED).try_build();
         let (client, mut events) = built.or_fail("the settings are not usable")?;
         let mut network = events.network_options();
         network.set_tcp_nodelay(true);
-        network.set_connection_timeout(WRITTEN_WITHIN.as_secs());
+        network.set_connection_timeout(WRITE_TIMEOUT.as_secs());
         events.set_network_options(network);
-        let connected = tokio::time::timeout(self.connect_within, events.poll()).await;
-        connected.map_err(|_| Loss::ConnectTimedOut)?.map_err(explain_refusal)?;
+        let connected = tokio::time::timeout(self.connect_timeout, events.poll()).await;
+        connected.map_err(|_| LinkLoss::ConnectTimedOut)?.map_err(explain_refusal)?;
         // A broker that keeps hanging up would fill the log.
-        if !known.is_wary {
-            tracing::info!("MQTT: connected to {}, publishing under {}/", mqtt.settings.url(), mqtt.root);
+        if !profile.keeps_hanging_up {
+            tracing::info!("MQTT: connected to {}, publishing under {}/", broker.settings.url(), broker.root);
         }
-        mqtt.note_connection();
+        broker.note_connection();
 
-        let mut sender = Sender::new(mqtt, &client, known);
+        let mut sender = Sender::new(broker, &client, profile);
         let listen_and_send = async {
             let listen = async {
                 self.listen(&client).await?;
@@ -154,7 +194,7 @@ impl Link {
             tokio::select! {
                 biased;
                 failed = listen => failed,
-                sent = mqtt.send_until_closed(&client, &mut sender) => sent,
+                sent = broker.send_until_closed(&client, &mut sender) => sent,
             }?;
             std::future::pending().await
         };
@@ -164,18 +204,18 @@ impl Link {
             ended = self.drive(&mut events) => ended,
             failed = listen_and_send => failed,
         };
-        *aftermath = Some(sender.finish(matches!(ended, Err(Loss::HungUp))));
+        *connection_end = Some(sender.finish(matches!(ended, Err(LinkLoss::HungUp))));
         ended
     }
 
     async fn listen(&self, client: &AsyncClient) -> Result<()> {
-        if !self.mqtt.settings.commands {
+        if !self.broker.settings.commands {
             return Ok(());
         }
         if self.listen_from > Instant::now() {
             tokio::time::sleep_until(self.listen_from.into()).await;
         }
-        let topic = self.mqtt.topic("models/+/set");
+        let topic = self.broker.topic("models/+/set");
         let answer = client.subscribe_tracked(topic.clone(), QoS::AtLeastOnce).await.or_fail(LOST)?;
         let refusal = match answer.wait_completion_async().await {
             Err(SubscribeNoticeError::V4SubAckFailure(_)) => Some(format!(
@@ -183,51 +223,58 @@ impl Link {
             )),
             answered => answered.map(|()| None).or_fail(LOST)?,
         };
-        self.mqtt.note_subscription(refusal);
+        self.broker.note_subscription(refusal);
         Ok(())
     }
 
-    fn learn(&mut self, loss: &Loss, aftermath: Option<&Aftermath>, lasted: Duration, known: &mut Experience) {
-        let may_be_slow = matches!(loss, Loss::ConnectTimedOut) && self.connect_within == QUICK_CONNECT;
-        self.connect_within = if may_be_slow { SLOW_CONNECT } else { QUICK_CONNECT };
-        let Some(aftermath) = aftermath else { return };
-        if let Loss::CommandTooLarge = loss {
-            self.listen_from = Instant::now() + DEAF_FOR;
+    fn learn(
+        &mut self,
+        loss: &LinkLoss,
+        connection_end: Option<&ConnectionEnd>,
+        lasted: Duration,
+        profile: &mut LinkProfile,
+    ) {
+        let may_be_slow = matches!(loss, LinkLoss::ConnectTimedOut) && self.connect_timeout == CONNECT_TIMEOUT;
+        self.connect_timeout = if may_be_slow { LONG_CONNECT_TIMEOUT } else { CONNECT_TIMEOUT };
+        let Some(connection_end) = connection_end else { return };
+        if let LinkLoss::CommandTooLarge = loss {
+            self.listen_from = Instant::now() + COMMAND_BACKOFF;
             let refusal = Err(Error::refusal(commands::TOO_LARGE));
-            self.mqtt.send_reply(commands::reply(&self.handles, None, Default::default(), refusal));
+            self.broker.send_reply(commands::reply(&self.handles, None, Default::default(), refusal));
         }
         self.brief_connections = match loss {
-            Loss::HungUp if lasted < BRIEF => self.brief_connections.saturating_add(1),
+            LinkLoss::HungUp if lasted < BRIEF_CONNECTION => self.brief_connections.saturating_add(1),
             _ => 0,
         };
-        known.is_wary = self.brief_connections >= 2 || matches!(loss, Loss::HungUp) && aftermath.untried_size.is_some();
-        let has_timed_out = aftermath.has_timed_out || matches!(loss, Loss::PingTimedOut);
-        if has_timed_out && aftermath.bytes_in_flight > SLOW_BYTES {
-            known.slowness = MAX_SLOWNESS.min(known.slowness * 2);
-        } else if lasted > BRIEF {
-            known.slowness = 1;
+        profile.keeps_hanging_up =
+            self.brief_connections >= 2 || matches!(loss, LinkLoss::HungUp) && connection_end.untried_size.is_some();
+        let has_timed_out = connection_end.has_timed_out || matches!(loss, LinkLoss::PingTimedOut);
+        if has_timed_out && connection_end.bytes_in_flight > SLOW_BYTES {
+            profile.timeout_factor = MAX_TIMEOUT_FACTOR.min(profile.timeout_factor * 2);
+        } else if lasted > BRIEF_CONNECTION {
+            profile.timeout_factor = 1;
         }
     }
 
-    fn explain(&self, loss: Loss, aftermath: Option<&Aftermath>) -> String {
+    fn explain(&self, loss: LinkLoss, connection_end: Option<&ConnectionEnd>) -> String {
         match loss {
-            Loss::HungUp if aftermath.is_some_and(|aftermath| aftermath.untried_size.is_some()) => {
+            LinkLoss::HungUp if connection_end.is_some_and(|connection_end| connection_end.untried_size.is_some()) => {
                 "the broker hung up on the largest message so far. If it limits a message's size, set `message_limit`"
                     .into()
             }
-            Loss::HungUp => format!(
+            LinkLoss::HungUp => format!(
                 "the broker hung up. If it keeps doing so, another client may have the client id {:?}: give each \
                  appliance its own `name` or `client_id`",
-                self.mqtt.client_id()
+                self.broker.client_id()
             ),
-            Loss::ConnectTimedOut => "the broker does not answer. Check `url` and the network".into(),
-            Loss::PingTimedOut => "the broker has stopped answering".into(),
-            Loss::CommandTooLarge => commands::TOO_LARGE.into(),
-            Loss::Other(error) => error.to_string(),
+            LinkLoss::ConnectTimedOut => "the broker does not answer. Check `url` and the network".into(),
+            LinkLoss::PingTimedOut => "the broker has stopped answering".into(),
+            LinkLoss::CommandTooLarge => commands::TOO_LARGE.into(),
+            LinkLoss::Other(error) => error.to_string(),
         }
     }
 
-    async fn drive(&self, events: &mut EventLoop) -> Result<(), Loss> {
+    async fn drive(&self, events: &mut EventLoop) -> Result<(), LinkLoss> {
         loop {
             match events.poll().await.map_err(explain_loss)? {
                 Event::Outgoing(Outgoing::Disconnect) => return Ok(()),
@@ -235,8 +282,14 @@ impl Link {
                 Event::Incoming(Packet::Publish(command)) if !command.payload.is_empty() => {
                     let topic = String::from_utf8_lossy(&command.topic);
                     let model: String = topic.rsplit('/').nth(1).unwrap_or_default().chars().take(128).collect();
-                    self.mqtt.send_reply(commands::obey(&self.handles, &model, &command.payload, command.retain));
-                    tokio::task::yield_now().await;
+                    let handles = self.handles.clone();
+                    let commit_lock = self.broker.commit_lock.clone();
+                    // The next packet is read only after this, so commands keep their order and need no queue.
+                    let reply = off_the_network_thread(move || {
+                        let _no_commit = commit_lock.lock();
+                        commands::obey(&handles, &model, &command.payload, command.retain)
+                    });
+                    self.broker.send_reply(reply.await);
                 }
                 _ => {}
             }
@@ -244,7 +297,7 @@ impl Link {
     }
 }
 
-/// For an error before the broker has accepted the connection.
+/// Explains an error that came before the broker has accepted the connection.
 fn explain_refusal(error: ConnectionError) -> Error {
     if let Some(cause) = tls::explain(&error) {
         return Error::failure(cause);
@@ -262,17 +315,17 @@ fn explain_refusal(error: ConnectionError) -> Error {
     }
 }
 
-fn explain_loss(error: ConnectionError) -> Loss {
+fn explain_loss(error: ConnectionError) -> LinkLoss {
     use rumqttc::mqttbytes::Error as Malformed;
     match error {
         ConnectionError::MqttState(StateError::Deserialization(Malformed::PayloadSizeLimitExceeded(_))) => {
-            Loss::CommandTooLarge
+            LinkLoss::CommandTooLarge
         }
-        ConnectionError::MqttState(StateError::AwaitPingResp) => Loss::PingTimedOut,
+        ConnectionError::MqttState(StateError::AwaitPingResp) => LinkLoss::PingTimedOut,
         ConnectionError::Io(_)
         | ConnectionError::MqttState(
             StateError::ConnectionAborted | StateError::Io(_) | StateError::Deserialization(Malformed::Io(_)),
-        ) => Loss::HungUp,
+        ) => LinkLoss::HungUp,
         other => Error::failure(other).into(),
     }
 }

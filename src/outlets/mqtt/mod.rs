@@ -1,184 +1,173 @@
 //! Results, events, telemetry, status and commands over MQTT 3.1.1.
 
+mod broker;
 mod commands;
-mod experience;
+mod discovery_parts;
+mod filter;
 mod flow;
 mod growth;
+mod home_assistant;
 mod link;
 mod notices;
-mod outbox;
 mod parts;
 mod refusals;
 mod sender;
 mod settings;
 mod tls;
 
-use std::path::Path;
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::sync::{Arc, OnceLock};
+use std::time::Instant;
 
 use parking_lot::Mutex;
-use serde::Serialize;
-use tokio::sync::{Notify, watch};
+use serde_json::{Map, Value, json};
 
+use super::outbox::Outbox;
+use super::outlet::{Commit, Outlet, Resources};
+use super::{Metrics, Outgoing, OutletSettings, TelemetryMessage};
 use crate::error::Result;
-use crate::util::supervisor::Supervisor;
+use crate::pipeline::{Handles, Report};
+use crate::util::blocking::wait_for;
+use broker::{Broker, LinkEnd};
 #[cfg(any(test, fuzzing))]
 pub use commands::parse as parse_command;
-use experience::Experience;
-use notices::Notices;
-use outbox::{Kind, Message, Outbox, OutboxStatus};
-pub use settings::{MqttSettings, Secret};
-pub use tls::TlsSettings;
-
-#[derive(Clone, Debug, Serialize)]
-pub struct LinkStatus {
-    pub broker: String,
-    pub connected: bool,
-    pub error: Option<String>,
-    /// Why commands cannot arrive.
-    pub commands_error: Option<String>,
-    /// Publishes a second, under a quota or `max_rate`.
-    pub rate_limit: Option<f64>,
-    pub round_trip_ms: Option<f64>,
-    #[serde(flatten)]
-    pub outbox: OutboxStatus,
-}
-
-#[derive(Default)]
-struct LinkState {
-    is_connected: bool,
-    error: Option<String>,
-    /// What the log has been told since the last connection that lasted.
-    logged_errors: Vec<String>,
-    connected_at: Option<Instant>,
-    commands_error: Option<String>,
-    rate_limit: Option<f64>,
-    round_trip: Option<Duration>,
-    /// Set once the broker has refused a message for its size.
-    found_part_limit: Option<usize>,
-}
+pub use filter::Publish;
+use filter::ResultFilter;
+pub use settings::MqttSettings;
+pub use tls::{ClientIdentity, TlsSettings};
 
 pub struct Mqtt {
-    settings: MqttSettings,
-    /// `<prefix>/<name>`
-    root: String,
-    outbox: Outbox,
-    notices: Mutex<Notices>,
-    state: Mutex<LinkState>,
-    news: Arc<Notify>,
-    closing: watch::Sender<bool>,
+    resources: Resources,
+    /// It is opened for the first broker and serves every later one, so that a reload neither waits for the disk
+    /// nor has a moment in which messages have nowhere to go.
+    outbox: OnceLock<Arc<Outbox>>,
+    /// `None` without `[mqtt]`.
+    broker: Mutex<Option<Arc<Broker>>>,
+    /// The task of the latest broker, which may still be saying `offline` to one that has been removed.
+    link: Mutex<Option<tokio::task::JoinHandle<()>>>,
+    filter: ResultFilter,
 }
 
 impl Mqtt {
-    pub fn open(settings: &MqttSettings, device: &str, state_dir: &Path, supervisor: &Supervisor) -> Result<Self> {
-        let news = Arc::<Notify>::default();
-        Ok(Self {
-            settings: settings.clone(),
-            root: settings.root(device),
-            outbox: Outbox::start(state_dir, settings.spool_limit, news.clone(), supervisor)?,
-            notices: Mutex::default(),
-            state: Mutex::default(),
-            news,
-            closing: watch::Sender::new(false),
-        })
-    }
-
-    fn topic(&self, name: &str) -> String {
-        format!("{}/{name}", self.root)
-    }
-
-    pub fn send_result(&self, model: &str, json: String) {
-        self.outbox.push(Kind::Result, Message::new(self.topic(&format!("models/{model}/result")), json));
-    }
-
-    pub fn send_event(&self, json: String) {
-        self.outbox.push(Kind::Event, Message::new(self.topic("events"), json));
-    }
-
-    /// The size that telemetry and discovery are split into.
-    pub fn part_limit(&self) -> usize {
-        let found = self.state.lock().found_part_limit;
-        found.unwrap_or(usize::MAX).min(self.settings.message_limit as usize)
-    }
-
-    pub fn send_telemetry(&self, json: String) {
-        if self.state.lock().is_connected {
-            let parts = parts::split_telemetry(&json, self.part_limit());
-            self.notices
-                .lock()
-                .set_telemetry(parts.into_iter().map(|part| Message::new(self.topic("telemetry"), part)));
-            self.news.notify_one();
+    pub fn new(resources: &Resources) -> Self {
+        Self {
+            resources: resources.clone(),
+            outbox: OnceLock::new(),
+            broker: Mutex::default(),
+            link: Mutex::default(),
+            filter: ResultFilter::default(),
         }
     }
 
-    fn send_reply(&self, json: String) {
-        let reply = Message::new(self.topic("reply"), parts::shorten_reply(json, self.part_limit()));
-        self.notices.lock().add_reply(reply);
-        self.news.notify_one();
+    fn broker(&self) -> Option<Arc<Broker>> {
+        self.broker.lock().clone()
     }
 
-    /// It is retained, and an empty one clears its topic.
-    pub fn send_discovery(&self, topic: String, json: String) {
-        self.notices.lock().add_discovery(Message::new(topic, json));
-        self.news.notify_one();
+    fn prepare_broker(&self, settings: &MqttSettings) -> Result<Arc<Broker>> {
+        let Resources { state_dir, supervisor, .. } = &self.resources;
+        let outbox = match self.outbox.get() {
+            Some(outbox) => outbox.clone(),
+            None => Arc::new(Outbox::open(state_dir, &settings.spool(), supervisor)?),
+        };
+        Ok(Arc::new(Broker::new(settings, outbox, &self.resources)))
     }
 
-    fn note_connection(&self) {
-        self.notices.lock().start_connection();
-        let state = &mut *self.state.lock();
-        (state.is_connected, state.error, state.connected_at) = (true, None, Some(Instant::now()));
-    }
-
-    /// A broker can be away, or keep hanging up, for weeks, and the log is on flash.
-    fn note_loss(&self, cause: String) {
-        let state = &mut *self.state.lock();
-        let has_lasted = state.connected_at.take().is_some_and(|since| since.elapsed() > Duration::from_secs(30));
-        if has_lasted || state.logged_errors.len() > 16 {
-            state.logged_errors.clear();
+    fn replace_broker(&self, broker: Option<Arc<Broker>>, handles: &Handles) {
+        let old_broker = std::mem::replace(&mut *self.broker.lock(), broker.clone());
+        if let Some(old_broker) = old_broker {
+            old_broker.end_link(LinkEnd::Replaced);
         }
-        if !state.logged_errors.contains(&cause) {
-            tracing::warn!("MQTT: {}: {cause}. Results are spooled while it is tried again", self.settings.url());
-            state.logged_errors.push(cause.clone());
+        let Some(broker) = broker else { return };
+        self.outbox.get_or_init(|| broker.outbox.clone()).set_limit(broker.settings.spool_limit);
+        let mut link = self.link.lock();
+        let old_link = link.take();
+        let handles = handles.clone();
+        let _on_the_runtime = self.resources.network.enter();
+        *link = Some(self.resources.supervisor.spawn_task("MQTT", async move {
+            // The outbox has one sender at a time, and the old link's `offline` must come before the new `online`.
+            if let Some(old_link) = old_link {
+                old_link.await.ok();
+            }
+            link::run(broker, handles).await;
+        }));
+    }
+}
+
+impl Outlet for Mqtt {
+    fn prepare(&self, settings: &OutletSettings) -> Result<Commit<'_>> {
+        let running = self.broker();
+        let has_changed = running.as_ref().map(|broker| &broker.settings) != settings.mqtt.as_ref();
+        let broker = match &settings.mqtt {
+            Some(wanted) if has_changed => Some(self.prepare_broker(wanted)?),
+            _ => None,
+        };
+        let publish = settings.publish.clone();
+        Ok(Box::new(move |handles| {
+            self.filter.set(&publish);
+            if has_changed {
+                self.replace_broker(broker, handles);
+            }
+        }))
+    }
+
+    fn take(&self, outgoing: &Outgoing) {
+        let Some(broker) = self.broker() else { return };
+        match &outgoing.report {
+            Report::Result { message, .. } => {
+                let is_wanted = self.filter.passes(message);
+                if is_wanted {
+                    broker.outbox.push(broker.topic(&format!("models/{}/result", message.model)), outgoing);
+                }
+            }
+            Report::Event(_) => broker.outbox.push(broker.topic("events"), outgoing),
+            Report::Turn(_) => {}
         }
-        (state.is_connected, state.error, state.round_trip) = (false, Some(cause), None);
     }
 
-    fn note_subscription(&self, refusal: Option<String>) {
-        let known = &mut self.state.lock().commands_error;
-        if let Some(refusal) = refusal.as_ref().filter(|_| known.is_none()) {
-            tracing::warn!("MQTT: {refusal}");
-        }
-        *known = refusal;
-    }
-
-    fn note_flow(&self, known: &Experience) {
-        let state = &mut *self.state.lock();
-        (state.rate_limit, state.round_trip) = (known.flow.rate(), known.flow.round_trip());
-        state.found_part_limit = known.refusals.part_limit(Instant::now());
-    }
-
-    pub fn status(&self) -> LinkStatus {
-        let (outbox, state) = (self.outbox.status(), self.state.lock());
-        let to_tenths = |value: f64| (value * 10.0).round() / 10.0;
-        LinkStatus {
-            broker: self.settings.url(),
-            connected: state.is_connected,
-            error: state.error.clone(),
-            commands_error: state.commands_error.clone(),
-            rate_limit: state.rate_limit.map(to_tenths),
-            round_trip_ms: state.round_trip.map(|took| to_tenths(took.as_secs_f64() * 1e3)),
-            outbox,
+    fn take_telemetry(&self, message: &TelemetryMessage) {
+        if let Some(broker) = self.broker() {
+            broker.send_telemetry(message);
         }
     }
 
-    /// Has the link send what it quickly can, say `offline`, and end.
-    pub fn close(&self) {
-        self.closing.send_replace(true);
-        self.news.notify_one();
+    fn wait_for_room(&self, deadline: Instant) -> bool {
+        self.outbox.get().is_none_or(|outbox| outbox.wait_for_room(deadline))
     }
 
-    pub fn store_the_rest(&self) {
-        self.outbox.finish();
+    fn wait_until_flushed(&self, taken_by: Instant, deadline: Instant) -> bool {
+        self.outbox.get().is_none_or(|outbox| outbox.wait_until_flushed(taken_by, deadline))
+    }
+
+    fn add_status(&self, fields: &mut Map<String, Value>) {
+        fields.insert("mqtt".into(), json!(self.broker().map(|broker| broker.status())));
+    }
+
+    fn add_metrics(&self, message: &TelemetryMessage, metrics: &mut Metrics) {
+        let Some(status) = self.broker().map(|broker| broker.status()) else { return };
+        let outbox = status.outbox;
+        metrics.add("mqtt_connected", "Whether the broker is connected", &[], f64::from(status.connected));
+        let help = "Results and events that are not acknowledged";
+        metrics.add("mqtt_waiting_messages", help, &[], outbox.waiting as f64);
+        metrics.add("spool_bytes", "What the spool holds", &[], outbox.spool_bytes as f64);
+        metrics.add("spool_limit_bytes", "What the spool may hold", &[], outbox.spool_limit_bytes as f64);
+        for (kind, count) in [
+            ("oversized", outbox.dropped_oversized),
+            ("result", outbox.dropped_results),
+            ("event", outbox.dropped_events + message.status.events_dropped),
+        ] {
+            metrics.add("mqtt_dropped_messages_total", "Messages given up", &[("kind", kind)], count as f64);
+        }
+    }
+
+    /// The link goes first, so that a broker that answers spares the disk. It has no more than a quarter of the time.
+    fn close(&self, deadline: Instant) -> Result<()> {
+        if let Some(broker) = self.broker() {
+            broker.end_link(LinkEnd::Stopped);
+        }
+        if let Some(link) = self.link.lock().take() {
+            let time_left = deadline.saturating_duration_since(Instant::now());
+            let _on_the_runtime = self.resources.network.enter();
+            wait_for(tokio::time::timeout(time_left / 4, link)).ok();
+        }
+        self.outbox.get().map_or(Ok(()), |outbox| outbox.close(deadline))
     }
 }

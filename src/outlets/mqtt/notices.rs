@@ -1,8 +1,8 @@
-//! What never waits behind the backlog, and is not kept through an outage.
+//! The messages that never wait behind the backlog, and are not spooled.
 
 use std::collections::{BTreeMap, VecDeque};
 
-use super::outbox::Message;
+use crate::outlets::outbox::Message;
 
 const MAX_REPLIES: usize = 64;
 const MAX_DISCOVERY: usize = 1024;

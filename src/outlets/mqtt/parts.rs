@@ -1,6 +1,9 @@
 //! Makes telemetry, replies and events fit within a broker's limit.
 
+use serde::Serialize;
 use serde_json::{Map, Value, json};
+
+use crate::util::json::to_json;
 
 /// Every part of telemetry has these.
 const HEADER: [&str; 5] = ["schema", "type", "device", "boot", "time"];
@@ -19,9 +22,14 @@ fn size_of(value: &Value) -> usize {
 
 /// Parts that give the whole when their objects are merged and their lists joined. Top-level values
 /// that are neither come first. A single value that is too large by itself makes its part too large.
-pub fn split_telemetry(json: &str, limit: usize) -> Vec<String> {
-    let whole = Some(json).filter(|json| json.len() > limit).and_then(|json| serde_json::from_str(json).ok());
-    let Some(Value::Object(fields)) = whole else { return vec![json.into()] };
+pub fn split_telemetry(message: &impl Serialize, limit: usize) -> Vec<String> {
+    let whole = to_json(message);
+    if whole.len() <= limit {
+        return vec![whole];
+    }
+    let mut tree = json!(message);
+    narrow_fractions(&mut tree);
+    let Value::Object(fields) = tree else { return vec![whole] };
     let (header, rest): (Map<_, _>, Map<_, _>) = fields.into_iter().partition(|(key, _)| HEADER.contains(&&**key));
     let (nested, plain): (Vec<_>, Vec<_>) =
         rest.into_iter().partition(|(_, value)| value.is_object() || value.is_array());
@@ -49,6 +57,21 @@ pub fn split_telemetry(json: &str, limit: usize) -> Vec<String> {
         part.to_string()
     };
     parts.into_iter().enumerate().map(numbered).collect()
+}
+
+/// A `Value` holds an `f32`, such as a threshold of 0.3, as 0.30000001192092896. This gives it its own digits back.
+fn narrow_fractions(value: &mut Value) {
+    match value {
+        Value::Object(fields) => fields.values_mut().for_each(narrow_fractions),
+        Value::Array(items) => items.iter_mut().for_each(narrow_fractions),
+        Value::Number(number) if number.is_f64() => {
+            let wide = number.as_f64().unwrap_or_default();
+            if wide.abs() < 1.0 && f64::from(wide as f32) == wide {
+                *value = (wide as f32).to_string().parse().unwrap_or(wide).into();
+            }
+        }
+        _ => {}
+    }
 }
 
 /// Each piece is an object with one value in it, at the place that it has in the whole.
@@ -84,9 +107,12 @@ fn merge(into: &mut Value, from: Value) {
 }
 
 /// Leaves out the largest fields until it fits, and names them in `left_out`.
-pub fn shorten_reply(json: String, limit: usize) -> String {
-    let whole = Some(&json).filter(|json| json.len() > limit).and_then(|json| serde_json::from_str(json).ok());
-    let Some(Value::Object(mut fields)) = whole else { return json };
+pub fn shorten_reply(reply: Value, limit: usize) -> String {
+    let json = reply.to_string();
+    let mut fields = match reply {
+        Value::Object(fields) if json.len() > limit => fields,
+        _ => return json,
+    };
     let mut left_out = Vec::new();
     loop {
         let largest = fields.iter().max_by_key(|(_, value)| size_of(value)).map(|(key, _)| key.clone());
@@ -101,7 +127,7 @@ pub fn shorten_reply(json: String, limit: usize) -> String {
     }
 }
 
-/// `None` for an event that has none.
+/// Returns `None` for an event that has none. The event is parsed, since it may have come from the spool.
 pub fn without_snapshot(event: &[u8]) -> Option<String> {
     let mut fields: Map<String, Value> = serde_json::from_slice(event).ok()?;
     fields.shift_remove("snapshot")?;
@@ -120,9 +146,9 @@ mod tests {
         let models: Map<_, _> = (0..8).map(|index| (format!("model {index}"), model.clone())).collect();
         let memory: Vec<Value> = (0..40).map(|index| json!({"name": index, "weights_mb": 12.5})).collect();
         let whole = json!({"schema": 1, "type": "telemetry", "models": models, "memory": {"models": memory}, "throttled": null});
-        assert_eq!(split_telemetry(&whole.to_string(), 1 << 20), [whole.to_string()]);
+        assert_eq!(split_telemetry(&whole, 1 << 20), [whole.to_string()]);
         for limit in [1024, 1500, 4000, 9000] {
-            let (parts, mut merged) = (split_telemetry(&whole.to_string(), limit), Value::Null);
+            let (parts, mut merged) = (split_telemetry(&whole, limit), Value::Null);
             assert!(parts[0].contains("throttled"));
             for (number, part) in (1..).zip(&parts) {
                 let value: Value = serde_json::from_str(part).unwrap();
@@ -136,8 +162,15 @@ mod tests {
     }
 
     #[test]
+    fn a_part_has_the_same_digits_as_the_whole() {
+        let thresholds = std::collections::BTreeMap::from([("thresholds", vec![0.3_f32; 500])]);
+        let parts = split_telemetry(&thresholds, 1024);
+        assert!(parts.len() > 1 && parts[0].contains("[0.3,0.3,"), "{}", parts[0]);
+    }
+
+    #[test]
     fn a_reply_loses_its_largest_field() {
-        let reply = json!({"id": "x".repeat(2000), "ok": true}).to_string();
+        let reply = json!({"id": "x".repeat(2000), "ok": true});
         assert_eq!(shorten_reply(reply, 1024), r#"{"ok":true,"left_out":["id"]}"#);
     }
 }

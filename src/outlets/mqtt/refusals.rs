@@ -9,7 +9,7 @@ const STRIKES: u32 = 3;
 /// With more than this many passed over and none accepted, the fault is not theirs.
 const MAX_PASSED_OVER: usize = 32;
 /// No broker's limit is below this.
-pub const SMALLEST_LIMIT: usize = 1024;
+pub const MIN_LIMIT: usize = 1024;
 /// The broker's limit may be raised.
 const LIMIT_REMEMBERED_FOR: Duration = Duration::from_secs(3600);
 /// So may its rules for topics be changed, but each try costs a connection.
@@ -59,7 +59,7 @@ impl Refusals {
 
     /// Whether its size could be a reason to refuse it.
     pub fn is_untried_size(&self, bytes: usize) -> bool {
-        bytes > self.largest_accepted.max(SMALLEST_LIMIT)
+        bytes > self.largest_accepted.max(MIN_LIMIT)
     }
 
     /// For a message that failed alone. Returns whether it is passed over from now on.
@@ -106,7 +106,7 @@ impl Refusals {
 
     /// The size to split into, once one has been refused. The true limit is somewhere below that one.
     pub fn part_limit(&self, now: Instant) -> Option<usize> {
-        self.limit_of_notices(now).map(|limit| (limit / 2).max(self.largest_accepted).max(SMALLEST_LIMIT))
+        self.limit_of_notices(now).map(|limit| (limit / 2).max(self.largest_accepted).max(MIN_LIMIT))
     }
 
     pub fn passes_over(&self, id: &MessageId, bytes: usize, now: Instant) -> bool {

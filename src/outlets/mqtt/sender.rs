@@ -6,14 +6,14 @@ use std::time::{Duration, Instant};
 
 use rumqttc::{AsyncClient, PublishOptions};
 
-use super::Mqtt;
-use super::experience::Experience;
+use super::broker::{Broker, LinkEnd};
 use super::flow::Admission;
 use super::growth::Growth;
-use super::outbox::Message;
+use super::link::LinkProfile;
 use super::parts::without_snapshot;
 use super::refusals::MessageId;
 use crate::error::{Context, Result, fail};
+use crate::outlets::outbox::Message;
 
 pub const LOST: &str = "the connection was lost";
 /// The client keeps an id for each message that the broker has discarded, until it is replaced.
@@ -21,10 +21,10 @@ pub const MAX_DISCARDED: usize = 2048;
 const MAX_BYTES_IN_FLIGHT: usize = 2 << 20;
 /// The client sends no pings while it has anything else to send, so only this notices a link that
 /// swallows messages. A large one gets more, at that many bytes a second.
-const ACKNOWLEDGED_WITHIN: Duration = Duration::from_secs(15);
-const SLOWEST_LINK: u32 = 4000;
+const ACKNOWLEDGEMENT_TIMEOUT: Duration = Duration::from_secs(15);
+const MIN_BYTES_PER_SECOND: u32 = 4000;
 /// While the broker keeps hanging up, this many go one at a time on each connection.
-const SENT_WARILY: u64 = 64;
+const SENT_ALONE: u64 = 64;
 
 type Acknowledgement = Pin<Box<dyn Future<Output = Result<()>> + Send>>;
 
@@ -36,12 +36,12 @@ enum Role {
     Telemetry,
 }
 
-struct Outgoing {
+struct Publication {
     role: Role,
     message: Message,
 }
 
-impl Outgoing {
+impl Publication {
     fn id(&self) -> MessageId {
         match self.role {
             Role::Backlog(number) => MessageId::Backlog(number),
@@ -55,7 +55,7 @@ impl Outgoing {
 }
 
 struct InFlight {
-    outgoing: Outgoing,
+    publication: Publication,
     sent_at: Instant,
     is_alone: bool,
     acknowledgement: Acknowledgement,
@@ -78,11 +78,11 @@ struct PassedOver {
 struct Probe {
     acknowledgement: Acknowledgement,
     again_at: Instant,
-    pause: Duration,
+    backoff: Duration,
 }
 
 /// How a connection stood when it ended.
-pub struct Aftermath {
+pub struct ConnectionEnd {
     pub bytes_in_flight: usize,
     /// The size of a message on its way that is larger than any that the broker has taken.
     pub untried_size: Option<usize>,
@@ -92,11 +92,11 @@ pub struct Aftermath {
 }
 
 pub struct Sender<'a> {
-    mqtt: &'a Mqtt,
+    broker: &'a Broker,
     client: &'a AsyncClient,
-    known: &'a mut Experience,
+    profile: &'a mut LinkProfile,
     /// Taken from their queues, and next to be sent.
-    upcoming: VecDeque<Outgoing>,
+    upcoming: VecDeque<Publication>,
     in_flight: VecDeque<InFlight>,
     bytes_in_flight: usize,
     probe: Option<Probe>,
@@ -118,14 +118,14 @@ enum Wake {
 }
 
 impl<'a> Sender<'a> {
-    pub fn new(mqtt: &'a Mqtt, client: &'a AsyncClient, known: &'a mut Experience) -> Self {
-        mqtt.outbox.rewind();
-        known.flow.reconnect();
-        let online = Outgoing { role: Role::Retained, message: Message::new(mqtt.topic("status"), "online".into()) };
+    pub fn new(broker: &'a Broker, client: &'a AsyncClient, profile: &'a mut LinkProfile) -> Self {
+        broker.outbox.rewind();
+        profile.flow.reconnect();
+        let online = Publication { role: Role::Retained, message: Message::new(broker.topic("status"), "online") };
         Self {
-            mqtt,
+            broker,
             client,
-            known,
+            profile,
             upcoming: [online].into(),
             in_flight: VecDeque::new(),
             bytes_in_flight: 0,
@@ -137,7 +137,7 @@ impl<'a> Sender<'a> {
             was_telemetry_last: false,
             last_progress: Instant::now(),
             has_timed_out: false,
-            growth: Growth::new(mqtt.outbox.count_made()),
+            growth: Growth::new(broker.outbox.count_made()),
         }
     }
 
@@ -148,10 +148,11 @@ impl<'a> Sender<'a> {
             let is_idle = self.in_flight.is_empty() && self.upcoming.is_empty();
             if is_idle && self.passed_over.count > 0 && !self.passed_over.needs_proof {
                 let PassedOver { count, last, .. } = std::mem::take(&mut self.passed_over);
-                self.mqtt.outbox.count_oversized(count);
-                self.mqtt.outbox.acknowledge(last);
+                self.broker.outbox.count_oversized(count);
+                self.broker.outbox.acknowledge(last);
             }
-            if is_idle && *self.mqtt.closing.borrow() && self.mqtt.outbox.is_all_sent() {
+            let may_end = |cause| cause == LinkEnd::Replaced || self.broker.outbox.is_all_sent();
+            if is_idle && self.broker.link_end().is_some_and(may_end) {
                 return Ok(());
             }
             let deadline = [next_slot, self.chase_oldest()?].into_iter().flatten().min();
@@ -180,7 +181,7 @@ impl<'a> Sender<'a> {
                 answered.map(|()| Wake::ProbeAnswered)
             }
             () = timer, if deadline.is_some() => Ok(Wake::Other),
-            () = self.mqtt.news.notified() => Ok(Wake::Other),
+            () = self.broker.outbox.wait_for_messages() => Ok(Wake::Other),
         }
     }
 
@@ -188,9 +189,9 @@ impl<'a> Sender<'a> {
     fn send_what_may_go(&mut self) -> Result<Option<Instant>> {
         loop {
             let now = Instant::now();
-            let is_late = self.waiting_since().is_some_and(|since| now > since + self.known.flow.late_after());
+            let is_late = self.waiting_since().is_some_and(|since| now > since + self.profile.flow.late_after());
             let is_last_alone = self.in_flight.back().is_some_and(|last| last.is_alone);
-            let admission = self.known.flow.admit(now, self.in_flight.len());
+            let admission = self.profile.flow.admit(now, self.in_flight.len());
             let is_full = admission == Admission::AfterAcknowledgement || self.bytes_in_flight >= MAX_BYTES_IN_FLIGHT;
             if is_full || is_late || is_last_alone || self.probe.is_some() {
                 return Ok(None);
@@ -200,14 +201,14 @@ impl<'a> Sender<'a> {
             if self.is_passed_over(&next, now) {
                 continue;
             }
-            let is_suspect = self.sent < SENT_WARILY || self.known.refusals.is_untried_size(next.bytes());
-            let is_alone = self.is_recovering || self.known.is_wary && is_suspect;
+            let is_suspect = self.sent < SENT_ALONE || self.profile.refusals.is_untried_size(next.bytes());
+            let is_alone = self.is_recovering || self.profile.keeps_hanging_up && is_suspect;
             if is_alone && !self.in_flight.is_empty() {
                 self.upcoming.push_front(next);
                 return Ok(None);
             }
             if let Admission::At(slot) = admission {
-                self.known.flow.note_held_back();
+                self.profile.flow.note_held_back();
                 self.upcoming.push_front(next);
                 return Ok(Some(slot));
             }
@@ -217,19 +218,24 @@ impl<'a> Sender<'a> {
 
     /// Telemetry takes turns with the backlog, and waits while the link has a queue: it has no
     /// acknowledgement to tell when it would fill a slow link.
-    fn take_next(&mut self, now: Instant) -> Option<Outgoing> {
-        let as_role = |role| move |message| Outgoing { role, message };
-        let from_backlog = || self.mqtt.outbox.next().map(|(number, message)| as_role(Role::Backlog(number))(message));
+    fn take_next(&mut self, now: Instant) -> Option<Publication> {
+        let as_role = |role| move |message| Publication { role, message };
+        let from_backlog = || {
+            if self.broker.link_end() == Some(LinkEnd::Replaced) {
+                return None;
+            }
+            self.broker.outbox.next().map(|(number, message)| as_role(Role::Backlog(number))(message))
+        };
         let has_queue =
-            self.in_flight.front().is_some_and(|oldest| now > oldest.sent_at + self.known.flow.queued_after());
+            self.in_flight.front().is_some_and(|oldest| now > oldest.sent_at + self.profile.flow.queued_after());
         let urgent = {
-            let notices = &mut *self.mqtt.notices.lock();
+            let notices = &mut *self.broker.notices.lock();
             notices
                 .next_discovery()
                 .map(as_role(Role::Retained))
                 .or_else(|| notices.next_reply().map(as_role(Role::Reply)))
         };
-        let telemetry = || self.mqtt.notices.lock().next_telemetry().map(as_role(Role::Telemetry));
+        let telemetry = || self.broker.notices.lock().next_telemetry().map(as_role(Role::Telemetry));
         if has_queue {
             urgent.or_else(from_backlog)
         } else if self.was_telemetry_last {
@@ -240,38 +246,40 @@ impl<'a> Sender<'a> {
     }
 
     /// An event is worth having without its picture.
-    fn shorten_if_too_large(&self, outgoing: &mut Outgoing, now: Instant) {
-        let found_limit = self.known.refusals.size_limit(&outgoing.id(), now).unwrap_or(usize::MAX);
-        if outgoing.bytes() > found_limit.min(self.mqtt.settings.message_limit as usize)
-            && outgoing.message.topic.ends_with("/events")
-            && let Some(shorter) = without_snapshot(&outgoing.message.payload)
+    fn shorten_if_too_large(&self, publication: &mut Publication, now: Instant) {
+        let found_limit = self.profile.refusals.size_limit(&publication.id(), now).unwrap_or(usize::MAX);
+        if publication.bytes() > found_limit.min(self.broker.settings.message_limit as usize)
+            && publication.message.topic.ends_with("/events")
+            && let Some(shorter) = without_snapshot(&publication.message.payload)
         {
-            outgoing.message = Message::new(outgoing.message.topic.clone(), shorter);
+            publication.message = Message::new(publication.message.topic.clone(), shorter);
         }
     }
 
-    fn is_passed_over(&mut self, outgoing: &Outgoing, now: Instant) -> bool {
-        let is_above_limit = outgoing.bytes() as u64 > self.mqtt.settings.message_limit;
-        let is_status = outgoing.role == Role::Retained && outgoing.message.topic == self.mqtt.topic("status");
-        if !is_above_limit && (is_status || !self.known.refusals.passes_over(&outgoing.id(), outgoing.bytes(), now)) {
+    fn is_passed_over(&mut self, publication: &Publication, now: Instant) -> bool {
+        let is_above_limit = publication.bytes() as u64 > self.broker.settings.message_limit;
+        let is_status = publication.role == Role::Retained && publication.message.topic == self.broker.topic("status");
+        if !is_above_limit
+            && (is_status || !self.profile.refusals.passes_over(&publication.id(), publication.bytes(), now))
+        {
             return false;
         }
-        match outgoing.role {
+        match publication.role {
             Role::Backlog(number) => {
                 let needs_proof = self.passed_over.needs_proof || !is_above_limit;
                 self.passed_over = PassedOver { count: self.passed_over.count + 1, last: number, needs_proof };
             }
-            _ => self.mqtt.outbox.count_oversized(1),
+            _ => self.broker.outbox.count_oversized(1),
         }
         true
     }
 
-    fn send(&mut self, outgoing: Outgoing, is_alone: bool, now: Instant) -> Result<()> {
-        self.known.flow.note_sent(now);
+    fn send(&mut self, publication: Publication, is_alone: bool, now: Instant) -> Result<()> {
+        self.profile.flow.note_sent(now);
         self.sent += 1;
-        self.was_telemetry_last = outgoing.role == Role::Telemetry;
-        let Message { topic, payload } = outgoing.message.clone();
-        let options = match outgoing.role {
+        self.was_telemetry_last = publication.role == Role::Telemetry;
+        let Message { topic, payload } = publication.message.clone();
+        let options = match publication.role {
             Role::Telemetry if !is_alone => {
                 return self.client.try_publish(topic, payload, PublishOptions::at_most_once()).or_fail(LOST);
             }
@@ -280,9 +288,9 @@ impl<'a> Sender<'a> {
         };
         let acknowledgement = self.publish(Message { topic, payload }, options)?;
         let passed_over =
-            if let Role::Backlog(_) = outgoing.role { std::mem::take(&mut self.passed_over).count } else { 0 };
-        self.bytes_in_flight += outgoing.bytes();
-        self.in_flight.push_back(InFlight { outgoing, sent_at: now, is_alone, acknowledgement, passed_over });
+            if let Role::Backlog(_) = publication.role { std::mem::take(&mut self.passed_over).count } else { 0 };
+        self.bytes_in_flight += publication.bytes();
+        self.in_flight.push_back(InFlight { publication, sent_at: now, is_alone, acknowledgement, passed_over });
         Ok(())
     }
 
@@ -293,20 +301,20 @@ impl<'a> Sender<'a> {
 
     fn retire_oldest(&mut self) {
         let now = Instant::now();
-        let Some(InFlight { outgoing, sent_at, passed_over, .. }) = self.in_flight.pop_front() else { return };
-        self.bytes_in_flight -= outgoing.bytes();
-        self.known.flow.note_acknowledged(sent_at, now);
-        self.known.refusals.note_accepted(&outgoing.id(), outgoing.bytes(), now);
+        let Some(InFlight { publication, sent_at, passed_over, .. }) = self.in_flight.pop_front() else { return };
+        self.bytes_in_flight -= publication.bytes();
+        self.profile.flow.note_acknowledged(sent_at, now);
+        self.profile.refusals.note_accepted(&publication.id(), publication.bytes(), now);
         (self.probe, self.is_recovering, self.last_progress) = (None, false, now);
-        if let Role::Backlog(number) = outgoing.role {
-            self.mqtt.outbox.count_oversized(passed_over);
-            self.mqtt.outbox.acknowledge(number);
+        if let Role::Backlog(number) = publication.role {
+            self.broker.outbox.count_oversized(passed_over);
+            self.broker.outbox.acknowledge(number);
             self.growth.count_delivered(1 + passed_over);
         }
         if self.growth.is_due() {
-            self.growth.check(self.mqtt.outbox.count_made(), &self.known.flow);
+            self.growth.check(self.broker.outbox.count_made(), &self.profile.flow);
         }
-        self.mqtt.note_flow(self.known);
+        self.broker.note_flow(self.profile);
     }
 
     /// Since when the oldest has been the next to be acknowledged.
@@ -318,25 +326,25 @@ impl<'a> Sender<'a> {
     fn chase_oldest(&mut self) -> Result<Option<Instant>> {
         let Some((oldest, since)) = self.in_flight.front().zip(self.waiting_since()) else { return Ok(None) };
         let now = Instant::now();
-        let transfer = Duration::from_secs(oldest.outgoing.bytes() as u64) / SLOWEST_LINK;
-        let dead_at = since + (ACKNOWLEDGED_WITHIN + transfer) * self.known.slowness;
+        let transfer = Duration::from_secs(oldest.publication.bytes() as u64) / MIN_BYTES_PER_SECOND;
+        let dead_at = since + (ACKNOWLEDGEMENT_TIMEOUT + transfer) * self.profile.timeout_factor;
         if now >= dead_at {
             self.has_timed_out = true;
             fail!("the broker has stopped acknowledging messages");
         }
-        let overdue_after = self.known.flow.overdue_after();
+        let overdue_after = self.profile.flow.overdue_after();
         let probe_at = self.probe.as_ref().map_or(since + overdue_after, |probe| probe.again_at);
         if now < probe_at {
             return Ok(Some(probe_at.min(dead_at)));
         }
         // The status is the one message that can be repeated at no cost to its readers.
-        let online = Message::new(self.mqtt.topic("status"), "online".into());
+        let online = Message::new(self.broker.topic("status"), "online");
         let acknowledgement = self.publish(online, PublishOptions::at_least_once())?;
-        let pause = self.probe.as_ref().map_or(overdue_after, |probe| probe.pause * 2);
-        self.probe = Some(Probe { acknowledgement, again_at: now + pause, pause });
-        self.known.flow.note_sent(now);
+        let backoff = self.probe.as_ref().map_or(overdue_after, |probe| probe.backoff * 2);
+        self.probe = Some(Probe { acknowledgement, again_at: now + backoff, backoff });
+        self.profile.flow.note_sent(now);
         self.discarded += 1;
-        Ok(Some(dead_at.min(now + pause)))
+        Ok(Some(dead_at.min(now + backoff)))
     }
 
     fn send_again_after_discard(&mut self) -> Result<()> {
@@ -344,22 +352,22 @@ impl<'a> Sender<'a> {
         if self.discarded > MAX_DISCARDED {
             fail!("the broker has discarded {} messages, so the connection is renewed", self.discarded);
         }
-        let was_limited = self.known.flow.rate().is_some();
+        let was_limited = self.profile.flow.rate().is_some();
         if !self.strike_if_alone() {
-            self.known.flow.note_discard();
+            self.profile.flow.note_discard();
         }
-        if let Some(rate) = self.known.flow.rate().filter(|_| !was_limited) {
+        if let Some(rate) = self.profile.flow.rate().filter(|_| !was_limited) {
             tracing::warn!(
                 "MQTT: the broker discards messages, as above a quota, so they are sent again at {rate:.0} a second. \
                  Higher rates are tried now and then; `max_rate` sets a limit beforehand"
             );
         }
-        while let Some(InFlight { outgoing, passed_over, .. }) = self.in_flight.pop_back() {
-            self.upcoming.push_front(outgoing);
+        while let Some(InFlight { publication, passed_over, .. }) = self.in_flight.pop_back() {
+            self.upcoming.push_front(publication);
             self.passed_over.count += passed_over;
         }
         (self.probe, self.is_recovering, self.bytes_in_flight, self.last_progress) = (None, true, 0, Instant::now());
-        self.mqtt.note_flow(self.known);
+        self.broker.note_flow(self.profile);
         Ok(())
     }
 
@@ -367,15 +375,15 @@ impl<'a> Sender<'a> {
     fn strike_if_alone(&mut self) -> bool {
         // The first on a connection is the status, and until that is through, nothing is known of the broker.
         let Some(only) = self.in_flight.front().filter(|only| only.is_alone && self.sent > 1) else { return false };
-        let (outgoing, refusals) = (&only.outgoing, &mut self.known.refusals);
-        let remedy = if refusals.is_untried_size(outgoing.bytes()) {
+        let (publication, refusals) = (&only.publication, &mut self.profile.refusals);
+        let remedy = if refusals.is_untried_size(publication.bytes()) {
             "If it limits a message's size, set `message_limit` a little below its limit. If not, check that this \
              client may publish there"
         } else {
             "Check that this client may publish there"
         };
-        if refusals.strike(&outgoing.id(), outgoing.bytes(), Instant::now()) {
-            let (bytes, topic) = (outgoing.bytes(), &outgoing.message.topic);
+        if refusals.strike(&publication.id(), publication.bytes(), Instant::now()) {
+            let (bytes, topic) = (publication.bytes(), &publication.message.topic);
             tracing::warn!(
                 "MQTT: the broker refuses a message of {bytes} bytes on {topic}, so it is passed over. {remedy}"
             );
@@ -384,17 +392,17 @@ impl<'a> Sender<'a> {
     }
 
     /// `has_hung_up` is whether the broker ended the connection.
-    pub fn finish(mut self, has_hung_up: bool) -> Aftermath {
-        let largest = self.in_flight.iter().map(|sent| sent.outgoing.bytes()).max();
-        let untried_size = largest.filter(|bytes| self.known.refusals.is_untried_size(*bytes));
+    pub fn finish(mut self, has_hung_up: bool) -> ConnectionEnd {
+        let largest = self.in_flight.iter().map(|sent| sent.publication.bytes()).max();
+        let untried_size = largest.filter(|bytes| self.profile.refusals.is_untried_size(*bytes));
         let has_suspect = has_hung_up && self.strike_if_alone();
         // Some brokers hang up on a client that passes their quota.
-        let is_mid_backlog = !self.in_flight.is_empty() && !self.mqtt.outbox.is_all_sent();
-        if has_hung_up && self.known.is_wary && is_mid_backlog && untried_size.is_none() && self.sent > 8 {
-            self.known.flow.note_discard();
+        let is_mid_backlog = !self.in_flight.is_empty() && !self.broker.outbox.is_all_sent();
+        if has_hung_up && self.profile.keeps_hanging_up && is_mid_backlog && untried_size.is_none() && self.sent > 8 {
+            self.profile.flow.note_discard();
         }
-        self.mqtt.note_flow(self.known);
-        Aftermath {
+        self.broker.note_flow(self.profile);
+        ConnectionEnd {
             bytes_in_flight: self.bytes_in_flight,
             untried_size,
             has_suspect,

@@ -1,18 +1,8 @@
 //! How to reach the broker, and what to say to it.
 
-use std::fmt;
-
 use super::tls::TlsSettings;
-
-/// Text that no log or error can show.
-#[derive(Clone, PartialEq)]
-pub struct Secret(pub String);
-
-impl fmt::Debug for Secret {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("…")
-    }
-}
+use crate::outlets::outbox::SpoolSettings;
+use crate::util::secret::Secret;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct MqttSettings {
@@ -27,7 +17,7 @@ pub struct MqttSettings {
     pub username: Option<String>,
     pub password: Option<Secret>,
     pub spool_limit: u64,
-    /// Of a payload. A broker hangs up on a message above its own limit.
+    /// The limit is on a payload. A broker hangs up on a message above its own limit.
     pub message_limit: u64,
     pub commands: bool,
     /// Home Assistant's discovery prefix, where it is wanted.
@@ -54,6 +44,10 @@ impl MqttSettings {
 
     pub fn url(&self) -> String {
         format!("{}://{}:{}", if self.tls.is_some() { "mqtts" } else { "mqtt" }, self.host, self.port)
+    }
+
+    pub(in crate::outlets) fn spool(&self) -> SpoolSettings {
+        SpoolSettings { outlet: "MQTT", file_name: "spool.sqlite".into(), limit_bytes: self.spool_limit }
     }
 
     pub fn root(&self, device: &str) -> String {

@@ -11,21 +11,26 @@ use sha2::{Digest, Sha256};
 use crate::error::{Context, Result, refuse};
 use crate::util::tls::{cause_of, certificates, explain_certificate, read_pem, trusting};
 
+#[derive(Clone, Debug, PartialEq)]
+pub struct ClientIdentity {
+    pub certificate: PathBuf,
+    pub key: PathBuf,
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct TlsSettings {
     /// `None` trusts what the system trusts.
     pub ca_file: Option<PathBuf>,
-    /// This client's certificate and its key.
-    pub identity: Option<[PathBuf; 2]>,
+    pub identity: Option<ClientIdentity>,
     /// The protocols to offer, by which one port can serve both HTTPS and MQTT.
     pub alpn: Vec<String>,
-    /// Of what those files held, so that a reload connects again when a certificate has been renewed.
+    /// A digest of what those files held, so that a reload connects again when a certificate has been renewed.
     digest: String,
 }
 
 impl TlsSettings {
-    pub fn new(ca_file: Option<PathBuf>, identity: Option<[PathBuf; 2]>, alpn: Vec<String>) -> Self {
-        let files = ca_file.iter().chain(identity.iter().flatten());
+    pub fn new(ca_file: Option<PathBuf>, identity: Option<ClientIdentity>, alpn: Vec<String>) -> Self {
+        let files = ca_file.iter().chain(identity.iter().flat_map(|identity| [&identity.certificate, &identity.key]));
         let mut hasher = Sha256::new();
         for path in files {
             hasher.update(std::fs::read(path).unwrap_or_default());
@@ -42,7 +47,9 @@ impl TlsSettings {
 
     fn with_identity(&self) -> Result<ClientConfig> {
         let builder = trusting(self.ca_file.as_deref())?;
-        let Some([certificate, key]) = &self.identity else { return Ok(builder.with_no_client_auth()) };
+        let Some(ClientIdentity { certificate, key }) = &self.identity else {
+            return Ok(builder.with_no_client_auth());
+        };
         // The parser's own error could quote the key.
         let Ok(private_key) = PrivateKeyDer::from_pem_slice(&read_pem(key)?) else {
             refuse!(
@@ -55,10 +62,10 @@ impl TlsSettings {
     }
 }
 
-/// `None` if TLS is not the cause.
+/// Returns `None` if TLS is not the cause.
 pub fn explain(error: &(dyn std::error::Error + 'static)) -> Option<String> {
     Some(match cause_of(error)? {
-        rustls::Error::InvalidCertificate(fault) => explain_certificate("broker", fault),
+        rustls::Error::InvalidCertificate(cause) => explain_certificate("broker", cause),
         rustls::Error::AlertReceived(rustls::AlertDescription::NoApplicationProtocol) => {
             "the broker has none of the protocols in `alpn`. Check it, and the port of `url`".into()
         }

@@ -1,0 +1,126 @@
+//! `/api/events`, and what lies below it.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::{Path, RawQuery, State};
+use axum::http::StatusCode;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use serde_json::json;
+use tokio::sync::Mutex;
+
+use crate::error::{Result, refuse};
+use crate::outlets::history::{Cursor, Filter, History};
+use crate::util::spelling::nearest;
+
+const KEYS: [&str; 9] = ["event", "model", "camera", "label", "place", "since", "until", "limit", "next"];
+const DEFAULT_LIMIT: usize = 100;
+const MAX_EVENTS: usize = 1000;
+
+#[derive(Clone)]
+struct HistoryReader {
+    history: Arc<History>,
+    /// One query runs at a time, so that a slow disk cannot take every thread that may block.
+    query_lock: Arc<Mutex<()>>,
+}
+
+pub fn router<S>(history: Arc<History>) -> Router<S> {
+    Router::new()
+        .route("/api/events", get(page))
+        .route("/api/events/counts", get(counts))
+        .route("/api/events/{id}/snapshot.jpg", get(snapshot))
+        .with_state(HistoryReader { history, query_lock: Arc::default() })
+}
+
+#[derive(Default)]
+struct EventQuery {
+    filter: Filter,
+    limit: Option<usize>,
+    next: Option<Cursor>,
+}
+
+impl EventQuery {
+    fn parse(query: Option<String>) -> Result<Self> {
+        let mut parsed = Self::default();
+        for (key, value) in url::form_urlencoded::parse(query.unwrap_or_default().as_bytes()) {
+            parsed.set(&key, value.into_owned()).map_err(|error| error.about(format!("{key:?}")))?;
+        }
+        Ok(parsed)
+    }
+
+    fn set(&mut self, key: &str, value: String) -> Result<()> {
+        match key {
+            _ if !KEYS.contains(&key) => {
+                refuse!("there is no such parameter. The nearest is {:?}", nearest(key, KEYS).unwrap_or_default())
+            }
+            // A form sends a field that was left empty like this.
+            _ if value.is_empty() => {}
+            "event" => self.filter.events.push(value),
+            "model" => self.filter.models.push(value),
+            "camera" => self.filter.cameras.push(value),
+            "label" => self.filter.labels.push(value),
+            "place" => self.filter.places.push(value),
+            "since" => self.filter.since = Some(value.parse()?),
+            "until" => self.filter.until = Some(value.parse()?),
+            "next" => self.next = Some(value.parse()?),
+            _ => match value.parse::<usize>() {
+                Ok(limit) if limit > 0 => self.limit = Some(limit.min(MAX_EVENTS)),
+                _ => refuse!("give a whole number from 1 up"),
+            },
+        }
+        Ok(())
+    }
+}
+
+impl HistoryReader {
+    async fn ask(self, ask: impl FnOnce(&History) -> Result<Response> + Send + 'static) -> Response {
+        let query_lock = self.query_lock.lock_owned().await;
+        let answer = tokio::task::spawn_blocking(move || {
+            let _query_lock = query_lock;
+            ask(&self.history)
+        });
+        match answer.await {
+            Ok(Ok(response)) => response,
+            Ok(Err(error)) => (StatusCode::SERVICE_UNAVAILABLE, format!("{error}\n")).into_response(),
+            Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
+        }
+    }
+
+    async fn answer(
+        self,
+        query: Option<String>,
+        answer: fn(&History, EventQuery) -> Result<serde_json::Value>,
+    ) -> Response {
+        let parsed = match EventQuery::parse(query) {
+            Ok(parsed) => parsed,
+            Err(error) => return (StatusCode::BAD_REQUEST, format!("{error}\n")).into_response(),
+        };
+        self.ask(move |history| {
+            Ok(([(CONTENT_TYPE, "application/json")], answer(history, parsed)?.to_string()).into_response())
+        })
+        .await
+    }
+}
+
+async fn page(State(reader): State<HistoryReader>, RawQuery(query): RawQuery) -> Response {
+    let answer = |history: &History, EventQuery { filter, limit, next }| {
+        Ok(json!(history.page(&filter, next, limit.unwrap_or(DEFAULT_LIMIT))?))
+    };
+    reader.answer(query, answer).await
+}
+
+async fn counts(State(reader): State<HistoryReader>, RawQuery(query): RawQuery) -> Response {
+    reader.answer(query, |history, parsed| Ok(json!({"hours": history.hours(&parsed.filter)?}))).await
+}
+
+async fn snapshot(State(reader): State<HistoryReader>, Path(id): Path<i64>) -> Response {
+    let answer = move |history: &History| {
+        Ok(match history.snapshot(id)? {
+            Some(jpeg) => ([(CONTENT_TYPE, "image/jpeg")], jpeg).into_response(),
+            None => (StatusCode::NOT_FOUND, "That event has no picture, or has left the history.\n").into_response(),
+        })
+    };
+    reader.ask(answer).await
+}

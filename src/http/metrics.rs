@@ -1,0 +1,190 @@
+//! `/metrics`, in Prometheus's text format and base units.
+
+use crate::camera::CameraState;
+use crate::outlets::{Labels, Metrics, StatusSource, TelemetryMessage};
+use crate::pipeline::{CameraFigures, ModelStatus, ServeStatus};
+use crate::schedule::Cause;
+
+const MIB: f64 = 1_048_576.0;
+
+fn scaled(value: Option<u64>, factor: f64) -> Option<f64> {
+    value.map(|value| value as f64 * factor)
+}
+
+pub fn render(source: &StatusSource) -> String {
+    let message = &source.message();
+    let mut metrics = Metrics::default();
+    let TelemetryMessage { header, version, status, .. } = message;
+    let about = [("device", &*header.device), ("version", version), ("backend", status.backend.name)];
+    metrics.add("info", "Which appliance this is", &about, 1.0);
+    metrics.add("uptime_seconds", "Time since the models were loaded", &[], status.uptime_s as f64);
+    metrics.add(
+        "fallback",
+        "Whether it runs on another back end than the one tried first",
+        &[],
+        f64::from(status.backend.fallback_reason.is_some()),
+    );
+    metrics.add("plan_fits", "Whether the rates that are asked for fit", &[], f64::from(status.plan.fits));
+    metrics.add(
+        "plan_utilization_ratio",
+        "What those rates need of the busiest device",
+        &[],
+        status.plan.verdict.utilization,
+    );
+    metrics.add(
+        "reload_failed",
+        "Whether the last reload was refused",
+        &[],
+        f64::from(status.reloads.reload_error.is_some()),
+    );
+    for model in &status.models {
+        add_model(&mut metrics, model);
+    }
+    for (name, camera) in &status.cameras {
+        let labels = [("camera", &**name)];
+        metrics.add("camera_up", "Whether it gives frames", &labels, f64::from(camera.state == CameraState::Running));
+        metrics.add("camera_fps", "Frames a second", &labels, camera.fps);
+        metrics.add("camera_frames_total", "Frames that came", &labels, camera.frames as f64);
+        metrics.add("camera_dropped_frames_total", "Frames that were damaged or lost", &labels, camera.dropped as f64);
+        metrics.add("camera_reconnections_total", "Times that it came back", &labels, camera.reconnections as f64);
+    }
+    source.outlets.add_metrics(message, &mut metrics);
+    add_machine(&mut metrics, message);
+    metrics.into_text()
+}
+
+fn add_model(metrics: &mut Metrics, model: &ModelStatus) {
+    for (camera, figures) in &model.cameras {
+        add_model_on_camera(metrics, model, &[("model", &model.name), ("camera", camera)], figures);
+    }
+    // A model's memory belongs to none of several cameras, and must not be summed once for each.
+    let mut labels = vec![("model", &*model.name)];
+    if let Some(camera) = &model.camera
+        && model.cameras.len() == 1
+    {
+        labels.push(("camera", camera));
+    }
+    let bytes = model.memory_mb.map(|size| (size * MIB).round());
+    metrics.add("model_memory_bytes", "Its own RAM and GPU memory", &labels, bytes);
+    if let Some(serve) = &model.serve {
+        add_serving(metrics, &[("model", &model.name)], serve);
+    }
+
+    for (zone, place) in &model.zones {
+        let camera = place.camera.as_deref().or(model.camera.as_deref()).unwrap_or_default();
+        for (label, counts) in &place.labels {
+            let labels = [("model", &*model.name), ("camera", camera), ("zone", zone), ("label", label)];
+            metrics.add("zone_occupancy", "Tracks in the zone", &labels, counts.occupancy.map(|count| count as f64));
+            metrics.add("zone_entries_total", "Tracks that entered", &labels, counts.inward as f64);
+            metrics.add("zone_dwell_seconds_total", "Time spent by those who have left", &labels, counts.seconds);
+        }
+    }
+    for (line, place) in &model.lines {
+        let camera = place.camera.as_deref().or(model.camera.as_deref()).unwrap_or_default();
+        for (label, counts) in &place.labels {
+            for (direction, count) in [("in", counts.inward), ("out", counts.outward)] {
+                let labels = [
+                    ("model", &*model.name),
+                    ("camera", camera),
+                    ("line", line),
+                    ("label", label),
+                    ("direction", direction),
+                ];
+                metrics.add("line_crossings_total", "Tracks that crossed", &labels, count as f64);
+            }
+        }
+    }
+}
+
+fn add_model_on_camera(metrics: &mut Metrics, model: &ModelStatus, labels: &Labels, figures: &CameraFigures) {
+    metrics.add("model_enabled", "Whether it is not paused", labels, f64::from(model.enabled));
+    metrics.add("model_failing", "Whether its turns fail", labels, f64::from(model.error.is_some()));
+    metrics.add("model_fps", "Results a second, over the last 10 s", labels, figures.fps);
+    if model.on.is_some() {
+        metrics.add("model_budget_fps", "The crops a second that a cascade may take", labels, figures.target_fps);
+    } else {
+        metrics.add("model_target_fps", "The rate that was asked for", labels, figures.target_fps);
+    }
+    metrics.add(
+        "model_granted_fps",
+        "The rate that overload control and the camera allow",
+        labels,
+        figures.granted_fps,
+    );
+    for cause in Cause::ALL {
+        let is_short = figures.short.as_ref().is_some_and(|short| short.cause == cause);
+        let labels = [labels, &[("cause", cause.name())]].concat();
+        metrics.add("model_rate_short", "Whether it is short of its rate for that cause", &labels, f64::from(is_short));
+    }
+    let jitter = figures.jitter_p99_ms.map(|ms| ms / 1e3);
+    metrics.add("model_jitter_p99_seconds", "How far an interval strays from the period", labels, jitter);
+    metrics.add("model_results_total", "Results made", labels, figures.results as f64);
+    metrics.add("model_missed_turns_total", "Ticks that had a frame but got no turn", labels, figures.missed as f64);
+    metrics.histogram("model_latency_seconds", "From capture to result", labels, &figures.latency);
+    metrics.histogram("model_inference_seconds", "Time on the device for a result", labels, &figures.inference);
+    for (label, count) in &figures.counts {
+        metrics.add(
+            "model_objects",
+            "What the last result has",
+            &[labels, &[("label", label)]].concat(),
+            *count as f64,
+        );
+    }
+}
+
+fn add_serving(metrics: &mut Metrics, labels: &Labels, serve: &ServeStatus) {
+    metrics.add("served_fps", "Clients' requests that ran in a second, over the last 10 s", labels, serve.fps);
+    metrics.add("served_budget_fps", "The requests a second that clients may take", labels, serve.target_fps);
+    metrics.add("served_granted_fps", "The budget that overload control allows", labels, serve.granted_fps);
+    metrics.add(
+        "served_rate_short",
+        "Whether requests wait for time that is theirs",
+        labels,
+        f64::from(serve.short.is_some()),
+    );
+    metrics.add("served_waiting_requests", "Requests that wait for their turn", labels, serve.waiting as f64);
+    metrics.add("served_answers_total", "Requests that were answered", labels, serve.answered as f64);
+    for (reason, count) in &serve.refused {
+        metrics.add(
+            "served_refusals_total",
+            "Requests that were not",
+            &[labels, &[("reason", reason)]].concat(),
+            *count as f64,
+        );
+    }
+    metrics.histogram("served_wait_seconds", "A request's wait for its first turn", labels, &serve.wait);
+}
+
+fn add_machine(metrics: &mut Metrics, TelemetryMessage { reading, memory, status, .. }: &TelemetryMessage) {
+    metrics.add("process_resident_bytes", "The process's RAM", &[], (memory.process.rss_mb * MIB).round());
+    metrics.add("process_gpu_bytes", "The process's GPU memory", &[], (memory.process.gpu_mb * MIB).round());
+    metrics.add("shared_memory_bytes", "What all models share", &[], (memory.shared.all.total_mb * MIB).round());
+    metrics.add("ram_used_bytes", "The machine's RAM in use", &[], scaled(reading.ram_used_mb, MIB));
+    metrics.add("ram_size_bytes", "The machine's RAM", &[], scaled(reading.ram_total_mb, MIB));
+    metrics.add("swap_used_bytes", "Swap in use", &[], scaled(reading.swap_used_mb, MIB));
+    metrics.add("throttled", "Whether a clock is held down for heat", &[], f64::from(reading.throttled.is_some()));
+    for (core, load) in reading.cpu_load_pct.iter().flatten().enumerate() {
+        metrics.add("cpu_load_ratio", "A core's load", &[("core", &core.to_string())], scaled(*load, 0.01));
+    }
+    for (sensor, degrees) in reading.real_temps_c() {
+        metrics.add("temperature_celsius", "A sensor's reading", &[("sensor", sensor)], degrees);
+    }
+    for (rail, milliwatts) in &reading.power_mw {
+        metrics.add("power_watts", "A rail's power", &[("rail", rail)], *milliwatts as f64 / 1e3);
+    }
+    for gpu in &status.gpus {
+        if let Some(discrete) = &gpu.reading {
+            add_gpu(metrics, gpu.index, discrete.load_pct, discrete.mhz, discrete.memory_used_mb);
+        }
+    }
+    if status.gpus.iter().all(|gpu| gpu.reading.is_none()) {
+        add_gpu(metrics, 0, reading.gpu_load_pct, reading.gpu_mhz, None);
+    }
+}
+
+fn add_gpu(metrics: &mut Metrics, index: usize, load_pct: Option<u64>, mhz: Option<u64>, used_mb: Option<u64>) {
+    let labels = [("gpu", &*index.to_string())];
+    metrics.add("gpu_load_ratio", "A GPU's load", &labels, scaled(load_pct, 0.01));
+    metrics.add("gpu_clock_hertz", "A GPU's clock", &labels, scaled(mhz, 1e6));
+    metrics.add("gpu_memory_used_bytes", "A GPU's memory in use by all processes", &labels, scaled(used_mb, MIB));
+}

@@ -1,0 +1,63 @@
+//! A served model's metadata, its `config` in Triton's form, and its entry in the repository's index.
+
+use serde_json::{Map, Value, json};
+
+use super::{VERSION, datatype};
+use crate::pipeline::ServedModel;
+use crate::vision::TensorInfo;
+
+#[derive(Default)]
+struct Ports {
+    inputs: Vec<Value>,
+    outputs: Vec<Value>,
+}
+
+/// Returns what `describe` makes of each input and of each output, given its shape with -1 for an open axis.
+fn ports(model: &ServedModel, describe: impl Fn(&TensorInfo, Vec<i64>) -> Value) -> Ports {
+    let Some(facts) = model.facts() else { return Default::default() };
+    // An output that was empty when the model was tried depends on the input, whatever the file says.
+    let shape_of = |port: &TensorInfo| {
+        let open = facts.metadata.open_axes.iter().find(|(name, _)| *name == port.name).map(|(_, axes)| axes);
+        let is_open = |axis: usize| port.shape[axis] == 0 || open.is_some_and(|axes| axes.contains(&axis));
+        (0..port.shape.len()).map(|axis| if is_open(axis) { -1 } else { port.shape[axis] as i64 }).collect()
+    };
+    let describe_all = |ports: &[TensorInfo]| ports.iter().map(|port| describe(port, shape_of(port))).collect();
+    Ports { inputs: describe_all(&facts.signature.inputs), outputs: describe_all(&facts.signature.outputs) }
+}
+
+pub fn metadata(model: &ServedModel) -> Value {
+    let Ports { inputs, outputs } = ports(
+        model,
+        |port, shape| json!({"name": port.name, "datatype": datatype::name(port.element), "shape": shape}),
+    );
+    json!({"name": model.name(), "versions": [VERSION], "platform": model.backend(), "inputs": inputs, "outputs": outputs})
+}
+
+pub fn config(model: &ServedModel) -> Value {
+    let Ports { inputs, outputs } = ports(
+        model,
+        |port, dims| json!({"name": port.name, "data_type": format!("TYPE_{}", datatype::name(port.element)), "dims": dims}),
+    );
+    let properties = model.facts().into_iter().flat_map(|facts| &facts.metadata.properties);
+    let properties: Map<String, Value> = properties.map(|(key, text)| (key.clone(), text.as_str().into())).collect();
+    let mut parameters = Map::new();
+    if !properties.is_empty() {
+        // Ultralytics reads this as a Python literal, which a JSON object of strings also is.
+        parameters.insert("metadata".into(), json!({"string_value": Value::from(properties).to_string()}));
+    }
+    json!({
+        "name": model.name(),
+        "platform": model.backend(),
+        "backend": model.backend(),
+        "max_batch_size": 0,
+        "input": inputs,
+        "output": outputs,
+        "parameters": parameters,
+    })
+}
+
+pub fn index_entry(model: &ServedModel) -> Value {
+    let hindrance = model.hindrance();
+    let state = if hindrance.is_none() { "READY" } else { "UNAVAILABLE" };
+    json!({"name": model.name(), "version": VERSION, "state": state, "reason": hindrance.unwrap_or_default()})
+}

@@ -1,0 +1,13 @@
+//! Passwords and tokens.
+
+use std::fmt;
+
+/// Text that no log or error can show.
+#[derive(Clone, PartialEq)]
+pub struct Secret(pub String);
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("…")
+    }
+}
