@@ -63,9 +63,9 @@ pub fn choose(settings: &BackendSettings, cache: &Cache, device: usize) -> Resul
                     tracing::warn!("{reason}");
                 }
                 if reasons.is_empty() {
-                    tracing::info!("running on {}", backend.description());
+                    tracing::info!("running on {}", backend.device().description);
                 } else {
-                    tracing::warn!("falling back to {}", backend.description());
+                    tracing::warn!("falling back to {}", backend.device().description);
                 }
                 return Ok(Chosen { backend, fallback_reason: (!reasons.is_empty()).then(|| reasons.join("; ")) });
             }

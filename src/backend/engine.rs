@@ -4,13 +4,16 @@ use crate::error::{Result, refuse};
 use crate::model::SIZE_INPUT;
 use crate::vision::{Frame, RawTensor, Sampling, ScoreTable, Tensor, TensorInfo};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Signature {
     pub inputs: Vec<TensorInfo>,
     pub outputs: Vec<TensorInfo>,
 }
 
 impl Signature {
+    /// A simulated model has this signature. It ignores whatever input it is given.
+    pub const EMPTY: &Self = &Self { inputs: Vec::new(), outputs: Vec::new() };
+
     /// The input that a frame goes into. The engine fills an input for the picture's size by itself.
     pub fn picture(&self) -> Result<&TensorInfo> {
         let others: Vec<&TensorInfo> = self.inputs.iter().filter(|input| input.name != SIZE_INPUT).collect();
@@ -46,10 +49,7 @@ pub enum Input<'a> {
 }
 
 pub trait Engine: Send {
-    /// `None` for a model that is only a cost, and takes no picture.
-    fn signature(&self) -> Option<&Signature> {
-        None
-    }
+    fn signature(&self) -> &Signature;
 
     /// What it needs of a GPU's scratch block, which is allocated at its first run.
     fn scratch_bytes(&self) -> u64 {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Purpose {
+pub enum MemoryKind {
     /// Whatever TensorRT allocates for an engine and its context.
     Weights,
     Scratch,
@@ -20,17 +20,17 @@ pub enum Purpose {
     HostBuffers,
 }
 
-/// Bytes by purpose.
+/// Bytes by kind.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Usage([u64; 6]);
 
 impl Usage {
-    pub fn of(&self, purposes: &[Purpose]) -> u64 {
-        purposes.iter().map(|purpose| self.0[*purpose as usize]).sum()
+    pub fn of(&self, kinds: &[MemoryKind]) -> u64 {
+        kinds.iter().map(|kind| self.0[*kind as usize]).sum()
     }
 
     pub fn on_gpu(&self) -> u64 {
-        self.of(&[Purpose::Weights, Purpose::Scratch, Purpose::Buffers])
+        self.of(&[MemoryKind::Weights, MemoryKind::Scratch, MemoryKind::Buffers])
     }
 
     pub fn in_ram(&self) -> u64 {
@@ -49,30 +49,30 @@ impl std::iter::Sum for Usage {
 }
 
 #[derive(Debug, Default)]
-struct Books {
+struct Balance {
     now: Usage,
     peak: Usage,
 }
 
 #[derive(Debug, Default)]
-pub struct Ledger(Mutex<Books>);
+pub struct Ledger(Mutex<Balance>);
 
 /// Counted for as long as it lives.
 #[derive(Debug)]
 pub struct Charge {
     ledger: Arc<Ledger>,
-    purpose: Purpose,
+    kind: MemoryKind,
     bytes: u64,
 }
 
 impl Ledger {
-    pub fn charge(self: &Arc<Self>, purpose: Purpose, bytes: usize) -> Charge {
-        let books = &mut *self.0.lock();
-        books.now.0[purpose as usize] += bytes as u64;
-        if books.now.total() > books.peak.total() {
-            books.peak = books.now;
+    pub fn charge(self: &Arc<Self>, kind: MemoryKind, bytes: usize) -> Charge {
+        let balance = &mut *self.0.lock();
+        balance.now.0[kind as usize] += bytes as u64;
+        if balance.now.total() > balance.peak.total() {
+            balance.peak = balance.now;
         }
-        Charge { ledger: self.clone(), purpose, bytes: bytes as u64 }
+        Charge { ledger: self.clone(), kind, bytes: bytes as u64 }
     }
 
     pub fn now(&self) -> Usage {
@@ -87,6 +87,6 @@ impl Ledger {
 
 impl Drop for Charge {
     fn drop(&mut self) {
-        self.ledger.0.lock().now.0[self.purpose as usize] -= self.bytes;
+        self.ledger.0.lock().now.0[self.kind as usize] -= self.bytes;
     }
 }

@@ -3,6 +3,7 @@
 mod choose;
 #[allow(unsafe_code)]
 mod cuda;
+mod device;
 mod engine;
 #[allow(unsafe_code)]
 mod fast_paths;
@@ -20,15 +21,16 @@ use std::sync::Arc;
 
 pub use choose::{BackendKind, BackendSettings, Chosen, choose};
 pub use cuda::{Gpu, Overtaking, Synthetic, measure_overtaking};
+pub use device::{DeviceInfo, DeviceKind};
 pub use engine::{Engine, InFlight, Input, Outputs, Signature};
-pub use fast_paths::{FastPath, Verdict};
+pub use fast_paths::{FastPath, TrialResult};
 pub use host::Cpu;
-pub use ledger::{Charge, Ledger, Purpose, Usage};
-pub use placement::{Candidate, DeviceChoice, Placement, Request, place};
+pub use ledger::{Charge, Ledger, MemoryKind, Usage};
+pub use placement::{DeviceChoice, DeviceRequest, DeviceState, Placement, place};
 pub use sim::Sim;
-pub use tensorrt::{Support as TensorRtSupport, support_for as tensorrt_support};
+pub use tensorrt::{TensorRtDevice, TensorRtSupport, support_for as tensorrt_support};
 pub use tensorrt::{
-    check_shim, forget_failed_builds, installed_version as tensorrt_version, recorded_verdicts, serve_build_request,
+    check_shim, forget_failed_builds, installed_version as tensorrt_version, recorded_trials, serve_build_request,
 };
 
 use crate::error::{Result, refuse};
@@ -69,58 +71,63 @@ pub struct EngineSettings {
     pub ledger: Arc<Ledger>,
 }
 
+/// One way to run models, on one device.
 pub trait Backend: Send + Sync {
-    fn name(&self) -> &'static str;
+    fn device(&self) -> &DeviceInfo;
 
-    /// Library, version and device. Costs measured under one description hold for no other.
-    fn description(&self) -> String;
+    fn load(&self, program: &Program, settings: &EngineSettings) -> Result<Box<dyn Engine>>;
 
-    /// Whether a tensor can cross a cut only if its first axis is 1.
-    fn needs_batch_axis(&self) -> bool {
-        false
+    /// `None` if its engines read frames where they are, in ordinary memory.
+    fn frame_importer(&self) -> Option<&dyn FrameImporter> {
+        None
+    }
+}
+
+/// Brings frames to a device that has memory of its own.
+pub trait FrameImporter: Send + Sync {
+    /// Brings a frame to the device, once for all models and crops, so that no turn has to.
+    fn upload(&self, frame: &Frame) -> Result<()>;
+
+    /// Whether a Jetson's cameras should leave their frames in NVMM memory, for `import_nvmm`.
+    fn takes_nvmm(&self) -> bool;
+
+    /// After a failure, `takes_nvmm` is false.
+    fn import_nvmm(&self, sample: &gstreamer::Sample) -> Result<Frame>;
+}
+
+/// Shorthands, which are the same for every back end. None of them waits for a model that is being loaded.
+impl dyn Backend {
+    pub fn name(&self) -> &'static str {
+        self.device().backend
     }
 
-    /// How much a model's cost varies from run to run, for the simulator. Next to nothing on a
-    /// device that runs one job at a time.
-    fn cost_variation(&self) -> f64 {
-        0.0
+    pub fn description(&self) -> String {
+        self.device().description.clone()
     }
 
     /// The GPU whose memory it counts, and the ledger of what its models share there.
-    fn gpu(&self) -> Option<(&'static Gpu, Arc<Ledger>)> {
-        None
+    pub fn gpu(&self) -> Option<(&'static Gpu, Arc<Ledger>)> {
+        self.device().tensorrt.as_ref().map(|tensorrt| (tensorrt.gpu(), tensorrt.shared_ledger.clone()))
     }
 
-    /// The same back end on another GPU. `None` if this one serves every device.
-    fn on_gpu(&self, _index: usize) -> Result<Option<Arc<dyn Backend>>> {
-        Ok(None)
+    pub fn fast_paths(&self) -> Vec<TrialResult> {
+        self.device().tensorrt.as_ref().map_or(Vec::new(), TensorRtDevice::fast_paths)
     }
 
-    /// Brings a frame to the device, once for all models and crops, so that no turn has to.
-    fn prepare(&self, _frame: &Frame) -> Result<()> {
-        Ok(())
+    pub fn prepare(&self, frame: &Frame) -> Result<()> {
+        self.frame_importer().map_or(Ok(()), |importer| importer.upload(frame))
     }
 
-    /// Whether a Jetson's cameras should leave their frames in NVMM memory, for `import_nvmm`.
-    fn takes_nvmm(&self) -> bool {
-        false
+    pub fn takes_nvmm(&self) -> bool {
+        self.frame_importer().is_some_and(FrameImporter::takes_nvmm)
     }
 
-    /// After a failure, `takes_nvmm` is false.
-    fn import_nvmm(&self, _sample: &gstreamer::Sample) -> Result<Frame> {
-        refuse!("the {} back end cannot read NVMM memory", self.name())
+    pub fn import_nvmm(&self, sample: &gstreamer::Sample) -> Result<Frame> {
+        match self.frame_importer() {
+            Some(importer) => importer.import_nvmm(sample),
+            None => refuse!("the {} back end cannot read NVMM memory", self.name()),
+        }
     }
-
-    fn allows_fast_paths(&self) -> bool {
-        false
-    }
-
-    /// Which optional ways it uses, and why or why not.
-    fn fast_paths(&self) -> Vec<Verdict> {
-        Vec::new()
-    }
-
-    fn load(&self, program: &Program, settings: &EngineSettings) -> Result<Box<dyn Engine>>;
 }
 
 /// A dynamic shape comes out empty.

@@ -13,19 +13,19 @@ pub enum DeviceChoice {
     Auto,
     MostFreeMemory,
     LeastBusy,
-    /// A copy on each.
+    /// The model gets an engine on each of these.
     Listed(Vec<usize>),
 }
 
 /// A device as it was before this process used it. Its index is its place in the list.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Candidate {
+pub struct DeviceState {
     pub free_bytes: Option<u64>,
     /// The share of its time that other processes take.
     pub busy: f64,
 }
 
-pub struct Request<'a> {
+pub struct DeviceRequest<'a> {
     pub name: &'a str,
     pub choice: &'a DeviceChoice,
     /// The share of one device's time that it needs.
@@ -35,7 +35,7 @@ pub struct Request<'a> {
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Placement {
-    /// Never empty.
+    /// There is at least one.
     pub devices: Vec<usize>,
     pub reason: String,
     /// It is not where the configuration asked for it.
@@ -49,9 +49,9 @@ impl std::fmt::Display for Placement {
     }
 }
 
-/// Those that name their devices go first, then the rest from the heaviest down.
-pub fn place(candidates: &[Candidate], requests: &[Request], may_fall_back: bool) -> Result<Vec<Placement>> {
-    let mut devices = candidates.to_vec();
+/// Models that name their devices are placed first, and then the others from the heaviest down.
+pub fn place(states: &[DeviceState], requests: &[DeviceRequest], may_fall_back: bool) -> Result<Vec<Placement>> {
+    let mut devices = states.to_vec();
     let mut order: Vec<usize> = (0..requests.len()).collect();
     let is_free_to_move = |index: usize| !matches!(requests[index].choice, DeviceChoice::Listed(_));
     order.sort_by(|a, b| {
@@ -70,7 +70,7 @@ pub fn place(candidates: &[Candidate], requests: &[Request], may_fall_back: bool
     Ok(placements)
 }
 
-fn place_one(devices: &[Candidate], request: &Request, may_fall_back: bool) -> Result<Placement> {
+fn place_one(devices: &[DeviceState], request: &DeviceRequest, may_fall_back: bool) -> Result<Placement> {
     let all = || (0..devices.len()).rev();
     let roomiest = all().max_by_key(|device| devices[*device].free_bytes).unwrap_or(0);
     let idler = |a: &usize, b: &usize| {
@@ -79,7 +79,7 @@ fn place_one(devices: &[Candidate], request: &Request, may_fall_back: bool) -> R
     let has_room =
         |device: &usize| devices[*device].free_bytes.is_none_or(|free| free >= CONTEXT_BYTES + request.bytes);
     let on = |device: usize, why: &str| {
-        let Candidate { free_bytes, busy } = devices[device];
+        let DeviceState { free_bytes, busy } = devices[device];
         let free = free_bytes.map_or(String::new(), |free| format!(", with {} MiB free", free >> 20));
         let reason = if devices.len() == 1 {
             "it is the only device".into()
@@ -107,7 +107,9 @@ fn place_one(devices: &[Candidate], request: &Request, may_fall_back: bool) -> R
                 );
             } else {
                 let devices = match present.is_empty() {
-                    true => place_one(devices, &Request { choice: &DeviceChoice::Auto, ..*request }, true)?.devices,
+                    true => {
+                        place_one(devices, &DeviceRequest { choice: &DeviceChoice::Auto, ..*request }, true)?.devices
+                    }
                     false => present,
                 };
                 Placement { devices, reason: format!("falling back, as {absence}"), fell_back: true }
@@ -123,9 +125,11 @@ mod tests {
 
     fn devices_for(choices: &[(DeviceChoice, f64)]) -> Vec<Vec<usize>> {
         let gpus = [(100, 0.0), (4000, 0.3), (7000, 0.5), (3000, 0.0)];
-        let gpus = gpus.map(|(free, busy): (u64, f64)| Candidate { free_bytes: Some(free << 20), busy });
-        let requests: Vec<_> =
-            choices.iter().map(|(choice, load)| Request { name: "m", choice, load: *load, bytes: 200 << 20 }).collect();
+        let gpus = gpus.map(|(free, busy): (u64, f64)| DeviceState { free_bytes: Some(free << 20), busy });
+        let requests: Vec<_> = choices
+            .iter()
+            .map(|(choice, load)| DeviceRequest { name: "m", choice, load: *load, bytes: 200 << 20 })
+            .collect();
         place(&gpus, &requests, true).unwrap().into_iter().map(|placement| placement.devices).collect()
     }
 

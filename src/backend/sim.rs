@@ -11,7 +11,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use rustix::time::{ClockId, clock_gettime};
 
-use super::{Backend, Engine, EngineSettings, InFlight, Input, Outputs, Program};
+use super::{Backend, DeviceInfo, DeviceKind, Engine, EngineSettings, InFlight, Input, Outputs, Program, Signature};
 use crate::error::{Context, Result, refuse};
 
 /// Holds the time until which each device is taken.
@@ -41,27 +41,32 @@ impl Timeline {
     }
 }
 
-pub struct Sim(Arc<Mutex<Timeline>>);
+pub struct Sim {
+    device: DeviceInfo,
+    timeline: Arc<Mutex<Timeline>>,
+}
 
 impl Sim {
     pub fn new() -> Self {
-        Self(Arc::new(Mutex::new(Timeline::Own(BTreeMap::new()))))
+        Self::with(Timeline::Own(BTreeMap::new()))
+    }
+
+    fn with(timeline: Timeline) -> Self {
+        let description = "sim (simulated: each model only takes its sim_ms)".into();
+        let device = DeviceInfo::new("sim", description, DeviceKind::Simulated);
+        Self { device, timeline: Arc::new(Mutex::new(timeline)) }
     }
 
     /// One device for all the processes that name the same file.
     pub fn shared_through(path: &Path) -> Result<Self> {
         let file = File::options().read(true).write(true).open(path).or_fail(path.display())?;
-        Ok(Self(Arc::new(Mutex::new(Timeline::BetweenProcesses(file)))))
+        Ok(Self::with(Timeline::BetweenProcesses(file)))
     }
 }
 
 impl Backend for Sim {
-    fn name(&self) -> &'static str {
-        "sim"
-    }
-
-    fn description(&self) -> String {
-        "sim (simulated: each model only takes its sim_ms)".into()
+    fn device(&self) -> &DeviceInfo {
+        &self.device
     }
 
     fn load(&self, program: &Program, settings: &EngineSettings) -> Result<Box<dyn Engine>> {
@@ -69,7 +74,7 @@ impl Backend for Sim {
             refuse!("the sim back end runs no network. Give the model a `sim_ms`")
         };
         Ok(Box::new(SimEngine {
-            timeline: self.0.clone(),
+            timeline: self.timeline.clone(),
             device: settings.device,
             costs: costs.clone(),
             quantum: settings.quantum.unwrap_or(f64::INFINITY),
@@ -84,13 +89,17 @@ struct SimEngine {
     quantum: f64,
 }
 
-/// The same in every process.
+/// This clock is the same in every process.
 fn now() -> f64 {
     let time = clock_gettime(ClockId::Monotonic);
     time.tv_sec as f64 + time.tv_nsec as f64 / 1e9
 }
 
 impl Engine for SimEngine {
+    fn signature(&self) -> &Signature {
+        Signature::EMPTY
+    }
+
     fn submit<'a>(&'a mut self, slice: usize, _input: Option<Input<'a>>) -> Result<InFlight<'a>> {
         Ok(InFlight::new(move || self.run(slice).map(|()| Outputs::none())))
     }
@@ -98,10 +107,11 @@ impl Engine for SimEngine {
 
 impl SimEngine {
     fn run(&mut self, slice: usize) -> Result<()> {
-        let (mut left, mut end) = (self.costs[slice], now());
+        let mut left = self.costs[slice];
+        let mut end = now();
         while left > 0.0 {
             let length = left.min(self.quantum);
-            // From the last quantum's end, not from now, so that oversleeping does not add up.
+            // It counts from the last quantum's end, not from now, so that oversleeping does not add up.
             end = self.timeline.lock().reserve(self.device, end, length).or_fail("the simulated device")?;
             std::thread::sleep(Duration::from_secs_f64((end - now()).max(0.0)));
             left -= length;

@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 
 use super::terminal::say;
-use super::trial::Trial;
+use super::trial::TestEngine;
 use crate::backend::BackendKind;
 use crate::config::Config;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::model::{Cache, Hub, ModelFile, ModelSource};
-use crate::pipeline::{Interpretation, ModelFacts, ModelSpec, Spec, check_file, rounded};
+use crate::pipeline::{Interpretation, ModelSpec, Spec, check_file, rounded};
 
 /// `check` often runs beside the appliance, so a larger model is run only if nothing else can show that it fits.
 const ALWAYS_TRIED_BYTES: u64 = 64 << 20;
@@ -23,12 +23,13 @@ pub struct Arguments {
 struct Checked {
     description: String,
     /// Its decoder is known to fit its outputs.
-    is_whole: bool,
+    is_complete: bool,
 }
 
 pub fn execute(arguments: &Arguments) -> Result<()> {
     let spec = Config::load(&arguments.config)?.spec;
-    let (mut lines, mut unchecked) = (Vec::new(), Vec::new());
+    let mut lines = Vec::new();
+    let mut unchecked = Vec::new();
     for camera in &spec.cameras {
         let mode = camera.expected_mode()?;
         let how = if camera.source.is_live() { "not opened, and taken to be " } else { "" };
@@ -41,7 +42,7 @@ pub fn execute(arguments: &Arguments) -> Result<()> {
         let subject = format!("model {}", model.name);
         let checked = check_model(model, &spec).map_err(|error| error.about(&subject))?;
         lines.push(format!("{subject}: {}", checked.description));
-        if !checked.is_whole {
+        if !checked.is_complete {
             unchecked.push(&*model.name);
         }
     }
@@ -58,51 +59,56 @@ pub fn execute(arguments: &Arguments) -> Result<()> {
 
 fn check_model(model: &ModelSpec, spec: &Spec) -> Result<Checked> {
     let is_simulated = spec.backend.kind == Some(BackendKind::Sim);
-    let Some(source) = model.engine.source.as_ref().filter(|_| !is_simulated) else {
+    let source = if is_simulated { None } else { model.engine.source.as_ref() };
+    let Some(source) = source else {
         let description = format!("simulated, {} ms", rounded(model.engine.sim_cost.unwrap_or(0.0) * 1e3));
-        return Ok(Checked { description, is_whole: true });
+        return Ok(Checked { description, is_complete: true });
     };
-    let (hub, is_from_catalog) = (Hub::new(&spec.state_dir), matches!(source, ModelSource::Catalog(_)));
+    let hub = Hub::new(&spec.state_dir);
+    let is_from_catalog = matches!(source, ModelSource::Catalog(_));
     if !source.is_local(&hub) {
-        return Ok(Checked { description: format!("{source}, which will be downloaded"), is_whole: is_from_catalog });
+        return Ok(Checked {
+            description: format!("{source}, which will be downloaded"),
+            is_complete: is_from_catalog,
+        });
     }
     let file = source.load(&hub, model.engine.feeding())?;
     let declared = check_file(&file, model, spec)?;
     if !model.needs_decoder() {
         let pictures =
             declared.map_or(String::new(), |interpretation| format!(", and for pictures with {interpretation}"));
-        return Ok(Checked { description: format!("{source}, served for tensors{pictures}"), is_whole: true });
+        return Ok(Checked { description: format!("{source}, served for tensors{pictures}"), is_complete: true });
     }
-    let is_known = declared.as_ref().is_some_and(|it| !it.decoder.depends_on_values());
+    let is_known = declared.as_ref().is_some_and(|declared| !declared.decoder.depends_on_values());
     let is_worth_running = !is_known || !is_from_catalog && file.size() <= ALWAYS_TRIED_BYTES;
     // A ready engine would take the GPU from an appliance that is running.
     let tried = match file {
         ModelFile::Onnx(_) if is_worth_running => try_out(&file, model, spec)?,
         _ => None,
     };
-    let is_whole = is_known || tried.is_some();
+    let is_complete = is_known || tried.is_some();
     let description = match tried.or(declared) {
         Some(interpretation) => format!("{source}, with {interpretation}"),
         None => format!("{source}, whose decoder is chosen when it is loaded"),
     };
-    Ok(Checked { description, is_whole })
+    Ok(Checked { description, is_complete })
 }
 
 /// `None` if the CPU cannot run it, which says nothing about the back end that will.
 fn try_out(file: &ModelFile, model: &ModelSpec, spec: &Spec) -> Result<Option<Interpretation>> {
-    let cannot_run =
-        |error: &crate::error::Error| tracing::debug!("model {} cannot be tried here: {error}", model.name);
-    let Ok(mut trial) =
-        Trial::load(file, model.engine.input_size, &Cache::new(&spec.state_dir)).inspect_err(cannot_run)
-    else {
-        return Ok(None);
+    let cannot_run = |error: Error| {
+        tracing::debug!("model {} cannot be tried here: {error}", model.name);
+        Ok(None)
     };
-    let mut facts = ModelFacts { metadata: file.metadata(), signature: trial.signature.clone(), sample_outputs: None };
-    let Ok(outputs) = trial.outputs(&Interpretation::new(model, &facts)?.preprocess).inspect_err(cannot_run) else {
-        return Ok(None);
+    let mut engine = match TestEngine::load(file, model.engine.input_size, &Cache::new(&spec.state_dir)) {
+        Ok(engine) => engine,
+        Err(error) => return cannot_run(error),
     };
-    facts.sample_outputs = Some(outputs);
-    let mut interpretation = Interpretation::new(model, &facts)?;
+    let untested = Interpretation::new(model, &engine.facts)?;
+    if let Err(error) = engine.run_test_inputs(&untested.decoder, &untested.preprocess) {
+        return cannot_run(error);
+    }
+    let mut interpretation = Interpretation::new(model, &engine.facts)?;
     interpretation.check_users(model, spec)?;
     for doubt in interpretation.decoder.take_doubts() {
         tracing::warn!("model {}: {doubt}", model.name);

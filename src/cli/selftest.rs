@@ -34,12 +34,12 @@ pub fn execute(arguments: &Arguments) -> Result<u8> {
             report("FP16, whole", test.network(1))?;
             report("FP16, sliced", test.network(3))?;
             report("two in turn", test.turns())?;
-            if let Some((gpu, _)) = test.backend().gpu() {
+            if let Some(gpu) = test.backend().device().gpu() {
                 report("priority", measure_overtaking(gpu).map(describe_overtaking))?;
                 clocks().iter().try_for_each(Finding::print)?;
             }
             // A fault of one is a warning: the plain way has just been shown to work in its place.
-            test.backend().fast_paths().iter().try_for_each(|verdict| Finding::of_verdict(verdict).print())?;
+            test.backend().fast_paths().iter().try_for_each(|trial| Finding::of_trial(trial).print())?;
         }
         Err(error) => report("back end", Err(error))?,
     }

@@ -1,17 +1,17 @@
-//! Runs a model once outside the appliance, to learn what its file does not state: its outputs' true shapes and values.
+//! Runs a model outside the appliance, to learn what its file does not state: its outputs' true shapes and values.
 
-use crate::backend::{self, BackendKind, BackendSettings, Engine, EngineSettings, Input, Program, Signature};
-use crate::camera::test_pattern;
-use crate::error::{Result, refuse};
+use crate::backend::{self, BackendKind, BackendSettings, Engine, EngineSettings, Input, Program};
+use crate::error::Result;
 use crate::model::{Cache, ModelFile, Sliced};
-use crate::vision::{Preprocess, Tensor};
+use crate::pipeline::ModelFacts;
+use crate::vision::{Decoder, Frame, Preprocess, Sampling};
 
-pub struct Trial {
+pub struct TestEngine {
     engine: Box<dyn Engine>,
-    pub signature: Signature,
+    pub facts: ModelFacts,
 }
 
-impl Trial {
+impl TestEngine {
     /// An ONNX file runs on the CPU, so that no engine has to be built. A ready engine needs TensorRT.
     pub fn load(file: &ModelFile, input_size: Option<[usize; 2]>, cache: &Cache) -> Result<Self> {
         let on = |kind: BackendKind, program: &Program| {
@@ -33,17 +33,17 @@ impl Trial {
                     .or_else(|error| on(BackendKind::OnnxRuntime, &program).map_err(|_| error))?
             }
         };
-        let Some(signature) = engine.signature().cloned() else { refuse!("it takes no picture") };
-        Ok(Self { engine, signature })
+        Ok(Self { facts: ModelFacts::new(file.metadata(), engine.signature().clone()), engine })
     }
 
-    /// For a test picture.
-    pub fn outputs(&mut self, preprocess: &Preprocess) -> Result<Vec<Tensor>> {
-        let frame = test_pattern([640, 480])?;
-        let sampling = preprocess.sampling(&frame);
-        self.engine
-            .submit(0, Some(Input::Picture { frame: &frame, sampling: &sampling, score_tables: &[] }))?
-            .wait()?
-            .read()
+    /// Adds to its facts the outputs for the test picture, and for the probe inputs that the decoder needs.
+    pub fn run_test_inputs(&mut self, decoder: &Decoder, preprocess: &Preprocess) -> Result<()> {
+        let mut run = |frame: &Frame, sampling: &Sampling| {
+            self.engine.submit(0, Some(Input::Picture { frame, sampling, score_tables: &[] }))?.wait()?.read()
+        };
+        let picture = ModelFacts::test_picture()?;
+        let outputs = run(&picture, &preprocess.sampling(&picture))?;
+        self.facts.sample_outputs.get_or_insert_default().test_picture = Some(outputs);
+        self.facts.probe(decoder, preprocess, run)
     }
 }

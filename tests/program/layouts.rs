@@ -161,6 +161,10 @@ fn constant_model(batch: i64, outputs: &[(&[i64], Vec<f32>)], last_operator: &st
             ..TensorProto::default()
         });
     }
+    onnx_of(graph)
+}
+
+fn onnx_of(graph: GraphProto) -> Vec<u8> {
     let opset_import = vec![OperatorSetIdProto { domain: Some(String::new()), version: Some(13) }];
     ModelProto { ir_version: Some(7), graph: Some(graph), opset_import, ..Default::default() }.write_buf().unwrap()
 }
@@ -204,6 +208,68 @@ fn one_output_is_a_score_and_a_fixed_batch_says_how_to_export() {
     }
     project.write("m.onnx", constant_model(4, &[(&[4, 1], vec![0.0; 4])], "Sigmoid"));
     project.run(&["check", "tasuki.toml"], 2).assert_logged(&["several pictures at once", "a batch of 1"]);
+}
+
+/// A classifier whose output is `last_operator` of these weights times the input's mean.
+fn brightness_classifier(weights: &[f32], last_operator: &str) -> Vec<u8> {
+    let shape = [1, weights.len() as i64];
+    onnx_of(GraphProto {
+        input: vec![value("image", DataType::FLOAT, &[1, 3, 16, 16])],
+        node: vec![
+            node("ReduceMean", &["image"], "mean", int("keepdims", 0)),
+            node("Mul", &["weights", "mean"], "weighted", Vec::new()),
+            node(last_operator, &["weighted"], "output", Vec::new()),
+        ],
+        output: vec![value("output", DataType::FLOAT, &shape)],
+        initializer: vec![TensorProto {
+            name: Some("weights".into()),
+            dims: shape.into(),
+            data_type: Some(DataType::FLOAT),
+            float_data: weights.into(),
+            ..TensorProto::default()
+        }],
+        ..GraphProto::default()
+    })
+}
+
+/// The best class for a white picture, which is an input of all ones.
+fn best_class(project: &Project, backend: &str, file: &str) -> String {
+    project.write_picture("white.png", [255; 3]);
+    let model = format!("[models.m]\nfile = '{file}'\nlabels = ['cat', 'dog']\nmean = 0\nstd = 255");
+    project.configure_with(
+        &format!("backend = '{backend}'\nfallback = false\nfast_paths = false"),
+        "source = 'test://'",
+        &model,
+    );
+    let best = project.infer("white.png")["classes"][0].take();
+    format!("{} {:.2}", best["label"].as_str().unwrap(), best["score"].as_f64().unwrap())
+}
+
+#[test]
+fn a_ready_engine_gets_the_activation_that_it_lacks_though_every_picture_looks_like_scores() {
+    let project = Project::for_backend("tensorrt");
+    for (onnx, best) in [
+        (brightness_classifier(&[0.3], "Identity"), "dog 0.57"),
+        (brightness_classifier(&[(0.3_f32 / 0.7).ln()], "Sigmoid"), "cat 0.70"),
+        (brightness_classifier(&[0.9, 0.1], "Identity"), "cat 0.69"),
+        (brightness_classifier(&[9_f32.ln(), 0.0], "Softmax"), "cat 0.90"),
+        (brightness_classifier(&[9_f32.ln(), 1.0], "Sigmoid"), "cat 0.90"),
+        (constant_model(1, &[(&[1, 1], vec![0.3])], "Identity"), "dog 0.57"),
+    ] {
+        project.write("m.engine", Standin::plan("version=8201", &onnx));
+        assert_eq!(best_class(&project, "tensorrt", "m.engine"), best);
+    }
+}
+
+#[test]
+fn two_logits_that_add_up_to_one_get_a_softmax() {
+    let project = Project::new();
+    for onnx in
+        [constant_model(1, &[(&[1, 2], vec![0.9, 0.1])], "Identity"), brightness_classifier(&[0.9, 0.1], "Identity")]
+    {
+        project.write("m.onnx", onnx);
+        assert_eq!(best_class(&project, "cpu", "m.onnx"), "cat 0.69");
+    }
 }
 
 #[test]

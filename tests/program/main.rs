@@ -19,6 +19,7 @@ mod jetson_cameras;
 mod layouts;
 mod library;
 mod limits;
+mod loading;
 mod lowering;
 mod manual;
 mod many_cameras;

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::{DeviceBuffer, Gpu, PinnedBuffer, Stream};
-use crate::backend::{Ledger, Purpose};
+use crate::backend::{Ledger, MemoryKind};
 use crate::error::Result;
 use crate::vision::{DevicePixels, Frame};
 
@@ -47,7 +47,7 @@ fn suits(room: usize, bytes: usize) -> bool {
 }
 
 #[derive(Default)]
-struct Pool {
+struct FramePool {
     /// The longest unused first.
     spare: VecDeque<(Block, Instant)>,
     /// The sizes of the blocks that frames hold.
@@ -65,7 +65,7 @@ pub struct Frames {
     ledger: Arc<Ledger>,
     is_mapped: bool,
     copier: Mutex<Copier>,
-    pool: Mutex<Pool>,
+    pool: Mutex<FramePool>,
 }
 
 /// One frame's pixels in a block.
@@ -107,7 +107,8 @@ impl Frames {
 
     /// Pixels that never were in RAM: `queue` puts a copy of `bytes` to the given address on the stream.
     pub fn filled(self: &Arc<Self>, bytes: usize, queue: impl FnOnce(&Stream, u64) -> Result<()>) -> Result<Resident> {
-        let (resident, copier) = (self.lend(bytes, false)?, self.copier.lock());
+        let resident = self.lend(bytes, false)?;
+        let copier = self.copier.lock();
         self.gpu.bind()?;
         copier.stream.finish(queue(&copier.stream, resident.address()))?;
         Ok(resident)
@@ -154,7 +155,7 @@ impl Frames {
         if is_mapped {
             PinnedBuffer::mapped(self.gpu, bytes, &self.ledger).map(|(buffer, address)| Block::Mapped(buffer, address))
         } else {
-            DeviceBuffer::new(self.gpu, bytes, &self.ledger, Purpose::Buffers).map(Block::OnDevice)
+            DeviceBuffer::new(self.gpu, bytes, &self.ledger, MemoryKind::Buffers).map(Block::OnDevice)
         }
     }
 }

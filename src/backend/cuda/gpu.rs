@@ -18,7 +18,7 @@ const KERNELS: &str = concat!(include_str!("kernels.ptx"), "\0");
 static OPEN: Mutex<BTreeMap<usize, &'static Gpu>> = Mutex::new(BTreeMap::new());
 
 /// What can be known of a GPU without using it.
-pub struct Sighting {
+pub struct GpuInfo {
     pub index: usize,
     pub name: String,
     pub integrated: bool,
@@ -27,9 +27,12 @@ pub struct Sighting {
     device: CUdevice,
 }
 
-fn sight(index: usize) -> Result<Sighting> {
-    let (mut device, mut total_memory, mut integrated) = (0, 0, 0);
-    let (mut name, mut bus_id) = ([0 as c_char; 256], [0 as c_char; 32]);
+fn read_info(index: usize) -> Result<GpuInfo> {
+    let mut device = 0;
+    let mut total_memory = 0;
+    let mut integrated = 0;
+    let mut name = [0 as c_char; 256];
+    let mut bus_id = [0 as c_char; 32];
     // SAFETY: every pointer is to a live local of the right type; each text's last byte stays 0.
     unsafe {
         call!(cuDeviceGet(&mut device, index as i32))?;
@@ -39,7 +42,7 @@ fn sight(index: usize) -> Result<Sighting> {
         let on_bus = integrated == 0 && call!(cuDeviceGetPCIBusId(bus_id.as_mut_ptr(), 31, device)).is_ok();
         let text = |letters: &[c_char]| CStr::from_ptr(letters.as_ptr()).to_string_lossy().into_owned();
         let bus_id = on_bus.then(|| text(&bus_id));
-        Ok(Sighting { index, name: text(&name), integrated: integrated != 0, bus_id, total_memory, device })
+        Ok(GpuInfo { index, name: text(&name), integrated: integrated != 0, bus_id, total_memory, device })
     }
 }
 
@@ -77,8 +80,8 @@ impl Gpu {
     }
 
     /// Every GPU that CUDA sees. This makes no context, which would take memory on each.
-    pub fn survey() -> Result<Vec<Sighting>> {
-        (0..Self::count()?).map(sight).collect()
+    pub fn survey() -> Result<Vec<GpuInfo>> {
+        (0..Self::count()?).map(read_info).collect()
     }
 
     fn count() -> Result<usize> {
@@ -104,8 +107,9 @@ impl Gpu {
         if index >= count {
             refuse!("there is no GPU {index}: CUDA sees {count}. Check CUDA_VISIBLE_DEVICES");
         }
-        let Sighting { name, integrated, bus_id, total_memory, device, .. } = sight(index)?;
-        let (mut context, mut module) = (null_mut(), null_mut());
+        let GpuInfo { name, integrated, bus_id, total_memory, device, .. } = read_info(index)?;
+        let mut context = null_mut();
+        let mut module = null_mut();
         // SAFETY: every pointer is to a live local of the right type.
         unsafe {
             call!(cuDevicePrimaryCtxRetain(&mut context, device))?;
@@ -148,7 +152,8 @@ impl Gpu {
     /// On an integrated GPU this is the whole system's.
     pub fn free_memory(&self) -> Result<usize> {
         self.bind()?;
-        let (mut free, mut total) = (0, 0);
+        let mut free = 0;
+        let mut total = 0;
         // SAFETY: both pointers are to live locals.
         unsafe { call!(cuMemGetInfo_v2(&mut free, &mut total)) }.map(|()| free)
     }

@@ -29,7 +29,9 @@ impl Graph {
 
     /// Records what `queue` puts on the stream. None of it runs.
     pub fn capture(stream: &Stream, queue: impl FnOnce() -> Result<()>) -> Result<Self> {
-        let (gpu, mut recorded, mut executable) = (stream.gpu, null_mut(), null_mut());
+        let gpu = stream.gpu;
+        let mut recorded = null_mut();
+        let mut executable = null_mut();
         gpu.bind()?;
         // SAFETY: the stream is live, every pointer is to a local, and the capture is always ended.
         unsafe {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Gpu;
 use super::driver::call;
-use crate::backend::ledger::{Charge, Ledger, Purpose};
+use crate::backend::ledger::{Charge, Ledger, MemoryKind};
 use crate::error::Result;
 
 /// Whoever queues work on it must wait for that work before dropping it.
@@ -16,14 +16,15 @@ pub struct DeviceBuffer {
 }
 
 impl DeviceBuffer {
-    pub fn new(gpu: &'static Gpu, bytes: usize, ledger: &Arc<Ledger>, purpose: Purpose) -> Result<Self> {
+    pub fn new(gpu: &'static Gpu, bytes: usize, ledger: &Arc<Ledger>, kind: MemoryKind) -> Result<Self> {
         // The driver refuses an empty allocation.
-        let (mut address, bytes) = (0, bytes.max(1));
+        let mut address = 0;
+        let bytes = bytes.max(1);
         gpu.bind()?;
         // SAFETY: the pointer is to a live local.
         unsafe { call!(cuMemAlloc_v2(&mut address, bytes)) }
             .map_err(|error| error.about(format!("allocating {bytes} bytes")))?;
-        Ok(Self { gpu, address, bytes, _charges: [ledger, &gpu.ledger].map(|ledger| ledger.charge(purpose, bytes)) })
+        Ok(Self { gpu, address, bytes, _charges: [ledger, &gpu.ledger].map(|ledger| ledger.charge(kind, bytes)) })
     }
 
     pub fn address(&self) -> u64 {
@@ -63,7 +64,8 @@ impl PinnedBuffer {
     /// One that kernels can read, and its address for them.
     pub fn mapped(gpu: &'static Gpu, bytes: usize, ledger: &Arc<Ledger>) -> Result<(Self, u64)> {
         const DEVICE_MAP: u32 = 2;
-        let (this, mut address) = (Self::allocate(gpu, bytes, ledger, DEVICE_MAP)?, 0);
+        let this = Self::allocate(gpu, bytes, ledger, DEVICE_MAP)?;
+        let mut address = 0;
         // SAFETY: the memory was allocated for this, and the other pointer is to a live local.
         unsafe { call!(cuMemHostGetDevicePointer_v2(&mut address, this.pointer.cast(), 0)) }.map(|()| (this, address))
     }
@@ -81,7 +83,7 @@ impl PinnedBuffer {
             gpu,
             pointer: pointer.cast(),
             bytes,
-            _charges: [ledger, &gpu.ledger].map(|ledger| ledger.charge(Purpose::Pinned, bytes)),
+            _charges: [ledger, &gpu.ledger].map(|ledger| ledger.charge(MemoryKind::Pinned, bytes)),
         })
     }
 

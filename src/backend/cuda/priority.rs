@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{DeviceBuffer, Gpu, Graph, Stopwatch, Stream};
-use crate::backend::Purpose;
+use crate::backend::MemoryKind;
 use crate::error::Result;
 
 /// The long work is this many kernels, and the short work a few of the same.
@@ -24,8 +24,10 @@ pub struct Overtaking {
 
 pub fn measure_overtaking(gpu: &'static Gpu) -> Result<Overtaking> {
     // Before the streams, so that it is freed after their work has ended.
-    let sink = DeviceBuffer::new(gpu, size_of::<f32>(), &Arc::default(), Purpose::Buffers)?;
-    let (busy, ordinary, express) = (Stream::new(gpu, false)?, Stream::new(gpu, false)?, Stream::new(gpu, true)?);
+    let sink = DeviceBuffer::new(gpu, size_of::<f32>(), &Arc::default(), MemoryKind::Buffers)?;
+    let busy = Stream::new(gpu, false)?;
+    let ordinary = Stream::new(gpu, false)?;
+    let express = Stream::new(gpu, true)?;
     // SAFETY: nothing else touches the sink, and it outlives the streams.
     let burn = |stream: &Stream, kernels, rounds| (0..kernels).try_for_each(|_| unsafe { stream.burn(rounds, &sink) });
     let mut rounds = 1;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::{DeviceBuffer, Gpu, PinnedBuffer, Stream};
-use crate::backend::{Ledger, Purpose};
+use crate::backend::{Ledger, MemoryKind};
 use crate::error::Result;
 use crate::vision::{Element, ScoreTable, Tensor, TensorInfo};
 
@@ -71,21 +71,21 @@ impl Section {
 }
 
 /// Page-locked memory for one result.
-struct Landing {
+struct HostBuffers {
     /// By output.
     whole: Vec<PinnedBuffer>,
     kept: PinnedBuffer,
 }
 
 /// An output in ordinary memory, as the device wrote it.
-enum Raw {
+enum CopiedOutput {
     Whole(Vec<u8>),
     Rows { bytes: Vec<u8>, row_bytes: usize },
 }
 
-impl Landing {
+impl HostBuffers {
     /// One straight copy each: reading uncached memory value by value is many times slower.
-    fn copy_out(&mut self, sections: &[Section]) -> Vec<Raw> {
+    fn copy_out(&mut self, sections: &[Section]) -> Vec<CopiedOutput> {
         let kept = self.kept.contents();
         let raw = |(output, whole): (usize, &mut PinnedBuffer)| match sections
             .iter()
@@ -93,15 +93,15 @@ impl Landing {
         {
             Some(section) => {
                 let bytes = kept[section.offset + WORD..][..section.count(kept) * section.row_bytes()].to_vec();
-                Raw::Rows { bytes, row_bytes: section.row_bytes() }
+                CopiedOutput::Rows { bytes, row_bytes: section.row_bytes() }
             }
-            None => Raw::Whole(whole.contents().to_vec()),
+            None => CopiedOutput::Whole(whole.contents().to_vec()),
         };
         self.whole.iter_mut().enumerate().map(raw).collect()
     }
 }
 
-impl Raw {
+impl CopiedOutput {
     fn into_tensor(self, info: &TensorInfo) -> Tensor {
         let mut tensor = Tensor::empty(info.clone());
         match self {
@@ -118,12 +118,15 @@ impl Raw {
     }
 }
 
-/// A landing that goes back to its `Readback` when it is dropped, read or not.
-struct Lent(Option<Landing>, Arc<Mutex<Option<Landing>>>);
+/// Buffers that go back to their `Readback` when they are dropped, read or not.
+struct LentBuffers {
+    buffers: Option<HostBuffers>,
+    spare: Arc<Mutex<Option<HostBuffers>>>,
+}
 
-impl Drop for Lent {
+impl Drop for LentBuffers {
     fn drop(&mut self) {
-        *self.1.lock() = self.0.take();
+        *self.spare.lock() = self.buffers.take();
     }
 }
 
@@ -133,9 +136,9 @@ pub type Arrived = Box<dyn FnOnce() -> Vec<Tensor> + Send>;
 /// Whoever queues its work must wait for that before dropping it.
 pub struct Readback {
     outputs: Arc<[TensorInfo]>,
-    landing: Landing,
-    /// Takes the place of a landing that is lent. While both are in use, results are copied out instead.
-    spare: Arc<Mutex<Option<Landing>>>,
+    buffers: HostBuffers,
+    /// These take the place of buffers that are lent. While both sets are in use, results are copied out instead.
+    spare: Arc<Mutex<Option<HostBuffers>>>,
     /// `None` if tables are not thinned.
     kept: Option<DeviceBuffer>,
     /// Of the result that is under way.
@@ -146,14 +149,16 @@ impl Readback {
     pub fn new(gpu: &'static Gpu, outputs: Vec<TensorInfo>, thins: bool, ledger: &Arc<Ledger>) -> Result<Self> {
         let bytes: usize = outputs.iter().map(TensorInfo::bytes).sum();
         let kept_bytes = if thins && bytes > 2 * THINNED_BYTES { THINNED_BYTES } else { 0 };
-        let landing = || {
+        let allocate = || {
             let whole = outputs.iter().map(|output| PinnedBuffer::new(gpu, output.bytes(), ledger));
-            Ok(Landing { whole: whole.collect::<Result<_>>()?, kept: PinnedBuffer::new(gpu, kept_bytes, ledger)? })
+            Ok(HostBuffers { whole: whole.collect::<Result<_>>()?, kept: PinnedBuffer::new(gpu, kept_bytes, ledger)? })
         };
         Ok(Self {
-            landing: landing()?,
-            spare: Arc::new(Mutex::new((bytes > SMALL_BYTES).then(landing).transpose()?)),
-            kept: (kept_bytes > 0).then(|| DeviceBuffer::new(gpu, kept_bytes, ledger, Purpose::Buffers)).transpose()?,
+            buffers: allocate()?,
+            spare: Arc::new(Mutex::new((bytes > SMALL_BYTES).then(allocate).transpose()?)),
+            kept: (kept_bytes > 0)
+                .then(|| DeviceBuffer::new(gpu, kept_bytes, ledger, MemoryKind::Buffers))
+                .transpose()?,
             outputs: outputs.into(),
             sections: Vec::new(),
         })
@@ -172,15 +177,17 @@ impl Readback {
     ) -> Result<impl FnOnce() -> Result<Arrived> + use<'a>> {
         self.share_out(tables);
         // SAFETY: each section is within both `kept` buffers and its table within its output, each
-        // landing has its output's size, and the caller vouches for the rest.
+        // host buffer has its output's size, and the caller vouches for the rest.
         unsafe {
-            if let Some(kept) = self.kept.as_ref().filter(|_| !self.sections.is_empty()) {
+            if let Some(kept) = &self.kept
+                && !self.sections.is_empty()
+            {
                 for section in &self.sections {
                     stream.thin(&section.thinning, sources[section.output], kept.address() + section.offset as u64)?;
                 }
-                stream.download(kept.address(), &mut self.landing.kept, kept.bytes())?;
+                stream.download(kept.address(), &mut self.buffers.kept, kept.bytes())?;
             }
-            for (output, whole) in self.landing.whole.iter_mut().enumerate() {
+            for (output, whole) in self.buffers.whole.iter_mut().enumerate() {
                 if self.sections.iter().all(|section| section.output != output) {
                     stream.download(sources[output], whole, whole.bytes())?;
                 }
@@ -188,11 +195,11 @@ impl Readback {
         }
         Ok(move || {
             for section in std::mem::take(&mut self.sections) {
-                if section.count(self.landing.kept.contents()) <= section.thinning.capacity as usize {
+                if section.count(self.buffers.kept.contents()) <= section.thinning.capacity as usize {
                     self.sections.push(section);
                     continue;
                 }
-                let whole = &mut self.landing.whole[section.output];
+                let whole = &mut self.buffers.whole[section.output];
                 // SAFETY: as above.
                 stream.finish(unsafe { stream.download(sources[section.output], whole, whole.bytes()) })?;
             }
@@ -203,11 +210,14 @@ impl Readback {
     /// Gives each table a part of the room for kept rows, by its size.
     fn share_out(&mut self, tables: &[ScoreTable]) {
         self.sections.clear();
+        if self.kept.is_none() {
+            return;
+        }
         let is_alone = |table: &&ScoreTable| tables.iter().filter(|other| other.output == table.output).count() == 1;
         let tables = tables.iter().filter(is_alone).filter_map(|table| Some((table, self.outputs.get(table.output)?)));
         let total: usize = tables.clone().map(|(_, info)| info.elements()).sum();
         let mut offset = 0;
-        for (table, info) in tables.filter(|_| self.kept.is_some()) {
+        for (table, info) in tables {
             let bytes = THINNED_BYTES / WORD * info.elements() / total.max(1) * WORD;
             self.sections.extend(Section::new(table, info, offset, bytes));
             offset += bytes;
@@ -215,18 +225,21 @@ impl Readback {
     }
 
     fn hand_over(&mut self) -> Arrived {
-        let (outputs, sections) = (self.outputs.clone(), std::mem::take(&mut self.sections));
-        let tensors =
-            move |raws: Vec<Raw>| raws.into_iter().zip(&*outputs).map(|(raw, info)| raw.into_tensor(info)).collect();
-        let Some(spare) = self.spare.lock().take() else {
-            let raws = self.landing.copy_out(&sections);
-            return Box::new(move || tensors(raws));
+        let outputs = self.outputs.clone();
+        let sections = std::mem::take(&mut self.sections);
+        let tensors = move |copied: Vec<CopiedOutput>| {
+            copied.into_iter().zip(&*outputs).map(|(raw, info)| raw.into_tensor(info)).collect()
         };
-        let mut lent = Lent(Some(std::mem::replace(&mut self.landing, spare)), self.spare.clone());
+        let Some(spare) = self.spare.lock().take() else {
+            let copied = self.buffers.copy_out(&sections);
+            return Box::new(move || tensors(copied));
+        };
+        let mut lent =
+            LentBuffers { buffers: Some(std::mem::replace(&mut self.buffers, spare)), spare: self.spare.clone() };
         Box::new(move || {
-            let raws = lent.0.as_mut().map(|landing| landing.copy_out(&sections)).unwrap_or_default();
+            let copied = lent.buffers.as_mut().map(|buffers| buffers.copy_out(&sections)).unwrap_or_default();
             drop(lent);
-            tensors(raws)
+            tensors(copied)
         })
     }
 }

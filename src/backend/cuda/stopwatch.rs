@@ -31,7 +31,8 @@ impl<'a> Stopwatch<'a> {
     /// The milliseconds from now until `work` has returned and the stream is idle. On a stream that
     /// is idle at the start, that counts the host's part of the work too.
     pub fn time(&self, work: impl FnOnce() -> Result<()>) -> Result<f64> {
-        let (stream, mut milliseconds) = (self.stream.handle().cast(), 0.0);
+        let stream = self.stream.handle().cast();
+        let mut milliseconds = 0.0;
         // SAFETY: the handles are live, and the pointer is to a local.
         unsafe {
             call!(cuEventRecord(self.start, stream))?;

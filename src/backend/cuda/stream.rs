@@ -27,7 +27,9 @@ unsafe impl Send for Stream {}
 
 impl Stream {
     pub fn new(gpu: &'static Gpu, high_priority: bool) -> Result<Self> {
-        let (mut stream, mut lowest, mut highest) = (null_mut(), 0, 0);
+        let mut stream = null_mut();
+        let mut lowest = 0;
+        let mut highest = 0;
         gpu.bind()?;
         // SAFETY: every pointer is to a live value of the right type.
         unsafe {

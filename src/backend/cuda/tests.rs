@@ -23,7 +23,8 @@ const HARNESS: &str = r#"
 #[test]
 fn the_kernel_matches_the_cpu_in_every_format_and_element_type() {
     let folder = tempfile::tempdir().unwrap();
-    let (source, library) = (folder.path().join("harness.cpp"), folder.path().join("harness.so"));
+    let source = folder.path().join("harness.cpp");
+    let library = folder.path().join("harness.so");
     std::fs::write(&source, HARNESS).unwrap();
     let include = concat!("-I", env!("CARGO_MANIFEST_DIR"), "/src/backend/cuda");
     assert!(
@@ -52,14 +53,16 @@ fn the_kernel_matches_the_cpu_in_every_format_and_element_type() {
             (preprocess.layout.element, preprocess.mean, preprocess.std) = (element, mean, std);
             let plain = preprocess.sampling(&frame);
             let sampling = warp.map_or(plain, |warp| Sampling { is_warped: 1, warp, ..plain });
-            let (mut words, mut values) = (vec![u32::MAX; sampling.tensor_elements()], Vec::new());
+            let mut words = vec![u32::MAX; sampling.tensor_elements()];
+            let mut values = Vec::new();
             // SAFETY: the sampling is this frame's, and the tensor has room for the largest element.
             unsafe { launch(&sampling, frame.bytes().as_ptr(), words.as_mut_ptr()) };
             let bytes: Vec<u8> = words.iter().flat_map(|word| word.to_le_bytes()).collect();
             element.widen(&bytes[..words.len() * element.size()], &mut values);
             (sampling, values)
         };
-        let (mean, std) = ([10.0, 20.0, 30.0], [50.0, 60.0, 70.0]);
+        let mean = [10.0, 20.0, 30.0];
+        let std = [50.0, 60.0, 70.0];
         let (sampling, floats) = on_gpu(Element::F32, mean, std);
         let mut on_cpu = Vec::new();
         Resampler::default().fill(&sampling, frame.bytes(), &mut on_cpu);

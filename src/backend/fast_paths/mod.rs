@@ -50,7 +50,7 @@ pub struct Times {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Outcome {
+pub enum TrialOutcome {
     Quicker(Times),
     Slower(Times),
     /// It is switched off, or this machine has no such thing.
@@ -62,38 +62,42 @@ pub enum Outcome {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Verdict {
+pub struct TrialResult {
     pub path: FastPath,
     /// Graphs are tried for each model, and the others once for the GPU.
     pub model: Option<String>,
-    pub outcome: Outcome,
+    pub outcome: TrialOutcome,
 }
 
-impl Verdict {
+impl TrialResult {
+    pub fn is_about(&self, path: FastPath, model: Option<&str>) -> bool {
+        self.path == path && self.model.as_deref() == model
+    }
+
     pub fn is_used(&self) -> bool {
-        matches!(self.outcome, Outcome::Quicker(_))
+        matches!(self.outcome, TrialOutcome::Quicker(_))
     }
 
     /// Something is amiss, rather than merely absent or of no gain here.
     pub fn is_fault(&self) -> bool {
-        matches!(self.outcome, Outcome::Faulty(_) | Outcome::Untried(_))
+        matches!(self.outcome, TrialOutcome::Faulty(_) | TrialOutcome::Untried(_))
     }
 
     /// Whether it is used, and why.
     pub fn explanation(&self) -> String {
         let cause = match &self.outcome {
-            Outcome::Quicker(Times { plain_ms, fast_ms }) => {
+            TrialOutcome::Quicker(Times { plain_ms, fast_ms }) => {
                 return format!("in use: {fast_ms:.2} ms in place of {plain_ms:.2}, with the same outputs");
             }
-            Outcome::Slower(Times { plain_ms, fast_ms }) => format!("{fast_ms:.2} ms is no gain on {plain_ms:.2}"),
-            Outcome::Absent(cause) | Outcome::Faulty(cause) => cause.clone(),
-            Outcome::Untried(cause) => format!("the trial could not be held: {cause}"),
+            TrialOutcome::Slower(Times { plain_ms, fast_ms }) => format!("{fast_ms:.2} ms is no gain on {plain_ms:.2}"),
+            TrialOutcome::Absent(cause) | TrialOutcome::Faulty(cause) => cause.clone(),
+            TrialOutcome::Untried(cause) => format!("the trial could not be held: {cause}"),
         };
         format!("not in use, so {}: {cause}", self.path.plain_way())
     }
 }
 
-impl fmt::Display for Verdict {
+impl fmt::Display for TrialResult {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let of_model = self.model.as_ref().map_or(String::new(), |model| format!(" for {model}"));
         write!(f, "{}{of_model}: {}", self.path.title(), self.explanation())

@@ -1,6 +1,6 @@
 //! The trial that every fast path goes through.
 
-use super::{Outcome, Times};
+use super::{Times, TrialOutcome};
 use crate::backend::cuda::{Stopwatch, Stream};
 use crate::error::Result;
 
@@ -28,20 +28,21 @@ pub fn race<T>(
     state: &mut T,
     work: impl Fn(&mut T, Way, usize) -> Result<()>,
     outputs: impl Fn(&mut T) -> Result<Vec<f32>>,
-) -> Result<Outcome> {
+) -> Result<TrialOutcome> {
     let stopwatch = Stopwatch::new(stream)?;
     let mut run = |way, round| Ok((stopwatch.time(|| work(state, way, round))?, outputs(state)?));
     // If even this fails, the fast way is not to blame.
     run(Way::Plain, 0)?;
-    let (mut plain_times, mut fast_times): (Vec<f64>, Vec<f64>) = (Vec::new(), Vec::new());
+    let mut plain_times: Vec<f64> = Vec::new();
+    let mut fast_times: Vec<f64> = Vec::new();
     for round in 1..=1 + MAX_TIMED {
         let (fast_ms, actual) = match run(Way::Fast, round) {
             Ok(ran) => ran,
-            Err(error) => return Ok(Outcome::Faulty(format!("in its trial, {error}"))),
+            Err(error) => return Ok(TrialOutcome::Faulty(format!("in its trial, {error}"))),
         };
         let (plain_ms, expected) = run(Way::Plain, round)?;
         if !are_alike(&actual, &expected) {
-            return Ok(Outcome::Faulty("in its trial it gave other values than the plain way".into()));
+            return Ok(TrialOutcome::Faulty("in its trial it gave other values than the plain way".into()));
         }
         // In the first, pools fill and graphs are captured.
         if round > 1 {
@@ -57,7 +58,11 @@ pub fn race<T>(
         times[times.len() / 2]
     };
     let times = Times { plain_ms: median(plain_times), fast_ms: median(fast_times) };
-    Ok(if times.fast_ms <= times.plain_ms * (1.0 + NOISE) { Outcome::Quicker(times) } else { Outcome::Slower(times) })
+    Ok(if times.fast_ms <= times.plain_ms * (1.0 + NOISE) {
+        TrialOutcome::Quicker(times)
+    } else {
+        TrialOutcome::Slower(times)
+    })
 }
 
 /// Equal, but for the order in which a sum was added up.

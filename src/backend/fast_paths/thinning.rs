@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::{Outcome, Way, race};
-use crate::backend::Purpose;
+use super::{TrialOutcome, Way, race};
+use crate::backend::MemoryKind;
 use crate::backend::cuda::{DeviceBuffer, Gpu, PinnedBuffer, Readback, Stream};
 use crate::error::Result;
 use crate::vision::{Element, ScoreTable, Tensor, TensorInfo};
@@ -12,13 +12,14 @@ const ROWS: usize = 8400;
 const COLUMNS: usize = 84;
 const FIRST_SCORE: usize = 4;
 
-pub fn try_thinning(gpu: &'static Gpu) -> Result<Outcome> {
+pub fn try_thinning(gpu: &'static Gpu) -> Result<TrialOutcome> {
     let info = TensorInfo { name: "scores".into(), shape: vec![1, COLUMNS, ROWS], element: Element::F32 };
     let ledger = Arc::default();
-    let (mut staging, mut random) = (PinnedBuffer::new(gpu, info.bytes(), &ledger)?, fastrand::Rng::with_seed(1));
+    let mut staging = PinnedBuffer::new(gpu, info.bytes(), &ledger)?;
+    let mut random = fastrand::Rng::with_seed(1);
     let bytes: Vec<[u8; 4]> = (0..ROWS * COLUMNS).map(|_| random.f32().to_ne_bytes()).collect();
     staging.contents().copy_from_slice(bytes.as_flattened());
-    let output = DeviceBuffer::new(gpu, info.bytes(), &ledger, Purpose::Buffers)?;
+    let output = DeviceBuffer::new(gpu, info.bytes(), &ledger, MemoryKind::Buffers)?;
     let mut readback = Readback::new(gpu, vec![info.clone()], true, &ledger)?;
     let stream = Stream::new(gpu, false)?;
     // SAFETY: the two have one size, and are held until the wait.
@@ -36,7 +37,8 @@ pub fn try_thinning(gpu: &'static Gpu) -> Result<Outcome> {
             score_columns: FIRST_SCORE..COLUMNS,
             floor,
         };
-        let (tables, sources) = (Vec::from_iter((way == Way::Fast).then_some(table)), [output.address()]);
+        let tables = Vec::from_iter((way == Way::Fast).then_some(table));
+        let sources = [output.address()];
         // SAFETY: the address is the output's, which outlives the stream.
         let finish = stream.finish(unsafe { readback.queue(&stream, &sources, &tables) })?;
         *found = candidates(&finish()?()[0], floor);

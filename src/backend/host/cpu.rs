@@ -9,7 +9,7 @@ use rten_tensor::{AsView, Layout, TensorView};
 
 use super::suppression::Array;
 use super::{CpuTail, HostEngine, Session};
-use crate::backend::{Backend, Engine, EngineSettings, Program, tensor_info};
+use crate::backend::{Backend, DeviceInfo, DeviceKind, Engine, EngineSettings, Program, tensor_info};
 use crate::error::{Error, Result, refuse};
 use crate::model::{Onnx, split_off_tail};
 use crate::vision::{Tensor, TensorInfo};
@@ -17,32 +17,26 @@ use crate::vision::{Tensor, TensorInfo};
 const REMEDY: &str = "Try backend = \"onnxruntime\", or export the model again at opset 11 to 17";
 
 pub struct Cpu {
+    device: DeviceInfo,
     threads: usize,
     pool: Arc<ThreadPool>,
 }
 
 impl Cpu {
     pub fn new(threads: usize) -> Self {
-        Self { threads, pool: Arc::new(ThreadPool::with_num_threads(threads)) }
+        let device = DeviceInfo::new("cpu", format!("cpu (rten, threads = {threads})"), DeviceKind::Cpu);
+        Self { device, threads, pool: Arc::new(ThreadPool::with_num_threads(threads)) }
     }
 }
 
 impl Backend for Cpu {
-    fn name(&self) -> &'static str {
-        "cpu"
-    }
-
-    fn description(&self) -> String {
-        format!("cpu (rten, threads = {})", self.threads)
-    }
-
-    fn cost_variation(&self) -> f64 {
-        super::CPU_COST_VARIATION
+    fn device(&self) -> &DeviceInfo {
+        &self.device
     }
 
     fn load(&self, program: &Program, settings: &EngineSettings) -> Result<Box<dyn Engine>> {
         // Loading, and the run that it ends with, must not hold up the threads of the models that are running.
-        let pool = Pool::with_threads(self.threads);
+        let pool = EngineThreads::with_threads(self.threads);
         let open = |onnx: &Onnx| -> Result<Box<dyn Session>> {
             if let Some((_, node)) = onnx.operators().find(|(operator, _)| *operator == "ConvInteger") {
                 refuse!(
@@ -62,9 +56,9 @@ impl Backend for Cpu {
 
 /// The threads that the parts of one engine run on.
 #[derive(Clone)]
-pub struct Pool(Arc<Mutex<Arc<ThreadPool>>>);
+pub struct EngineThreads(Arc<Mutex<Arc<ThreadPool>>>);
 
-impl Pool {
+impl EngineThreads {
     pub fn with_threads(count: usize) -> Self {
         Self(Arc::new(Mutex::new(Arc::new(ThreadPool::with_num_threads(count)))))
     }
@@ -83,7 +77,7 @@ pub fn run_on_cpu(onnx: &Onnx, inputs: &[Vec<f32>]) -> Result<Vec<Vec<f32>>> {
     let declared = onnx.inputs().iter().map(tensor_info).collect::<Result<Vec<_>>>()?;
     let inputs = declared.iter().zip(inputs).map(|(input, values)| (&*input.name, &input.shape[..], &values[..]));
     let outputs = onnx.outputs();
-    let model = RtenModel::open(onnx, false, Pool::with_threads(2))?;
+    let model = RtenModel::open(onnx, false, EngineThreads::with_threads(2))?;
     let arrays = model.run(inputs, &outputs.iter().map(|output| &*output.name).collect::<Vec<_>>())?;
     Ok(arrays.into_iter().map(|array| array.values).collect())
 }
@@ -99,11 +93,11 @@ fn attempt<T, E: std::fmt::Display>(work: impl FnOnce() -> Result<T, E>) -> Resu
 
 pub struct RtenModel {
     model: Model,
-    pool: Pool,
+    pool: EngineThreads,
 }
 
 impl RtenModel {
-    pub fn open(onnx: &Onnx, optimise: bool, pool: Pool) -> Result<Self> {
+    pub fn open(onnx: &Onnx, optimise: bool, pool: EngineThreads) -> Result<Self> {
         let bytes = onnx.with_old_resize_as_upsample().to_bytes();
         let model =
             attempt(|| pool.threads().run(|| ModelOptions::with_all_ops().enable_optimization(optimise).load(bytes)))?;
@@ -193,7 +187,7 @@ struct RtenSession {
 }
 
 impl RtenSession {
-    fn open(onnx: &Onnx, pool: Pool) -> Result<Self> {
+    fn open(onnx: &Onnx, pool: EngineThreads) -> Result<Self> {
         let (head, tail) = split_off_tail(onnx).map_or((onnx.clone(), None), |(head, tail)| (head, Some(tail)));
         Ok(Self {
             head_outputs: head.outputs().iter().map(tensor_info).collect::<Result<_>>()?,

@@ -12,14 +12,10 @@ pub use tail::CpuTail;
 use std::sync::Arc;
 
 use super::ledger::Charge;
-use super::{Engine, InFlight, Input, Ledger, Outputs, Program, Purpose, Signature, tensor_info};
+use super::{Engine, InFlight, Input, Ledger, MemoryKind, Outputs, Program, Signature, tensor_info};
 use crate::error::{Result, refuse};
 use crate::model::{Declared, Onnx, SIZE_INPUT};
 use crate::vision::{Resampler, Tensor};
-
-/// A CPU shares its cores and caches with everything else. Slices chosen without allowing for that
-/// are steady only as long as they happen to end between the ticks of another model.
-const CPU_COST_VARIATION: f64 = 0.1;
 
 /// One loaded ONNX graph. Tensors come in the order in which the graph declares them.
 trait Session: Send {
@@ -27,7 +23,7 @@ trait Session: Send {
     fn run(&mut self, inputs: &[&Tensor], outputs: &mut [Tensor]) -> Result<()>;
 }
 
-struct Part {
+struct LoadedSlice {
     session: Box<dyn Session>,
     /// Indices into the engine's tensors, as are `outputs`.
     inputs: Vec<usize>,
@@ -38,7 +34,7 @@ struct Part {
 
 struct HostEngine {
     signature: Signature,
-    parts: Vec<Part>,
+    slices: Vec<LoadedSlice>,
     /// The model's outputs, then its inputs, then what crosses cuts.
     tensors: Vec<Tensor>,
     output_count: usize,
@@ -71,44 +67,45 @@ impl HostEngine {
                 refuse!("the model's output is its input. Export it again");
             }
         }
-        let (mut parts, mut charges) = (Vec::new(), Vec::new());
+        let mut slices = Vec::new();
+        let mut charges = Vec::new();
         for onnx in &sliced.parts {
             let inputs = onnx.inputs().iter().map(&mut index_of).collect::<Result<_>>()?;
             let outputs = onnx.outputs().iter().map(&mut index_of).collect::<Result<_>>()?;
             let spares =
                 onnx.outputs().iter().map(|output| tensor_info(output).map(Tensor::empty)).collect::<Result<_>>()?;
             let (session, bytes) = crate::util::heap::kept_by(|| open(onnx));
-            charges.push(ledger.charge(Purpose::HostWeights, bytes));
-            parts.push(Part { session: session?, inputs, outputs, spares });
+            charges.push(ledger.charge(MemoryKind::HostWeights, bytes));
+            slices.push(LoadedSlice { session: session?, inputs, outputs, spares });
         }
-        let mut signature = Signature { inputs: Vec::new(), outputs: Vec::new() };
+        let mut signature = Signature::default();
         for input in tensors[output_count..].iter_mut().take(sliced.inputs.len()) {
             input.values.resize(input.info.elements(), 0.0);
             signature.inputs.push(input.info.clone());
         }
 
         // Files often leave the outputs' shapes open, or state them wrongly. A run tells.
-        let mut engine = Self { signature, parts, tensors, output_count, resampler: Resampler::default(), charges };
-        (0..engine.parts.len()).try_for_each(|part| engine.run(part))?;
+        let mut engine = Self { signature, slices, tensors, output_count, resampler: Resampler::default(), charges };
+        (0..engine.slices.len()).try_for_each(|part| engine.run(part))?;
         engine.signature.outputs = engine.tensors[..output_count].iter().map(|tensor| tensor.info.clone()).collect();
         // Each result takes its outputs with it, so the engine does not hold those.
         engine.take_outputs();
         let values: usize = engine.tensors.iter().map(|tensor| tensor.values.capacity()).sum();
-        engine.charges.push(ledger.charge(Purpose::HostBuffers, values * size_of::<f32>()));
+        engine.charges.push(ledger.charge(MemoryKind::HostBuffers, values * size_of::<f32>()));
         Ok(engine)
     }
 }
 
 impl Engine for HostEngine {
-    fn signature(&self) -> Option<&Signature> {
-        Some(&self.signature)
+    fn signature(&self) -> &Signature {
+        &self.signature
     }
 
     fn submit<'a>(&'a mut self, slice: usize, input: Option<Input<'a>>) -> Result<InFlight<'a>> {
         Ok(InFlight::new(move || {
             input.map_or(Ok(()), |input| self.take_in(input))?;
             self.run(slice)?;
-            Ok(if slice + 1 == self.parts.len() { Outputs::ready(self.take_outputs()) } else { Outputs::none() })
+            Ok(if slice + 1 == self.slices.len() { Outputs::ready(self.take_outputs()) } else { Outputs::none() })
         }))
     }
 }
@@ -137,7 +134,7 @@ impl HostEngine {
     }
 
     fn run(&mut self, slice: usize) -> Result<()> {
-        let Part { session, inputs, outputs, spares } = &mut self.parts[slice];
+        let LoadedSlice { session, inputs, outputs, spares } = &mut self.slices[slice];
         let swap = |tensors: &mut [Tensor], spares: &mut [Tensor]| {
             outputs.iter().zip(spares).for_each(|(index, spare)| std::mem::swap(&mut tensors[*index], spare));
         };
@@ -146,8 +143,8 @@ impl HostEngine {
         swap(&mut self.tensors, spares);
         // What has crossed its last cut makes room for the next part's own tensors.
         let is_carried = |index: &&usize| **index >= self.output_count + self.signature.inputs.len();
-        let is_needed = |index: &usize| self.parts[slice + 1..].iter().any(|later| later.inputs.contains(index));
-        for index in self.parts[slice].inputs.iter().filter(is_carried).filter(|index| !is_needed(index)) {
+        let is_needed = |index: &usize| self.slices[slice + 1..].iter().any(|later| later.inputs.contains(index));
+        for index in self.slices[slice].inputs.iter().filter(is_carried).filter(|index| !is_needed(index)) {
             self.tensors[*index].values = Vec::new();
         }
         outcome

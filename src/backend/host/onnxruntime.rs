@@ -10,15 +10,15 @@ use ort::session::builder::SessionBuilder;
 use ort::value::{DynValue, PrimitiveTensorElementType, TensorElementType, TensorRef};
 
 use super::{HostEngine, Session};
-use crate::backend::{Backend, Engine, EngineSettings, Program};
+use crate::backend::{Backend, DeviceInfo, DeviceKind, Engine, EngineSettings, Program};
 use crate::error::{Context, Error, Result, refuse};
 use crate::model::Onnx;
 use crate::vision::{Element, Tensor};
 
 pub struct OnnxRuntime {
+    device: DeviceInfo,
     environment: Environment,
     threads: usize,
-    on_cuda: bool,
 }
 
 impl OnnxRuntime {
@@ -57,7 +57,16 @@ impl OnnxRuntime {
                     })
                     .is_ok()
             };
-            Ok(Self { environment, threads, on_cuda })
+            let device = if on_cuda {
+                DeviceInfo::new("onnxruntime", "onnxruntime (CUDA provider)".into(), DeviceKind::Gpu)
+            } else {
+                DeviceInfo::new(
+                    "onnxruntime",
+                    format!("onnxruntime (CPU provider, threads = {threads})"),
+                    DeviceKind::Cpu,
+                )
+            };
+            Ok(Self { device, environment, threads })
         };
         let runtime = open().or_fail("ONNX Runtime cannot start")?;
         // Its first session sets up tables that all share, and that no model should be charged for.
@@ -67,7 +76,7 @@ impl OnnxRuntime {
 
     fn session(&self, onnx: &Onnx, own_threads: bool) -> ort::Result<ort::session::Session> {
         let mut builder = SessionBuilder::new(&self.environment)?;
-        if self.on_cuda {
+        if self.device.kind == DeviceKind::Gpu {
             CUDA::default().register(&mut builder)?;
         }
         if own_threads {
@@ -84,20 +93,8 @@ impl OnnxRuntime {
 }
 
 impl Backend for OnnxRuntime {
-    fn name(&self) -> &'static str {
-        "onnxruntime"
-    }
-
-    fn description(&self) -> String {
-        if self.on_cuda {
-            "onnxruntime (CUDA provider)".into()
-        } else {
-            format!("onnxruntime (CPU provider, threads = {})", self.threads)
-        }
-    }
-
-    fn cost_variation(&self) -> f64 {
-        if self.on_cuda { 0.0 } else { super::CPU_COST_VARIATION }
+    fn device(&self) -> &DeviceInfo {
+        &self.device
     }
 
     fn load(&self, program: &Program, settings: &EngineSettings) -> Result<Box<dyn Engine>> {
@@ -127,7 +124,8 @@ fn to_value(tensor: &Tensor) -> ort::Result<SessionInputValue<'_>> {
     ) -> ort::Result<SessionInputValue<'static>> {
         Ok(ort::value::Tensor::from_array((tensor.info.shape.clone(), values.collect::<Vec<T>>()))?.into())
     }
-    let (shape, values) = (tensor.info.shape.clone(), &tensor.values[..]);
+    let shape = tensor.info.shape.clone();
+    let values = &tensor.values[..];
     match tensor.info.element {
         Element::F32 => Ok(TensorRef::from_array_view((shape, values))?.into()),
         Element::F16 => {

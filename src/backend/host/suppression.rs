@@ -12,7 +12,7 @@ pub struct Array {
 }
 
 #[derive(Clone, Copy)]
-struct Candidate {
+struct ScoredBox {
     index: usize,
     class: usize,
     score: f32,
@@ -33,7 +33,7 @@ pub fn suppress(operator: &Suppression, boxes: &Array, scores: &Array) -> Result
     }
     let candidate = |index: usize, class: usize, score: f32| {
         let raw = all_boxes[if has_box_for_each_class { index * classes + class } else { index }];
-        Candidate { index, class, score, corners: corners_of(raw, operator.centred) }
+        ScoredBox { index, class, score, corners: corners_of(raw, operator.centred) }
     };
 
     let SuppressionKind::Efficient { background, needs_sigmoid, across_classes } = operator.kind else {
@@ -77,18 +77,18 @@ fn corners_of([a, b, c, d]: [f32; 4], centred: bool) -> [f32; 4] {
 }
 
 /// Equal scores keep their order.
-fn best_first(mut candidates: Vec<Candidate>) -> Vec<Candidate> {
+fn best_first(mut candidates: Vec<ScoredBox>) -> Vec<ScoredBox> {
     candidates.sort_by(|a, b| b.score.total_cmp(&a.score));
     candidates
 }
 
-fn greedily(candidates: Vec<Candidate>, operator: &Suppression, across_classes: bool) -> Vec<Candidate> {
-    let mut kept: Vec<Candidate> = Vec::new();
+fn greedily(candidates: Vec<ScoredBox>, operator: &Suppression, across_classes: bool) -> Vec<ScoredBox> {
+    let mut kept: Vec<ScoredBox> = Vec::new();
     for candidate in candidates {
         if kept.len() >= operator.most {
             break;
         }
-        let covers = |better: &Candidate| {
+        let covers = |better: &ScoredBox| {
             (across_classes || better.class == candidate.class)
                 && overlap(better.corners, candidate.corners) > operator.iou_threshold
         };

@@ -1,7 +1,7 @@
 //! Runs the end of a graph that has an NMS in it. `rten` runs its other nodes, but not the NMS
 //! itself, for which it keeps other boxes than the standard says.
 
-use super::cpu::{Pool, RtenModel};
+use super::cpu::{EngineThreads, RtenModel};
 use super::suppression::{Array, suppress};
 use crate::backend::tensor_info;
 use crate::error::{Result, fail};
@@ -15,7 +15,7 @@ pub struct CpuTail {
 
 impl CpuTail {
     pub fn new(tail: Tail) -> Result<Self> {
-        let model = RtenModel::open(&tail.onnx, false, Pool::with_threads(1));
+        let model = RtenModel::open(&tail.onnx, false, EngineThreads::with_threads(1));
         Ok(Self { model: model.map_err(|error| error.about("its embedded NMS"))?, tail })
     }
 

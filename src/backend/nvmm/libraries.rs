@@ -175,7 +175,9 @@ fn nv12_in_nvbuf_utils() -> [u32; 4] {
 
 impl BufferUtils {
     unsafe fn surface(&'static self, descriptor: &[u8], is_pooled: bool) -> Result<Surface> {
-        let (mut fd, mut params, mut held) = (-1, BufferParams::default(), Vec::new());
+        let mut fd = -1;
+        let mut params = BufferParams::default();
+        let mut held = Vec::new();
         // SAFETY: the caller vouches for the descriptor. What is taken here is given back once.
         unsafe {
             if descriptor.len() == size_of::<Batch>() {
@@ -201,7 +203,8 @@ impl BufferUtils {
 
 impl BufSurface {
     unsafe fn surface(&'static self, descriptor: &[u8]) -> Result<Surface> {
-        let (batch, mut held) = (descriptor.as_ptr().cast_mut().cast::<Batch>(), Vec::new());
+        let batch = descriptor.as_ptr().cast_mut().cast::<Batch>();
+        let mut held = Vec::new();
         // SAFETY: the caller vouches for the descriptor, which is the library's own struct.
         unsafe {
             let params = first_surface(descriptor)?;
@@ -233,7 +236,8 @@ fn first_surface(descriptor: &[u8]) -> Result<*mut SurfaceParams> {
 
 impl Surface {
     fn new(egl_image: *mut c_void, planes: &Planes, format: u32, nv12: [u32; 4], held: Vec<Held>) -> Result<Self> {
-        let Some(kind) = nv12.iter().position(|known| *known == format).filter(|_| planes.count == 2) else {
+        let kind = if planes.count == 2 { nv12.iter().position(|known| *known == format) } else { None };
+        let Some(kind) = kind else {
             fail!("an NVMM buffer has the colour format {format} in {} planes, and not NV12", planes.count);
         };
         let yuv = YuvEncoding { bt709: kind >= 2, full_range: kind % 2 == 1 };

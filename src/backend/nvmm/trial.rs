@@ -9,7 +9,7 @@ use gstreamer_video::VideoInfo;
 
 use super::Nvmm;
 use crate::backend::cuda::{Frames, Gpu, Stream};
-use crate::backend::fast_paths::{Outcome, Preprocessor, Way, race};
+use crate::backend::fast_paths::{Preprocessor, TrialOutcome, Way, race};
 use crate::error::{Context, Error, Result, fail};
 use crate::vision::{Frame, PixelFormat, Plane, YuvEncoding};
 
@@ -51,20 +51,20 @@ impl Drop for Pattern {
     }
 }
 
-pub fn try_nvmm_frames(gpu: &'static Gpu) -> Result<Outcome> {
+pub fn try_nvmm_frames(gpu: &'static Gpu) -> Result<TrialOutcome> {
     let frames = Frames::new(gpu, Arc::default(), false)?;
     let nvmm = match Nvmm::open(frames.clone()) {
         Ok(nvmm) => nvmm,
-        Err(error) => return Ok(Outcome::Absent(error.to_string())),
+        Err(error) => return Ok(TrialOutcome::Absent(error.to_string())),
     };
     gst::init().or_fail("GStreamer cannot start")?;
     if let Some(lacking) =
         ["nvvidconv", "videotestsrc"].into_iter().find(|name| gst::ElementFactory::find(name).is_none())
     {
-        return Ok(Outcome::Absent(format!("GStreamer has no {lacking}")));
+        return Ok(TrialOutcome::Absent(format!("GStreamer has no {lacking}")));
     }
-    let (plain, fast) =
-        (Pattern::play(&format!("{IN_NVMM} ! {IN_RAM}"))?, Pattern::play(&format!("{IN_NVMM} ! {STAYING}"))?);
+    let plain = Pattern::play(&format!("{IN_NVMM} ! {IN_RAM}"))?;
+    let fast = Pattern::play(&format!("{IN_NVMM} ! {STAYING}"))?;
     let stream = Stream::new(gpu, false)?;
     // The pipelines work ahead while the other way has its turn, so what is timed is the way from
     // the sink on. That leaves out the plain way's pass through RAM, to its advantage.

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use crate::backend::cuda::{DeviceBuffer, Gpu};
-use crate::backend::{Ledger, Purpose};
+use crate::backend::{Ledger, MemoryKind};
 
 static LIVE: Mutex<BTreeMap<u64, DeviceBuffer>> = Mutex::new(BTreeMap::new());
 
@@ -25,7 +25,7 @@ pub fn charging<T>(ledger: &Arc<Ledger>, call_tensorrt: impl FnOnce() -> T) -> T
 
 pub extern "C" fn allocate(gpu: &'static Gpu, bytes: u64) -> *mut c_void {
     let ledger = PAYER.with_borrow(|payer| payer.clone().unwrap_or_default());
-    match DeviceBuffer::new(gpu, bytes as usize, &ledger, Purpose::Weights) {
+    match DeviceBuffer::new(gpu, bytes as usize, &ledger, MemoryKind::Weights) {
         Ok(buffer) => {
             let address = buffer.address();
             LIVE.lock().insert(address, buffer);

@@ -34,7 +34,7 @@ pub struct TensorDescription {
 }
 
 #[repr(C)]
-pub struct BuildJob {
+pub struct BuildArguments {
     pub onnx: *const u8,
     pub onnx_size: usize,
     pub timings: *const u8,
@@ -84,7 +84,7 @@ shim_functions! {
     scratch_size: fn(Handle) -> usize;
     scratch_set: fn(Handle, u64, usize);
     enqueue: fn(Handle, *mut c_void) -> bool;
-    build: fn(*const BuildJob) -> i32;
+    build: fn(*const BuildArguments) -> i32;
 }
 
 /// Never unloaded: these libraries register things that outlive any one user. Their symbols are
@@ -121,7 +121,8 @@ fn number_from(library: &Library, function: &str) -> Result<i32, libloading::Err
 fn find_tensorrt() -> Result<(String, Version)> {
     // The bare name comes with the headers, so it is the version that the shim will be compiled for.
     let numbered = MAJOR_VERSIONS.into_iter().chain(OTHER_MAJOR_VERSIONS).map(|major| format!("libnvinfer.so.{major}"));
-    let (mut broken, mut unsupported) = (None, None);
+    let mut broken = None;
+    let mut unsupported = None;
     for name in std::iter::once("libnvinfer.so".into()).chain(numbered) {
         match open_with(&name, RTLD_LOCAL) {
             Ok(library) => {

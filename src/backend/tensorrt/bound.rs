@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::runtime::{Binding, LoadedPlan};
 use crate::backend::cuda::{DeviceBuffer, Gpu, Graph, PinnedBuffer, Stream};
-use crate::backend::{Ledger, Purpose, tensor_info};
+use crate::backend::{Ledger, MemoryKind, tensor_info};
 use crate::error::{Error, Result, fail, refuse};
 use crate::model::SIZE_INPUT;
 use crate::vision::{InputLayout, Tensor, TensorInfo};
@@ -39,7 +39,8 @@ impl BoundPlans {
         ledger: &Arc<Ledger>,
     ) -> Result<Self> {
         let mut tensors = Vec::<(TensorInfo, DeviceBuffer)>::new();
-        let (mut inputs, mut output_names) = (Vec::new(), Vec::new());
+        let mut inputs = Vec::new();
+        let mut output_names = Vec::new();
         for (number, plan) in plans.iter_mut().enumerate() {
             let mut bindings = if number == 0 { with_input_size(plan, input_size)? } else { plan.bindings(false)? };
             bindings.sort_by_key(|binding| !binding.is_input);
@@ -53,7 +54,7 @@ impl BoundPlans {
                 output_names.extend((!binding.is_input).then(|| info.name.clone()));
                 if known.is_none() {
                     inputs.extend(binding.is_input.then_some(tensors.len()));
-                    let buffer = DeviceBuffer::new(gpu, info.bytes(), ledger, Purpose::Buffers)?;
+                    let buffer = DeviceBuffer::new(gpu, info.bytes(), ledger, MemoryKind::Buffers)?;
                     tensors.push((info, buffer));
                 }
                 plan.bind(binding.index, &tensors[known.unwrap_or(tensors.len() - 1)].1)?;
@@ -147,9 +148,9 @@ impl BoundPlans {
         }
         // SAFETY: `new` bound every tensor, a graph has this block's address, and the caller vouches for the rest.
         unsafe {
-            match graph.as_ref().filter(|_| as_graph) {
-                Some(graph) => graph.launch(stream),
-                None => plan.enqueue(scratch, stream),
+            match graph {
+                Some(graph) if as_graph => graph.launch(stream),
+                _ => plan.enqueue(scratch, stream),
             }
         }
     }

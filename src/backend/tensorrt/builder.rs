@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::child::{self, Answer, Build, Ending, Job, Request};
+use super::child::{self, BuildSettings, ChildCommand, ChildExit, ChildReply, ChildRequest};
 use super::operators::{self, Adapted};
 use super::runtime::{LoadedPlan, Runtime};
 use super::version::Version;
@@ -43,9 +43,14 @@ pub fn forget_failed_builds(cache: &Cache) {
 }
 
 impl Builder {
-    pub fn request(&self, job: Job, settings: &EngineSettings) -> Request {
-        let (shim, cache) = (self.shim.clone(), self.cache.clone());
-        Request { device: self.gpu.index, shim, plugins: settings.plugins.clone(), cache, job }
+    pub fn request(&self, command: ChildCommand, settings: &EngineSettings) -> ChildRequest {
+        ChildRequest {
+            device: self.gpu.index,
+            shim: self.shim.clone(),
+            plugins: settings.plugins.clone(),
+            cache: self.cache.clone(),
+            command,
+        }
     }
 
     pub fn load_parts(&self, runtime: &Arc<Runtime>, sliced: &Sliced, settings: &EngineSettings) -> Result<Built> {
@@ -54,9 +59,9 @@ impl Builder {
         let parts: Vec<Adapted> = sliced.parts.iter().map(adapt).collect::<Result<_>>()?;
         let mut built = Built::default();
         for (index, part) in parts.into_iter().enumerate() {
-            let job = self.job(&part.lowered.onnx, sliced, settings);
+            let build = self.build_settings(&part.lowered.onnx, sliced, settings);
             let load_cached =
-                || self.cache.get(&job.plan_entry).map(|plan| runtime.load(&plan, true, &settings.ledger));
+                || self.cache.get(&build.plan_entry).map(|plan| runtime.load(&plan, true, &settings.ledger));
             let cached = match load_cached() {
                 Some(Err(error)) if error.is_refusal() => {
                     tracing::warn!("{}: the cached engine will be built again: {error}", settings.name);
@@ -71,10 +76,10 @@ impl Builder {
                     let count = sliced.parts.len();
                     let of_parts =
                         if count > 1 { format!(" for slice {} of {count}", index + 1) } else { String::new() };
-                    let precision = if job.fp16 { "FP16" } else { "FP32" };
+                    let precision = if build.fp16 { "FP16" } else { "FP32" };
                     part.prove(&settings.name, self.version)?;
                     let title = format!("{}: building an {precision} engine{of_parts}", settings.name);
-                    self.build(&part.lowered.onnx, &job, settings, &title)?;
+                    self.build(&part.lowered.onnx, &build, settings, &title)?;
                     let missing = || Error::failure("the engine that was just built is not in the cache");
                     let mut plan = load_cached().ok_or_else(missing)??;
                     plan.is_newly_built = true;
@@ -82,13 +87,13 @@ impl Builder {
                 }
             };
             built.plans.push(plan);
-            built.entries.push(job.plan_entry);
+            built.entries.push(build.plan_entry);
             built.tails.extend(part.tail);
         }
         Ok(built)
     }
 
-    fn job(&self, part: &Onnx, sliced: &Sliced, settings: &EngineSettings) -> Build {
+    fn build_settings(&self, part: &Onnx, sliced: &Sliced, settings: &EngineSettings) -> BuildSettings {
         let fp16 = settings.precision == Precision::Fp16;
         let boundaries = part.inputs().into_iter().chain(part.outputs()).map(|tensor| tensor.name);
         let half_tensors: Vec<String> = boundaries.filter(|name| fp16 && sliced.carried.contains(name)).collect();
@@ -99,7 +104,7 @@ impl Builder {
             let content = std::fs::read(plugin).unwrap_or_else(|_| plugin.as_os_str().as_encoded_bytes().to_vec());
             key = digest(&[key.as_bytes(), &content]);
         }
-        Build {
+        BuildSettings {
             plan_entry: format!("engines/{key}.plan"),
             timings_entry: format!("timings/{}.bin", digest(&[machine.as_bytes()])),
             fp16,
@@ -109,10 +114,10 @@ impl Builder {
         }
     }
 
-    fn build(&self, onnx: &Onnx, job: &Build, settings: &EngineSettings, title: &str) -> Result<()> {
+    fn build(&self, onnx: &Onnx, build: &BuildSettings, settings: &EngineSettings, title: &str) -> Result<()> {
         // More RAM or swap is reason enough to try again.
         let system = rustix::system::sysinfo();
-        let circumstances = format!("{} {} {}", job.plan_entry, system.totalram, system.totalswap);
+        let circumstances = format!("{} {} {}", build.plan_entry, system.totalram, system.totalswap);
         let deaths_entry = format!("{DEATHS_FOLDER}/{}.json", digest(&[circumstances.as_bytes()]));
         let deaths: u32 = self.cache.get_json(&deaths_entry).unwrap_or(0);
         if deaths >= MAX_DEATHS {
@@ -126,35 +131,36 @@ impl Builder {
         let bytes = match self.version.major {
             6 => onnx.with_weights_as_inputs().to_bytes(),
             8 => onnx.with_allowzero_stated().to_bytes(),
-            11.. if job.fp16 => in_half_precision(onnx, &job.half_tensors.iter().cloned().collect()).to_bytes(),
+            11.. if build.fp16 => in_half_precision(onnx, &build.half_tensors.iter().cloned().collect()).to_bytes(),
             _ => onnx.to_bytes(),
         };
-        let attempt = |job: Build| child::run(&self.request(Job::Build(job), settings), &bytes, title);
-        let ending = match attempt(job.clone())? {
-            Ending::Answered(Answer::Failed(cause)) if job.without_libraries => {
+        let attempt =
+            |build: BuildSettings| child::run(&self.request(ChildCommand::Build(build), settings), &bytes, title);
+        let ending = match attempt(build.clone())? {
+            ChildExit::Replied(ChildReply::Failed(cause)) if build.without_libraries => {
                 tracing::warn!(
                     "{title} again, now with cuDNN and cuBLAS, which take more memory. Without them: {cause}"
                 );
-                attempt(Build { without_libraries: false, ..job.clone() })?
+                attempt(BuildSettings { without_libraries: false, ..build.clone() })?
             }
             ending => ending,
         };
         let death = match ending {
-            Ending::Answered(Answer::Built | Answer::Tried(_)) => {
+            ChildExit::Replied(ChildReply::Built | ChildReply::Tried(_)) => {
                 self.cache.remove(&deaths_entry);
                 tracing::info!("{title}: done in {:.0} s", start.elapsed().as_secs_f64());
                 return Ok(());
             }
-            Ending::Answered(Answer::Refused(cause)) => {
+            ChildExit::Replied(ChildReply::Refused(cause)) => {
                 return Err(Error::refusal(cause).with_remedy(operators::export_remedy(onnx, self.version)));
             }
-            Ending::Answered(Answer::Failed(cause)) => return Err(Error::failure(cause)),
-            Ending::Interrupted => return Err(Error::failure("the build was interrupted")),
-            Ending::Answered(Answer::OutOfMemory(cause)) => cause,
-            Ending::Killed | Ending::TimedOut => {
+            ChildExit::Replied(ChildReply::Failed(cause)) => return Err(Error::failure(cause)),
+            ChildExit::Interrupted => return Err(Error::failure("the build was interrupted")),
+            ChildExit::Replied(ChildReply::OutOfMemory(cause)) => cause,
+            ChildExit::Killed | ChildExit::TimedOut => {
                 "the engine builder died: it was killed, most likely for lack of memory".into()
             }
-            Ending::Crashed(status) => format!("the engine builder died ({status})"),
+            ChildExit::Crashed(status) => format!("the engine builder died ({status})"),
         };
         self.cache.keep_json(&deaths_entry, &(deaths + 1));
         Err(Error::failure(death).with_remedy(NEEDS_MEMORY))

@@ -1,4 +1,4 @@
-//! Runs a job in a child process: a build, which takes over a gigabyte that a process never gives
+//! Runs one command in a child process: a build, which takes over a gigabyte that a process never gives
 //! back, or a trial, which might crash or hang. `serve.rs` is the other side.
 
 use std::io::{BufRead, BufReader, Write};
@@ -8,31 +8,31 @@ use std::process::{ExitStatus, Stdio};
 
 use serde::{Deserialize, Serialize};
 
-use crate::backend::fast_paths::Outcome;
+use crate::backend::fast_paths::TrialOutcome;
 use crate::error::{Context, Result};
 use crate::model::Cache;
 
 /// TensorRT's parser prints to standard output too, so our lines are marked.
 pub const PROGRESS_PREFIX: &str = "tasuki-progress ";
-pub const ANSWER_PREFIX: &str = "tasuki-answer ";
+pub const REPLY_PREFIX: &str = "tasuki-reply ";
 
 /// The first line of the child's input. An ONNX file or a plan may follow it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Request {
+pub struct ChildRequest {
     pub device: usize,
     pub shim: PathBuf,
     pub plugins: Vec<PathBuf>,
     pub cache: Cache,
-    pub job: Job,
+    pub command: ChildCommand,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Job {
-    Build(Build),
+pub enum ChildCommand {
+    Build(BuildSettings),
     TryMappedFrames,
     TryNvmmFrames,
     TryThinning,
-    /// On the plans in these entries of the cache, or else on the one that follows the request.
+    /// Tries graphs on the plans in these entries of the cache, or else on the one that follows the request.
     TryGraphs {
         plan_entries: Vec<String>,
         input_size: Option<[usize; 2]>,
@@ -40,7 +40,7 @@ pub enum Job {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Build {
+pub struct BuildSettings {
     pub plan_entry: String,
     pub timings_entry: String,
     pub fp16: bool,
@@ -49,25 +49,25 @@ pub struct Build {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub enum Answer {
+pub enum ChildReply {
     Built,
-    Tried(Outcome),
+    Tried(TrialOutcome),
     Refused(String),
     OutOfMemory(String),
     Failed(String),
 }
 
-pub enum Ending {
-    Answered(Answer),
-    /// By SIGKILL, which is how Linux ends a process when memory runs out.
+pub enum ChildExit {
+    Replied(ChildReply),
+    /// It got SIGKILL, which is how Linux ends a process when memory runs out.
     Killed,
     TimedOut,
-    /// By the signal that stops the service, or by Ctrl-C.
+    /// It got the signal that stops the service, or Ctrl-C.
     Interrupted,
     Crashed(ExitStatus),
 }
 
-pub fn run(request: &Request, attachment: &[u8], title: &str) -> Result<Ending> {
+pub fn run(request: &ChildRequest, attachment: &[u8], title: &str) -> Result<ChildExit> {
     let doing = "cannot run the engine builder";
     let header = serde_json::to_string(request).or_fail(doing)? + "\n";
     let mut child = crate::util::child::command("build-engine")?
@@ -81,7 +81,7 @@ pub fn run(request: &Request, attachment: &[u8], title: &str) -> Result<Ending> 
         // If the child ends early, it says why below.
         input.write_all(header.as_bytes()).and_then(|()| input.write_all(attachment)).ok();
     }
-    let mut answer = None;
+    let mut reply = None;
     for line in
         child.stdout.take().into_iter().flat_map(|output| BufReader::new(output).split(b'\n')).map_while(Result::ok)
     {
@@ -91,18 +91,18 @@ pub fn run(request: &Request, attachment: &[u8], title: &str) -> Result<Ending> 
                 tracing::info!("{title}: {progress}");
             }
             spinner.set_message(format!("{title}: {progress}"));
-        } else if let Some(json) = line.strip_prefix(ANSWER_PREFIX) {
-            answer = serde_json::from_str(json).ok();
+        } else if let Some(json) = line.strip_prefix(REPLY_PREFIX) {
+            reply = serde_json::from_str(json).ok();
         } else {
             tracing::debug!("TensorRT: {line}");
         }
     }
     let status = child.wait().or_fail(doing)?;
-    Ok(match (answer, status.signal()) {
-        (Some(answer), _) => Ending::Answered(answer),
-        (None, Some(libc::SIGKILL)) => Ending::Killed,
-        (None, Some(libc::SIGALRM)) => Ending::TimedOut,
-        (None, Some(libc::SIGTERM | libc::SIGINT | libc::SIGHUP)) => Ending::Interrupted,
-        (None, _) => Ending::Crashed(status),
+    Ok(match (reply, status.signal()) {
+        (Some(reply), _) => ChildExit::Replied(reply),
+        (None, Some(libc::SIGKILL)) => ChildExit::Killed,
+        (None, Some(libc::SIGALRM)) => ChildExit::TimedOut,
+        (None, Some(libc::SIGTERM | libc::SIGINT | libc::SIGHUP)) => ChildExit::Interrupted,
+        (None, _) => ChildExit::Crashed(status),
     })
 }

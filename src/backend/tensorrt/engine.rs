@@ -16,7 +16,7 @@ use crate::error::Result;
 use crate::vision::{Sampling, ScoreTable, TensorInfo};
 
 /// What an engine shares with the others on its GPU.
-pub struct Surroundings {
+pub struct SharedOnGpu {
     pub frames: Arc<Frames>,
     pub scratch: Arc<Scratch>,
     pub trials: Arc<Trials>,
@@ -31,7 +31,7 @@ pub struct GpuEngine {
     /// The addresses of what `readback` fetches.
     sources: Vec<u64>,
     assembly: Arc<Assembly>,
-    /// Of the result that is under way, by their places in `sources`.
+    /// The score tables of the result that is under way, numbered by their places in `sources`.
     tables: Vec<ScoreTable>,
     scratch: Claim,
     frames: Arc<Frames>,
@@ -46,10 +46,11 @@ impl GpuEngine {
     pub fn new(
         plans: Vec<LoadedPlan>,
         mut assembly: Assembly,
-        Surroundings { frames, scratch, trials }: Surroundings,
+        SharedOnGpu { frames, scratch, trials }: SharedOnGpu,
         settings: &EngineSettings,
     ) -> Result<Self> {
-        let (gpu, is_newly_built) = (frames.gpu(), plans.iter().any(|plan| plan.is_newly_built));
+        let gpu = frames.gpu();
+        let is_newly_built = plans.iter().any(|plan| plan.is_newly_built);
         let stream = Stream::new(gpu, settings.express)?;
         let plans = BoundPlans::new(gpu, plans, settings.input_size, &stream, &settings.ledger)?;
         let fetched = assembly.fetch_from(&plans.output_names).iter().map(|name| plans.tensor(name));
@@ -75,8 +76,8 @@ impl GpuEngine {
 }
 
 impl Engine for GpuEngine {
-    fn signature(&self) -> Option<&Signature> {
-        Some(&self.signature)
+    fn signature(&self) -> &Signature {
+        &self.signature
     }
 
     fn scratch_bytes(&self) -> u64 {
@@ -110,7 +111,8 @@ impl Engine for GpuEngine {
             staging.fill(plans, tensors)?;
         }
         let block = scratch.block()?;
-        if let Some(Err(error)) = uses_graphs.then(|| plans.capture(slice, &block, stream)) {
+        let captured = if *uses_graphs { plans.capture(slice, &block, stream) } else { Ok(()) };
+        if let Err(error) = captured {
             if error.is_fatal() {
                 return Err(error);
             }
@@ -144,7 +146,8 @@ impl Engine for GpuEngine {
                 is_last.then(move || readback.queue(stream, sources, tables)).transpose()
             }
         };
-        let (queued, assembly) = (queue(), self.assembly.clone());
+        let queued = queue();
+        let assembly = self.assembly.clone();
         Ok(InFlight::new(move || {
             let finish = stream.finish(queued);
             drop(block);

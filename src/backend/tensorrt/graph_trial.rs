@@ -7,9 +7,9 @@ use half::f16;
 use super::api::Api;
 use super::bound::BoundPlans;
 use super::runtime::Runtime;
-use crate::backend::Purpose;
+use crate::backend::MemoryKind;
 use crate::backend::cuda::{DeviceBuffer, Gpu, PinnedBuffer, Readback, Stream};
-use crate::backend::fast_paths::{Outcome, Way, race};
+use crate::backend::fast_paths::{TrialOutcome, Way, race};
 use crate::error::{Error, Result};
 use crate::model::Cache;
 use crate::vision::{Element, TensorInfo};
@@ -22,8 +22,9 @@ pub fn try_graphs(
     plan_entries: &[String],
     ready_plan: &[u8],
     input_size: Option<[usize; 2]>,
-) -> Result<Outcome> {
-    let (runtime, ledger) = (Arc::new(Runtime::new(api, gpu)?), Arc::default());
+) -> Result<TrialOutcome> {
+    let runtime = Arc::new(Runtime::new(api, gpu)?);
+    let ledger = Arc::default();
     let cached = |entry: &String| {
         let plan = cache.get(entry).ok_or_else(|| Error::failure("the engine is no longer in the cache"))?;
         runtime.load(&plan, true, &ledger)
@@ -35,7 +36,7 @@ pub fn try_graphs(
     // Every piece of work below is waited for, so the stream may outlive the buffers.
     let stream = Stream::new(gpu, false)?;
     let mut plans = BoundPlans::new(gpu, plans, input_size, &stream, &ledger)?;
-    let scratch = DeviceBuffer::new(gpu, plans.scratch_size(), &ledger, Purpose::Scratch)?;
+    let scratch = DeviceBuffer::new(gpu, plans.scratch_size(), &ledger, MemoryKind::Scratch)?;
     let mut inputs = Vec::new();
     for (input, buffer) in plans.main_inputs() {
         inputs.push((buffer.address(), [noise(gpu, input, 1)?, noise(gpu, input, 2)?]));
@@ -68,7 +69,8 @@ pub fn try_graphs(
 }
 
 fn noise(gpu: &'static Gpu, input: &TensorInfo, seed: u64) -> Result<PinnedBuffer> {
-    let (mut random, mut bytes) = (fastrand::Rng::with_seed(seed), Vec::with_capacity(input.bytes()));
+    let mut random = fastrand::Rng::with_seed(seed);
+    let mut bytes = Vec::with_capacity(input.bytes());
     while bytes.len() < input.bytes() {
         match input.element {
             Element::F32 => bytes.extend(random.f32().to_ne_bytes()),

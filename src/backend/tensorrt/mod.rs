@@ -23,37 +23,72 @@ use std::sync::Arc;
 use gstreamer as gst;
 
 pub use builder::forget_failed_builds;
-pub use operators::{Support, support_for};
+pub use operators::{TensorRtSupport, support_for};
 pub use serve::serve_build_request;
-pub use trials::recorded_verdicts;
+pub use trials::recorded_trials;
 
 use super::cuda::{Frames, Gpu};
-use super::fast_paths::{FastPath, Verdict};
+use super::fast_paths::{FastPath, TrialResult};
 use super::nvmm::Nvmm;
-use super::{Backend, BackendSettings, Engine, EngineSettings, Ledger, Program};
+use super::{Backend, BackendSettings, DeviceInfo, DeviceKind, Engine, EngineSettings, FrameImporter, Ledger, Program};
 use crate::error::{Context, Result, refuse};
 use crate::model::Cache;
 use crate::vision::Frame;
 use api::Api;
 use builder::Builder;
-use engine::{GpuEngine, Surroundings};
+use engine::{GpuEngine, SharedOnGpu};
 use outputs::Assembly;
 use runtime::Runtime;
 use scratch::Scratch;
 use trials::Trials;
 
 pub struct TensorRt {
+    device: DeviceInfo,
     runtime: Arc<Runtime>,
     builder: Builder,
     shared_scratch: Arc<Scratch>,
     frames: Arc<Frames>,
     trials: Arc<Trials>,
-    has_fast_paths: bool,
+}
+
+/// What loading and the status need to know about TensorRT on one GPU.
+pub struct TensorRtDevice {
+    /// Counts what the models on this GPU share: frames, and one scratch block.
+    pub shared_ledger: Arc<Ledger>,
+    api: Api,
+    builder: Builder,
+    trials: Arc<Trials>,
+}
+
+impl TensorRtDevice {
+    pub fn gpu(&self) -> &'static Gpu {
+        self.builder.gpu
+    }
+
+    /// Whether a tensor can cross a cut only if its first axis is 1.
+    pub fn needs_batch_axis(&self) -> bool {
+        self.builder.version.major == 6
+    }
+
+    pub fn allows_fast_paths(&self) -> bool {
+        self.trials.are_enabled
+    }
+
+    /// Which fast paths it uses, and why or why not.
+    pub fn fast_paths(&self) -> Vec<TrialResult> {
+        self.trials.results()
+    }
+
+    /// Opens the same TensorRT on another GPU. That takes long if its fast paths have yet to be tried.
+    pub fn open_on_gpu(&self, index: usize) -> Result<Arc<dyn Backend>> {
+        let builder = Builder { gpu: Gpu::open(index)?, ..self.builder.clone() };
+        Ok(Arc::new(TensorRt::start(self.api, builder, self.allows_fast_paths())?))
+    }
 }
 
 impl TensorRt {
     pub fn open(device: usize, settings: &BackendSettings, cache: &Cache) -> Result<Self> {
-        // CUDA first: TensorRT itself copes badly with a missing GPU.
+        // CUDA is opened first, since TensorRT itself copes badly with a missing GPU.
         let gpu = Gpu::open(device)?;
         let version = api::load_libraries(false)?;
         let shim = settings.tensorrt_shim.clone().map_or_else(|| compile::shim_for(version, cache), Ok)?;
@@ -64,19 +99,27 @@ impl TensorRt {
         )
     }
 
-    fn start(api: Api, builder: Builder, has_fast_paths: bool) -> Result<Self> {
-        let (gpu, shared_ledger) = (builder.gpu, Arc::<Ledger>::default());
+    fn start(api: Api, builder: Builder, allows_fast_paths: bool) -> Result<Self> {
+        let gpu = builder.gpu;
+        let shared_ledger = Arc::<Ledger>::default();
         let runtime = Arc::new(Runtime::new(api, gpu)?);
-        let trials = Arc::new(Trials::hold(builder.clone(), has_fast_paths));
+        let trials = Arc::new(Trials::run(builder.clone(), allows_fast_paths));
         let frames = Frames::new(gpu, shared_ledger.clone(), trials.is_used(FastPath::MappedFrames, None))?;
-        Ok(Self { runtime, builder, shared_scratch: Scratch::new(gpu, shared_ledger), frames, trials, has_fast_paths })
+        let shared_scratch = Scratch::new(gpu, shared_ledger.clone());
+        let device = DeviceInfo {
+            backend: "tensorrt",
+            description: format!("tensorrt {} on {}", builder.version, gpu.description()),
+            kind: DeviceKind::Gpu,
+            tensorrt: Some(TensorRtDevice { shared_ledger, api, builder: builder.clone(), trials: trials.clone() }),
+        };
+        Ok(Self { device, runtime, builder, shared_scratch, frames, trials })
     }
 }
 
 /// Says where a shim would come from, or why there can be none.
 pub fn check_shim() -> Result<String> {
-    let (version, folder) =
-        (api::load_libraries(false)?, tempfile::tempdir().or_fail("cannot make a temporary folder")?);
+    let version = api::load_libraries(false)?;
+    let folder = tempfile::tempdir().or_fail("cannot make a temporary folder")?;
     let shim = compile::shim_for(version, &Cache::new(folder.path()))?;
     Ok(if shim.starts_with(&folder) {
         "the shim compiles against them".into()
@@ -89,29 +132,8 @@ pub fn installed_version() -> Result<String> {
     api::load_libraries(true).map(|version| version.to_string())
 }
 
-impl Backend for TensorRt {
-    fn name(&self) -> &'static str {
-        "tensorrt"
-    }
-
-    fn description(&self) -> String {
-        format!("tensorrt {} on {}", self.builder.version, self.builder.gpu.description())
-    }
-
-    fn needs_batch_axis(&self) -> bool {
-        self.builder.version.major == 6
-    }
-
-    fn gpu(&self) -> Option<(&'static Gpu, Arc<Ledger>)> {
-        Some((self.builder.gpu, self.shared_scratch.ledger.clone()))
-    }
-
-    fn on_gpu(&self, index: usize) -> Result<Option<Arc<dyn Backend>>> {
-        let builder = Builder { gpu: Gpu::open(index)?, ..self.builder.clone() };
-        Ok(Some(Arc::new(Self::start(self.runtime.api, builder, self.has_fast_paths)?)))
-    }
-
-    fn prepare(&self, frame: &Frame) -> Result<()> {
+impl FrameImporter for TensorRt {
+    fn upload(&self, frame: &Frame) -> Result<()> {
         self.frames.address_of(frame).map(drop)
     }
 
@@ -123,13 +145,15 @@ impl Backend for TensorRt {
         let imported = Nvmm::open(self.frames.clone()).and_then(|nvmm| nvmm.import(sample));
         imported.inspect_err(|error| self.trials.withdraw(FastPath::NvmmFrames, None, error))
     }
+}
 
-    fn allows_fast_paths(&self) -> bool {
-        self.has_fast_paths
+impl Backend for TensorRt {
+    fn device(&self) -> &DeviceInfo {
+        &self.device
     }
 
-    fn fast_paths(&self) -> Vec<Verdict> {
-        self.trials.verdicts()
+    fn frame_importer(&self) -> Option<&dyn FrameImporter> {
+        Some(self)
     }
 
     fn load(&self, program: &Program, settings: &EngineSettings) -> Result<Box<dyn Engine>> {
@@ -152,7 +176,7 @@ impl Backend for TensorRt {
         } else {
             Scratch::new(self.builder.gpu, settings.ledger.clone())
         };
-        let surroundings = Surroundings { frames: self.frames.clone(), scratch, trials: self.trials.clone() };
-        Ok(Box::new(GpuEngine::new(plans, assembly, surroundings, settings)?))
+        let shared = SharedOnGpu { frames: self.frames.clone(), scratch, trials: self.trials.clone() };
+        Ok(Box::new(GpuEngine::new(plans, assembly, shared, settings)?))
     }
 }

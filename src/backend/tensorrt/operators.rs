@@ -48,7 +48,9 @@ impl Adapted {
         let lowered = lower(&head, &dialect).map_err(|error| {
             error.about(format!("TensorRT {version} cannot read it")).with_remedy(export_remedy(onnx, version))
         })?;
-        for (operator, node) in lowered.onnx.operators().filter(|_| !has_plugins) {
+        // A plugin may supply any operator.
+        let checked: Vec<_> = if has_plugins { Vec::new() } else { lowered.onnx.operators().collect() };
+        for (operator, node) in checked {
             if QUANTISED.contains(&operator) {
                 refuse!(
                     "the node {node:?} is a {operator}, which TensorRT does not have. Use the model from before it was quantised: it will run in FP16"
@@ -97,7 +99,7 @@ impl Adapted {
 }
 
 /// Whether one TensorRT can run a model.
-pub struct Support {
+pub struct TensorRtSupport {
     pub tensorrt: String,
     pub jetpack: &'static str,
     /// What is rewritten for it, or why it cannot.
@@ -105,11 +107,11 @@ pub struct Support {
 }
 
 /// For each TensorRT that JetPack has shipped, as far as its operators tell. None need be installed.
-pub fn support_for(onnx: &Onnx) -> Vec<Support> {
+pub fn support_for(onnx: &Onnx) -> Vec<TensorRtSupport> {
     let support = |(number, jetpack): (i32, &'static str)| {
         let version = Version::from_number(number);
         let outcome = Adapted::new(onnx, version, false).map(|adapted| adapted.changes());
-        Support { tensorrt: version.to_string(), jetpack, outcome }
+        TensorRtSupport { tensorrt: version.to_string(), jetpack, outcome }
     };
     SHIPPED.map(support).into()
 }

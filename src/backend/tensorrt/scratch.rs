@@ -6,7 +6,7 @@ use std::sync::Arc;
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 
 use crate::backend::cuda::{DeviceBuffer, Gpu};
-use crate::backend::{Ledger, Purpose};
+use crate::backend::{Ledger, MemoryKind};
 use crate::error::{Result, fail};
 
 pub struct Scratch {
@@ -46,7 +46,7 @@ impl Claim {
         let largest = needs.lock().iter().copied().fold(self.bytes.max(1), usize::max);
         // Freed before its successor is made, so that the two never add up.
         let fitting = block.take().filter(|block| block.bytes() == largest);
-        let buffer = fitting.map_or_else(|| DeviceBuffer::new(gpu, largest, ledger, Purpose::Scratch), Ok)?;
+        let buffer = fitting.map_or_else(|| DeviceBuffer::new(gpu, largest, ledger, MemoryKind::Scratch), Ok)?;
         if !std::mem::replace(&mut self.is_granted, true) {
             needs.lock().push(self.bytes);
         }
@@ -57,7 +57,9 @@ impl Claim {
 impl Drop for Claim {
     fn drop(&mut self) {
         let mut needs = self.scratch.needs.lock();
-        if let Some(index) = needs.iter().position(|bytes| *bytes == self.bytes).filter(|_| self.is_granted) {
+        if self.is_granted
+            && let Some(index) = needs.iter().position(|bytes| *bytes == self.bytes)
+        {
             needs.swap_remove(index);
         }
     }

@@ -5,7 +5,7 @@ use std::process::Command;
 use std::time::{Duration, SystemTime};
 
 use super::Finding;
-use crate::backend::{Gpu, check_shim, recorded_verdicts, tensorrt_version};
+use crate::backend::{Gpu, check_shim, recorded_trials, tensorrt_version};
 use crate::camera::{has_element, plugin_faults};
 use crate::error::Error;
 use crate::model::Cache;
@@ -44,7 +44,8 @@ pub fn all() -> Vec<Finding> {
 }
 
 pub fn board() -> Vec<Finding> {
-    let (board, system) = (Board::read(Path::new("/")), rustix::system::uname());
+    let board = Board::read(Path::new("/"));
+    let system = rustix::system::uname();
     let linux = format!("Linux {} on {}", system.release().to_string_lossy(), system.machine().to_string_lossy());
     let Some(description) = board.description() else {
         return vec![Finding::fine("board", format!("not a Jetson; {linux}"))];
@@ -143,11 +144,11 @@ pub fn clocks() -> Option<Finding> {
 
 /// As earlier runs have found them. Trying them here would take an engine.
 fn fast_paths() -> Vec<Finding> {
-    let verdicts = recorded_verdicts(&Cache::new(&state_dir()), 0).unwrap_or_default();
-    if verdicts.is_empty() {
+    let trials = recorded_trials(&Cache::new(&state_dir()), 0).unwrap_or_default();
+    if trials.is_empty() {
         return vec![Finding::fine("fast paths", "none has been tried yet. `tasuki selftest` tries each")];
     }
-    verdicts.iter().map(Finding::of_verdict).collect()
+    trials.iter().map(Finding::of_trial).collect()
 }
 
 fn state_dir() -> PathBuf {

@@ -5,7 +5,7 @@ mod checks;
 use console::style;
 
 use super::terminal::{printable, say};
-use crate::backend::Verdict;
+use crate::backend::TrialResult;
 use crate::error::Result;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -40,10 +40,10 @@ impl Finding {
         )
     }
 
-    pub fn of_verdict(verdict: &Verdict) -> Self {
-        let of_model = verdict.model.as_ref().map_or(String::new(), |model| format!("for {model}, "));
-        let grade = if verdict.is_fault() { Grade::Warning } else { Grade::Fine };
-        Self { subject: verdict.path.title(), grade, text: of_model + &verdict.explanation() }
+    pub fn of_trial(trial: &TrialResult) -> Self {
+        let of_model = trial.model.as_ref().map_or(String::new(), |model| format!("for {model}, "));
+        let grade = if trial.is_fault() { Grade::Warning } else { Grade::Fine };
+        Self { subject: trial.path.title(), grade, text: of_model + &trial.explanation() }
     }
 
     pub fn print(&self) -> Result<()> {

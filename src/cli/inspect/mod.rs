@@ -5,7 +5,7 @@ mod report;
 use std::path::PathBuf;
 
 use super::terminal::say;
-use super::trial::Trial;
+use super::trial::TestEngine;
 use crate::backend::{self, Signature};
 use crate::config;
 use crate::error::{Context, Result};
@@ -40,7 +40,8 @@ fn parse_size(text: &str) -> Result<[usize; 2], String> {
 
 pub fn execute(arguments: &Arguments) -> Result<()> {
     let state_dir = config::defaults(None)?.state_dir;
-    let (hub, cache) = (Hub::new(&state_dir), Cache::new(&state_dir));
+    let hub = Hub::new(&state_dir);
+    let cache = Cache::new(&state_dir);
     let source = match arguments.model_file.strip_prefix("hf://").and_then(HubFile::parse) {
         Some(file) => ModelSource::Hub(file),
         None => ModelSource::File(
@@ -92,10 +93,10 @@ fn examine(file: &ModelFile, cache: &Cache, report: &mut Report) -> Result<()> {
     report.labels = metadata.names.clone().or(metadata.alphabet.clone()).unwrap_or_default();
     report.labels_from = (!report.labels.is_empty()).then_some("the file's metadata");
 
-    let (mut trial, signature) = match (Trial::load(file, report.input_size, cache), Signature::declared(file)?) {
-        (Ok(trial), _) => {
-            let signature = trial.signature.clone();
-            (Some(trial), signature)
+    let (engine, signature) = match (TestEngine::load(file, report.input_size, cache), Signature::declared(file)?) {
+        (Ok(engine), _) => {
+            let signature = engine.facts.signature.clone();
+            (Some(engine), signature)
         }
         (Err(error), Some(declared)) => {
             report.doubts.push(format!("it cannot be run here, so its values are not checked: {error}"));
@@ -110,10 +111,11 @@ fn examine(file: &ModelFile, cache: &Cache, report: &mut Report) -> Result<()> {
 
     let input = InputLayout::of(signature.picture()?)?;
     let mut decoder = Decoder::new(&DecodeSettings::default(), &hints(metadata), input, &signature.outputs)?;
-    if let Some(trial) = &mut trial {
-        decoder.study(&trial.outputs(&decoder.usual_preprocess())?)?;
+    if let Some(mut engine) = engine {
+        engine.run_test_inputs(&decoder, &decoder.usual_preprocess())?;
+        engine.facts.apply_to(&mut decoder)?;
     }
-    report.doubts.extend(decoder.take_doubts());
+    report.doubts.extend(decoder.take_doubts().iter().map(ToString::to_string));
     if let names @ [_, _, ..] = &decoder.open_names()[..] {
         report.doubts.push(format!(
             "it could be {}. The first picture in which it finds something will tell",
@@ -122,7 +124,8 @@ fn examine(file: &ModelFile, cache: &Cache, report: &mut Report) -> Result<()> {
     }
     let (labels, origin) = decoder.labels();
     if labels.count() > 0 {
-        (report.labels, report.labels_from) = (labels.names().map(String::from).collect(), Some(origin));
+        report.labels = labels.names().map(String::from).collect();
+        report.labels_from = Some(origin);
     }
     report.decoding = Some(Decoding {
         decoder: decoder.name(),

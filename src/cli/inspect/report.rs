@@ -119,7 +119,7 @@ impl Report {
             Some(Decoding { decoder, .. }) => format!("# decoder = {decoder:?}   # see the doubt above"),
             None => "# decoder = \"…\"   # see the problem above".into(),
         });
-        if self.decoding.as_ref().is_some_and(|it| it.decoder != "text")
+        if self.decoding.as_ref().is_some_and(|decoding| decoding.decoder != "text")
             && self.labels_from != Some("the file's metadata")
         {
             lines.push("# labels = \"labels.txt\"   # the file names no classes".into());
@@ -160,12 +160,12 @@ impl fmt::Display for Report {
             writeln!(f, "{title:<13}{}", printable(&fact))?;
         }
         let row = |support: &TensorRtReport| {
-            let verdict = match (&support.problem, &support.rewrites[..]) {
+            let answer = match (&support.problem, &support.rewrites[..]) {
                 (Some(problem), _) => format!("no: {problem}"),
                 (None, []) => "yes".into(),
                 (None, rewrites) => format!("yes, once rewritten: {}", rewrites.join("; ")),
             };
-            vec![support.version.clone(), support.jetpack.into(), printable(&verdict)]
+            vec![support.version.clone(), support.jetpack.into(), printable(&answer)]
         };
         if !self.tensorrt.is_empty() {
             let rows: Vec<_> = self.tensorrt.iter().map(row).collect();

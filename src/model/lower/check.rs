@@ -29,10 +29,11 @@ impl Lowered {
     /// picks, and everything after it differs. So the rewritten graph is given the original's
     /// picks, and the values that each picked from are compared as well.
     pub fn check(&self, run: impl Fn(&Onnx, &[Vec<f32>]) -> Result<Vec<Vec<f32>>>) -> Result<Verdict> {
-        let (original, inferred) = (&self.original.proto.graph, Inferred::of(&self.original));
+        let original = &self.original.proto.graph;
+        let inferred = Inferred::of(&self.original);
         let is_computed = |name: &String| self.onnx.proto.graph.node.iter().any(|node| node.output.contains(name));
-        let (mut compared, mut picks): (Vec<&String>, Vec<&String>) = (Vec::new(), Vec::new());
-        compared.extend(original.output.iter().map(|output| &output.name));
+        let mut compared: Vec<&String> = original.output.iter().map(|output| &output.name).collect();
+        let mut picks: Vec<&String> = Vec::new();
         for node in original.node.iter().filter(|node| ["TopK", "ArgMax", "ArgMin"].contains(&&*node.op_type)) {
             picks.extend(node.output.last().filter(|name| is_computed(name) && inferred.shape(name).is_some()));
             compared.extend(node.input.first().filter(|name| is_computed(name)));
@@ -80,7 +81,7 @@ fn noise(onnx: &Onnx) -> Vec<Vec<f32>> {
     onnx.inputs().into_iter().map(values).collect()
 }
 
-/// The largest, if there are too many.
+/// The largest difference, if too many values differ.
 fn difference(expected: &[f32], actual: &[f32]) -> Option<f32> {
     if expected.len() != actual.len() {
         return Some(f32::INFINITY);

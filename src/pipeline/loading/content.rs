@@ -17,7 +17,8 @@ struct FileStamp {
     path: PathBuf,
     inode: u64,
     size: u64,
-    changed: [i64; 2],
+    changed_seconds: i64,
+    changed_nanoseconds: i64,
 }
 
 impl FileStamp {
@@ -27,7 +28,8 @@ impl FileStamp {
             path: path.into(),
             inode: file.ino(),
             size: file.size(),
-            changed: [file.ctime(), file.ctime_nsec()],
+            changed_seconds: file.ctime(),
+            changed_nanoseconds: file.ctime_nsec(),
         })
     }
 }
@@ -36,7 +38,7 @@ impl FileStamp {
 #[derive(Clone, Debug)]
 pub struct Fingerprint {
     pub digest: String,
-    /// Of its local files. A download never changes under its name.
+    /// There is one for each of its local files. A download never changes under its name.
     stamps: Vec<FileStamp>,
 }
 
@@ -119,7 +121,7 @@ impl Content {
         if let Self::File(file) = self { Some(file) } else { None }
     }
 
-    /// `None` for a model that is only a cost, which can be cut anywhere.
+    /// `None` for a simulated model, which can be cut anywhere.
     pub fn shares(&self, tools: CuttingTools) -> Option<Shares> {
         let content = self.as_file()?;
         let find = || Arc::new(content.slicer(tools).map_or(Vec::new(), |slicer| slicer.shares().collect()));

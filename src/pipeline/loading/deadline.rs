@@ -12,7 +12,8 @@ pub type Alarm = Arc<dyn Fn(Error) + Send + Sync>;
 /// Dropping what it returns calls the deadline off.
 pub fn raise_after(timeout: Duration, model: &str, alarm: &Alarm) -> Result<SyncSender<()>> {
     let (guard, dropped) = sync_channel(0);
-    let (cause, alarm) = (Error::fatal(hang(model, timeout.as_secs_f64())), alarm.clone());
+    let cause = Error::fatal(hang(model, timeout.as_secs_f64()));
+    let alarm = alarm.clone();
     let waiting = std::thread::Builder::new().name("deadline".into()).spawn(move || {
         if dropped.recv_timeout(timeout) == Err(RecvTimeoutError::Timeout) {
             alarm(cause);

@@ -16,10 +16,10 @@ use crate::schedule::{CameraId, CutTable, EngineId, ModelId, Seconds, Workload};
 
 pub struct Deployment {
     pub spec: Spec,
-    /// Both in the specification's order.
+    /// The cameras and the models are in the specification's order.
     pub cameras: Vec<DeployedCamera>,
     pub models: Vec<Arc<DeployedModel>>,
-    /// As it was planned. Only the dispatcher knows the rates and costs of the moment.
+    /// The workload as it was planned. Only the dispatcher knows the rates and costs of the moment.
     pub workload: Workload,
 }
 
@@ -34,15 +34,15 @@ pub struct DeployedModel {
     pub id: ModelId,
     pub spec: ModelSpec,
     pub placement: Placement,
-    /// One for each device.
+    /// There is one for each of its devices.
     pub engines: Vec<DeployedEngine>,
-    /// These three are `None` for a model that is only a cost.
+    /// This and `facts` are `None` for a simulated model, which has no file.
     pub fingerprint: Option<Fingerprint>,
     pub facts: Option<Arc<ModelFacts>>,
-    /// The same one from deployment to deployment, while nothing that it depends on changes. A model that
-    /// takes only clients' tensors has none either.
+    /// It stays the same from deployment to deployment, while nothing that it depends on changes. `None` for a
+    /// model that takes only clients' tensors.
     pub interpretation: Option<Arc<Interpretation>>,
-    /// Known only once it has had to be cut.
+    /// These are known only once it has had to be cut.
     pub shares: Option<Shares>,
 }
 
@@ -65,15 +65,19 @@ impl DeployedModel {
         }
     }
 
-    /// `None` for a model that is only a cost.
+    pub fn is_simulated(&self) -> bool {
+        self.fingerprint.is_none()
+    }
+
+    /// `None` for a model that gives no scores: a simulated one, or one that takes only tensors.
     pub fn threshold(&self) -> Option<f32> {
-        let usual = self.interpretation.as_ref()?.decoder.usual_threshold();
-        Some(self.spec.decode.threshold.unwrap_or(usual))
+        let decoder = &self.interpretation.as_ref()?.decoder;
+        if decoder.is_null() { None } else { Some(self.spec.decode.threshold.unwrap_or(decoder.usual_threshold())) }
     }
 
     /// Why it has no decoder, if it has a file and none.
     pub fn lack_of_decoder(&self) -> Option<Error> {
-        Interpretation::new(&self.spec, self.facts.as_ref().filter(|_| self.interpretation.is_none())?).err()
+        if self.interpretation.is_some() { None } else { Interpretation::new(&self.spec, self.facts.as_ref()?).err() }
     }
 }
 
@@ -112,7 +116,7 @@ impl Deployment {
         let sees_it = move |model: ModelId| {
             self.workload.tasks.iter().any(|task| task.id.model == model && task.id.input.camera() == Some(camera))
         };
-        self.models.iter().filter(move |model| model.interpretation.is_some() && sees_it(model.id))
+        self.models.iter().filter(move |model| !model.is_simulated() && sees_it(model.id))
     }
 
     /// The GPUs in use, each with the ledger of its shared scratch block.
@@ -129,7 +133,8 @@ impl Deployment {
     pub fn cuts(&self, workload: &Workload) -> CutTable {
         let mut table = CutTable::default();
         for tasks in workload.tasks.chunk_by(|a, b| a.id.shares_engine_with(b.id)) {
-            let (task, Some(model)) = (&tasks[0], self.model(tasks[0].id.model)) else { continue };
+            let task = &tasks[0];
+            let Some(model) = self.model(task.id.model) else { continue };
             let Some(engine) = model.engines.iter().find(|engine| engine.device == task.id.device) else { continue };
             let uncut: Seconds = engine.uncut_share * task.inference_time();
             table.insert(task.id, cuts_of(&model.spec, model.shares.as_ref(), uncut, &task.slices));

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::backend::{self, Backend, BackendKind, Candidate, Chosen, DeviceChoice, Gpu, Placement, Request};
+use parking_lot::Mutex;
+
+use crate::backend::{self, Backend, BackendKind, Chosen, DeviceChoice, DeviceRequest, DeviceState, Gpu, Placement};
 use crate::error::Result;
 use crate::model::{Cache, ModelSource};
 use crate::pipeline::spec::{ModelSpec, Spec};
@@ -17,8 +19,9 @@ pub const UNKNOWN_LOAD: f64 = 0.1;
 /// What runs the models that have a file.
 pub struct Devices {
     pub chosen: Chosen,
-    pub candidates: Vec<Candidate>,
-    by_index: BTreeMap<usize, Arc<dyn Backend>>,
+    pub states: Vec<DeviceState>,
+    /// TensorRT on each GPU that has been used, by CUDA's index. Only loading takes this lock.
+    on_gpus: Mutex<BTreeMap<usize, Arc<dyn Backend>>>,
 }
 
 /// What one model needs of a device.
@@ -29,35 +32,35 @@ pub struct DeviceNeed<'a> {
     pub placed: Option<&'a Placement>,
 }
 
-/// By CUDA's index.
-fn survey_gpus() -> Result<Vec<Candidate>> {
+/// The GPUs, in the order of CUDA's indices.
+fn survey_gpus() -> Result<Vec<DeviceState>> {
     let gpus = Gpu::survey()?;
     if gpus.len() == 1 {
-        return Ok(vec![Candidate::default()]);
+        return Ok(vec![DeviceState::default()]);
     }
-    let candidate = |index: usize, bus_id: Option<&str>| {
+    let state = |index: usize, bus_id: Option<&str>| {
         let reading = bus_id.and_then(DiscreteGpus::read).unwrap_or_default();
         // CUDA tells only through a context. A GPU that has no room for one has none for a model.
         let from_cuda = || Gpu::open(index).and_then(Gpu::free_memory).unwrap_or(0) as u64;
-        Candidate {
+        DeviceState {
             free_bytes: Some(reading.memory_free.unwrap_or_else(from_cuda)),
             busy: reading.load_pct.unwrap_or(0) as f64 / 100.0,
         }
     };
-    Ok(gpus.iter().map(|gpu| candidate(gpu.index, gpu.bus_id.as_deref())).collect())
+    Ok(gpus.iter().map(|gpu| state(gpu.index, gpu.bus_id.as_deref())).collect())
 }
 
 /// A simulation has as many devices as the specification names.
-pub fn simulated_devices(spec: &Spec) -> Vec<Candidate> {
+pub fn simulated_devices(spec: &Spec) -> Vec<DeviceState> {
     let listed = spec.models.iter().filter_map(|model| match &model.engine.device {
         DeviceChoice::Listed(devices) => devices.iter().max(),
         _ => None,
     });
-    vec![Candidate::default(); 1 + listed.max().unwrap_or(&0)]
+    vec![DeviceState::default(); 1 + listed.max().unwrap_or(&0)]
 }
 
 /// A placement for each need. A model that is running stays where it is.
-pub fn place(candidates: &[Candidate], needs: &[DeviceNeed], may_fall_back: bool) -> Result<Vec<Placement>> {
+pub fn place(states: &[DeviceState], needs: &[DeviceNeed], may_fall_back: bool) -> Result<Vec<Placement>> {
     let choice = |need: &DeviceNeed| match need.placed {
         Some(placed) => DeviceChoice::Listed(placed.devices.clone()),
         None => need.model.engine.device.clone(),
@@ -66,9 +69,14 @@ pub fn place(candidates: &[Candidate], needs: &[DeviceNeed], may_fall_back: bool
     let mut requests = Vec::new();
     for (need, choice) in needs.iter().zip(&choices) {
         let file_bytes = need.model.engine.source.as_ref().and_then(ModelSource::file_size).unwrap_or(0);
-        requests.push(Request { name: &need.model.name, choice, load: need.load, bytes: USUAL_BYTES + file_bytes });
+        requests.push(DeviceRequest {
+            name: &need.model.name,
+            choice,
+            load: need.load,
+            bytes: USUAL_BYTES + file_bytes,
+        });
     }
-    let placements = backend::place(candidates, &requests, may_fall_back)?;
+    let placements = backend::place(states, &requests, may_fall_back)?;
     Ok(needs.iter().zip(placements).map(|(need, new)| need.placed.cloned().unwrap_or(new)).collect())
 }
 
@@ -89,17 +97,23 @@ impl Devices {
             None => 0,
         };
         let chosen = backend::choose(&spec.backend, cache, first_device)?;
-        let first_gpu = chosen.backend.gpu().map(|(gpu, _)| (gpu.index, chosen.backend.clone()));
-        let candidates = gpus.filter(|_| first_gpu.is_some()).unwrap_or_else(|| vec![Candidate::default()]);
-        Ok(Some(Self { chosen, candidates, by_index: first_gpu.into_iter().collect() }))
+        let first_gpu = chosen.backend.device().gpu().map(|gpu| (gpu.index, chosen.backend.clone()));
+        let states = match gpus {
+            Some(gpus) if first_gpu.is_some() => gpus,
+            _ => vec![DeviceState::default()],
+        };
+        Ok(Some(Self { chosen, states, on_gpus: Mutex::new(first_gpu.into_iter().collect()) }))
     }
 
-    pub fn backend_on(&mut self, device: usize) -> Result<Arc<dyn Backend>> {
-        if let Some(backend) = self.by_index.get(&device) {
+    /// The first use of a GPU tries its fast paths, which can take minutes.
+    pub fn backend_on(&self, device: usize) -> Result<Arc<dyn Backend>> {
+        let Some(tensorrt) = &self.chosen.backend.device().tensorrt else { return Ok(self.chosen.backend.clone()) };
+        let mut on_gpus = self.on_gpus.lock();
+        if let Some(backend) = on_gpus.get(&device) {
             return Ok(backend.clone());
         }
-        let first = &self.chosen.backend;
-        let backend = first.on_gpu(device).map_err(|error| error.about(format!("GPU {device}")))?;
-        Ok(self.by_index.entry(device).or_insert(backend.unwrap_or_else(|| first.clone())).clone())
+        let backend = tensorrt.open_on_gpu(device).map_err(|error| error.about(format!("GPU {device}")))?;
+        on_gpus.insert(device, backend.clone());
+        Ok(backend)
     }
 }

@@ -5,15 +5,13 @@ use std::time::Instant;
 
 use super::settling::Settling;
 use super::turns::{Trial, TrialTurns};
-use crate::backend::{Engine, Input, Outputs, Purpose};
-use crate::camera::test_pattern;
+use crate::backend::{Engine, Input, MemoryKind, Outputs};
 use crate::error::Result;
 use crate::pipeline::interpretation::{Interpretation, ModelFacts};
 use crate::pipeline::memory::{EngineMemory, heap_growth};
-use crate::pipeline::messages::Inference;
 use crate::pipeline::spec::ModelSpec;
 use crate::schedule::{Lane, Seconds, TrialTurn, percentile};
-use crate::vision::{Findings, Frame, RawTensor, ScoreTable, Tensor};
+use crate::vision::{Frame, RawTensor, ScoreTable, Tensor};
 
 /// An engine is measured over at least this many runs, and over more while there is time.
 const MIN_RUNS: usize = 3;
@@ -34,9 +32,8 @@ pub struct LoadedEngine {
     pub name: String,
     pub device: usize,
     pub arrangement: Arrangement,
-    /// `None` for a model that is only a cost.
-    pub facts: Option<ModelFacts>,
-    /// `None` also for one that takes only clients' tensors.
+    pub facts: ModelFacts,
+    /// `None` for a model that takes only clients' tensors.
     pub interpretation: Option<Interpretation>,
     pub memory: EngineMemory,
     /// What each slice cost when it last ran.
@@ -44,12 +41,13 @@ pub struct LoadedEngine {
 }
 
 impl LoadedEngine {
-    /// Runs every slice as a camera's frame would have it run, and leaves their costs in `expected`.
-    fn run(&mut self, frame: &Frame, turns: &dyn TrialTurns) -> Result<Outputs> {
-        let tables = self.interpretation.as_ref().map_or(Vec::new(), |it| it.score_tables(it.decoder.threshold));
-        self.run_with(frame, &tables, turns)
+    /// Runs every slice as a camera's frame would have it run, with the tables thinned at the model's threshold.
+    fn run_as_configured(&mut self, frame: &Frame, turns: &dyn TrialTurns) -> Result<Outputs> {
+        let tables = |interpretation: &Interpretation| interpretation.score_tables(interpretation.decoder.threshold);
+        self.run_with(frame, &self.interpretation.as_ref().map_or(Vec::new(), tables), turns)
     }
 
+    /// Runs every slice on a frame, and leaves their costs in `expected`.
     pub fn run_with(&mut self, frame: &Frame, score_tables: &[ScoreTable], turns: &dyn TrialTurns) -> Result<Outputs> {
         match self.interpretation.as_ref().map(|interpretation| interpretation.preprocess.sampling(frame)) {
             Some(sampling) => self.run_on(Input::Picture { frame, sampling: &sampling, score_tables }, turns),
@@ -58,8 +56,8 @@ impl LoadedEngine {
     }
 
     fn run_on_zeros(&mut self, turns: &dyn TrialTurns) -> Result<Outputs> {
-        let inputs = self.facts.iter().flat_map(|facts| &facts.signature.inputs);
-        self.run_on(Input::Tensors(&inputs.map(RawTensor::zeros).collect::<Vec<_>>()), turns)
+        let zeros: Vec<RawTensor> = self.facts.signature.inputs.iter().map(RawTensor::zeros).collect();
+        self.run_on(Input::Tensors(&zeros), turns)
     }
 
     fn run_on(&mut self, input: Input, turns: &dyn TrialTurns) -> Result<Outputs> {
@@ -81,31 +79,36 @@ impl LoadedEngine {
         Ok(outputs)
     }
 
-    /// Whole, with no row left out.
+    /// The outputs for a frame, with no row left out.
     pub fn outputs_for(&mut self, frame: &Frame, turns: &dyn TrialTurns) -> Result<Vec<Tensor>> {
         self.run_with(frame, &[], turns)?.read()
     }
 
-    pub fn infer(&mut self, frame: &Frame, turns: &dyn TrialTurns) -> Result<Inference> {
-        let outputs = self.run(frame, turns)?.read()?;
-        let findings = match &mut self.interpretation {
-            Some(it) => it.decode(&self.name, &outputs, &it.preprocess.sampling(frame))?,
-            None => Findings::Detections(Vec::new()),
-        };
-        Ok(Inference { findings, device_time: self.expected.iter().sum() })
+    /// Does all that a camera's frame would cause, and drops the result.
+    pub fn run_and_decode(&mut self, frame: &Frame, turns: &dyn TrialTurns) -> Result<()> {
+        let outputs = self.run_as_configured(frame, turns)?.read()?;
+        if let Some(interpretation) = &mut self.interpretation {
+            interpretation.decode(&self.name, &outputs, &interpretation.preprocess.sampling(frame))?;
+        }
+        Ok(())
     }
 
-    /// Where shapes and names leave the decoder open, chooses it by the outputs for a test picture.
-    pub fn settle_decoder(&mut self, model: &ModelSpec, turns: &dyn TrialTurns) -> Result<()> {
-        if !self.interpretation.as_ref().is_some_and(|it| it.decoder.depends_on_values()) {
-            return Ok(());
+    /// Where the file leaves the decoder or its activation open, chooses them by the outputs for test inputs.
+    pub fn choose_decoder(&mut self, model: &ModelSpec, turns: &dyn TrialTurns) -> Result<()> {
+        let Some(Interpretation { decoder, preprocess, .. }) = self.interpretation.clone() else { return Ok(()) };
+        let mut facts = self.facts.clone();
+        facts.probe(&decoder, &preprocess, |frame, sampling| {
+            self.run_on(Input::Picture { frame, sampling, score_tables: &[] }, turns)?.read()
+        })?;
+        if decoder.depends_on_values() {
+            let outputs = self.outputs_for(&ModelFacts::test_picture()?, turns)?;
+            facts.sample_outputs.get_or_insert_default().test_picture = Some(outputs);
         }
-        let outputs = self.outputs_for(&test_pattern([640, 480])?, turns)?;
-        if let Some(facts) = &mut self.facts {
-            let bytes = outputs.iter().map(|output| output.values.capacity() * size_of::<f32>()).sum();
-            self.memory.kept_outputs = Some(Arc::new(self.memory.ledger.charge(Purpose::HostBuffers, bytes)));
-            facts.sample_outputs = Some(outputs);
-            self.interpretation = Interpretation::if_any(model, facts)?;
+        if let Some(samples) = &facts.sample_outputs {
+            let charge = self.memory.ledger.charge(MemoryKind::HostBuffers, samples.bytes());
+            self.memory.kept_outputs = Some(Arc::new(charge));
+            self.interpretation = Interpretation::if_any(model, &facts)?;
+            self.facts = facts;
         }
         Ok(())
     }
@@ -113,10 +116,10 @@ impl LoadedEngine {
     /// A first run is slow, so it is made here rather than for a camera. On the CPU, what the heap
     /// must grow by for it is the model's scratch memory.
     pub fn warm_up(&mut self, frame: &Frame, is_served: bool, turns: &dyn TrialTurns) -> Result<()> {
-        if self.facts.is_none() {
+        if self.facts.is_simulated() {
             return Ok(());
         }
-        let (outputs, growth) = heap_growth(|| self.run(frame, turns));
+        let (outputs, growth) = heap_growth(|| self.run_as_configured(frame, turns));
         if !self.memory.is_on_gpu {
             self.memory.scratch = self.memory.scratch.max(growth);
         }
@@ -124,7 +127,7 @@ impl LoadedEngine {
         // A GPU's graphs are captured in a second run, and the buffers for clients' tensors come with the first of those.
         match (self.memory.is_on_gpu, is_served) {
             (true, true) => drop(self.run_on_zeros(turns)?),
-            (true, false) => drop(self.run(frame, turns)?),
+            (true, false) => drop(self.run_as_configured(frame, turns)?),
             (false, _) => {}
         }
         Ok(())
@@ -139,7 +142,8 @@ impl LoadedEngine {
     }
 
     fn run_until_settled(&mut self, frame: &Frame, tables: &[ScoreTable], turns: &dyn TrialTurns) -> Result<()> {
-        let (mut settling, start) = (Settling::default(), Instant::now());
+        let mut settling = Settling::default();
+        let start = Instant::now();
         loop {
             self.run_with(frame, tables, turns)?;
             if settling.is_over_after(self.expected.iter().sum(), start.elapsed().as_secs_f64()) {
@@ -151,11 +155,16 @@ impl LoadedEngine {
     /// The median cost of each slice, and of decoding a result.
     pub fn measure(&mut self, frame: &Frame, turns: &dyn TrialTurns) -> Result<Measured> {
         let first_outputs = self.outputs_for(frame, turns)?;
-        let tables = self.interpretation.as_ref().map_or(Vec::new(), |it| it.score_tables_after(&first_outputs));
+        let tables = self
+            .interpretation
+            .as_ref()
+            .map_or(Vec::new(), |interpretation| interpretation.score_tables_after(&first_outputs));
         if self.memory.is_on_gpu {
             self.run_until_settled(frame, &tables, turns)?;
         }
-        let (mut runs, mut decodings, start) = (Vec::new(), Vec::new(), Instant::now());
+        let mut runs = Vec::new();
+        let mut decodings = Vec::new();
+        let start = Instant::now();
         while runs.len() < MIN_RUNS || runs.len() < MAX_RUNS && start.elapsed().as_secs_f64() < TIME_FOR_RUNS {
             let outputs = self.run_with(frame, &tables, turns)?;
             decodings.push(self.time_decoding(outputs, frame)?);
@@ -172,6 +181,6 @@ impl LoadedEngine {
 #[derive(Clone, Debug)]
 pub struct Measured {
     pub slices: Vec<Seconds>,
-    /// 0 where it has not been measured.
+    /// The time to decode a result, or 0 where that has not been measured.
     pub interpretation: Seconds,
 }

@@ -11,12 +11,12 @@ use super::drift;
 use super::engine::{Arrangement, LoadedEngine, Measured, UNKNOWN_COST};
 use super::loader::Loader;
 use super::turns::{Alone, TrialTurns};
-use crate::backend::{Backend, Cpu, Engine, EngineSettings, Precision, Program};
+use crate::backend::{Backend, Cpu, Engine, EngineSettings, Precision, Program, TensorRtDevice};
 use crate::error::{Error, Result, refuse};
-use crate::model::digest;
+use crate::model::{ModelFile, digest};
 use crate::pipeline::interpretation::{Interpretation, ModelFacts};
 use crate::pipeline::memory::{EngineMemory, Need, resident_kept_by};
-use crate::pipeline::spec::{ModelSpec, Spec};
+use crate::pipeline::spec::{EngineSpec, ModelSpec, Spec};
 use crate::schedule::{Lane, PROCESS_TIME_SLICE, Policy, Seconds, kernel_length};
 use crate::telemetry::Clocks;
 use crate::util::priority::at_low_priority;
@@ -39,7 +39,7 @@ pub struct EngineLoader<'a> {
     policy: Policy,
     /// On `sim`: how long it keeps the device before other work gets a go.
     quantum: Option<Seconds>,
-    /// What was last measured, in case it is wanted. Its lock only lets other threads share the rest.
+    /// The engine that was last measured, in case it is wanted. The lock is only there to make this type `Sync`.
     loaded: Mutex<Option<LoadedEngine>>,
 }
 
@@ -64,8 +64,10 @@ impl<'a> EngineLoader<'a> {
         let is_beside_express = !model.engine.express && spec.models.iter().any(|other| other.engine.express);
         let quantum = if loader.among_processes {
             Some(PROCESS_TIME_SLICE)
+        } else if spec.policy == Policy::Free || is_beside_express {
+            model.engine.sim_cost.map(kernel_length)
         } else {
-            model.engine.sim_cost.filter(|_| spec.policy == Policy::Free || is_beside_express).map(kernel_length)
+            None
         };
         let backend = loader.backend_for(&content, device)?;
         Ok(Self {
@@ -82,34 +84,46 @@ impl<'a> EngineLoader<'a> {
     }
 
     fn tools(&self) -> CuttingTools<'a> {
-        CuttingTools { hub: &self.loader.hub, needs_batch_axis: self.backend.needs_batch_axis() }
+        let needs_batch_axis = self.tensorrt().is_some_and(TensorRtDevice::needs_batch_axis);
+        CuttingTools { hub: &self.loader.hub, needs_batch_axis }
     }
 
-    /// Work for the CPU, which must not take the time of models that are running.
-    fn aside<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
+    fn tensorrt(&self) -> Option<&TensorRtDevice> {
+        self.backend.device().tensorrt.as_ref()
+    }
+
+    /// `None` for a simulated model.
+    fn file(&self) -> Result<Option<&ModelFile>> {
+        self.content.as_file().map(|content| content.file(&self.loader.hub)).transpose()
+    }
+
+    /// Does work on the CPU without taking time from the models that are running.
+    fn in_background<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
         if self.turns.is_beside_others() { at_low_priority(work) } else { work() }
     }
 
-    fn blame(&self, error: Error) -> Error {
-        let discrete = self.backend.gpu().filter(|(gpu, _)| !gpu.integrated);
-        let place = discrete.map_or(String::new(), |(gpu, _)| format!(" on GPU {}", gpu.index));
+    fn with_model_name(&self, error: Error) -> Error {
+        let discrete = self.backend.device().gpu().filter(|gpu| !gpu.integrated);
+        let place = discrete.map_or(String::new(), |gpu| format!(" on GPU {}", gpu.index));
         error.about(format!("model {}{place}", self.model.name))
     }
 
     pub(super) fn shares(&self) -> Option<Shares> {
-        self.aside(|| self.content.shares(self.tools()))
+        self.in_background(|| self.content.shares(self.tools()))
     }
 
-    /// In its own lane, and in that many slices if it can be cut.
+    /// The model in its own lane, and in that many slices if it can be cut.
     pub fn arrangement(&self, slices: usize) -> Arrangement {
-        let slices = if slices > 1 && self.aside(|| self.content.can_be_cut(self.tools())) { slices } else { 1 };
+        let slices =
+            if slices > 1 && self.in_background(|| self.content.can_be_cut(self.tools())) { slices } else { 1 };
         Arrangement { slices, lane: if self.model.engine.express { Lane::Express } else { Lane::Shared } }
     }
 
     /// Hands over the model as arranged, loading it unless it already is.
     pub fn take_engine(&mut self, arrangement: Arrangement) -> Result<LoadedEngine> {
         // One that is arranged otherwise goes first, so that the two never add up in memory.
-        if let Some(engine) = self.loaded.get_mut().take().filter(|engine| engine.arrangement == arrangement) {
+        let measured = self.loaded.get_mut().take();
+        if let Some(engine) = measured.filter(|engine| engine.arrangement == arrangement) {
             return Ok(engine);
         }
         let slices = if arrangement.slices > 1 { format!(" in {} slices", arrangement.slices) } else { String::new() };
@@ -117,14 +131,14 @@ impl<'a> EngineLoader<'a> {
         if self.turns.is_beside_others() {
             tracing::info!("{activity}, beside the running ones");
         }
-        self.loader.while_doing(activity, || self.load(arrangement)).map_err(|error| self.blame(error))
+        self.loader.while_doing(activity, || self.load(arrangement)).map_err(|error| self.with_model_name(error))
     }
 
     fn load(&self, arrangement: Arrangement) -> Result<LoadedEngine> {
-        let (content, tools, accounts) = (&self.content, self.tools(), &self.loader.accounts);
-        let program = self.aside(|| content.program(arrangement.slices, tools))?;
-        let file_size = content.as_file().map(|content| content.file(tools.hub)).transpose()?.map_or(0, |it| it.size());
-        let gpu = self.backend.gpu().map(|(gpu, _)| gpu);
+        let accounts = &self.loader.accounts;
+        let program = self.in_background(|| self.content.program(arrangement.slices, self.tools()))?;
+        let file_size = self.file()?.map_or(0, ModelFile::size);
+        let gpu = self.backend.device().gpu();
         let is_halved = matches!(program, Program::Onnx(_)) && self.model.engine.precision == Precision::Fp16;
         let plan_size = if is_halved { file_size / 2 } else { file_size };
         // While it loads, the weights are there twice: as they are handed over, and as they are kept.
@@ -133,22 +147,26 @@ impl<'a> EngineLoader<'a> {
             None => Need::in_ram(2 * file_size),
         })?;
 
-        let (settings, backend) = (self.settings(arrangement.lane), &self.backend);
-        let load = || accounts.loading(gpu, &settings.ledger, || backend.load(&program, &settings));
+        let settings = self.settings(arrangement.lane);
+        let load = || accounts.loading(gpu, &settings.ledger, || self.backend.load(&program, &settings));
         // Threads that the engine starts keep the priority of the one that loads it.
-        let (engine, kept) =
-            if settings.own_threads { resident_kept_by(|| at_low_priority(load)) } else { (self.aside(load), 0) };
+        let (engine, kept) = if settings.own_threads {
+            resident_kept_by(|| at_low_priority(load))
+        } else {
+            (self.in_background(load), 0)
+        };
         let engine = engine?;
-        if let Some((gpu, shared)) = self.backend.gpu() {
-            let there = if settings.takes_turns { shared.now().total() } else { 0 };
-            accounts.admit(Need { ram: 0, on_gpu: Some((gpu, engine.scratch_bytes().saturating_sub(there))) })?;
+        if let Some(tensorrt) = self.tensorrt() {
+            let allocated = if settings.takes_turns { tensorrt.shared_ledger.now().total() } else { 0 };
+            let more_scratch = engine.scratch_bytes().saturating_sub(allocated);
+            accounts.admit(Need { ram: 0, on_gpu: Some((tensorrt.gpu(), more_scratch)) })?;
         }
         let mut loaded = self.wrap(engine, arrangement, &settings, gpu.is_some())?;
         if settings.own_threads {
             // It may hold on to the scratch memory of the run that loading makes.
             loaded.memory.scratch = kept.saturating_sub(settings.ledger.now().in_ram());
         }
-        loaded.settle_decoder(&self.model, self.turns)?;
+        loaded.choose_decoder(&self.model, self.turns)?;
         if loaded.engine.is_newly_built() {
             self.compare_with_cpu(&mut loaded)?;
         }
@@ -177,21 +195,13 @@ impl<'a> EngineLoader<'a> {
         settings: &EngineSettings,
         is_on_gpu: bool,
     ) -> Result<LoadedEngine> {
-        let file = self.content.as_file().map(|content| content.file(&self.loader.hub)).transpose()?;
-        let facts = file.zip(engine.signature()).map(|(file, signature)| ModelFacts {
-            metadata: file.metadata(),
-            signature: signature.clone(),
-            sample_outputs: None,
-        });
+        let metadata = self.file()?.map(ModelFile::metadata).unwrap_or_default();
+        let facts = ModelFacts::new(metadata, engine.signature().clone());
         Ok(LoadedEngine {
             name: self.model.name.clone(),
             device: self.device,
             arrangement,
-            interpretation: facts
-                .as_ref()
-                .map(|facts| Interpretation::if_any(&self.model, facts))
-                .transpose()?
-                .flatten(),
+            interpretation: Interpretation::if_any(&self.model, &facts)?,
             facts,
             memory: EngineMemory {
                 ledger: settings.ledger.clone(),
@@ -214,20 +224,22 @@ impl<'a> EngineLoader<'a> {
         let settings = EngineSettings::default();
         let engine = Cpu::new(2).load(&self.content.program(1, self.tools())?, &settings)?;
         let mut loaded = self.wrap(engine, Arrangement { slices: 1, lane: Lane::Shared }, &settings, false)?;
-        loaded.settle_decoder(&self.model, &Alone).map(|()| loaded)
+        loaded.choose_decoder(&self.model, &Alone).map(|()| loaded)
     }
 
     /// FP16 can overflow, and an engine then detects nothing without any error.
     fn compare_with_cpu(&self, engine: &mut LoadedEngine) -> Result<()> {
-        let (name, frame) = (&self.model.name, crate::camera::test_pattern([640, 480])?);
-        let expected = match self.aside(|| self.reference()?.outputs_for(&frame, &Alone)) {
+        let name = &self.model.name;
+        let frame = ModelFacts::test_picture()?;
+        let expected = match self.in_background(|| self.reference()?.outputs_for(&frame, &Alone)) {
             Ok(expected) => expected,
             Err(error) => {
                 tracing::info!("model {name}: the new engine cannot be compared with the CPU: {error}");
                 return Ok(());
             }
         };
-        let is_ordered = engine.interpretation.as_ref().is_some_and(|it| !it.decoder.ranks_its_outputs());
+        let is_ordered =
+            engine.interpretation.as_ref().is_some_and(|interpretation| !interpretation.decoder.ranks_its_outputs());
         match drift::between(&engine.outputs_for(&frame, self.turns)?, &expected).fault(is_ordered) {
             Some(fault) => tracing::warn!(
                 "model {name}: in the new engine {fault}. It may detect nothing: try precision = \"fp32\""
@@ -237,14 +249,15 @@ impl<'a> EngineLoader<'a> {
         Ok(())
     }
 
-    /// `None` for a model that is only a cost.
+    /// Where the cache has its measured costs. `None` for a simulated model.
     fn costs_entry(&self, slices: usize, frame: &Frame) -> Option<String> {
-        let (file, engine) = (&self.content.as_file()?.fingerprint.digest, &self.model.engine);
-        let (backend, precision, input_size) = (self.backend.description(), engine.precision, engine.input_size);
+        let file = &self.content.as_file()?.fingerprint.digest;
+        let backend = &self.backend.device().description;
+        let EngineSpec { precision, input_size, .. } = &self.model.engine;
         let mut conditions = format!("{backend} {precision:?} {input_size:?} {:?} {slices}", frame.size());
-        if self.backend.gpu().is_some() {
+        if let Some(tensorrt) = self.tensorrt() {
             let clocks = Clocks::read(Path::new("/")).map_or(String::new(), |clocks| clocks.to_string());
-            let fast_paths = self.backend.allows_fast_paths();
+            let fast_paths = tensorrt.allows_fast_paths();
             conditions += &format!(", warmed up, with clocks {clocks} and fast_paths = {fast_paths}");
         }
         Some(format!("costs/{}.json", digest(&[file.as_bytes(), conditions.as_bytes()])))
@@ -252,7 +265,7 @@ impl<'a> EngineLoader<'a> {
 
     /// Whether it has been measured in that many slices, so that its engines are in the cache too.
     pub(super) fn has_been_built(&self, slices: usize, frame: &Frame) -> bool {
-        let is_slow_to_build = self.backend.gpu().is_some();
+        let is_slow_to_build = self.tensorrt().is_some();
         is_slow_to_build && self.costs_entry(slices, frame).is_some_and(|entry| self.loader.cache.path(&entry).exists())
     }
 
@@ -265,15 +278,17 @@ impl<'a> EngineLoader<'a> {
             (Content::File(_), entry) => entry.unwrap_or_default(),
         };
         let cache = &self.loader.cache;
-        let cached = cache.get_json::<Vec<Seconds>>(&entry);
-        if let Some(slices) = cached.filter(|slices| costs == Costs::Cached && slices.len() == arrangement.slices) {
+        if costs == Costs::Cached
+            && let Some(slices) = cache.get_json::<Vec<Seconds>>(&entry)
+            && slices.len() == arrangement.slices
+        {
             return Ok(Measured { slices, interpretation: 0.0 });
         }
         let mut engine = self.take_engine(arrangement)?;
         let activity = format!("measuring {}", self.model.name);
         let _spinner = crate::util::progress::spinner(activity.clone());
         let measured = self.loader.while_doing(activity, || engine.measure(frame, self.turns));
-        let measured = measured.map_err(|error| self.blame(error))?;
+        let measured = measured.map_err(|error| self.with_model_name(error))?;
         // Beside other work a CPU's figures are too high, and would mislead every later start.
         if engine.memory.is_on_gpu || !self.turns.is_beside_others() {
             cache.keep_json(&entry, &measured.slices);
@@ -284,8 +299,8 @@ impl<'a> EngineLoader<'a> {
 
     /// Gives the engine its first run, and admits the memory that this shows it to need.
     pub(super) fn warm_up(&self, engine: &mut LoadedEngine, frame: &Frame) -> Result<()> {
-        engine.warm_up(frame, self.model.engine.is_served, self.turns).map_err(|error| self.blame(error))?;
+        engine.warm_up(frame, self.model.engine.is_served, self.turns).map_err(|error| self.with_model_name(error))?;
         let scratch = if engine.memory.is_on_gpu { 0 } else { engine.memory.scratch };
-        self.loader.accounts.admit(Need::in_ram(scratch)).map_err(|error| self.blame(error))
+        self.loader.accounts.admit(Need::in_ram(scratch)).map_err(|error| self.with_model_name(error))
     }
 }

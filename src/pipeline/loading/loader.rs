@@ -1,7 +1,7 @@
 //! What all the models of one process share while they load: the cache, the back end and the devices.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
@@ -18,13 +18,13 @@ pub struct Loader {
     pub(super) cache: Cache,
     pub(super) hub: Hub,
     pub accounts: Arc<Accounts>,
-    /// Opened for the first model that has a file.
-    devices: Mutex<Option<Devices>>,
-    /// For models that go by their `sim_ms`.
+    /// They are opened for the first model that has a file. The status reads this, so it has no lock to wait for.
+    devices: OnceLock<Devices>,
+    /// The back end of the models that go by their `sim_ms`.
     pub simulated: Arc<dyn Backend>,
     /// A simulated device is shared in time slices with other processes.
     pub among_processes: bool,
-    /// For models, cameras and engines alike.
+    /// Models, cameras and engines all take their ids from here.
     next_id: AtomicU64,
     activity: Mutex<Option<String>>,
 }
@@ -33,7 +33,7 @@ impl Loader {
     pub fn open(spec: &Spec) -> Result<Self> {
         let cache = Cache::new(&spec.state_dir);
         Ok(Self {
-            devices: Mutex::new(Devices::open(spec, &cache)?),
+            devices: Devices::open(spec, &cache)?.map_or_else(OnceLock::new, OnceLock::from),
             cache,
             hub: Hub::new(&spec.state_dir),
             accounts: Arc::new(Accounts::open(spec.memory_limit)),
@@ -46,16 +46,19 @@ impl Loader {
 
     /// Opens the back end, if the specification is the first to need it.
     pub(super) fn open_devices(&self, spec: &Spec) -> Result<()> {
-        if self.devices.lock().is_none() {
-            let opened = self.accounts.as_overhead(|| Devices::open(spec, &self.cache))?;
-            *self.devices.lock() = opened;
+        if self.devices.get().is_some() {
+            return Ok(());
+        }
+        let open = || self.accounts.as_overhead(|| Devices::open(spec, &self.cache));
+        if let Some(devices) = self.while_doing("opening the back end".into(), open)? {
+            self.devices.get_or_init(|| devices);
         }
         Ok(())
     }
 
     pub fn chosen(&self) -> Chosen {
         let simulated = || Chosen { backend: self.simulated.clone(), fallback_reason: None };
-        self.devices.lock().as_ref().map_or_else(simulated, |devices| devices.chosen.clone())
+        self.devices.get().map_or_else(simulated, |devices| devices.chosen.clone())
     }
 
     pub(super) fn new_id(&self) -> u64 {
@@ -76,7 +79,7 @@ impl Loader {
 
     /// Reads the model's file, and checks its decoder as far as that can be done without loading it.
     pub(super) fn read(&self, model: &ModelSpec, spec: &Spec) -> Result<Content> {
-        let source = model.engine.source.as_ref().filter(|_| self.devices.lock().is_some());
+        let source = if self.devices.get().is_some() { model.engine.source.as_ref() } else { None };
         let read = |source: &crate::model::ModelSource| {
             self.accounts.admit(Need::in_ram(source.file_size().unwrap_or(0)))?;
             let content = FileContent::read(model, source, &self.hub)?;
@@ -95,21 +98,23 @@ impl Loader {
     }
 
     pub(super) fn backend_for(&self, content: &Content, device: usize) -> Result<Arc<dyn Backend>> {
-        match (content, &mut *self.devices.lock()) {
-            (Content::File(_), Some(devices)) => devices.backend_on(device),
+        match (content, self.devices.get()) {
+            (Content::File(_), Some(devices)) => {
+                self.while_doing(format!("opening device {device}"), || devices.backend_on(device))
+            }
             _ => Ok(self.simulated.clone()),
         }
     }
 
     pub(super) fn place(&self, spec: &Spec, needs: &[DeviceNeed]) -> Result<Vec<Placement>> {
-        let candidates = self.devices.lock().as_ref().map(|devices| devices.candidates.clone());
-        place(&candidates.unwrap_or_else(|| simulated_devices(spec)), needs, spec.backend.fallback)
+        let states = self.devices.get().map_or_else(|| simulated_devices(spec), |devices| devices.states.clone());
+        place(&states, needs, spec.backend.fallback)
     }
 
     pub(super) fn log_placement(&self, model: &str, placement: &Placement) {
         if placement.fell_back {
             tracing::warn!("model {model} is on {placement}");
-        } else if placement.devices != [0] || self.chosen().backend.gpu().is_some() {
+        } else if placement.devices != [0] || self.chosen().backend.device().gpu().is_some() {
             tracing::info!("model {model} is on {placement}");
         }
     }

@@ -7,7 +7,7 @@ use crate::schedule::{Seconds, percentile};
 const WINDOW: Seconds = 0.25;
 /// A cost that has fallen by less than this from one window to the next has settled.
 const MIN_FALL: f64 = 0.03;
-const LONGEST: Seconds = 5.0;
+const MAX_WARM_UP: Seconds = 5.0;
 
 #[derive(Default)]
 pub struct Settling {
@@ -25,7 +25,8 @@ impl Settling {
         }
         let median = percentile(&mut std::mem::take(&mut self.costs), 0.5).unwrap_or(cost);
         self.window_start = elapsed;
-        self.last_median.replace(median).is_some_and(|last| median >= last * (1.0 - MIN_FALL)) || elapsed >= LONGEST
+        let last_median = self.last_median.replace(median);
+        last_median.is_some_and(|last| median >= last * (1.0 - MIN_FALL)) || elapsed >= MAX_WARM_UP
     }
 }
 
@@ -35,7 +36,8 @@ mod tests {
 
     /// The time at which warming up ends, on a device whose runs take `cost_at` the time so far.
     fn end_of(cost_at: impl Fn(Seconds) -> Seconds) -> Seconds {
-        let (mut settling, mut now) = (Settling::default(), 0.0);
+        let mut settling = Settling::default();
+        let mut now = 0.0;
         loop {
             let cost = cost_at(now);
             now += cost;

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::backend::{Charge, Gpu, Ledger, Purpose, Usage};
+use crate::backend::{Charge, Gpu, Ledger, MemoryKind, Usage};
 use crate::error::{Result, refuse};
 use crate::telemetry::{DiscreteGpus, Resident, memory_info, nvmap_bytes_of_this_process};
 use crate::util::heap::give_back_free_memory;
@@ -30,7 +30,7 @@ pub struct EngineMemory {
     pub after_first_inference: Option<Usage>,
     /// What it needs while it runs, wherever that is counted.
     pub scratch: u64,
-    /// For the outputs that are kept to choose a decoder by.
+    /// Counts the outputs that are kept to choose a decoder by.
     pub kept_outputs: Option<Arc<Charge>>,
     pub takes_turns: bool,
     pub is_on_gpu: bool,
@@ -54,7 +54,7 @@ struct Overhead {
     anonymous: u64,
     /// What the heap had handed out by then.
     heap_in_use: u32,
-    /// By GPU, once an engine has been loaded on it.
+    /// The size of each GPU's context, by its index, once an engine has been loaded on it.
     contexts: BTreeMap<usize, u64>,
 }
 
@@ -84,7 +84,7 @@ fn driver_bytes(gpu: &Gpu) -> Option<u64> {
     match &gpu.bus_id {
         Some(bus_id) => DiscreteGpus::bytes_of_this_process(bus_id),
         // Page-locked memory comes from nvmap too, and is counted as RAM.
-        None => nvmap_bytes_of_this_process().map(|all| all.saturating_sub(gpu.ledger.now().of(&[Purpose::Pinned]))),
+        None => nvmap_bytes_of_this_process().map(|all| all.saturating_sub(gpu.ledger.now().of(&[MemoryKind::Pinned]))),
     }
 }
 
@@ -93,7 +93,7 @@ fn bytes_on(gpu: &Gpu) -> u64 {
 }
 
 impl Accounts {
-    /// For when the back end is open, and no model has been read.
+    /// It is opened after the back end, and before any model is read.
     pub fn open(limit: Option<MemoryLimit>) -> Self {
         give_back_free_memory();
         Self {
@@ -106,7 +106,7 @@ impl Accounts {
         }
     }
 
-    /// For work whose memory is no model's, such as opening a back end after the start.
+    /// Does work whose memory is no model's, such as opening a back end after the start.
     pub fn as_overhead<T>(&self, work: impl FnOnce() -> T) -> T {
         let (outcome, kept) = crate::util::heap::kept_by(work);
         let mut overhead = self.overhead.lock();
@@ -121,9 +121,11 @@ impl Accounts {
             return load();
         };
         let (loaded, growth) = resident_kept_by(load);
+        // The status takes this lock too, so the driver is asked first.
+        let context = bytes_on(gpu).saturating_sub(gpu.ledger.now().on_gpu());
         let mut overhead = self.overhead.lock();
         overhead.anonymous += growth.saturating_sub(ledger.now().in_ram());
-        overhead.contexts.insert(gpu.index, bytes_on(gpu).saturating_sub(gpu.ledger.now().on_gpu()));
+        overhead.contexts.insert(gpu.index, context);
         loaded
     }
 

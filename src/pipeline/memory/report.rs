@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::{Accounts, EngineMemory, bytes_on, driver_bytes};
-use crate::backend::Purpose::{Buffers, HostBuffers, HostWeights, Pinned, Scratch, Weights};
+use crate::backend::MemoryKind::{Buffers, HostBuffers, HostWeights, Pinned, Scratch, Weights};
 use crate::backend::{Gpu, Ledger, Usage};
 use crate::pipeline::messages::rounded;
 use crate::telemetry::Resident;
@@ -170,8 +170,9 @@ impl MemoryReport {
             scratch_ram = scratch_ram.max(resident.anonymous().saturating_sub(in_use));
         }
         let scratch_gpu: u64 = gpus.iter().map(|(_, shared)| shared.now().total()).sum();
-        let shared = [runtime_ram + scratch_ram, contexts + scratch_gpu];
-        let attributed = shared[0] + shared[1] + models.iter().map(|model| model.now().total()).sum::<u64>();
+        let shared_ram = runtime_ram + scratch_ram;
+        let shared_gpu = contexts + scratch_gpu;
+        let attributed = shared_ram + shared_gpu + models.iter().map(|model| model.now().total()).sum::<u64>();
 
         // Each further process pays again for all that is no model's own, except the pages that come
         // from files, and each has a scratch block of its own.
@@ -186,7 +187,7 @@ impl MemoryReport {
         Self {
             unified: gpus.iter().all(|(gpu, _)| gpu.integrated),
             shared: SharedMemory {
-                all: Amount::new(shared[0], shared[1]),
+                all: Amount::new(shared_ram, shared_gpu),
                 runtime: Amount::new(runtime_ram, contexts),
                 scratch: Amount::new(scratch_ram, scratch_gpu),
             },

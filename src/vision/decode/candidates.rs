@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 use super::description::{Activation, BoxForm, Units};
-use super::layout::{CellCoding, Cells, ClassSource, Layout, Part, View};
+use super::layout::{CellCoding, Cells, ClassSource, ColumnView, Layout, Part};
 use super::scan::highest_by_row;
-use super::scores::{best, sigmoid, softmax_divisor};
+use super::scores::{MIN_PROBABILITY, best, sigmoid, softmax_divisor};
 use crate::vision::findings::Keypoint;
 use crate::vision::{ScoreTable, Tensor};
 
@@ -31,7 +31,10 @@ impl Candidate {
 pub fn read(layout: &Layout, outputs: &[Tensor], threshold: f32) -> Vec<Candidate> {
     let mut found = Vec::new();
     for part in 0..layout.parts.len() {
-        Rows::new(layout, part, outputs).read_into(&mut found, threshold);
+        let rows = Rows::new(layout, part, outputs);
+        for row in rows.notable(threshold) {
+            rows.read_into(&mut found, row, threshold);
+        }
     }
     found
 }
@@ -72,10 +75,10 @@ pub struct Rows<'a> {
     pub range: Range<usize>,
     /// Where each row was before its table was thinned.
     pub kept_rows: Option<&'a [u32]>,
-    geometry: [View<'a>; 4],
-    pub objectness: Option<View<'a>>,
-    pub scores: View<'a>,
-    pub class_column: Option<View<'a>>,
+    geometry: [ColumnView<'a>; 4],
+    pub objectness: Option<ColumnView<'a>>,
+    pub scores: ColumnView<'a>,
+    pub class_column: Option<ColumnView<'a>>,
 }
 
 impl<'a> Rows<'a> {
@@ -110,37 +113,41 @@ impl<'a> Rows<'a> {
         }
     }
 
-    fn read_into(&self, found: &mut Vec<Candidate>, threshold: f32) {
+    /// The rows that may reach the threshold, and those whose score is impossible. Nearly every row scores next to
+    /// nothing, so this is the only test that all of them get, and it is a cheap one.
+    pub fn notable(&self, threshold: f32) -> Vec<usize> {
         let conventions = &self.layout.conventions;
         let classes = self.part.class_scores(conventions.background);
-        // Nearly every row scores next to nothing, so one cheap test of each comes first.
-        let mut read = |row: usize| {
-            if conventions.every_class {
-                let all = classes.clone().filter_map(|slot| self.candidate(row, slot, threshold));
-                found.extend(all);
-            } else {
-                found.extend(self.candidate(row, self.best_slot(row), threshold));
-            }
-        };
+        let all = self.range.clone();
+        let is_notable = |score: f32, floor: f32| !(MIN_PROBABILITY..floor).contains(&score);
         if let Some(objectness) = self.objectness {
             let floor = if self.layout.takes_root { threshold * threshold } else { threshold };
-            self.range.clone().filter(|row| self.activated(objectness.at(*row)) >= floor).for_each(read);
-        } else if conventions.activation == Activation::None && self.scores.row_step == 1 && !self.range.is_empty() {
+            all.filter(|row| is_notable(self.activated(objectness.at(*row)), floor)).collect()
+        } else if conventions.activation != Activation::None || all.is_empty() {
+            all.collect()
+        } else if self.scores.row_step == 1 {
             let rows = self.scores.rows;
             let scores = self.scores.values.get(classes.start * rows..classes.end * rows).unwrap_or_default();
             let highest = highest_by_row(scores, rows);
-            for (row, score) in highest.iter().enumerate().take(self.range.end).skip(self.range.start) {
-                if *score >= threshold {
-                    read(row);
-                }
-            }
+            all.filter(|row| highest[*row] >= threshold).collect()
         } else {
-            self.range.clone().for_each(read);
+            all.filter(|row| classes.clone().any(|slot| is_notable(self.scores.get(*row, slot), threshold))).collect()
+        }
+    }
+
+    /// Adds the row's candidates that score at least the threshold.
+    pub fn read_into(&self, found: &mut Vec<Candidate>, row: usize, threshold: f32) {
+        let conventions = &self.layout.conventions;
+        if conventions.every_class {
+            let classes = self.part.class_scores(conventions.background);
+            found.extend(classes.filter_map(|slot| self.candidate(row, slot, threshold)));
+        } else {
+            found.extend(self.candidate(row, self.best_slot(row), threshold));
         }
     }
 
     /// The index of the row's best score, apart from the background's.
-    pub fn best_slot(&self, row: usize) -> usize {
+    fn best_slot(&self, row: usize) -> usize {
         let classes = self.part.class_scores(self.layout.conventions.background);
         classes.start + best(classes.map(|slot| self.scores.get(row, slot))).0
     }
@@ -159,7 +166,7 @@ impl<'a> Rows<'a> {
         (value - highest).exp() / divisor
     }
 
-    /// 1 for a layout that has none.
+    /// It is 1 in a layout that has no objectness.
     pub fn objectness_of(&self, row: usize) -> f32 {
         self.objectness.map_or(1.0, |objectness| self.activated(objectness.at(row)))
     }

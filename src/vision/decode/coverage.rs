@@ -1,7 +1,7 @@
 //! A dense head's thousands of boxes cover the whole input, from left to right and then downwards, whatever the
 //! picture shows. Boxes that are read from the wrong columns, or in the wrong unit, do not.
 
-use super::verdict::{Misfit, SET_COLUMNS, SET_UNITS};
+use super::assessment::{Misfit, SET_COLUMNS, SET_UNITS};
 
 /// Centre x, centre y, width and height, in fractions of the input.
 pub struct GridSample {
@@ -17,10 +17,10 @@ fn quantile(values: impl Iterator<Item = f32>, share: f32) -> f32 {
     values.get((values.len() as f32 * share) as usize).copied().unwrap_or(f32::NAN)
 }
 
-pub fn judge(samples: &[GridSample]) -> Option<Misfit> {
-    let [across, down, wider, taller] =
-        [0, 1, 2, 3].map(|index| quantile(samples.iter().map(|it| it.further_on[index] - it.this[index]), 0.5));
-    let reach = [0, 1].map(|axis| quantile(samples.iter().map(|it| it.this[axis]), 0.97));
+pub fn misfit(samples: &[GridSample]) -> Option<Misfit> {
+    let [across, down, wider, taller] = [0, 1, 2, 3]
+        .map(|index| quantile(samples.iter().map(|sample| sample.further_on[index] - sample.this[index]), 0.5));
+    let reach = [0, 1].map(|axis| quantile(samples.iter().map(|sample| sample.this[axis]), 0.97));
     if down > 0.01 && across.abs() < down / 4.0 {
         return Some(Misfit::impossible("the boxes run down the picture, so y comes before x", SET_COLUMNS));
     }
@@ -50,9 +50,10 @@ pub fn judge(samples: &[GridSample]) -> Option<Misfit> {
             "Check `input_size`, and `units` and `columns` in the model's `output` table",
         ));
     }
-    let mean =
-        |value: &dyn Fn([f32; 4]) -> f32| samples.iter().map(|it| value(it.this)).sum::<f32>() / samples.len() as f32;
-    let offsets = [0, 1].map(|axis| mean(&|it| it[axis] - 0.5) / mean(&|it| it[axis + 2]));
+    let mean = |value: &dyn Fn([f32; 4]) -> f32| {
+        samples.iter().map(|sample| value(sample.this)).sum::<f32>() / samples.len() as f32
+    };
+    let offsets = [0, 1].map(|axis| mean(&|this| this[axis] - 0.5) / mean(&|this| this[axis + 2]));
     if offsets.iter().all(|offset| *offset < -0.3) || offsets.iter().all(|offset| *offset > 0.3) {
         return Some(Misfit::unusual(
             "the boxes are off by half their size, as if a corner were a centre",

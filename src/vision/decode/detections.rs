@@ -1,6 +1,6 @@
 //! From a detector's candidates to what is published, in the frame's pixels.
 
-use super::candidates::{self, Candidate, Rows};
+use super::candidates::{Candidate, Rows};
 use super::layout::Layout;
 use super::mask::mask_of;
 use super::naming::Naming;
@@ -10,24 +10,18 @@ use crate::vision::{Sampling, Tensor};
 
 const MAX_DETECTIONS: usize = 1000;
 
-#[derive(Clone, Copy)]
-pub struct Limits {
-    pub threshold: f32,
-    pub iou: f32,
-}
-
-pub fn read(
+pub fn of(
+    mut found: Vec<Candidate>,
     layout: &Layout,
     naming: &Naming,
-    limits: Limits,
+    iou: f32,
     outputs: &[Tensor],
     sampling: &Sampling,
 ) -> Vec<Detection> {
-    let mut found = candidates::read(layout, outputs, limits.threshold);
     found.retain(|candidate| candidate.is_finite() && naming.is_wanted(candidate.class));
     found.sort_by(|a, b| b.score.total_cmp(&a.score));
     if layout.conventions.nms {
-        found = suppress::by_class(&found, limits.iou, MAX_DETECTIONS);
+        found = suppress::by_class(&found, iou, MAX_DETECTIONS);
     }
     let in_frame = found.iter().filter_map(|candidate| detection(layout, naming, candidate, outputs, sampling));
     in_frame.take(MAX_DETECTIONS).collect()
@@ -76,9 +70,11 @@ fn detection(
 
 fn oriented([left, top, right, bottom]: [f32; 4], angle: f32) -> OrientedBox {
     let (sin, cos) = angle.sin_cos();
-    let (half_width, half_height) = ((right - left) / 2.0, (bottom - top) / 2.0);
+    let half_width = (right - left) / 2.0;
+    let half_height = (bottom - top) / 2.0;
     let corner = |[along, across]: [f32; 2]| {
-        let (along, across) = (along * half_width, across * half_height);
+        let along = along * half_width;
+        let across = across * half_height;
         [left + half_width + along * cos - across * sin, top + half_height + along * sin + across * cos]
     };
     OrientedBox { corners: [[1.0, 1.0], [1.0, -1.0], [-1.0, -1.0], [-1.0, 1.0]].map(corner), angle }

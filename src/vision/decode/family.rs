@@ -92,7 +92,7 @@ pub enum RowCount {
     Cells,
     /// Three for each cell.
     AnchoredCells,
-    /// Either of those.
+    /// One or three for each cell.
     Grid,
     /// Queries, or what NMS has left.
     Few,
@@ -209,6 +209,8 @@ const DETECTOR: Family = Family {
 };
 /// For a layout that `columns` describes. Unless `units` is set too, the values choose between the two.
 pub static CUSTOM: [Family; 2] = [DETECTOR, Family { conventions: FRACTIONS, ..DETECTOR }];
+/// For a simulated model. It is not a value of `decoder`.
+pub static NULL: Family = Family { name: "null", needs: "no outputs", form: Form::Raw, input: STRETCHED, ..DETECTOR };
 
 const YOLOV3: Family = Family {
     name: "yolov3",

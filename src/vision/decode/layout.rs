@@ -137,26 +137,26 @@ impl Column {
         [0, 1, 2, 3].map(|columns| self.plus(columns))
     }
 
-    pub fn view(self, outputs: &[Tensor]) -> View<'_> {
+    pub fn view(self, outputs: &[Tensor]) -> ColumnView<'_> {
         let tensor = outputs.get(self.output);
         let values = tensor.map_or(&[][..], |tensor| &tensor.values);
         let rows = values.len() / self.width;
         let is_thinned = tensor.is_some_and(|tensor| tensor.kept_rows.is_some());
         let (row_step, column_step) = if self.transposed && !is_thinned { (1, rows) } else { (self.width, 1) };
-        View { values: values.get(self.index * column_step..).unwrap_or_default(), rows, row_step, column_step }
+        ColumnView { values: values.get(self.index * column_step..).unwrap_or_default(), rows, row_step, column_step }
     }
 }
 
 /// A column's values in one result, and those of the columns after it.
 #[derive(Clone, Copy)]
-pub struct View<'a> {
+pub struct ColumnView<'a> {
     pub values: &'a [f32],
     pub rows: usize,
     pub row_step: usize,
     pub column_step: usize,
 }
 
-impl View<'_> {
+impl ColumnView<'_> {
     pub fn at(&self, row: usize) -> f32 {
         self.get(row, 0)
     }

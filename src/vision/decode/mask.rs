@@ -31,7 +31,8 @@ pub fn mask_of(
     if across.pixels.is_empty() || down.pixels.is_empty() {
         return None;
     }
-    let (columns, rows) = (across.cells(), down.cells());
+    let columns = across.cells();
+    let rows = down.cells();
     let logits = logits_within(source, outputs, row, &columns, &rows)?;
     let mut bitmap = Bitmap::new([across.pixels.start, down.pixels.start], [across.pixels.len(), down.pixels.len()]);
     let mut line = vec![0.0; columns.len()];

@@ -1,10 +1,11 @@
 //! From a network's outputs to boxes, classes, text or an embedding.
 //!
-//! `family` describes each known layout as data. `reading` finds those that a model's shapes allow, and `choice`
-//! picks one by the values, with the rules in `plausible`. One reader, `candidates`, then serves every detector.
+//! `family` describes each known layout as data. `variants` finds those that a model's shapes allow, and `selection`
+//! chooses one of them, once, by the rules in `plausible`. One reader, `candidates`, then serves every detector.
 
+mod activation;
+mod assessment;
 mod candidates;
-mod choice;
 mod coverage;
 mod description;
 mod detections;
@@ -15,18 +16,18 @@ mod mask;
 mod naming;
 mod outline;
 mod plausible;
-mod reading;
 #[allow(unsafe_code)]
 mod scan;
 mod scores;
+mod selection;
 mod settings;
 mod suppress;
 mod tables;
 #[cfg(test)]
 mod tests;
 mod text;
+mod variants;
 mod vectors;
-mod verdict;
 
 use std::sync::Arc;
 
@@ -36,125 +37,183 @@ pub use settings::{Anchors, ClassChoice, DecodeSettings, Head, Hints};
 
 use super::findings::{Findings, RawOutput};
 use super::{InputLayout, Labels, Preprocess, PreprocessSettings, Sampling, ScoreTable, Tensor, TensorInfo};
-use crate::error::{Result, refuse};
-use choice::{Choice, Sample};
-use detections::Limits;
+use crate::error::{Error, Result, refuse};
+use assessment::Misfit;
 use naming::Naming;
-use reading::{Method, Model, Support};
+use selection::{Doubt, Selection, Specimen};
+use variants::{Method, ModelDescription, Support, Variant};
 
-/// So many results are checked at the start, and so many of the first in which something is found.
-const CHECKED_AT_FIRST: u64 = 8;
-/// After those, one result in so many is checked.
-const CHECKED_ONE_IN: u64 = 64;
+const DEFAULT_IOU: f32 = 0.45;
+const DEFAULT_BOX_THRESHOLD: f32 = 0.25;
+/// This many results are searched for unlikely values at the start, and as many of the first that find something.
+const FIRST_REVIEWS: u64 = 8;
+/// After those, one result in this many is searched.
+const REVIEW_INTERVAL: u64 = 64;
 
+/// Reads a model's outputs. It is open until values have chosen one way to read them, and never changes after that.
 #[derive(Clone, Debug)]
 pub struct Decoder {
-    choice: Choice,
+    selection: Selection,
     pub threshold: f32,
     iou: f32,
-    /// What others have built on, and what a later choice of reading therefore must not change.
-    promised: Option<Promise>,
+    commitment: Option<Commitment>,
     results: u64,
     results_with_findings: u64,
-    last_failed: bool,
 }
 
+/// What cameras, zones and cascades have been set up for, so that a later choice must not change it.
 #[derive(Clone, Debug)]
-struct Promise {
+struct Commitment {
     settings: PreprocessSettings,
     preprocess: Preprocess,
     naming: Naming,
     finds_boxes: bool,
 }
 
+impl Commitment {
+    fn check(&self, variant: &Variant) -> Result<()> {
+        let has_same_input = variant.usual_input.clone().with(&self.settings) == self.preprocess;
+        let has_same_labels = variant.naming.as_ref().is_ok_and(|naming| *naming == self.naming);
+        if !has_same_input || !has_same_labels || variant.layout().is_some() != self.finds_boxes {
+            let name = variant.family.name;
+            refuse!(
+                "only now do the values show that this model is for the {name} decoder, whose input or labels differ from those in use. Set decoder = {name:?}"
+            );
+        }
+        Ok(())
+    }
+}
+
 impl Decoder {
-    /// Goes by shapes, names and metadata. `study` and `decode` go on by values.
+    /// Goes by shapes, names and metadata. Where those leave it open, `study` or the first decisive result chooses.
     pub fn new(settings: &DecodeSettings, hints: &Hints, input: InputLayout, outputs: &[TensorInfo]) -> Result<Self> {
-        let model = Model { settings: settings.clone(), hints: hints.clone(), input, outputs: outputs.to_vec() };
+        let model =
+            ModelDescription { settings: settings.clone(), hints: hints.clone(), input, outputs: outputs.to_vec() };
+        Selection::new(model).map(Self::of)
+    }
+
+    /// The decoder of a simulated model, which has no outputs and finds nothing.
+    pub fn null() -> Self {
+        Self::of(Selection::null())
+    }
+
+    fn of(selection: Selection) -> Self {
         let mut decoder = Self {
-            choice: Choice::new(model)?,
+            iou: selection.model.settings.iou.unwrap_or(DEFAULT_IOU),
+            selection,
             threshold: 0.0,
-            iou: settings.iou.unwrap_or(0.45),
-            promised: None,
+            commitment: None,
             results: 0,
             results_with_findings: 0,
-            last_failed: false,
         };
-        decoder.threshold = settings.threshold.unwrap_or(decoder.usual_threshold());
-        Ok(decoder)
+        decoder.reset_threshold();
+        decoder
+    }
+
+    fn reset_threshold(&mut self) {
+        self.threshold = self.selection.model.settings.threshold.unwrap_or(self.usual_threshold());
+    }
+
+    fn variant(&self) -> &Variant {
+        self.selection.current()
+    }
+
+    pub fn is_null(&self) -> bool {
+        self.variant().method == Method::Null
+    }
+
+    /// Whether the model should run on one more probe input, to show whether it gives logits or probabilities.
+    pub fn needs_probe(&self, probe_outputs: &[Vec<Tensor>]) -> bool {
+        self.selection.needs_probe(probe_outputs)
+    }
+
+    /// Fixes the activation of a classifier or a text recogniser by its outputs for the probe inputs.
+    pub fn choose_activation(&mut self, probe_outputs: &[Vec<Tensor>]) {
+        self.selection.choose_activation(probe_outputs);
     }
 
     /// Weighs the outputs for a test picture, which can change the decoder, its labels and its usual input.
     pub fn study(&mut self, outputs: &[Tensor]) -> Result<()> {
-        self.choice.weigh(Sample { outputs, picture: None })?;
-        self.threshold = self.choice.model.settings.threshold.unwrap_or(self.usual_threshold());
+        if !self.is_chosen() {
+            self.selection = self.selection.after(Specimen { outputs, picture: None })?;
+            self.reset_threshold();
+        }
         Ok(())
     }
 
-    /// The values have left one way to read the outputs.
-    pub fn is_settled(&self) -> bool {
-        self.choice.is_settled
+    /// Whether the way to read the outputs is final.
+    pub fn is_chosen(&self) -> bool {
+        self.selection.is_chosen
     }
 
-    /// Without values, it cannot be said which decoder fits, or whether one does.
+    /// Takes over the choice that a clone of this decoder has made.
+    pub fn adopt_choice_of(&mut self, clone: &Self) {
+        self.selection = clone.selection.clone();
+    }
+
+    /// Whether only values can say which decoder fits, or whether one does.
     pub fn depends_on_values(&self) -> bool {
-        self.choice.depends_on_values()
+        self.selection.depends_on_values()
     }
 
     /// Each is a warning for the user, and is given once.
-    pub fn take_doubts(&mut self) -> Vec<String> {
-        self.choice.take_doubts()
+    pub fn take_doubts(&mut self) -> Vec<Doubt> {
+        self.selection.take_doubts()
     }
 
     /// A value of `decoder`, or "custom".
     pub fn name(&self) -> &'static str {
-        self.choice.current().family.name
+        self.variant().family.name
     }
 
     /// The decoders among which values have yet to choose, the one in use first.
     pub fn open_names(&self) -> Vec<&'static str> {
-        self.choice.open_names()
+        self.selection.open_names()
     }
 
     /// Why it is this decoder, in a few words.
     pub fn reason(&self) -> String {
-        let Model { hints, .. } = &self.choice.model;
-        let reading = self.choice.current();
-        let has_metadata = hints.task.is_some() && reading.family.ultralytics.is_some() || hints.alphabet.is_some();
-        let evidence = match reading.support {
-            _ if self.choice.model.is_stated() => "the configuration",
+        let hints = &self.selection.model.hints;
+        let variant = self.variant();
+        let has_metadata = hints.task.is_some() && variant.family.ultralytics.is_some() || hints.alphabet.is_some();
+        let evidence = match variant.support {
+            _ if self.selection.model.is_stated() => "the configuration",
             Support::Names if has_metadata => "the file's metadata and the outputs' shapes",
-            Support::Names if reading.layout().is_some() => "the outputs' names and shapes",
+            Support::Names if self.finds_boxes() => "the outputs' names and shapes",
             _ => "the outputs' shapes",
         };
-        if self.is_settled() { format!("{evidence}, and their values agree") } else { evidence.into() }
+        if self.is_chosen() { format!("{evidence}, and their values agree") } else { evidence.into() }
     }
 
     /// The value of `columns` that describes the same layout.
     pub fn columns(&self) -> Option<&str> {
-        self.choice.current().layout()?.description.as_deref()
+        self.variant().layout()?.description.as_deref()
     }
 
     pub fn usual_threshold(&self) -> f32 {
-        if matches!(self.choice.current().method, Method::Classes(_) | Method::Text(_)) { 0.0 } else { 0.25 }
+        match self.variant().method {
+            Method::Classes(_) | Method::Text(_) => 0.0,
+            _ => DEFAULT_BOX_THRESHOLD,
+        }
     }
 
     pub fn finds_boxes(&self) -> bool {
-        self.choice.current().layout().is_some()
+        self.variant().layout().is_some()
     }
 
     /// The number of points that each detection has.
     pub fn keypoint_count(&self) -> usize {
-        self.choice.current().layout().and_then(|layout| layout.parts[0].keypoints).map_or(0, |it| it.points)
+        let keypoints = self.variant().layout().and_then(|layout| layout.parts[0].keypoints);
+        keypoints.map_or(0, |keypoints| keypoints.points)
     }
 
-    /// The network sorts its boxes by score, so the least difference can reorder them all.
+    /// Whether the network sorts its boxes by score, so that the least difference can reorder them all.
     pub fn ranks_its_outputs(&self) -> bool {
-        self.choice.current().layout().is_some_and(|layout| !layout.conventions.nms && layout.classes.is_none())
+        self.variant().layout().is_some_and(|layout| !layout.conventions.nms && layout.classes.is_none())
     }
 
     fn naming(&self) -> &Naming {
-        self.choice.current().naming.as_ref().expect("a reading whose labels do not fit is never put in use")
+        self.variant().naming.as_ref().expect("a variant whose labels do not fit is never put in use")
     }
 
     /// The labels, and where they come from in a few words.
@@ -162,7 +221,7 @@ impl Decoder {
         (&self.naming().labels, self.naming().origin)
     }
 
-    /// Sorted.
+    /// The ids of those classes, in ascending order.
     pub fn class_ids(&self, choices: &[ClassChoice]) -> Result<Vec<usize>> {
         let naming = self.naming();
         let ids = naming.class_ids(choices)?;
@@ -179,13 +238,13 @@ impl Decoder {
 
     /// What networks of this kind are usually trained on.
     pub fn usual_preprocess(&self) -> Preprocess {
-        self.choice.current().usual_input.clone()
+        self.variant().usual_input.clone()
     }
 
     /// The preprocessing to use from now on. If later values show a family that needs another, that is an error.
     pub fn fix_preprocess(&mut self, settings: &PreprocessSettings) -> Preprocess {
         let preprocess = self.usual_preprocess().with(settings);
-        self.promised = Some(Promise {
+        self.commitment = Some(Commitment {
             settings: settings.clone(),
             preprocess: preprocess.clone(),
             naming: self.naming().clone(),
@@ -194,74 +253,71 @@ impl Decoder {
         preprocess
     }
 
-    /// No row that falls short of the threshold could still change how the outputs are read. An
-    /// empty scene settles nothing, but where shapes and names leave no choice, it need not.
+    /// Whether no row that falls short of the threshold could still change how the outputs are read. An
+    /// empty scene chooses nothing, but where shapes and names leave no choice, it need not.
     pub fn takes_thinned_tables(&self) -> bool {
-        self.is_settled() || self.choice.has_seen_values && !self.depends_on_values()
+        self.is_chosen() || self.selection.has_seen_values && !self.depends_on_values()
     }
 
     /// The outputs of which only the rows that reach `threshold` need to be handed to `decode`.
     pub fn score_tables(&self, threshold: f32) -> Vec<ScoreTable> {
-        let table = self.choice.current().layout().filter(|_| self.takes_thinned_tables()).and_then(|layout| {
-            let scores = layout.parts[0].scores;
-            let rows = self.choice.model.outputs[scores.output].elements() / scores.width;
-            candidates::score_table(layout, rows, threshold)
-        });
-        table.into_iter().collect()
+        match self.variant().layout() {
+            Some(layout) if self.takes_thinned_tables() => {
+                let scores = layout.parts[0].scores;
+                let rows = self.selection.model.outputs[scores.output].elements() / scores.width;
+                candidates::score_table(layout, rows, threshold).into_iter().collect()
+            }
+            _ => Vec::new(),
+        }
     }
 
-    /// Fails if the values cannot be what this decoder takes them for.
+    /// Fails if the result has impossible values, and then changes nothing. An open decoder is chosen by the first
+    /// result that is decisive.
     pub fn decode(&mut self, outputs: &[Tensor], sampling: &Sampling) -> Result<Findings> {
-        let is_due = !self.is_settled()
-            || self.last_failed
-            || self.results < CHECKED_AT_FIRST
-            || self.results.is_multiple_of(CHECKED_ONE_IN)
-            || !self.finds_boxes();
-        self.results += 1;
-        if is_due {
-            self.check(outputs, sampling)?;
-        }
-        let findings = self.read(outputs, sampling);
-        if !findings.is_empty() {
-            self.results_with_findings += 1;
-            let is_odd = findings.detections().iter().any(|found| !scores::is_probability(found.class.score));
-            if !is_due && (is_odd || self.results_with_findings <= CHECKED_AT_FIRST) {
-                self.check(outputs, sampling)?;
+        let specimen = Specimen { outputs, picture: Some(sampling.content()) };
+        if !self.is_chosen() {
+            let selection = self.selection.after(specimen)?;
+            if let Some(commitment) = &self.commitment {
+                commitment.check(selection.current())?;
             }
+            let findings = self.read_as(selection.current(), outputs, sampling)?;
+            self.selection = selection;
+            return Ok(findings);
         }
+        let findings = self.read_as(self.variant(), outputs, sampling)?;
+        let is_early =
+            self.results < FIRST_REVIEWS || !findings.is_empty() && self.results_with_findings < FIRST_REVIEWS;
+        if is_early || self.results.is_multiple_of(REVIEW_INTERVAL) {
+            self.selection.review(specimen);
+        }
+        self.results += 1;
+        self.results_with_findings += u64::from(!findings.is_empty());
         Ok(findings)
     }
 
-    fn check(&mut self, outputs: &[Tensor], sampling: &Sampling) -> Result<()> {
-        let sample = Sample { outputs, picture: Some(sampling.content()) };
-        let outcome = self.choice.weigh(sample).and_then(|()| self.keeps_its_promise());
-        self.last_failed = outcome.is_err();
-        outcome
-    }
-
-    fn keeps_its_promise(&self) -> Result<()> {
-        let Some(promise) = &self.promised else { return Ok(()) };
-        let is_misfed = self.usual_preprocess().with(&promise.settings) != promise.preprocess;
-        if is_misfed || promise.finds_boxes != self.finds_boxes() || promise.naming != *self.naming() {
-            let name = self.name();
-            refuse!(
-                "only now do the values show that this model is for the {name} decoder, whose input or labels differ from those in use. Set decoder = {name:?}"
-            );
-        }
-        Ok(())
-    }
-
-    /// Reads the outputs as they are, with no check.
+    /// Does the work that every result needs, so that it can be timed. Impossible values give no detections.
     pub fn read(&self, outputs: &[Tensor], sampling: &Sampling) -> Findings {
-        let first = outputs.first().map_or(&[][..], |output| &output.values);
-        match &self.choice.current().method {
+        self.read_as(self.variant(), outputs, sampling).unwrap_or(Findings::Detections(Vec::new()))
+    }
+
+    fn read_as(&self, variant: &Variant, outputs: &[Tensor], sampling: &Sampling) -> Result<Findings> {
+        let impossible = |misfit: Misfit| {
+            let name = variant.family.name;
+            Error::refusal(format!("as the {name} decoder reads it, {}. {}", misfit.observation, misfit.remedy))
+        };
+        let naming = variant.naming.as_ref().map_err(Error::clone)?;
+        let first = first_values(outputs);
+        Ok(match &variant.method {
             Method::Boxes(layout) => {
-                let limits = Limits { threshold: self.threshold, iou: self.iou };
-                Findings::Detections(detections::read(layout, self.naming(), limits, outputs, sampling))
+                let found = plausible::checked_candidates(layout, outputs, self.threshold).map_err(impossible)?;
+                Findings::Detections(detections::of(found, layout, naming, self.iou, outputs, sampling))
             }
-            Method::Classes(classifier) => Findings::Classes(classifier.best(first, self.naming(), self.threshold)),
-            Method::Embedding => Findings::Embedding(vectors::unit_vector(first)),
-            Method::Text(recogniser) => recogniser.read(outputs, self.threshold),
+            Method::Classes(classifier) => {
+                classifier.check(first).map_err(impossible)?;
+                Findings::Classes(classifier.best(first, naming, self.threshold))
+            }
+            Method::Embedding => Findings::Embedding(vectors::unit_vector(first).map_err(impossible)?),
+            Method::Text(recogniser) => recogniser.read(outputs, self.threshold).map_err(impossible)?,
             Method::Raw => {
                 let raw = |tensor: &Tensor| RawOutput {
                     name: tensor.info.name.clone(),
@@ -270,6 +326,11 @@ impl Decoder {
                 };
                 Findings::Outputs(outputs.iter().map(raw).collect())
             }
-        }
+            Method::Null => Findings::Detections(Vec::new()),
+        })
     }
+}
+
+fn first_values(outputs: &[Tensor]) -> &[f32] {
+    outputs.first().map_or(&[], |output| &output.values)
 }

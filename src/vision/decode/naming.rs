@@ -15,7 +15,7 @@ pub struct Naming {
     pub origin: &'static str,
     /// `None` where the outputs do not show it.
     classes: Option<usize>,
-    /// Sorted. `None` lets every class through.
+    /// Class ids in ascending order. `None` lets every class through.
     pub wanted: Option<Vec<usize>>,
 }
 
@@ -45,11 +45,12 @@ impl Naming {
         self.wanted.as_ref().is_none_or(|wanted| wanted.binary_search(&class).is_ok())
     }
 
+    /// Rounding can take a score a little beyond 1, which is not published.
     pub fn class(&self, class_id: usize, score: f32) -> Class {
-        Class { label: self.labels.name(class_id), class_id, score }
+        Class { label: self.labels.name(class_id), class_id, score: score.min(1.0) }
     }
 
-    /// Sorted.
+    /// The ids of those classes, in ascending order.
     pub fn class_ids(&self, choices: &[ClassChoice]) -> Result<Vec<usize>> {
         let mut ids = Vec::new();
         for choice in choices {
@@ -66,8 +67,8 @@ impl Naming {
     }
 
     fn ids_of(&self, label: &str) -> Result<Vec<usize>> {
-        let is_it = |(_, name): &(usize, &str)| name.to_lowercase() == label.to_lowercase();
-        let ids: Vec<usize> = self.labels.names().enumerate().filter(is_it).map(|(id, _)| id).collect();
+        let matches = |(_, name): &(usize, &str)| name.to_lowercase() == label.to_lowercase();
+        let ids: Vec<usize> = self.labels.names().enumerate().filter(matches).map(|(id, _)| id).collect();
         if !ids.is_empty() {
             return Ok(ids);
         }
@@ -84,7 +85,7 @@ fn usual_labels(family: &Family, conventions: &Conventions, classes: Option<usiz
     match (family.form, classes) {
         (Form::Classes, _) => Labels::default(),
         (Form::Scrfd | Form::Yunet, _) => ["face"].iter().collect(),
-        // PeopleNet's.
+        // These are the classes of PeopleNet.
         (Form::DetectNet, Some(3)) => ["person", "bag", "face"].iter().collect(),
         (_, None) if conventions.counts_from_one => Labels::coco(91).unwrap_or_default(),
         (_, classes) => Labels::coco(classes.unwrap_or(80)).unwrap_or_default(),

@@ -67,7 +67,9 @@ impl Bitmap {
         let stride = self.stride as isize;
         // Clockwise, so that the next one is a turn to the right.
         let steps = [-stride, 1, stride, -1];
-        let (mut at, mut heading, mut right_turns) = (start, UP, 0);
+        let mut at = start;
+        let mut heading = UP;
+        let mut right_turns = 0;
         let mut border = vec![start];
         loop {
             if heading == UP {

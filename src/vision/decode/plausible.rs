@@ -1,14 +1,17 @@
 //! Whether a result's values can be what a layout takes them for.
+//!
+//! `assess` puts a sample of the rows through every rule, to tell a right layout from a wrong one. Every result goes
+//! through `checked_candidates`, which has only the rules that a single value can break.
 
 use std::collections::HashSet;
 
+use super::assessment::{Assessment, Misfit, SET_ACTIVATION, SET_BACKGROUND, SET_COLUMNS, SET_UNITS};
 use super::candidates::{self, Candidate, Rows};
 use super::coverage::{self, GridSample};
 use super::description::{Activation, Background, BoxForm, Units};
-use super::layout::{ClassSource, Layout};
+use super::layout::{ClassSource, Column, Layout};
 use super::scores::is_probability;
 use super::suppress::overlap;
-use super::verdict::{Misfit, SET_ACTIVATION, SET_BACKGROUND, SET_COLUMNS, SET_UNITS, Verdict};
 use crate::vision::{Labels, Tensor};
 
 /// About this many rows of a result are looked at, and those that score `CONFIDENT`.
@@ -25,15 +28,16 @@ const GRID_EVIDENCE: usize = 400;
 const COLUMN_EVIDENCE: usize = 50;
 
 /// One row that is not padding.
-struct Sample<'a> {
+struct SampledRow<'a> {
     rows: &'a Rows<'a>,
     row: usize,
     raw: [f32; 4],
     corners: [f32; 4],
-    is_confident: bool,
+    /// Its scores make it worth reading, so its box must be numbers too.
+    is_notable: bool,
 }
 
-impl Sample<'_> {
+impl SampledRow<'_> {
     fn raw_scores(&self) -> impl Iterator<Item = f32> {
         let objectness = self.rows.objectness.map(|column| column.at(self.row));
         (0..self.rows.part.score_count).map(|slot| self.rows.scores.get(self.row, slot)).chain(objectness)
@@ -56,13 +60,43 @@ struct Evidence<'a> {
     layout: &'a Layout,
     outputs: &'a [Tensor],
     /// Spread evenly over all rows. Empty for a thinned table, whose rows are not typical.
-    spread: Vec<Sample<'a>>,
-    confident: Vec<Sample<'a>>,
+    spread: Vec<SampledRow<'a>>,
+    confident: Vec<SampledRow<'a>>,
+    /// Further rows whose values must be possible, but which say nothing about the layout.
+    others: Vec<SampledRow<'a>>,
     candidates: Vec<Candidate>,
 }
 
+/// The candidates that score at least the threshold, unless the result has an impossible value.
+pub fn checked_candidates(layout: &Layout, outputs: &[Tensor], threshold: f32) -> Result<Vec<Candidate>, Misfit> {
+    let parts: Vec<Rows> = (0..layout.parts.len()).map(|part| Rows::new(layout, part, outputs)).collect();
+    let mut candidates = Vec::new();
+    let mut others = Vec::new();
+    for rows in &parts {
+        for row in rows.notable(threshold) {
+            rows.read_into(&mut candidates, row, threshold);
+            others.extend(sample(rows, row, true));
+        }
+    }
+    let confident = candidates.iter().filter(|found| found.score >= CONFIDENT);
+    let confident = confident.filter_map(|found| sample(&parts[found.part], found.row, true)).collect();
+    let evidence = Evidence { layout, outputs, spread: Vec::new(), confident, others, candidates };
+    let rules = [
+        Evidence::numbers,
+        Evidence::scores,
+        Evidence::whole_numbers,
+        Evidence::far_outside,
+        Evidence::inside_out,
+        Evidence::keypoint_values,
+    ];
+    match rules.iter().find_map(|rule| rule(&evidence)) {
+        Some(misfit) => Err(misfit),
+        None => Ok(evidence.candidates),
+    }
+}
+
 /// `picture` is the part of the input that is not padding, where that is known.
-pub fn judge(layout: &Layout, labels: &Labels, outputs: &[Tensor], picture: Option<[f32; 4]>) -> Verdict {
+pub fn assess(layout: &Layout, labels: &Labels, outputs: &[Tensor], picture: Option<[f32; 4]>) -> Assessment {
     let parts: Vec<Rows> = (0..layout.parts.len()).map(|part| Rows::new(layout, part, outputs)).collect();
     let step = (parts.iter().map(|rows| rows.range.len()).sum::<usize>() / SAMPLED_ROWS).max(1);
     let mut candidates = candidates::read(layout, outputs, CONFIDENT);
@@ -76,7 +110,7 @@ pub fn judge(layout: &Layout, labels: &Labels, outputs: &[Tensor], picture: Opti
         spread.extend(chosen.filter_map(|row| sample(rows, row, false)));
     }
     let confident = candidates.iter().filter_map(|found| sample(&parts[found.part], found.row, true)).collect();
-    let mut evidence = Evidence { layout, outputs, spread, confident, candidates };
+    let mut evidence = Evidence { layout, outputs, spread, confident, others: Vec::new(), candidates };
     if parts.iter().any(|rows| rows.kept_rows.is_some()) {
         let thinned = std::mem::take(&mut evidence.spread);
         evidence.confident.extend(thinned.into_iter().filter(|sample| sample.raw_scores().any(f32::is_nan)));
@@ -99,7 +133,7 @@ pub fn judge(layout: &Layout, labels: &Labels, outputs: &[Tensor], picture: Opti
     let mut misfits: Vec<Misfit> = rules.iter().filter_map(|rule| rule(&evidence)).collect();
     misfits.extend(picture.and_then(|picture| evidence.outside(picture)));
     let misfit = misfits.iter().find(|misfit| misfit.is_impossible).or(misfits.first()).cloned();
-    Verdict {
+    Assessment {
         evidence: evidence.spread.len().max(evidence.confident.len()),
         misfit: misfit.or_else(|| evidence.unlabelled(labels)),
         rules_passed: rules.len().saturating_sub(misfits.len()),
@@ -107,21 +141,21 @@ pub fn judge(layout: &Layout, labels: &Labels, outputs: &[Tensor], picture: Opti
 }
 
 /// Exporters pad with rows of 0 or of −1, or mark a row by a class or a score of −1.
-fn sample<'a>(rows: &'a Rows<'a>, row: usize, is_confident: bool) -> Option<Sample<'a>> {
+fn sample<'a>(rows: &'a Rows<'a>, row: usize, is_notable: bool) -> Option<SampledRow<'a>> {
     let raw = rows.raw_box(row);
     let is_marked = rows.class_column.is_some_and(|class| class.at(row) == -1.0 || rows.scores.at(row) == -1.0);
-    let is_empty = (raw == [0.0; 4] || raw == [-1.0; 4]) && !(is_confident && rows.part.cells.is_some());
-    (!is_marked && !is_empty).then(|| Sample { rows, row, raw, corners: rows.corners(row), is_confident })
+    let is_empty = (raw == [0.0; 4] || raw == [-1.0; 4]) && !(is_notable && rows.part.cells.is_some());
+    (!is_marked && !is_empty).then(|| SampledRow { rows, row, raw, corners: rows.corners(row), is_notable })
 }
 
 impl Evidence<'_> {
-    fn all(&self) -> impl Iterator<Item = &Sample<'_>> {
-        self.spread.iter().chain(&self.confident)
+    fn all(&self) -> impl Iterator<Item = &SampledRow<'_>> {
+        self.spread.iter().chain(&self.confident).chain(&self.others)
     }
 
     /// A network is not trained on the boxes of rows that score nothing, so a few of those may be anything.
-    fn is_common(&self, test: impl Fn(&Sample) -> bool) -> bool {
-        let count = |samples: &[Sample]| samples.iter().filter(|sample| test(sample)).count();
+    fn is_common(&self, test: impl Fn(&SampledRow) -> bool) -> bool {
+        let count = |samples: &[SampledRow]| samples.iter().filter(|sample| test(sample)).count();
         2 * count(&self.spread) > self.spread.len() || 4 * count(&self.confident) > self.confident.len()
     }
 
@@ -135,20 +169,37 @@ impl Evidence<'_> {
     }
 
     fn numbers(&self) -> Option<Misfit> {
-        let is_broken = |sample: &Sample| {
-            sample.raw_scores().any(f32::is_nan) || sample.is_confident && sample.raw.iter().any(|raw| !raw.is_finite())
+        let is_broken = |sample: &SampledRow| {
+            sample.raw_scores().any(|score| score.is_nan() || score == f32::INFINITY)
+                || sample.is_notable && !self.has_finite_shape(sample)
         };
         let count = self.layout.count.and_then(|count| self.outputs.get(count)?.values.first());
         let masks = self.layout.masks.and_then(|masks| self.outputs.get(masks.output));
+        // A loop that cannot end early is vectorised.
+        let is_finite = |masks: &Tensor| masks.values.iter().fold(true, |finite, value| finite & value.is_finite());
         (self.all().any(is_broken)
             || self.is_common(|sample| sample.raw.iter().any(|raw| raw.is_nan()))
             || count.is_some_and(|count| !count.is_finite())
-            || masks.is_some_and(|masks| masks.values.iter().step_by(61).any(|value| !value.is_finite())))
+            || !self.candidates.is_empty() && !masks.is_none_or(is_finite))
         .then(Misfit::not_numbers)
     }
 
+    /// Whether the row's box, its angle and its mask's coefficients are finite.
+    fn has_finite_shape(&self, sample: &SampledRow) -> bool {
+        let are_finite = |first: Column, count: usize| {
+            let view = first.view(self.outputs);
+            (0..count).all(|index| view.get(sample.row, index).is_finite())
+        };
+        sample.raw.iter().all(|raw| raw.is_finite())
+            && sample.rows.part.angle.is_none_or(|angle| are_finite(angle, 1))
+            && self
+                .layout
+                .masks
+                .is_none_or(|masks| masks.coefficients.is_none_or(|first| are_finite(first, masks.maps)))
+    }
+
     fn scores(&self) -> Option<Misfit> {
-        let mut odd = self.all().flat_map(Sample::raw_scores).filter(|score| !is_probability(*score));
+        let mut odd = self.all().flat_map(SampledRow::raw_scores).filter(|score| !is_probability(*score));
         if self.layout.conventions.activation == Activation::None {
             let score = odd.next()?;
             return Some(Misfit::impossible(format!("a score is {score}, outside 0 to 1"), SET_ACTIVATION));
@@ -174,7 +225,7 @@ impl Evidence<'_> {
     }
 
     fn units(&self) -> Option<Misfit> {
-        let [width, height] = self.layout.input_size;
+        let [width, _] = self.layout.input_size;
         let is_in_pixels = self.layout.conventions.units == Units::Pixels && !self.is_in_cells();
         let mut raw = self.all().flat_map(|sample| sample.raw).peekable();
         // YOLOX's offsets and logarithms reach a little further than fractions.
@@ -184,8 +235,14 @@ impl Evidence<'_> {
             let observation = format!("every box is within {reach:.0} pixels of the corner, as fractions would be");
             return Some(Misfit::impossible(observation, SET_UNITS));
         }
-        let is_far_out = |sample: &Sample| {
-            let ([x, y], [its_width, its_height]) = (centre(sample.corners), size(sample.corners));
+        self.far_outside()
+    }
+
+    fn far_outside(&self) -> Option<Misfit> {
+        let [width, height] = self.layout.input_size;
+        let is_far_out = |sample: &SampledRow| {
+            let [x, y] = centre(sample.corners);
+            let [its_width, its_height] = size(sample.corners);
             let longest = its_width.max(its_height);
             let is_near = |at: f32, side: f32| (at - side / 2.0).abs() <= 0.75 * side + longest.abs() / 2.0;
             !(is_near(x, width) && is_near(y, height) && longest <= 8.0 * width.max(height))
@@ -193,10 +250,16 @@ impl Evidence<'_> {
         self.is_common(is_far_out).then(|| Misfit::impossible("boxes lie far outside the picture", SET_UNITS))
     }
 
+    fn inside_out(&self) -> Option<Misfit> {
+        self.is_common(|sample| size(sample.corners).iter().any(|side| *side < -1.0))
+            .then(|| Misfit::impossible("boxes end before they begin", SET_COLUMNS))
+    }
+
     fn edges(&self) -> Option<Misfit> {
-        if self.is_common(|sample| size(sample.corners).iter().any(|side| *side < -1.0)) {
-            return Some(Misfit::impossible("boxes end before they begin", SET_COLUMNS));
-        }
+        self.inside_out().or_else(|| self.sizes_like_corners())
+    }
+
+    fn sizes_like_corners(&self) -> Option<Misfit> {
         if self.is_in_cells() || self.layout.parts.iter().any(|part| part.form == BoxForm::Corners) {
             return None;
         }
@@ -209,25 +272,34 @@ impl Evidence<'_> {
     }
 
     fn specks(&self) -> Option<Misfit> {
-        let is_speck = |sample: &&Sample| size(sample.corners).iter().all(|side| side.abs() <= 1.0);
+        let is_speck = |sample: &&SampledRow| size(sample.corners).iter().all(|side| side.abs() <= 1.0);
         (2 * self.confident.iter().filter(is_speck).count() > self.confident.len())
             .then(|| Misfit::unusual("what it finds is no larger than a pixel", SET_COLUMNS))
     }
 
-    fn keypoints(&self) -> Option<Misfit> {
-        let points = |sample: &Sample| sample.rows.keypoints(sample.row);
-        if self.confident.iter().flat_map(points).any(|point| point.at.iter().any(|at| !at.is_finite())) {
+    fn keypoint_values(&self) -> Option<Misfit> {
+        let points = |sample: &SampledRow| sample.rows.keypoints(sample.row);
+        let notable = self.all().filter(|sample| sample.is_notable);
+        if notable.flat_map(points).any(|point| point.at.iter().any(|at| !at.is_finite())) {
             return Some(Misfit::not_numbers());
         }
-        if let Some(score) = self.all().flat_map(points).filter_map(|point| point.score).find(|it| !is_probability(*it))
-        {
-            return Some(Misfit::impossible(
-                format!("a point's score is {score}, outside 0 to 1"),
-                "Set `keypoints` or `columns` in the model's `output` table",
-            ));
-        }
-        let is_astray = |sample: &Sample| {
-            let (middle, sides, points) = (centre(sample.corners), size(sample.corners), points(sample));
+        let score =
+            self.all().flat_map(points).filter_map(|point| point.score).find(|score| !is_probability(*score))?;
+        Some(Misfit::impossible(
+            format!("a point's score is {score}, outside 0 to 1"),
+            "Set `keypoints` or `columns` in the model's `output` table",
+        ))
+    }
+
+    fn keypoints(&self) -> Option<Misfit> {
+        self.keypoint_values().or_else(|| self.stray_keypoints())
+    }
+
+    fn stray_keypoints(&self) -> Option<Misfit> {
+        let is_astray = |sample: &SampledRow| {
+            let middle = centre(sample.corners);
+            let sides = size(sample.corners);
+            let points = sample.rows.keypoints(sample.row);
             let reach = 1.5 * sides[0].max(sides[1]);
             let is_far = |at: [f32; 2]| (at[0] - middle[0]).hypot(at[1] - middle[1]) > reach;
             !points.is_empty() && points.iter().all(|point| is_far(point.at))
@@ -242,21 +314,26 @@ impl Evidence<'_> {
             return None;
         }
         let in_fractions = |corners: [f32; 4]| -> [f32; 4] {
-            let ([x, y], [width, height], [across, down]) = (centre(corners), size(corners), self.layout.input_size);
+            let [x, y] = centre(corners);
+            let [width, height] = size(corners);
+            let [across, down] = self.layout.input_size;
             [x / across, y / down, width / across, height / down]
         };
-        let has_neighbour = |sample: &&Sample| sample.row + ROWS_APART < sample.rows.range.end;
-        let pair = |sample: &Sample| GridSample {
+        let has_neighbour = |sample: &&SampledRow| sample.row + ROWS_APART < sample.rows.range.end;
+        let pair = |sample: &SampledRow| GridSample {
             this: in_fractions(sample.corners),
             further_on: in_fractions(sample.rows.corners(sample.row + ROWS_APART)),
         };
-        coverage::judge(&self.spread.iter().filter(has_neighbour).map(pair).collect::<Vec<_>>())
+        coverage::misfit(&self.spread.iter().filter(has_neighbour).map(pair).collect::<Vec<_>>())
     }
 
     /// Padding may repeat one box, but a box that was found is not also that of many rows that found nothing.
     fn one_box(&self) -> Option<Misfit> {
-        let found = self.confident.first().filter(|_| self.spread.len() >= GRID_EVIDENCE && !self.is_in_cells())?;
-        let is_empty_twin = |sample: &&Sample| {
+        if self.spread.len() < GRID_EVIDENCE || self.is_in_cells() {
+            return None;
+        }
+        let found = self.confident.first()?;
+        let is_empty_twin = |sample: &&SampledRow| {
             let scores_little = |slot| sample.rows.score(sample.row, slot) < CONFIDENT;
             sample.raw == found.raw && (0..sample.rows.part.score_count).all(scores_little)
         };
@@ -300,9 +377,10 @@ impl Evidence<'_> {
         if self.spread.len() < COLUMN_EVIDENCE || self.layout.conventions.activation == Activation::Softmax {
             return None;
         }
-        let is_swapped = |sample: &&Sample| {
-            let (rows, row) = (sample.rows, sample.row);
-            let (objectness, classes) = (rows.objectness_of(row), rows.part.score_count);
+        let is_swapped = |sample: &&SampledRow| {
+            let SampledRow { rows, row, .. } = **sample;
+            let objectness = rows.objectness_of(row);
+            let classes = rows.part.score_count;
             classes > 1 && objectness < 0.98 && objectness > 10.0 * rows.class_score(row, classes - 1)
         };
         (3 * self.spread.iter().filter(is_swapped).count() > 2 * self.spread.len()).then(|| {
@@ -315,7 +393,9 @@ impl Evidence<'_> {
 
     fn score_columns(&self) -> Option<Misfit> {
         let part = self.layout.parts.first()?;
-        if let Some(angle) = part.angle.filter(|_| self.spread.len() >= COLUMN_EVIDENCE) {
+        if let Some(angle) = part.angle
+            && self.spread.len() >= COLUMN_EVIDENCE
+        {
             let angles = angle.view(self.outputs);
             let like_scores = self.spread.iter().filter(|sample| (0.0..0.01).contains(&angles.at(sample.row))).count();
             return (10 * like_scores > 9 * self.spread.len())
@@ -363,7 +443,7 @@ impl Evidence<'_> {
         if self.layout.classes.is_some() || labels.count() == 0 {
             return None;
         }
-        let is_scored = |sample: &&Sample| sample.rows.score(sample.row, 0) > 0.0;
+        let is_scored = |sample: &&SampledRow| sample.rows.score(sample.row, 0) > 0.0;
         let mut of_any_row = self.all().filter(is_scored).filter_map(|sample| sample.rows.class(sample.row, 0));
         let found = self.sure().map(|found| found.class).find(|class| !labels.has(*class));
         let class = found.or_else(|| of_any_row.find(|class| *class >= labels.count()))?;

@@ -20,11 +20,14 @@ pub fn best(scores: impl Iterator<Item = f32>) -> (usize, f32) {
     scores.enumerate().fold((0, f32::NEG_INFINITY), |best, next| if next.1 > best.1 { next } else { best })
 }
 
-/// With room for the rounding of FP16 and of quantised models.
+/// The rounding of FP16 and of quantised models takes a probability at most this far beyond 0 or 1.
+const ROUNDING: f32 = 0.01;
+pub const MIN_PROBABILITY: f32 = -ROUNDING;
+
 pub fn is_probability(value: f32) -> bool {
-    (-0.01..=1.01).contains(&value)
+    (MIN_PROBABILITY..=1.0 + ROUNDING).contains(&value)
 }
 
 pub fn is_distribution(values: &[f32]) -> bool {
-    values.iter().all(|value| (0.0..=1.0).contains(value)) && (values.iter().sum::<f32>() - 1.0).abs() < 0.02
+    values.iter().all(|value| is_probability(*value)) && (values.iter().sum::<f32>() - 1.0).abs() < 2.0 * ROUNDING
 }

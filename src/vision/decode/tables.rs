@@ -13,7 +13,7 @@ const MAX_OUTPUTS: usize = 16;
 
 /// What is known besides the description.
 #[derive(Clone, Copy)]
-pub struct Context<'a> {
+pub struct TableContext<'a> {
     pub input: InputLayout,
     pub outputs: &'a [TensorInfo],
     pub conventions: Conventions,
@@ -77,7 +77,7 @@ pub fn is_named(output: &TensorInfo, words: &[&str]) -> bool {
     words.iter().any(|word| name.contains(word))
 }
 
-pub fn fits(wanted: &[Wanted], context: Context) -> Vec<Fit> {
+pub fn fits(wanted: &[Wanted], context: TableContext) -> Vec<Fit> {
     let mut choices: Vec<Vec<usize>> = vec![Vec::new()];
     for slot in wanted {
         let accepts = |index: &usize| {
@@ -96,13 +96,13 @@ pub fn fits(wanted: &[Wanted], context: Context) -> Vec<Fit> {
 
 /// How one output is seen as a table.
 #[derive(Clone, Copy)]
-struct Table {
+struct TableShape {
     rows: usize,
     width: usize,
     transposed: bool,
 }
 
-fn fit(wanted: &[Wanted], chosen: &[usize], context: Context) -> Option<Fit> {
+fn fit(wanted: &[Wanted], chosen: &[usize], context: TableContext) -> Option<Fit> {
     let slots = || wanted.iter().zip(chosen.iter().map(|index| &context.outputs[*index]));
     let named: Vec<bool> = slots()
         .filter(|(slot, _)| !slot.usual_names.is_empty())
@@ -132,9 +132,12 @@ fn fit(wanted: &[Wanted], chosen: &[usize], context: Context) -> Option<Fit> {
     // Outputs of a known width go first, since they tell the others how many rows there are.
     let mut order: Vec<usize> = (0..wanted.len()).filter(|slot| !wanted[*slot].fields[0].is_whole_output()).collect();
     order.sort_by_key(|slot| (wanted[*slot].has(Field::Scores), std::cmp::Reverse(wanted[*slot].fields.len())));
-    let (mut rows, mut columns, mut score_count) = (None, Vec::new(), 1);
+    let mut rows = None;
+    let mut columns = Vec::new();
+    let mut score_count = 1;
     for slot in order {
-        let (fields, output) = (&wanted[slot].fields, chosen[slot]);
+        let fields = &wanted[slot].fields;
+        let output = chosen[slot];
         let fixed_width = fields.iter().map(width_of).fold(0, usize::saturating_add);
         let table = table_for(&wanted[slot], fixed_width, &context.outputs[output], rows, context)?;
         rows = Some(table.rows);
@@ -213,18 +216,19 @@ fn table_for(
     fixed_width: usize,
     output: &TensorInfo,
     known_rows: Option<usize>,
-    context: Context,
-) -> Option<Table> {
+    context: TableContext,
+) -> Option<TableShape> {
     let [first, second] = matrix(&output.shape)?;
-    let upright = Table { rows: first, width: second, transposed: false };
-    let transposed = Table { rows: second, width: first, transposed: true };
+    let upright = TableShape { rows: first, width: second, transposed: false };
+    let transposed = TableShape { rows: second, width: first, transposed: true };
     let is_flexible = slot.has(Field::Scores);
     // Plugins give all their rows in one line.
     let is_one_line = !is_flexible && first.min(second) == 1 && output.elements().is_multiple_of(fixed_width);
     let is_meant =
         fixed_width == 1 || slot.has_usual_name(output) && output.shape.len() == 4 || slot.exact_name.is_some();
-    let in_one_line = Table { rows: output.elements() / fixed_width.max(1), width: fixed_width, transposed: false };
-    let is_possible = |table: &Table| {
+    let in_one_line =
+        TableShape { rows: output.elements() / fixed_width.max(1), width: fixed_width, transposed: false };
+    let is_possible = |table: &TableShape| {
         let has_width =
             if is_flexible { table.width > fixed_width && table.rows > 0 } else { table.width == fixed_width };
         // A matrix with no batch axis has a row for each detection; one row alone is a vector of some other kind.
@@ -233,7 +237,7 @@ fn table_for(
         let is_as_set = table.width == 1 || context.transposed.is_none_or(|transposed| transposed == table.transposed);
         has_width && is_table && is_as_set && known_rows.is_none_or(|rows| rows == table.rows)
     };
-    let likeness = |table: &Table| {
+    let likeness = |table: &TableShape| {
         let fits_labels = context.labels.is_some_and(|labels| table.width == fixed_width + labels);
         let fills_grid =
             strides_with(context.input, table.rows).is_some() || fills_anchored_cells(context.input, table.rows);
@@ -244,7 +248,7 @@ fn table_for(
     best.or(Some(in_one_line).filter(|table| is_one_line && is_meant && is_possible(table)))
 }
 
-fn part_of(column: impl Fn(Field) -> Option<Column>, score_count: usize, context: Context) -> Option<Part> {
+fn part_of(column: impl Fn(Field) -> Option<Column>, score_count: usize, context: TableContext) -> Option<Part> {
     let (form, geometry) = BoxForm::FIELDS.into_iter().find_map(|(form, fields)| {
         let [a, b, c, d] = fields.map(&column);
         Some((form, [a?, b?, c?, d?]))
@@ -262,7 +266,8 @@ fn part_of(column: impl Fn(Field) -> Option<Column>, score_count: usize, context
 
 /// The rows of the finest grid come first.
 fn by_stride(whole: &Part, rows: usize, input: InputLayout) -> Option<Vec<Part>> {
-    let (mut parts, mut start) = (Vec::new(), 0);
+    let mut parts = Vec::new();
+    let mut start = 0;
     for stride in strides_with(input, rows)? {
         let [across, down] = grid_at(input, *stride);
         let cells = Cells { across, stride: [*stride as f32; 2], rows_per_cell: 1, coding: CellCoding::Offsets };

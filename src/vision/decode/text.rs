@@ -1,10 +1,12 @@
 //! Text recognisers: CTC, and a fixed slot for each character.
 
-use super::description::Background;
-use super::scores::{best, is_distribution, is_probability, softmax_divisor};
+use super::activation::Scorer;
+use super::assessment::{Assessment, Misfit};
+use super::description::{Activation, Background};
+use super::first_values;
+use super::scores::{best, is_probability, sigmoid, softmax_divisor};
 use super::settings::{DecodeSettings, Hints};
 use super::tables::is_named;
-use super::verdict::{Misfit, Verdict};
 use crate::error::{Result, refuse};
 use crate::vision::{Element, Findings, Labels, Tensor, TensorInfo};
 
@@ -13,7 +15,7 @@ const SLOT_PADDING: &str = "_";
 /// What alphabets call the blank, where they list it.
 const BLANK_NAMES: [&str; 5] = ["blank", "<blank>", "[blank]", "<blk>", "[ctcblank]"];
 /// LPRNet's own parser drops plates that are shorter.
-const LPRNET_SHORTEST: usize = 3;
+const LPRNET_MIN_LETTERS: usize = 3;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Recogniser {
@@ -22,8 +24,21 @@ pub struct Recogniser {
     blank: Option<usize>,
     /// Only the values can tell whether the blank is at this end or the other.
     blank_is_guessed: bool,
-    /// The outputs of each step's index and of its score, for a model that chooses by itself.
-    chosen: Option<[usize; 2]>,
+    pub source: StepSource,
+}
+
+/// How a model gives the character of each step.
+#[derive(Clone, Debug, PartialEq)]
+pub enum StepSource {
+    /// One output has a value for every character of every step.
+    Scores(Scorer),
+    /// The model chooses by itself, and these outputs have each step's best character and its probability.
+    Chosen { indices: usize, scores: usize },
+}
+
+struct Step {
+    index: usize,
+    score: f32,
 }
 
 /// One label alone is the whole alphabet, and an empty one is a space.
@@ -52,7 +67,8 @@ impl Recogniser {
         if letters.first().is_some_and(is_blank) {
             letters.remove(0);
             stated = stated.or(Some(Background::First));
-        } else if letters.pop_if(|letter| is_blank(letter)).is_some() {
+        } else if letters.last().is_some_and(is_blank) {
+            letters.pop();
             stated = stated.or(Some(Background::Last));
         }
         let count = letters.len().max(1);
@@ -85,7 +101,8 @@ impl Recogniser {
             }
             None => letters.iter_mut().filter(|letter| *letter == SLOT_PADDING).for_each(String::clear),
         }
-        Ok(Some(Self { letters, blank, blank_is_guessed: possible.len() > 1 && stated.is_none(), chosen: None }))
+        let source = StepSource::Scores(Scorer::new(letters.len(), only, settings, hints));
+        Ok(Some(Self { letters, blank, blank_is_guessed: possible.len() > 1 && stated.is_none(), source }))
     }
 
     /// For LPRNet, whose blank is last.
@@ -93,84 +110,98 @@ impl Recogniser {
         let is_indices = |output: &TensorInfo| {
             matches!(output.element, Element::I32 | Element::I64) || is_named(output, &["argmax"])
         };
-        let chosen = match outputs {
+        let source = match outputs {
             [first, second] if first.shape != second.shape || first.elements() < 2 || first.shape.len() > 3 => {
                 return Ok(None);
             }
-            [first, second] if is_indices(first) && !is_indices(second) => [0, 1],
-            [first, second] if is_indices(second) && !is_indices(first) => [1, 0],
+            [first, second] if is_indices(first) && !is_indices(second) => StepSource::Chosen { indices: 0, scores: 1 },
+            [first, second] if is_indices(second) && !is_indices(first) => StepSource::Chosen { indices: 1, scores: 0 },
             _ => return Ok(None),
         };
         let mut letters = alphabet(settings, hints)?;
         let blank = if settings.output.blank == Some(Background::First) { 0 } else { letters.len() };
         letters.insert(blank, String::new());
-        Ok(Some(Self { letters, blank: Some(blank), blank_is_guessed: true, chosen: Some(chosen) }))
+        Ok(Some(Self { letters, blank: Some(blank), blank_is_guessed: true, source }))
     }
 
-    /// The best index of each step, and its probability.
-    fn steps(&self, outputs: &[Tensor]) -> Vec<(usize, f32)> {
-        let values = |output: usize| outputs.get(output).map_or(&[][..], |output| &output.values);
-        if let Some([indices, scores]) = self.chosen {
-            return values(indices)
-                .iter()
-                .zip(values(scores))
-                .map(|(index, score)| (*index as usize, *score))
-                .collect();
-        }
-        let steps = values(0).chunks_exact(self.letters.len().max(1));
-        let are_probabilities = steps.clone().next().is_some_and(is_distribution);
-        let best_of = |step: &[f32]| {
-            let (index, value) = best(step.iter().copied());
-            (index, if are_probabilities { value } else { softmax_divisor(step.iter().copied()).1.recip() })
+    fn chooses_by_itself(&self) -> bool {
+        matches!(self.source, StepSource::Chosen { .. })
+    }
+
+    fn steps(&self, outputs: &[Tensor]) -> Result<Vec<Step>, Misfit> {
+        let steps: Vec<Step> = match &self.source {
+            StepSource::Chosen { indices, scores } => {
+                let values = |output: usize| outputs.get(output).map_or(&[][..], |output| &output.values);
+                if values(*indices).iter().any(|index| !index.is_finite()) {
+                    return Err(Misfit::not_numbers());
+                }
+                let step = |(index, score): (&f32, &f32)| Step { index: *index as usize, score: *score };
+                values(*indices).iter().zip(values(*scores)).map(step).collect()
+            }
+            StepSource::Scores(scorer) => {
+                let values = first_values(outputs);
+                scorer.check(values)?;
+                let step = |values: &[f32]| {
+                    let (index, value) = best(values.iter().copied());
+                    let score = match scorer.activation() {
+                        Activation::None => value,
+                        Activation::Sigmoid => sigmoid(value),
+                        Activation::Softmax => softmax_divisor(values.iter().copied()).1.recip(),
+                    };
+                    Step { index, score }
+                };
+                values.chunks_exact(self.letters.len().max(1)).map(step).collect()
+            }
         };
-        steps.map(best_of).collect()
+        if steps.iter().any(|step| !step.score.is_finite()) {
+            return Err(Misfit::not_numbers());
+        }
+        let is_impossible = |step: &&Step| step.index >= self.letters.len() || !is_probability(step.score);
+        if let Some(Step { index, score }) = steps.iter().find(is_impossible) {
+            let count = self.letters.len() - 1;
+            let observation =
+                format!("a step has character {index} with the score {score}, and the alphabet has {count}");
+            return Err(Misfit::impossible(observation, "Set `labels` to the model's own alphabet"));
+        }
+        Ok(steps)
     }
 
-    pub fn judge(&self, outputs: &[Tensor]) -> Verdict {
-        let steps = self.steps(outputs);
-        if steps.iter().any(|(_, score)| !score.is_finite()) {
-            return Verdict::of_one(Some(Misfit::not_numbers()));
-        }
-        if let Some((index, score)) =
-            steps.iter().find(|(index, score)| *index >= self.letters.len() || !is_probability(*score))
-        {
-            let observation = format!(
-                "a step has character {index} with the score {score}, and the alphabet has {}",
-                self.letters.len() - 1
-            );
-            return Verdict::of_one(Some(Misfit::impossible(observation, "Set `labels` to the model's own alphabet")));
-        }
-        let Some(blank) = self.blank.filter(|_| self.blank_is_guessed) else { return Verdict::of_one(None) };
+    pub fn assess(&self, outputs: &[Tensor]) -> Assessment {
+        let steps = match self.steps(outputs) {
+            Ok(steps) => steps,
+            Err(misfit) => return Assessment::of_one(Some(misfit)),
+        };
+        let blank = match self.blank {
+            Some(blank) if self.blank_is_guessed => blank,
+            _ => return Assessment::of_one(None),
+        };
         // Most steps of CTC are blank.
-        let wins = |wanted: usize| steps.iter().filter(|(index, _)| *index == wanted).count();
+        let wins = |wanted: usize| steps.iter().filter(|step| step.index == wanted).count();
         let at_other_end = wins(self.letters.len() - 1 - blank);
-        let is_never_blank = self.chosen.is_some() && wins(blank) == 0;
+        let is_never_blank = self.chooses_by_itself() && wins(blank) == 0;
         let misfit = (at_other_end > wins(blank) || is_never_blank).then(|| {
             Misfit::unusual(
                 "the blank is not where it is expected",
                 "Check `labels`, or set `blank` in the model's `output` table",
             )
         });
-        Verdict { evidence: wins(blank) + at_other_end + usize::from(is_never_blank), ..Verdict::of_one(misfit) }
+        Assessment { evidence: wins(blank) + at_other_end + usize::from(is_never_blank), ..Assessment::of_one(misfit) }
     }
 
     /// Text that scores below the threshold is published as none.
-    pub fn read(&self, outputs: &[Tensor], threshold: f32) -> Findings {
-        let mut steps = self.steps(outputs);
+    pub fn read(&self, outputs: &[Tensor], threshold: f32) -> Result<Findings, Misfit> {
+        let mut steps = self.steps(outputs)?;
         if self.blank.is_some() {
-            steps.dedup_by_key(|(index, _)| *index);
+            steps.dedup_by_key(|step| step.index);
         }
-        let letter =
-            |(index, score): &(usize, f32)| Some((self.letters.get(*index).filter(|it| !it.is_empty())?, *score));
-        let (letters, scores): (Vec<&String>, Vec<f32>) = steps.iter().filter_map(letter).unzip();
-        let (score, shortest) = match self.chosen {
-            Some(_) => (scores.iter().product(), LPRNET_SHORTEST),
-            None => (scores.iter().sum::<f32>() / scores.len() as f32, 1),
-        };
-        if letters.len() >= shortest && score >= threshold && score.is_finite() {
-            Findings::Text { text: letters.into_iter().map(String::as_str).collect(), score }
+        steps.retain(|step| !self.letters[step.index].is_empty());
+        let scores = steps.iter().map(|step| step.score.clamp(0.0, 1.0));
+        let score = if self.chooses_by_itself() { scores.product() } else { scores.sum::<f32>() / steps.len() as f32 };
+        let min_letters = if self.chooses_by_itself() { LPRNET_MIN_LETTERS } else { 1 };
+        Ok(if steps.len() >= min_letters && score >= threshold {
+            Findings::Text { text: steps.iter().map(|step| self.letters[step.index].as_str()).collect(), score }
         } else {
             Findings::Text { text: String::new(), score: 0.0 }
-        }
+        })
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Draft, DraftEngine, DraftModel, Loaded};
-use crate::error::Result;
+use crate::error::{Result, fail};
 use crate::pipeline::interpretation::Interpretation;
 use crate::pipeline::loading::deployment::{DeployedEngine, DeployedModel, Deployment};
 use crate::pipeline::loading::engine::LoadedEngine;
@@ -16,7 +16,7 @@ use crate::vision::Frame;
 impl Draft<'_> {
     /// Loads and warms up the engines that are not running as arranged.
     pub fn load(mut self) -> Result<Loaded> {
-        let (mut models, mut waiting) = (Vec::new(), Vec::new());
+        let mut waiting = Vec::new();
         // All are loaded before any is warmed up, so that the scratch block is allocated once.
         for model in &mut self.models {
             for engine in &mut model.engines {
@@ -28,9 +28,12 @@ impl Draft<'_> {
                 }
             }
         }
-        let (mut unclaimed, mut new_engines) = (waiting.into_iter(), Vec::new());
+        let mut unclaimed = waiting.into_iter();
+        let mut models = Vec::new();
+        let mut new_engines = Vec::new();
         for model in &self.models {
-            let (mut engines, mut first_new) = (Vec::new(), None);
+            let mut engines = Vec::new();
+            let mut first_new = None;
             for engine in &model.engines {
                 if let Some(running) = model.kept.and_then(|kept| kept.engine_as(engine)) {
                     engines.push(running.clone());
@@ -43,7 +46,10 @@ impl Draft<'_> {
                 }
             }
             for task in self.workload.tasks_of_mut(model.id) {
-                task.engine = engines.iter().find(|it| it.device == task.id.device).map_or(task.engine, |it| it.id);
+                task.engine = engines
+                    .iter()
+                    .find(|engine| engine.device == task.id.device)
+                    .map_or(task.engine, |engine| engine.id);
             }
             let loaded = first_new.map(|index| &new_engines[index].1);
             let deployed = model.deployed(engines, loaded, &self.spec);
@@ -63,8 +69,8 @@ impl Draft<'_> {
         crate::util::heap::give_back_free_memory();
         for _ in 0..3 {
             for ((_, engine), sample) in new_engines.iter_mut().zip(&samples) {
-                if engine.facts.is_some() {
-                    engine.infer(sample, &Alone)?;
+                if !engine.facts.is_simulated() {
+                    engine.run_and_decode(sample, &Alone)?;
                 }
             }
         }
@@ -74,7 +80,9 @@ impl Draft<'_> {
 
 impl DeployedModel {
     fn engine_as(&self, draft: &DraftEngine) -> Option<&DeployedEngine> {
-        self.engines.iter().find(|it| it.device == draft.loader.device && it.arrangement == draft.arrangement)
+        self.engines
+            .iter()
+            .find(|engine| engine.device == draft.loader.device && engine.arrangement == draft.arrangement)
     }
 }
 
@@ -99,21 +107,19 @@ impl DraftModel<'_> {
         loaded: Option<&LoadedEngine>,
         spec: &Spec,
     ) -> Result<DeployedModel> {
-        let (facts, interpretation) = match self.kept {
-            Some(kept) if kept.spec.is_read_like(&self.spec) => (kept.facts.clone(), kept.interpretation.clone()),
-            Some(kept) => {
-                let anew =
-                    kept.facts.as_ref().map(|facts| Interpretation::if_any(&self.spec, facts)).transpose()?.flatten();
-                (kept.facts.clone(), anew.map(Arc::new))
-            }
-            None => (
-                loaded.and_then(|loaded| loaded.facts.clone()).map(Arc::new),
-                loaded.and_then(|loaded| loaded.interpretation.clone()).map(Arc::new),
-            ),
+        let facts = match (self.kept, loaded) {
+            (Some(kept), _) => kept.facts.clone().unwrap_or_default(),
+            (None, Some(loaded)) => Arc::new(loaded.facts.clone()),
+            (None, None) => fail!("it has no engine"),
+        };
+        let read_alike = self.kept.filter(|kept| kept.spec.is_read_like(&self.spec));
+        let interpretation = match read_alike {
+            Some(kept) => kept.interpretation.clone(),
+            None => Interpretation::if_any(&self.spec, &facts)?.map(Arc::new),
         };
         if let Some(interpretation) = &interpretation {
             interpretation.check_users(&self.spec, spec)?;
-            if self.kept.is_none_or(|kept| !kept.spec.is_read_like(&self.spec)) {
+            if read_alike.is_none() {
                 interpretation.announce(&self.spec.name);
             }
         }
@@ -125,7 +131,7 @@ impl DraftModel<'_> {
             placement: self.placement.clone(),
             engines,
             fingerprint: file.map(|file| file.fingerprint.clone()),
-            facts,
+            facts: if facts.is_simulated() { None } else { Some(facts) },
             interpretation,
             shares: shares.or_else(|| self.kept?.shares.clone()),
         })

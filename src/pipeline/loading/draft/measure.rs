@@ -108,11 +108,13 @@ impl<'a> Draft<'a> {
             let content = Arc::new(Content::File(Box::new(content)));
             return Ok(ReadModel { spec: model, content, before: Some(before), is_kept: true });
         }
-        let (loader, spec) = (self.loader, &self.spec);
+        let loader = self.loader;
+        let spec = &self.spec;
         let read = || loader.read(model, spec);
         let content = if self.running.is_some() { at_low_priority(read) } else { read() }?;
         let digest = content.as_file().map(|file| &file.fingerprint.digest);
-        let is_kept = same_settings.is_some_and(|before| before.fingerprint.as_ref().map(|it| &it.digest) == digest);
+        let is_kept =
+            same_settings.is_some_and(|before| before.fingerprint.as_ref().map(|file| &file.digest) == digest);
         Ok(ReadModel { spec: model, content: Arc::new(content), before, is_kept })
     }
 
@@ -124,7 +126,7 @@ impl<'a> Draft<'a> {
         let sizes = self.cameras_of(model.spec).map(|camera| camera.mode.size);
         let size = sizes.max_by_key(|[width, height]| width * height).unwrap_or(VideoMode::default().size);
         let id = model.before.map_or_else(|| ModelId(self.loader.new_id()), |before| before.id);
-        let kept = self.running.and_then(|running| running.deployment.model(id)).filter(|_| model.is_kept);
+        let kept = if model.is_kept { self.running.and_then(|running| running.deployment.model(id)) } else { None };
         // Nothing is run for a model that is kept, unless it comes to be cut anew.
         let sample = match self.models.iter().find(|other| other.sample.size() == size.map(|side| side as i32)) {
             Some(other) => other.sample.clone(),
@@ -147,7 +149,8 @@ impl<'a> Draft<'a> {
         if !model.is_kept {
             self.loader.log_placement(&model.spec.name, &placement);
         }
-        let mut first = self.models[index].engines.pop().filter(|it| placement.devices.contains(&it.loader.device));
+        let mut first =
+            self.models[index].engines.pop().filter(|engine| placement.devices.contains(&engine.loader.device));
         for device in &placement.devices {
             let engine = match first.take_if(|first| first.loader.device == *device) {
                 Some(first) => first,
@@ -169,9 +172,12 @@ impl<'a> Draft<'a> {
         let mut loader =
             EngineLoader::new(self.loader, self.turns, &model.spec, &self.spec, read.content.clone(), device)?;
         let before = read.before.and_then(|before| before.engines.iter().find(|engine| engine.device == device));
-        let is_its = |task: &&Task| task.id.model == model.id && task.id.device == device;
-        let live = self.running.and_then(|running| running.workload.tasks.iter().find(is_its));
-        if let Some((before, live)) = before.zip(live).filter(|_| read.is_kept) {
+        let is_of_this_engine = |task: &&Task| task.id.model == model.id && task.id.device == device;
+        let live = self.running.and_then(|running| running.workload.tasks.iter().find(is_of_this_engine));
+        if read.is_kept
+            && let Some(before) = before
+            && let Some(live) = live
+        {
             let measured = Measured { slices: live.slices.clone(), interpretation: live.interpretation };
             let uncut = before.uncut_share * live.inference_time();
             return Ok(DraftEngine { loader, arrangement: before.arrangement, measured, uncut });
@@ -179,11 +185,11 @@ impl<'a> Draft<'a> {
 
         // A replacement is likely to be as heavy as the model that it replaces, so it is tried in the
         // same slices: those fit the gaps, and one build may be enough.
-        let inherited = before.filter(|_| model.spec.is_open()).map(|before| before.arrangement);
-        let slices = model.spec.engine.slices.or(inherited.map(|it| it.slices)).unwrap_or(1);
+        let inherited = if model.spec.is_open() { before.map(|before| before.arrangement) } else { None };
+        let slices = model.spec.engine.slices.or(inherited.map(|inherited| inherited.slices)).unwrap_or(1);
         let mut arrangement = loader.arrangement(slices);
-        let is_on_cpu = loader.backend.cost_variation() > 0.0;
-        if is_on_cpu && inherited.is_some_and(|it| it.lane == Lane::Background) {
+        let is_on_cpu = loader.backend.device().is_cpu();
+        if is_on_cpu && inherited.is_some_and(|inherited| inherited.lane == Lane::Background) {
             arrangement.lane = Lane::Background;
         }
         // A new model's turn could be of any length, and only in the background does that matter to nobody.
@@ -211,13 +217,13 @@ impl<'a> Draft<'a> {
                     id,
                     engine: EngineId::default(),
                     name: model.spec.name.clone(),
-                    is_on_cpu: engine.loader.backend.cost_variation() > 0.0,
+                    is_on_cpu: engine.loader.backend.device().is_cpu(),
                     fps: fps.map(|fps| fps / model.engines.len() as f64),
                     priority: model.spec.priority,
                     weight: model.spec.weight,
                     lane: engine.arrangement.lane,
                     slices: engine.measured.slices.clone(),
-                    variation: engine.loader.backend.cost_variation(),
+                    variation: engine.loader.backend.device().cost_variation(),
                     interpretation: if id.is_for_clients() { 0.0 } else { engine.measured.interpretation },
                     offset: running.map_or(0.0, |running| running.offset),
                 });

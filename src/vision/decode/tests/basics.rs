@@ -60,7 +60,8 @@ fn no_shape_and_no_number_makes_a_decoder_panic() {
     for round in 0..20_000 {
         let rows = random.choice([0, 1, 6, 84]).unwrap();
         let output = |_| {
-            let (fields, side) = (random.choice([0, 1, 4, 5, 6, 7, 14, 57]).unwrap(), random.choice([2, 4]).unwrap());
+            let fields = random.choice([0, 1, 4, 5, 6, 7, 14, 57]).unwrap();
+            let side = random.choice([2, 4]).unwrap();
             let shapes = [
                 vec![1],
                 vec![1, rows],

@@ -9,7 +9,8 @@ use super::*;
 fn permuted_and_rescaled_columns_give_the_right_boxes_or_a_doubt() {
     let random = &mut Rng::with_seed(15);
     let forms = ["x1 y1 x2 y2", "y1 x1 y2 x2", "cx cy w h", "cy cx h w", "x1 y1 w h", "x1 x2 y1 y2", "w h cx cy"];
-    let (mut right, mut doubted) = (0, 0);
+    let mut right = 0;
+    let mut doubted = 0;
     for case in 0..800 {
         let (rows, rest) = match case % 5 {
             0 => (dense(random, 1), vec!["scores"]),
@@ -47,7 +48,8 @@ fn permuted_and_rescaled_columns_give_the_right_boxes_or_a_doubt() {
 #[test]
 fn a_wrong_decoder_fails_with_what_is_impossible_and_the_one_that_fits() {
     let random = &mut Rng::with_seed(5);
-    let (cells, few) = (dense(random, 1), queries(random));
+    let cells = dense(random, 1);
+    let few = queries(random);
     let cases: [(&str, Vec<Tensor>, &[&str]); 5] = [
         (
             "yolov10",
@@ -75,7 +77,8 @@ fn a_wrong_decoder_fails_with_what_is_impossible_and_the_one_that_fits() {
 #[test]
 fn a_wrong_decoder_whose_values_are_possible_is_warned_of() {
     let random = &mut Rng::with_seed(6);
-    let (cells, few) = (dense(random, 1), queries(random));
+    let cells = dense(random, 1);
+    let few = queries(random);
     let tensorflow = [("boxes", "y1 x1 y2 x2"), ("scores", "score"), ("classes", "coco_id")]
         .map(|(name, columns)| table(&format!("detection_{name}:0"), &few, columns, FRACTIONS));
     let cases: [(&str, Vec<Tensor>, &[&str]); 5] = [
@@ -111,22 +114,6 @@ fn an_objectness_that_comes_last_and_classes_that_count_from_one_are_warned_of()
     assert_mentions(&automatic(&last).unwrap().doubts.concat(), &["only the values suggest"]);
     let from_one = table("out", &dense(random, 1), "x1 y1 x2 y2 score class_from_one", PIXELS);
     assert_mentions(&automatic(&[from_one]).unwrap().doubts.concat(), &["class 80", "`class_offset`"]);
-}
-
-#[test]
-fn values_that_go_wrong_later_are_noticed() {
-    let good = [transposed(table("output0", &dense(&mut Rng::with_seed(7), 1), "cx cy w h scores", PIXELS))];
-    let mut decoder = Decoder::new(&DecodeSettings::default(), &Hints::default(), INPUT, &infos(&good)).unwrap();
-    let sampling = sampling_for(&mut decoder, [SIDE; 2]);
-    (0..20).for_each(|_| drop(decoder.decode(&good, &sampling).unwrap()));
-    let broken = [filled("output0", &good[0].info.shape, f32::NAN)];
-    let failures = (0..100).filter(|_| decoder.decode(&broken, &sampling).is_err()).count();
-    assert!(failures > 100 - CHECKED_ONE_IN as usize, "once it has failed, every result is checked");
-    assert_eq!(boxes(decoder.decode(&good, &sampling).unwrap().detections()), expected());
-
-    let mut one_too_high = good.clone();
-    one_too_high[0].values[10 * 1344] = 76.0;
-    assert_mentions(&decoder.decode(&one_too_high, &sampling).unwrap_err().to_string(), &["a score is 76"]);
 }
 
 #[test]

@@ -29,7 +29,8 @@ fn assert_finds_the_scene(decoder: &str, outputs: &[Tensor]) {
 #[test]
 fn dense_tables() {
     let random = &mut Rng::with_seed(1);
-    let (cells, anchored) = (dense(random, 1), dense(random, 3));
+    let cells = dense(random, 1);
+    let anchored = dense(random, 3);
     let yolov8 = |name, rows: &[Row], unit| transposed(table(name, rows, "cx cy w h scores", unit));
     assert_finds_the_scene("yolov8", &[yolov8("output0", &cells, PIXELS)]);
     assert_finds_the_scene("yolov8", &[yolov8("Identity", &cells, FRACTIONS)]);
@@ -167,7 +168,8 @@ fn heads(axes: &str, nothing: f32, values: [f32; 7]) -> Vec<Tensor> {
         "channels last" => filled("head", &[1, side, side, 14], nothing),
         _ => filled("head", &[1, 2, side, side, 7], nothing),
     };
-    let (mut fine, cell) = (head(16), 9 * 16 + 5);
+    let mut fine = head(16);
+    let cell = 9 * 16 + 5;
     for (field, value) in values.into_iter().enumerate() {
         fine.values[match axes {
             "channels first" => (7 + field) * 256 + cell,
@@ -268,6 +270,6 @@ fn a_thinned_table_gives_what_the_whole_one_does() {
         let expected = decoder.decode(&outputs, &sampling).unwrap();
         assert_eq!(expected.detections().len(), 3);
         assert_eq!(decoder.decode(&[thinned], &sampling).unwrap(), expected);
-        assert_eq!(decoder.take_doubts(), [""; 0]);
+        assert!(decoder.take_doubts().is_empty());
     }
 }

@@ -1,7 +1,9 @@
 //! Every family on a made-up scene, and what happens when a model is none of them.
 
+mod activations;
 mod basics;
 mod beyond_boxes;
+mod choosing;
 mod doubts;
 mod families;
 mod scene;
@@ -52,25 +54,29 @@ fn sampling_for(decoder: &mut Decoder, [width, height]: [usize; 2]) -> Sampling 
 }
 
 #[derive(Debug)]
-struct Outcome {
+struct Attempt {
     decoder: &'static str,
     findings: Findings,
     doubts: Vec<String>,
 }
 
 /// As a model is started, on a frame of the input's own size.
-fn attempt(settings: &DecodeSettings, hints: &Hints, outputs: &[Tensor]) -> Result<Outcome, String> {
-    let run = || -> Result<Outcome> {
+fn attempt(settings: &DecodeSettings, hints: &Hints, outputs: &[Tensor]) -> Result<Attempt, String> {
+    let run = || -> Result<Attempt> {
         let mut decoder = Decoder::new(settings, hints, INPUT, &infos(outputs))?;
         decoder.study(outputs)?;
         let sampling = sampling_for(&mut decoder, [SIDE; 2]);
         let findings = decoder.decode(outputs, &sampling)?;
-        Ok(Outcome { decoder: decoder.name(), findings, doubts: decoder.take_doubts() })
+        Ok(Attempt {
+            decoder: decoder.name(),
+            findings,
+            doubts: decoder.take_doubts().iter().map(Doubt::to_string).collect(),
+        })
     };
     run().map_err(|error| error.to_string())
 }
 
-fn automatic(outputs: &[Tensor]) -> Result<Outcome, String> {
+fn automatic(outputs: &[Tensor]) -> Result<Attempt, String> {
     attempt(&DecodeSettings::default(), &Hints::default(), outputs)
 }
 

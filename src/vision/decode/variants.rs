@@ -1,20 +1,22 @@
-//! The ways in which a model's outputs could be read, going by its metadata, their names and their shapes.
+//! A model's variants: the ways in which its outputs could be read, going by its metadata, their names and their shapes.
 
+use super::activation::Scorer;
+use super::assessment::Assessment;
 use super::candidates;
 use super::family::{
-    Architecture, CUSTOM, Conventions, FAMILIES, Family, Form, RowCount, ULTRALYTICS_CLASSIFIER_INPUT,
+    Architecture, CUSTOM, Conventions, FAMILIES, Family, Form, NULL, RowCount, ULTRALYTICS_CLASSIFIER_INPUT,
 };
-use super::grids;
 use super::layout::{ClassSource, Layout, fills_anchored_cells, strides_with};
 use super::naming::Naming;
 use super::plausible;
+use super::selection::Specimen;
 use super::settings::{DecodeSettings, Hints};
-use super::tables::{self, Context, Fit, Wanted, is_named};
-use super::text::Recogniser;
+use super::tables::{self, Fit, TableContext, Wanted, is_named};
+use super::text::{Recogniser, StepSource};
 use super::vectors::{self, Classifier};
-use super::verdict::Verdict;
+use super::{DEFAULT_BOX_THRESHOLD, first_values, grids};
 use crate::error::{Error, Result, refuse};
-use crate::vision::{InputLayout, Labels, Preprocess, Tensor, TensorInfo};
+use crate::vision::{Element, InputLayout, Labels, Preprocess, Tensor, TensorInfo};
 
 /// `raw` results are JSON, at about 12 bytes a value.
 const MAX_RAW_VALUES: usize = 65_536;
@@ -31,9 +33,11 @@ pub enum Method {
     Embedding,
     Text(Recogniser),
     Raw,
+    /// A simulated model finds nothing.
+    Null,
 }
 
-/// What speaks for a reading, before any value is seen. Later ones are stronger.
+/// What speaks for a variant, before any value is seen. Later ones are stronger.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Support {
     /// The numbers can be read so, but the family's own models do not look like this.
@@ -44,56 +48,95 @@ pub enum Support {
 }
 
 #[derive(Clone, Debug)]
-pub struct Reading {
+pub struct Variant {
     pub family: &'static Family,
     pub method: Method,
     pub support: Support,
-    /// An error counts only if this reading is chosen.
+    /// An error counts only if this variant is chosen.
     pub naming: Result<Naming>,
     pub usual_input: Preprocess,
 }
 
+/// The variants of some families that fit a model's shapes.
+#[derive(Default)]
+pub struct Fitting {
+    pub usable: Vec<Variant>,
+    /// The first reason for which a family that fits cannot be used.
+    fault: Option<Error>,
+}
+
 /// All that is known about a model before it runs.
 #[derive(Clone, Debug)]
-pub struct Model {
+pub struct ModelDescription {
     pub settings: DecodeSettings,
     pub hints: Hints,
     pub input: InputLayout,
     pub outputs: Vec<TensorInfo>,
 }
 
-impl Reading {
+impl Variant {
     pub fn layout(&self) -> Option<&Layout> {
         if let Method::Boxes(layout) = &self.method { Some(layout) } else { None }
     }
 
-    pub fn judge(&self, outputs: &[Tensor], picture: Option<[f32; 4]>) -> Verdict {
-        let first = outputs.first().map_or(&[][..], |output| &output.values);
+    pub fn scorer(&self) -> Option<&Scorer> {
         match &self.method {
-            Method::Boxes(layout) => {
-                let labels = self.naming.as_ref().map(|naming| naming.labels.clone()).unwrap_or_default();
-                plausible::judge(layout, &labels, outputs, picture)
-            }
-            Method::Classes(classifier) => classifier.judge(first),
-            Method::Embedding => vectors::judge_embedding(first),
-            Method::Text(recogniser) => recogniser.judge(outputs),
-            Method::Raw => Verdict::of_one(None),
+            Method::Classes(Classifier { scorer, .. })
+            | Method::Text(Recogniser { source: StepSource::Scores(scorer), .. }) => Some(scorer),
+            _ => None,
         }
     }
 
-    /// Whether the choice between the two makes no difference to these outputs.
+    pub fn scorer_mut(&mut self) -> Option<&mut Scorer> {
+        match &mut self.method {
+            Method::Classes(Classifier { scorer, .. })
+            | Method::Text(Recogniser { source: StepSource::Scores(scorer), .. }) => Some(scorer),
+            _ => None,
+        }
+    }
+
+    pub fn assess(&self, Specimen { outputs, picture }: Specimen) -> Assessment {
+        match &self.method {
+            Method::Boxes(layout) => {
+                let labels = self.naming.as_ref().map(|naming| naming.labels.clone()).unwrap_or_default();
+                plausible::assess(layout, &labels, outputs, picture)
+            }
+            Method::Classes(classifier) => classifier.assess(first_values(outputs)),
+            Method::Embedding => vectors::assess_embedding(first_values(outputs)),
+            Method::Text(recogniser) => recogniser.assess(outputs),
+            Method::Raw | Method::Null => Assessment::of_one(None),
+        }
+    }
+
+    pub fn finds_a_box(&self, outputs: &[Tensor]) -> bool {
+        self.layout().is_some_and(|layout| !candidates::read(layout, outputs, DEFAULT_BOX_THRESHOLD).is_empty())
+    }
+
+    /// Whether the choice between the two makes no difference to the input, or to what these outputs give.
     pub fn agrees_with(&self, other: &Self, outputs: &[Tensor]) -> bool {
+        let Some(this) = self.layout() else { return false };
+        let Some(that) = other.layout() else { return false };
         let answer = |layout: &Layout| -> Vec<_> {
             let found = candidates::read(layout, outputs, f32::MIN_POSITIVE);
             found.iter().map(|found| (found.corners, found.angle, found.class, found.score)).collect()
         };
-        self.layout()
-            .zip(other.layout())
-            .is_some_and(|(this, that)| this.conventions.nms == that.conventions.nms && answer(this) == answer(that))
+        self.usual_input == other.usual_input
+            && this.conventions.nms == that.conventions.nms
+            && answer(this) == answer(that)
     }
 }
 
-impl Model {
+impl ModelDescription {
+    /// A simulated model, which takes a picture of one pixel.
+    pub fn without_outputs() -> Self {
+        let input = InputLayout { width: 1, height: 1, channels: 3, channels_last: false, element: Element::F32 };
+        Self { settings: DecodeSettings::default(), hints: Hints::default(), input, outputs: Vec::new() }
+    }
+
+    pub fn null_variant(&self) -> Variant {
+        self.variant(&NULL, Method::Null, Support::Names)
+    }
+
     fn labels(&self) -> Option<usize> {
         self.settings.labels.as_ref().or(self.hints.labels.as_ref()).map(Labels::count)
     }
@@ -107,8 +150,8 @@ impl Model {
         self.settings.kind.is_some() || !self.settings.output.columns.is_empty()
     }
 
-    /// Those that the settings allow: at least one.
-    pub fn readings(&self) -> Result<Vec<Reading>> {
+    /// The variants that the settings allow. There is at least one.
+    pub fn variants(&self) -> Result<Vec<Variant>> {
         let columns = &self.settings.output.columns;
         let named = |family: &&Family| self.settings.kind.is_some_and(|kind| kind.name() == family.name);
         let mut families: Vec<&'static Family> = FAMILIES.iter().filter(named).collect();
@@ -121,19 +164,19 @@ impl Model {
             };
         }
         let Some(first) = families.first() else {
-            let (readings, fault) = self.automatic_readings();
-            if readings.is_empty() {
+            let Fitting { usable, fault } = self.automatic_variants();
+            if usable.is_empty() {
                 return Err(fault.unwrap_or_else(|| self.unknown()));
             }
-            return Ok(readings);
+            return Ok(usable);
         };
-        let (readings, fault) = self.readings_of(families.iter().copied());
-        if !readings.is_empty() {
-            return Ok(readings);
+        let Fitting { usable, fault } = self.variants_of(families.iter().copied());
+        if !usable.is_empty() {
+            return Ok(usable);
         }
         let needs = if columns.is_empty() { first.needs } else { CUSTOM[0].needs };
-        let likely = self.automatic_readings().0.into_iter().max_by_key(|reading| reading.support);
-        let remedy = match likely.filter(|reading| reading.support > Support::Possible) {
+        let likely = self.automatic_variants().usable.into_iter().max_by_key(|variant| variant.support);
+        let remedy = match likely.filter(|variant| variant.support > Support::Possible) {
             _ if !columns.is_empty() => {
                 "Give each of its columns a field, with skip for those that are not needed".into()
             }
@@ -166,8 +209,8 @@ impl Model {
         }
     }
 
-    /// What `auto` would weigh, and the first reason for which a family that fits cannot be used.
-    pub fn automatic_readings(&self) -> (Vec<Reading>, Option<Error>) {
+    /// The variants that `auto` would weigh.
+    pub fn automatic_variants(&self) -> Fitting {
         let task = self.hints.task.as_deref().filter(|task| FAMILIES.iter().any(|family| family.task == *task));
         let ends_in_softmax = self.hints.last_operator.as_deref() == Some("Softmax");
         let is_considered = |family: &&Family| match family.form {
@@ -175,7 +218,7 @@ impl Model {
             Form::Text { .. } => {
                 let has_steps = self.outputs.iter().all(|output| output.shape.len() == 3);
                 self.hints.alphabet.is_some()
-                    || ends_in_softmax && has_steps && vectors::length(&self.outputs).is_none()
+                    || ends_in_softmax && has_steps && vectors::only_vector(&self.outputs).is_none()
             }
             Form::Heads(_) => self.outputs.len() > 1,
             _ => self.hints.alphabet.is_none() && task.is_none_or(|task| task == family.task),
@@ -183,35 +226,36 @@ impl Model {
         let mut unstated = self.clone();
         unstated.settings.kind = None;
         unstated.settings.output.columns.clear();
-        unstated.readings_of(FAMILIES.iter().filter(is_considered))
+        unstated.variants_of(FAMILIES.iter().filter(is_considered))
     }
 
-    fn readings_of(&self, families: impl Iterator<Item = &'static Family>) -> (Vec<Reading>, Option<Error>) {
-        let (mut readings, mut fault): (Vec<Reading>, _) = (Vec::new(), None);
+    fn variants_of(&self, families: impl Iterator<Item = &'static Family>) -> Fitting {
+        let mut fitting = Fitting::default();
         for family in families {
             match self.methods(family) {
                 Ok(methods) => {
                     for (method, support) in methods {
-                        let reading = self.reading(family, method, support);
+                        let variant = self.variant(family, method, support);
                         // Settings can make two rows of a family the same.
                         let is_new =
-                            |other: &Reading| other.family.name != family.name || other.method != reading.method;
-                        if readings.iter().all(is_new) {
-                            readings.push(reading);
+                            |other: &Variant| other.family.name != family.name || other.method != variant.method;
+                        if fitting.usable.iter().all(is_new) {
+                            fitting.usable.push(variant);
                         }
                     }
                 }
-                Err(error) => fault = fault.or(Some(error)),
+                Err(error) => fitting.fault = fitting.fault.or(Some(error)),
             }
         }
-        (readings, fault)
+        fitting
     }
 
     fn methods(&self, family: &Family) -> Result<Vec<(Method, Support)>> {
         let Self { settings, hints, input, outputs } = self;
         let conventions = family.conventions.with(&settings.output);
         let boxes = |layout: Option<Layout>, support| layout.map(|layout| (Method::Boxes(layout), support));
-        let text = |recogniser: Option<Recogniser>| recogniser.map(|it| (Method::Text(it), Support::Names));
+        let text =
+            |recogniser: Option<Recogniser>| recogniser.map(|recogniser| (Method::Text(recogniser), Support::Names));
         let found = match family.form {
             Form::Tables(_) => return Ok(self.tables(family, conventions)),
             Form::Heads(axes) => boxes(
@@ -221,14 +265,14 @@ impl Model {
             Form::DetectNet => boxes(grids::detectnet(conventions, *input, outputs), Support::Shapes),
             Form::Scrfd => boxes(grids::scrfd(conventions, *input, outputs), Support::Shapes),
             Form::Yunet => boxes(grids::yunet(conventions, *input, outputs), Support::Names),
-            Form::Classes => vectors::length(outputs).map(|length| {
-                let is_named = hints.task.is_some() || self.labels() == Some(length);
+            Form::Classes => vectors::only_vector(outputs).map(|output| {
+                let is_named = hints.task.is_some() || self.labels() == Some(output.elements());
                 (
-                    Method::Classes(Classifier::new(length, settings, hints)),
+                    Method::Classes(Classifier::new(output, settings, hints)),
                     if is_named { Support::Names } else { Support::Shapes },
                 )
             }),
-            Form::Embedding => vectors::length(outputs).map(|_| (Method::Embedding, Support::Shapes)),
+            Form::Embedding => vectors::only_vector(outputs).map(|_| (Method::Embedding, Support::Shapes)),
             Form::Text { blank } => text(Recogniser::of_scores(blank, settings, hints, outputs)?),
             Form::ChosenText => text(Recogniser::of_choices(settings, hints, outputs)?),
             Form::Raw => {
@@ -251,7 +295,7 @@ impl Model {
             _ => output.columns.iter().map(Wanted::of_user).collect(),
         };
         let stated_keypoints = output.keypoint_shape.or(self.hints.keypoint_shape);
-        let context = Context {
+        let context = TableContext {
             input: self.input,
             outputs: &self.outputs,
             conventions,
@@ -275,7 +319,9 @@ impl Model {
     fn find_rf_detr_background(&self, layout: &mut Layout) {
         let Some(slots @ 2..) = layout.classes else { return };
         if self.labels().map_or(slots != COCO_SPARSE_CLASSES && slots != 80, |labels| labels + 1 == slots) {
-            layout.parts.iter_mut().for_each(|part| part.score_count -= 1);
+            for part in &mut layout.parts {
+                part.score_count -= 1;
+            }
             layout.classes = Some(slots - 1);
         }
     }
@@ -337,14 +383,14 @@ impl Model {
         family.conventions.counts_from_one && has_its_names && self.input.channels_last
     }
 
-    fn reading(&self, family: &'static Family, method: Method, support: Support) -> Reading {
+    fn variant(&self, family: &'static Family, method: Method, support: Support) -> Variant {
         let Self { settings, hints, input, .. } = self;
         let naming = match &method {
             Method::Boxes(layout) => Naming::new(family, &layout.conventions, layout.classes, settings, hints),
             Method::Classes(classifier) => {
                 Naming::new(family, &family.conventions, Some(classifier.classes), settings, hints)
             }
-            Method::Embedding | Method::Text(_) | Method::Raw => Ok(Naming::default()),
+            Method::Embedding | Method::Text(_) | Method::Raw | Method::Null => Ok(Naming::default()),
         };
         let as_bytes = family.input.normalised(0.0, 1.0);
         let is_arcface = family.form == Form::Embedding && [input.width, input.height] == ARCFACE_SIZE;
@@ -355,7 +401,7 @@ impl Model {
             Form::Tables(_) if self.is_straight_from_tensorflow(family) => as_bytes,
             _ => family.input,
         };
-        Reading {
+        Variant {
             family,
             method,
             support,

@@ -1,4 +1,4 @@
-//! What one result's values say about one way of reading them.
+//! What one result's values say about one variant, which is one way to read them.
 
 use std::fmt;
 
@@ -8,11 +8,11 @@ pub const SET_ACTIVATION: &str = "Set `activation` or `columns` in the model's `
 pub const SET_BACKGROUND: &str = "Set `background` or `columns` in the model's `output` table";
 
 #[derive(Clone, Debug, Default)]
-pub struct Verdict {
-    /// How many rows had something to say. Padding has not.
+pub struct Assessment {
+    /// The number of rows that are not padding.
     pub evidence: usize,
     pub misfit: Option<Misfit>,
-    /// Of several impossible readings, the one that passed the most rules is the nearest to the truth.
+    /// Of several impossible variants, the one that passed the most rules is the nearest to the truth.
     pub rules_passed: usize,
 }
 
@@ -41,7 +41,7 @@ impl Misfit {
     }
 }
 
-impl Verdict {
+impl Assessment {
     pub fn of_one(misfit: Option<Misfit>) -> Self {
         Self { evidence: 1, misfit, rules_passed: 0 }
     }
