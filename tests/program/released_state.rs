@@ -1,12 +1,17 @@
-//! `tests/released/317eed8` is a state folder as that release wrote it, less the compiled shim and the
-//! spool's empty journal. It ran the configuration below, with one more model called `old`,
+//! State folders as earlier releases wrote them, less the compiled shim, the lock and SQLite's idle journals.
+//!
+//! For `tests/released/317eed8`, that release ran the configuration in `configure` with one more model called `old`,
 //! and then lost its broker.
+//!
+//! For `tests/released/82bdb43`, that release first exited once for its camera `front`. It then ran the configuration
+//! in `configure_82bdb43` with one more model called `old`, lost its broker, and played the folder `walk` once.
+//! `82bdb43-events.jsonl` is what its own `tasuki events --json` printed afterwards.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::support::*;
 
-const STATE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/released/317eed8");
+const RELEASED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/released");
 const DISCOVERY: &str = "homeassistant/device/tasuki-gate/config";
 
 fn configure(project: &Project, broker: &Broker) {
@@ -28,11 +33,12 @@ fn spooled(project: &Project) -> Vec<(String, String)> {
 
 #[test]
 fn a_state_folder_of_the_first_release_opens_whole() {
-    let (mut project, mut broker) = (Project::new(), Broker::new());
+    let mut project = Project::new();
+    let mut broker = Broker::new();
     let standin = Standin::install(&mut project, "8.2.1");
     write_scene(&project);
     // Nobody walks by now, so any crossing in the totals is the stored one.
-    project.shell(&format!("cp -r '{STATE}' state; rm walk/[0-3]*.png"));
+    project.shell(&format!("cp -r '{RELEASED}/317eed8' state; rm walk/[0-3]*.png"));
     let waiting = spooled(&project);
     assert!(waiting.iter().any(|(_, payload)| payload.contains("line_cross")));
     broker.start(true);
@@ -42,8 +48,9 @@ fn a_state_folder_of_the_first_release_opens_whole() {
     let gate = &running.site().wait_for_status("a result", |status| status["models"]["m"]["results"] != 0)["models"]["m"]
         ["lines"]["gate"];
     assert_eq!(gate["in"].as_u64().unwrap() + gate["out"].as_u64().unwrap(), 1);
-    let removes_old =
-        |config: &Value| config["components"]["models-old-fps"].as_object().is_some_and(|it| it.len() == 1);
+    let removes_old = |config: &Value| {
+        config["components"]["models-old-fps"].as_object().is_some_and(|component| component.len() == 1)
+    };
     broker.wait_for_message(DISCOVERY, removes_old);
     let boot = running.wait_for_messages("type", "result", 1)[0]["boot"].clone();
     broker.wait_for_message("tasuki/gate/models/m/result", |result| result["boot"] == boot);
@@ -54,4 +61,86 @@ fn a_state_folder_of_the_first_release_opens_whole() {
     assert_eq!(arrived[..waiting.len()], waiting);
     assert_eq!(Standin::details(&standin.take_clean_calls(), "build"), [""; 0], "the cached engine is used");
     assert!(!running.log().contains("set aside"));
+}
+
+fn configure_82bdb43(project: &Project, broker: &Broker) {
+    let places = "[models.m.lines.gate]\nfrom = [0.5, 1]\nto = [0.5, 0]\n\
+        [models.m.zones.porch]\npolygon = [[0.2, 0], [0.8, 0], [0.8, 1], [0.2, 1]]\n";
+    let model = format!("{WALKER}fps = 10\nslices = 1\npublish = 'changes'\nsnapshots = ['line_cross']\n{places}");
+    project.configure_with(
+        "backend = 'tensorrt'\nfallback = false",
+        // Nobody is in this picture, so every count is a stored one.
+        "source = 'walk/59.png'\nfps = 10",
+        &format!("{model}{HTTP}[history]\n{}home_assistant = true", broker.table()),
+    );
+}
+
+fn project_with_82bdb43_state() -> Project {
+    let project = Project::new();
+    write_scene(&project);
+    project.shell(&format!("cp -r '{RELEASED}/82bdb43' state"));
+    project
+}
+
+#[test]
+fn a_state_folder_of_82bdb43_opens_whole_with_its_history() {
+    let mut project = project_with_82bdb43_state();
+    let mut broker = Broker::new();
+    let standin = Standin::install(&mut project, "8.2.1");
+    let waiting = spooled(&project);
+    assert_eq!(waiting.len(), 11);
+    let printed_then = std::fs::read_to_string(format!("{RELEASED}/82bdb43-events.jsonl")).unwrap();
+    let events_then: Vec<Value> = printed_then.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let snapshot_then: Vec<u8> = rusqlite::Connection::open(project.path("state/history.sqlite"))
+        .and_then(|history| history.query_row("SELECT jpeg FROM snapshots", [], |row| row.get(0)))
+        .unwrap();
+
+    configure_82bdb43(&project, &broker);
+    let events_now = || project.run(&["events", "tasuki.toml", "--json"], 0).messages();
+    assert_eq!(events_now(), events_then);
+    broker.start(true);
+    let mut running = project.appliance();
+    let site = running.site();
+
+    let status = site.wait_for_status("a result", |status| status["models"]["m"]["results"] != 0);
+    let gate = &status["models"]["m"]["lines"]["gate"];
+    let porch = &status["models"]["m"]["zones"]["porch"];
+    assert_eq!(json!([gate["in"], gate["out"], gate["labels"]["person"]["in"]]), json!([1, 0, 1]));
+    assert_eq!(json!([porch["in"], porch["out"], porch["occupancy"], porch["seconds"]]), json!([1, 1, 0, 2.8]));
+    assert_eq!(gate["since"], "2026-12-31T05:57:38Z");
+
+    let crossing = events_then.iter().find(|event| event["event"] == "line_cross").unwrap();
+    let found: Value = wait_for("the history", || {
+        serde_json::from_slice(&site.ask("/api/events?event=line_cross", "").1)
+            .ok()
+            .filter(|page: &Value| page["events"].is_array())
+    });
+    assert_eq!(found["events"], json!([crossing]));
+    assert_eq!(site.ask(crossing["snapshot_url"].as_str().unwrap(), ""), (200, snapshot_then));
+
+    // An entity that has only its platform is one that Home Assistant is told to remove.
+    broker
+        .wait_for_message(DISCOVERY, |config| config["components"]["models-old-fps"] == json!({"platform": "sensor"}));
+    broker.wait_for_message("tasuki/gate/models/m/result", |result| result["boot"] == status["boot"]);
+    running.terminate();
+
+    let mut arrived = broker.take_all();
+    arrived.retain(|(topic, _)| topic.ends_with("result") || topic.ends_with("events"));
+    assert_eq!(arrived[..waiting.len()], waiting);
+    assert!(events_now().ends_with(&events_then));
+    assert_eq!(Standin::details(&standin.take_clean_calls(), "build"), [""; 0], "the cached engine is used");
+    assert!(!running.log().contains("set aside") && !running.log().contains("damaged"), "{}", running.log());
+}
+
+#[test]
+fn an_exit_that_82bdb43_recorded_delays_the_next_one() {
+    let mut project = project_with_82bdb43_state();
+    Gstreamer::System.use_as_jetson_in(&mut project);
+    project.configure_with("backend = 'sim'", "source = 'csi://0'\nwidth = 64\nheight = 48", "[models.m]\nsim_ms = 1");
+    let daemon = project.write("daemon", "first");
+    let mut running = project.set("STANDIN_ARGUS_DAEMON", daemon).appliance();
+    running.wait_for_results("m", 1);
+    project.write("daemon", "second");
+    running.wait_for_log("that waits until 10m after");
+    running.terminate();
 }
