@@ -1,6 +1,7 @@
 //! `tasuki status`
 
-use std::net::{Ipv4Addr, SocketAddr};
+use std::io::ErrorKind;
+use std::net::{Ipv4Addr, SocketAddr, TcpStream};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -36,7 +37,7 @@ pub struct Arguments {
 
 /// Where to ask for the status, and how.
 struct Target {
-    /// These are tried in order, until one answers.
+    /// The likeliest address comes first.
     addresses: Vec<Candidate<String>>,
     token: Option<Secret>,
     /// This is the file that the addresses come from, if they do.
@@ -102,17 +103,24 @@ fn reachable(address: SocketAddr) -> SocketAddr {
 }
 
 impl Target {
-    /// If no address answers, it fails with the error of the likeliest.
     fn ask(&self) -> Result<Value> {
-        let mut first_error = None;
-        for address in &self.addresses {
-            match ask(&address.value, self.token.as_ref()) {
-                Ok(status) => return self.check_identity(address, &status).map(|()| status),
-                Err(error) if error.is_refusal() => return Err(error),
-                Err(error) => first_error = first_error.or(Some(error)),
-            }
+        let address = self.choose_address().ok_or_else(|| Error::failure("there is no address to ask"))?;
+        let status = ask(&address.value, self.token.as_ref())?;
+        self.check_identity(address, &status)?;
+        Ok(status)
+    }
+
+    /// A less likely address is taken only if nothing listens at those before it.
+    fn choose_address(&self) -> Option<&Candidate<String>> {
+        let is_closed = |address: &Candidate<String>| {
+            let Ok(address) = address.value.parse() else { return false };
+            let connection = TcpStream::connect_timeout(&address, REQUEST_TIMEOUT);
+            connection.is_err_and(|error| error.kind() == ErrorKind::ConnectionRefused)
+        };
+        match &self.addresses[..] {
+            [only] => Some(only),
+            several => several.iter().find(|address| !is_closed(address)).or(several.first()),
         }
-        Err(first_error.unwrap_or_else(|| Error::failure("there is no address to ask")))
     }
 
     fn check_identity(&self, address: &Candidate<String>, status: &Value) -> Result<()> {
