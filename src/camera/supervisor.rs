@@ -57,6 +57,7 @@ pub fn supervise(
         restarts: Restarts::of(settings),
         argus_at_start: DaemonRun::behind(Path::new(ARGUS_SOCKET)),
         has_worked: false,
+        frames_delivered: 0,
         failures_in_a_row: 0,
         response_timeout: SHORT_RESPONSE_TIMEOUT,
         has_logged_delayed_exit: false,
@@ -76,6 +77,8 @@ struct CameraSupervisor<'a> {
     restarts: Restarts,
     argus_at_start: Option<DaemonRun>,
     has_worked: bool,
+    /// If a file that plays once is reopened, this many frames are skipped, so that none is counted twice.
+    frames_delivered: u64,
     /// Counts the attempts that gave no frame.
     failures_in_a_row: u32,
     response_timeout: Duration,
@@ -128,11 +131,14 @@ impl CameraSupervisor<'_> {
             AttemptEnd::Panicked => fail!("its reading thread panicked"),
             AttemptEnd::Stopped => ControlFlow::Break(()),
             AttemptEnd::FileEnded => self.end(),
-            AttemptEnd::Lost(error) if self.may_reopen(&context) => {
+            AttemptEnd::Lost(error) if self.settings.loops => {
                 self.report_loss(error, true);
                 self.adapt_to_loss(context.gate.has_delivered(), started.elapsed());
                 ControlFlow::Continue(())
             }
+            // The file is not at fault, so it goes on from where it was.
+            AttemptEnd::Lost(_) if self.has_given_up_nvmm(&context) => ControlFlow::Continue(()),
+            // A file that plays once would break off at the same place again.
             AttemptEnd::Lost(error) => {
                 self.report_loss(error, false);
                 self.end()
@@ -142,14 +148,9 @@ impl CameraSupervisor<'_> {
         Ok(next)
     }
 
-    /// To reopen a file that plays once would count its first part twice. That is safe only before its first frame,
-    /// and of use only if the frames will now come through RAM.
-    fn may_reopen(&self, failed: &OpenContext) -> bool {
-        if self.settings.loops {
-            return true;
-        }
-        let has_given_up_nvmm = failed.nvmm_importer.is_some() && self.consumer.nvmm_importer().is_none();
-        has_given_up_nvmm && !failed.gate.has_delivered()
+    /// Returns whether the attempt took its frames in NVMM memory, and the next would bring them through RAM.
+    fn has_given_up_nvmm(&self, failed: &OpenContext) -> bool {
+        failed.nvmm_importer.is_some() && self.consumer.nvmm_importer().is_none()
     }
 
     fn end(&self) -> ControlFlow<()> {
@@ -169,6 +170,7 @@ impl CameraSupervisor<'_> {
         let mut logged_size = None;
         let mut last_damage = None;
         let mut has_logged_damage = false;
+        let mut frames_to_skip = if self.settings.loops { 0 } else { self.frames_delivered };
         while !self.stop.is_requested() {
             self.delivery.trim_if_due();
             let read = match attempt.next() {
@@ -186,7 +188,12 @@ impl CameraSupervisor<'_> {
                 last_activity = Instant::now();
             }
             match read {
+                Read::Frame { .. } if frames_to_skip > 0 => {
+                    frames_to_skip -= 1;
+                    last_activity = Instant::now();
+                }
                 Read::Frame { frame, captured_at, position } => {
+                    self.frames_delivered += 1;
                     self.delivery.wait_until_taken();
                     let at = if self.settings.on_demand { Instant::now() } else { captured_at };
                     let size = self.delivery.deliver(frame, Timing::at(at, position), gate);
@@ -218,7 +225,7 @@ impl CameraSupervisor<'_> {
                     }
                     last_damage = Some(cause);
                 }
-                Read::Ended if !gate.has_delivered() => {
+                Read::Ended if self.frames_delivered == 0 => {
                     return AttemptEnd::Lost(Error::failure("none of its frames can be read"));
                 }
                 Read::Ended => return AttemptEnd::FileEnded,

@@ -68,6 +68,26 @@ fn a_video_or_a_folder_with_a_line_and_no_loop_is_counted_once_and_one_picture_g
 }
 
 #[test]
+fn a_video_whose_nvmm_frames_are_refused_goes_on_through_ram_with_each_frame_once() {
+    let mut project = Project::new();
+    Standin::install(&mut project, "8.2.1");
+    Gstreamer::System.use_as_jetson_in(&mut project);
+    project.set("STANDIN_JETPACK", "4").set("STANDIN_FAULT", "nvmm-refused-later");
+    project.write("mean.onnx", MeanColor::default().onnx());
+    project.shell("ffmpeg -v error -f lavfi -i color=blue:s=64x48:r=10:d=2 -pix_fmt yuv420p clip.mp4");
+    project.configure_with(
+        "backend = 'tensorrt'\nfallback = false",
+        "source = 'clip.mp4'\nrealtime = false",
+        MeanColor::TABLE,
+    );
+    let run = project.run(&["run", "tasuki.toml", "--print"], 0);
+    run.assert_logged(&["cuGraphicsEGLRegisterImage failed", "skipping a damaged frame"]);
+    let positions: Vec<f64> = run.results("m").iter().map(|result| result["position_s"].as_f64().unwrap()).collect();
+    assert_close(&positions, &(0..20).map(|frame| f64::from(frame) / 10.0).collect::<Vec<_>>(), 1e-3);
+    assert!(run.messages().iter().all(|message| message["event"] != "camera_lost"));
+}
+
+#[test]
 fn the_run_goes_on_while_any_camera_does_and_a_file_that_is_cut_off_says_so() {
     let project = Project::new();
     walk(&project);
