@@ -93,12 +93,10 @@ fn video_in_two_engines_in_turn_and_results_and_telemetry_out() {
         }
         holder.take_if(|stream| call.name == "cuEventSynchronize" && **stream == call.stream);
     }
-    let after_first_results =
-        calls.iter().skip_while(|call| !(call.name == "enqueue" && call.thread.starts_with("model"))).skip(40);
-    assert!(
-        after_first_results.map(|call| &call.name).all(|name| !name.contains("Alloc")),
-        "the steady state allocates nothing"
-    );
+    let from_first_turn = calls.iter().skip_while(|call| !(call.name == "enqueue" && call.thread.starts_with("model")));
+    let steady_state: Vec<&str> = from_first_turn.skip(40).map(|call| &*call.name).collect();
+    assert!(steady_state.contains(&"enqueue"), "{steady_state:?}");
+    assert!(steady_state.iter().all(|name| !name.contains("Alloc")), "the steady state allocates nothing");
 }
 
 #[test]
@@ -171,7 +169,7 @@ fn overload_is_logged_and_published_as_events() {
     let mut running = project.appliance();
     let event = broker.wait_for_message("tasuki/gate/events", |event| event["model"] == "b");
     assert!(
-        event["event"] == "rate_lowered" && event["fps"].as_f64() < Some(5.0) && event["target_fps"] == 10.0,
+        event["event"] == "rate_lowered" && event["fps"].as_f64().unwrap() < 5.0 && event["target_fps"] == 10.0,
         "{event}"
     );
     assert_no_gap(&running.wait_for_messages("type", "event", 2));

@@ -4,26 +4,48 @@ use std::time::Duration;
 
 use crate::support::*;
 
+const SLICES: usize = 3;
+
+/// Kills `tasuki build` shortly after the builder has begun on one of the slices.
+fn kill_during_a_build(project: &Project, random: &mut fastrand::Rng) {
+    for folder in ["engines", "timings", "costs", "shapes"] {
+        std::fs::remove_dir_all(project.path("state/cache-v1").join(folder)).ok();
+    }
+    let calls = project.write("standin.log", "");
+    let slice = random.usize(1..=SLICES);
+    let _killed_when_dropped = project.start(&["build", "tasuki.toml"]);
+    wait_for_every(Duration::from_micros(200), "a build begin", || {
+        let builds_begun = std::fs::read_to_string(&calls).unwrap().matches("\tbuild\t").count();
+        (builds_begun >= slice).then_some(())
+    });
+    std::thread::sleep(Duration::from_micros(random.u64(..5_000)));
+}
+
 #[test]
 fn a_killed_engine_build_is_taken_up_again() {
     let mut project = Project::new();
     Standin::install(&mut project, "8.2.1");
     project.write("mean.onnx", MeanColor::default().onnx());
     project.write_picture("red.png", [200, 10, 20]);
-    project.configure("tensorrt", &format!("{}slices = 3", MeanColor::TABLE));
+    project.configure("tensorrt", &format!("{}slices = {SLICES}", MeanColor::TABLE));
     project.run(&["build", "tasuki.toml"], 0);
     let mut random = fastrand::Rng::with_seed(3);
-    for _ in 0..12 {
-        for folder in ["engines", "timings", "costs", "shapes"] {
-            std::fs::remove_dir_all(project.path("state/cache-v1").join(folder)).ok();
-        }
-        let building = project.start(&["build", "tasuki.toml"]);
-        std::thread::sleep(Duration::from_millis(random.u64(..90)));
-        drop(building);
+    // On a busy machine a kill can come after the last engine is stored. Such a round does not count.
+    let mut interrupted_builds = 0;
+    for _ in 0..100 {
+        kill_during_a_build(&project, &mut random);
+        let calls = project.write("standin.log", "");
         let next = project.run(&["infer", "tasuki.toml", "m", "red.png"], 0);
         MeanColor::assert_sees(&next.messages()[0], [200, 10, 20], 0.5);
         assert!(!next.log().contains("damaged"), "{}", next.log());
+        if std::fs::read_to_string(calls).unwrap().contains("\tbuild\t") {
+            interrupted_builds += 1;
+        }
+        if interrupted_builds == 12 {
+            return;
+        }
     }
+    panic!("only {interrupted_builds} kills came while engines were being built");
 }
 
 #[test]
@@ -43,10 +65,8 @@ fn a_spool_that_is_killed_in_mid_write_opens_whole() {
     for _ in 0..8 {
         let mut running = project.appliance();
         running.wait_for_messages("type", "result", 1);
-        let (before, start) = (size(), std::time::Instant::now());
-        while size() == before && start.elapsed().as_secs() < 60 {
-            std::thread::sleep(Duration::from_micros(200));
-        }
+        let before = size();
+        wait_for_every(Duration::from_micros(200), "a write to the spool", || (size() != before).then_some(()));
         std::thread::sleep(Duration::from_micros(random.u64(..12_000)));
         assert!(!running.log().contains("set aside"), "{}", running.log());
     }

@@ -182,11 +182,11 @@ fn a_lost_camera_has_no_picture_and_a_resumed_model_takes_no_old_frame() {
     running.wait_for_messages("event", "camera_lost", 1);
     assert_eq!(site.ask("/cameras/front/snapshot.jpg", "").0, 503);
 
-    let results = site.status()["models"]["m"]["results"].take();
+    let results = site.status()["models"]["m"]["results"].as_u64().unwrap();
     set_enabled(true);
     let short = running.wait_for_messages("event", "rate_short", 1).pop().unwrap();
     assert!(short["cause"] == "camera" && short["advice"].as_str().unwrap().contains("front"), "{short}");
-    assert!(site.status()["models"]["m"]["results"].as_u64() <= results.as_u64().map(|count| count + 1));
+    assert!(site.status()["models"]["m"]["results"].as_u64().unwrap() <= results + 1);
 }
 
 #[test]
@@ -203,14 +203,14 @@ fn a_slow_camera_and_an_overload_are_announced_with_their_remedies() {
     for (model, cause, advice) in [("m", "camera", "the camera front gives"), ("n", "overload", "lower n to ")] {
         let is_it = |it: &Value| it["event"] == "rate_short" && it["model"] == model && it["cause"] == cause;
         let event = wait_for(cause, || running.messages().into_iter().find(is_it));
-        assert!(event["advice"].as_str().unwrap().contains(advice) && event["fps"].as_f64() < Some(15.0), "{event}");
+        assert!(event["advice"].as_str().unwrap().contains(advice) && event["fps"].as_f64().unwrap() < 15.0, "{event}");
         running.wait_for_log(&format!("({cause}): "));
     }
     let status = running
         .site()
-        .wait_for_status("the camera's rate", |it| it["models"]["m"]["granted_fps"].as_f64() < Some(11.0));
+        .wait_for_status("the camera's rate", |status| status["models"]["m"]["granted_fps"].as_f64().unwrap() < 11.0);
     assert!(
-        status["plan"]["fits"] == false && status["plan"]["suggested"]["n"]["fps"].as_f64() < Some(4.75),
+        status["plan"]["fits"] == false && status["plan"]["suggested"]["n"]["fps"].as_f64().unwrap() < 4.75,
         "{status}"
     );
 }

@@ -120,13 +120,17 @@ fn snapshots_flv_hls_and_other_containers_play_over_http() {
     for file in ["snapshot.jpg", "snapshot.png", "clip.flv", "clip.ts", "clip.m3u8", "clip.mp4"] {
         let running =
             assert_plays(&project, &format!("source = 'http://admin:secret@127.0.0.1:{port}/{file}'\nfps = 10"));
-        // A busy machine can make frames late, but never early.
-        let results: Vec<_> = running.messages().into_iter().filter(|message| message["type"] == "result").collect();
-        let frames = results[2]["frame"].as_f64().unwrap() - results[0]["frame"].as_f64().unwrap();
-        assert!(
-            file.starts_with("snapshot") || seconds_between(&results[0], &results[2]) > frames / 10.0 - 0.3,
-            "{file}"
-        );
+        if file.starts_with("snapshot") {
+            continue;
+        }
+        let first = running.results("m").remove(0);
+        let frame_of = |result: &serde_json::Value| result["frame"].as_f64().unwrap();
+        let later = wait_for("a second of the clip", || {
+            running.results("m").into_iter().find(|result| frame_of(result) >= frame_of(&first) + 10.0)
+        });
+        // A busy machine can make the first frame late by up to 0.3 s, but no frame comes early.
+        let min_seconds = (frame_of(&later) - frame_of(&first)) / 10.0 - 0.3;
+        assert!(seconds_between(&first, &later) > min_seconds, "{file}: {first} and {later}");
     }
 }
 

@@ -45,11 +45,23 @@ fn plan_exits_3_and_says_what_to_change() {
 #[test]
 fn following_the_advice_on_overload_makes_the_rates_fit() {
     let project = Project::new();
-    project.configure(
-        "sim",
-        &(HEAVY_AND_LIGHT.replace("fps = 5", "fps = 6.51").replace("fps = 30", "fps = 19.53") + "slices = 3"),
-    );
-    project.run(&["plan", "tasuki.toml"], 0);
+    project.configure("sim", &HEAVY_AND_LIGHT.replace("fps = 5", "fps = 10"));
+    let plan = project.run(&["plan", "tasuki.toml", "--json"], 3).messages().remove(0);
+    let advice = plan["advice"].to_string();
+
+    let mut tables = String::new();
+    for (model, sim_ms) in [("light", 8), ("heavy", 120)] {
+        let suggested = plan["suggested"][model].as_object().unwrap();
+        assert!(advice.contains(&format!("{model} to {} FPS", suggested["fps"].as_f64().unwrap())), "{plan}");
+        tables += &format!("[models.{model}]\nsim_ms = {sim_ms}\n");
+        for (key, value) in suggested {
+            tables += &format!("{key} = {value}\n");
+        }
+    }
+    project.configure("sim", &tables);
+    let plan = project.report("plan");
+    // Any rates that are low enough would fit, so the advice must also leave little of the device unused.
+    assert!(plan["fits"] == true && plan["utilization"].as_f64() > Some(0.85), "{plan}");
 }
 
 #[test]

@@ -32,7 +32,8 @@ fn a_hang_or_a_sticky_error_is_published_or_spooled_and_ends_it_with_status_1() 
         let event = broker.wait_for_message("tasuki/gate/events", |event| is_its(event) && event["event"] == "failure");
         assert!(event["reason"].as_str().unwrap().contains(cause), "{event}");
         let delivered = broker.messages("tasuki/gate/models/m/result");
-        assert!(printed.iter().filter(|message| message["type"] == "result").all(|result| delivered.contains(result)));
+        let results = run.results("m");
+        assert!(!results.is_empty() && results.iter().all(|result| delivered.contains(result)));
     }
 }
 

@@ -62,14 +62,19 @@ pub fn test_data() -> PathBuf {
 }
 
 #[track_caller]
-pub fn wait_for<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
+pub fn wait_for<T>(what: &str, check: impl FnMut() -> Option<T>) -> T {
+    wait_for_every(Duration::from_millis(25), what, check)
+}
+
+#[track_caller]
+pub fn wait_for_every<T>(interval: Duration, what: &str, mut check: impl FnMut() -> Option<T>) -> T {
     let start = Instant::now();
     loop {
         if let Some(found) = check() {
             return found;
         }
         assert!(start.elapsed() < TIMEOUT, "never saw {what}");
-        std::thread::sleep(Duration::from_millis(25));
+        std::thread::sleep(interval);
     }
 }
 
