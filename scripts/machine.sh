@@ -30,12 +30,6 @@ need_machine() {
   rm -rf "$unpacked"
 }
 
-# Prints the path of the program tests' executable.
-build_program_tests() {
-  cargo test --release --locked --manifest-path "$root/Cargo.toml" --test program --no-run --message-format json |
-    grep -o '"executable":"[^"]*/program-[^"]*' | cut -d'"' -f4
-}
-
 # boot_machine FOLDER COMMANDS [QEMU_OPTION...] boots with a copy of $machine/root that is in FOLDER.
 # It has one camera, and runs COMMANDS as process 1. Its console is printed, and kept in FOLDER.log.
 boot_machine() {

@@ -5,6 +5,14 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 downloads=${XDG_CACHE_HOME:-$HOME/.cache}/tasuki
 target=${CARGO_TARGET_DIR:-$root/target}
 
+# Cargo shares nothing between two profiles. So the scripts build the tests as a release in which tasuki itself has the
+# test profile's settings, and the dependencies are compiled once for both. The programs go to a folder of their own.
+mapfile -t test_settings < <(sed -n '/^\[profile.test.package.tasuki\]/,/^$/ s/^[a-z]/--config=profile.release.package.tasuki.&/p' "$root/Cargo.toml")
+shared_dependencies="--config=build.build-dir='$target'"
+test_build=(--release --locked --manifest-path "$root/Cargo.toml" --target-dir "$target/test" "$shared_dependencies" "${test_settings[@]}")
+# shellcheck disable=SC2034  # For the scripts that source this one.
+test_programs=$target/test/release
+
 note() { echo "== $*" >&2; }
 
 die() {
@@ -81,6 +89,27 @@ need_onnxruntime() {
 need_clients() {
   need_python clients 'tritonclient[http]==2.75.0' pyzmq onnxruntime pillow || return
   export TASUKI_TEST_CLIENTS_PYTHON=$downloads/clients/bin/python
+}
+
+need_test_tools() {
+  need_build_tools
+  need_packages gstreamer1.0-tools gstreamer1.0-plugins-ugly libgstrtspserver-1.0-dev mosquitto mosquitto-clients \
+    ffmpeg openssl faketime prometheus chromium chromium-driver
+  need_onnxruntime || note "there is no ONNX Runtime for this machine, so its tests are ignored"
+  need_clients || note "there are no Python clients for this machine, so their tests are ignored"
+  [ -z "${TASUKI_TEST_DATA:-}" ] || TASUKI_TEST_DATA=$(realpath "$TASUKI_TEST_DATA")
+}
+
+# Builds the tests and all that they run. Prints the path of the executable that has the tests of tests/program.
+build_tests() {
+  [ ${#test_settings[@]} -gt 0 ] || die "Cargo.toml has no [profile.test.package.tasuki]"
+  cargo test "${test_build[@]}" --no-run --message-format json-render-diagnostics |
+    grep -o '"executable":"[^"]*/program-[^"]*' | cut -d'"' -f4
+}
+
+# run_some_tests COMMAND... fails if no test ran, as when a filter names one that has been renamed.
+run_some_tests() {
+  "$@" | awk '{ print; fflush() } /^test result: ok. [1-9]/ { ran = 1 } END { exit !ran }' || die "a test failed, or none ran: $*"
 }
 
 # Sets $clip to OpenCV's sample video of pedestrians, taken out of its package without installing that.
