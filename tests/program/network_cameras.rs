@@ -1,9 +1,10 @@
 //! Cameras on the network, with the quirks of real ones.
 
 use std::process::{Command, Stdio};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use image::ImageFormat::{Jpeg, Png};
+use rustix::process::Signal;
 
 use crate::sources::{BLUE, watching};
 use crate::support::mocks::*;
@@ -211,4 +212,50 @@ fn an_rtsp_camera_that_refuses_tcp_is_asked_for_udp() {
     let mut running = project.appliance();
     running.wait_for_messages("type", "result", 1);
     running.assert_logged(&["no video over this transport", "over UDP"]);
+}
+
+/// The camera is absent at first, freezes after its second return, and is killed after every other.
+/// Returns the appliance's resources after each return.
+pub fn interrupt_an_rtsp_camera(rounds: usize) -> Vec<[usize; 3]> {
+    const FROZEN_AFTER_ROUND: usize = 2;
+    let mut server = RtspServer::new(H264);
+    let project = Project::new();
+    let tables = "[cameras.other]\nsource = 'test://'\n\
+        [models.m]\nsim_ms = 1\nfps = 10\ncamera = 'front'\n\
+        [models.n]\nsim_ms = 1\nfps = 2\ncamera = 'other'";
+    project.configure_with("", &server.source(), tables);
+    let mut running = project.appliance();
+    running.wait_for_results("n", 2);
+    running.wait_for_log("Check that the camera is on");
+
+    let mut delays = Vec::new();
+    let mut resources = Vec::new();
+    for round in 1..=rounds {
+        running.wait_for_messages("event", "camera_lost", round);
+        let results = running.results("m").len();
+        if round == FROZEN_AFTER_ROUND + 1 {
+            server.signal(Signal::CONT);
+        } else {
+            server.start();
+        }
+        let returned_at = Instant::now();
+        running.wait_for_messages("event", "camera_back", round);
+        running.wait_for_results("m", results + 2);
+        delays.push(returned_at.elapsed().as_secs_f64());
+        resources.push(running.resources());
+        if round == FROZEN_AFTER_ROUND {
+            server.signal(Signal::STOP);
+        } else {
+            server.kill();
+        }
+    }
+    eprintln!("the RTSP camera's results were back after {delays:.1?} s");
+    assert!(running.messages().iter().all(|message| message["type"] == "result" || message["camera"] != "other"));
+    assert!(!(running.log() + &running.output()).contains("p@ss"));
+    resources
+}
+
+#[test]
+fn an_rtsp_camera_that_is_absent_frozen_or_killed_comes_back() {
+    interrupt_an_rtsp_camera(5);
 }

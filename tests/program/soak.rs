@@ -7,9 +7,12 @@ use std::time::{Duration, Instant};
 use rustix::process::Signal;
 use serde_json::Value;
 
+use crate::network_cameras::interrupt_an_rtsp_camera;
 use crate::support::*;
 
 const WARM_UP_ROUNDS: usize = 3;
+/// In fewer rounds, a leak of a thread or a MiB in each would be lost in the noise.
+const MIN_ROUNDS: usize = WARM_UP_ROUNDS + 10;
 const UNEVEN: &str = "gst://videotestsrc is-live=true ! video/x-raw,width=64,height=48,framerate=15/1 \
     ! identity drop-probability=0.4";
 
@@ -105,6 +108,50 @@ fn medians(rounds: &[[usize; 3]]) -> [usize; 3] {
     })
 }
 
+/// Compares the first rounds after the warm-up with the last.
+fn shows_a_leak(rounds: &[[usize; 3]]) -> bool {
+    // Memory swings by up to 6 MiB from round to round, and descriptors dip while a camera or tegrastats restarts.
+    // The median of a long run's half evens that out. A short run compares its two ends, and allows for the swing.
+    let measured = &rounds[WARM_UP_ROUNDS..];
+    let is_long = measured.len() >= 24;
+    let window = if is_long { measured.len() / 2 } else { 3 };
+    let max_growth_kib = if is_long { 2048 } else { 6144 };
+    let [early_threads, early_descriptors, early_kib] = medians(&measured[..window]);
+    let [threads, descriptors, kib] = medians(&measured[measured.len() - window..]);
+    eprintln!(
+        "by the medians of {window} rounds, threads went from {early_threads} to {threads}, \
+         descriptors from {early_descriptors} to {descriptors}, and KiB from {early_kib} to {kib}"
+    );
+    // The libraries' pools hold two threads more or less from one moment to the next.
+    threads > early_threads + 2 || descriptors > early_descriptors || kib >= early_kib + max_growth_kib
+}
+
+#[test]
+fn the_shortest_soak_notices_a_thread_a_descriptor_or_a_mib_that_leaks_in_each_round() {
+    let leaking = |threads: usize, descriptors: usize, kib: usize| -> Vec<[usize; 3]> {
+        (0..MIN_ROUNDS).map(|round| [70 + round * threads, 50 + round * descriptors, 50_000 + round * kib]).collect()
+    };
+    assert!(!shows_a_leak(&leaking(0, 0, 0)));
+    assert!(shows_a_leak(&leaking(1, 0, 0)));
+    assert!(shows_a_leak(&leaking(0, 1, 0)));
+    assert!(shows_a_leak(&leaking(0, 0, 1024)));
+}
+
+#[test]
+#[ignore = "runs under scripts/soak"]
+fn an_rtsp_camera_that_is_killed_54_times_leaves_no_leak() {
+    let resources = interrupt_an_rtsp_camera(55);
+    // A reading can catch something that is just being opened or closed. A leak would lift them all.
+    let early = [0, 1, 2].map(|kind| resources[4..15].iter().map(|round| round[kind]).max().unwrap());
+    let late = [0, 1, 2].map(|kind| resources[44..].iter().map(|round| round[kind]).min().unwrap());
+    eprintln!("with the RTSP camera, threads, descriptors and KiB went from {early:?} to {late:?}");
+    assert!(late[0] <= early[0] && late[1] <= early[1], "{resources:?}");
+    // The heap keeps its peak, which can rise by a few MiB in one step. A leak grows in most stretches of ten rounds.
+    let kib: Vec<usize> = resources[4..].iter().step_by(10).map(|round| round[2]).collect();
+    let growing_stretches = kib.windows(2).filter(|stretch| stretch[1] > stretch[0] + 512).count();
+    assert!(growing_stretches <= 2 && late[2] <= early[2] + 8192, "{resources:?}");
+}
+
 #[test]
 #[ignore = "runs under scripts/soak"]
 fn cameras_broker_tegrastats_and_disk_fail_in_rounds() {
@@ -133,7 +180,7 @@ fn cameras_broker_tegrastats_and_disk_fail_in_rounds() {
     project.write_picture("client.png", [200, 255, 0]);
     let (picture, mut answered) = (std::fs::read(project.path("client.png")).unwrap(), 0);
     let (end, mut resources) = (Instant::now() + Duration::from_secs(seconds.parse().unwrap()), Vec::new());
-    while Instant::now() < end || resources.len() < WARM_UP_ROUNDS + 4 {
+    while Instant::now() < end || resources.len() < MIN_ROUNDS {
         let (round, dropped) = (resources.len(), wait_until_calm()["mqtt"]["dropped_results"].as_u64());
         answered += with_clients(&site, &picture, || {
             cameras[round % 3].kill();
@@ -176,12 +223,5 @@ fn cameras_broker_tegrastats_and_disk_fail_in_rounds() {
     assert_eq!((received.0.len(), received.missing("events")), (10, 0));
     assert!(status["history"]["bytes"].as_u64().is_some_and(|bytes| (1..=1 << 20).contains(&bytes)));
     assert!((1..=counted).contains(&missing));
-    // Memory swings by up to 6 MiB from round to round, and descriptors dip while a camera or tegrastats restarts.
-    // The median of a long run's half evens that out. A short run's memory needs more room.
-    let half = ((resources.len() - WARM_UP_ROUNDS) / 2).max(3);
-    let allowed_kib = if half >= 12 { 2048 } else { 8192 };
-    let (early, late) = (medians(&resources[WARM_UP_ROUNDS..][..half]), medians(&resources[resources.len() - half..]));
-    eprintln!("the medians of the first half: {early:?}; of the second: {late:?}");
-    // The libraries' pools hold two threads more or less from one moment to the next.
-    assert!(late[0] <= early[0] + 2 && late[1] <= early[1] && late[2] < early[2] + allowed_kib);
+    assert!(!shows_a_leak(&resources), "{resources:?}");
 }
