@@ -59,6 +59,8 @@ impl Standin {
         make(|command| command.args(variables));
         let log = project.path("standin.log");
         project.set("LD_LIBRARY_PATH", root.join("lib")).set("TENSORRT_ROOT", &root).set("STANDIN_LOG", &log);
+        let caching_compiler = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/standin/bin");
+        project.set("PATH", format!("{caching_compiler}:{}", std::env::var("PATH").unwrap()));
         Self { root, log }
     }
 
