@@ -1,6 +1,7 @@
 //! What the documentation shows is true of the program.
 
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use crate::support::*;
 
@@ -88,30 +89,43 @@ fn every_link_leads_to_a_file_a_heading_or_a_test_that_exists() {
     }
 }
 
+/// Each folder of `src/`, with those that it may import from besides `util`.
+const LAYERS: [(&str, &str); 14] = [
+    ("util", ""),
+    ("schedule", ""),
+    ("vision", ""),
+    ("model", ""),
+    ("telemetry", ""),
+    ("backend", "model vision"),
+    ("camera", "vision"),
+    ("pipeline", "schedule vision model telemetry backend camera"),
+    ("serving", "schedule vision camera pipeline"),
+    ("outlets", "schedule vision telemetry camera pipeline serving"),
+    ("http", "schedule vision telemetry camera pipeline serving outlets"),
+    ("config", "schedule vision model telemetry backend camera pipeline serving outlets http"),
+    ("library", "schedule vision model telemetry backend camera pipeline serving outlets http config"),
+    ("cli", "schedule vision model telemetry backend camera pipeline serving outlets http config library"),
+];
+
 #[test]
 fn imports_run_one_way() {
-    let layers: [(&str, &[&str]); 9] = [
-        ("schedule", &[]),
-        ("vision", &[]),
-        ("model", &[]),
-        ("telemetry", &[]),
-        ("backend", &["model", "vision"]),
-        ("camera", &["vision"]),
-        ("pipeline", &["schedule", "vision", "model", "telemetry", "backend", "camera"]),
-        ("publish", &["schedule", "vision", "telemetry", "camera", "pipeline"]),
-        ("config", &["schedule", "vision", "model", "telemetry", "backend", "camera", "pipeline", "publish"]),
-    ];
-    for (folder, allowed) in layers {
-        let others = layers
-            .iter()
-            .map(|(name, _)| *name)
-            .chain(["library", "cli"])
-            .filter(|other| *other != folder && !allowed.contains(other));
-        let pattern = format!(r"crate::({})\b", others.collect::<Vec<_>>().join("|"));
-        let found = std::process::Command::new("grep")
-            .args(["-rnE", &pattern, &format!("{ROOT}/src/{folder}")])
-            .output()
-            .unwrap();
-        assert_eq!(found.status.code(), Some(1), "{}", String::from_utf8_lossy(&found.stdout));
+    let folders = LAYERS.map(|(folder, _)| folder);
+    for entry in std::fs::read_dir(format!("{ROOT}/src")).unwrap() {
+        let path = entry.unwrap().path();
+        assert!(path.is_file() || folders.iter().any(|folder| path.ends_with(folder)), "{path:?} is not in LAYERS");
+    }
+    for (folder, imports) in LAYERS {
+        let allowed: Vec<&str> = imports.split(' ').chain([folder, "util"]).collect();
+        let forbidden: Vec<&str> = folders.into_iter().filter(|other| !allowed.contains(other)).collect();
+        if forbidden.is_empty() {
+            continue;
+        }
+        let pattern = format!(r"crate::({})\b", forbidden.join("|"));
+        let output = Command::new("grep").args(["-rE", &pattern, &format!("{ROOT}/src/{folder}")]).output().unwrap();
+        assert!(output.stderr.is_empty(), "{}", String::from_utf8_lossy(&output.stderr));
+        let found = String::from_utf8(output.stdout).unwrap();
+        // A test may read its settings from a configuration's text.
+        let wrong: Vec<&str> = found.lines().filter(|line| !line.ends_with("/tests.rs:use crate::config;")).collect();
+        assert!(wrong.is_empty(), "{wrong:#?}");
     }
 }
