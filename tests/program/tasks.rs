@@ -191,7 +191,7 @@ fn a_cascade_gets_a_margin_or_an_aligned_face_and_answers_in_the_cameras_pixels(
         mean("aligned", "align = true"),
         mean("plain", ""),
     ];
-    project.configure_with("backend = 'cpu'", "source = 'camera'", &models.concat());
+    project.configure_with("backend = 'cpu'", "source = 'camera'\nloop = true", &models.concat());
     let running = project.appliance();
     let face = &reference("yunet_n_320_320", "astronaut");
     assert_same_objects(&first_result(&running, "again", |_| true), face, 0.8, 0.08);
