@@ -1,8 +1,10 @@
 //! Events for the outlets' tests, and the proof that a new outlet needs no more than a type of its own.
 
+use std::path::Path;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
+use parking_lot::Mutex;
 use serde_json::{Map, Value, json};
 
 use super::outbox::{Outbox, SpoolSettings};
@@ -54,6 +56,16 @@ impl Outlet for Webhook {
     }
 }
 
+fn resources(state_dir: &Path, runtime: &tokio::runtime::Runtime) -> Resources {
+    Resources {
+        device: "gate".into(),
+        state_dir: state_dir.into(),
+        supervisor: Supervisor::default(),
+        network: runtime.handle().clone(),
+        commit_lock: Arc::default(),
+    }
+}
+
 /// All the outlets and a webhook, behind a pipeline that has no model.
 struct Rig {
     outlets: Arc<Outlets>,
@@ -64,15 +76,9 @@ struct Rig {
 }
 
 impl Rig {
-    fn open(state_dir: &std::path::Path) -> Self {
+    fn open(state_dir: &Path) -> Self {
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
-        let resources = Resources {
-            device: "gate".into(),
-            state_dir: state_dir.into(),
-            supervisor: Supervisor::default(),
-            network: runtime.handle().clone(),
-            commit_lock: Arc::default(),
-        };
+        let resources = resources(state_dir, &runtime);
         let webhook = Arc::new(Webhook { resources: resources.clone(), outbox: OnceLock::new() });
         let outlets = Arc::new(Outlets::open(&LocalOutputs::default(), Some(webhook.clone()), &resources).unwrap());
         let spec = config::defaults(Some(state_dir.into())).unwrap();
@@ -126,6 +132,29 @@ fn a_new_outlet_with_an_outbox_is_reloaded_flushed_shown_and_closed_with_the_oth
         }
     }
     assert_eq!(received, [0, 1]);
+}
+
+/// Has flushed what it took up to the moment that the test sets.
+struct Lagging(Mutex<Instant>);
+
+impl Outlet for Lagging {
+    fn wait_until_flushed(&self, taken_by: Instant, _deadline: Instant) -> bool {
+        taken_by <= *self.0.lock()
+    }
+}
+
+#[test]
+fn a_flush_that_is_tried_again_does_not_wait_for_reports_that_came_after_its_first_try() {
+    let folder = tempfile::tempdir().unwrap();
+    let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+    let lagging = Arc::new(Lagging(Mutex::new(Instant::now() - Duration::from_millis(1))));
+    let resources = resources(folder.path(), &runtime);
+    let outlets = Outlets::open(&LocalOutputs::default(), Some(lagging.clone()), &resources).unwrap();
+    assert!(!outlets.wait_until_flushed(Duration::ZERO));
+    *lagging.0.lock() = Instant::now();
+    std::thread::sleep(Duration::from_millis(1));
+    assert!(outlets.wait_until_flushed(Duration::ZERO));
+    assert!(!outlets.wait_until_flushed(Duration::ZERO), "a new flush counts from now");
 }
 
 #[test]

@@ -120,6 +120,21 @@ fn on_a_small_disk_it_leaves_the_spool_its_room_and_outlasts_the_disk_filling_up
 }
 
 #[test]
+fn a_live_camera_loses_no_event_to_a_disk_with_slow_syncs() {
+    let mut project = Project::new();
+    write_scene(&project);
+    // A hundred tracks start and end in each round of the folder.
+    project.shell("rm walk/[1-5]*.png");
+    let camera = "source = 'walk'\nloop = true\nfps = 30";
+    project.configure_with("backend = 'cpu'", camera, &format!("{CROWD}track = true\nsnapshots = true\n[history]"));
+    let mut running = project.slow_down_syncs(Duration::from_millis(100)).appliance();
+    running.wait_for_messages("type", "event", 3000);
+    running.terminate();
+    let printed = running.messages().iter().filter(|message| message["type"] == "event").count();
+    assert_eq!(project.run(&["events", "tasuki.toml", "--json"], 0).messages().len(), printed);
+}
+
+#[test]
 fn events_that_a_stuck_disk_has_not_taken_at_the_deadline_are_counted_and_the_status_is_1() {
     let mut project = Project::new();
     write_scene(&project);
