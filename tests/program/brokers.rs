@@ -105,8 +105,8 @@ fn the_window_widens_on_a_long_link() {
 
 #[test]
 fn a_slow_answer_is_waited_for_and_a_refused_subscription_and_a_growing_backlog_are_reported() {
-    let (slow, limited) =
-        (MockBroker { answers_after: Duration::from_secs(6), ..MockBroker::default() }, MockBroker::default());
+    let slow = MockBroker { answers_after: Duration::from_secs(6), ..MockBroker::default() };
+    let limited = MockBroker::default();
     let start = |broker: &MockBroker, lines: &str| {
         let project = Project::new();
         project.configure(
@@ -141,7 +141,8 @@ fn two_appliances_with_one_name_are_told_of_the_client_id() {
 
 #[test]
 fn the_client_id_and_alpn_reach_the_broker() {
-    let (project, broker) = (Project::new(), MockBroker::default());
+    let project = Project::new();
+    let broker = MockBroker::default();
     let mut tls = Arc::unwrap_or_clone(mocks::self_signed(&project).unwrap());
     tls.alpn_protocols = vec![b"x-amzn-mqtt-ca".into()];
     let url = format!("mqtts://127.0.0.1:{}", broker.start(Some(tls.into())));
@@ -158,7 +159,8 @@ fn the_client_id_and_alpn_reach_the_broker() {
 
 /// Returns the last message on each topic of discovery, and the parts of one reading.
 fn run_eight_models_under_a_limit(lines: &str) -> (Vec<Value>, Vec<Value>) {
-    let (project, mut broker) = (Project::new(), Broker::new());
+    let project = Project::new();
+    let mut broker = Broker::new();
     broker.start_with(true, "max_packet_size 4000");
     let models: String = (0..8).map(|index| format!("[models.m{index}]\nsim_ms = 1\nfps = 5\n")).collect();
     project.configure("sim", &format!("{models}{}commands = true\nhome_assistant = true\n{lines}", broker.table()));
@@ -193,7 +195,8 @@ fn discovery_and_telemetry_come_in_parts_under_a_limit_that_was_not_set() {
 #[test]
 fn home_assistant_reads_discovery_and_telemetry_in_parts() {
     let (configs, parts) = run_eight_models_under_a_limit("message_limit = '3800B'");
-    let (project, python) = (Project::new(), path_in("TASUKI_TEST_HOME_ASSISTANT_PYTHON"));
+    let project = Project::new();
+    let python = path_in("TASUKI_TEST_HOME_ASSISTANT_PYTHON");
     project.write("messages.json", json!({"configs": configs, "telemetry": parts}).to_string());
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/home_assistant.py");
     project.shell(&format!("{python:?} {script:?} <messages.json >states.json"));

@@ -25,8 +25,8 @@ fn first_deliveries(broker: &Broker) -> Vec<Value> {
 /// Returns a `seq` up to which all is on the broker or on disk.
 fn wait_until_spooled(site: &Site) -> u64 {
     let before = site.status();
-    let (made, waiting) =
-        (before["models"]["m"]["results"].as_u64().unwrap(), before["mqtt"]["waiting"].as_u64().unwrap());
+    let made = before["models"]["m"]["results"].as_u64().unwrap();
+    let waiting = before["mqtt"]["waiting"].as_u64().unwrap();
     site.wait_for_status("the spool grow", |status| status["mqtt"]["spooled"].as_u64() > Some(waiting + 10));
     made
 }
@@ -230,7 +230,9 @@ make client ca extendedKeyUsage=clientAuth
 
 #[test]
 fn tls_works_with_a_client_certificate_and_each_failure_is_named() {
-    let (mut project, mut broker, port) = (Project::new(), Broker::new(), free_port());
+    let mut project = Project::new();
+    let mut broker = Broker::new();
+    let port = free_port();
     project.shell(CERTIFICATES);
     let [ca, certificate, key] =
         ["ca.pem", "broker.pem", "broker.key"].map(|name| project.path(name).display().to_string());

@@ -12,7 +12,7 @@ pub type Places = BTreeMap<String, usize>;
 
 /// What was announced before.
 pub struct Earlier<'a> {
-    /// By component.
+    /// Each component's platform, by its key.
     pub platforms: &'a BTreeMap<String, String>,
     pub places: &'a Places,
 }

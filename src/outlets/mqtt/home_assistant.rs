@@ -25,7 +25,7 @@ const NEVER_SPLIT: usize = 1 << 20;
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 struct Announced {
     version: u32,
-    /// By component.
+    /// Each component's platform, by its key.
     platforms: BTreeMap<String, String>,
     #[serde(default, skip_serializing_if = "Places::is_empty")]
     places: Places,
@@ -232,11 +232,13 @@ impl HomeAssistant {
         for label in labels {
             all.count(&["models", name, "counts", label], format!("{name} {label}"), "measurement");
         }
-        for camera in model.cameras.keys().filter(|_| model.cameras.len() > 1) {
-            all.sensor(&["models", name, "cameras", camera, "fps"], format!("{name} {camera} FPS"), "FPS", None);
-            for label in labels {
-                let path = ["models", name, "cameras", camera, "counts", label];
-                all.count(&path, format!("{name} {camera} {label}"), "measurement");
+        if model.cameras.len() > 1 {
+            for camera in model.cameras.keys() {
+                all.sensor(&["models", name, "cameras", camera, "fps"], format!("{name} {camera} FPS"), "FPS", None);
+                for label in labels {
+                    let path = ["models", name, "cameras", camera, "counts", label];
+                    all.count(&path, format!("{name} {camera} {label}"), "measurement");
+                }
             }
         }
         for zone in model.zones.keys() {

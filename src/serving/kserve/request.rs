@@ -16,7 +16,7 @@ const MAX_TIMEOUT: Duration = Duration::from_secs(3600);
 
 pub struct InferRequest {
     pub id: Option<String>,
-    /// In the order of the model's inputs.
+    /// They are in the order of the model's inputs.
     pub tensors: Vec<RawTensor>,
     pub outputs: Vec<Wanted>,
     pub timeout: Option<Duration>,
@@ -116,7 +116,8 @@ pub fn parse(
     let parameters = offered(envelope.parameters)?;
     let is_usually_binary = parameters.binary_data_output == Some(true);
     let mut wanted: Vec<Wanted> = Vec::new();
-    for OutputEntry { name, parameters } in envelope.outputs.into_iter().filter(|_| !inputs.is_empty()) {
+    let requested = if inputs.is_empty() { Vec::new() } else { envelope.outputs };
+    for OutputEntry { name, parameters } in requested {
         if !names(outputs).contains(&&*name) {
             refuse!("the model has no output {name:?}. It has {:?}", names(outputs));
         }
