@@ -65,11 +65,12 @@ std::vector<Values> compute(void* graph, const std::vector<Port>& ports, const s
     for (; inputs < ports.size() && ports[inputs].is_input; ++inputs) {
         const Port& port = ports[inputs];
         floats[inputs].resize(port.elements());
-        for (size_t index = 0; !memory.empty() && index < port.elements(); ++index) {
+        bool has_nan = false;
+        for (size_t index = 0; !memory.empty() && index < floats[inputs].size(); ++index) {
             floats[inputs][index] = read(port.element, memory[inputs], index);
-            require(!std::isnan(floats[inputs][index]) || sticky_error() != 0 || has_fault("nan"),
-                    "the input " + port.name + " was not filled");
+            if (std::isnan(floats[inputs][index])) has_nan = true;
         }
+        require(!has_nan || sticky_error() != 0 || has_fault("nan"), "the input " + port.name + " was not filled");
         values[inputs] = {port.shape.size(), {}, floats[inputs].data()};
         std::copy(port.shape.begin(), port.shape.end(), values[inputs].shape);
     }
@@ -132,7 +133,8 @@ void Graph::run(const std::vector<Port>& given, const std::vector<char*>& memory
         if (port.is_input) continue;
         require(std::vector<int64_t>(values[output].shape, values[output].shape + values[output].rank) == port.shape,
                 "the output " + port.name + " does not have the shape that its file states");
-        for (size_t index = 0; index < port.elements(); ++index) {
+        const size_t elements = port.elements();
+        for (size_t index = 0; index < elements; ++index) {
             const float value = values[output].data[index];
             if (port.element == kFloat) at<float>(memory[output], index) = value;
             if (port.element == kHalf) at<uint16_t>(memory[output], index) = to_half(value);
