@@ -126,7 +126,7 @@ impl Frames {
             |block: &Block| suits(block.bytes(), bytes) && matches!(block, Block::Mapped(..)) == is_mapped;
         let found =
             pool.spare.iter().position(|(block, _)| is_suitable(block)).and_then(|index| pool.spare.remove(index));
-        let is_one_of_many = pool.lent.contains(&bytes);
+        let is_one_of_many = pool.lent.iter().any(|lent| suits(*lent, bytes));
         let mut stale = Vec::new();
         while pool.spare.front().is_some_and(|(_, since)| since.elapsed() > MAX_SPARE)
             || pool.spare.iter().map(|(block, _)| block.bytes()).sum::<usize>() > MAX_SPARE_BYTES
