@@ -129,7 +129,7 @@ def reloads() -> None:
 
 
 def overload() -> None:
-    """Case g on one core: the heavy model asks for what would bring the load to 108%."""
+    """On one core, the heavy model asks for what would bring the load to 108%."""
     alone = [
         report("plan", configure(RUNTIME, PATTERN, m=f"{model}fps = 1"))["utilization"] for model in (HEAVY, LIGHT)
     ]
@@ -143,19 +143,19 @@ def overload() -> None:
         run = watch([*ONE_CORE, *run_command(config)], 15)
         useful = run.fps("heavy") * costs[0] + run.fps("light") * costs[1]
         print(
-            f"g on {name}: light {run.fps('light'):.2f} of 30 FPS, jitter {run.jitter_ms('light', 30):.1f} ms; ", end=""
+            f"priority on {name}: light {run.fps('light'):.2f} of 30 FPS, jitter {run.jitter_ms('light', 30):.1f} ms; ", end=""
         )
         print(f"heavy {run.fps('heavy'):.2f} FPS; {useful:.0%} of the time went into results")
 
 
 def gaps() -> None:
-    """Case j: a real model with no rate, beside a fast one."""
+    """A real model with no rate runs beside a fast one."""
     config = configure(RUNTIME, PATTERN, heavy=HEAVY, light="sim_ms = 2\nfps = 30")
     plan = report("plan", config)["modes"]["paced"]["models"]["heavy"]
     run = watch(run_command(config), 15)
     silence = max(after - before for before, after in pairwise(run.times["heavy"]))
     print(
-        f"j: {run.fps('heavy'):.2f} FPS in {plan['slices']} slices, {run.fps('heavy') / plan['fps']:.2f} of plan's; ",
+        f"no fps: {run.fps('heavy'):.2f} FPS in {plan['slices']} slices, {run.fps('heavy') / plan['fps']:.2f} of plan's; ",
         end="",
     )
     print(f"at most {silence:.2f} s between two results; the other had {run.fps('light'):.2f} of 30 FPS")
@@ -182,13 +182,13 @@ def mjpeg_camera(due: Callable[[int], float]) -> str:
 
 
 def uneven() -> None:
-    """Cases k and l, with RFB-320."""
+    """RFB-320 runs on cameras whose frames come unevenly."""
     chance = random.Random(1)
     first_camera = f"[cameras.even]\n{SMALL}[models.first]\nsim_ms = 1\nfps = 30\ncamera = 'even'\n"
     cases: list[tuple[str, int, Callable[[int], float], str]] = [
-        ("k, in threes", 30, lambda number: (number - number % 3) / 30, ""),
-        ("l, 80 ms of jitter", 25, lambda number: number / 25 + 0.08 * chance.random(), ""),
-        ("l, as a second camera", 25, lambda number: number / 25 + 0.08 * chance.random(), first_camera),
+        ("in threes", 30, lambda number: (number - number % 3) / 30, ""),
+        ("80 ms of jitter", 25, lambda number: number / 25 + 0.08 * chance.random(), ""),
+        ("the same as a second camera", 25, lambda number: number / 25 + 0.08 * chance.random(), first_camera),
     ]
     for name, fps, due, more in cases:
         camera = f"{mjpeg_camera(due)}fps = {fps}\n{more}"
@@ -204,7 +204,7 @@ def uneven() -> None:
 
 
 def planning() -> None:
-    """Case n: the CPU time that `plan` takes."""
+    """Measures the CPU time that `plan` takes."""
     cameras = "".join(f"[cameras.c{number}]\n{SMALL}" for number in range(7))
     sets = {
         "1000 FPS beside 0.001": (
@@ -221,7 +221,7 @@ def planning() -> None:
         before = resource.getrusage(resource.RUSAGE_CHILDREN)
         report("plan", configure("", camera, **models))
         after = resource.getrusage(resource.RUSAGE_CHILDREN)
-        print(f"n, {name}: {after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime:.2f} s of CPU")
+        print(f"plan for {name}: {after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime:.2f} s of CPU")
 
 
 def memory() -> None:

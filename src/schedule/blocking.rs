@@ -76,7 +76,7 @@ pub fn blockings(workload: &Workload) -> Vec<Squeeze> {
 /// The fewest slices, beyond those that it has, with which the blocker would be out of the way.
 pub fn slices_that_mend(squeeze: &Squeeze, workload: &Workload, cuts: &CutTable) -> Option<usize> {
     let blocker = workload.task(squeeze.blocker).filter(|_| !squeeze.blocker.shares_engine_with(squeeze.victim))?;
-    cuts.of(blocker.id)?.fewest_within(squeeze.room, blocker.slices.len() + 1)
+    cuts.of(blocker.id)?.min_count_within(squeeze.room, blocker.slices.len() + 1)
 }
 
 /// Cuts just finely enough that no turn is too long at the rates that will be granted, where cuts

@@ -53,7 +53,7 @@ impl Cuts {
     }
 
     /// The fewest slices, and at least `least`, with which no turn is longer than `limit`.
-    pub fn fewest_within(&self, limit: Seconds, least: usize) -> Option<usize> {
+    pub fn min_count_within(&self, limit: Seconds, least: usize) -> Option<usize> {
         let mut enough = self.costs.iter().filter(|costs| costs.len() >= least);
         enough.find(|costs| costs.iter().all(|cost| cost + HAND_OVER <= limit)).map(Vec::len)
     }

@@ -25,7 +25,7 @@ struct Position {
     frame: f64,
     tick: Seconds,
     /// The fewest frames that were left waiting at any turn since `watched_since`.
-    least_spare: f64,
+    min_spare: f64,
     watched_since: Seconds,
 }
 
@@ -56,23 +56,23 @@ impl Playout {
     pub fn skip_tick(&mut self, tick: Seconds) {
         if let Some(position) = &mut self.position {
             position.tick = tick;
-            position.least_spare = 0.0;
+            position.min_spare = 0.0;
         }
     }
 
     pub fn choose(&mut self, camera: &Arrivals, used: Option<u64>, tick: Seconds) -> Option<u64> {
         let unused = || camera.frames().filter(|frame| Some(*frame) > used);
         let (oldest, newest) = (unused().next()? as f64, unused().next_back()? as f64);
-        let start = Position { frame: newest, tick, least_spare: f64::INFINITY, watched_since: tick };
+        let start = Position { frame: newest, tick, min_spare: f64::INFINITY, watched_since: tick };
         let position = self.position.get_or_insert(start);
 
         let step = (tick - position.tick) / camera.period();
         let step = if (step - step.round()).abs() < WHOLE_STEP * step { step.round() } else { step };
         position.frame = (position.frame + step).clamp(oldest, newest);
         position.tick = tick;
-        position.least_spare = position.least_spare.min(newest - position.frame);
+        position.min_spare = position.min_spare.min(newest - position.frame);
         if tick - position.watched_since >= UNNEEDED_FOR {
-            *position = Position { frame: position.frame + position.least_spare.floor(), ..start };
+            *position = Position { frame: position.frame + position.min_spare.floor(), ..start };
         }
         unused().rfind(|frame| *frame as f64 <= position.frame)
     }

@@ -14,7 +14,7 @@ const TOLERANCE: f64 = 0.02;
 const WINDOWS: [Seconds; 3] = [4.5, 30.0, 120.0];
 /// For a slow model, windows grow until the shortest holds this many ticks.
 const MIN_TICKS: f64 = 3.0;
-const READINGS_IN_SHORTEST_WINDOW: f64 = 10.0;
+const SAMPLES_IN_SHORTEST_WINDOW: f64 = 10.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -97,7 +97,7 @@ pub struct RateNews {
 
 /// Running sums, in results.
 #[derive(Clone, Copy, Debug, Default)]
-struct Reading {
+struct Sums {
     at: Seconds,
     owed: f64,
     made: f64,
@@ -105,7 +105,7 @@ struct Reading {
     lost: [f64; 4],
 }
 
-impl Reading {
+impl Sums {
     fn since(&self, earlier: &Self) -> Self {
         Self {
             at: self.at - earlier.at,
@@ -132,9 +132,9 @@ impl Reading {
 #[derive(Debug)]
 struct History {
     last: Account,
-    now: Reading,
+    now: Sums,
     /// The oldest first.
-    readings: VecDeque<Reading>,
+    past_sums: VecDeque<Sums>,
     shortfall: Option<Shortfall>,
     /// The window in which the shortfall was found.
     window: Seconds,
@@ -173,8 +173,8 @@ impl ShortfallWatch {
 
 impl History {
     fn new(account: &Account, at: Seconds) -> Self {
-        let now = Reading { at, ..Reading::default() };
-        Self { last: *account, now, readings: VecDeque::from([now]), shortfall: None, window: WINDOWS[0] }
+        let now = Sums { at, ..Sums::default() };
+        Self { last: *account, now, past_sums: VecDeque::from([now]), shortfall: None, window: WINDOWS[0] }
     }
 
     /// How many times longer than usual this model's windows are.
@@ -212,25 +212,25 @@ impl History {
 
         // What it lost at another target says nothing of this one.
         if account.target_fps != last.target_fps {
-            (self.readings, self.window) = (VecDeque::new(), WINDOWS[0]);
+            (self.past_sums, self.window) = (VecDeque::new(), WINDOWS[0]);
         }
-        let spacing = self.stretch() * WINDOWS[0] / READINGS_IN_SHORTEST_WINDOW;
-        if self.readings.back().is_none_or(|last| at - last.at >= spacing) {
-            self.readings.push_back(self.now);
+        let spacing = self.stretch() * WINDOWS[0] / SAMPLES_IN_SHORTEST_WINDOW;
+        if self.past_sums.back().is_none_or(|last| at - last.at >= spacing) {
+            self.past_sums.push_back(self.now);
         }
-        while self.readings.get(1).is_some_and(|second| at - second.at > self.stretch() * WINDOWS[2]) {
-            self.readings.pop_front();
+        while self.past_sums.get(1).is_some_and(|second| at - second.at > self.stretch() * WINDOWS[2]) {
+            self.past_sums.pop_front();
         }
     }
 
-    /// The latest reading that is at least that old.
-    fn ago(&self, time: Seconds) -> Option<&Reading> {
-        let count = self.readings.partition_point(|reading| reading.at <= self.now.at - time * self.stretch() + 1e-6);
-        self.readings.get(count.checked_sub(1)?)
+    /// Returns the latest sums that are at least that old.
+    fn ago(&self, time: Seconds) -> Option<&Sums> {
+        let count = self.past_sums.partition_point(|sums| sums.at <= self.now.at - time * self.stretch() + 1e-6);
+        self.past_sums.get(count.checked_sub(1)?)
     }
 
     /// The sums of the last `window`, if it is short at both ends: one stall is no shortfall.
-    fn short_throughout(&self, window: Seconds) -> Option<Reading> {
+    fn short_throughout(&self, window: Seconds) -> Option<Sums> {
         let start = self.ago(window)?;
         let whole = self.now.since(start);
         let is_short = match self.last.target_fps {
@@ -243,7 +243,7 @@ impl History {
         is_short.then_some(whole)
     }
 
-    fn fps_in(&self, span: &Reading) -> f64 {
+    fn fps_in(&self, span: &Sums) -> f64 {
         self.last.target_fps.map_or(span.made / span.at, |target| target * (1.0 - span.share_lost()))
     }
 
@@ -253,7 +253,7 @@ impl History {
             let recent = self.now.since(self.ago((self.window / 3.0).max(WINDOWS[0]))?);
             let is_met = account.target_fps.map_or(recent.made >= 2.0 || recent.owed == 0.0, |_| !recent.is_short());
             if is_met {
-                (self.shortfall, self.readings) = (None, VecDeque::from([self.now]));
+                (self.shortfall, self.past_sums) = (None, VecDeque::from([self.now]));
                 return Some(RateNews { account, fps: self.fps_in(&recent), cause: None });
             }
         }

@@ -145,7 +145,7 @@ impl Search {
             let blockers = possible_blockers(&candidate);
             for engine in self.engines().into_iter().filter(|engine| blockers.contains(&engine.id.model)) {
                 let current = candidate.task(engine.id).map_or(1, |task| task.slices.len());
-                if let Some(count) = cuts.of(engine.id).and_then(|cuts| cuts.fewest_within(limit, current)) {
+                if let Some(count) = cuts.of(engine.id).and_then(|cuts| cuts.min_count_within(limit, current)) {
                     let mut finer = candidate.clone();
                     cuts.cut(&mut finer, engine.id, count);
                     if !self.best.fits || finer.within_cameras().load() <= CAPACITY {

@@ -103,7 +103,7 @@ fn lower_to(workload: &mut Workload, task: TaskId, limit: f64) {
 /// Cuts a model with no rate so that it fits the gaps, or else gives it a rate.
 fn feed(workload: &mut Workload, id: TaskId, cuts: &CutTable) {
     let room = squeezes(workload).into_iter().find(|squeeze| squeeze.blocker == id).map_or(0.0, |squeeze| squeeze.room);
-    let finer = workload.task(id).and_then(|task| cuts.of(id)?.fewest_within(0.5 * room, task.slices.len() + 1));
+    let finer = workload.task(id).and_then(|task| cuts.of(id)?.min_count_within(0.5 * room, task.slices.len() + 1));
     match finer.filter(|_| workload.load() < 0.8 * CAPACITY) {
         Some(count) => drop(cuts.cut(workload, id, count)),
         None => workload

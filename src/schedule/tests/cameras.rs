@@ -16,7 +16,7 @@ fn assert_evened_out(case: &str, workload: &Workload, quirks: &[Quirks]) {
         for task in &workload.tasks {
             let (measures, fps) = (outcome.measures(task.id), task.fps.unwrap());
             println!(
-                "case {case}: {:.2} of {fps} FPS, {:.1?} {:.1?} ms",
+                "{case}: {:.2} of {fps} FPS, {:.1?} {:.1?} ms",
                 measures.fps, measures.jitter_p99_ms, measures.latency_p99_ms
             );
             assert!(measures.fps >= 0.99 * fps && outcome.granted_fps(task.id) == Some(fps));
@@ -27,16 +27,20 @@ fn assert_evened_out(case: &str, workload: &Workload, quirks: &[Quirks]) {
 }
 
 #[test]
-fn k_frames_that_come_in_threes_are_used_evenly() {
-    assert_evened_out("k", &paced([task(3.0, 30.0)]), &[in_threes()]);
-    assert_evened_out("k, slower models", &paced([task(3.0, 15.0), task(3.0, 12.0), task(3.0, 5.0)]), &[in_threes()]);
+fn frames_that_come_in_threes_are_used_evenly() {
+    assert_evened_out("in threes", &paced([task(3.0, 30.0)]), &[in_threes()]);
+    assert_evened_out(
+        "in threes, slower models",
+        &paced([task(3.0, 15.0), task(3.0, 12.0), task(3.0, 5.0)]),
+        &[in_threes()],
+    );
 }
 
 #[test]
-fn l_and_so_are_frames_with_80_ms_of_jitter_on_any_camera() {
-    assert_evened_out("l", &paced_at(25.0, [task(3.0, 25.0)]), &[jittery()]);
+fn frames_with_80_ms_of_jitter_are_used_evenly_on_any_camera() {
+    assert_evened_out("uneven", &paced_at(25.0, [task(3.0, 25.0)]), &[jittery()]);
     let two = paced_at(25.0, [task(2.0, 25.0), on_camera(1, task(3.0, 25.0))]);
-    assert_evened_out("l, second camera", &two, &[Quirks::default(), jittery()]);
+    assert_evened_out("uneven, second camera", &two, &[Quirks::default(), jittery()]);
 }
 
 #[test]
@@ -50,7 +54,7 @@ fn the_queue_goes_when_the_camera_calms_down() {
 }
 
 #[test]
-fn m_a_camera_that_gives_half_its_stated_rate_is_named_within_5_s() {
+fn a_camera_that_gives_half_its_stated_rate_is_named_within_5_s() {
     let workload = paced([task(3.0, 30.0)]);
     let [id] = ids(&workload);
     for (scenario, burst) in seeds(60.0).zip([1, 3].into_iter().cycle()) {

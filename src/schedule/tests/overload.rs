@@ -14,7 +14,7 @@ fn assert_light_one_is_whole_and_steady(case: &str, workload: &Workload) {
         let useful =
             heavy_fps * workload.tasks[0].slices[0] * workload.tasks[0].slices.len() as f64 + workload.tasks[1].load();
         println!(
-            "case {case}: {} slices, {heavy_fps:.2} FPS, jitter {jitter:.1} ms, {useful:.2} useful",
+            "{case}: {} slices, {heavy_fps:.2} FPS, jitter {jitter:.1} ms, {useful:.2} useful",
             workload.tasks[0].slices.len()
         );
         assert!(jitter <= 1e3 / fps / 3.0 && useful >= 0.8);
@@ -24,17 +24,23 @@ fn assert_light_one_is_whole_and_steady(case: &str, workload: &Workload) {
 }
 
 #[test]
-fn g_a_high_priority_keeps_its_rate_beside_a_model_that_asks_for_too_much() {
-    assert_light_one_is_whole_and_steady("g", &auto_sliced(paced([task(120.0, 7.0), high(task(8.0, 30.0))])));
+fn a_high_priority_keeps_its_rate_beside_a_model_that_asks_for_too_much() {
+    assert_light_one_is_whole_and_steady(
+        "priority at 108% load",
+        &auto_sliced(paced([task(120.0, 7.0), high(task(8.0, 30.0))])),
+    );
 }
 
 #[test]
-fn h_and_does_not_wait_for_the_deadline_of_a_lowered_one() {
-    assert_light_one_is_whole_and_steady("h", &auto_sliced(paced([task(65.0, 15.0), high(task(12.0, 15.0))])));
+fn a_high_priority_does_not_wait_for_the_deadline_of_a_lowered_one() {
+    assert_light_one_is_whole_and_steady(
+        "priority at one rate",
+        &auto_sliced(paced([task(65.0, 15.0), high(task(12.0, 15.0))])),
+    );
 }
 
 #[test]
-fn i_without_priorities_each_gets_its_share_on_a_cool_chip_and_a_hot_one() {
+fn without_priorities_each_gets_its_share_on_a_cool_chip_and_a_hot_one() {
     for tasks in [[task(120.0, 7.0), task(8.0, 30.0)], [task(65.0, 15.0), task(12.0, 15.0)]] {
         let workload = auto_sliced(paced(tasks));
         for (scenario, heat) in seeds(120.0).zip([1.0, 1.5].into_iter().cycle()) {
@@ -42,7 +48,7 @@ fn i_without_priorities_each_gets_its_share_on_a_cool_chip_and_a_hot_one() {
             for task in as_granted(&workload.with_costs_times(heat)).tasks {
                 let fps = outcome.measures(task.id).fps;
                 println!(
-                    "case i: {} in {} slices at {heat}: {fps:.2} of {:.2?}",
+                    "equal priorities: {} in {} slices at {heat}: {fps:.2} of {:.2?}",
                     task.name,
                     task.slices.len(),
                     task.fps
@@ -54,11 +60,11 @@ fn i_without_priorities_each_gets_its_share_on_a_cool_chip_and_a_hot_one() {
 }
 
 #[test]
-fn j_a_model_with_no_rate_fills_the_gaps_even_with_a_slice_that_fits_none_and_after_a_stall() {
+fn a_model_with_no_rate_fills_the_gaps_even_with_a_slice_that_fits_none_and_after_a_stall() {
     let mut workload = auto_sliced(paced([task(200.0, None), task(2.0, 30.0)]));
     let [heavy, light] = ids(&workload);
     let planned = simulate(&workload, &Scenario::typical(60.0)).measures(heavy).fps;
-    println!("case j: {} slices, {planned:.2} FPS", workload.tasks[0].slices.len());
+    println!("no fps: {} slices, {planned:.2} FPS", workload.tasks[0].slices.len());
     assert!(planned > 3.2);
     for scenario in seeds(60.0) {
         // The turn that starts in this span takes about 60 ms.
@@ -97,7 +103,7 @@ fn one_stall_is_no_shortfall_but_a_lasting_slowdown_is_until_it_ends() {
 
 /// The time that this takes is in the benchmarks. Here it is the work that is bounded.
 #[test]
-fn n_planning_is_bounded_for_rates_far_apart_and_for_256_tasks() {
+fn planning_is_bounded_for_rates_far_apart_and_for_256_tasks() {
     let extremes = paced_at(1000.0, [task(0.1, 1000.0), task(50.0, 0.001)]);
     let models = (0..32).map(|index| task(0.3 + f64::from(index % 5) / 10.0, 5.0));
     let crowd =

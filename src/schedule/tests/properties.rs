@@ -24,7 +24,7 @@ fn random_uncut_tasks(random: &mut Rng, load: f64) -> Vec<Task> {
 fn random_tasks(random: &mut Rng, load: f64) -> Vec<Task> {
     let tasks = random_uncut_tasks(random, load);
     let cut = |task: Task| {
-        let count = Cuts::even(task.slices[0]).fewest_within(0.004 + 0.04 * random.f64(), 1).unwrap_or(MAX_SLICES);
+        let count = Cuts::even(task.slices[0]).min_count_within(0.004 + 0.04 * random.f64(), 1).unwrap_or(MAX_SLICES);
         sliced(task, count)
     };
     tasks.into_iter().map(cut).collect()
