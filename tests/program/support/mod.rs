@@ -27,7 +27,7 @@ pub use mock_broker::{MockBroker, delaying_proxy};
 pub use network::{MeanColor, int, node, value};
 pub use project::{Project, Running, binary, set_wall_clock};
 pub use proxy::{Proxy, Traffic};
-pub use scene::{CROWD, WALK, WALKER, write_scene};
+pub use scene::{CROWD, WALK, WALKER, detector, write_scene};
 pub use servers::{Gstreamer, H264, MjpegServer, RtspServer};
 pub use site::{HTTP, Site};
 pub use standin::{Call, Standin};

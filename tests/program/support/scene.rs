@@ -13,7 +13,7 @@ pub const WALK: &str = "source = 'walk'\nloop = true\nfps = 10\nrealtime = false
 pub const CROWD: &str = "[models.m]\nfile = 'crowd.onnx'\ndecoder = 'yolov10'\nresize = 'stretch'\n";
 
 /// Each row of the output is its `base`, plus `slopes` times the mean red, green and blue.
-fn detector(base: &[[f32; 6]], slopes: [[f32; 6]; 3]) -> Vec<u8> {
+pub fn detector(base: &[[f32; 6]], slopes: [[f32; 6]; 3]) -> Vec<u8> {
     let constant = |name: &str, dims: &[i64], values: &[[f32; 6]]| TensorProto {
         name: Some(name.into()),
         dims: dims.into(),
