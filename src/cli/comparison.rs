@@ -61,14 +61,17 @@ fn cameras_to_json(cameras: &[ModelFigures], is_measured: bool) -> Value {
     let slowest = cameras.iter().min_by(|a, b| a.measures.fps.total_cmp(&b.measures.fps)).unwrap_or(&cameras[0]);
     let mut figures = slowest.to_json(is_measured);
     if cameras.len() > 1 {
-        let highest =
-            |of: fn(&Measures) -> Option<f64>| cameras.iter().filter_map(|it| of(&it.measures)).reduce(f64::max);
-        figures["worst_second"] = json!(cameras.iter().map(|it| it.measures.worst_second()).min());
+        let highest = |of: fn(&Measures) -> Option<f64>| {
+            cameras.iter().filter_map(|camera| of(&camera.measures)).reduce(f64::max)
+        };
+        figures["worst_second"] = json!(cameras.iter().map(|camera| camera.measures.worst_second()).min());
         figures["jitter_p99_ms"] = json!(highest(|measures| measures.jitter_p99_ms).map(rounded));
         figures["latency_p99_ms"] = json!(highest(|measures| measures.latency_p99_ms).map(rounded));
-        figures["missed"] = json!(cameras.iter().map(|it| it.missed).sum::<u64>());
-        figures["cameras"] =
-            cameras.iter().map(|it| (it.camera.clone().unwrap_or_default(), it.to_json(is_measured))).collect();
+        figures["missed"] = json!(cameras.iter().map(|camera| camera.missed).sum::<u64>());
+        figures["cameras"] = cameras
+            .iter()
+            .map(|camera| (camera.camera.clone().unwrap_or_default(), camera.to_json(is_measured)))
+            .collect();
     }
     figures
 }

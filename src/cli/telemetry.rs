@@ -53,7 +53,9 @@ fn parse(path: &Path, mut print: impl FnMut(&Value) -> Result<bool>) -> Result<(
         Some("-") => Box::new(std::io::stdin().lock()),
         _ => Box::new(BufReader::new(std::fs::File::open(path).or_refuse(&doing)?)),
     };
-    let (mut line, mut readings, mut others) = (Vec::new(), 0, 0);
+    let mut line = Vec::new();
+    let mut readings = 0;
+    let mut others = 0;
     for number in 1.. {
         line.clear();
         match input.by_ref().take(MAX_LINE_BYTES + 1).read_until(b'\n', &mut line).or_refuse(&doing)? as u64 {

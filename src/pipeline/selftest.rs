@@ -84,7 +84,8 @@ impl Selftest {
 
     fn compare(&self, model: &ModelSpec, slices: usize, frames: &[Frame]) -> Result<Vec<drift::Drift>> {
         let mut loader = self.loader.open_alone(model, &self.spec)?;
-        let (mut tested, mut reference) = (loader.take_engine(loader.arrangement(slices))?, loader.reference()?);
+        let mut tested = loader.take_engine(loader.arrangement(slices))?;
+        let mut reference = loader.reference()?;
         let compare =
             |frame| Ok(drift::between(&tested.outputs_for(frame, &Alone)?, &reference.outputs_for(frame, &Alone)?));
         frames.iter().map(compare).collect()
@@ -122,7 +123,8 @@ impl Selftest {
     }
 
     pub fn turns(&self) -> Result<String> {
-        let (turns, supervisor) = (Arc::new(Mutex::new(Vec::<TurnSpan>::new())), Supervisor::default());
+        let turns = Arc::new(Mutex::new(Vec::<TurnSpan>::new()));
+        let supervisor = Supervisor::default();
         let recorded = turns.clone();
         let sink = move |report| {
             if let Report::Turn(turn) = report {

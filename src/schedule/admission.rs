@@ -86,8 +86,9 @@ fn without_a_gap(workload: &Workload) -> Vec<TaskId> {
         return Vec::new();
     }
     let outcome = simulate(workload, &Scenario::typical(trial_duration(workload, 4.0, 20.0)));
-    let had_a_turn =
-        |task: &Task| outcome.turns.iter().any(|it| it.turn.task.shares_rate_with(task.id) && it.end > WARM_UP);
+    let had_a_turn = |task: &Task| {
+        outcome.turns.iter().any(|record| record.turn.task.shares_rate_with(task.id) && record.end > WARM_UP)
+    };
     workload.rate_holders().filter(|task| task.fps.is_none() && !had_a_turn(task)).map(|task| task.id).collect()
 }
 
@@ -104,7 +105,9 @@ impl Adviser<'_> {
         firsts.filter(move |task| match fault {
             Fault::SlowCamera(id, _) | Fault::SlowDecoding(id, _) | Fault::NoGap(id) => task.id.model == id.model,
             Fault::Overload(device, _) => task.id.device == *device,
-            Fault::Blocking(it) => task.id.model == it.blocker.model || task.id.model == it.victim.model,
+            Fault::Blocking(blocking) => {
+                task.id.model == blocking.blocker.model || task.id.model == blocking.victim.model
+            }
         })
     }
 
@@ -121,7 +124,8 @@ impl Adviser<'_> {
     }
 
     fn changed(&self, fault: &Fault) -> Vec<&Task> {
-        let mut changed: Vec<&Task> = self.concerns(fault).filter(|it| self.suggested.contains_key(&it.name)).collect();
+        let mut changed: Vec<&Task> =
+            self.concerns(fault).filter(|task| self.suggested.contains_key(&task.name)).collect();
         changed.dedup_by_key(|task| task.id.model);
         changed
     }
@@ -137,7 +141,8 @@ impl Adviser<'_> {
 
     /// As in `lower light to 20 FPS, heavy to 5 FPS with slices = 3`.
     fn remedy_for_overload(&self, fault: &Fault) -> String {
-        let (mut lowered, mut others) = (Vec::new(), Vec::new());
+        let mut lowered = Vec::new();
+        let mut others = Vec::new();
         for task in self.changed(fault) {
             match &self.suggested[&task.name] {
                 Suggestion { fps: Some(fps), slices, lane: None, serve: None } if task.fps.is_some() => {

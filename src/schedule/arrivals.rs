@@ -69,7 +69,8 @@ impl Arrivals {
         self.is_lost = false;
         let gap = now - self.last_heard.replace(now)?;
         if gap > self.longest_gap || now - self.longest_gap_at > GAP_MEMORY {
-            (self.longest_gap, self.longest_gap_at) = (gap, now);
+            self.longest_gap = gap;
+            self.longest_gap_at = now;
         }
         self.counted_period.map(|_| gap)
     }
@@ -79,7 +80,8 @@ impl Arrivals {
         let arrival = Arrival { frame, at };
         let mut starts_a_burst = true;
         if let Some(previous) = self.previous.replace(arrival) {
-            let (period, interval) = (self.period(), at - previous.at);
+            let period = self.period();
+            let interval = at - previous.at;
             let frames = frame.saturating_sub(previous.frame).max(1) as f64;
             let error = (interval - frames * period).abs().min(period);
             self.intervals_seen = (self.intervals_seen + 1).min(SETTLED);
@@ -182,7 +184,10 @@ impl Arrivals {
     /// How much later than just after a frame this tick fell. `None` where ticks of this period
     /// keep no fixed phase to the camera, so that there is nothing to lock to.
     pub fn phase_error(&self, tick: Seconds, tick_period: Seconds) -> Option<Seconds> {
-        let newest = self.previous.filter(|_| self.is_delivering(tick))?;
+        if !self.is_delivering(tick) {
+            return None;
+        }
+        let newest = self.previous?;
         // 12 FPS from 30 repeats every second tick, so its ticks lie on a grid of half frames.
         let repeat = (1..=4).map(f64::from).find(|ticks| {
             let frames = ticks * tick_period / self.period();

@@ -75,7 +75,10 @@ pub fn blockings(workload: &Workload) -> Vec<Squeeze> {
 
 /// The fewest slices, beyond those that it has, with which the blocker would be out of the way.
 pub fn slices_that_mend(squeeze: &Squeeze, workload: &Workload, cuts: &CutTable) -> Option<usize> {
-    let blocker = workload.task(squeeze.blocker).filter(|_| !squeeze.blocker.shares_engine_with(squeeze.victim))?;
+    if squeeze.blocker.shares_engine_with(squeeze.victim) {
+        return None;
+    }
+    let blocker = workload.task(squeeze.blocker)?;
     cuts.of(blocker.id)?.min_count_within(squeeze.room, blocker.slices.len() + 1)
 }
 

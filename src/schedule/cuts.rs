@@ -39,7 +39,10 @@ impl Cuts {
         let Some(foretold) = self.costs(measured.len()) else { return };
         let longest = |costs: &[Seconds]| costs.iter().copied().fold(0.0, f64::max);
         let error = longest(measured) / longest(foretold);
-        for costs in self.costs.iter_mut().skip(measured.len()).filter(|_| error > 1.0) {
+        if error <= 1.0 || error.is_nan() {
+            return;
+        }
+        for costs in self.costs.iter_mut().skip(measured.len()) {
             let limit = longest(costs);
             if let Some(cost) = costs.iter_mut().find(|cost| **cost == limit) {
                 *cost *= error;

@@ -56,7 +56,8 @@ impl Governor {
 
         let load = demands.iter().map(|demand| demand.fps * demand.cost).sum();
         for (demand, rate) in demands.iter().zip(&mut rates) {
-            let (task, asked_fps) = (demand.task, demand.fps);
+            let task = demand.task;
+            let asked_fps = demand.fps;
             let announced = self.announced.get(&task).copied();
             let falls = *rate < announced.map_or(asked_fps, |announced| (announced / TRIM).min(asked_fps));
             if falls || may_rise && wants_to_rise(demand, *rate, announced) {

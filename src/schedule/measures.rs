@@ -31,8 +31,11 @@ impl Measures {
 /// Measures one or more separate stretches of a run, each its results in order with its start and
 /// end. Without a `target_fps`, jitter is taken against the mean interval.
 pub fn measure(stretches: &[(&[Sample], Seconds, Seconds)], target_fps: Option<f64>) -> Measures {
-    let (mut intervals, mut latencies, mut per_second) = (Vec::new(), Vec::new(), Vec::new());
-    let (mut counted, mut time) = (0.0, 0.0);
+    let mut intervals = Vec::new();
+    let mut latencies = Vec::new();
+    let mut per_second = Vec::new();
+    let mut counted = 0.0;
+    let mut time = 0.0;
     for &(samples, from, to) in stretches {
         let inside = &samples[samples.partition_point(|sample| sample.at < from)..];
         let inside = &inside[..inside.partition_point(|sample| sample.at <= to)];

@@ -13,7 +13,8 @@ const MAX_OFFSETS_TRIED: usize = 6;
 /// keep one beat together, and its cameras do not all ask for the engine at once.
 pub fn spread(workload: &mut Workload, model: ModelId) {
     let mut tasks: Vec<&mut Task> = workload.tasks_of_mut(model).filter(|task| !task.id.is_for_clients()).collect();
-    let (count, start) = (tasks.len() as f64, tasks.first().map_or(0.0, |first| first.offset));
+    let count = tasks.len() as f64;
+    let start = tasks.first().map_or(0.0, |first| first.offset);
     for (place, task) in tasks.iter_mut().enumerate() {
         task.offset = start + task.period().unwrap_or(0.0) * place as f64 / count;
     }
@@ -66,7 +67,8 @@ pub fn search_offsets(workload: &mut Workload, is_running: &dyn Fn(TaskId) -> bo
             }
             let tried = unsteadiness(&moved, budget);
             if tried < 0.98 * *best {
-                (*best, *workload) = (tried, moved);
+                *best = tried;
+                *workload = moved;
             }
         }
     }

@@ -62,7 +62,8 @@ impl Playout {
 
     pub fn choose(&mut self, camera: &Arrivals, used: Option<u64>, tick: Seconds) -> Option<u64> {
         let unused = || camera.frames().filter(|frame| Some(*frame) > used);
-        let (oldest, newest) = (unused().next()? as f64, unused().next_back()? as f64);
+        let oldest = unused().next()? as f64;
+        let newest = unused().next_back()? as f64;
         let start = Position { frame: newest, tick, min_spare: f64::INFINITY, watched_since: tick };
         let position = self.position.get_or_insert(start);
 

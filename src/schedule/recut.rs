@@ -63,6 +63,8 @@ impl RecutTimer {
         if now > self.paused_until + MAX_PAUSE {
             self.pause = 0.0;
         }
-        (self.basis, self.changed_since, self.has_asked) = (Some(live.clone()), None, true);
+        self.basis = Some(live.clone());
+        self.changed_since = None;
+        self.has_asked = true;
     }
 }

@@ -91,7 +91,8 @@ fn highest_level(limit: f64, affordable: impl Fn(f64) -> bool) -> f64 {
     if affordable(limit) {
         return limit;
     }
-    let (mut low, mut high) = (0.0, limit);
+    let mut low = 0.0;
+    let mut high = limit;
     for _ in 0..48 {
         let middle = f64::midpoint(low, high);
         if affordable(middle) {

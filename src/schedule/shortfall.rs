@@ -185,8 +185,10 @@ impl History {
 
     fn add(&mut self, account: &Account, at: Seconds) {
         let last = std::mem::replace(&mut self.last, *account);
-        let (step, sums) = (at - self.now.at, &mut self.now);
-        let (counts, earlier) = (account.counts, last.counts);
+        let step = at - self.now.at;
+        let sums = &mut self.now;
+        let counts = account.counts;
+        let earlier = last.counts;
         sums.at = at;
         sums.made += (counts.results - earlier.results) as f64;
         match account.target_fps {
@@ -212,7 +214,8 @@ impl History {
 
         // What it lost at another target says nothing of this one.
         if account.target_fps != last.target_fps {
-            (self.past_sums, self.window) = (VecDeque::new(), WINDOWS[0]);
+            self.past_sums = VecDeque::new();
+            self.window = WINDOWS[0];
         }
         let spacing = self.stretch() * WINDOWS[0] / SAMPLES_IN_SHORTEST_WINDOW;
         if self.past_sums.back().is_none_or(|last| at - last.at >= spacing) {
@@ -248,12 +251,14 @@ impl History {
     }
 
     fn judge(&mut self) -> Option<RateNews> {
-        let (account, was) = (self.last, self.shortfall);
+        let account = self.last;
+        let was = self.shortfall;
         if was.is_some() {
             let recent = self.now.since(self.ago((self.window / 3.0).max(WINDOWS[0]))?);
             let is_met = account.target_fps.map_or(recent.made >= 2.0 || recent.owed == 0.0, |_| !recent.is_short());
             if is_met {
-                (self.shortfall, self.past_sums) = (None, VecDeque::from([self.now]));
+                self.shortfall = None;
+                self.past_sums = VecDeque::from([self.now]);
                 return Some(RateNews { account, fps: self.fps_in(&recent), cause: None });
             }
         }
@@ -283,7 +288,8 @@ mod tests {
 
     #[test]
     fn the_end_of_a_shortfall_is_told_after_its_camera_has_been_replaced() {
-        let (mut watch, mut told) = (ShortfallWatch::default(), Vec::new());
+        let mut watch = ShortfallWatch::default();
+        let mut told = Vec::new();
         for now in (0..120).map(|step| f64::from(step) / 4.0) {
             let account = Account {
                 model: ModelId(0),

@@ -162,7 +162,8 @@ struct SimulatedTask<'a> {
 
 pub fn simulate(workload: &Workload, scenario: &Scenario) -> Outcome {
     let mut simulation = Simulation::new(workload, scenario);
-    let (mut watch, mut next_look) = (ShortfallWatch::default(), 0.0);
+    let mut watch = ShortfallWatch::default();
+    let mut next_look = 0.0;
     let mut now = 0.0;
     while now < scenario.duration {
         simulation.deliver_frames(now);
@@ -227,7 +228,7 @@ impl<'a> Simulation<'a> {
             self.outcome.turns.push(TurnRecord { turn, start, end: now });
             if turn.is_last() {
                 let camera = self.cameras.iter().find(|camera| TaskInput::Camera(camera.id) == turn.task.input);
-                let captured = camera.map_or(start, |it| it.capture_time(turn.frame));
+                let captured = camera.map_or(start, |camera| camera.capture_time(turn.frame));
                 simulated.results.push(Sample { at: now, latency: now - captured });
             }
             while let Some(change) = self.scheduler.poll_rate_change() {
@@ -250,7 +251,8 @@ impl<'a> Simulation<'a> {
     }
 
     fn work(&mut self, index: usize, turn: Turn, now: Seconds) -> Work {
-        let (simulated, scenario) = (&mut self.tasks[index], self.scenario);
+        let simulated = &mut self.tasks[index];
+        let scenario = self.scenario;
         let task = simulated.task;
         if turn.slice == 0 && task.is_on_cpu {
             simulated.variation = (task.variation * normal(&mut self.random)).exp();
@@ -295,8 +297,11 @@ impl<'a> Simulation<'a> {
 
     fn finish(mut self) -> Outcome {
         for account in self.scheduler.accounts() {
-            let is_its = |it: &&SimulatedTask| it.task.id.model == account.model && it.task.id.input == account.input;
-            let mut results: Vec<Sample> = self.tasks.iter().filter(is_its).flat_map(|it| it.results.clone()).collect();
+            let is_its = |simulated: &&SimulatedTask| {
+                simulated.task.id.model == account.model && simulated.task.id.input == account.input
+            };
+            let mut results: Vec<Sample> =
+                self.tasks.iter().filter(is_its).flat_map(|simulated| simulated.results.clone()).collect();
             results.sort_by(|a, b| a.at.total_cmp(&b.at));
             self.outcome.feeds.push((account, results));
         }

@@ -60,7 +60,8 @@ pub fn improve_slices(running: &mut Workload, other: &Workload) -> bool {
     for device in running.devices() {
         let mut candidate = other.on_device(device);
         candidate.copy_from(running, |task, running| task.offset = running.offset);
-        let [now, then] = [running.on_device(device), candidate].map(|it| Trial::of(it, &mut Budget::new()));
+        let [now, then] =
+            [running.on_device(device), candidate].map(|workload| Trial::of(workload, &mut Budget::new()));
         let is_steadier = now.unsteadiness > BEARABLE && then.unsteadiness < CLEARLY_STEADIER * now.unsteadiness;
         let is_lighter = !now.fits && then.is_steady() && then.workload.load() < CLEARLY_LIGHTER * now.workload.load();
         let is_better = if now.fits == then.fits { is_steadier || is_lighter } else { then.fits };
@@ -73,7 +74,8 @@ pub fn improve_slices(running: &mut Workload, other: &Workload) -> bool {
 }
 
 fn take_arrangement(task: &mut Task, chosen: &Task) {
-    (task.slices, task.lane) = (chosen.slices.clone(), chosen.lane);
+    task.slices = chosen.slices.clone();
+    task.lane = chosen.lane;
 }
 
 /// The search on one device.
@@ -86,7 +88,8 @@ struct Search {
 
 impl Search {
     fn new(mut workload: Workload) -> Self {
-        let (mut budget, mut offset_budget) = (Budget::new(), Budget::new());
+        let mut budget = Budget::new();
+        let mut offset_budget = Budget::new();
         search_offsets(&mut workload, &|_| false, &mut offset_budget);
         Self { best: Trial::of(workload, &mut budget), budget, offset_budget }
     }
@@ -96,7 +99,8 @@ impl Search {
         if !self.offset_budget.is_spent() {
             search_offsets(&mut workload, &|_| false, &mut self.offset_budget);
         }
-        let (trial, best) = (Trial::of(workload, &mut self.budget), &self.best);
+        let trial = Trial::of(workload, &mut self.budget);
+        let best = &self.best;
         let is_steadier = trial.is_steady() || trial.unsteadiness < 0.9 * best.unsteadiness;
         if if trial.fits == best.fits { is_steadier } else { trial.fits } {
             self.best = trial;
@@ -164,7 +168,8 @@ impl Search {
 
     /// Takes the fewest slices that are as good, but engines that are built before any that are not.
     fn take_back_cuts(&mut self, engine: &Task, cuts: &CutTable) {
-        let (Some(own), chosen @ 2..) = (cuts.of(engine.id), engine.slices.len()) else { return };
+        let Some(own) = cuts.of(engine.id) else { return };
+        let chosen @ 2.. = engine.slices.len();
         let built = own.built.iter().copied().filter(|count| *count <= 2 * chosen);
         let acceptable = self.best.unsteadiness.max(1.0);
         for count in built.chain(1..chosen) {
@@ -228,12 +233,14 @@ struct Trial {
 
 impl Trial {
     fn of(workload: Workload, budget: &mut Budget) -> Self {
-        let (asked, granted) = (workload.within_cameras(), as_granted(&workload));
+        let asked = workload.within_cameras();
+        let granted = as_granted(&workload);
         let duration = trial_duration(&granted, 10.0, 20.0);
         budget.spend(&workload, duration);
         let outcome = simulate(&workload, &Scenario::typical(duration));
         let blockings = blockings(&granted).len();
-        let (mut faults, mut worst_jitter) = (blockings, 0.0_f64);
+        let mut faults = blockings;
+        let mut worst_jitter = 0.0_f64;
         for (task, granted) in workload.tasks.iter().zip(&granted.tasks) {
             let measures = outcome.measures(task.id);
             let is_faulty = match granted.fps {

@@ -99,7 +99,9 @@ impl TaskState {
     pub fn restart_ticks(&mut self, elapsed: Seconds) {
         self.due = None;
         self.ticks = self.task.fps.map(|fps| Ticks::new(fps, self.task.offset));
-        if let Some(ticks) = self.ticks.as_mut().filter(|_| elapsed > 0.0) {
+        if elapsed > 0.0
+            && let Some(ticks) = &mut self.ticks
+        {
             ticks.advance(elapsed);
         }
     }

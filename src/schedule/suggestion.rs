@@ -45,7 +45,8 @@ pub fn rounded_down(fps: f64) -> f64 {
 
 /// By the model's name. `starving` are the tasks with no rate that get no turn.
 pub fn suggest(workload: &Workload, cuts: &CutTable, starving: &[TaskId]) -> BTreeMap<String, Suggestion> {
-    let (mut mended, cuts) = (workload.with_costs_times(COST_MARGIN), cuts.with_costs_times(COST_MARGIN));
+    let mut mended = workload.with_costs_times(COST_MARGIN);
+    let cuts = cuts.with_costs_times(COST_MARGIN);
     for tasks in workload.models() {
         let slowest_camera = tasks.iter().filter_map(|task| workload.camera_limit(task));
         let decoding_limit = CAPACITY / COST_MARGIN / decoding_cost(tasks);
@@ -104,9 +105,9 @@ fn lower_to(workload: &mut Workload, task: TaskId, limit: f64) {
 fn feed(workload: &mut Workload, id: TaskId, cuts: &CutTable) {
     let room = squeezes(workload).into_iter().find(|squeeze| squeeze.blocker == id).map_or(0.0, |squeeze| squeeze.room);
     let finer = workload.task(id).and_then(|task| cuts.of(id)?.min_count_within(0.5 * room, task.slices.len() + 1));
-    match finer.filter(|_| workload.load() < 0.8 * CAPACITY) {
-        Some(count) => drop(cuts.cut(workload, id, count)),
-        None => workload
+    match finer {
+        Some(count) if workload.load() < 0.8 * CAPACITY => drop(cuts.cut(workload, id, count)),
+        _ => workload
             .set_rate_of(id, Some(workload.camera_of(id).map_or(MODEST_FPS, |camera| camera.fps.min(MODEST_FPS)))),
     }
 }

@@ -42,7 +42,8 @@ impl Ticks {
 
     /// The last tick was at that moment, whatever the grid says.
     pub fn tick_at(&mut self, moment: Seconds) {
-        (self.base, self.count) = (moment, 1.0);
+        self.base = moment;
+        self.count = 1.0;
     }
 
     /// Keeps the share of the current period that has gone by, so that a change makes no burst.

@@ -65,7 +65,8 @@ impl Trials {
     /// For when its lane is idle. Returns whether the waiting trial starts.
     pub fn start_in(&mut self, gap: Gap, now: Seconds) -> bool {
         let Stage::Waiting { turn, since } = self.stage else { return false };
-        let (cost, waited) = (turn.expected + HAND_OVER, now - since);
+        let cost = turn.expected + HAND_OVER;
+        let waited = now - since;
         let is_at_start_of_gap = gap.is_fresh && gap.free > 0.0;
         let starts = cost <= gap.free
             || waited >= 0.0 && is_at_start_of_gap && (cost <= gap.harmless || waited >= GAP_TIMEOUT)

@@ -93,7 +93,8 @@ impl Monitor {
     /// Must be called on the tokio runtime.
     pub fn start(settings: &TelemetrySettings, supervisor: &Supervisor) -> Self {
         let mut tasks = Vec::new();
-        let (latest, power_mode) = (Latest::default(), Arc::<Mutex<_>>::default());
+        let latest = Latest::default();
+        let power_mode = Arc::<Mutex<_>>::default();
         match find_program(&settings.tegrastats) {
             _ if !settings.runs_programs => {}
             Some(program) => {
@@ -184,7 +185,8 @@ async fn follow(program: &Path, interval: Duration, latest: &Latest) -> Result<s
         .spawn()
         .or_fail("it cannot be started")?;
     let Some(output) = child.stdout.take() else { fail!("its output cannot be read") };
-    let (mut output, mut line) = (BufReader::new(output), Vec::new());
+    let mut output = BufReader::new(output);
+    let mut line = Vec::new();
     let timeout = interval * 3 + Duration::from_secs(2);
     let mut deadline = tokio::time::Instant::now() + timeout;
     loop {

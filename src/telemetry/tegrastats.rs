@@ -81,14 +81,17 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(5);
         for _ in 0..2000 {
             let mut expected = Reading { source: "tegrastats".into(), ..Reading::default() };
-            let (used, load) = (random.u64(..99_999), random.u64(..=100));
-            (expected.ram_used_mb, expected.ram_total_mb, expected.gpu_load_pct) =
-                (Some(used), Some(99_999), Some(load));
+            let used = random.u64(..99_999);
+            let load = random.u64(..=100);
+            expected.ram_used_mb = Some(used);
+            expected.ram_total_mb = Some(99_999);
+            expected.gpu_load_pct = Some(load);
             let mut fields =
                 vec![format!("RAM {used}/99999MB (lfb 5x4MB)"), format!("GR3D_FREQ {load}%"), "NVDEC 268".into()];
             for _ in 0..random.usize(..8) {
                 let name: String = (0..12).map(|_| random.alphabetic()).collect();
-                let (degrees, power) = (f64::from(random.i32(-400..1200)) / 10.0, random.u64(..60_000));
+                let degrees = f64::from(random.i32(-400..1200)) / 10.0;
+                let power = random.u64(..60_000);
                 let unit = if random.bool() { "mW" } else { "" };
                 fields.extend([format!("{name}@{degrees}C"), format!("{name} {power}{unit}/1{unit}")]);
                 expected.temps_c.insert(name.clone(), degrees);

@@ -250,7 +250,8 @@ impl Canvas {
                 .unwrap_or_default();
             for (row, bits) in (0..).zip(glyph) {
                 for column in (0..8).filter(|column| bits >> column & 1 == 1) {
-                    let (x, y) = (left + (2 + 8 * index + column) * zoom, top + (2 + row) * zoom);
+                    let x = left + (2 + 8 * index + column) * zoom;
+                    let y = top + (2 + row) * zoom;
                     self.fill([x, y, x + zoom, y + zoom], [0; 3]);
                 }
             }

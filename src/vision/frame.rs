@@ -173,7 +173,9 @@ impl Frame {
         let [Some(first), Some(second), Some(third)] = channels else {
             refuse!("{length} bytes are too few for a {width} × {height} {format:?} frame");
         };
-        let (width, height, channels) = (width as i32, height as i32, [first, second, third]);
+        let width = width as i32;
+        let height = height as i32;
+        let channels = [first, second, third];
         Ok(Self { width, height, channels, yuv, pixels, on_devices: Arc::default(), is_from_device: false })
     }
 
@@ -240,7 +242,8 @@ impl Frame {
         let (red, blue): (f32, f32) = if yuv.bt709 { (0.2126, 0.0722) } else { (0.299, 0.114) };
         let green = 1.0 - red - blue;
         let (luma, black, chroma) = if yuv.full_range { (1.0, 0.0, 1.0) } else { (255.0 / 219.0, 16.0, 255.0 / 224.0) };
-        let (from_v, from_u) = (2.0 * (1.0 - red) * chroma, 2.0 * (1.0 - blue) * chroma);
+        let from_v = 2.0 * (1.0 - red) * chroma;
+        let from_u = 2.0 * (1.0 - blue) * chroma;
         [(0.0, from_v), (-from_u * blue / green, -from_v * red / green), (from_u, 0.0)]
             .map(|(u, v)| [luma, u, v, -luma * black - 128.0 * (u + v)])
     }

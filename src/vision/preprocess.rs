@@ -236,7 +236,8 @@ impl Sampling {
 
     /// The corners of the frame, in the tensor's pixels.
     pub fn content(&self) -> [f32; 4] {
-        let ([left, top], [width, height]) = (self.content_origin, self.content_size);
+        let [left, top] = self.content_origin;
+        let [width, height] = self.content_size;
         [left, top, left + width, top + height].map(|edge| edge as f32)
     }
 

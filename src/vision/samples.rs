@@ -11,8 +11,10 @@ pub const FORMATS: [PixelFormat; 9] = [Rgb, Bgr, Rgbx, Bgrx, Grey, Nv12, I420, Y
 
 /// Odd sizes, padded strides, and every rotation, encoding, resize and layout.
 pub fn random_case(random: &mut Rng, format: PixelFormat) -> (Frame, Preprocess) {
-    let (width, height) = (random.usize(1..150), random.usize(1..90));
-    let (pairs, row_pairs) = (width.div_ceil(2), height.div_ceil(2));
+    let width = random.usize(1..150);
+    let height = random.usize(1..90);
+    let pairs = width.div_ceil(2);
+    let row_pairs = height.div_ceil(2);
     let rows = match format {
         Rgb | Bgr => vec![(3 * width, height)],
         Rgbx | Bgrx => vec![(4 * width, height)],
@@ -21,7 +23,8 @@ pub fn random_case(random: &mut Rng, format: PixelFormat) -> (Frame, Preprocess)
         I420 => vec![(width, height), (pairs, row_pairs), (pairs, row_pairs)],
         Yuyv | Uyvy => vec![(4 * pairs, height)],
     };
-    let (mut planes, mut length) = (Vec::new(), 0);
+    let mut planes = Vec::new();
+    let mut length = 0;
     for (row_bytes, count) in rows {
         let stride = row_bytes + random.choice([0, 0, 1, 13]).unwrap();
         planes.push(Plane { offset: length, stride });

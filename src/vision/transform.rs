@@ -21,8 +21,11 @@ impl Transform {
         let mean = |points: &[[f32; 2]]| {
             [0, 1].map(|axis| points.iter().map(|point| point[axis]).sum::<f32>() / points.len() as f32)
         };
-        let (from_mean, to_mean) = (mean(from), mean(to));
-        let (mut along, mut across, mut spread) = (0.0, 0.0, 0.0);
+        let from_mean = mean(from);
+        let to_mean = mean(to);
+        let mut along = 0.0;
+        let mut across = 0.0;
+        let mut spread = 0.0;
         for (from, to) in from.iter().zip(to) {
             let [x, y] = [from[0] - from_mean[0], from[1] - from_mean[1]];
             let [u, v] = [to[0] - to_mean[0], to[1] - to_mean[1]];
@@ -30,7 +33,8 @@ impl Transform {
             across += x * v - y * u;
             spread += x * x + y * y;
         }
-        let (cos, sin) = (along / spread, across / spread);
+        let cos = along / spread;
+        let sin = across / spread;
         let turned = Self([[cos, -sin, 0.0], [sin, cos, 0.0]]).apply(from_mean);
         let found = Self([[cos, -sin, to_mean[0] - turned[0]], [sin, cos, to_mean[1] - turned[1]]]);
         (found.area_factor().is_normal() && found.0.as_flattened().iter().all(|value| value.is_finite()))

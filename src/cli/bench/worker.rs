@@ -98,7 +98,8 @@ pub fn execute(arguments: &Arguments) -> Result<()> {
         return tell(&ready(draft.verdict_on(&draft.workload)));
     };
 
-    let (results, supervisor) = (Arc::<Results>::default(), Supervisor::default());
+    let results = Arc::<Results>::default();
+    let supervisor = Supervisor::default();
     let collected = results.clone();
     let sink = move |report| {
         if let Report::Result { sample, message } = report {
@@ -135,7 +136,8 @@ fn spec_for(job: &Job) -> Result<Spec> {
     spec.policy = Sharing::ALL[job.mode % Sharing::ALL.len()].policy();
     if let Some(mut model) = job.model.and_then(|index| spec.models.get(index).cloned()) {
         spec.cameras.retain(|camera| model.cameras.contains(&camera.name));
-        (model.engine.express, model.engine.slices) = (false, Some(1));
+        model.engine.express = false;
+        model.engine.slices = Some(1);
         // By itself a cascade has no crops, so it takes whole frames at the same rate.
         model.on = None;
         spec.models = vec![model];
@@ -147,7 +149,8 @@ fn spec_for(job: &Job) -> Result<Spec> {
 }
 
 fn measure(appliance: &Pipeline, seconds: Seconds, results: &Results, stop: &Stop) -> Result<Measured> {
-    let (observer, started) = (appliance.handles().status, Instant::now());
+    let observer = appliance.handles().status;
+    let started = Instant::now();
     let first_turn = loop {
         match observer.first_turn() {
             Some(first_turn) => break first_turn,
@@ -160,7 +163,8 @@ fn measure(appliance: &Pipeline, seconds: Seconds, results: &Results, stop: &Sto
     let before = observer.status();
     stop.sleep_until(from + Duration::from_secs_f64(seconds));
     let after = observer.status();
-    let (results, mut models) = (results.lock().clone(), Vec::new());
+    let results = results.lock().clone();
+    let mut models = Vec::new();
     for (before, after) in before.models.iter().zip(&after.models) {
         for (camera, figures) in &after.cameras {
             models.push(MeasuredModel {

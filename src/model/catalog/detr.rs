@@ -13,7 +13,8 @@ const QUERIES: usize = 100;
 
 pub fn detector(graph: &mut GraphBuilder, image: &str, size: [usize; 2]) -> Result<()> {
     let features = resnet::backbone(graph, image, "model.backbone.conv_encoder.model.")?;
-    let (weight, bias) = (graph.stored("model.input_projection.weight")?, graph.stored("model.input_projection.bias")?);
+    let weight = graph.stored("model.input_projection.weight")?;
+    let bias = graph.stored("model.input_projection.bias")?;
     let projected = graph.node_with("Conv", &[&features, &weight, &bias], resnet::window(1, 1));
     let by_channel = graph.reshape(&projected, &[1, WIDTH as i64, -1]);
     let mut tokens = graph.transpose(&by_channel, &[0, 2, 1]);
@@ -69,11 +70,13 @@ fn position_codes(columns: usize, rows: usize) -> Vec<f32> {
 
 fn linear(graph: &mut GraphBuilder, name: &str, input: &str, scale: f32) -> Result<String> {
     let weight = graph.weights(&format!("{name}.weight"))?;
-    let (outputs, inputs) = (weight.shape[0], weight.shape[1]);
+    let outputs = weight.shape[0];
+    let inputs = weight.shape[1];
     let transposed: Vec<f32> =
         (0..inputs * outputs).map(|at| weight.values[at % outputs * inputs + at / outputs] * scale).collect();
     let bias: Vec<f32> = graph.weights(&format!("{name}.bias"))?.values.iter().map(|bias| bias * scale).collect();
-    let (weight, bias) = (graph.constant(&[inputs, outputs], &transposed), graph.constant(&[outputs], &bias));
+    let weight = graph.constant(&[inputs, outputs], &transposed);
+    let bias = graph.constant(&[outputs], &bias);
     let product = graph.node("MatMul", &[input, &weight]);
     Ok(graph.node("Add", &[&product, &bias]))
 }
@@ -83,8 +86,10 @@ fn layer_norm(graph: &mut GraphBuilder, name: &str, input: &str) -> Result<Strin
     let mean_of = |graph: &mut GraphBuilder, values: &str| {
         graph.node_with("ReduceMean", &[values], vec![Attribute::of_ints("axes", &[2])])
     };
-    let (two, epsilon) = (graph.constant(&[], &[2.0]), graph.constant(&[], &[1e-5]));
-    let (gain, bias) = (graph.stored(&format!("{name}.weight"))?, graph.stored(&format!("{name}.bias"))?);
+    let two = graph.constant(&[], &[2.0]);
+    let epsilon = graph.constant(&[], &[1e-5]);
+    let gain = graph.stored(&format!("{name}.weight"))?;
+    let bias = graph.stored(&format!("{name}.bias"))?;
     let mean = mean_of(graph, input);
     let centred = graph.node("Sub", &[input, &mean]);
     let squares = graph.node("Pow", &[&centred, &two]);

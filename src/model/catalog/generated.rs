@@ -15,7 +15,8 @@ pub fn passing_through(size @ [width, height]: [usize; 2]) -> Onnx {
 
 /// Residual blocks with seeded random weights, scaled so that values stay near 1.
 pub fn residual_network(channels: usize) -> Onnx {
-    let (mut graph, mut random) = (GraphBuilder::default(), fastrand::Rng::with_seed(1));
+    let mut graph = GraphBuilder::default();
+    let mut random = fastrand::Rng::with_seed(1);
     let mut convolution = |graph: &mut GraphBuilder, input: &str, inputs: usize, stride: i64| {
         let reach = (3.0 / (9 * inputs) as f32).sqrt();
         let values: Vec<f32> = (0..channels * inputs * 9).map(|_| reach * (2.0 * random.f32() - 1.0)).collect();

@@ -9,7 +9,8 @@ pub fn classifier(graph: &mut GraphBuilder, image: &str) -> Result<()> {
     let pooled = graph.node("GlobalAveragePool", &[&features]);
     let flat = graph.node("Flatten", &[&pooled]);
     let classes = graph.weights("fc.bias")?.values.len();
-    let (weight, bias) = (graph.stored("fc.weight")?, graph.stored("fc.bias")?);
+    let weight = graph.stored("fc.weight")?;
+    let bias = graph.stored("fc.bias")?;
     graph.node_with("Gemm", &[&flat, &weight, &bias], vec![Attribute::of_int("transB", 1)]);
     graph.output("logits", &[1, classes]);
     Ok(())
@@ -56,15 +57,18 @@ fn block(graph: &mut GraphBuilder, input: &str, name: &str, stride: i64) -> Resu
 fn convolution(graph: &mut GraphBuilder, input: &str, name: &str, norm: &str, stride: i64) -> Result<String> {
     let mut kernel = graph.weights(&format!("{name}.weight"))?;
     let of_norm = |part: &str| graph.weights(&format!("{norm}.{part}")).map(|weights| weights.values);
-    let (gain, mut bias, mean, variance) =
-        (of_norm("weight")?, of_norm("bias")?, of_norm("running_mean")?, of_norm("running_var")?);
+    let gain = of_norm("weight")?;
+    let mut bias = of_norm("bias")?;
+    let mean = of_norm("running_mean")?;
+    let variance = of_norm("running_var")?;
     let filter_size = kernel.values.len() / bias.len();
     for (channel, filter) in kernel.values.chunks_mut(filter_size).enumerate() {
         let scale = gain[channel] / (variance[channel] + 1e-5).sqrt();
         filter.iter_mut().for_each(|weight| *weight *= scale);
         bias[channel] -= mean[channel] * scale;
     }
-    let (weights, bias) = (graph.constant(&kernel.shape, &kernel.values), graph.constant(&[bias.len()], &bias));
+    let weights = graph.constant(&kernel.shape, &kernel.values);
+    let bias = graph.constant(&[bias.len()], &bias);
     Ok(graph.node_with("Conv", &[input, &weights, &bias], window(kernel.shape[3] as i64, stride)))
 }
 

@@ -111,7 +111,8 @@ fn with_extent(shape: &[i64], axis: usize, extent: i64) -> Shape {
 }
 
 fn split(site: &Site) -> Option<Vec<Shape>> {
-    let (shape, axis) = (site.shape(0)?, site.axis(0)?);
+    let shape = site.shape(0)?;
+    let axis = site.axis(0)?;
     let mut lengths = site.list("split", 1)?;
     if lengths.is_empty() {
         let parts = site.node.output.len().max(1) as i64;
@@ -127,7 +128,8 @@ fn top(site: &Site) -> Option<Shape> {
 }
 
 fn recurrent(site: &Site) -> Option<Vec<Shape>> {
-    let (&[first, second, _], &[directions, _, hidden]) = (site.shape(0)?, site.shape(2)?) else { return None };
+    let &[first, second, _] = site.shape(0)? else { return None };
+    let &[directions, _, hidden] = site.shape(2)? else { return None };
     let (all, last) = if site.int("layout", 0) == 0 {
         (vec![first, directions, second, hidden], vec![directions, second, hidden])
     } else {
@@ -149,9 +151,11 @@ fn windowed(site: &Site) -> Option<Shape> {
     let setting =
         |name: &str, index: usize, default: i64| site.ints(name).map_or(Some(default), |all| all.get(index).copied());
     let side = |axis: usize| {
-        let (input, stride) = (sides[axis], setting("strides", axis, 1).filter(|stride| *stride > 0)?);
+        let input = sides[axis];
+        let stride = setting("strides", axis, 1).filter(|stride| *stride > 0)?;
         let reach = (window.get(axis)? - 1) * setting("dilations", axis, 1)? + 1;
-        let (before, after) = (setting("pads", axis, 0)?, setting("pads", sides.len() + axis, 0)?);
+        let before = setting("pads", axis, 0)?;
+        let after = setting("pads", sides.len() + axis, 0)?;
         let is_same = site.text("auto_pad", "").starts_with("SAME");
         if is_transposed {
             if let Some(stated) = site.ints("output_shape") {
@@ -175,7 +179,8 @@ fn windowed(site: &Site) -> Option<Shape> {
 }
 
 fn matrix_product(site: &Site) -> Option<Shape> {
-    let (left, right) = (site.shape(0)?, site.shape(1)?);
+    let left = site.shape(0)?;
+    let right = site.shape(1)?;
     let mut shape = broadcast(&left[..left.len().saturating_sub(2)], &right[..right.len().saturating_sub(2)])?;
     if let [.., rows, _] = left {
         shape.push(*rows);
@@ -206,7 +211,8 @@ fn einstein_sum(site: &Site) -> Option<Shape> {
 fn reshaped(site: &Site) -> Option<Shape> {
     // The wanted shape may be stated in full while the input's depends on the picture. It then
     // stays unknown: what follows such a tensor is to stay in one part with it.
-    let (input, mut shape) = (site.shape(0)?, site.list("shape", 1)?);
+    let input = site.shape(0)?;
+    let mut shape = site.list("shape", 1)?;
     for (axis, extent) in shape.iter_mut().enumerate() {
         if *extent == 0 && site.int("allowzero", 0) == 0 {
             *extent = *input.get(axis)?;
@@ -247,7 +253,8 @@ fn concatenated(site: &Site) -> Option<Shape> {
 
 fn padded(site: &Site) -> Option<Shape> {
     let mut shape = site.shape(0)?.to_vec();
-    let (pads, axes) = (site.list("pads", 1)?, site.axes_or_all(3, shape.len())?);
+    let pads = site.list("pads", 1)?;
+    let axes = site.axes_or_all(3, shape.len())?;
     for (index, axis) in axes.iter().enumerate() {
         shape[*axis] += pads.get(index)? + pads.get(axes.len() + index)?;
     }
@@ -285,7 +292,8 @@ fn moved_between_depth_and_space(site: &Site) -> Option<Shape> {
 }
 
 fn gathered(site: &Site) -> Option<Shape> {
-    let (shape, axis) = (site.shape(0)?, site.axis(0)?);
+    let shape = site.shape(0)?;
+    let axis = site.axis(0)?;
     Some([&shape[..axis], site.shape(1)?, &shape[axis + 1..]].concat())
 }
 

@@ -105,11 +105,15 @@ impl<'a> Site<'a> {
     pub fn runs(&self) -> Option<Vec<Run>> {
         let shape = self.shape(0)?;
         let mut runs: Vec<Run> = shape.iter().map(|extent| Run { start: 0, step: 1, count: *extent }).collect();
-        let (starts, ends, steps) = (self.list("starts", 1)?, self.list("ends", 2)?, self.list("steps", 4)?);
+        let starts = self.list("starts", 1)?;
+        let ends = self.list("ends", 2)?;
+        let steps = self.list("steps", 4)?;
         for (index, axis) in self.axes_or_all(3, shape.len())?.into_iter().take(starts.len()).enumerate() {
-            let (extent, step) = (shape[axis], steps.get(index).copied().unwrap_or(1));
+            let extent = shape[axis];
+            let step = steps.get(index).copied().unwrap_or(1);
             let from_front = |position: i64| if position < 0 { position + extent } else { position };
-            let (start, end) = (from_front(starts[index]), from_front(*ends.get(index)?));
+            let start = from_front(starts[index]);
+            let end = from_front(*ends.get(index)?);
             let (start, length) = match step {
                 0 => return None,
                 1.. => (start.clamp(0, extent), end.clamp(0, extent) - start.clamp(0, extent)),

@@ -19,7 +19,8 @@ pub fn of(site: &Site, shape: &[i64], element: i32) -> Option<Vec<f64>> {
             None => vec![0.0; count],
         },
         "Range" => {
-            let (start, step) = (site.values(0)?.first()?, site.values(2)?.first()?);
+            let start = site.values(0)?.first()?;
+            let step = site.values(2)?.first()?;
             (0..count).map(|index| start + index as f64 * step).collect()
         }
         "ReduceProd" if count == 1 => vec![site.values(0)?.iter().product()],
@@ -77,13 +78,15 @@ fn moved(site: &Site, index: &[i64]) -> Option<f64> {
         }
         "Slice" => source = index.iter().zip(site.runs()?).map(|(at, run)| run.start + at * run.step).collect(),
         "Gather" => {
-            let (axis, rank) = (site.axis(0)?, site.shape(1)?.len());
+            let axis = site.axis(0)?;
+            let rank = site.shape(1)?.len();
             let chosen =
                 axis_of(read(site, 1, &index[axis..axis + rank])? as i32 as i64, site.shape(0)?[axis] as usize)?;
             source.splice(axis..axis + rank, [chosen as i64]);
         }
         "Concat" => {
-            let (axis, mut input) = (site.axis(0)?, 0);
+            let axis = site.axis(0)?;
+            let mut input = 0;
             while source[axis] >= *site.shape(input)?.get(axis)? {
                 source[axis] -= site.shape(input)?[axis];
                 input += 1;

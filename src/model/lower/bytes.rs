@@ -12,7 +12,8 @@ const INDIFFERENT_TO_TYPE: &str = "Cast Concat Equal Expand Flatten Gather Great
 
 /// `None` if the runtime can have the graph as it is.
 pub fn as_floats(onnx: &Onnx, takes_bytes: bool) -> Result<Option<Onnx>> {
-    let (source, inferred) = (&onnx.proto.graph, Inferred::of(onnx));
+    let source = &onnx.proto.graph;
+    let inferred = Inferred::of(onnx);
     let is_bytes = |name: &String| inferred.element(name) == UINT8;
     let touches_bytes = |node: &&Node| node.inputs().chain(node.outputs()).any(is_bytes);
     // Quantised graphs have a refusal of their own.

@@ -189,7 +189,8 @@ fn is_split_unevenly(site: &Site) -> bool {
 }
 
 fn split(site: &Site, opset: i64) -> Option<Replacement> {
-    let (mut new, lengths) = (Replacement::in_forms_of(site, opset), split_lengths(site)?);
+    let mut new = Replacement::in_forms_of(site, opset);
+    let lengths = split_lengths(site)?;
     if opset < 13 {
         return restated(new, site, &[], &[], vec![Attribute::of_ints("split", &lengths)]);
     }
@@ -205,7 +206,8 @@ fn states_last_axis(site: &Site) -> bool {
 /// Before opset 13, a softmax takes every axis from its own to the last together.
 fn along_last_axis(site: &Site, opset: i64) -> Option<Replacement> {
     let mut new = Replacement::in_forms_of(site, opset);
-    let (axis, last) = (site.axis(-1)?, site.shape(0)?.len() - 1);
+    let axis = site.axis(-1)?;
+    let last = site.shape(0)?.len() - 1;
     let on_last = vec![Attribute::of_int("axis", last as i64)];
     if axis == last {
         return restated(new, site, &[], &["axis"], on_last);
@@ -227,11 +229,14 @@ fn clip(site: &Site, opset: i64) -> Option<Replacement> {
 }
 
 fn pad(site: &Site, opset: i64) -> Option<Replacement> {
-    let (mut new, rank) = (Replacement::in_forms_of(site, opset), site.shape(0)?.len());
-    let (given, axes) = (site.integers(1)?, site.axes_or_all(3, rank)?);
+    let mut new = Replacement::in_forms_of(site, opset);
+    let rank = site.shape(0)?.len();
+    let given = site.integers(1)?;
+    let axes = site.axes_or_all(3, rank)?;
     let mut pads = vec![0; 2 * rank];
     for (index, axis) in axes.iter().enumerate() {
-        (pads[*axis], pads[rank + axis]) = (*given.get(index)?, *given.get(axes.len() + index)?);
+        pads[*axis] = *given.get(index)?;
+        pads[rank + axis] = *given.get(axes.len() + index)?;
     }
     if opset < 11 {
         let value = if site.has_input(2) { *site.values(2)?.first()? } else { 0.0 };
@@ -244,7 +249,8 @@ fn pad(site: &Site, opset: i64) -> Option<Replacement> {
 
 fn resize(site: &Site, opset: i64) -> Option<Replacement> {
     let mut new = Replacement::in_forms_of(site, opset);
-    let (input, output) = (site.shape(0)?, output_shapes(site)?.pop()?);
+    let input = site.shape(0)?;
+    let output = output_shapes(site)?.pop()?;
     let transformation = site.text("coordinate_transformation_mode", "half_pixel");
     if transformation == "tf_crop_and_resize" {
         return None;
@@ -294,7 +300,8 @@ fn with_older_mode_name(site: &Site, opset: i64) -> Option<Replacement> {
 
 fn smallest_as_largest(site: &Site, opset: i64) -> Option<Replacement> {
     let mut new = Replacement::of(site, opset);
-    let ([values, count], [_, indices]) = (site.node.input.as_array()?, site.node.output.as_array()?);
+    let [values, count] = site.node.input.as_array()?;
+    let [_, indices] = site.node.output.as_array()?;
     let negated = new.node("Neg", &[values]);
     let largest = new.node_with("TopK", &[&negated, count], vec![Attribute::of_int("axis", site.int("axis", -1))]);
     new.nodes.last_mut()?.output.push(indices.clone());

@@ -13,22 +13,22 @@ struct Tap {
 
 pub fn by_gathering(new: &mut Replacement, site: &Site) -> Option<String> {
     let [picture, grid] = site.node.input.as_array()?;
-    let (&[batch, channels, height, width], &[_, rows, columns, 2]) = (site.shape(0)?, site.shape(1)?) else {
-        return None;
-    };
+    let &[batch, channels, height, width] = site.shape(0)? else { return None };
+    let &[_, rows, columns, 2] = site.shape(1)? else { return None };
     if site.element(0) != site.element(1) || batch > 1 << 16 {
         return None;
     }
     let samples = rows * columns;
     let points = new.reshape(grid, &[batch, samples, 2]);
-    let (across, down) = (taps(new, site, &points, 0, width)?, taps(new, site, &points, 1, height)?);
+    let across = taps(new, site, &points, 0, width)?;
+    let down = taps(new, site, &points, 1, height)?;
 
     let channels_last = new.transpose(picture, &[0, 2, 3, 1]);
     let pixels = new.reshape(&channels_last, &[batch * height * width, channels]);
     // In integers: FP16, which an engine may use for any float, has whole numbers only up to 2048.
     let starts: Vec<f64> = (0..batch).map(|index| (index * height * width) as f64).collect();
-    let (starts, row_length) =
-        (new.constant(INT32, &[batch, 1, 1], &starts), new.constant(INT32, &[], &[width as f64]));
+    let starts = new.constant(INT32, &[batch, 1, 1], &starts);
+    let row_length = new.constant(INT32, &[], &[width as f64]);
     let mut sum: Option<String> = None;
     for row in &down {
         let in_picture = new.node("Mul", &[&row.position, &row_length]);
@@ -66,8 +66,8 @@ fn taps(new: &mut Replacement, site: &Site, points: &str, coordinate: i64, exten
         "linear" | "bilinear" => {
             let before = new.node("Floor", &[&position]);
             let after = new.with_number("Add", &before, 1.0);
-            let (weight_before, weight_after) =
-                (new.node("Sub", &[&after, &position]), new.node("Sub", &[&position, &before]));
+            let weight_before = new.node("Sub", &[&after, &position]);
+            let weight_after = new.node("Sub", &[&position, &before]);
             vec![(before, weight_before), (after, weight_after)]
         }
         _ => return None,
@@ -91,6 +91,7 @@ fn reflected(new: &mut Replacement, coordinate: &str) -> String {
     let skipped = new.with_number("Mul", &whole_periods, 4.0);
     let in_period = new.node("Sub", &[&from_edge, &skipped]);
     let from_mirror = new.with_number("Sub", &in_period, 2.0);
-    let (one, distance) = (new.number(1.0), new.node("Abs", &[&from_mirror]));
+    let one = new.number(1.0);
+    let distance = new.node("Abs", &[&from_mirror]);
     new.node("Sub", &[&one, &distance])
 }

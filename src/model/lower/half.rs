@@ -21,7 +21,8 @@ const PLAIN: &str = "Add AveragePool BatchNormalization Clip Concat DepthToSpace
 
 /// The graph's inputs and outputs keep their types, but for the `carried` ones, which become FP16.
 pub fn in_half_precision(onnx: &Onnx, carried: &HashSet<String>) -> Onnx {
-    let (source, inferred) = (&onnx.proto.graph, Inferred::of(onnx));
+    let source = &onnx.proto.graph;
+    let inferred = Inferred::of(onnx);
     let mut converter = Converter {
         inferred: &inferred,
         constants: source

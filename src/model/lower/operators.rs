@@ -48,13 +48,16 @@ pub fn without(site: &Site, opset: i64) -> Option<Replacement> {
         }
         "Round" => round_to_even(&mut new, x),
         "Sign" => {
-            let (is_above, is_below) = (new.with_number("Greater", x, 0.0), new.with_number("Less", x, 0.0));
-            let (one, minus_one) = (new.number(1.0), new.number(-1.0));
+            let is_above = new.with_number("Greater", x, 0.0);
+            let is_below = new.with_number("Less", x, 0.0);
+            let one = new.number(1.0);
+            let minus_one = new.number(-1.0);
             let unless_above = new.node("Where", &[&is_below, &minus_one, x]);
             new.node("Where", &[&is_above, &one, &unless_above])
         }
         "Xor" => {
-            let (either, both) = (new.node("Or", &[x, second()?]), new.node("And", &[x, second()?]));
+            let either = new.node("Or", &[x, second()?]);
+            let both = new.node("And", &[x, second()?]);
             let not_both = new.node("Not", &[&both]);
             new.node("And", &[&either, &not_both])
         }
@@ -126,15 +129,18 @@ fn layer_normalization(new: &mut Replacement, site: &Site) -> Option<String> {
 }
 
 fn group_normalization(new: &mut Replacement, site: &Site) -> Option<String> {
-    let ([x, scale, bias], shape) = (site.node.input.as_array()?, site.shape(0)?);
-    let (batch, groups) = (*shape.first()?, site.int("num_groups", 0));
+    let [x, scale, bias] = site.node.input.as_array()?;
+    let shape = site.shape(0)?;
+    let batch = *shape.first()?;
+    let groups = site.int("num_groups", 0);
     let grouped = new.reshape(x, &[batch, groups, -1]);
     let centred = centred(new, &grouped, &[2]);
     let normalised = to_unit_size(new, &centred, &[2], site.float("epsilon", 1e-5));
     // Opset 18 has a scale and a bias for each group, and opset 21 for each channel.
     let count = *site.shape(1)?.first()?;
     let by_scale = new.reshape(&normalised, &[batch, count, -1]);
-    let (scale, bias) = (new.reshape(scale, &[1, count, 1]), new.reshape(bias, &[1, count, 1]));
+    let scale = new.reshape(scale, &[1, count, 1]);
+    let bias = new.reshape(bias, &[1, count, 1]);
     let scaled = new.node("Mul", &[&by_scale, &scale]);
     let shifted = new.node("Add", &[&scaled, &bias]);
     Some(new.reshape(&shifted, shape))
@@ -161,15 +167,19 @@ fn round_to_even(new: &mut Replacement, x: &str) -> String {
     let half_even = new.node("Floor", &[&half_above]);
     let even = new.with_number("Mul", &half_even, 2.0);
     let fraction = new.node("Sub", &[x, &below]);
-    let (is_low, is_high) = (new.with_number("Less", &fraction, 0.5), new.with_number("Greater", &fraction, 0.5));
+    let is_low = new.with_number("Less", &fraction, 0.5);
+    let is_high = new.with_number("Greater", &fraction, 0.5);
     let unless_low = new.node("Where", &[&is_high, &above, &even]);
     new.node("Where", &[&is_low, &below, &unless_low])
 }
 
 /// A `Gather` from the flattened data, at each element's own place but for one axis.
 fn gather_elements(new: &mut Replacement, site: &Site) -> Option<String> {
-    let ([data, indices], axis) = (site.node.input.as_array()?, site.axis(0)?);
-    let (shape, wanted, element) = (site.shape(0)?, site.shape(1)?, site.element(1));
+    let [data, indices] = site.node.input.as_array()?;
+    let axis = site.axis(0)?;
+    let shape = site.shape(0)?;
+    let wanted = site.shape(1)?;
+    let element = site.element(1);
     let count = element_count(wanted).filter(|count| *count <= MAX_CONSTANT && wanted.len() == shape.len())?;
     let stride = |axis: usize| shape[axis + 1..].iter().product::<i64>();
     let place = |flat: i64| {
@@ -194,7 +204,7 @@ fn triangle(new: &mut Replacement, site: &Site) -> Option<String> {
         if is_upper && offset >= diagonal || !is_upper && offset <= diagonal { 1.0 } else { 0.0 }
     };
     let count = Some(rows * columns).filter(|count| *count <= MAX_CONSTANT && site.element(0) != BOOL)?;
-    let (mask, zero) =
-        (new.constant(BOOL, &[rows, columns], &(0..count).map(is_kept).collect::<Vec<_>>()), new.number(0.0));
+    let mask = new.constant(BOOL, &[rows, columns], &(0..count).map(is_kept).collect::<Vec<_>>());
+    let zero = new.number(0.0);
     Some(new.node("Where", &[&mask, &site.node.input[0], &zero]))
 }

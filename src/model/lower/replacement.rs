@@ -56,7 +56,8 @@ impl Replacement {
     pub fn node_with(&mut self, operator: &str, inputs: &[&str], attribute: Vec<Attribute>) -> String {
         let name = self.next_name(operator);
         let input = inputs.iter().map(ToString::to_string).collect();
-        let (output, op_type) = (vec![name.clone()], operator.into());
+        let output = vec![name.clone()];
+        let op_type = operator.into();
         self.nodes.push(Node { input, output, name: name.clone(), op_type, attribute, ..Node::default() });
         name
     }

@@ -115,13 +115,15 @@ pub fn split_off_tail(onnx: &Onnx) -> Option<(Onnx, Tail)> {
     let is_in_tail = |node: &Node| node.outputs().any(|name| made_in_tail.contains(name));
 
     // Both start from the whole, so that each has the constants that it needs.
-    let (mut head, mut tail) = (whole.clone(), whole.clone());
+    let mut head = whole.clone();
+    let mut tail = whole.clone();
     head.output.retain(|output| !made_in_tail.contains(&output.name));
     tail.output.retain(|output| made_in_tail.contains(&output.name));
     let outputs: Vec<Declared> = tail.output.iter().map(Declared::of).collect();
     tail.node.retain(|node| !node.outputs().any(|name| flowing.contains(name)) && !is_in_tail(node));
     tail.input.clear();
-    let (mut inputs, mut suppressions) = (Vec::new(), Vec::new());
+    let mut inputs = Vec::new();
+    let mut suppressions = Vec::new();
     let mut crossed = HashSet::new();
     for node in whole.node.iter().filter(|node| is_in_tail(node)) {
         for name in node.inputs().filter(|name| flowing.contains(name) && !made_in_tail.contains(*name)) {

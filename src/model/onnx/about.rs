@@ -14,7 +14,11 @@ pub fn metadata(model: &Model) -> Metadata {
     Metadata {
         last_operator: last_operator(&model.graph),
         normalises_its_input: normalises_its_input(&model.graph),
-        properties: model.metadata_props.iter().map(|it| (it.key.clone(), it.value.clone())).collect(),
+        properties: model
+            .metadata_props
+            .iter()
+            .map(|property| (property.key.clone(), property.value.clone()))
+            .collect(),
         open_axes: model.graph.output.iter().map(Declared::of).map(open_axes).collect(),
         ..Metadata::from_properties(property)
     }

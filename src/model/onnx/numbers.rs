@@ -42,7 +42,8 @@ impl Tensor {
             UINT8 | BOOL => each(values, |value| [value as u8]),
             _ => return None,
         };
-        let (dims, raw_data) = (shape.to_vec(), Some(bytes.into()));
+        let dims = shape.to_vec();
+        let raw_data = Some(bytes.into());
         Some(Self { name: name.into(), dims, data_type: element, raw_data, ..Self::default() })
     }
 }

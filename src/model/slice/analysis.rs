@@ -40,11 +40,13 @@ impl Analysis {
         let weights = graph.initializer.iter().map(|weights| &weights.name);
         let mut made: HashSet<&String> = weights.chain(graph.input.iter().map(|input| &input.name)).collect();
         let flowing = |name: &String, ready_at| {
-            let (element, shape) = (inferred.element(name), inferred.extents(name));
+            let element = inferred.element(name);
+            let shape = inferred.extents(name);
             (name.clone(), Flowing { element, shape, ready_at, needed_until: 0 })
         };
         let mut tensors: BTreeMap<_, _> = graph.input.iter().map(|input| flowing(&input.name, 0)).collect();
-        let (mut steps, mut in_tail) = (Vec::new(), HashSet::new());
+        let mut steps = Vec::new();
+        let mut in_tail = HashSet::new();
         for (index, node) in graph.node.iter().enumerate() {
             if let Some(early) = node.inputs().find(|name| !made.contains(name)) {
                 refuse!("its nodes are not in order: {early:?} is read before it is made");

@@ -97,7 +97,8 @@ impl Slicer {
         }
         nodes.reverse();
 
-        let (mut input, mut output) = (Vec::new(), Vec::new());
+        let mut input = Vec::new();
+        let mut output = Vec::new();
         for (name, tensor) in tensors {
             let value = || Value::new(name, tensor.element, tensor.shape.as_deref());
             if tensor.ready_at <= start && needed.contains(name) {

@@ -339,8 +339,9 @@ impl World {
         assert_eq!(self.engines.len(), self.models.values().map(|model| model.engines.len()).sum::<usize>());
         for (id, model) in &self.models {
             let mut sources = std::iter::successors(Some(*id), |id| self.models[id].parent);
-            let is_blind =
-                sources.any(|id| self.dispatcher.model(id).is_some_and(|it| !it.is_enabled || it.is_failing));
+            let is_blind = sources.any(|id| {
+                self.dispatcher.model(id).is_some_and(|snapshot| !snapshot.is_enabled || snapshot.is_failing)
+            });
             let may_see = |camera| !is_blind && model.cameras.contains(camera) && !self.lost.contains(camera);
             assert!(self.books[id].seeing.iter().all(may_see), "{id:?} keeps tracks that it cannot see");
         }
@@ -362,7 +363,7 @@ fn whatever_changes_nothing_overlaps_or_is_stale_reused_or_out_of_order_and_the_
             world.run_for(1.0);
             world.assert_settled();
         }
-        let account = world.dispatcher.accounts().into_iter().find(|it| it.model == UNTOUCHED).unwrap();
+        let account = world.dispatcher.accounts().into_iter().find(|account| account.model == UNTOUCHED).unwrap();
         assert_eq!((account.counts.missed, account.counts.frameless), (0, 0), "seed {seed}");
         assert!((world.books[&UNTOUCHED].results as f64 - 10.0 * world.now).abs() <= 2.0, "seed {seed}");
         results_of_others += world.books.iter().skip(1).map(|(_, books)| books.results).sum::<u64>();

@@ -147,11 +147,11 @@ impl Consumer for Inlet {
         let camera = self.name.clone();
         match change {
             CameraHealth::Lost(reason) => {
-                self.shared.events.publish(Event::CameraLost { camera, reason });
                 // A recording that breaks off still gets the results of the frames that it gave.
                 if self.shared.deployment().camera(self.camera).is_some_and(|camera| camera.settings.on_demand) {
                     self.stop.wait_for(|timeout| self.shared.submitter.wait_until_drained(self.camera, timeout));
                 }
+                self.shared.events.publish(Event::CameraLost { camera, reason });
                 self.shared.submitter.lose_camera(self.camera);
             }
             CameraHealth::Back => self.shared.events.publish(Event::CameraBack { camera }),

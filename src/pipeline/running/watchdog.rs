@@ -94,7 +94,8 @@ mod tests {
     /// When it gives up, with checks that far apart.
     fn gives_up_at(step: Seconds, progress: impl Fn(Seconds) -> Option<Progress>) -> Option<Seconds> {
         let workload = Workload::empty(Policy::Paced).with_tasks(vec![Task { slices: vec![0.1], ..Task::default() }]);
-        let (mut watchdog, start) = (Watchdog::default(), Instant::now());
+        let mut watchdog = Watchdog::default();
+        let start = Instant::now();
         (0..100).map(|check| f64::from(check) * step).find(|elapsed| {
             watchdog.judge(progress(*elapsed), &workload, start + Duration::from_secs_f64(*elapsed)).is_err()
         })

@@ -21,7 +21,8 @@ impl Scheduler {
             self.cameras.push((*id, kept.unwrap_or_else(|| Arrivals::new(stated.clone()))));
         }
 
-        let (mut old_tasks, mut rate_changed) = (std::mem::take(&mut self.tasks), Vec::new());
+        let mut old_tasks = std::mem::take(&mut self.tasks);
+        let mut rate_changed = Vec::new();
         for task in &workload.tasks {
             // Only `paced` plans its offsets, but copies must tick in rotation under any policy.
             let has_offset = self.policy == Policy::Paced || workload.copies(task.id).count() > 1;
@@ -33,7 +34,8 @@ impl Scheduler {
             if task.engine != state.task.engine {
                 state.costs = task.slices.iter().copied().map(CostEstimate::new).collect();
             }
-            if std::mem::take(&mut state.is_removed) {
+            if state.is_removed {
+                state.is_removed = false;
                 state.is_paused = false;
                 state.restart_ticks(elapsed);
             }
@@ -52,7 +54,10 @@ impl Scheduler {
                 device.governor.restore(gone.task.id, None, 0.0);
             }
             if gone.is_running {
-                (gone.is_removed, gone.is_paused, gone.ticks, gone.due) = (true, true, None, None);
+                gone.is_removed = true;
+                gone.is_paused = true;
+                gone.ticks = None;
+                gone.due = None;
                 self.tasks.push(gone);
             }
         }
@@ -65,7 +70,8 @@ impl Scheduler {
 
     /// Points each task at its camera and its feed.
     pub(super) fn link_tasks(&mut self) {
-        let (mut old_feeds, ids) = (std::mem::take(&mut self.feeds), self.live_ids());
+        let mut old_feeds = std::mem::take(&mut self.feeds);
+        let ids = self.live_ids();
         for index in 0..self.tasks.len() {
             let id = self.tasks[index].task.id;
             self.devices.entry(id.device).or_default();
@@ -102,7 +108,7 @@ impl Scheduler {
         let fastest = paces.min_by(|(_, period, cost), (_, other_period, other_cost)| {
             period.total_cmp(other_period).then(cost.total_cmp(other_cost))
         });
-        self.lead = fastest.filter(|_| self.policy == Policy::Paced).map(|(index, ..)| index);
+        self.lead = if self.policy == Policy::Paced { fastest.map(|(index, ..)| index) } else { None };
     }
 
     fn restart_at_asked_rate(&mut self, id: TaskId, elapsed: Seconds) {
@@ -110,7 +116,7 @@ impl Scheduler {
         self.tasks[index].restart_ticks(elapsed);
         let load = self.load_of(id.device, |cost| cost.expected);
         // A paused task is not back at any rate.
-        let fps = self.tasks[index].task.fps.filter(|_| !self.tasks[index].is_paused);
+        let fps = if self.tasks[index].is_paused { None } else { self.tasks[index].task.fps };
         self.devices.entry(id.device).or_default().governor.restore(id, fps, load);
     }
 
@@ -127,7 +133,8 @@ impl Scheduler {
         let Some(index) = self.task_index(id).filter(|index| self.tasks[*index].is_paused != is_paused) else { return };
         self.advance(now);
         let state = &mut self.tasks[index];
-        (state.is_paused, state.due) = (is_paused || state.is_removed, None);
+        state.is_paused = is_paused || state.is_removed;
+        state.due = None;
         self.choose_lead();
     }
 
@@ -139,6 +146,6 @@ impl Scheduler {
     }
 }
 
-fn take_first<T>(items: &mut Vec<T>, is_it: impl Fn(&T) -> bool) -> Option<T> {
-    items.iter().position(is_it).map(|index| items.remove(index))
+fn take_first<T>(items: &mut Vec<T>, matches: impl Fn(&T) -> bool) -> Option<T> {
+    items.iter().position(matches).map(|index| items.remove(index))
 }

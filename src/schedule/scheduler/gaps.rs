@@ -15,7 +15,9 @@ const MAX_RECORDING_WAIT: Seconds = 2.0;
 
 impl Scheduler {
     pub(super) fn gap(&self, device: usize, lane: Lane, now: Seconds) -> Gap {
-        let (mut free, mut harmless, mut needed) = (f64::INFINITY, f64::INFINITY, 0.0);
+        let mut free = f64::INFINITY;
+        let mut harmless = f64::INFINITY;
+        let mut needed = 0.0;
         let elapsed = self.since_origin(now);
         let mut expecting: Vec<&TaskState> = self.expecting(device, lane, now).collect();
         let next_need = |state: &TaskState| state.job.map_or(state.due.unwrap_or(state.next_tick()), |_| elapsed);
@@ -46,7 +48,8 @@ impl Scheduler {
     ) -> Option<usize> {
         let mut ready = ready.peekable();
         ready.peek()?;
-        let (gap, elapsed) = (self.gap(device, lane, now), self.since_origin(now));
+        let gap = self.gap(device, lane, now);
+        let elapsed = self.since_origin(now);
         let highest_fps = self.expecting(device, lane, now).filter_map(TaskState::granted_fps).fold(0.0, f64::max);
         let fits = |index: usize, state: &TaskState| {
             if self.engine_holder(state.task.id).is_some_and(|holder| holder != index) {
@@ -58,7 +61,8 @@ impl Scheduler {
             if state.job.is_none() && !self.can_spare_engine(state, now) {
                 return false;
             }
-            let (cost, waited) = (&state.costs_left()[0], elapsed - state.last_turn);
+            let cost = &state.costs_left()[0];
+            let waited = elapsed - state.last_turn;
             // An estimate that a bad moment pushed past every gap would never be corrected.
             let lowest = if waited > GAP_RETRY { cost.confirmed().min(cost.at_start) } else { cost.confirmed() };
             let widest = if waited * highest_fps > OVERDUE { gap.harmless.max(gap.free) } else { gap.free };
@@ -72,7 +76,8 @@ impl Scheduler {
     /// A result keeps its engine through all its slices. So one with no rate must be able to end before
     /// the engine's tasks with a rate fall due, or, once it has waited long, in time for them to end too.
     fn can_spare_engine(&self, borrower: &TaskState, now: Seconds) -> bool {
-        let (id, elapsed) = (borrower.task.id, self.since_origin(now));
+        let id = borrower.task.id;
+        let elapsed = self.since_origin(now);
         let expecting = self.expecting(id.device, borrower.lane(), now);
         let waited = elapsed - borrower.last_turn;
         let cost =

@@ -24,7 +24,8 @@ impl Scheduler {
         let Some(camera) = self.camera_index(camera) else { return false };
         self.advance(now);
         self.hear(camera, now);
-        let (arrivals, elapsed) = (&self.cameras[camera].1, self.since_origin(now));
+        let arrivals = &self.cameras[camera].1;
+        let elapsed = self.since_origin(now);
         self.watchers(camera).any(|state| {
             state.ticks.is_none()
                 || state.due.is_some()
@@ -121,7 +122,10 @@ impl Scheduler {
     fn hear(&mut self, camera: usize, now: Seconds) {
         let arrivals = &mut self.cameras[camera].1;
         let was_lost = arrivals.is_lost;
-        if let Some(gap) = arrivals.hear(now).filter(|_| !arrivals.stated.on_demand) {
+        let gap = arrivals.hear(now);
+        if !arrivals.stated.on_demand
+            && let Some(gap) = gap
+        {
             for state in self.tasks.iter().filter(|state| state.takes_frames() && state.camera == Some(camera)) {
                 let playout = &mut self.feeds[state.feed].playout;
                 match state.granted_fps() {
@@ -152,7 +156,8 @@ impl Scheduler {
             let feed = &mut self.feeds[state.feed];
             let has_input = state.has_input(camera, feed);
             let Some(ticks) = &mut state.ticks else { continue };
-            let (period, passed) = (ticks.period(), ticks.advance(elapsed));
+            let period = ticks.period();
+            let passed = ticks.advance(elapsed);
             if let Some((passed, tick)) = passed {
                 let unserved = if state.due.is_some() { passed } else { passed - 1 };
                 count_unserved(state, feed, unserved, has_input, tick - period);
@@ -166,11 +171,10 @@ impl Scheduler {
                     self.origin = Some(origin - slide);
                 }
             }
-            let Some(followed_camera) = followed_camera.filter(|_| !has_input && !state.task.id.input.is_queue())
-            else {
+            if has_input || state.task.id.input.is_queue() || followed_camera.is_none() {
                 continue;
-            };
-            let wait = if Some(followed_camera) != state.camera || feed.playout.is_uneven() {
+            }
+            let wait = if followed_camera != state.camera || feed.playout.is_uneven() {
                 FRAME_WAIT
             } else if state.had_frame_at_tick_before {
                 1.0

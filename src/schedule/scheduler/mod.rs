@@ -4,7 +4,7 @@
 mod changes;
 mod gaps;
 mod inputs;
-mod reading;
+mod snapshot;
 mod turns;
 
 use std::collections::BTreeMap;
@@ -109,7 +109,10 @@ impl Scheduler {
 
     /// The rate that time must be found for: a model cannot use more frames than there are.
     fn usable_fps(&self, state: &TaskState) -> f64 {
-        let Some(fps) = state.task.fps.filter(|_| state.is_governed()) else { return 0.0 };
+        if !state.is_governed() {
+            return 0.0;
+        }
+        let Some(fps) = state.task.fps else { return 0.0 };
         let Some(camera) = self.camera_of(state) else { return fps };
         if state.task.id.input.is_queue() && !camera.is_lost {
             return fps;

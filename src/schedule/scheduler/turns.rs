@@ -69,7 +69,8 @@ impl Scheduler {
     /// The task's turn failed, and its result will not come.
     pub fn handle_turn_failure(&mut self, id: TaskId) {
         let Some(index) = self.task_index(id) else { return };
-        (self.tasks[index].job, self.tasks[index].is_running) = (None, false);
+        self.tasks[index].job = None;
+        self.tasks[index].is_running = false;
         if self.tasks[index].is_removed {
             self.tasks.remove(index);
         }
@@ -164,7 +165,7 @@ impl Scheduler {
             // Strict turns in the file's order, `weight` in a row.
             let first = self.devices[&device].next_in_rotation;
             let may_run =
-                ready.filter(|(index, state)| self.engine_holder(state.task.id).is_none_or(|it| it == *index));
+                ready.filter(|(index, state)| self.engine_holder(state.task.id).is_none_or(|holder| holder == *index));
             may_run.map(|(index, _)| index).min_by_key(|index| (*index < first, *index))?
         } else {
             let due = ready.clone().filter(|(_, state)| state.has_promised_rate());
@@ -177,7 +178,8 @@ impl Scheduler {
     }
 
     fn rotate_past(&mut self, index: usize) {
-        let (task, count) = (&self.tasks[index].task, self.tasks.len());
+        let task = &self.tasks[index].task;
+        let count = self.tasks.len();
         let Some(device) = self.devices.get_mut(&task.id.device) else { return };
         let had = if index == device.next_in_rotation { device.turns_in_a_row + 1.0 } else { 1.0 };
         (device.next_in_rotation, device.turns_in_a_row) =
@@ -191,8 +193,11 @@ impl Scheduler {
             None => self.begin_job(index, origin, now)?,
         };
         let state = &mut self.tasks[index];
-        (state.job, state.is_running, state.last_turn) = (Some(job), true, now - origin);
-        let (task, has_rate) = (state.task.id, state.has_promised_rate());
+        state.job = Some(job);
+        state.is_running = true;
+        state.last_turn = now - origin;
+        let task = state.task.id;
+        let has_rate = state.has_promised_rate();
         self.note_start(task.device, job.lane, has_rate);
         Some(Turn { task, engine: job.engine, slice: job.slice, slices: job.slices, frame: job.frame })
     }
@@ -201,7 +206,8 @@ impl Scheduler {
         let state = &mut self.tasks[index];
         let camera = state.camera.map(|index| &self.cameras[index].1);
         let feed = &mut self.feeds[state.feed];
-        let (tick, deadline) = (state.due.take().unwrap_or(now - origin), state.next_tick());
+        let tick = state.due.take().unwrap_or(now - origin);
+        let deadline = state.next_tick();
         let frame = if state.task.id.input.is_queue() {
             0
         } else if feed.playout.is_uneven() {
@@ -209,7 +215,8 @@ impl Scheduler {
         } else {
             camera?.choose(feed.used_frame, origin + tick, origin + deadline)?
         };
-        (feed.used_frame, feed.has_queued) = (Some(frame), false);
+        feed.used_frame = Some(frame);
+        feed.has_queued = false;
         let task = &state.task;
         Some(JobProgress {
             engine: task.engine,
@@ -258,8 +265,8 @@ impl Scheduler {
             Demand::new(&state.task, self.usable_fps(state), state.cost(|cost| cost.expected))
         };
         let demands: Vec<Demand> = indices.iter().map(demand).collect();
-        let (rates, elapsed) =
-            (self.devices.entry(device).or_default().governor.review(&demands, now), self.since_origin(now));
+        let rates = self.devices.entry(device).or_default().governor.review(&demands, now);
+        let elapsed = self.since_origin(now);
         for ((index, demand), fps) in indices.into_iter().zip(demands).zip(rates) {
             let state = &mut self.tasks[index];
             if let (Some(ticks), Some(asked)) = (&mut state.ticks, state.task.fps) {

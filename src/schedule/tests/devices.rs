@@ -68,7 +68,7 @@ fn one_engine_finishes_one_camera_s_result_before_it_begins_another_s_under_any_
         let turns: Vec<_> = outcome.turns.iter().filter(|record| record.turn.task.model == detector.id.model).collect();
         assert!(turns.len() > 1800 && turns.windows(2).all(|pair| pair[0].end <= pair[1].start), "{policy:?}");
         assert!(
-            turns.chunks_exact(4).all(|result| result.iter().all(|it| it.turn.task == result[0].turn.task)),
+            turns.chunks_exact(4).all(|result| result.iter().all(|record| record.turn.task == result[0].turn.task)),
             "{policy:?}"
         );
     }

@@ -98,8 +98,10 @@ fn busy(outcome: &Outcome) -> f64 {
 
 /// When the task was said to be short, and why; `None` is that its rate was met again.
 fn news_of(outcome: &Outcome, task: TaskId) -> Vec<(Seconds, Option<Cause>)> {
-    let its =
-        outcome.rate_news.iter().filter(|(_, it)| it.account.model == task.model && it.account.input == task.input);
+    let its = outcome
+        .rate_news
+        .iter()
+        .filter(|(_, news)| news.account.model == task.model && news.account.input == task.input);
     its.map(|(at, news)| (*at, news.cause)).collect()
 }
 

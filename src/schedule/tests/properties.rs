@@ -103,7 +103,7 @@ fn the_highest_priority_that_fits_by_itself_gets_its_rates() {
         let workload = auto_sliced(paced(random_uncut_tasks(&mut random, load)));
         let highest = workload.tasks.iter().map(|task| task.priority).min().unwrap();
         let (first, others): (Vec<Task>, Vec<Task>) =
-            workload.tasks.iter().cloned().partition(|it| it.priority == highest);
+            workload.tasks.iter().cloned().partition(|task| task.priority == highest);
         // The others keep half a result a second, and the costs vary by some percent.
         let (first, floors) = (workload.with_tasks(first), others.iter().map(|task| 0.5 * task.cost()).sum::<f64>());
         if others.is_empty() || first.load() + floors > 0.92 {
@@ -137,7 +137,7 @@ fn following_what_is_suggested_fits_even_at_costs_that_are_three_percent_higher(
         for task in uncut.tasks {
             let suggestion = before.suggested.get(&task.name).cloned().unwrap_or_default();
             workload.set_fps(task.id.model, suggestion.fps.or(task.fps));
-            workload.tasks_of_mut(task.id.model).for_each(|it| it.lane = suggestion.lane.unwrap_or(it.lane));
+            workload.tasks_of_mut(task.id.model).for_each(|own| own.lane = suggestion.lane.unwrap_or(own.lane));
             match suggestion.slices {
                 Some(count) => assert!(table.cut(&mut workload, task.id, count)),
                 None if is_auto => open.insert(task.id, table.of(task.id).unwrap().clone()),

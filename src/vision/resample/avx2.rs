@@ -53,7 +53,8 @@ unsafe fn fill_eights(row: &Row, out: &mut [&mut [f32]; 3], count: usize) {
 unsafe fn blend_across(row: &Row, channel: usize, x: usize, right_weight: __m256) -> [__m256; 2] {
     // SAFETY: the caller vouches for eight entries from `x` on.
     let (offsets, distance) = unsafe {
-        let (left, right) = (row.columns.left[channel].as_ptr().add(x), row.columns.right[channel].as_ptr().add(x));
+        let left = row.columns.left[channel].as_ptr().add(x);
+        let right = row.columns.right[channel].as_ptr().add(x);
         (&*left.cast::<[i32; 8]>(), _mm256_sub_epi32(_mm256_loadu_si256(right.cast()), _mm256_loadu_si256(left.cast())))
     };
     // Shuffle masks that widen one byte of a window into a lane. The first two lanes of each half

@@ -43,7 +43,8 @@ unsafe fn blend_across(row: &Row, channel: usize, x: usize) -> [float32x4_t; 2] 
     const FIRST_BYTES: [u32; 4] = [0x8080_8000, 0x8080_8008, 0x8080_8010, 0x8080_8018];
     // SAFETY: the caller vouches for four entries from `x` on.
     let (offsets, distance, right_weight, pick_left) = unsafe {
-        let (left, right) = (row.columns.left[channel].as_ptr().add(x), row.columns.right[channel].as_ptr().add(x));
+        let left = row.columns.left[channel].as_ptr().add(x);
+        let right = row.columns.right[channel].as_ptr().add(x);
         let distance = vreinterpretq_u32_s32(vsubq_s32(vld1q_s32(right), vld1q_s32(left)));
         (
             &*left.cast::<[i32; 4]>(),

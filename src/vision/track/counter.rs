@@ -233,7 +233,10 @@ impl Counter {
     }
 
     fn end(&mut self, mut track: Track<Trail>, occurrences: &mut Vec<Occurrence>) {
-        let Some(point) = track.notes.previous.filter(|_| track.counts()) else { return };
+        if !track.counts() {
+            return;
+        }
+        let Some(point) = track.notes.previous else { return };
         let places = self.tallies.iter_mut().zip(&mut track.notes.standings);
         let last = places.filter_map(|(tally, standing)| match tally.place.shape {
             Shape::Zone { .. } => tally.leave(standing),
@@ -286,7 +289,8 @@ struct Step<'a> {
 impl Tally {
     fn follow(&mut self, standing: &mut Standing, step: &Step) -> Option<Happening> {
         let Step { detection: Detection { class, corners, .. }, path, size, now } = *step;
-        let (margin, point) = (MARGIN * (corners[3] - corners[1]), path[1]);
+        let margin = MARGIN * (corners[3] - corners[1]);
+        let point = path[1];
         match (&self.place.shape, &mut standing.stay) {
             (Shape::Line { from, to }, _) => {
                 let line = in_pixels([*from, *to], size);
@@ -323,7 +327,8 @@ impl Tally {
 
     fn leave(&mut self, standing: &mut Standing) -> Option<Happening> {
         let Stay { label, entered, last_inside } = standing.stay.take()?;
-        let (duration_s, totals) = (hundredths(last_inside - entered), self.totals.entry(label.clone()).or_default());
+        let duration_s = hundredths(last_inside - entered);
+        let totals = self.totals.entry(label.clone()).or_default();
         totals.outward += 1;
         totals.seconds = hundredths(totals.seconds + duration_s);
         *self.occupancy.get_mut(&label)? -= 1;

@@ -65,7 +65,8 @@ pub struct Track<T> {
 
 impl<T: Default> Track<T> {
     pub(super) fn new(id: u64, detection: &mut Detection, now: f64) -> Self {
-        (detection.track_id, detection.tentative) = (Some(id), true);
+        detection.track_id = Some(id);
+        detection.tentative = true;
         Self {
             id,
             detection: detection.clone(),
@@ -112,7 +113,9 @@ impl<T: Default> Track<T> {
             detection.class.class_id = leader.class_id;
         }
         detection.track_id = Some(self.id);
-        (self.detection, self.last_seen, self.unseen) = (detection.clone(), now, 0);
+        self.detection = detection.clone();
+        self.last_seen = now;
+        self.unseen = 0;
         self.sightings += 1;
     }
 
@@ -151,7 +154,8 @@ impl<T: Default> Track<T> {
         let label_cost = if has_other_label { OTHER_LABEL } else { 0.0 };
         let was_just_seen = self.unseen == 1;
         if pass == Pass::Likely {
-            let (misfit, vagueness) = (self.motion.misfit(found.corners) + label_cost, self.motion.vagueness());
+            let misfit = self.motion.misfit(found.corners) + label_cost;
+            let vagueness = self.motion.vagueness();
             let held_against = if was_just_seen { vagueness.min(MAX_VAGUENESS) } else { vagueness };
             return (misfit + held_against < MAX_SURPRISE).then_some(misfit + vagueness);
         }
@@ -163,8 +167,8 @@ impl<T: Default> Track<T> {
         if pass == Pass::Unsure && !(was_just_seen && self.counts()) {
             return None;
         }
-        let (as_predicted, as_before) =
-            (overlap(self.motion.corners(), found.corners), overlap(self.detection.corners, found.corners));
+        let as_predicted = overlap(self.motion.corners(), found.corners);
+        let as_before = overlap(self.detection.corners, found.corners);
         let best = as_predicted.max(as_before);
         let has_swerved = pass == Pass::Overlapping
             && was_just_seen

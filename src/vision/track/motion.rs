@@ -44,7 +44,8 @@ impl Axis {
         let surprise = measured - self.value;
         let deviations = surprise.abs() / self.spread(usual_error);
         let variance = self.spread(usual_error * (deviations / FULLY_BELIEVED_WITHIN).max(1.0)).powi(2);
-        let (value_gain, speed_gain) = (self.value_variance / variance, self.covariance / variance);
+        let value_gain = self.value_variance / variance;
+        let speed_gain = self.covariance / variance;
         self.value += value_gain * surprise;
         self.speed += speed_gain * surprise;
         self.speed_variance = (self.speed_variance - speed_gain * self.covariance).max(0.0);

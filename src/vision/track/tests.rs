@@ -82,9 +82,13 @@ fn watch(walkers: &[Walker], fps: impl Fn(f32) -> f32, seed: u64) -> Watched {
             detections.push(detection(1, 0.6, [left, 0.0, left + 5.0, 5.0]));
         }
         let given: Vec<[f32; 4]> = detections.iter().map(|detection| detection.corners).collect();
-        happenings.extend(counter.update(&mut detections, 0.4, SIZE, now.into()).into_iter().map(|it| it.happening));
+        happenings.extend(
+            counter.update(&mut detections, 0.4, SIZE, now.into()).into_iter().map(|occurrence| occurrence.happening),
+        );
         for (who, corners) in seen.into_iter().zip(given) {
-            ids.entry(who).or_default().extend(detections.iter().find(|it| it.corners == corners).unwrap().track_id);
+            ids.entry(who)
+                .or_default()
+                .extend(detections.iter().find(|found| found.corners == corners).unwrap().track_id);
         }
         now += fps(now).recip();
     }
@@ -120,7 +124,7 @@ fn counts_are_exact_at_every_rate() {
         assert_eq!([watched.totals(0, "person"), watched.totals(0, "dog")], [[3, 1], [0, 1]], "{case}");
         assert_eq!([watched.totals(1, "person"), watched.totals(1, "dog")], [[3, 3], [0, 0]], "{case}");
         let Some(Happening::ZoneLeave { duration_s, occupancy: 0, .. }) =
-            watched.happenings.iter().rfind(|it| it.name() == "zone_leave")
+            watched.happenings.iter().rfind(|happening| happening.name() == "zone_leave")
         else {
             panic!("{case}")
         };
@@ -143,7 +147,13 @@ fn drive(fps: f32, boxes: impl Fn(f32) -> Vec<Detection>) -> (Vec<String>, Vec<D
     }
     occurrences.extend(counter.end_all());
     assert!(counter.tallies[1].occupancy.values().all(|count| *count == 0));
-    (occurrences.iter().map(|it| format!("{} {}", it.happening.name(), it.detection.class.label)).collect(), last)
+    (
+        occurrences
+            .iter()
+            .map(|occurrence| format!("{} {}", occurrence.happening.name(), occurrence.detection.class.label))
+            .collect(),
+        last,
+    )
 }
 
 fn crossings(events: &[String]) -> Vec<&str> {
@@ -165,7 +175,8 @@ fn a_vehicle_is_counted_once_whatever_the_detector_calls_it() {
         |now| vec![vehicle(now, TRUCK, if now % 1.0 > 0.7 { 0.9 } else { 0.3 }), vehicle(now, CAR, 0.8)],
         |now| (now > 1.0).then(|| vehicle(now, TRUCK, 0.6)).into_iter().chain([vehicle(now, CAR, 0.8)]).collect(),
     ];
-    let expected = ["track_start", "line_cross", "zone_enter", "zone_leave", "track_end"].map(|it| format!("{it} car"));
+    let expected =
+        ["track_start", "line_cross", "zone_enter", "zone_leave", "track_end"].map(|name| format!("{name} car"));
     for (index, scene) in scenes.into_iter().enumerate() {
         for fps in [2.0, 5.0, 10.0, 30.0] {
             let (events, last) = drive(fps, scene);
@@ -258,8 +269,11 @@ fn a_box_is_tentative_until_its_track_counts_and_a_crossing_meanwhile_is_not_los
             let mut detections = vec![vehicle(now, CAR, score)];
             let occurrences = counter.update(&mut detections, 0.4, SIZE, now.into());
             assert_eq!((detections[0].track_id, detections[0].tentative), (Some(1), frame < tentative_for));
-            assert_eq!(occurrences.iter().any(|it| it.happening == Happening::TrackStart), frame == tentative_for);
-            assert!(occurrences.iter().all(|it| !it.detection.tentative));
+            assert_eq!(
+                occurrences.iter().any(|occurrence| occurrence.happening == Happening::TrackStart),
+                frame == tentative_for
+            );
+            assert!(occurrences.iter().all(|occurrence| !occurrence.detection.tentative));
         }
         assert_eq!(counter.tallies[0].totals["car"].inward, 1);
     }
@@ -284,7 +298,7 @@ fn state_stays_bounded_and_every_start_has_its_end_whatever_the_boxes() {
     let mut counter = Counter::new(vec![Place { name: "z".into(), shape: zone, class_ids: None }]);
     let (mut random, mut open) = (fastrand::Rng::with_seed(8), 0);
     let mut tally = |occurrences: Vec<Occurrence>| {
-        let count = |name| occurrences.iter().filter(|it| it.happening.name() == name).count() as i64;
+        let count = |name| occurrences.iter().filter(|occurrence| occurrence.happening.name() == name).count() as i64;
         open += count("track_start") - count("track_end");
         open
     };

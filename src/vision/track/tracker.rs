@@ -96,7 +96,8 @@ impl<T: Default> Tracker<T> {
             }
             pairs.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
             for (_, track_index, found_index) in pairs {
-                let (track, detection) = (&mut self.tracks[track_index], &mut detections[found_index]);
+                let track = &mut self.tracks[track_index];
+                let detection = &mut detections[found_index];
                 if track.unseen > 0 && detection.track_id.is_none() {
                     track.see(detection, pass, self.now);
                 }
@@ -152,7 +153,8 @@ fn take_doubles(detections: &mut Vec<Detection>) -> Vec<Detection> {
         let is_better_box = |other: usize| other < index && !is_double[other] && are_doubles(&detections[other], found);
         is_double[index] = all.touching(found.corners).any(is_better_box);
     }
-    let (mut kept, mut doubles) = (Vec::with_capacity(detections.len()), Vec::new());
+    let mut kept = Vec::with_capacity(detections.len());
+    let mut doubles = Vec::new();
     for (detection, is_double) in detections.drain(..).zip(is_double) {
         if is_double { doubles.push(detection) } else { kept.push(detection) }
     }

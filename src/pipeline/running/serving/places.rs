@@ -51,7 +51,8 @@ impl Place {
         let held = &mut self.places.0.lock().held;
         let others = || held.iter().filter(|(number, _)| **number != self.number).map(|(_, holding)| holding);
         let factor = if others().any(|(host, _)| *host == self.host) { 1 } else { FOR_NEWCOMERS };
-        let (count, total) = (others().count(), held.values().map(|(_, bytes)| bytes).sum::<u64>());
+        let count = others().count();
+        let total = held.values().map(|(_, bytes)| bytes).sum::<u64>();
         let is_one_too_many = !held.contains_key(&self.number) && count >= factor * limits.queue;
         if is_one_too_many || count > 0 && total + bytes > factor as u64 * limits.queue_limit {
             return Err(Reason::Full.because(format!(
@@ -77,7 +78,8 @@ mod tests {
 
     #[test]
     fn it_is_bounded_in_count_and_in_bytes_and_keeps_room_for_other_hosts() {
-        let (places, limits) = (Arc::default(), Serving { queue: 3, queue_limit: 100, ..Serving::default() });
+        let places = Arc::default();
+        let limits = Serving { queue: 3, queue_limit: 100, ..Serving::default() };
         let take = |host: u8, bytes| {
             let place = Place::new(&places, Some([10, 0, 0, host].into()));
             place.reserve(bytes, &limits).ok().map(|()| place)

@@ -1,4 +1,4 @@
-//! How the schedule stands.
+//! Questions about the scheduler's state. None of them changes it.
 
 use super::Scheduler;
 use crate::schedule::governor::RateChange;
@@ -18,7 +18,9 @@ impl Scheduler {
         Workload {
             policy: self.policy,
             tasks: self.tasks.iter().filter(|state| !state.is_removed).map(task).collect(),
-            cameras: cameras.map(|(id, it)| (*id, Camera { fps: it.planned_fps(), ..it.stated.clone() })).collect(),
+            cameras: cameras
+                .map(|(id, arrivals)| (*id, Camera { fps: arrivals.planned_fps(), ..arrivals.stated.clone() }))
+                .collect(),
         }
     }
 
@@ -74,7 +76,9 @@ impl Scheduler {
                 is_held: state.is_held,
                 is_overloaded: false,
             });
-            account.ticking_fps += state.granted_fps().filter(|_| !state.is_paused).unwrap_or(0.0);
+            if !state.is_paused {
+                account.ticking_fps += state.granted_fps().unwrap_or(0.0);
+            }
             account.is_owed |=
                 !state.is_paused && !state.is_on_recording && camera.is_none_or(|camera| camera.has_started());
             account.is_overloaded |=
