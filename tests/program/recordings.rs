@@ -88,6 +88,18 @@ fn a_video_whose_nvmm_frames_are_refused_goes_on_through_ram_with_each_frame_onc
 }
 
 #[test]
+fn bench_goes_on_with_a_file_that_has_no_loop() {
+    let project = Project::new();
+    project.write_picture("short/1.png", [0; 3]);
+    project.write_picture("short/2.png", [0; 3]);
+    project.configure_with("backend = 'sim'", "source = 'short'", "[models.m]\nsim_ms = 1\nfps = 10");
+    let bench = project.run(&["bench", "tasuki.toml", "--json", "--duration", "1"], 0).messages().remove(0);
+    let modes = bench["modes"].as_object().unwrap();
+    assert_eq!(modes.len(), 4);
+    assert!(modes.values().all(|mode| mode["models"]["m"]["fps"].as_f64() > Some(0.0)), "{bench}");
+}
+
+#[test]
 fn the_run_goes_on_while_any_camera_does_and_a_file_that_is_cut_off_says_so() {
     let project = Project::new();
     walk(&project);

@@ -124,6 +124,10 @@ pub fn execute(arguments: &Arguments) -> Result<()> {
 /// The benchmark has no clients, so it leaves out the models that only serve.
 pub fn load_spec(config: &Path) -> Result<Spec> {
     let mut spec = Config::load(config)?.spec;
+    // A file must last for as long as the measurement does.
+    for camera in &mut spec.cameras {
+        camera.loops = true;
+    }
     spec.models.retain(|model| !model.cameras.is_empty());
     if spec.models.is_empty() {
         refuse!("`bench` measures models on cameras, and these only serve. `tasuki plan` says what clients would get");
