@@ -12,7 +12,8 @@ use super::run::Signals;
 use super::terminal::{is_heard, say};
 use crate::config::{Candidate, Config, LenientConfig, read_token};
 use crate::error::{Context, Error, Result, fail, refuse};
-use crate::outlets::{DEFAULT_ADDRESS, Secret};
+use crate::outlets::DEFAULT_ADDRESS;
+use crate::util::secret::Secret;
 
 const WATCH_INTERVAL: Duration = Duration::from_secs(1);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(4);

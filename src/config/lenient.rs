@@ -10,7 +10,8 @@ use super::outlets::read_token;
 use super::text::read_text_lossy;
 use super::value::resolve_path;
 use crate::error::{Context, Result, refuse};
-use crate::outlets::{DEFAULT_ADDRESS, Secret};
+use crate::outlets::DEFAULT_ADDRESS;
+use crate::util::secret::Secret;
 
 /// A key or a table's name is taken for a known one if it differs by no more letters than this.
 const MAX_WRONG_LETTERS: usize = 2;

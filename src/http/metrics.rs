@@ -120,6 +120,12 @@ fn add_model_on_camera(metrics: &mut Metrics, model: &ModelStatus, labels: &Labe
     metrics.add("model_jitter_p99_seconds", "How far an interval strays from the period", labels, jitter);
     metrics.add("model_results_total", "Results made", labels, figures.results as f64);
     metrics.add("model_missed_turns_total", "Ticks that had a frame but got no turn", labels, figures.missed as f64);
+    metrics.add(
+        "model_dropped_results_total",
+        "Results with impossible values, or too late",
+        labels,
+        figures.dropped_results as f64,
+    );
     metrics.histogram("model_latency_seconds", "From capture to result", labels, &figures.latency);
     metrics.histogram("model_inference_seconds", "Time on the device for a result", labels, &figures.inference);
     for (label, count) in &figures.counts {

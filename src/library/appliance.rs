@@ -14,7 +14,7 @@ use super::picture::Picture;
 use super::spec::Spec;
 use super::tensor::Tensor;
 use crate::outlets::Outlets;
-use crate::pipeline::{Handles, Pipeline, Visit};
+use crate::pipeline::{ClientCall, Handles, Pipeline};
 use crate::serving::Frigate;
 use crate::util::blocking::wait_for;
 use crate::util::supervisor::Supervisor;
@@ -94,29 +94,29 @@ impl Appliance {
     /// # Ok::<(), tasuki::Error>(())
     /// ```
     pub fn infer(&self, model: &str, picture: &Picture) -> Result<Inference, Error> {
-        let mut visit = self.visit(model)?;
+        let mut call = self.begin_call(model)?;
         let frame = picture.0.clone();
-        let outcome = wait_for(visit.infer_picture(move || Ok(frame.clone())));
-        let result = visit.conclude(outcome).map_err(Error::of_denial);
+        let outcome = wait_for(call.infer_picture(move || Ok(frame.clone())));
+        let result = call.conclude(outcome).map_err(Error::of_denial);
         self.check_running().and(result).map(Inference::of)
     }
 
     /// As [`infer`](Self::infer), with a tensor for each of the model's inputs. Returns all its outputs.
     pub fn infer_tensors(&self, model: &str, inputs: Vec<Tensor>) -> Result<Vec<Tensor>, Error> {
-        let visit = self.visit(model)?;
-        let tensors = Tensor::into_inputs(inputs, visit.model.signature());
+        let call = self.begin_call(model)?;
+        let tensors = Tensor::into_inputs(inputs, call.model.signature());
         let run = async {
-            visit.reserve(visit.model.input_bytes())?;
-            Ok(visit.infer_tensors(tensors?, Instant::now(), None).await?.read()?)
+            call.reserve(call.model.input_bytes())?;
+            Ok(call.infer_tensors(tensors?, Instant::now(), None).await?.read()?)
         };
         let outcome = wait_for(run);
-        let outputs = visit.conclude(outcome).map_err(Error::of_denial);
+        let outputs = call.conclude(outcome).map_err(Error::of_denial);
         Ok(self.check_running().and(outputs)?.into_iter().map(Tensor::of_output).collect())
     }
 
-    fn visit(&self, model: &str) -> Result<Visit, Error> {
+    fn begin_call(&self, model: &str) -> Result<ClientCall, Error> {
         self.check_running()?;
-        Ok(self.handles.serving.served_model(model).map_err(Error::invalid)?.visit(None))
+        Ok(self.handles.serving.served_model(model).map_err(Error::invalid)?.begin_call(None))
     }
 
     /// The next result or event, or `None` if none comes within `timeout`. Up to 1024 wait to be
@@ -132,7 +132,8 @@ impl Appliance {
     }
 
     /// Finishes the frames that have been pushed, ends every track, delivers or stores all that waits, and
-    /// releases the cameras and the engines. It returns within about 8 s, even if something is stuck.
+    /// releases the cameras and the engines. After the pushed frames, it returns within about 8 s, even if
+    /// something is stuck.
     ///
     /// The error is the one that the appliance has ended of, or says how much could not be stored in that time.
     pub fn stop(&self) -> Result<(), Error> {

@@ -16,13 +16,12 @@ use crate::config::{Config, Keys};
 use crate::error::{Context, Error, Result, fail, refuse};
 use crate::http::{self, Server};
 use crate::outlets::{LocalOutputs, Outlet, OutletSettings, Outlets, Resources, StatusSource, Telemetry};
-use crate::pipeline::{Change, Ending, First, Loader, Pipeline, Watchdog};
+use crate::pipeline::{Change, Ending, First, Loader, Pipeline};
 use crate::serving::{Frigate, FrigateChange};
 use crate::telemetry::TelemetrySettings;
 use crate::util::stop::Stop;
-use crate::util::supervisor::{ReservedThread, Supervisor};
+use crate::util::supervisor::Supervisor;
 
-const WATCHDOG_INTERVAL: Duration = Duration::from_millis(250);
 /// Parsers of models recurse, so the loading thread has as much stack as a process's first thread.
 const STACK_FOR_LOADING: usize = 8 << 20;
 /// One each for the status, the metrics, the page's charts, a picture, a query and a command, and two for MQTT's
@@ -156,46 +155,19 @@ impl Appliance {
         first_turns: &First,
     ) -> Result<()> {
         let pipeline_change = self.pipeline.prepare(&config.spec, first_turns)?;
-        let watchdog_thread = self.supervisor.reserve("watchdog")?;
-        let stop_thread = self.supervisor.reserve("stop")?;
+        self.pipeline.start_watchdog(hosting.heartbeat.unwrap_or(|| {}))?;
+        // A failure requests the stop, but it is the host that carries it out, and the host may be waiting for a message.
+        let stop = self.supervisor.stop.clone();
+        let inbox = self.inbox.clone();
+        self.supervisor.spawn("stop", move || {
+            stop.wait();
+            inbox.note_stop();
+            Ok(())
+        })?;
         if let Some(on_loaded) = hosting.on_loaded {
             on_loaded(&self.supervisor.stop);
         }
-        self.complete_change(&config.outlets, frigate_change, pipeline_change)?;
-        self.run_watchdog(watchdog_thread, hosting.heartbeat.unwrap_or(|| {}));
-        self.wake_the_host_at_the_stop(stop_thread);
-        Ok(())
-    }
-
-    fn run_watchdog(&self, thread: ReservedThread, heartbeat: fn()) {
-        let status = self.handles.status.clone();
-        let stop = self.supervisor.stop.clone();
-        thread.run(move || {
-            let mut watchdog = Watchdog::default();
-            while stop.sleep(WATCHDOG_INTERVAL) {
-                let is_healthy = watchdog.check(&status);
-                if is_healthy {
-                    heartbeat();
-                }
-            }
-            Ok(())
-        });
-    }
-
-    /// A failure requests the stop, but it is the host that carries it out, and the host may be waiting in a call.
-    fn wake_the_host_at_the_stop(&self, thread: ReservedThread) {
-        let supervisor = self.supervisor.clone();
-        let control = self.handles.control.clone();
-        let inbox = self.inbox.clone();
-        thread.run(move || {
-            supervisor.stop.wait();
-            inbox.note_stop();
-            // After a failure a turn may never end. In any other stop the turns go on until the pipeline is drained.
-            if supervisor.failure().is_some() {
-                control.stop_giving_turns();
-            }
-            Ok(())
-        });
+        self.complete_change(&config.outlets, frigate_change, pipeline_change)
     }
 
     /// Prepares the rest of a change whose models are loaded, and then commits all of it. An error in preparing
@@ -210,9 +182,7 @@ impl Appliance {
         frigate.prepare()?;
         let server = server.prepare(settings.http.as_ref())?;
 
-        let committed = outlets.commit_before(&self.handles, || pipeline.commit());
-        // There is no way back from here, so an error ends the appliance.
-        committed.inspect_err(|error| self.pipeline.fail(error.clone()))?;
+        outlets.commit_before(&self.handles, || pipeline.commit());
         commit_telemetry();
         frigate.commit(&self.handles.serving);
         server.commit();
@@ -272,6 +242,7 @@ impl Appliance {
         let mut network = self.network.try_lock_for(time_left / 4).and_then(|mut network| network.take());
         let telemetry_thread = network.as_mut().and_then(|network| network.telemetry.stop());
         errors.extend(self.outlets.close(deadline));
+        errors.extend(self.pipeline.wait_for_totals(deadline).err());
 
         if let Some(thread) = telemetry_thread {
             let has_ended = thread.join_until(deadline);

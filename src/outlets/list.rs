@@ -47,12 +47,12 @@ pub struct OutletsChange<'a> {
 
 impl OutletsChange<'_> {
     /// The outlets change before the pipeline does, so that a new model's first result goes where it should.
-    pub fn commit_before<T>(self, handles: &Handles, commit_pipeline: impl FnOnce() -> T) -> T {
+    pub fn commit_before(self, handles: &Handles, commit_pipeline: impl FnOnce()) {
         let _committing = self.commit_lock.lock();
         for commit in self.commits {
             commit(handles);
         }
-        commit_pipeline()
+        commit_pipeline();
     }
 }
 

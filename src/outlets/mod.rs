@@ -19,7 +19,6 @@ mod telemetry;
 mod tests;
 mod trace;
 
-pub use crate::util::secret::Secret;
 pub use csv_rows::CsvRows;
 pub use list::Outlets;
 pub use metrics::{Labels, Metrics};

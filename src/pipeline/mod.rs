@@ -20,10 +20,10 @@ pub use loading::{Alone, Costs, Draft, First, LoadedEngine, Loader};
 pub use memory::{Amount, CameraMemory, MemoryLimit, MemoryReport};
 pub use messages::{Event, EventMessage, Header, Identity, Report, ResultMessage, Sink, TurnSpan, rounded};
 pub use offline::Offline;
-pub use running::serving::{Denial, Host, Place, Reason, ServedModel, ServedModels, Visit};
+pub use running::clients::{ClientCall, Denial, Host, QueueSlot, Reason, ServedModel, ServedModels};
 pub use running::{
     CameraFigures, Change, Command, Ending, Handles, Histogram, ModelStatus, Pipeline, ServeStatus, Status,
-    StatusReader, View, Watchdog,
+    StatusReader, View,
 };
 pub use selftest::Selftest;
 pub use spec::{Cascade, EngineSpec, ModelSpec, PlaceSpec, Serving, Spec, Tracking};

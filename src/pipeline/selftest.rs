@@ -131,11 +131,10 @@ impl Selftest {
                 recorded.lock().push(turn);
             }
         };
-        let appliance = Pipeline::new(&self.spec, self.loader.clone(), None, Arc::new(sink), &supervisor)?;
-        let started =
-            appliance.prepare(&self.spec, &Alone).and_then(Change::commit).map(|()| supervisor.stop.sleep(RUN_FOR));
-        let status = appliance.handles().status.status();
-        let Ending { outcome, stuck, .. } = appliance.finish();
+        let pipeline = Pipeline::new(&self.spec, self.loader.clone(), None, Arc::new(sink), &supervisor)?;
+        let started = pipeline.prepare(&self.spec, &Alone).map(Change::commit).map(|()| supervisor.stop.sleep(RUN_FOR));
+        let status = pipeline.handles().status.status();
+        let Ending { outcome, stuck, .. } = pipeline.finish();
         started.and(outcome)?;
         let mut turns = turns.lock();
         turns.sort_by(|a, b| a.start.total_cmp(&b.start));

@@ -169,7 +169,10 @@ impl Search {
     /// Takes the fewest slices that are as good, but engines that are built before any that are not.
     fn take_back_cuts(&mut self, engine: &Task, cuts: &CutTable) {
         let Some(own) = cuts.of(engine.id) else { return };
-        let chosen @ 2.. = engine.slices.len();
+        let chosen = engine.slices.len();
+        if chosen < 2 {
+            return;
+        }
         let built = own.built.iter().copied().filter(|count| *count <= 2 * chosen);
         let acceptable = self.best.unsteadiness.max(1.0);
         for count in built.chain(1..chosen) {

@@ -14,10 +14,10 @@ use serde_json::{Value, json};
 
 use super::caller::Occupation;
 use super::upload;
-use crate::pipeline::{Denial, Place, Reason, Visit};
+use crate::pipeline::{ClientCall, Denial, QueueSlot, Reason};
 
 pub const JSON: &str = "application/json";
-/// An answer holds its place in the queue, so its client has only this long to read it.
+/// An answer holds its slot in the queue, so its client has only this long to read it.
 const READING_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub fn json_answer(value: &Value) -> Response {
@@ -51,7 +51,7 @@ impl IntoResponse for Denial {
 
 /// What an answer holds until all of it has been sent.
 struct Held {
-    _place_in_the_queue: Arc<Place>,
+    _slot: Arc<QueueSlot>,
     _occupation: Occupation,
 }
 
@@ -66,10 +66,10 @@ impl AsRef<[u8]> for BodyPart {
     }
 }
 
-/// Makes a body of these parts, one after another. The request keeps its place in the queue until they are sent.
-pub fn body_holding_place(parts: Vec<Bytes>, visit: &Visit, occupation: Occupation) -> Response {
+/// Makes a body of these parts, one after another. The request keeps its slot in the queue until they are sent.
+pub fn body_holding_slot(parts: Vec<Bytes>, call: &ClientCall, occupation: Occupation) -> Response {
     occupation.must_end_within(READING_TIMEOUT);
-    let held = Arc::new(Held { _place_in_the_queue: visit.place(), _occupation: occupation });
+    let held = Arc::new(Held { _slot: call.slot(), _occupation: occupation });
     let length: usize = parts.iter().map(Bytes::len).sum();
     let part = move |bytes| Ok::<_, Infallible>(Bytes::from_owner(BodyPart { bytes, _held: held.clone() }));
     ([(CONTENT_LENGTH, length)], Body::from_stream(stream::iter(parts.into_iter().map(part)))).into_response()

@@ -9,11 +9,11 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use parking_lot::Mutex;
 
-use super::answer::{JSON, body_holding_place, error};
+use super::answer::{JSON, body_holding_slot, error};
 use super::caller::{Caller, Occupation};
 use super::upload::Upload;
 use crate::camera::{decode_picture, picture_size};
-use crate::pipeline::{Denial, Reason, ServedModels, Visit};
+use crate::pipeline::{ClientCall, Denial, Reason, ServedModels};
 use crate::util::json::to_json;
 use crate::vision::{Frame, check_frame_size};
 
@@ -30,24 +30,24 @@ pub async fn infer(
     request: Request,
 ) -> Response {
     let upload = Upload::of(request);
-    let mut visit = match serving.served_model(&name) {
-        Ok(model) => model.visit(Some(caller.host)),
+    let mut call = match serving.served_model(&name) {
+        Ok(model) => model.begin_call(Some(caller.host)),
         Err(cause) => return error(StatusCode::NOT_FOUND, &cause),
     };
-    let outcome = answer(&mut visit, upload, caller.occupy()).await;
-    visit.conclude(outcome).into_response()
+    let outcome = answer(&mut call, upload, caller.occupy()).await;
+    call.conclude(outcome).into_response()
 }
 
-async fn answer(visit: &mut Visit, upload: Upload, occupation: Occupation) -> Result<Response, Denial> {
+async fn answer(call: &mut ClientCall, upload: Upload, occupation: Occupation) -> Result<Response, Denial> {
     if upload.header(CONTENT_TYPE).is_some_and(|kind| kind.starts_with("multipart/")) {
         return Err(
             Reason::Invalid.because("the body must be the picture itself, not a form. Use curl's --data-binary @FILE")
         );
     }
-    let body = upload.read(MAX_PICTURE_BYTES, visit).await?;
-    let result = visit.infer_picture(move || decode(&body)).await?;
-    let json = visit.compute(move |_| Ok(to_json(&result) + "\n")).await?;
-    Ok(([(CONTENT_TYPE, JSON)], body_holding_place(vec![json.into()], visit, occupation)).into_response())
+    let body = upload.read(MAX_PICTURE_BYTES, call).await?;
+    let result = call.infer_picture(move || decode(&body)).await?;
+    let json = call.compute(move |_| Ok(to_json(&result) + "\n")).await?;
+    Ok(([(CONTENT_TYPE, JSON)], body_holding_slot(vec![json.into()], call, occupation)).into_response())
 }
 
 fn decode(body: &[u8]) -> Result<Frame, Denial> {

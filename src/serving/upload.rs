@@ -11,7 +11,7 @@ use bytes::Bytes;
 use futures_util::StreamExt;
 
 use super::caller::Caller;
-use crate::pipeline::{Denial, Reason, Visit};
+use crate::pipeline::{ClientCall, Denial, Reason};
 
 /// A body may pause this long, and after that long must have kept up the rate.
 const TIMEOUT: Duration = Duration::from_secs(5);
@@ -57,14 +57,14 @@ impl Upload {
     }
 
     /// Returns the body as it was before any compression, of at most `limit` bytes. All of it is reserved first.
-    pub async fn read(mut self, limit: u64, visit: &Visit) -> Result<Bytes, Denial> {
+    pub async fn read(mut self, limit: u64, call: &ClientCall) -> Result<Bytes, Denial> {
         let encoding = self.header(CONTENT_ENCODING).unwrap_or("identity").to_ascii_lowercase();
         if !["identity", "gzip", "deflate"].contains(&&*encoding) {
             return Err(
                 Reason::Invalid.because(format!("the encoding {encoding:?} is not known. Use gzip, deflate or none"))
             );
         }
-        let body = self.receive(limit, visit).await?;
+        let body = self.receive(limit, call).await?;
         if encoding == "identity" {
             return Ok(body);
         }
@@ -80,16 +80,16 @@ impl Upload {
                 Err(error) => Err(Reason::Invalid.because(format!("the body is not valid {encoding}: {error}"))),
             }
         };
-        let plain = visit.compute(inflate).await?;
-        visit.reserve(plain.len() as u64).map(|()| plain)
+        let plain = call.compute(inflate).await?;
+        call.reserve(plain.len() as u64).map(|()| plain)
     }
 
-    async fn receive(&mut self, limit: u64, visit: &Visit) -> Result<Bytes, Denial> {
+    async fn receive(&mut self, limit: u64, call: &ClientCall) -> Result<Bytes, Denial> {
         let stated = self.stated_length();
         if stated.is_some_and(|length| length > limit) {
             return Err(too_large(limit));
         }
-        visit.reserve(stated.unwrap_or(0))?;
+        call.reserve(stated.unwrap_or(0))?;
         self.waits_to_be_asked = false;
         let mut body = Vec::with_capacity(stated.unwrap_or(0) as usize);
         let start = Instant::now();
@@ -99,7 +99,7 @@ impl Upload {
                 Ok(Some(Ok(chunk))) if (body.len() + chunk.len()) as u64 > limit => return Err(too_large(limit)),
                 Ok(Some(Ok(chunk))) => {
                     if stated.is_none() {
-                        visit.reserve(chunk.len() as u64)?;
+                        call.reserve(chunk.len() as u64)?;
                     }
                     body.extend_from_slice(&chunk);
                 }

@@ -82,7 +82,9 @@ fn a_score_above_1_on_one_camera_drops_that_result_and_counts_nobody_again() {
         );
     }
     assert_eq!(model["dropped_results"], 10);
-    assert!(running.site().text("/metrics").contains("tasuki_dropped_results_total{model=\"m\",camera=\"back\"} 10"));
+    assert!(
+        running.site().text("/metrics").contains("tasuki_model_dropped_results_total{model=\"m\",camera=\"back\"} 10")
+    );
     assert!(!running.output().contains("model_failed"));
     running.assert_logged(&["model m on back: dropping the result for frame 10"]);
 }

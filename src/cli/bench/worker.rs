@@ -106,19 +106,20 @@ pub fn execute(arguments: &Arguments) -> Result<()> {
             collected.lock().entry((message.model, message.camera.unwrap_or_default())).or_default().push(sample);
         }
     };
-    let appliance = Pipeline::new(&spec, loader.clone(), None, Arc::new(sink), &supervisor)?;
-    let change = appliance.prepare(&spec, &Alone)?;
+    let pipeline = Pipeline::new(&spec, loader.clone(), None, Arc::new(sink), &supervisor)?;
+    let change = pipeline.prepare(&spec, &Alone)?;
     let mut orders = std::io::stdin().lock().lines();
     tell(&ready(change.verdict.clone()))?;
     if orders.next().is_none() {
         return Ok(());
     }
-    let measured = change.commit().and_then(|()| measure(&appliance, seconds, &results, &supervisor.stop));
+    change.commit();
+    let measured = measure(&pipeline, seconds, &results, &supervisor.stop);
     if let (Ok(measured), false) = (&measured, supervisor.stop.is_requested()) {
         tell(measured)?;
         orders.next();
     }
-    appliance.finish().outcome.and(measured.map(drop))
+    pipeline.finish().outcome.and(measured.map(drop))
 }
 
 /// The benchmark has no clients, so it leaves out the models that only serve.
@@ -152,11 +153,11 @@ fn spec_for(job: &Job) -> Result<Spec> {
     Ok(spec)
 }
 
-fn measure(appliance: &Pipeline, seconds: Seconds, results: &Results, stop: &Stop) -> Result<Measured> {
-    let observer = appliance.handles().status;
+fn measure(pipeline: &Pipeline, seconds: Seconds, results: &Results, stop: &Stop) -> Result<Measured> {
+    let status = pipeline.handles().status;
     let started = Instant::now();
     let first_turn = loop {
-        match observer.first_turn() {
+        match status.first_turn() {
             Some(first_turn) => break first_turn,
             None if started.elapsed() < CAMERA_TIMEOUT && stop.sleep(Duration::from_millis(20)) => {}
             None => fail!("no frame came. A camera that only one process can open cannot be benchmarked: use a video"),
@@ -164,9 +165,9 @@ fn measure(appliance: &Pipeline, seconds: Seconds, results: &Results, stop: &Sto
     };
     let from = first_turn + Duration::from_secs_f64(WARM_UP);
     stop.sleep_until(from);
-    let before = observer.status();
+    let before = status.status();
     stop.sleep_until(from + Duration::from_secs_f64(seconds));
-    let after = observer.status();
+    let after = status.status();
     let results = results.lock().clone();
     let mut models = Vec::new();
     for (before, after) in before.models.iter().zip(&after.models) {
@@ -181,7 +182,7 @@ fn measure(appliance: &Pipeline, seconds: Seconds, results: &Results, stop: &Sto
             });
         }
     }
-    let from = observer.since_start(from);
+    let from = status.since_start(from);
     Ok(Measured {
         from,
         to: from + seconds,

@@ -12,10 +12,11 @@ use std::time::{Duration, Instant};
 use serde_json::json;
 
 use super::live::{LiveLines, closing_summary, summary};
-use crate::camera::{CameraState, Source};
-use crate::error::{Result, refuse};
+use crate::camera::Source;
+use crate::error::{Error, Result, refuse};
 use crate::library::{Appliance, Hosting, Spec};
 use crate::outlets::LocalOutputs;
+use crate::pipeline::ModelStatus;
 use reload::Reloader;
 pub use signals::Signals;
 
@@ -91,11 +92,19 @@ pub fn serve(spec: &Spec, hosting: Hosting, flags: &Flags, signals: &Signals, fi
         None => None,
     };
     systemd::ready();
-    watch(&appliance, flags);
+    let watched = watch(&appliance, flags);
+    if let Err(error) = &watched {
+        appliance.supervisor().fail(error.clone());
+    }
     systemd::stopping();
     let before_stop = json!(appliance.status_reader().status());
 
     let stopped = appliance.stopped();
+    // A file that broke off keeps its own exit status, with which the service does not count it again.
+    let outcome = match &stopped.outcome {
+        Err(error) if watched.is_err() => Err(Error::refusal(error)),
+        outcome => outcome.clone(),
+    };
     let mut stuck = stopped.stuck.clone();
     let has_reloader_ended = reloader.is_none_or(Reloader::end);
     if !has_reloader_ended {
@@ -108,20 +117,20 @@ pub fn serve(spec: &Spec, hosting: Hosting, flags: &Flags, signals: &Signals, fi
     }
     if !stuck.is_empty() {
         tracing::warn!("ending without waiting for {}", stuck.join(", "));
-        crate::util::stdio::exit_now(stopped.outcome.as_ref().map_or_else(super::report, |()| 0));
+        crate::util::stdio::exit_now(outcome.as_ref().map_or_else(super::report, |()| 0));
     }
-    stopped.outcome.clone()
+    outcome
 }
 
-/// Shows the live figures, and returns when it is time to stop.
-fn watch(appliance: &Appliance, flags: &Flags) {
+/// Shows the live figures, and returns when it is time to stop. The error is that of a file that broke off.
+fn watch(appliance: &Appliance, flags: &Flags) -> Result<()> {
     let status = appliance.status_reader();
     let supervisor = appliance.supervisor();
     let shares_terminal = flags.print && crate::util::stdio::is_terminal();
     let mut lines = if shares_terminal { None } else { LiveLines::new() };
-    // With no camera there may never be a turn, so the duration counts from now.
-    let has_no_camera = status.status().cameras.values().all(|camera| camera.state == CameraState::Unused);
-    let started = has_no_camera.then(Instant::now);
+    // Unless some model takes a camera's frames, there may never be a turn, so the duration counts from now.
+    let takes_frames = |model: &ModelStatus| model.enabled && model.camera.is_some() && model.on.is_none();
+    let started = if status.status().models.iter().any(takes_frames) { None } else { Some(Instant::now()) };
     loop {
         let start = started.or(status.first_turn());
         let end = start.zip(flags.duration).map(|(start, seconds)| start + Duration::from_secs_f64(seconds));
@@ -129,12 +138,10 @@ fn watch(appliance: &Appliance, flags: &Flags) {
         let is_last = end.is_some_and(|end| end <= refresh);
         let is_running = supervisor.stop.sleep_until(end.map_or(refresh, |end| end.min(refresh)));
         if !is_running || is_last {
-            return;
+            return Ok(());
         }
-        match status.end_of_cameras() {
-            Some(Ok(())) => return,
-            Some(Err(error)) => return supervisor.fail(error),
-            None => {}
+        if let Some(outcome) = status.end_of_cameras() {
+            return outcome;
         }
         if let Some(lines) = &mut lines {
             lines.show(&summary(&json!(status.status())));

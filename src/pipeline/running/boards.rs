@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::serving::ClientBoard;
+use super::clients::ClientBoard;
 use super::statistics::Recent;
 use super::status::PlaceStatus;
 use crate::camera::{CameraStatus, Captured, PushedFrames, Stamp};

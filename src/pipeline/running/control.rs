@@ -87,11 +87,6 @@ impl Control {
         })
     }
 
-    /// No turn is ever given again, and every open request is refused.
-    pub fn stop_giving_turns(&self) {
-        self.shared.submitter.stop();
-    }
-
     /// Takes in what telemetry says of the machine, and announces when throttling begins or ends.
     pub fn report_telemetry(&self, reading: &Reading) {
         let state =

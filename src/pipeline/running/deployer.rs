@@ -101,7 +101,10 @@ impl Deployer {
             model.fps = self.shared.submitter.model(deployed.id).and_then(|snapshot| snapshot.fps);
         }
         let change = self.prepare_change(&spec, ChangeKind::Recut, &self.shared.submitter, guard)?;
-        if change.new_engines.is_empty() { Ok(()) } else { change.commit() }
+        if !change.new_engines.is_empty() {
+            change.commit();
+        }
+        Ok(())
     }
 
     fn prepare_change<'a>(
@@ -189,11 +192,11 @@ impl Change<'_> {
     }
 
     /// Puts the change into effect, and returns once every result comes from it.
-    pub fn commit(mut self) -> Result<()> {
+    pub fn commit(mut self) {
         let shared = &self.deployer.shared;
         let mut threads = self.deployer.threads.lock();
         if shared.supervisor.stop.is_requested() {
-            return Ok(());
+            return;
         }
         let before = shared.roster();
         let mut roster =
@@ -230,7 +233,6 @@ impl Change<'_> {
             crate::util::heap::give_back_free_memory();
         }
         shared.submitter.wait_until(SETTLING_TIMEOUT, |dispatcher| dispatcher.is_settled() || dispatcher.is_stopped());
-        Ok(())
     }
 
     fn start_engines_and_interpreters(&mut self, roster: &Roster, threads: &mut Threads) {

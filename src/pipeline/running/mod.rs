@@ -3,6 +3,7 @@
 
 mod boards;
 mod cameras;
+pub mod clients;
 mod control;
 mod deployer;
 mod engines;
@@ -11,7 +12,6 @@ mod frame_input;
 mod interpreter_thread;
 mod pipeline;
 mod planner;
-pub mod serving;
 mod shared;
 mod statistics;
 mod status;
@@ -29,4 +29,3 @@ pub use statistics::Histogram;
 pub use status::{CameraFigures, ModelStatus, ServeStatus, Status};
 pub use status_reader::StatusReader;
 pub use view::View;
-pub use watchdog::Watchdog;

@@ -8,17 +8,17 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, RwLock};
 
+use super::clients::{ServedModels, Workers};
 use super::control::Control;
 use super::deployer::{Change, Deployer};
 use super::events::EventQueue;
 use super::frame_input::{FrameInput, finish_pushed_frames};
-use super::planner;
-use super::serving::{ServedModels, Workers};
 use super::shared::{Roster, Shared};
 use super::status_reader::StatusReader;
 use super::submitter::Submitter;
 use super::switched_off::SwitchedOff;
 use super::totals::TotalsFile;
+use super::{planner, watchdog};
 use crate::error::{Error, Result};
 use crate::pipeline::loading::{Deployment, Loader, TrialTurns};
 use crate::pipeline::messages::{Event, Identity, Sink};
@@ -92,7 +92,12 @@ impl Pipeline {
         self.spawn("events", |shared| {
             shared.events.send_all(&shared.identity, &*shared.sink, &shared.supervisor.stop)
         })?;
-        self.spawn("totals", |shared| shared.totals.keep_saving(&shared.supervisor.stop))?;
+        // The disk may be slow, so `finish` does not wait for this thread.
+        let shared = self.shared.clone();
+        self.shared.supervisor.spawn("totals", move || {
+            shared.totals.keep_saving();
+            Ok(())
+        })?;
 
         // The channel has no room, so a recut can be asked for only while none is under way.
         let (ask_for_recut, recuts) = sync_channel(0);
@@ -135,9 +140,10 @@ impl Pipeline {
         self.deployer.prepare(spec, first)
     }
 
-    /// Stops the pipeline. `finish` then gives this error.
-    pub fn fail(&self, error: Error) {
-        self.shared.supervisor.fail(error);
+    /// From now on a turn that never ends fails the pipeline. `heartbeat` is called a few times a second while
+    /// turns are being given and finished.
+    pub fn start_watchdog(&self, heartbeat: fn()) -> Result<()> {
+        self.spawn("watchdog", move |shared| watchdog::run(shared, heartbeat))
     }
 
     /// Stops each stage in the order in which a frame passes them, and drains it before the next one closes.
@@ -167,13 +173,18 @@ impl Pipeline {
         };
         stuck.extend(stuck_interpreters);
 
-        let saved = shared.totals.save();
+        shared.totals.close();
         let lost_events = shared.events.close(deadline) + shared.events.dropped() - dropped_before;
 
         stuck.extend(unfinished_at(release_deadline, &threads.stopped_cameras));
         stuck.extend(unfinished_at(Instant::now() + RELEASE_TIMEOUT, &std::mem::take(&mut *self.threads.lock())));
         let outcome = shared.supervisor.failure().map_or(Ok(()), Err);
-        Ending { outcome: outcome.and(pushed_frames).and(interpreted).and(saved), stuck, lost_events }
+        Ending { outcome: outcome.and(pushed_frames).and(interpreted), stuck, lost_events }
+    }
+
+    /// `finish` leaves the totals being written, so that the outlets can close meanwhile. This waits for that write.
+    pub fn wait_for_totals(&self, deadline: Instant) -> Result<()> {
+        self.shared.totals.wait_until_closed(deadline)
     }
 }
 
@@ -182,6 +193,7 @@ impl Drop for Pipeline {
     fn drop(&mut self) {
         self.shared.supervisor.stop.request();
         self.shared.submitter.stop();
+        self.shared.totals.close();
         let deadline = Instant::now() + RELEASE_TIMEOUT;
         self.shared.events.close(deadline);
         unfinished_at(deadline, &*self.threads.get_mut());

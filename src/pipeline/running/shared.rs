@@ -6,9 +6,9 @@ use std::sync::Arc;
 use parking_lot::{Mutex, RwLock};
 
 use super::boards::{CameraBoard, ModelBoard};
+use super::clients::Workers;
 use super::events::EventQueue;
 use super::planner::PlanBoard;
-use super::serving::Workers;
 use super::status::ReloadStatus;
 use super::submitter::Submitter;
 use super::switched_off::SwitchedOff;

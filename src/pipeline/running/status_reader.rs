@@ -24,7 +24,7 @@ use crate::vision::Shape;
 
 #[derive(Clone)]
 pub struct StatusReader {
-    pub(super) shared: Arc<Shared>,
+    shared: Arc<Shared>,
 }
 
 /// What the figures of all models at one moment are drawn from.

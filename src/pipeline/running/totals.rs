@@ -4,12 +4,12 @@
 use std::collections::BTreeMap;
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
-use parking_lot::Mutex;
+use parking_lot::{Condvar, Mutex};
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Context, Result};
+use crate::error::{Context, Error, Result};
 use crate::pipeline::interpreter::{CountsByLabel, PlaceTotals, totals_key};
 use crate::util::state_file::{set_aside, write_atomically};
 use crate::util::stop::Stop;
@@ -34,8 +34,12 @@ pub struct TotalsFile {
     /// Without a path, nothing is written.
     path: Option<PathBuf>,
     latest: Mutex<Stored>,
-    /// This is locked while the file is written.
-    on_disk: Mutex<Stored>,
+    /// These are the totals that the file had when it was opened.
+    at_start: BTreeMap<String, CountsByLabel>,
+    closing: Stop,
+    /// This is `None` until the save after `close` has ended.
+    last_save: Mutex<Option<Result<()>>>,
+    last_save_ended: Condvar,
 }
 
 fn read(path: &Path) -> Result<Option<Stored>> {
@@ -55,7 +59,14 @@ impl TotalsFile {
         let path = folder.map(|folder| folder.join("totals.json"));
         let stored = path.as_deref().map(read).transpose()?.flatten();
         let stored = stored.unwrap_or(Stored { version: VERSION, totals: BTreeMap::new(), since: BTreeMap::new() });
-        Ok(Self { path, latest: Mutex::new(stored.clone()), on_disk: Mutex::new(stored) })
+        Ok(Self {
+            path,
+            at_start: stored.totals.clone(),
+            latest: Mutex::new(stored),
+            closing: Stop::default(),
+            last_save: Mutex::default(),
+            last_save_ended: Condvar::new(),
+        })
     }
 
     pub fn stored_for(&self, model: &str) -> PlaceTotals {
@@ -83,28 +94,43 @@ impl TotalsFile {
         latest.since.get(&key).cloned()
     }
 
-    /// This is the whole work of the totals' thread. The last save is left to the stop, after the last track has ended.
-    pub fn keep_saving(&self, stop: &Stop) {
+    /// This is the whole work of the totals' thread. It returns after the save that follows `close`.
+    pub fn keep_saving(&self) {
+        let mut on_disk = self.at_start.clone();
         let mut was_failing = false;
-        while stop.sleep(SAVE_INTERVAL) {
-            let saved = self.save();
+        while self.closing.sleep(SAVE_INTERVAL) {
+            let saved = self.save_if_changed(&mut on_disk);
             if !was_failing && let Err(error) = &saved {
                 tracing::warn!("{error}. Counting goes on, and the totals are written when that works");
             }
             was_failing = saved.is_err();
         }
+        let saved = self.save_if_changed(&mut on_disk);
+        *self.last_save.lock() = Some(saved);
+        self.last_save_ended.notify_all();
     }
 
-    pub fn save(&self) -> Result<()> {
+    fn save_if_changed(&self, on_disk: &mut BTreeMap<String, CountsByLabel>) -> Result<()> {
         let Some(path) = &self.path else { return Ok(()) };
-        let mut on_disk = self.on_disk.lock();
         let latest = self.latest.lock().clone();
-        if latest.totals != on_disk.totals {
+        if latest.totals != *on_disk {
             let doing = format!("cannot write {}", path.display());
             let json = serde_json::to_vec_pretty(&latest).or_fail(&doing)?;
             write_atomically(path, |file| file.write_all(&json).or_fail(&doing))?;
-            *on_disk = latest;
+            *on_disk = latest.totals;
         }
         Ok(())
+    }
+
+    /// Call this once the last track has ended.
+    pub fn close(&self) {
+        self.closing.request();
+    }
+
+    pub fn wait_until_closed(&self, deadline: Instant) -> Result<()> {
+        let mut last_save = self.last_save.lock();
+        self.last_save_ended.wait_while_until(&mut last_save, |saved| saved.is_none(), deadline);
+        let saved = last_save.clone().unwrap_or_else(|| Err(Error::failure("the disk was too slow")));
+        saved.map_err(|error| error.about("the latest totals of zones and lines were lost"))
     }
 }

@@ -1,13 +1,14 @@
 //! Notices a turn that never ends, and a submitter that has stopped giving them.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use super::status_reader::StatusReader;
+use super::shared::Shared;
 use super::submitter::Progress;
 use crate::error::{Error, Result};
 use crate::pipeline::loading::hang;
 use crate::schedule::{Lane, Policy, Seconds, Task, Workload};
 
+const CHECK_INTERVAL: Duration = Duration::from_millis(250);
 /// With the time that stopping takes, a hang ends the process within 10 s.
 const TIMEOUT: Seconds = 6.0;
 /// A CPU can be starved for a long while and come back, and the background lane ten times as long.
@@ -25,7 +26,7 @@ struct WatchedTurn {
 }
 
 #[derive(Default)]
-pub struct Watchdog {
+struct Watchdog {
     watches: Vec<WatchedTurn>,
     stalled_for: Seconds,
     last_check: Option<Instant>,
@@ -41,17 +42,24 @@ fn timeout_for(task: &Task, workload: &Workload) -> Seconds {
     min_timeout.max(10.0 * task.longest_turn() * at_once as f64)
 }
 
-impl Watchdog {
-    /// To be called a few times a second. Returns whether turns are being given and finished; if
-    /// they have not been for too long, the appliance fails.
-    pub fn check(&mut self, observer: &StatusReader) -> bool {
-        let shared = &observer.shared;
-        let health = self.judge(shared.submitter.progress(), &shared.deployment().workload, Instant::now());
-        health.map_err(|error| shared.supervisor.fail(error)).is_ok()
+/// This is the whole work of the watchdog's thread.
+pub fn run(shared: &Shared, heartbeat: fn()) {
+    let mut watchdog = Watchdog::default();
+    while shared.supervisor.stop.sleep(CHECK_INTERVAL) {
+        match watchdog.judge(shared.submitter.progress(), &shared.deployment().workload, Instant::now()) {
+            Ok(()) => heartbeat(),
+            Err(error) => shared.supervisor.fail(error),
+        }
     }
+    // After a failure a turn may never end, and a host program may be waiting for its answer.
+    shared.submitter.stop();
+}
 
+impl Watchdog {
+    /// Gives an error if a turn, or the submitter itself, has taken too long.
     fn judge(&mut self, progress: Option<Progress>, workload: &Workload, now: Instant) -> Result<()> {
-        let step = self.last_check.replace(now).map_or(0.0, |last| (now - last).as_secs_f64().min(MAX_STEP));
+        let step = self.last_check.map_or(0.0, |last| (now - last).as_secs_f64().min(MAX_STEP));
+        self.last_check = Some(now);
         let is_stalled = progress.as_ref().is_none_or(|progress| progress.lateness > MAX_STEP);
         self.stalled_for = if is_stalled { self.stalled_for + step } else { 0.0 };
         if self.stalled_for > TIMEOUT {
@@ -86,8 +94,6 @@ impl Watchdog {
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
     use super::*;
     use crate::schedule::Turn;
 

@@ -11,7 +11,7 @@ use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader
 use super::protocol::{self, Question, Region};
 use super::settings::FrigateSettings;
 use super::zmtp::{self, FrameReader, violation};
-use crate::pipeline::{Denial, Host, Reason, ServedModels, Visit};
+use crate::pipeline::{ClientCall, Denial, Host, Reason, ServedModels};
 
 /// This is allowed for the greeting, for a request once it has begun, and for a reply to leave.
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -69,16 +69,16 @@ impl Detector {
         let Some(model) = self.serving.get().and_then(|serving| serving.served_model(&model).ok()) else {
             return Ok(protocol::nothing_found());
         };
-        let mut visit = model.visit(host);
+        let mut call = model.begin_call(host);
         let outcome = match region {
-            Ok(region) => detect(peer, region, &mut visit).await?,
+            Ok(region) => detect(peer, region, &mut call).await?,
             Err(denial) => Err(denial),
         };
-        Ok(visit.conclude(outcome).unwrap_or_else(|denial| protocol::failure(&denial.message)))
+        Ok(call.conclude(outcome).unwrap_or_else(|denial| protocol::failure(&denial.message)))
     }
 }
 
-fn admit(region: Region, length: u64, visit: &Visit) -> Result<(), Denial> {
+fn admit(region: Region, length: u64, call: &ClientCall) -> Result<(), Denial> {
     if length != region.bytes() {
         return Err(
             Reason::Invalid.because(format!("the tensor has {length} bytes, and its shape needs {}", region.bytes()))
@@ -89,19 +89,19 @@ fn admit(region: Region, length: u64, visit: &Visit) -> Result<(), Denial> {
             Reason::TooLarge.because("the tensor is over the limit of 32 MiB. Lower `width` and `height` in Frigate")
         );
     }
-    visit.reserve(length)
+    call.reserve(length)
 }
 
-async fn detect(peer: &mut Peer, region: Region, visit: &mut Visit) -> io::Result<Result<Parts, Denial>> {
+async fn detect(peer: &mut Peer, region: Region, call: &mut ClientCall) -> io::Result<Result<Parts, Denial>> {
     let length = in_time(peer.next_part()).await?.unwrap_or(0);
-    if let Err(denial) = admit(region, length, visit) {
+    if let Err(denial) = admit(region, length, call) {
         return in_time(peer.skip(length)).await.map(|()| Err(denial));
     }
     let tensor = Bytes::from(in_time(peer.body(length, MAX_REGION_BYTES)).await?);
     // After its time-out Frigate closes the connection, and opens another.
     let has_left = async { !peer.source.fill_buf().await.is_ok_and(|more| !more.is_empty()) };
     tokio::select! {
-        result = visit.infer_picture(move || Ok(region.to_frame(&tensor)?)) => {
+        result = call.infer_picture(move || Ok(region.to_frame(&tensor)?)) => {
             Ok(result.map(|result| region.reply_with(result.findings.detections())))
         }
         true = has_left => Err(ErrorKind::UnexpectedEof.into()),

@@ -57,7 +57,7 @@ pub fn config(model: &ServedModel) -> Value {
 }
 
 pub fn index_entry(model: &ServedModel) -> Value {
-    let hindrance = model.hindrance();
-    let state = if hindrance.is_none() { "READY" } else { "UNAVAILABLE" };
-    json!({"name": model.name(), "version": VERSION, "state": state, "reason": hindrance.unwrap_or_default()})
+    let unavailable_reason = model.unavailable_reason();
+    let state = if unavailable_reason.is_none() { "READY" } else { "UNAVAILABLE" };
+    json!({"name": model.name(), "version": VERSION, "state": state, "reason": unavailable_reason.unwrap_or_default()})
 }

@@ -16,8 +16,8 @@ use serde_json::{Value, json};
 use super::request::{InferRequest, parse};
 use super::response::{InferResponse, encode};
 use super::{VERSION, description};
-use crate::pipeline::{Denial, Reason, ServedModel, ServedModels, Visit};
-use crate::serving::answer::{JSON, body_holding_place, error, json_answer};
+use crate::pipeline::{ClientCall, Denial, Reason, ServedModel, ServedModels};
+use crate::serving::answer::{JSON, body_holding_slot, error, json_answer};
 use crate::serving::picture::MAX_PICTURE_BYTES;
 use crate::serving::{Caller, Occupation, Upload};
 
@@ -73,7 +73,7 @@ pub fn router() -> Router<ServedModels> {
             .route(&format!("{model}/config"), described_by(description::config))
             .route(
                 &format!("{model}/ready"),
-                get(async |named: NamedModel| named.answer(|model| ready(model.hindrance()))),
+                get(async |named: NamedModel| named.answer(|model| ready(model.unavailable_reason()))),
             )
             .route(&format!("{model}/infer"), post(infer));
     }
@@ -91,14 +91,15 @@ fn if_serving(serving: &ServedModels, answer: impl FnOnce(&[ServedModel]) -> Res
     }
 }
 
-fn ready(hindrance: Option<String>) -> Response {
-    hindrance
+fn ready(unavailable_reason: Option<String>) -> Response {
+    unavailable_reason
         .map_or_else(|| json_answer(&json!({"ready": true})), |cause| error(StatusCode::SERVICE_UNAVAILABLE, &cause))
 }
 
 async fn server_ready(State(serving): State<ServedModels>) -> Response {
-    let hindrance = |model: &ServedModel| Some(format!("model {}: {}", model.name(), model.hindrance()?));
-    if_serving(&serving, |models| ready(serving.health_error().or_else(|| models.iter().find_map(hindrance))))
+    let unavailable_reason =
+        |model: &ServedModel| Some(format!("model {}: {}", model.name(), model.unavailable_reason()?));
+    if_serving(&serving, |models| ready(serving.health_error().or_else(|| models.iter().find_map(unavailable_reason))))
 }
 
 async fn index(State(serving): State<ServedModels>) -> Response {
@@ -118,12 +119,12 @@ async fn not_offered(uri: Uri) -> Response {
 
 async fn infer(named: NamedModel, Extension(caller): Extension<Arc<Caller>>, request: Request) -> Response {
     let upload = Upload::of(request);
-    let visit = match named.0 {
-        Ok(model) => model.visit(Some(caller.host)),
+    let call = match named.0 {
+        Ok(model) => model.begin_call(Some(caller.host)),
         Err(cause) => return error(StatusCode::NOT_FOUND, &cause),
     };
-    let outcome = answer(&visit, upload, caller.occupy()).await;
-    visit.conclude(outcome).into_response()
+    let outcome = answer(&call, upload, caller.occupy()).await;
+    call.conclude(outcome).into_response()
 }
 
 /// The most that a request for the model's inputs can need.
@@ -133,14 +134,14 @@ fn body_limit(model: &ServedModel, json_length: Option<usize>) -> u64 {
     ENVELOPE_BYTES + json_length.map_or(as_text, |length| as_text.min(length as u64) + model.input_bytes())
 }
 
-async fn answer(visit: &Visit, upload: Upload, occupation: Occupation) -> Result<Response, Denial> {
+async fn answer(call: &ClientCall, upload: Upload, occupation: Occupation) -> Result<Response, Denial> {
     let json_length = upload.header(JSON_LENGTH).map(str::parse::<usize>).transpose();
     let json_length =
         json_length.map_err(|_| Reason::Invalid.because("Inference-Header-Content-Length is not a number"))?;
     // The outputs, and the inputs once more if they come as text.
-    let output_values = visit.model.output_values();
-    visit.reserve(output_values * size_of::<f32>() as u64 + json_length.map_or(visit.model.input_bytes(), |_| 0))?;
-    let body = upload.read(body_limit(&visit.model, json_length), visit).await?;
+    let output_values = call.model.output_values();
+    call.reserve(output_values * size_of::<f32>() as u64 + json_length.map_or(call.model.input_bytes(), |_| 0))?;
+    let body = upload.read(body_limit(&call.model, json_length), call).await?;
     let arrived = Instant::now();
     let read = move |model: &ServedModel| {
         let inputs = model.signature().map_or(&[][..], |signature| &signature.inputs);
@@ -150,17 +151,17 @@ async fn answer(visit: &Visit, upload: Upload, occupation: Occupation) -> Result
     // Binary tensors are not even looked at, so that is quicker than handing it to a worker.
     let is_quickly_read = json_length.is_some_and(|length| length <= QUICKLY_READ_BYTES);
     let InferRequest { id, tensors, outputs: wanted, timeout } =
-        if is_quickly_read { read(&visit.model)? } else { visit.compute(read).await? };
+        if is_quickly_read { read(&call.model)? } else { call.compute(read).await? };
     if wanted.iter().any(|output| !output.is_binary) {
-        visit.reserve(output_values * BYTES_AS_OUR_TEXT)?;
+        call.reserve(output_values * BYTES_AS_OUR_TEXT)?;
     }
-    let outputs = visit.infer_tensors(tensors, arrived, timeout).await?;
+    let outputs = call.infer_tensors(tensors, arrived, timeout).await?;
     let write = move |model: &ServedModel| Ok(encode(model.name(), id.as_deref(), &wanted, outputs.read()?)?);
-    let InferResponse { json, binary_tensors } = visit.compute(write).await?;
+    let InferResponse { json, binary_tensors } = call.compute(write).await?;
     Ok(if binary_tensors.is_empty() {
-        ([(CONTENT_TYPE, JSON)], body_holding_place(vec![json], visit, occupation)).into_response()
+        ([(CONTENT_TYPE, JSON)], body_holding_slot(vec![json], call, occupation)).into_response()
     } else {
-        ([(JSON_LENGTH, json.len())], body_holding_place([vec![json], binary_tensors].concat(), visit, occupation))
+        ([(JSON_LENGTH, json.len())], body_holding_slot([vec![json], binary_tensors].concat(), call, occupation))
             .into_response()
     })
 }

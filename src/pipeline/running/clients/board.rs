@@ -6,7 +6,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::denial::{Denial, Reason};
-use super::places::Places;
+use super::slots::QueueSlots;
 use crate::pipeline::interpretation::Interpretation;
 use crate::pipeline::interpreter::Interpreter;
 use crate::pipeline::running::statistics::{Recent, WINDOW};
@@ -14,7 +14,7 @@ use crate::schedule::{Sample, Seconds, percentile};
 
 #[derive(Default)]
 pub struct ClientBoard {
-    pub(super) places: Arc<Places>,
+    pub(super) slots: Arc<QueueSlots>,
     /// Clients' pictures have an interpreter of their own, so that they never wait for a camera's results.
     pub(super) interpreter: Mutex<Option<ClientInterpreter>>,
     figures: Mutex<ClientFigures>,
