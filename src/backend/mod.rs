@@ -113,21 +113,6 @@ impl dyn Backend {
     pub fn fast_paths(&self) -> Vec<TrialResult> {
         self.device().tensorrt.as_ref().map_or(Vec::new(), TensorRtDevice::fast_paths)
     }
-
-    pub fn prepare(&self, frame: &Frame) -> Result<()> {
-        self.frame_importer().map_or(Ok(()), |importer| importer.upload(frame))
-    }
-
-    pub fn takes_nvmm(&self) -> bool {
-        self.frame_importer().is_some_and(FrameImporter::takes_nvmm)
-    }
-
-    pub fn import_nvmm(&self, sample: &gstreamer::Sample) -> Result<Frame> {
-        match self.frame_importer() {
-            Some(importer) => importer.import_nvmm(sample),
-            None => refuse!("the {} back end cannot read NVMM memory", self.name()),
-        }
-    }
 }
 
 /// A dynamic shape comes out empty.

@@ -15,7 +15,7 @@ use futures_util::{StreamExt, stream};
 use super::access::AccessGrant;
 use crate::error::{Result, refuse};
 use crate::outlets::StatusSource;
-use crate::outlets::subscribers::{Delivery, Interest, MAX_SUBSCRIBERS, Subscription};
+use crate::outlets::subscribers::{Interest, MAX_SUBSCRIBERS, StreamMessage, Subscription};
 use crate::serving::answer::error;
 use crate::serving::{Caller, Occupation};
 use crate::util::spelling::nearest;
@@ -52,8 +52,8 @@ impl StreamReader {
     /// Returns `None` once the token that it came with has been changed.
     async fn next(self) -> Option<(String, Self)> {
         let text = match tokio::time::timeout(MAX_SILENCE, self.subscription.next()).await {
-            Ok(Delivery { json, dropped: 0 }) => format!("data: {json}\n\n"),
-            Ok(Delivery { json, dropped }) => {
+            Ok(StreamMessage { json, dropped: 0 }) => format!("data: {json}\n\n"),
+            Ok(StreamMessage { json, dropped }) => {
                 format!("data: {{\"type\":\"dropped\",\"count\":{dropped}}}\n\ndata: {json}\n\n")
             }
             Err(_) => ":\n\n".into(),

@@ -40,7 +40,7 @@ impl Tensor {
         Self { name: output.info.name, shape: output.info.shape, values }
     }
 
-    /// In the model's order. One with no signature is only a cost, and takes whatever it is given.
+    /// Returns the tensors in the order of the model's inputs. A simulated model takes whatever it is given.
     pub(super) fn into_inputs(mut given: Vec<Self>, signature: Option<&Signature>) -> Result<Vec<RawTensor>> {
         let Some(Signature { inputs, .. }) = signature else { return Ok(Vec::new()) };
         let mut tensors = Vec::new();

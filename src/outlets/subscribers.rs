@@ -34,7 +34,7 @@ impl Interest {
     }
 }
 
-pub struct Delivery {
+pub struct StreamMessage {
     pub json: Arc<str>,
     /// How many messages were dropped just before this one, since the reader had fallen behind.
     pub dropped: u64,
@@ -53,12 +53,12 @@ impl Subscription {
         self.arrived.notify_one();
     }
 
-    fn pop(&self) -> Option<Delivery> {
+    fn pop(&self) -> Option<StreamMessage> {
         let mut queue = self.queue.lock();
-        Some(Delivery { json: queue.pop()?, dropped: queue.take_dropped() })
+        Some(StreamMessage { json: queue.pop()?, dropped: queue.take_dropped() })
     }
 
-    pub async fn next(&self) -> Delivery {
+    pub async fn next(&self) -> StreamMessage {
         loop {
             match self.pop() {
                 Some(delivery) => return delivery,

@@ -44,12 +44,12 @@ impl RecentTurns {
 
 pub struct Trace {
     writer: LineWriter,
-    lanes: Mutex<Vec<Lane>>,
+    lanes: Mutex<Vec<TraceTrack>>,
 }
 
 /// One model's turns on one device, which Perfetto shows as a thread.
 #[derive(PartialEq)]
-struct Lane {
+struct TraceTrack {
     model: Arc<str>,
     device: usize,
 }
@@ -70,7 +70,7 @@ impl Trace {
 
     /// Lanes are numbered from 1. A lane is named in the trace when it is first used.
     fn lane_number(&self, span: &TurnSpan) -> usize {
-        let lane = Lane { model: span.model.clone(), device: span.turn.task.device };
+        let lane = TraceTrack { model: span.model.clone(), device: span.turn.task.device };
         let mut lanes = self.lanes.lock();
         if let Some(index) = lanes.iter().position(|known| *known == lane) {
             return index + 1;

@@ -154,11 +154,6 @@ impl Interpretation {
         }
     }
 
-    /// The same as `clone`: a model's clients and its cameras have one decoder.
-    pub fn private_copy(&self) -> Self {
-        self.clone()
-    }
-
     /// Returns false if another clone has chosen a decoder first.
     fn share_decoder(&self) -> bool {
         if self.decoder.takes_thinned_tables() {

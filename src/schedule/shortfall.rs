@@ -130,7 +130,7 @@ impl Sums {
 }
 
 #[derive(Debug)]
-struct History {
+struct FeedHistory {
     last: Account,
     now: Sums,
     /// The oldest first.
@@ -141,7 +141,7 @@ struct History {
 }
 
 #[derive(Debug, Default)]
-pub struct ShortfallWatch(BTreeMap<(ModelId, TaskInput), History>);
+pub struct ShortfallWatch(BTreeMap<(ModelId, TaskInput), FeedHistory>);
 
 impl ShortfallWatch {
     /// To be called at least twice a second.
@@ -150,13 +150,13 @@ impl ShortfallWatch {
         let mut news = Vec::new();
         for account in accounts {
             let key = (account.model, account.input);
-            let mut history = before.remove(&key).unwrap_or_else(|| History::new(account, now));
+            let mut history = before.remove(&key).unwrap_or_else(|| FeedHistory::new(account, now));
             if account.is_owed && history.last.is_owed {
                 history.add(account, now);
                 news.extend(history.judge());
             } else {
                 // A shortfall outlasts a pause or a change of camera, so that its end is told too.
-                history = History { shortfall: history.shortfall, ..History::new(account, now) };
+                history = FeedHistory { shortfall: history.shortfall, ..FeedHistory::new(account, now) };
             }
             self.0.insert(key, history);
         }
@@ -171,7 +171,7 @@ impl ShortfallWatch {
     }
 }
 
-impl History {
+impl FeedHistory {
     fn new(account: &Account, at: Seconds) -> Self {
         let now = Sums { at, ..Sums::default() };
         Self { last: *account, now, past_sums: VecDeque::from([now]), shortfall: None, window: WINDOWS[0] }

@@ -117,7 +117,7 @@ impl Outcome {
     }
 }
 
-struct Camera {
+struct SimulatedCamera {
     id: CameraId,
     quirks: Quirks,
     start: Seconds,
@@ -127,7 +127,7 @@ struct Camera {
     is_lost: bool,
 }
 
-impl Camera {
+impl SimulatedCamera {
     fn capture_time(&self, frame: u64) -> Seconds {
         self.start + frame as f64 / self.fps
     }
@@ -146,7 +146,7 @@ struct Simulation<'a> {
     random: fastrand::Rng,
     scheduler: Scheduler,
     devices: BTreeMap<usize, Device>,
-    cameras: Vec<Camera>,
+    cameras: Vec<SimulatedCamera>,
     tasks: Vec<SimulatedTask<'a>>,
     outcome: Outcome,
 }
@@ -187,7 +187,15 @@ impl<'a> Simulation<'a> {
             let quirks = scenario.quirks.get(index).copied().unwrap_or_default();
             let fps = stated.fps * quirks.speed;
             let start = if index == 0 { 0.0 } else { random.f64() / fps };
-            cameras.push(Camera { id: *id, quirks, start, fps, next_frame: 0, next_arrival: start, is_lost: false });
+            cameras.push(SimulatedCamera {
+                id: *id,
+                quirks,
+                start,
+                fps,
+                next_frame: 0,
+                next_arrival: start,
+                is_lost: false,
+            });
         }
         let simulated = |task| SimulatedTask { task, turn: None, variation: 1.0, results: Vec::new() };
         let devices = workload.devices().into_iter();

@@ -46,7 +46,7 @@ pub fn choose_slices(workload: &mut Workload, is_open: impl Fn(TaskId) -> bool, 
 /// Whether another choice of slices could be clearly better than this one.
 pub fn is_worth_improving(running: &Workload) -> bool {
     let is_wanting = |device| {
-        let trial = Trial::of(running.on_device(device), &mut Budget::new());
+        let trial = Prediction::of(running.on_device(device), &mut Budget::new());
         !trial.fits || trial.unsteadiness > BEARABLE
     };
     running.policy == Policy::Paced && running.devices().into_iter().any(is_wanting)
@@ -61,7 +61,7 @@ pub fn improve_slices(running: &mut Workload, other: &Workload) -> bool {
         let mut candidate = other.on_device(device);
         candidate.copy_from(running, |task, running| task.offset = running.offset);
         let [now, then] =
-            [running.on_device(device), candidate].map(|workload| Trial::of(workload, &mut Budget::new()));
+            [running.on_device(device), candidate].map(|workload| Prediction::of(workload, &mut Budget::new()));
         let is_steadier = now.unsteadiness > BEARABLE && then.unsteadiness < CLEARLY_STEADIER * now.unsteadiness;
         let is_lighter = !now.fits && then.is_steady() && then.workload.load() < CLEARLY_LIGHTER * now.workload.load();
         let is_better = if now.fits == then.fits { is_steadier || is_lighter } else { then.fits };
@@ -80,7 +80,7 @@ fn take_arrangement(task: &mut Task, chosen: &Task) {
 
 /// The search on one device.
 struct Search {
-    best: Trial,
+    best: Prediction,
     budget: Budget,
     /// Offsets matter less than slices, so they must not use up the search.
     offset_budget: Budget,
@@ -91,7 +91,7 @@ impl Search {
         let mut budget = Budget::new();
         let mut offset_budget = Budget::new();
         search_offsets(&mut workload, &|_| false, &mut offset_budget);
-        Self { best: Trial::of(workload, &mut budget), budget, offset_budget }
+        Self { best: Prediction::of(workload, &mut budget), budget, offset_budget }
     }
 
     /// Where nothing is enough, more engines must buy a clear gain.
@@ -99,7 +99,7 @@ impl Search {
         if !self.offset_budget.is_spent() {
             search_offsets(&mut workload, &|_| false, &mut self.offset_budget);
         }
-        let trial = Trial::of(workload, &mut self.budget);
+        let trial = Prediction::of(workload, &mut self.budget);
         let best = &self.best;
         let is_steadier = trial.is_steady() || trial.unsteadiness < 0.9 * best.unsteadiness;
         if if trial.fits == best.fits { is_steadier } else { trial.fits } {
@@ -184,7 +184,7 @@ impl Search {
             if !cuts.cut(&mut other, engine.id, count) || tightness_when_hot(&other) > acceptable {
                 continue;
             }
-            let trial = Trial::of(other, &mut self.budget);
+            let trial = Prediction::of(other, &mut self.budget);
             if trial.unsteadiness <= acceptable && trial.fits >= self.best.fits {
                 self.best = trial;
                 return;
@@ -225,7 +225,7 @@ fn tightness_when_hot(workload: &Workload) -> f64 {
     ratios.fold(0.0, f64::max)
 }
 
-struct Trial {
+struct Prediction {
     workload: Workload,
     /// The device has the time for the asked rates, and no turn is in another's way.
     fits: bool,
@@ -234,7 +234,7 @@ struct Trial {
     unsteadiness: f64,
 }
 
-impl Trial {
+impl Prediction {
     fn of(workload: Workload, budget: &mut Budget) -> Self {
         let asked = workload.within_cameras();
         let granted = as_granted(&workload);

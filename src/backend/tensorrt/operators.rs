@@ -4,7 +4,7 @@
 use super::version::Version;
 use crate::backend::host::run_on_cpu;
 use crate::error::{Error, Result, refuse};
-use crate::model::{Dialect, Lowered, Onnx, Tail, Verdict, lower, split_off_tail};
+use crate::model::{Comparison, Dialect, Lowered, Onnx, Tail, lower, split_off_tail};
 
 /// The last version known to lack each, of those that JetPack has shipped. Where a version is
 /// not known to lack an operator, the parser itself gets to say.
@@ -82,15 +82,15 @@ impl Adapted {
         let operators = self.lowered.changes.iter().map(String::as_str).collect::<Vec<_>>().join(", ");
         let rewritten = format!("rewritten for TensorRT {version} ({operators})");
         let fault = match self.lowered.check(run_on_cpu) {
-            Ok(Verdict::Same) => {
+            Ok(Comparison::Same) => {
                 tracing::info!("{model}: {rewritten}, which on the CPU gives the original's outputs");
                 return Ok(());
             }
-            Ok(Verdict::Unknown(error)) => {
+            Ok(Comparison::Unknown(error)) => {
                 tracing::warn!("{model}: {rewritten}, and that cannot be checked against the original: {error}");
                 return Ok(());
             }
-            Ok(Verdict::Different { output, by }) => format!("its {output:?} is off by {by} on the CPU"),
+            Ok(Comparison::Different { output, by }) => format!("its {output:?} is off by {by} on the CPU"),
             Err(error) => error.to_string(),
         };
         let remedy = format!("That is a bug in tasuki. {}", export_remedy(&self.lowered.onnx, version));

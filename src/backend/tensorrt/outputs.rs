@@ -53,7 +53,8 @@ impl Assembly {
     /// The names of the tensors to fetch, from an engine whose last slice has these outputs.
     pub fn fetch_from(&mut self, engine_outputs: &[String]) -> &[String] {
         if self.names.is_empty() {
-            (self.names, self.fetched) = (engine_outputs.to_vec(), engine_outputs.to_vec());
+            self.names = engine_outputs.to_vec();
+            self.fetched = engine_outputs.to_vec();
         }
         &self.fetched
     }

@@ -70,7 +70,7 @@ fn serve(request: &ChildRequest, attachment: &[u8]) -> Result<ChildReply> {
     outcome.map(ChildReply::Tried)
 }
 
-struct Delivery<'a> {
+struct BuildOutput<'a> {
     settings: &'a BuildSettings,
     cache: &'a Cache,
     plan_stored: Result<()>,
@@ -87,7 +87,7 @@ fn build(api: &Api, gpu: &Gpu, settings: &BuildSettings, cache: &Cache, onnx: &[
     let timings = cache.get(&settings.timings_entry).unwrap_or_default();
     let names: Vec<CString> = settings.half_tensors.iter().filter_map(|name| CString::new(&**name).ok()).collect();
     let half_tensors: Vec<*const c_char> = names.iter().map(|name| name.as_ptr()).collect();
-    let mut delivery = Delivery { settings, cache, plan_stored: Ok(()) };
+    let mut delivery = BuildOutput { settings, cache, plan_stored: Ok(()) };
     let for_shim = BuildArguments {
         onnx: onnx.as_ptr(),
         onnx_size: onnx.len(),
@@ -120,7 +120,7 @@ unsafe extern "C" fn deliver(user: *mut c_void, is_plan: bool, data: *const u8, 
         return;
     }
     // SAFETY: `user` is the `Delivery` in `build`, and the data last for the call.
-    let (delivery, bytes) = unsafe { (&mut *user.cast::<Delivery>(), std::slice::from_raw_parts(data, size)) };
+    let (delivery, bytes) = unsafe { (&mut *user.cast::<BuildOutput>(), std::slice::from_raw_parts(data, size)) };
     if is_plan {
         delivery.plan_stored = delivery.cache.put(&delivery.settings.plan_entry, bytes);
     } else if let Err(error) = delivery.cache.put(&delivery.settings.timings_entry, bytes) {

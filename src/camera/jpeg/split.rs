@@ -106,7 +106,8 @@ mod tests {
         for between in ["", "\r\n--b\r\nContent-type:image/jpeg\r\nContent-Length:1\r\n\r\n", "--b\n\n"] {
             let stream = pictures.join(between.as_bytes());
             for piece in 1..stream.len() {
-                let (mut splitter, mut found) = (Splitter::default(), Vec::new());
+                let mut splitter = Splitter::default();
+                let mut found = Vec::new();
                 for bytes in stream.chunks(piece) {
                     splitter.push(bytes);
                     while let Some(picture) = splitter.next_picture().unwrap() {

@@ -92,8 +92,8 @@ mod tests {
 
     /// As udev does it: the camera that comes last takes the link by id.
     fn plug_in(root: &Path, number: usize, serial: Option<&str>) -> PathBuf {
-        let (device, class) =
-            (root.join(format!("sys/usb/1-{number}")), root.join(format!("sys/class/video4linux/video{number}")));
+        let device = root.join(format!("sys/usb/1-{number}"));
+        let class = root.join(format!("sys/class/video4linux/video{number}"));
         for folder in [&device.join("interface"), &class, &root.join("dev/v4l/by-id"), &root.join("dev/v4l/by-path")] {
             std::fs::create_dir_all(folder).unwrap();
         }

@@ -8,7 +8,7 @@ use std::process::{Child, ChildStdout, Stdio};
 use serde::de::DeserializeOwned;
 use tempfile::NamedTempFile;
 
-use super::worker::{Job, Measured, MeasuredModel, PREFIX, Ready};
+use super::worker::{Measured, MeasuredModel, PREFIX, Ready, WorkerSettings};
 use crate::backend::Gpu;
 use crate::cli::comparison::{ModeFigures, ModelFigures};
 use crate::error::{Context, Error, Result};
@@ -21,12 +21,12 @@ struct Worker {
 }
 
 impl Worker {
-    fn start(job: &Job) -> Result<(Self, Ready)> {
+    fn start(settings: &WorkerSettings) -> Result<(Self, Ready)> {
         let doing = "cannot start a process of the benchmark";
         let mut command = crate::util::child::command("bench-worker")?;
-        command.arg(serde_json::to_string(job).or_fail(doing)?).stdin(Stdio::piped()).stdout(Stdio::piped());
+        command.arg(serde_json::to_string(settings).or_fail(doing)?).stdin(Stdio::piped()).stdout(Stdio::piped());
         // The first worker has logged all that the others would.
-        if job.seconds.is_some() {
+        if settings.seconds.is_some() {
             command.arg("--silent");
         }
         let mut child = command.spawn().or_fail(doing)?;
@@ -63,7 +63,7 @@ struct Round {
 
 pub struct Experiment<'a> {
     spec: &'a Spec,
-    job: Job,
+    settings: WorkerSettings,
     pub ready: Ready,
     _sim_device: NamedTempFile,
 }
@@ -72,7 +72,7 @@ impl<'a> Experiment<'a> {
     /// Builds every engine, in a process of its own so that this one stays small.
     pub fn prepare(config: &Path, spec: &'a Spec, synthetic: bool) -> Result<Self> {
         let sim_device = NamedTempFile::new().or_fail("cannot make a temporary file")?;
-        let job = Job {
+        let settings = WorkerSettings {
             config: config.into(),
             mode: 0,
             model: None,
@@ -80,8 +80,8 @@ impl<'a> Experiment<'a> {
             sim_device: sim_device.path().into(),
             seconds: None,
         };
-        let (_, ready) = Worker::start(&job)?;
-        Ok(Self { spec, job, ready, _sim_device: sim_device })
+        let (_, ready) = Worker::start(&settings)?;
+        Ok(Self { spec, settings, ready, _sim_device: sim_device })
     }
 
     pub fn run(&self, duration: Seconds) -> Result<Vec<ModeFigures>> {
@@ -115,7 +115,8 @@ impl<'a> Experiment<'a> {
         };
         let gpu_before = self.gpu_bytes_used()?;
         let start = |model| {
-            Worker::start(&Job { mode, model, seconds: Some(seconds), ..self.job.clone() }).map(|(worker, _)| worker)
+            Worker::start(&WorkerSettings { mode, model, seconds: Some(seconds), ..self.settings.clone() })
+                .map(|(worker, _)| worker)
         };
         let mut workers = models.into_iter().map(start).collect::<Result<Vec<_>>>()?;
         for input in workers.iter_mut().filter_map(|worker| worker.child.stdin.as_mut()) {

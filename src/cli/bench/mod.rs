@@ -33,7 +33,8 @@ pub fn execute(arguments: &Arguments) -> Result<()> {
     let spec = worker::load_spec(&arguments.config)?;
     let experiment = Experiment::prepare(&arguments.config, &spec, arguments.synthetic)?;
     let modes = experiment.run(arguments.duration)?;
-    let (verdict, backend) = (&experiment.ready.verdict, &experiment.ready.backend);
+    let verdict = &experiment.ready.verdict;
+    let backend = &experiment.ready.backend;
     if arguments.json {
         say(to_json(verdict, backend, &modes))?;
     } else {

@@ -25,12 +25,12 @@ pub const PREFIX: &str = "tasuki-bench ";
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A `Job`, as JSON
-    job: String,
+    /// A `WorkerSettings`, as JSON
+    settings: String,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Job {
+pub struct WorkerSettings {
     pub config: PathBuf,
     /// An index into `Sharing::ALL`.
     pub mode: usize,
@@ -76,24 +76,28 @@ fn tell(message: &impl Serialize) -> Result<()> {
 }
 
 pub fn execute(arguments: &Arguments) -> Result<()> {
-    let job: Job = serde_json::from_str(&arguments.job).or_refuse("the job is not understood")?;
-    let spec = spec_for(&job)?;
+    let settings: WorkerSettings =
+        serde_json::from_str(&arguments.settings).or_refuse("the settings is not understood")?;
+    let spec = spec_for(&settings)?;
     let mut loader = Loader::open(&spec)?;
-    loader.simulated =
-        if job.synthetic { Arc::new(Synthetic::open()?) } else { Arc::new(Sim::shared_through(&job.sim_device)?) };
-    loader.among_processes = job.model.is_some();
+    loader.simulated = if settings.synthetic {
+        Arc::new(Synthetic::open()?)
+    } else {
+        Arc::new(Sim::shared_through(&settings.sim_device)?)
+    };
+    loader.among_processes = settings.model.is_some();
     let loader = Arc::new(loader);
     let ready = |verdict| {
         let has_stated_cost = spec.models.iter().any(|model| model.engine.source.is_none());
         let backend = loader.chosen().backend;
         Ready {
-            is_simulated: !job.synthetic && (has_stated_cost || backend.name() == "sim"),
+            is_simulated: !settings.synthetic && (has_stated_cost || backend.name() == "sim"),
             backend: backend.description(),
             on_discrete_gpu: Gpu::in_use().iter().any(|gpu| !gpu.integrated),
             verdict,
         }
     };
-    let Some(seconds) = job.seconds else {
+    let Some(seconds) = settings.seconds else {
         let draft = Draft::prepare(&loader, &spec, Costs::MeasuredAgain)?;
         return tell(&ready(draft.verdict_on(&draft.workload)));
     };
@@ -136,10 +140,10 @@ pub fn load_spec(config: &Path) -> Result<Spec> {
     Ok(spec)
 }
 
-fn spec_for(job: &Job) -> Result<Spec> {
-    let mut spec = load_spec(&job.config)?;
-    spec.policy = Sharing::ALL[job.mode % Sharing::ALL.len()].policy();
-    if let Some(mut model) = job.model.and_then(|index| spec.models.get(index).cloned()) {
+fn spec_for(settings: &WorkerSettings) -> Result<Spec> {
+    let mut spec = load_spec(&settings.config)?;
+    spec.policy = Sharing::ALL[settings.mode % Sharing::ALL.len()].policy();
+    if let Some(mut model) = settings.model.and_then(|index| spec.models.get(index).cloned()) {
         spec.cameras.retain(|camera| model.cameras.contains(&camera.name));
         model.engine.express = false;
         model.engine.slices = Some(1);
@@ -147,7 +151,7 @@ fn spec_for(job: &Job) -> Result<Spec> {
         model.on = None;
         spec.models = vec![model];
     }
-    for model in spec.models.iter_mut().filter(|_| job.synthetic) {
+    for model in spec.models.iter_mut().filter(|_| settings.synthetic) {
         model.engine.source = None;
     }
     Ok(spec)

@@ -15,7 +15,7 @@ enum Token {
 }
 
 #[derive(Default)]
-struct Item {
+struct MapEntry {
     id: Option<usize>,
     name: Option<String>,
     /// COCO's map has a code as `name`, and the word here.
@@ -24,12 +24,14 @@ struct Item {
 
 pub fn parse(text: &str) -> Result<Vec<(usize, String)>> {
     let mut tokens = tokens(text)?.into_iter().peekable();
-    let (mut pairs, mut item, mut depth) = (Vec::new(), Item::default(), 0_usize);
+    let mut pairs = Vec::new();
+    let mut item = MapEntry::default();
+    let mut depth = 0_usize;
     while let Some(token) = tokens.next() {
         match token {
             Token::Open => depth += 1,
             Token::Close if depth == 1 => {
-                let Item { id, name, display_name } = std::mem::take(&mut item);
+                let MapEntry { id, name, display_name } = std::mem::take(&mut item);
                 match id.zip(display_name.or(name)) {
                     Some(pair) => pairs.push(pair),
                     None => refuse!("item {} of the label map lacks an `id` or a `name`", pairs.len() + 1),
@@ -57,7 +59,8 @@ pub fn parse(text: &str) -> Result<Vec<(usize, String)>> {
 }
 
 fn tokens(text: &str) -> Result<Vec<Token>> {
-    let (mut tokens, mut rest) = (Vec::new(), text);
+    let mut tokens = Vec::new();
+    let mut rest = text;
     while let Some(first) = rest.chars().next() {
         let length = match first {
             '#' => rest.find('\n').unwrap_or(rest.len()),
@@ -88,7 +91,8 @@ fn is_word_letter(letter: char) -> bool {
 
 /// The string at the start, and its length with both quotes. Protobuf writes each byte beyond ASCII in octal.
 fn quoted(text: &[u8]) -> Result<(String, usize)> {
-    let (mut bytes, mut at) = (Vec::new(), 1);
+    let mut bytes = Vec::new();
+    let mut at = 1;
     loop {
         let (byte, length) = match text[at..] {
             [end, ..] if end == text[0] => return Ok((String::from_utf8_lossy(&bytes).into(), at + 1)),

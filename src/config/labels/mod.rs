@@ -98,7 +98,8 @@ fn titled_table(lines: &[&str]) -> Result<Option<Vec<(usize, String)>>> {
         let column = |known: &[&str]| {
             known.iter().find_map(|known| titles.iter().position(|title| title.trim_matches('_') == *known))
         };
-        let (Some(id), Some(name)) = (column(&ID_TITLES), column(&NAME_TITLES)) else { continue };
+        let Some(id) = column(&ID_TITLES) else { continue };
+        let Some(name) = column(&NAME_TITLES) else { continue };
         let mut pairs = Vec::new();
         for row in rows {
             let cells = cells(row, delimiter)?;

@@ -12,7 +12,7 @@ const TOLERANCE: f32 = 1e-3;
 const MAX_DIFFERING: f64 = 0.002;
 
 #[derive(Debug)]
-pub enum Verdict {
+pub enum Comparison {
     Same,
     Different {
         output: String,
@@ -28,7 +28,7 @@ impl Lowered {
     /// Where scores all but tie, the last bit of rounding decides what a `TopK` or an `ArgMax`
     /// picks, and everything after it differs. So the rewritten graph is given the original's
     /// picks, and the values that each picked from are compared as well.
-    pub fn check(&self, run: impl Fn(&Onnx, &[Vec<f32>]) -> Result<Vec<Vec<f32>>>) -> Result<Verdict> {
+    pub fn check(&self, run: impl Fn(&Onnx, &[Vec<f32>]) -> Result<Vec<Vec<f32>>>) -> Result<Comparison> {
         let original = &self.original.proto.graph;
         let inferred = Inferred::of(&self.original);
         let is_computed = |name: &String| self.onnx.proto.graph.node.iter().any(|node| node.output.contains(name));
@@ -50,7 +50,7 @@ impl Lowered {
         let probe = self.original.derived(giving(original, &[&compared[..], &picks].concat()), "probed");
         let expected = match run(&probe, &inputs) {
             Ok(expected) => expected,
-            Err(error) => return Ok(Verdict::Unknown(error)),
+            Err(error) => return Ok(Comparison::Unknown(error)),
         };
         let mut graph = giving(&self.onnx.proto.graph, &compared);
         for (name, values) in picks.iter().zip(expected.iter().skip(compared.len())) {
@@ -68,7 +68,7 @@ impl Lowered {
         let actual = run(&self.onnx.derived(graph, "probed"), &inputs)?;
         let mut outputs = compared.iter().zip(expected.iter().zip(&actual));
         let different = outputs.find_map(|(name, (expected, actual))| Some((name, difference(expected, actual)?)));
-        Ok(different.map_or(Verdict::Same, |(name, by)| Verdict::Different { output: name.to_string(), by }))
+        Ok(different.map_or(Comparison::Same, |(name, by)| Comparison::Different { output: name.to_string(), by }))
     }
 }
 

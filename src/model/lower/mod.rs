@@ -17,7 +17,7 @@ use super::Onnx;
 use super::inference::Inferred;
 use super::onnx::proto::{Graph, Node};
 use crate::error::Result;
-pub use check::Verdict;
+pub use check::Comparison;
 pub use half::in_half_precision;
 use replacement::Replacement;
 pub(super) use tail::starts_tail;

@@ -406,11 +406,11 @@ fn the_check_tells_a_wrong_rewrite_from_a_right_one() {
     let mut lowered = lower(&case.finish(&[output], 14).0, &dialect(13)).unwrap();
     let values =
         |onnx: &Onnx, inputs: &[Vec<f32>]| Ok(run(onnx, inputs).into_iter().map(|(_, values)| values).collect());
-    assert!(matches!(lowered.check(values), Ok(Verdict::Same)));
+    assert!(matches!(lowered.check(values), Ok(Comparison::Same)));
     let mut graph = lowered.onnx.proto.graph.clone();
     graph.node[0].attribute.clear();
     lowered.onnx = lowered.onnx.derived(graph, "with the default slope");
-    assert!(matches!(lowered.check(values), Ok(Verdict::Different { .. })));
+    assert!(matches!(lowered.check(values), Ok(Comparison::Different { .. })));
 }
 
 fn real_models() -> impl Iterator<Item = Onnx> {

@@ -93,7 +93,8 @@ impl Flow {
 
     /// The route may be another, but the quota is the broker's.
     pub fn reconnect(&mut self) {
-        (self.window, self.round_trip) = (FIRST_WINDOW, None);
+        self.window = FIRST_WINDOW;
+        self.round_trip = None;
         self.accepted.clear();
     }
 
@@ -134,7 +135,8 @@ impl Flow {
 
     pub fn admit(&mut self, now: Instant, in_flight: usize) -> Admission {
         if in_flight == 0 {
-            (self.batch_began, self.is_batch_full) = (now, false);
+            self.batch_began = now;
+            self.is_batch_full = false;
         }
         self.is_batch_full |= in_flight >= self.window();
         if self.is_batch_full || self.quota.is_some() && now > self.batch_began + AT_ONCE {
@@ -167,7 +169,8 @@ impl Flow {
         let Some(quota) = self.quota.as_mut().filter(|quota| is_in_full_use && quota.rate <= rate) else { return };
         quota.until_step = quota.until_step.saturating_sub(interval);
         if quota.until_step.is_zero() {
-            (quota.proven, quota.until_step) = (Some(quota.rate), TRIAL);
+            quota.proven = Some(quota.rate);
+            quota.until_step = TRIAL;
             quota.rate *= if quota.backoff.is_zero() { BOLD_STEP } else { CAREFUL_STEP };
             self.quota.take_if(|quota| quota.rate > UNLIMITED);
         }
@@ -203,7 +206,8 @@ impl Flow {
             Some(quota) => match quota.proven.take() {
                 Some(proven) => {
                     quota.backoff = (quota.backoff * 2).clamp(FIRST_BACKOFF, MAX_BACKOFF);
-                    (quota.rate, quota.until_step) = (proven, quota.backoff);
+                    quota.rate = proven;
+                    quota.until_step = quota.backoff;
                 }
                 None => {
                     quota.rate = below_accepted.clamp(quota.rate / 2.0, quota.rate * STEP_DOWN).max(1.0);
@@ -222,8 +226,12 @@ mod tests {
     /// of its seconds. Returns the rate at which messages were acknowledged in order, and the discards.
     fn drain(quota: u32, round_trip: Duration, max_rate: Option<f64>, phase: Duration) -> (f64, u32) {
         let start = Instant::now();
-        let (mut flow, mut in_flight) = (Flow::new(max_rate, start), VecDeque::<(Instant, bool)>::new());
-        let (mut second, mut in_second, mut delivered, mut discards) = (0, 0, 0, 0);
+        let mut flow = Flow::new(max_rate, start);
+        let mut in_flight = VecDeque::<(Instant, bool)>::new();
+        let mut second = 0;
+        let mut in_second = 0;
+        let mut delivered = 0;
+        let mut discards = 0;
         for now in (0..120_000).map(|millisecond| start + Duration::from_millis(millisecond)) {
             while let Some(&(sent_at, true)) = in_flight.front().filter(|(sent_at, _)| *sent_at + round_trip <= now) {
                 flow.note_acknowledged(sent_at, now);
@@ -238,7 +246,8 @@ mod tests {
             }
             while waited <= flow.late_after() && flow.admit(now, in_flight.len()) == Admission::Now {
                 if (now + phase - start).as_secs() != second {
-                    (second, in_second) = ((now + phase - start).as_secs(), 0);
+                    second = (now + phase - start).as_secs();
+                    in_second = 0;
                 }
                 in_second += 1;
                 let follows_discard = in_flight.back().is_some_and(|(_, is_accepted)| !is_accepted);
@@ -272,7 +281,8 @@ mod tests {
     #[test]
     fn a_loss_that_was_no_quota_is_soon_forgotten() {
         let mut now = Instant::now();
-        let (start, mut flow) = (now, Flow::new(None, now));
+        let start = now;
+        let mut flow = Flow::new(None, now);
         for _ in 0..2 {
             flow.note_acknowledged(now, now);
         }

@@ -30,7 +30,8 @@ impl Growth {
     /// `made` counts all that have been put into the outbox.
     pub fn check(&mut self, made: u64, flow: &Flow) {
         let seconds = self.since.elapsed().as_secs_f64();
-        let (making, delivering) = ((made - self.made_by_then) as f64 / seconds, self.delivered as f64 / seconds);
+        let making = (made - self.made_by_then) as f64 / seconds;
+        let delivering = self.delivered as f64 / seconds;
         let rises = if making > delivering * 1.03 + 0.5 { self.rises + 1 } else { 0 };
         *self = Self { rises, ..Self::new(made) };
         if rises == 2 {

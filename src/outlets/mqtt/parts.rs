@@ -40,7 +40,8 @@ pub fn split_telemetry(message: &impl Serialize, limit: usize) -> Vec<String> {
         cut(&mut vec![Step::Key(key)], value, room, &mut pieces);
     }
 
-    let (mut parts, mut used) = (vec![header.clone()], 0);
+    let mut parts = vec![header.clone()];
+    let mut used = 0;
     for piece in pieces {
         if used > 0 && used + size_of(&piece) > room {
             parts.push(header.clone());
@@ -148,7 +149,8 @@ mod tests {
         let whole = json!({"schema": 1, "type": "telemetry", "models": models, "memory": {"models": memory}, "throttled": null});
         assert_eq!(split_telemetry(&whole, 1 << 20), [whole.to_string()]);
         for limit in [1024, 1500, 4000, 9000] {
-            let (parts, mut merged) = (split_telemetry(&whole, limit), Value::Null);
+            let parts = split_telemetry(&whole, limit);
+            let mut merged = Value::Null;
             assert!(parts[0].contains("throttled"));
             for (number, part) in (1..).zip(&parts) {
                 let value: Value = serde_json::from_str(part).unwrap();

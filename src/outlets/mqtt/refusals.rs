@@ -124,7 +124,8 @@ mod tests {
 
     #[test]
     fn only_a_message_that_fails_three_times_in_a_row_is_passed_over() {
-        let (mut refusals, now) = (Refusals::default(), Instant::now());
+        let mut refusals = Refusals::default();
+        let now = Instant::now();
         let strikes = [1, 1, 2, 2, 2].map(|number| refusals.strike(&MessageId::Backlog(number), 500, now));
         assert_eq!(strikes, [false, false, false, false, true]);
         assert_eq!([1, 2].map(|number| refusals.passes_over(&MessageId::Backlog(number), 500, now)), [false, true]);
@@ -132,7 +133,8 @@ mod tests {
 
     #[test]
     fn a_size_that_was_refused_is_avoided_for_an_hour() {
-        let (mut refusals, now) = (Refusals::default(), Instant::now());
+        let mut refusals = Refusals::default();
+        let now = Instant::now();
         refusals.note_accepted(&MessageId::Backlog(0), 3000, now);
         while !refusals.strike(&MessageId::Backlog(1), 20_000, now) {}
         let passes_over = |bytes, at| refusals.passes_over(&MessageId::Backlog(2), bytes, at);
@@ -143,7 +145,8 @@ mod tests {
 
     #[test]
     fn notices_that_fail_in_turn_are_passed_over_and_cost_no_stored_message() {
-        let (mut refusals, now) = (Refusals::default(), Instant::now());
+        let mut refusals = Refusals::default();
+        let now = Instant::now();
         let notice = |topic: &str| MessageId::Notice(topic.into());
         let strikes = ["a", "b", "a", "b", "a", "c"].map(|topic| refusals.strike(&notice(topic), 500, now));
         assert_eq!(strikes, [false, false, false, false, true, true]);

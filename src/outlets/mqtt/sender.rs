@@ -54,7 +54,7 @@ impl Publication {
     }
 }
 
-struct InFlight {
+struct Unacknowledged {
     publication: Publication,
     sent_at: Instant,
     is_alone: bool,
@@ -97,7 +97,7 @@ pub struct Sender<'a> {
     profile: &'a mut LinkProfile,
     /// Taken from their queues, and next to be sent.
     upcoming: VecDeque<Publication>,
-    in_flight: VecDeque<InFlight>,
+    in_flight: VecDeque<Unacknowledged>,
     bytes_in_flight: usize,
     probe: Option<Probe>,
     passed_over: PassedOver,
@@ -290,7 +290,7 @@ impl<'a> Sender<'a> {
         let passed_over =
             if let Role::Backlog(_) = publication.role { std::mem::take(&mut self.passed_over).count } else { 0 };
         self.bytes_in_flight += publication.bytes();
-        self.in_flight.push_back(InFlight { publication, sent_at: now, is_alone, acknowledgement, passed_over });
+        self.in_flight.push_back(Unacknowledged { publication, sent_at: now, is_alone, acknowledgement, passed_over });
         Ok(())
     }
 
@@ -301,11 +301,13 @@ impl<'a> Sender<'a> {
 
     fn retire_oldest(&mut self) {
         let now = Instant::now();
-        let Some(InFlight { publication, sent_at, passed_over, .. }) = self.in_flight.pop_front() else { return };
+        let Some(Unacknowledged { publication, sent_at, passed_over, .. }) = self.in_flight.pop_front() else { return };
         self.bytes_in_flight -= publication.bytes();
         self.profile.flow.note_acknowledged(sent_at, now);
         self.profile.refusals.note_accepted(&publication.id(), publication.bytes(), now);
-        (self.probe, self.is_recovering, self.last_progress) = (None, false, now);
+        self.probe = None;
+        self.is_recovering = false;
+        self.last_progress = now;
         if let Role::Backlog(number) = publication.role {
             self.broker.outbox.count_oversized(passed_over);
             self.broker.outbox.acknowledge(number);
@@ -362,11 +364,14 @@ impl<'a> Sender<'a> {
                  Higher rates are tried now and then; `max_rate` sets a limit beforehand"
             );
         }
-        while let Some(InFlight { publication, passed_over, .. }) = self.in_flight.pop_back() {
+        while let Some(Unacknowledged { publication, passed_over, .. }) = self.in_flight.pop_back() {
             self.upcoming.push_front(publication);
             self.passed_over.count += passed_over;
         }
-        (self.probe, self.is_recovering, self.bytes_in_flight, self.last_progress) = (None, true, 0, Instant::now());
+        self.probe = None;
+        self.is_recovering = true;
+        self.bytes_in_flight = 0;
+        self.last_progress = Instant::now();
         self.broker.note_flow(self.profile);
         Ok(())
     }
@@ -375,7 +380,8 @@ impl<'a> Sender<'a> {
     fn strike_if_alone(&mut self) -> bool {
         // The first on a connection is the status, and until that is through, nothing is known of the broker.
         let Some(only) = self.in_flight.front().filter(|only| only.is_alone && self.sent > 1) else { return false };
-        let (publication, refusals) = (&only.publication, &mut self.profile.refusals);
+        let publication = &only.publication;
+        let refusals = &mut self.profile.refusals;
         let remedy = if refusals.is_untried_size(publication.bytes()) {
             "If it limits a message's size, set `message_limit` a little below its limit. If not, check that this \
              client may publish there"
@@ -383,7 +389,8 @@ impl<'a> Sender<'a> {
             "Check that this client may publish there"
         };
         if refusals.strike(&publication.id(), publication.bytes(), Instant::now()) {
-            let (bytes, topic) = (publication.bytes(), &publication.message.topic);
+            let bytes = publication.bytes();
+            let topic = &publication.message.topic;
             tracing::warn!(
                 "MQTT: the broker refuses a message of {bytes} bytes on {topic}, so it is passed over. {remedy}"
             );

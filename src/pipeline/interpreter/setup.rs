@@ -10,7 +10,7 @@ use crate::vision::{ClassChoice, Detection, Place};
 #[derive(Clone)]
 pub struct Setup {
     pub(super) model: Arc<ModelSpec>,
-    /// A model without one finds nothing.
+    /// Only a model that takes nothing but clients' tensors has none.
     pub(super) interpretation: Option<Arc<Interpretation>>,
     pub(super) cameras: Vec<CameraSetup>,
     pub(super) cascades: Vec<CascadeSetup>,

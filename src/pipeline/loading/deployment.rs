@@ -36,9 +36,9 @@ pub struct DeployedModel {
     pub placement: Placement,
     /// There is one for each of its devices.
     pub engines: Vec<DeployedEngine>,
-    /// This and `facts` are `None` for a simulated model, which has no file.
+    /// This is `None` for a simulated model, which has no file.
     pub fingerprint: Option<Fingerprint>,
-    pub facts: Option<Arc<ModelFacts>>,
+    pub facts: Arc<ModelFacts>,
     /// It stays the same from deployment to deployment, while nothing that it depends on changes. `None` for a
     /// model that takes only clients' tensors.
     pub interpretation: Option<Arc<Interpretation>>,
@@ -77,7 +77,7 @@ impl DeployedModel {
 
     /// Why it has no decoder, if it has a file and none.
     pub fn lack_of_decoder(&self) -> Option<Error> {
-        if self.interpretation.is_some() { None } else { Interpretation::new(&self.spec, self.facts.as_ref()?).err() }
+        if self.interpretation.is_some() { None } else { Interpretation::new(&self.spec, &self.facts).err() }
     }
 }
 

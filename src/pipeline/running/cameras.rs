@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::boards::CameraBoard;
 use super::shared::Shared;
 use crate::camera::{self, CameraHealth, CameraState, Captured, Consumer, NvmmImporter, Source};
+use crate::error::refuse;
 use crate::pipeline::loading::DeployedCamera;
 use crate::pipeline::messages::Event;
 use crate::schedule::CameraId;
@@ -89,7 +90,8 @@ impl Inlet {
         for model in self.shared.deployment().models_on(self.camera) {
             // After a failure the model's turn tries again, and the failure is then the model's.
             if let [engine] = &model.engines[..]
-                && let Err(error) = engine.backend.prepare(frame)
+                && let Some(importer) = engine.backend.frame_importer()
+                && let Err(error) = importer.upload(frame)
             {
                 tracing::debug!("camera {}: {error}", self.name);
             }
@@ -129,7 +131,13 @@ impl Consumer for Inlet {
 
     fn nvmm_importer(&self) -> Option<NvmmImporter> {
         let backend = self.shared.deployment().models_on(self.camera).next()?.engines.first()?.backend.clone();
-        backend.takes_nvmm().then(|| Arc::new(move |sample: &_| backend.import_nvmm(sample)) as NvmmImporter)
+        if !backend.frame_importer()?.takes_nvmm() {
+            return None;
+        }
+        Some(Arc::new(move |sample| match backend.frame_importer() {
+            Some(importer) => importer.import_nvmm(sample),
+            None => refuse!("the {} back end cannot read NVMM memory", backend.name()),
+        }))
     }
 
     fn deliver(&self, captured: Captured) {

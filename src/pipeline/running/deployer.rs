@@ -346,7 +346,7 @@ fn log_new_engines(deployment: &Deployment, new_engines: &[NewEngine]) {
             task.inference_time() * 1e3,
             uses.join(", and ")
         );
-        if model.fingerprint.is_none() {
+        if model.is_simulated() {
             tracing::info!("model {} is simulated: it takes its sim_ms and sees nothing", task.name);
         }
         if let Some(cause) = model.lack_of_decoder() {

@@ -79,7 +79,8 @@ impl Bitmap {
             let ahead = at.wrapping_add_signed(steps[heading]);
             let ahead_left = ahead.wrapping_add_signed(steps[left]);
             if self.pixels[ahead_left] != OUTSIDE {
-                (at, heading) = (ahead_left, left);
+                at = ahead_left;
+                heading = left;
                 right_turns -= 1;
             } else if self.pixels[ahead] != OUTSIDE {
                 at = ahead;

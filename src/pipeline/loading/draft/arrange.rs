@@ -31,7 +31,8 @@ impl<'a> Draft<'a> {
         let mut workload = self.workload.clone();
         for task in &mut workload.tasks {
             if let Some((_, engine)) = self.engine_of(task.id).filter(|(model, _)| model.spec.is_open()) {
-                (task.slices, task.lane) = (vec![engine.uncut], Lane::Shared);
+                task.slices = vec![engine.uncut];
+                task.lane = Lane::Shared;
             }
         }
         workload

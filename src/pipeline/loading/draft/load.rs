@@ -108,7 +108,7 @@ impl DraftModel<'_> {
         spec: &Spec,
     ) -> Result<DeployedModel> {
         let facts = match (self.kept, loaded) {
-            (Some(kept), _) => kept.facts.clone().unwrap_or_default(),
+            (Some(kept), _) => kept.facts.clone(),
             (None, Some(loaded)) => Arc::new(loaded.facts.clone()),
             (None, None) => fail!("it has no engine"),
         };
@@ -131,7 +131,7 @@ impl DraftModel<'_> {
             placement: self.placement.clone(),
             engines,
             fingerprint: file.map(|file| file.fingerprint.clone()),
-            facts: if facts.is_simulated() { None } else { Some(facts) },
+            facts,
             interpretation,
             shares: shares.or_else(|| self.kept?.shares.clone()),
         })

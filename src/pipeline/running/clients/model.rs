@@ -71,7 +71,7 @@ impl ServedModels {
 /// A picture as the model's inputs.
 pub(super) struct Prepared {
     pub tensors: Vec<RawTensor>,
-    /// `None` for a model that is only a cost.
+    /// A simulated model has no input to frame.
     pub framing: Option<Framing>,
     pub size: [i32; 2],
 }
@@ -81,9 +81,9 @@ impl ServedModel {
         &self.model.spec.name
     }
 
-    /// `None` for a model that is only a cost.
+    /// A simulated model has none, and takes any input.
     pub fn facts(&self) -> Option<&ModelFacts> {
-        self.model.facts.as_deref()
+        if self.model.is_simulated() { None } else { Some(&self.model.facts) }
     }
 
     pub fn signature(&self) -> Option<&Signature> {
@@ -142,8 +142,8 @@ impl ServedModel {
         cached.take_if(|cached| !self.reads_pictures_with(cached.made_from.as_ref()));
         let cached = cached.get_or_insert_with(|| {
             let made_from = self.model.interpretation.clone();
-            let own_copy = made_from.as_ref().map(|interpretation| Arc::new(interpretation.private_copy()));
-            let setup = Setup::new(&self.model.spec, own_copy);
+
+            let setup = Setup::new(&self.model.spec, made_from.clone());
             let interpreter =
                 Interpreter::new(self.shared.identity.clone(), setup, PlaceTotals::new(), Numbering::default());
             ClientInterpreter { interpreter, made_from }
