@@ -139,7 +139,8 @@ fn events_that_a_stuck_disk_has_not_taken_at_the_deadline_are_counted_and_the_st
     let mut project = Project::new();
     write_scene(&project);
     let mqtt = Proxy::start(0, Traffic::IsCut).table();
-    project.configure_with("backend = 'cpu'", WALK, &format!("{WALKER}track = true\n{HTTP}{mqtt}[history]"));
+    let line = "[models.m.lines.gate]\nfrom = [0.5, 1]\nto = [0.5, 0]\n";
+    project.configure_with("backend = 'cpu'", WALK, &format!("{WALKER}{line}{HTTP}{mqtt}[history]"));
     let mut running = project.slow_down_syncs(Duration::ZERO).appliance();
     let site = running.site();
     wait_for("a stored event", || ask(&site, "")["events"].get(0).map(drop));
@@ -148,6 +149,7 @@ fn events_that_a_stuck_disk_has_not_taken_at_the_deadline_are_counted_and_the_st
     running.wait_for_messages("event", "track_start", tracks + 2);
     running.signal(Signal::TERM);
     running.wait(1);
+    running.assert_logged(&["the latest totals of zones and lines were lost"]);
 
     let log = running.log();
     let count_before = |phrase: &str| -> usize {

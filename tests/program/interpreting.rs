@@ -110,3 +110,21 @@ fn a_reload_to_weights_that_number_the_classes_differently_leaves_a_person_in_th
     let zones = running.site().status()["models"]["m"]["zones"].clone();
     assert_eq!(json!([zones["person"]["in"], zones["person"]["occupancy"], zones["car"]["in"]]), json!([1, 1, 0]));
 }
+
+#[test]
+fn a_recording_goes_on_at_once_after_a_long_run_of_impossible_results() {
+    let project = Project::new();
+    let slopes = [[0.0; 6], [0.0; 6], [0.0, 0.0, 0.0, 0.0, 0.5, 0.0]];
+    project.write("walker.onnx", detector(&[[4.0, 4.0, 8.0, 12.0, 0.9, 0.0]], slopes));
+    for index in 0..100 {
+        project.write_picture(&format!("walk/{index:03}.png"), [0, 0, if (20..80).contains(&index) { 255 } else { 0 }]);
+    }
+    project.configure_with("backend = 'cpu'", ONCE, &format!("{WALKER}track = true\n[models.other]\nsim_ms = 1"));
+    let run = project.run(&["run", "tasuki.toml", "--print"], 0);
+    let frames: Vec<_> = run.results("m").iter().map(|result| result["frame"].as_u64().unwrap()).collect();
+    assert_eq!(frames, (0..20).chain(80..100).collect::<Vec<_>>());
+    assert_eq!(["model_failed", "model_back"].map(|event| run.output().matches(event).count()), [1, 1]);
+    let inferred = project.run(&["infer", "tasuki.toml", "m", "walk"], 2);
+    inferred.assert_logged(&["the results of 60 of its 100 frames were dropped"]);
+    assert!(inferred.results("m").iter().map(content).eq(run.results("m").iter().map(content)));
+}

@@ -164,13 +164,21 @@ fn a_recordings_cascade_answers_every_box_and_no_rate_is_lowered() {
 }
 
 #[test]
-fn the_librarys_stop_waits_for_the_results_of_the_last_pushed_frames() {
+fn the_librarys_stop_and_apply_wait_for_the_results_of_the_last_pushed_frames() {
     let folder = tempfile::tempdir().unwrap();
-    let spec = Spec::builder().set("state_dir", folder.path()).camera("door", "push://");
-    let spec = spec.set("cameras.door.realtime", false).set("models.m.sim_ms", 100).set("models.m.slices", 4);
-    let appliance = Appliance::start(&spec.build().unwrap()).unwrap();
+    let spec = |camera_fps: u32| {
+        let spec = Spec::builder()
+            .set("state_dir", folder.path())
+            .camera("door", "push://")
+            .set("cameras.door.fps", camera_fps);
+        spec.set("cameras.door.realtime", false).set("models.m.sim_ms", 100).set("models.m.slices", 4).build().unwrap()
+    };
+    let appliance = Appliance::start(&spec(10)).unwrap();
     let times: Vec<_> = (0..8).map(|second| SystemTime::UNIX_EPOCH + Duration::from_secs(second)).collect();
-    for time in &times {
+    for (index, time) in times.iter().enumerate() {
+        if index == 4 {
+            appliance.apply(&spec(20)).unwrap();
+        }
         appliance.push("door", Picture::new(8, 8, PixelFormat::Rgb, vec![0; 192]).unwrap(), *time).unwrap();
     }
     appliance.stop().unwrap();

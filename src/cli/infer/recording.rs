@@ -110,7 +110,8 @@ fn infer_all(
                 }
                 result.findings
             }
-            Err(dropped) if dropped.fails_model => {
+            // A model that has never given a good result is wrongly set up, and the rest of the file would not help.
+            Err(dropped) if dropped.fails_model && dropped_results == frames => {
                 print(&messages.events)?;
                 return Err(dropped.cause);
             }

@@ -71,7 +71,7 @@ pub struct Interpreted {
 /// The outputs could not be read, or had values that no such model gives.
 pub struct DroppedResult {
     pub cause: Error,
-    /// This has lasted on every camera that the model sees through.
+    /// This has lasted on every one of the model's cameras.
     pub fails_model: bool,
 }
 
@@ -195,7 +195,7 @@ impl Interpreter {
         let mut events = Vec::new();
         if let Some(tracks) = camera.and_then(|name| self.cameras.get_mut(name)) {
             events = tracks.note_dropped_result(stamp, &self.setup.model);
-            self.has_failed |= self.cameras.values().filter(|tracks| tracks.is_active()).all(CameraTracks::is_unusable);
+            self.has_failed |= self.cameras.values().all(CameraTracks::is_unusable);
         }
         Interpreted { result: Err(DroppedResult { cause, fails_model: self.has_failed }), events }
     }

@@ -161,6 +161,16 @@ fn tracks_go_by_label_when_new_weights_number_their_classes_differently() {
 }
 
 #[test]
+fn one_unusable_camera_fails_no_model_while_the_other_is_idle() {
+    let mut interpreter = interpreter(Vec::new());
+    see(&mut interpreter, "a", 0, 0.9, 0);
+    interpreter.end_tracks("a");
+    for frame in 0..100 {
+        assert!(see(&mut interpreter, "b", frame, 7.0, 0).result.is_err_and(|dropped| !dropped.fails_model));
+    }
+}
+
+#[test]
 fn totals_follow_a_zone_to_another_camera_and_outlast_its_removal() {
     let mut interpreter = interpreter(Vec::new());
     for (round, camera) in [Some("a"), Some("b"), None, Some("a")].into_iter().enumerate() {

@@ -118,11 +118,6 @@ impl CameraTracks {
         if self.is_unusable() { self.end_all(model) } else { Vec::new() }
     }
 
-    /// Returns whether the model gets outputs from this camera, good or not.
-    pub fn is_active(&self) -> bool {
-        self.last_frame.is_some() || self.dropped.is_some()
-    }
-
     pub fn is_unusable(&self) -> bool {
         let has_lasted = |run: &DroppedRun| run.last_time - run.first_time >= MIN_UNUSABLE_TIME;
         self.dropped.as_ref().is_some_and(|run| run.count >= MIN_UNUSABLE_RESULTS && has_lasted(run))

@@ -106,9 +106,13 @@ impl Inlet {
             return;
         }
         submitter.lose_camera(self.camera);
-        if self.stop.wait_for(|timeout| submitter.wait_until_drained(self.camera, timeout)) {
-            events.publish(Event::CameraEnded { camera: self.name.clone() });
+        self.stop.wait_for(|timeout| submitter.wait_until_drained(self.camera, timeout));
+        // An event of another kind would end the wait of the recording's own events for room in the outlets.
+        events.flush(&self.stop);
+        if self.stop.is_requested() {
+            return;
         }
+        events.publish(Event::CameraEnded { camera: self.name.clone() });
         events.flush(&self.stop);
         self.stop.wait_for(|timeout| sink.wait_until_flushed(timeout));
     }
@@ -158,6 +162,7 @@ impl Consumer for Inlet {
                 // A recording that breaks off still gets the results of the frames that it gave.
                 if self.shared.deployment().camera(self.camera).is_some_and(|camera| camera.settings.on_demand) {
                     self.stop.wait_for(|timeout| self.shared.submitter.wait_until_drained(self.camera, timeout));
+                    self.shared.events.flush(&self.stop);
                 }
                 self.shared.events.publish(Event::CameraLost { camera, reason });
                 self.shared.submitter.lose_camera(self.camera);

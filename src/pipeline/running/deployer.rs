@@ -9,6 +9,7 @@ use parking_lot::{Mutex, MutexGuard};
 
 use super::cameras::CameraThread;
 use super::engines::take_turns;
+use super::frame_input::finish_pushed_frames;
 use super::interpreter_thread;
 use super::shared::{ModelConfiguration, Roster, Shared};
 use crate::camera::CameraState;
@@ -194,6 +195,10 @@ impl Change<'_> {
     /// Puts the change into effect, and returns once every result comes from it.
     pub fn commit(mut self) {
         let shared = &self.deployer.shared;
+        let no_pushes = shared.accepts_frames.write();
+        if let Err(error) = finish_pushed_frames(shared, |camera| self.closes_camera(camera)) {
+            tracing::warn!("{error}");
+        }
         let mut threads = self.deployer.threads.lock();
         if shared.supervisor.stop.is_requested() {
             return;
@@ -212,9 +217,8 @@ impl Change<'_> {
 
         log_new_engines(&self.deployment, &self.new_engines);
         self.start_engines_and_interpreters(&roster, &mut threads);
-        let is_outdated =
-            |id: &CameraId| self.cameras_to_open.contains_key(id) || !self.deployment.workload.cameras.contains_key(id);
-        let outdated = threads.cameras.extract_if(.., |id, _| is_outdated(id));
+
+        let outdated = threads.cameras.extract_if(.., |id, _| self.closes_camera(id));
         let stopped: BTreeMap<CameraId, Thread> = outdated.map(|(id, camera)| (id, camera.stop())).collect();
         self.switch_over(&roster, &stopped);
         self.open_cameras(&roster, stopped, &mut threads);
@@ -222,6 +226,7 @@ impl Change<'_> {
         threads.engines.retain(|thread| !thread.is_finished());
         threads.interpreters.retain(|_, thread| !thread.is_finished());
         drop(threads);
+        drop(no_pushes);
 
         if self.kind == ChangeKind::Apply {
             for advice in &self.verdict.advice {
@@ -233,6 +238,11 @@ impl Change<'_> {
             crate::util::heap::give_back_free_memory();
         }
         shared.submitter.wait_until(SETTLING_TIMEOUT, |dispatcher| dispatcher.is_settled() || dispatcher.is_stopped());
+    }
+
+    /// Returns whether the camera is removed, or opened again with other settings.
+    fn closes_camera(&self, id: &CameraId) -> bool {
+        self.cameras_to_open.contains_key(id) || !self.deployment.workload.cameras.contains_key(id)
     }
 
     fn start_engines_and_interpreters(&mut self, roster: &Roster, threads: &mut Threads) {

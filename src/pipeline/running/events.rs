@@ -89,7 +89,8 @@ impl EventQueue {
             let frame = batch.captured.as_ref().map(|captured| &captured.frame);
             for mut event in batch.events {
                 if batch.is_from_recording {
-                    stop.wait_for(|timeout| sink.wait_for_room(timeout));
+                    // A live camera's events must not wait behind it. The recording itself still waits for the sink.
+                    stop.wait_for(|timeout| self.has_live_events() || sink.wait_for_room(timeout));
                 }
                 if queued_at.elapsed() > MAX_SNAPSHOT_WAIT {
                     if stop.is_requested() {
@@ -105,6 +106,10 @@ impl EventQueue {
             self.state.lock().frames_held -= usize::from(frame.is_some());
             self.changed.notify_all();
         }
+    }
+
+    fn has_live_events(&self) -> bool {
+        self.state.lock().batches.iter().any(|(batch, _)| !batch.is_from_recording)
     }
 
     fn next_batch(&self) -> Option<(EventBatch, Instant)> {

@@ -8,6 +8,7 @@ use super::shared::Shared;
 use crate::camera::Source;
 use crate::error::{Result, fail, refuse};
 use crate::pipeline::loading::DeployedCamera;
+use crate::schedule::CameraId;
 use crate::util::stop::STOP_TIMEOUT;
 use crate::vision::Frame;
 
@@ -27,6 +28,12 @@ impl FrameInput {
     pub fn push(&self, name: &str, frame: Frame, time: SystemTime) -> Result<()> {
         let stop = &self.shared.supervisor.stop;
         while !stop.is_requested() {
+            let accepts_frames = self.shared.accepts_frames.read();
+            if !*accepts_frames {
+                drop(accepts_frames);
+                stop.wait();
+                break;
+            }
             let roster = self.shared.roster();
             let camera = roster.deployment.camera_named(name);
             let Some(camera) = camera.filter(|camera| camera.settings.source == Source::Pushed) else {
@@ -34,12 +41,6 @@ impl FrameInput {
             };
             if !roster.deployment.workload.cameras.contains_key(&camera.id) {
                 refuse!("no model uses the camera {name:?}. Name it in a model's `camera`");
-            }
-            let accepts_frames = self.shared.accepts_frames.read();
-            if !*accepts_frames {
-                drop(accepts_frames);
-                stop.wait();
-                break;
             }
             let pushed = &roster.cameras[&camera.id].pushed;
             if !camera.settings.on_demand || pushed.wait_for_room() {
@@ -51,31 +52,34 @@ impl FrameInput {
     }
 }
 
-/// Takes no more frames, and waits for the results and events of those that cameras with `realtime = false` have
-/// accepted. This comes before the stop's deadline begins, since such a camera promises every frame's result.
-pub fn finish_pushed_frames(shared: &Shared) -> Result<()> {
-    *shared.accepts_frames.write() = false;
+/// Waits for the results and events of the frames that cameras with `realtime = false` have accepted, since those
+/// promise a result for every frame. It does so for the cameras that are `about_to_stop`. The caller must keep
+/// further frames out, through `accepts_frames`.
+pub fn finish_pushed_frames(shared: &Shared, about_to_stop: impl Fn(&CameraId) -> bool) -> Result<()> {
     let roster = shared.roster();
-    let is_exact = |camera: &&DeployedCamera| camera.settings.source == Source::Pushed && camera.settings.on_demand;
-    for camera in roster.deployment.cameras.iter().filter(is_exact) {
-        finish_camera(shared, camera, &roster.cameras[&camera.id])?;
-        shared.events.flush(&shared.supervisor.stop);
+    for camera in roster.deployment.cameras.iter().filter(|camera| about_to_stop(&camera.id)) {
+        if camera.settings.source == Source::Pushed && camera.settings.on_demand {
+            finish_camera(shared, camera, &roster.cameras[&camera.id])?;
+            shared.events.flush(&shared.supervisor.stop);
+        }
     }
     Ok(())
 }
 
 fn finish_camera(shared: &Shared, camera: &DeployedCamera, board: &CameraBoard) -> Result<()> {
-    const STEP: Duration = Duration::from_millis(50);
+    const CHECK_INTERVAL: Duration = Duration::from_millis(50);
     let submitter = &shared.submitter;
     let start = Instant::now();
-    // A frame that waits for a paused or failing model could wait for ever.
-    while !shared.supervisor.stop.is_requested() && submitter.has_running_model(camera.id) {
-        if board.pushed.wait_until_delivered(STEP) && submitter.wait_until_drained(camera.id, STEP) {
+    // A frame would wait for ever for a model that is switched off.
+    while !shared.supervisor.stop.is_requested() && submitter.has_enabled_model(camera.id) {
+        if board.pushed.wait_until_delivered(CHECK_INTERVAL)
+            && submitter.wait_until(CHECK_INTERVAL, |dispatcher| dispatcher.is_finished_with(camera.id))
+        {
             break;
         }
-        if start.elapsed() > STOP_TIMEOUT && submitter.idle_time() > STOP_TIMEOUT {
+        if start.elapsed() > STOP_TIMEOUT && submitter.idle_time(camera.id) > STOP_TIMEOUT {
             fail!(
-                "camera {}: its last frames have no results, since their turns are too far off. Raise the models' `fps`",
+                "camera {}: its last frames have no results, since a model is failing or its `fps` is very low",
                 camera.settings.name
             );
         }

@@ -150,7 +150,8 @@ impl Pipeline {
     /// When this returns, the sink has had every result and event.
     pub fn finish(&self) -> Ending {
         let shared = &*self.shared;
-        let pushed_frames = finish_pushed_frames(shared);
+        *shared.accepts_frames.write() = false;
+        let pushed_frames = finish_pushed_frames(shared, |_| true);
         if let Some(failure) = shared.supervisor.failure() {
             shared.events.publish(Event::Failure { reason: failure.to_string() });
         }

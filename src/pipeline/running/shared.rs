@@ -33,7 +33,8 @@ pub struct Shared {
     pub roster: Mutex<Arc<Roster>>,
     /// An interpreter that ends leaves its numbering here, under the model's name.
     pub numberings: Mutex<BTreeMap<String, Numbering>>,
-    /// This turns false when a stop begins. A push holds the lock, so every frame that it accepts is waited for.
+    /// This turns false when a stop begins. A push holds the lock, so a stop or a reload that takes it
+    /// knows every frame that has been accepted.
     pub accepts_frames: RwLock<bool>,
     pub machine: Mutex<MachineState>,
     pub plan: Mutex<PlanBoard>,

@@ -87,7 +87,11 @@ impl Scheduler {
         accounts.into_iter().flatten().collect()
     }
 
-    /// How long a frame of that camera shows the present.
+    pub fn is_recording(&self, camera: CameraId) -> bool {
+        self.camera_index(camera).is_some_and(|index| self.cameras[index].1.stated.on_demand)
+    }
+
+    /// Returns how long a frame of that camera shows the present.
     pub fn frame_lifetime(&self, camera: CameraId) -> Seconds {
         self.camera_index(camera).map_or(0.0, |index| self.cameras[index].1.lifetime())
     }

@@ -185,7 +185,7 @@ impl Counter {
             for (place, index) in places.iter().zip(&earlier) {
                 let stays = |index: &usize| match place.shape {
                     Shape::Zone { .. } => place.counts(&track.detection),
-                    Shape::Line { .. } => self.tallies[*index].place == *place,
+                    Shape::Line { .. } => self.tallies[*index].place.shape == place.shape,
                 };
                 let standing = index.filter(stays).map(|index| std::mem::take(&mut old[index]));
                 track.notes.standings.push(standing.unwrap_or_default());

@@ -328,3 +328,29 @@ fn polygons_that_cannot_be_zones_are_refused() {
     let notched = [[0.0, 0.0], [0.5, 0.0], [1.0, 0.0], [1.0, 1.0], [0.5, 0.2], [0.0, 1.0], [0.0, 0.0]];
     assert_eq!(check_polygon(notched.into()).unwrap(), notched[..6]);
 }
+
+#[test]
+fn a_crossing_that_is_under_way_is_counted_after_its_class_gets_another_number() {
+    let gate = |class_id| Place {
+        name: "gate".into(),
+        shape: Shape::Line { from: [0.5, 1.0], to: [0.5, 0.0] },
+        class_ids: Some(vec![class_id]),
+    };
+    let mut counter = Counter::new(vec![gate(0)]);
+    for step in 0..40_u8 {
+        // At step 22 the person is 10 pixels over the line, which is still within the margin.
+        if step == 22 {
+            assert!(counter.renumber_classes(|_| Some(1)).is_empty());
+            counter.set_places(vec![gate(1)]);
+        }
+        let class = Class { label: "person".into(), class_id: usize::from(step >= 22), score: 0.9 };
+        let left = 380.0 + 5.0 * f32::from(step);
+        counter.update(
+            &mut vec![Detection::new(class, [left, 100.0, left + 40.0, 300.0])],
+            0.4,
+            [1000, 500],
+            f64::from(step) / 10.0,
+        );
+    }
+    assert_eq!(counter.tallies[0].totals["person"].inward, 1);
+}

@@ -73,11 +73,11 @@ impl<C> Dispatcher<C> {
         // A frame's crops replace those of the frame before, so with a cascade one frame is done at a time.
         let has_cascade = models.clone().any(|model| model.parent.is_some());
         let has_room = if has_cascade { self.is_drained(camera) } else { models.all(|model| !model.order.is_full()) };
-        self.is_stopped || self.scheduler.is_taken(camera) && has_room
+        self.scheduler.is_taken(camera) && has_room
     }
 
     /// Returns whether all that the camera's frames lead to has been interpreted: results, their crops, and the
-    /// ends of tracks. It does not wait for a cascade that is failing.
+    /// ends of tracks. It does not wait for a model whose engine has failed.
     pub fn is_drained(&self, camera: CameraId) -> bool {
         let is_busy = |model: &ModelState<C>| {
             model.interpreting == Some(camera)
@@ -85,14 +85,21 @@ impl<C> Dispatcher<C> {
                 || model.may_run() && model.cameras.get(&camera).is_some_and(|state| !state.crops.is_empty())
         };
         let has_job = self.jobs.keys().any(|task| task.input.camera() == Some(camera));
-        self.is_stopped || !(has_job || self.scheduler.has_frame_to_take(camera) || self.models.values().any(is_busy))
+        !(has_job || self.scheduler.has_frame_to_take(camera) || self.models.values().any(is_busy))
     }
 
-    /// Returns whether any model that takes the camera's frames is neither paused nor waiting after a failure.
-    pub fn has_running_model(&self, camera: CameraId) -> bool {
+    /// Unlike `is_drained`, this also waits for a model whose engine has failed to be tried again.
+    pub fn is_finished_with(&self, camera: CameraId) -> bool {
+        let is_in_backoff =
+            |model: &ModelState<C>| model.is_enabled && !model.may_run() && model.cameras.contains_key(&camera);
+        self.is_drained(camera) && !self.models.values().any(is_in_backoff)
+    }
+
+    /// Returns whether any model that takes the camera's frames is switched on.
+    pub fn has_enabled_model(&self, camera: CameraId) -> bool {
         self.models
             .values()
-            .any(|model| model.parent.is_none() && model.cameras.contains_key(&camera) && model.may_run())
+            .any(|model| model.parent.is_none() && model.cameras.contains_key(&camera) && model.is_enabled)
     }
 
     /// Returns whether the camera's frames may wait for longer than it can spare its own buffers.

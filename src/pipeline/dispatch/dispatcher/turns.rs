@@ -175,7 +175,10 @@ impl<C: Clone> Dispatcher<C> {
             return;
         }
         model.fail(part, reason, result.ticket, now);
-        if model.is_failing() {
+        // A recording must give the same results on any machine, so it skips no frame for a backoff on the clock.
+        if part == FailedPart::Decoder && self.scheduler.is_recording(result.camera) {
+            model.failures.entry(part).and_modify(|failure| failure.retry_at = None);
+        } else if model.is_failing() {
             self.end_all_tracks(id, now);
         }
         self.update_pauses(id, now);

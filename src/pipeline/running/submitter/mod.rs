@@ -44,8 +44,8 @@ struct State {
     requests_so_far: u64,
     trial: Option<TrialInProgress>,
     first_turn: Option<Instant>,
-    /// The time at which a turn last ended.
-    last_turn_end: Seconds,
+    /// The time at which each camera's last turn ended.
+    last_turn_ends: BTreeMap<CameraId, Seconds>,
     /// The time at which the clock's thread will wake by itself.
     alarm: Seconds,
 }
@@ -97,7 +97,7 @@ impl Submitter {
             requests_so_far: 0,
             trial: None,
             first_turn: None,
-            last_turn_end: 0.0,
+            last_turn_ends: BTreeMap::new(),
             alarm: f64::INFINITY,
         };
         Self { state: Mutex::new(state), alarm_moved: Condvar::new(), changed: Condvar::new(), epoch: Instant::now() }
@@ -116,11 +116,12 @@ impl Submitter {
         self.state.lock().first_turn
     }
 
-    /// Returns for how long no turn has been in progress.
-    pub fn idle_time(&self) -> Duration {
+    /// Returns for how long no turn has been in progress for the camera's frames or crops.
+    pub fn idle_time(&self, camera: CameraId) -> Duration {
         let state = self.state.lock();
-        let is_busy = state.dispatcher.turns_in_progress().next().is_some();
-        if is_busy { Duration::ZERO } else { Duration::from_secs_f64(self.now() - state.last_turn_end) }
+        let is_busy = state.dispatcher.turns_in_progress().any(|(turn, _)| turn.task.input.camera() == Some(camera));
+        let last_turn_end = state.last_turn_ends.get(&camera).copied().unwrap_or(0.0);
+        if is_busy { Duration::ZERO } else { Duration::from_secs_f64(self.now() - last_turn_end) }
     }
 
     pub fn model(&self, id: ModelId) -> Option<ModelSnapshot> {
@@ -139,8 +140,8 @@ impl Submitter {
         self.state.lock().dispatcher.active_workload()
     }
 
-    pub fn has_running_model(&self, camera: CameraId) -> bool {
-        self.state.lock().dispatcher.has_running_model(camera)
+    pub fn has_enabled_model(&self, camera: CameraId) -> bool {
+        self.state.lock().dispatcher.has_enabled_model(camera)
     }
 
     /// Returns `None` if the lock cannot be had, which means that the submitter has stalled.

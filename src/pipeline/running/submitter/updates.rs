@@ -62,7 +62,9 @@ impl Submitter {
 
     pub fn end_turn(&self, turn_end: TurnEnd) {
         self.update(|state, now| {
-            state.last_turn_end = now;
+            if let Some(camera) = turn_end.task.input.camera() {
+                state.last_turn_ends.insert(camera, now);
+            }
             state.dispatcher.handle_turn_end(turn_end, now);
         });
     }
@@ -129,6 +131,7 @@ impl Submitter {
     ) {
         self.update(|state, now| {
             state.dispatcher.apply(plans, workload, now);
+            state.last_turn_ends.retain(|camera, _| workload.cameras.contains_key(camera));
             for camera in stopped_cameras {
                 if let Some(stated) = workload.cameras.get(&camera) {
                     state.dispatcher.handle_camera_replaced(camera, stated.clone(), now);
