@@ -80,7 +80,7 @@ fn a_live_camera_does_not_wait_for_a_stalled_copy_and_the_loss_is_logged() {
     let (mut project, _) = four_gpus();
     project.configure_with("backend = 'tensorrt'", "source = 'test://'\nfps = 120", &model("m", "device = [1, 2, 3]"));
     let mut running = project.set("STANDIN_FAULT", "stall:150").appliance();
-    running.wait_for_log("WARN model m: dropping the result for frame");
+    running.wait_for_log("WARN model m on front: dropping the result for frame");
     let results = running.wait_for_messages("type", "result", 300);
     assert_no_gap(&results);
     assert!(results.is_sorted_by_key(|result| result["frame"].as_u64()));

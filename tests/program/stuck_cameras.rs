@@ -123,7 +123,8 @@ fn a_log_that_nobody_reads_holds_nothing_up() {
 fn lines_for_a_standard_output_that_nobody_reads_are_counted_in_the_status() {
     let (project, port) = (Project::new(), free_port());
     let models: String = (0..8).map(|index| format!("[models.m{index}]\nsim_ms = 0.01\n")).collect();
-    let camera = "source = 'test://'\nwidth = 8\nheight = 8\nrealtime = false";
+    // The camera is live, since one with `realtime = false` would wait for the reader.
+    let camera = "source = 'test://'\nwidth = 8\nheight = 8\nfps = 1000";
     project.configure_with("", camera, &format!("{models}[http]\nlisten = '127.0.0.1:{port}'"));
     let mut command = Command::new(binary());
     command.args(["run", "tasuki.toml", "--print", "--duration", "150"]).current_dir(project.path(""));
