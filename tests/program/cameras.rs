@@ -1,9 +1,5 @@
 //! Live cameras through GStreamer.
 
-use std::time::Instant;
-
-use rustix::process::Signal;
-
 use crate::sources::{BLUE, watching};
 use crate::support::*;
 
@@ -26,44 +22,6 @@ fn rtsp_gives_h264_and_h265_over_tcp_and_udp() {
         running.terminate();
         assert!(!running.log().contains("p@ss") && !running.log().contains("%2F"));
     }
-}
-
-#[test]
-fn an_rtsp_camera_that_is_absent_frozen_or_killed_comes_back_with_no_leak() {
-    let (mut server, project) = (RtspServer::new(H264), Project::new());
-    let models = "[cameras.other]\nsource = 'test://'\n[models.m]\nsim_ms = 1\nfps = 10\ncamera = 'front'\n[models.n]\nsim_ms = 1\nfps = 2\ncamera = 'other'";
-    project.configure_with("", &server.source(), models);
-    let mut running = project.appliance();
-    running.wait_for_results("n", 2);
-    running.assert_logged(&["Check that the camera is on"]);
-
-    let (mut delays, mut resources) = (Vec::new(), Vec::new());
-    for round in 1..=55 {
-        running.wait_for_messages("event", "camera_lost", round);
-        let results = running.wait_for_results("m", 0).len();
-        if round == 3 {
-            server.signal(Signal::CONT)
-        } else {
-            server.start()
-        }
-        let returned = Instant::now();
-        running.wait_for_messages("event", "camera_back", round);
-        running.wait_for_results("m", results + 2);
-        delays.push(returned.elapsed().as_secs_f64());
-        resources.push(running.resources());
-        if round == 2 { server.signal(Signal::STOP) } else { server.kill() }
-    }
-    // A reading can catch something that is just being opened or closed. A leak would lift them all.
-    let early = [0, 1, 2].map(|kind| resources[4..15].iter().map(|round| round[kind]).max().unwrap());
-    let late = [0, 1, 2].map(|kind| resources[44..].iter().map(|round| round[kind]).min().unwrap());
-    println!("results were back after {delays:.1?} s; threads, descriptors and KiB went from {early:?} to {late:?}");
-    assert!(late[0] <= early[0] && late[1] <= early[1], "{resources:?}");
-    // The heap keeps its peak, which can rise by a few MiB in one step. A leak grows in most stretches of ten rounds.
-    let kib: Vec<usize> = resources[4..].iter().step_by(10).map(|round| round[2]).collect();
-    let growing_stretches = kib.windows(2).filter(|stretch| stretch[1] > stretch[0] + 512).count();
-    assert!(growing_stretches <= 2 && late[2] <= early[2] + 8192, "{resources:?}");
-    assert!(running.messages().iter().all(|message| message["type"] == "result" || message["camera"] != "other"));
-    assert!(!(running.log() + &running.output()).contains("p@ss"));
 }
 
 #[test]

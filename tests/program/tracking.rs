@@ -113,7 +113,7 @@ fn a_cascades_answer_goes_when_its_subject_does() {
     let cascade = WALKER.replace("models.m", "models.kind");
     project.configure_with(
         "backend = 'cpu'",
-        "source = 'walk'\nfps = 10",
+        "source = 'walk'\nfps = 10\nloop = true",
         &format!("{WALKER}snapshots = true\n{cascade}on = 'm'\n{HTTP}"),
     );
     let running = project.appliance();

@@ -109,7 +109,11 @@ impl Interpreter {
             if !is_kept || setup.model.tracking.is_none() {
                 events.extend(tracks.end_all(&self.setup.model));
             } else if has_new_decoder && let Some(interpretation) = &self.interpretation {
-                events.extend(tracks.renumber_classes(interpretation, &self.setup.model));
+                events.extend(tracks.follow_new_labels(
+                    interpretation,
+                    setup.weights != self.setup.weights,
+                    &self.setup.model,
+                ));
             }
             if is_kept {
                 self.cameras.insert(name, tracks);

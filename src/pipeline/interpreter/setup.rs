@@ -12,6 +12,8 @@ pub struct Setup {
     pub(super) model: Arc<ModelSpec>,
     /// Only a model that takes nothing but clients' tensors has none.
     pub(super) interpretation: Option<Arc<Interpretation>>,
+    /// The digest of the model's file shows whether a reload has brought other weights.
+    pub(super) weights: Option<String>,
     pub(super) cameras: Vec<CameraSetup>,
     pub(super) cascades: Vec<CascadeSetup>,
 }
@@ -41,7 +43,17 @@ impl CascadeSetup {
 impl Setup {
     /// With no camera, the interpreter takes single pictures and tracks nothing.
     pub fn new(model: &ModelSpec, interpretation: Option<Arc<Interpretation>>) -> Self {
-        Self { model: Arc::new(model.clone()), interpretation, cameras: Vec::new(), cascades: Vec::new() }
+        Self {
+            model: Arc::new(model.clone()),
+            interpretation,
+            weights: None,
+            cameras: Vec::new(),
+            cascades: Vec::new(),
+        }
+    }
+
+    pub fn with_weights(self, digest: Option<String>) -> Self {
+        Self { weights: digest, ..self }
     }
 
     /// Adds a camera, with the zones and lines that the model has there.

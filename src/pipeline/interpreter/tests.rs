@@ -147,7 +147,7 @@ fn tracks_go_by_label_when_new_weights_number_their_classes_differently() {
     for frame in 0..10 {
         see(&mut interpreter, "a", frame, 0.9, 0);
     }
-    assert!(interpreter.configure(setup(&["car", "person"], places())).is_empty());
+    assert!(interpreter.configure(setup(&["car", "person"], places()).with_weights(Some("second".into()))).is_empty());
     for frame in 10..40 {
         let interpreted = see(&mut interpreter, "a", frame, 0.9, 1);
         let Ok(result) = interpreted.result else { panic!() };
@@ -155,9 +155,23 @@ fn tracks_go_by_label_when_new_weights_number_their_classes_differently() {
         assert_eq!((&*found.class.label, found.class.class_id, found.track_id), ("person", 1, Some(1)));
         assert!(interpreted.events.is_empty());
     }
-    let without_people = setup(&["dog", "car"], vec![zone("cars", "a", "car")]);
+    let without_people = setup(&["dog", "car"], vec![zone("cars", "a", "car")]).with_weights(Some("third".into()));
     assert_eq!(names(&interpreter.configure(without_people)), ["leave people", "track_end"]);
     assert_eq!([entries(&interpreter, "people"), entries(&interpreter, "cars")], [1, 0]);
+}
+
+#[test]
+fn new_names_for_the_same_weights_rename_a_track_and_count_nobody_again() {
+    let mut interpreter = interpreter(vec![zone("door", "a", "person")]);
+    for frame in 0..10 {
+        see(&mut interpreter, "a", frame, 0.9, 0);
+    }
+    assert!(interpreter.configure(setup(&["guest", "person"], vec![zone("door", "a", "guest")])).is_empty());
+    let interpreted = see(&mut interpreter, "a", 10, 0.9, 0);
+    let Ok(result) = interpreted.result else { panic!() };
+    let found = &result.findings.detections()[0];
+    assert_eq!((&*found.class.label, found.track_id), ("guest", Some(1)));
+    assert!(interpreted.events.is_empty());
 }
 
 #[test]

@@ -9,7 +9,7 @@ use crate::pipeline::messages::{Event, PendingEvent, SnapshotRequest, TrackEvent
 use crate::pipeline::spec::ModelSpec;
 use crate::schedule::Seconds;
 use crate::vision::findings::Class;
-use crate::vision::{ClassChoice, Counter, Findings, Occurrence, Tally};
+use crate::vision::{Counter, Findings, Occurrence, Tally};
 
 /// A camera's results count as unusable once every one has been dropped for this long. Tracks outlast a shorter gap.
 const MIN_UNUSABLE_TIME: Seconds = 2.0;
@@ -53,19 +53,24 @@ impl CameraTracks {
         (self.events_without_frame(occurrences, model), removed)
     }
 
-    /// New weights may number their classes differently, so tracks go by their labels. A track ends if the
-    /// model no longer has its label.
-    pub fn renumber_classes(&mut self, interpretation: &Interpretation, model: &ModelSpec) -> Vec<PendingEvent> {
-        let occurrences = self.counter.renumber_classes(|class: &Class| {
-            let ids = interpretation.class_ids(Some(&vec![ClassChoice::Label(class.label.to_string())]));
-            match ids {
-                // Several classes can have one label.
-                Ok(Some(ids)) if !ids.contains(&class.class_id) => ids.first().copied(),
-                Ok(_) => Some(class.class_id),
-                // A class that has no name shows as its number.
-                Err(_) if interpretation.decoder.labels().0.name(class.class_id) == class.label => Some(class.class_id),
-                Err(_) => None,
-            }
+    /// New weights may number their classes differently, so tracks go by their labels, and a track ends if the model
+    /// no longer has its label. With the same weights a number still means the same thing, and only its name changes.
+    pub fn follow_new_labels(
+        &mut self,
+        interpretation: &Interpretation,
+        has_new_weights: bool,
+        model: &ModelSpec,
+    ) -> Vec<PendingEvent> {
+        let (labels, _) = interpretation.decoder.labels();
+        let occurrences = self.counter.replace_classes(|class: &Class| {
+            let keeps_its_number = !has_new_weights || labels.name(class.class_id) == class.label;
+            let class_id = if keeps_its_number {
+                class.class_id
+            } else {
+                let label = class.label.to_lowercase();
+                labels.names().position(|name| name.to_lowercase() == label)?
+            };
+            Some(Class { label: labels.name(class_id), class_id, score: class.score })
         });
         self.events_without_frame(occurrences, model)
     }

@@ -172,7 +172,9 @@ impl Deployer {
 }
 
 fn configuration_of(model: &Arc<DeployedModel>, deployment: &Arc<Deployment>) -> Result<ModelConfiguration> {
-    let mut setup = Setup::new(&model.spec, model.interpretation.clone()).with_cascades(&deployment.spec)?;
+    let digest = model.fingerprint.as_ref().map(|fingerprint| fingerprint.digest.clone());
+    let mut setup =
+        Setup::new(&model.spec, model.interpretation.clone()).with_weights(digest).with_cascades(&deployment.spec)?;
     for camera in deployment.cameras_of(model) {
         setup = setup.with_camera(&camera.settings.name, camera.settings.on_demand.then_some(camera.mode.fps))?;
     }

@@ -204,12 +204,12 @@ impl Counter {
         (occurrences, old.into_iter().flatten().collect())
     }
 
-    /// Gives each track the class id that `new_id` returns for its label. A track whose label has none ends.
-    pub fn renumber_classes(&mut self, new_id: impl Fn(&Class) -> Option<usize>) -> Vec<Occurrence> {
+    /// Gives each track the class that `new_class` returns for its present one. A track for which there is none ends.
+    pub fn replace_classes(&mut self, new_class: impl Fn(&Class) -> Option<Class>) -> Vec<Occurrence> {
         let mut occurrences = Vec::new();
         for mut track in std::mem::take(&mut self.tracker.tracks) {
-            if new_id(&track.detection.class).is_some() {
-                track.renumber_classes(&new_id);
+            if new_class(&track.detection.class).is_some() {
+                track.replace_classes(&new_class);
                 self.tracker.tracks.push(track);
             } else {
                 self.end(track, &mut occurrences);

@@ -119,10 +119,10 @@ impl<T: Default> Track<T> {
         self.sightings += 1;
     }
 
-    /// `new_id` must have an id for the track's own label.
-    pub(super) fn renumber_classes(&mut self, new_id: impl Fn(&Class) -> Option<usize>) {
-        self.votes.renumber(new_id);
-        self.detection.class.class_id = self.votes.leader().class_id;
+    /// `new_class` must have a class for the track's own label.
+    pub(super) fn replace_classes(&mut self, new_class: impl Fn(&Class) -> Option<Class>) {
+        self.votes.replace_classes(new_class);
+        self.detection.class = Class { score: self.detection.class.score, ..self.votes.leader().clone() };
     }
 
     /// In pixels.

@@ -58,12 +58,10 @@ impl Votes {
         }
     }
 
-    /// Forgets the labels for which `new_id` has no id. The leader must have one.
-    pub fn renumber(&mut self, new_id: impl Fn(&Class) -> Option<usize>) {
-        self.0.retain(|candidate| new_id(&candidate.class).is_some());
-        for Candidate { class, .. } in &mut self.0 {
-            class.class_id = new_id(class).unwrap_or(class.class_id);
-        }
+    /// Forgets the labels for which `new_class` has no class. The leader must have one.
+    pub fn replace_classes(&mut self, new_class: impl Fn(&Class) -> Option<Class>) {
+        let replace = |candidate: &Candidate| Some(Candidate { class: new_class(&candidate.class)?, ..*candidate });
+        self.0 = self.0.iter().filter_map(replace).collect();
     }
 
     /// The label that it has had most often, and of two such the one with the higher scores.

@@ -340,7 +340,7 @@ fn a_crossing_that_is_under_way_is_counted_after_its_class_gets_another_number()
     for step in 0..40_u8 {
         // At step 22 the person is 10 pixels over the line, which is still within the margin.
         if step == 22 {
-            assert!(counter.renumber_classes(|_| Some(1)).is_empty());
+            assert!(counter.replace_classes(|class| Some(Class { class_id: 1, ..class.clone() })).is_empty());
             counter.set_places(vec![gate(1)]);
         }
         let class = Class { label: "person".into(), class_id: usize::from(step >= 22), score: 0.9 };
