@@ -6,6 +6,8 @@ use serde_json::Value;
 
 use crate::support::*;
 
+const DETR: &str = "detr_512x384";
+
 /// On the stand-ins, the trial of a large model takes long. `fast_paths.rs` has the other way.
 fn plain_way(backend: &str) -> String {
     format!("backend = '{backend}'\nfallback = false\nfast_paths = false")
@@ -16,11 +18,18 @@ fn picture(data: &Path, name: &str) -> std::path::PathBuf {
 }
 
 fn gives_the_reference(backend: &str) {
-    let (data, project) = (test_data(), Project::for_backend(backend));
+    let data = test_data();
+    let project = Project::for_backend(backend);
+    // Loading a model takes longer than running it, so each one gets all the pictures as a folder.
+    for name in PICTURES {
+        project.write(&format!("pictures/{name}.png"), std::fs::read(picture(&data, name)).unwrap());
+    }
     for model in MODELS {
         project.configure_with(&plain_way(backend), "source = 'test://'", &model_table(&data, "m", model));
+        let results = project.run(&["infer", "tasuki.toml", "m", "pictures"], 0).messages();
         for name in PICTURES {
-            assert_matches_reference(&data, model, name, &project.infer(picture(&data, name)));
+            let result = results.iter().find(|result| result["file"] == format!("{name}.png")).unwrap();
+            assert_matches_reference(&data, model, name, result);
         }
     }
 }
@@ -57,9 +66,10 @@ fn figures(result: &Value) -> Vec<f64> {
     }
 }
 
-fn slices_change_nothing(backend: &str) {
-    let (data, project) = (test_data(), Project::for_backend(backend));
-    for model in MODELS {
+fn slices_change_nothing(backend: &str, models: &[&str]) {
+    let data = test_data();
+    let project = Project::for_backend(backend);
+    for &model in models {
         let name = if model == "version-RFB-320" { "astronaut" } else { "vtest_200" };
         let infer = |slices: usize, lines: &str| {
             let table = format!("{}slices = {slices}\n{lines}", model_table(&data, "m", model));
@@ -88,13 +98,21 @@ fn slices_change_nothing(backend: &str) {
 #[test_with::env(TASUKI_TEST_DATA)]
 #[test]
 fn slices_change_nothing_on_cpu() {
-    slices_change_nothing("cpu");
+    slices_change_nothing("cpu", &MODELS);
 }
 
 #[test_with::env(TASUKI_TEST_DATA)]
 #[test]
 fn slices_change_nothing_on_tensorrt() {
-    slices_change_nothing("tensorrt");
+    let others: Vec<_> = MODELS.into_iter().filter(|model| *model != DETR).collect();
+    slices_change_nothing("tensorrt", &others);
+}
+
+/// This model takes as long as all the others together, so it has a test of its own that can run beside them.
+#[test_with::env(TASUKI_TEST_DATA)]
+#[test]
+fn detr_s_slices_change_nothing_on_tensorrt() {
+    slices_change_nothing("tensorrt", &[DETR]);
 }
 
 #[test_with::env(TASUKI_TEST_DATA, ORT_DYLIB_PATH)]
