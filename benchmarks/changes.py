@@ -143,7 +143,8 @@ def overload() -> None:
         run = watch([*ONE_CORE, *run_command(config)], 15)
         useful = run.fps("heavy") * costs[0] + run.fps("light") * costs[1]
         print(
-            f"priority on {name}: light {run.fps('light'):.2f} of 30 FPS, jitter {run.jitter_ms('light', 30):.1f} ms; ", end=""
+            f"priority on {name}: light {run.fps('light'):.2f} of 30 FPS, jitter {run.jitter_ms('light', 30):.1f} ms; ",
+            end="",
         )
         print(f"heavy {run.fps('heavy'):.2f} FPS; {useful:.0%} of the time went into results")
 
