@@ -7,6 +7,14 @@ use std::path::{Path, PathBuf};
 
 use crate::error::{Context, Result};
 
+/// Returns `None` if there is no such file, as on the first start.
+pub fn read_if_present(path: &Path) -> Result<Option<Vec<u8>>> {
+    match fs::read(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        bytes => bytes.map(Some).or_refuse(format!("cannot read {}", path.display())),
+    }
+}
+
 /// Renames a file that cannot be used, so that a person can still look into it.
 pub fn set_aside(path: &Path, why: &str) -> Result<PathBuf> {
     let mut names = (1..).map(|number| path.with_added_extension(format!("damaged-{number}")));

@@ -151,8 +151,10 @@ fn spec_for(settings: &WorkerSettings) -> Result<Spec> {
         model.on = None;
         spec.models = vec![model];
     }
-    for model in spec.models.iter_mut().filter(|_| settings.synthetic) {
-        model.engine.source = None;
+    if settings.synthetic {
+        for model in &mut spec.models {
+            model.engine.source = None;
+        }
     }
     Ok(spec)
 }

@@ -358,7 +358,7 @@ impl<'a> Sender<'a> {
         if !self.strike_if_alone() {
             self.profile.flow.note_discard();
         }
-        if let Some(rate) = self.profile.flow.rate().filter(|_| !was_limited) {
+        if !was_limited && let Some(rate) = self.profile.flow.rate() {
             tracing::warn!(
                 "MQTT: the broker discards messages, as above a quota, so they are sent again at {rate:.0} a second. \
                  Higher rates are tried now and then; `max_rate` sets a limit beforehand"

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Context, Result, refuse};
-use crate::util::state_file::write_atomically;
+use crate::util::state_file::{read_if_present, write_atomically};
 
 const VERSION: u32 = 1;
 
@@ -72,10 +72,7 @@ impl SwitchedOff {
 }
 
 fn read(path: &Path) -> Result<BTreeSet<String>> {
-    let bytes = match std::fs::read(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(BTreeSet::new()),
-        bytes => bytes.or_refuse(format!("cannot read {}", path.display()))?,
-    };
+    let Some(bytes) = read_if_present(path)? else { return Ok(BTreeSet::new()) };
     match serde_json::from_slice::<Stored>(&bytes) {
         Ok(stored) if stored.version == VERSION => Ok(stored.switched_off),
         _ => refuse!(

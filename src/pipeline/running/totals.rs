@@ -2,7 +2,7 @@
 //! reads its totals from here once, and afterwards only reports them.
 
 use std::collections::BTreeMap;
-use std::io::{ErrorKind, Write};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{Context, Error, Result};
 use crate::pipeline::interpreter::{CountsByLabel, PlaceTotals, totals_key};
-use crate::util::state_file::{set_aside, write_atomically};
+use crate::util::state_file::{read_if_present, set_aside, write_atomically};
 use crate::util::stop::Stop;
 use crate::vision::Place;
 
@@ -43,10 +43,7 @@ pub struct TotalsFile {
 }
 
 fn read(path: &Path) -> Result<Option<Stored>> {
-    let bytes = match std::fs::read(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-        bytes => bytes.or_refuse(format!("cannot read {}", path.display()))?,
-    };
+    let Some(bytes) = read_if_present(path)? else { return Ok(None) };
     let stored = serde_json::from_slice::<Stored>(&bytes).ok().filter(|stored| stored.version == VERSION);
     if stored.is_none() {
         set_aside(path, "it is damaged, or from a later release, so totals start from 0")?;
