@@ -49,10 +49,15 @@ fn count(scene: &Scene) -> Outcome {
         scene.frames.iter().map(|boxes| boxes.iter().map(detection).collect()).collect();
     let (mut counter, start) = (Counter::new(scene.lines.iter().map(place).collect()), Instant::now());
     for (number, detections) in frames.iter_mut().enumerate() {
-        counter.update(detections, scene.threshold, scene.size, number as f64 / scene.fps);
+        counter.update(
+            detections,
+            scene.threshold,
+            scene.size,
+            Moment { seconds: number as f64 / scene.fps, frame: number as u64 },
+        );
         detections.retain(|detection| detection.class.score >= scene.threshold);
     }
-    counter.end_all();
+    counter.end_all(Reason::Ended);
     let ms = start.elapsed().as_secs_f64() * 1e3 / frames.len() as f64;
     let counts = counter.tallies.iter().map(|tally| tally.totals.get("person").copied().unwrap_or_default());
     Outcome { frames, counts: counts.collect(), ms }

@@ -299,7 +299,7 @@ fn decode(settings: &DecodeSettings, shapes: &[&[usize]], values: &[u8]) -> Resu
         // JSON has no NaN, and would say null.
         assert!(!serde_json::json!(findings).to_string().contains("null"));
         if let Findings::Detections(detections) = &mut findings {
-            Counter::new(Vec::new()).update(detections, 0.3, frame.size(), 0.0);
+            Counter::new(Vec::new()).update(detections, 0.3, frame.size(), Default::default());
         }
     }
     Ok(())

@@ -27,6 +27,7 @@ pub use preprocess::{Color, InputLayout, Preprocess, PreprocessSettings, Resize,
 pub use resample::Resampler;
 pub use tensor::{Element, RawTensor, ScoreTable, Tensor, TensorInfo};
 pub use track::{
-    Counter, Counts, Happening, LOW_SCORE, Occurrence, Place, Point, Shape, Tally, check_line, check_polygon,
+    BoxPoint, Counter, Counts, Happening, LOW_SCORE, Moment, Occurrence, Place, Point, Reason, SavedStays, Shape,
+    Tally, TrackSettings, check_line, check_polygon,
 };
 pub use transform::Transform;

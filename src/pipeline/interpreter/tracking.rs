@@ -9,7 +9,7 @@ use crate::pipeline::messages::{Event, PendingEvent, SnapshotRequest, TrackEvent
 use crate::pipeline::spec::ModelSpec;
 use crate::schedule::Seconds;
 use crate::vision::findings::Class;
-use crate::vision::{Counter, Findings, Occurrence, Tally};
+use crate::vision::{Counter, Findings, Moment, Occurrence, Reason, Tally};
 
 /// A camera's results count as unusable once every one has been dropped for this long. Tracks outlast a shorter gap.
 const MIN_UNUSABLE_TIME: Seconds = 2.0;
@@ -102,9 +102,9 @@ impl CameraTracks {
         if model.tracking.is_some()
             && let Findings::Detections(detections) = findings
         {
-            let time = self.time_of(stamp);
+            let now = Moment { seconds: self.time_of(stamp), frame: stamp.number };
             *self.counter.next_track_id() = *next_track_id;
-            let occurrences = self.counter.update(detections, threshold, stamp.size, time);
+            let occurrences = self.counter.update(detections, threshold, stamp.size, now);
             *next_track_id = *self.counter.next_track_id();
             detections.retain(|detection| detection.class.score >= threshold);
             events.extend(occurrences.into_iter().map(|occurrence| self.event(occurrence, stamp, model)));
@@ -134,7 +134,7 @@ impl CameraTracks {
     }
 
     pub fn end_all(&mut self, model: &ModelSpec) -> Vec<PendingEvent> {
-        let occurrences = self.counter.end_all();
+        let occurrences = self.counter.end_all(Reason::Ended);
         let events = self.events_without_frame(occurrences, model);
         self.last_frame = None;
         events

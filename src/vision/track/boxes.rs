@@ -1,56 +1,93 @@
-//! How boxes overlap, and which of many lie near one. A box is its left, top, right and bottom.
+//! How boxes overlap, and which of many lie near one.
 
-fn area([left, top, right, bottom]: [f32; 4]) -> f32 {
+use super::geometry::Point;
+
+/// A box is its left, top, right and bottom, so that an axis has its edges at `axis` and `axis + 2`.
+pub type Corners = [f32; 4];
+/// A width and a height.
+pub type Size = [f32; 2];
+
+pub fn centre_of([left, top, right, bottom]: Corners) -> Point {
+    [left.midpoint(right), top.midpoint(bottom)]
+}
+
+/// Each side is at least a pixel, so that it can be divided by.
+pub fn size_of([left, top, right, bottom]: Corners) -> Size {
+    [(right - left).max(1.0), (bottom - top).max(1.0)]
+}
+
+pub fn box_around([x, y]: Point, [width, height]: Size) -> Corners {
+    [x - width / 2.0, y - height / 2.0, x + width / 2.0, y + height / 2.0]
+}
+
+pub fn widened([left, top, right, bottom]: Corners, [across, down]: Size) -> Corners {
+    [left - across, top - down, right + across, bottom + down]
+}
+
+pub fn enclosing(a: Corners, b: Corners) -> Corners {
+    [a[0].min(b[0]), a[1].min(b[1]), a[2].max(b[2]), a[3].max(b[3])]
+}
+
+pub fn scaled(corners: Corners, factors: [f32; 2]) -> Corners {
+    std::array::from_fn(|edge| corners[edge] * factors[edge % 2])
+}
+
+/// Returns an object's scale: the length in which its distances and speeds are judged, so that one rule holds near
+/// and far. It is the height of what is upright, and the side of a square of the same area for what is wide.
+pub fn scale_of([width, height]: Size) -> f32 {
+    height.max((width * height).sqrt())
+}
+
+fn area([left, top, right, bottom]: Corners) -> f32 {
     (right - left).max(0.0) * (bottom - top).max(0.0)
 }
 
-fn shared_area(a: [f32; 4], b: [f32; 4]) -> f32 {
+fn shared_area(a: Corners, b: Corners) -> f32 {
     area([a[0].max(b[0]), a[1].max(b[1]), a[2].min(b[2]), a[3].min(b[3])])
 }
 
-/// Intersection over union.
-pub fn overlap(a: [f32; 4], b: [f32; 4]) -> f32 {
+/// Returns their intersection over union.
+pub fn overlap(a: Corners, b: Corners) -> f32 {
     let shared = shared_area(a, b);
     shared / (area(a) + area(b) - shared)
 }
 
-/// Between their centres.
-pub fn distance(a: [f32; 4], b: [f32; 4]) -> f32 {
-    (a[0] + a[2] - b[0] - b[2]).hypot(a[1] + a[3] - b[1] - b[3]) / 2.0
-}
-
-fn is_within_a_sixth(a: f32, b: f32) -> bool {
+pub fn is_within_a_sixth(a: f32, b: f32) -> bool {
     (a - b).abs() <= a.max(b) / 6.0
 }
 
-pub fn has_same_height(a: [f32; 4], b: [f32; 4]) -> bool {
-    is_within_a_sixth(a[3] - a[1], b[3] - b[1])
-}
-
-pub fn has_same_size(a: [f32; 4], b: [f32; 4]) -> bool {
-    has_same_height(a, b) && is_within_a_sixth(a[2] - a[0], b[2] - b[0])
+pub fn is_same_size(a: Size, b: Size) -> bool {
+    is_within_a_sixth(a[0], b[0]) && is_within_a_sixth(a[1], b[1])
 }
 
 /// The share of `part` that lies within `whole`.
-pub fn share_within(part: [f32; 4], whole: [f32; 4]) -> f32 {
+pub fn share_within(part: Corners, whole: Corners) -> f32 {
     shared_area(part, whole) / area(part)
 }
 
 /// Numbered boxes from left to right, so that in a crowd each is compared only with its neighbours.
 pub struct Neighbours {
-    boxes: Vec<(usize, [f32; 4])>,
+    boxes: Vec<(usize, Corners)>,
     widest: f32,
 }
 
 impl Neighbours {
-    pub fn new(boxes: impl Iterator<Item = (usize, [f32; 4])>) -> Self {
+    pub fn new(boxes: impl Iterator<Item = (usize, Corners)>) -> Self {
         let mut boxes: Vec<_> = boxes.collect();
         boxes.sort_unstable_by(|a, b| a.1[0].total_cmp(&b.1[0]));
         Self { widest: boxes.iter().map(|(_, corners)| corners[2] - corners[0]).fold(0.0, f32::max), boxes }
     }
 
+    pub fn len(&self) -> usize {
+        self.boxes.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.boxes.is_empty()
+    }
+
     /// The numbers of the boxes that touch this one.
-    pub fn touching(&self, [left, top, right, bottom]: [f32; 4]) -> impl Iterator<Item = usize> {
+    pub fn touching(&self, [left, top, right, bottom]: Corners) -> impl Iterator<Item = usize> {
         let first = self.boxes.partition_point(|(_, corners)| corners[0] < left - self.widest);
         let column = self.boxes[first..].iter().take_while(move |(_, corners)| corners[0] <= right);
         column

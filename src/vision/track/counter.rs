@@ -1,169 +1,225 @@
-//! Follows tracks through zones and over lines. An object's position is the bottom centre of its box.
+//! Follows tracks through zones and over lines.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
-use super::followed::{Stage, Track};
-use super::geometry::{Point, contains, distance_to, edges, length, passes_between, side};
-use super::tracker::Tracker;
+use super::boxes::Size;
+use super::events::{Happening, Moment, Occurrence, Reason, hundredths};
+use super::line::{Crossing, Line, LineSide};
+use super::object::{Stage, Track};
+use super::path::{BoxPoint, DWELL_SECONDS, Path, Waypoint};
+use super::place::{Place, Shape, Tally};
+use super::tracker::{Ended, Tracker};
+use super::zone::{Change, Presence, Zone};
 use crate::vision::Detection;
 use crate::vision::findings::Class;
 
-/// A track has crossed a line, or left a zone, once it is this many of its own heights beyond it.
-/// So someone who dithers there is counted once.
-const MARGIN: f32 = 0.25;
-/// Or, for a zone, once it has been outside for this long.
-const OUTSIDE_SECONDS: f64 = 1.0;
-
-/// In fractions of the frame.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-#[serde(untagged)]
-pub enum Shape {
-    Zone { polygon: Vec<Point> },
-    Line { from: Point, to: Point },
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct TrackSettings {
+    pub position: BoxPoint,
+    /// The seconds for which a hidden object is waited for. `None` leaves that to the tracker.
+    pub lost_after: Option<f64>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Place {
-    pub name: String,
-    pub shape: Shape,
-    /// `None` counts every class.
-    pub class_ids: Option<Vec<usize>>,
+/// A place in pixels.
+enum Outline {
+    Zone(Zone),
+    Line(Line),
 }
 
-impl Place {
-    fn counts(&self, detection: &Detection) -> bool {
-        self.class_ids.as_ref().is_none_or(|ids| ids.contains(&detection.class.class_id))
+impl Outline {
+    fn new(shape: &Shape, frame: Size) -> Self {
+        match shape {
+            Shape::Zone { polygon } => Self::Zone(Zone::new(polygon, frame)),
+            Shape::Line { from, to } => Self::Line(Line::new(*from, *to, frame)),
+        }
     }
-}
 
-/// For a zone, `in` counts those who entered it and `out` those who left.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Counts {
-    #[serde(rename = "in")]
-    pub inward: u64,
-    #[serde(rename = "out")]
-    pub outward: u64,
-    /// Spent in the zone by those who have left it.
-    #[serde(default)]
-    pub seconds: f64,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize)]
-#[serde(tag = "event", rename_all = "snake_case")]
-pub enum Happening {
-    TrackStart,
-    TrackEnd { duration_s: f64 },
-    ZoneEnter { zone: String, occupancy: usize },
-    ZoneLeave { zone: String, occupancy: usize, duration_s: f64 },
-    LineCross { line: String, direction: &'static str },
-}
-
-impl Happening {
-    pub const NAMES: [&str; 5] = ["track_start", "track_end", "zone_enter", "zone_leave", "line_cross"];
-
-    pub fn name(&self) -> &'static str {
-        Self::NAMES[match self {
-            Self::TrackStart => 0,
-            Self::TrackEnd { .. } => 1,
-            Self::ZoneEnter { .. } => 2,
-            Self::ZoneLeave { .. } => 3,
-            Self::LineCross { .. } => 4,
-        }]
+    fn standing_at(&self, start: Waypoint) -> Standing {
+        match self {
+            Self::Zone(zone) => Standing::Zone(Presence::new(zone, start)),
+            Self::Line(line) => Standing::Line(LineSide::new(line, start)),
+        }
     }
-}
-
-#[derive(Clone, Debug, Serialize)]
-pub struct Occurrence {
-    #[serde(flatten)]
-    pub happening: Happening,
-    /// The track, as it was last seen.
-    #[serde(flatten)]
-    pub detection: Detection,
 }
 
 /// Where one track stands to one place.
-#[derive(Clone, Debug, Default)]
-struct Standing {
-    stay: Option<Stay>,
-    /// The side of the line that it counts as being on.
-    is_right: Option<bool>,
-    /// It last changed sides over the line itself, not around an end.
-    went_through: bool,
+#[derive(Clone)]
+pub(super) enum Standing {
+    Zone(Presence),
+    Line(LineSide),
 }
 
-/// One track's stay in a zone.
-#[derive(Clone, Debug)]
-struct Stay {
-    /// The label under which it was counted in, and so must be counted out.
-    label: Arc<str>,
-    entered: f64,
-    last_inside: f64,
-}
-
-#[derive(Default)]
-struct Trail {
-    previous: Option<Point>,
-    standings: Vec<Standing>,
-}
-
-pub struct Tally {
-    pub place: Place,
-    /// Both by label.
-    pub totals: BTreeMap<Arc<str>, Counts>,
-    pub occupancy: BTreeMap<Arc<str>, usize>,
+/// The way that a track which counts has come.
+pub(super) struct Trail {
+    pub path: Path,
+    /// There is one for each place.
+    pub standings: Vec<Standing>,
 }
 
 pub struct Counter {
-    tracker: Tracker<Trail>,
+    pub(super) tracker: Tracker,
     pub tallies: Vec<Tally>,
-    frame_size: [f32; 2],
+    /// There is one for each tally.
+    outlines: Vec<Outline>,
+    /// By track id.
+    pub(super) trails: BTreeMap<u64, Trail>,
+    pub(super) position: BoxPoint,
 }
 
-fn hundredths(seconds: f64) -> f64 {
-    (seconds * 100.0).round() / 100.0
+/// Counts one track at every place.
+struct Counting<'a> {
+    track: &'a Track,
+    trail: &'a mut Trail,
+    outlines: &'a [Outline],
+    tallies: &'a mut [Tally],
+    occurrences: &'a mut Vec<Occurrence>,
+    now: Moment,
 }
 
 impl Counter {
     pub fn new(places: Vec<Place>) -> Self {
-        let tally = |place| Tally { place, totals: BTreeMap::new(), occupancy: BTreeMap::new() };
-        Self { tracker: Tracker::new(), tallies: places.into_iter().map(tally).collect(), frame_size: [1.0; 2] }
+        let mut counter = Self {
+            tracker: Tracker::new(),
+            tallies: Vec::new(),
+            outlines: Vec::new(),
+            trails: BTreeMap::new(),
+            position: BoxPoint::default(),
+        };
+        counter.set_places(places);
+        counter
     }
 
-    /// Gives each box its track's id and label, and removes an object's second box. `now` is the capture time in seconds.
+    pub fn set_settings(&mut self, settings: TrackSettings) {
+        self.tracker.lost_after = settings.lost_after;
+        if settings.position == self.position {
+            return;
+        }
+        // Every position changes, but nobody has moved, so sides of lines are taken anew.
+        self.position = settings.position;
+        for track in &self.tracker.tracks {
+            let Some(trail) = self.trails.get_mut(&track.id) else { continue };
+            trail.path = Path::new(Waypoint::new(track.last, self.position));
+            for (standing, outline) in trail.standings.iter_mut().zip(&self.outlines) {
+                if let Standing::Line(_) = standing {
+                    *standing = outline.standing_at(trail.path.last);
+                }
+            }
+        }
+    }
+
+    /// Gives each box its track's id and label, and removes an object's second box.
     pub fn update(
         &mut self,
         detections: &mut Vec<Detection>,
         threshold: f32,
         frame_size: [i32; 2],
-        now: f64,
+        now: Moment,
     ) -> Vec<Occurrence> {
-        let size = frame_size.map(|side| side as f32);
-        let mut occurrences = if size == self.frame_size { Vec::new() } else { self.end_all() };
-        self.frame_size = size;
-        for track in self.tracker.update(detections, threshold, now) {
-            self.end(track, &mut occurrences);
+        self.resize(frame_size.map(|side| side.max(1) as f32));
+        let mut occurrences = Vec::new();
+        for ended in self.tracker.update(detections, threshold, now) {
+            self.end(ended, &mut occurrences);
         }
-        for track in self.tracker.tracks.iter_mut().filter(|track| track.unseen == 0) {
-            let point = foot(&track.detection, size);
-            let path = [*track.notes.previous.get_or_insert(point), point];
-            // Once it counts, its first step is all the way from where it was first seen.
-            if !track.counts() {
-                continue;
+        let tracks = std::mem::take(&mut self.tracker.tracks);
+        for track in tracks.iter().filter(|track| track.counts()) {
+            if track.is_seen() {
+                self.follow(track, &mut occurrences);
+            } else if track.absence.seconds >= DWELL_SECONDS
+                && let Some(mut counting) = self.counting(track, &mut occurrences)
+            {
+                counting.settle_lines();
             }
-            let Track { detection, stage, notes, .. } = track;
-            notes.previous = Some(point);
-            notes.standings.resize(self.tallies.len(), Standing::default());
-            let mut tell = |happening| occurrences.push(Occurrence { happening, detection: detection.clone() });
-            if *stage == Stage::JustConfirmed {
-                tell(Happening::TrackStart);
-            }
-            let step = Step { detection, path, size, now };
-            let places = self.tallies.iter_mut().zip(&mut notes.standings);
-            places.filter_map(|(tally, standing)| tally.follow(standing, &step)).for_each(tell);
         }
+        self.tracker.tracks = tracks;
+        occurrences
+    }
+
+    pub(super) fn resize(&mut self, frame: Size) {
+        let old = self.tracker.frame;
+        if frame == old {
+            return;
+        }
+        self.tracker.resize(frame);
+        for trail in self.trails.values_mut() {
+            trail.path.rescale([frame[0] / old[0], frame[1] / old[1]]);
+        }
+        self.outlines = self.tallies.iter().map(|tally| Outline::new(&tally.place.shape, frame)).collect();
+    }
+
+    fn counting<'a>(&'a mut self, track: &'a Track, occurrences: &'a mut Vec<Occurrence>) -> Option<Counting<'a>> {
+        let trail = self.trails.get_mut(&track.id)?;
+        let now = self.tracker.now;
+        Some(Counting { track, trail, outlines: &self.outlines, tallies: &mut self.tallies, occurrences, now })
+    }
+
+    /// Takes a track's latest sighting. Once a track counts, its first step is all the way from where it began.
+    fn follow(&mut self, track: &Track, occurrences: &mut Vec<Occurrence>) {
+        let position = self.position;
+        let frame = self.tracker.frame;
+        let origin = Waypoint::new(track.first, position);
+        if track.stage == Stage::JustConfirmed {
+            let standings = self.outlines.iter().map(|outline| outline.standing_at(origin)).collect();
+            self.trails.insert(track.id, Trail { path: Path::new(origin), standings });
+        }
+        let Some(mut counting) = self.counting(track, occurrences) else { return };
+        if track.stage == Stage::JustConfirmed {
+            counting.report(Happening::TrackStart);
+        }
+        if track.stage == Stage::JustConfirmed || counting.trail.path.origin.point != origin.point {
+            counting.trail.path.origin = origin;
+            counting.correct_origin(track.entry_edge(frame).map_or(origin, |edge| on_edge(origin, edge, frame)));
+        }
+        for next in counting.trail.path.add(Waypoint::new(track.last, position), track.before_jump.is_some()) {
+            counting.step(next);
+        }
+    }
+
+    fn end(&mut self, ended: Ended, occurrences: &mut Vec<Occurrence>) {
+        let Ended { track, reason, was_double } = ended;
+        if track.stage == Stage::JustConfirmed && !self.trails.contains_key(&track.id) {
+            self.follow(&track, occurrences);
+        }
+        let frame = self.tracker.frame;
+        let Some(mut counting) = self.counting(&track, occurrences) else { return };
+        if !was_double {
+            counting.finish_path(reason, frame);
+        }
+        counting.leave_zones(reason);
+        counting.report(Happening::TrackEnd { duration_s: hundredths(track.age()), reason });
+        self.trails.remove(&track.id);
+    }
+
+    fn end_where(&mut self, is_over: impl Fn(&Track, Option<&Trail>) -> bool, reason: Reason) -> Vec<Occurrence> {
+        let over = self.tracker.tracks.extract_if(.., |track| is_over(track, self.trails.get(&track.id)));
+        let mut occurrences = Vec::new();
+        for track in over.collect::<Vec<_>>() {
+            self.end(Ended { reason: track.reason_if_ended(reason), track, was_double: false }, &mut occurrences);
+        }
+        occurrences
+    }
+
+    pub fn end_all(&mut self, reason: Reason) -> Vec<Occurrence> {
+        self.tracker.interrupt(reason);
+        self.end_where(|_, _| true, reason)
+    }
+
+    /// Call this at a stop. The tracks that are left are those that `save` keeps.
+    pub fn end_tracks_outside_zones(&mut self) -> Vec<Occurrence> {
+        self.end_where(|_, trail| !trail.is_some_and(Trail::has_stay), Reason::Lost)
+    }
+
+    /// Call this when results stop for a while. Tracks and stays are held, and what is not found again afterwards
+    /// ends for that reason. After `Reason::Ended`, only what stands where it stood is found again.
+    pub fn interrupt(&mut self, reason: Reason) -> Vec<Occurrence> {
+        self.tracker.interrupt(reason);
+        let mut occurrences = Vec::new();
+        let tracks = std::mem::take(&mut self.tracker.tracks);
+        for track in &tracks {
+            if let Some(mut counting) = self.counting(track, &mut occurrences) {
+                counting.settle_lines();
+            }
+        }
+        self.tracker.tracks = tracks;
         occurrences
     }
 
@@ -171,49 +227,56 @@ impl Counter {
     /// name, and whoever is inside a zone that has only moved stays inside until seen outside.
     /// Also returns the last tallies of the places that have gone.
     pub fn set_places(&mut self, places: Vec<Place>) -> (Vec<Occurrence>, Vec<Tally>) {
-        let is_same_kind =
-            |a: &Place, b: &Place| matches!(a.shape, Shape::Zone { .. }) == matches!(b.shape, Shape::Zone { .. });
         let earlier = |place: &Place| {
-            self.tallies.iter().position(|tally| tally.place.name == place.name && is_same_kind(&tally.place, place))
+            let is_same = |tally: &Tally| tally.place.name == place.name && tally.place.is_zone() == place.is_zone();
+            self.tallies.iter().position(is_same)
         };
         let earlier: Vec<Option<usize>> = places.iter().map(earlier).collect();
+        let outlines: Vec<Outline> =
+            places.iter().map(|place| Outline::new(&place.shape, self.tracker.frame)).collect();
 
         let mut occurrences = Vec::new();
-        for track in &mut self.tracker.tracks {
-            let mut old = std::mem::take(&mut track.notes.standings);
-            old.resize(self.tallies.len(), Standing::default());
-            for (place, index) in places.iter().zip(&earlier) {
-                let stays = |index: &usize| match place.shape {
-                    Shape::Zone { .. } => place.counts(&track.detection),
-                    Shape::Line { .. } => self.tallies[*index].place.shape == place.shape,
+        let tracks = std::mem::take(&mut self.tracker.tracks);
+        for track in &tracks {
+            let Some(mut counting) = self.counting(track, &mut occurrences) else { continue };
+            let mut standings = Vec::new();
+            for ((place, outline), index) in places.iter().zip(&outlines).zip(&earlier) {
+                let is_kept = |index: &usize| {
+                    let old = &counting.tallies[*index].place;
+                    let has_same_classes = old.class_ids == place.class_ids;
+                    if place.is_zone() {
+                        has_same_classes || place.counts(&track.detection)
+                    } else {
+                        old.shape == place.shape
+                    }
                 };
-                let standing = index.filter(stays).map(|index| std::mem::take(&mut old[index]));
-                track.notes.standings.push(standing.unwrap_or_default());
+                let mut standing = outline.standing_at(counting.trail.path.last);
+                if let Some(index) = index.filter(is_kept) {
+                    std::mem::swap(&mut standing, &mut counting.trail.standings[index]);
+                }
+                standings.push(standing);
             }
-            let left = self.tallies.iter_mut().zip(&mut old).filter_map(|(tally, standing)| tally.leave(standing));
-            occurrences.extend(left.map(|happening| Occurrence { happening, detection: track.detection.clone() }));
+            counting.leave_zones(Reason::Removed);
+            counting.trail.standings = standings;
         }
+        self.tracker.tracks = tracks;
 
         let mut old: Vec<Option<Tally>> = std::mem::take(&mut self.tallies).into_iter().map(Some).collect();
         for (place, index) in places.into_iter().zip(earlier) {
             self.tallies.push(match index.and_then(|index| old[index].take()) {
                 Some(tally) => Tally { place, ..tally },
-                None => Tally { place, totals: BTreeMap::new(), occupancy: BTreeMap::new() },
+                None => Tally::new(place),
             });
         }
+        self.outlines = outlines;
         (occurrences, old.into_iter().flatten().collect())
     }
 
     /// Gives each track the class that `new_class` returns for its present one. A track for which there is none ends.
     pub fn replace_classes(&mut self, new_class: impl Fn(&Class) -> Option<Class>) -> Vec<Occurrence> {
-        let mut occurrences = Vec::new();
-        for mut track in std::mem::take(&mut self.tracker.tracks) {
-            if new_class(&track.detection.class).is_some() {
-                track.replace_classes(&new_class);
-                self.tracker.tracks.push(track);
-            } else {
-                self.end(track, &mut occurrences);
-            }
+        let occurrences = self.end_where(|track, _| new_class(&track.detection.class).is_none(), Reason::Removed);
+        for track in &mut self.tracker.tracks {
+            track.replace_classes(&new_class);
         }
         occurrences
     }
@@ -223,42 +286,19 @@ impl Counter {
         &mut self.tracker.next_id
     }
 
-    /// For when no more frames will come for a while.
-    pub fn end_all(&mut self) -> Vec<Occurrence> {
-        let mut occurrences = Vec::new();
-        for track in std::mem::take(&mut self.tracker.tracks) {
-            self.end(track, &mut occurrences);
-        }
-        occurrences
+    /// Returns the rate that would do, while results come too seldom for the motion in the picture.
+    pub fn needed_fps(&self) -> Option<f64> {
+        self.tracker.needed_fps()
     }
 
-    fn end(&mut self, mut track: Track<Trail>, occurrences: &mut Vec<Occurrence>) {
-        if !track.counts() {
-            return;
-        }
-        let Some(point) = track.notes.previous else { return };
-        let places = self.tallies.iter_mut().zip(&mut track.notes.standings);
-        let last = places.filter_map(|(tally, standing)| match tally.place.shape {
-            Shape::Zone { .. } => tally.leave(standing),
-            Shape::Line { .. } if track.was_double => None,
-            // It went out of sight just beyond the line.
-            Shape::Line { from, to } => {
-                tally.settle(standing, &track.detection, side(in_pixels([from, to], self.frame_size), point) > 0.0)
-            }
-        });
-        let end = Happening::TrackEnd { duration_s: hundredths(track.last_seen - track.first_seen) };
-        occurrences
-            .extend(last.chain([end]).map(|happening| Occurrence { happening, detection: track.detection.clone() }));
-    }
-
-    /// Of the zone or line at which it happened.
+    /// Returns the shape of the zone or line at which it happened.
     pub fn shape_of(&self, happening: &Happening) -> Option<&Shape> {
-        let is_it = |place: &&Place| match (happening, &place.shape) {
-            (Happening::ZoneEnter { zone, .. } | Happening::ZoneLeave { zone, .. }, Shape::Zone { .. }) => {
-                *zone == place.name
+        let is_it = |place: &&Place| match happening {
+            Happening::ZoneEnter { zone, .. } | Happening::ZoneLeave { zone, .. } => {
+                place.is_zone() && *zone == place.name
             }
-            (Happening::LineCross { line, .. }, Shape::Line { .. }) => *line == place.name,
-            _ => false,
+            Happening::LineCross { line, .. } => !place.is_zone() && *line == place.name,
+            Happening::TrackStart | Happening::TrackEnd { .. } => false,
         };
         self.tallies.iter().map(|tally| &tally.place).find(is_it).map(|place| &place.shape)
     }
@@ -268,88 +308,128 @@ impl Counter {
     }
 }
 
-/// A box that the frame cuts off stands on its very edge, which must count as inside it.
-fn foot(detection: &Detection, size: [f32; 2]) -> Point {
-    let [left, _, right, bottom] = detection.corners;
-    [left.midpoint(right), bottom.min(size[1] - 0.01)]
+/// Moves a position straight out to that edge of the frame, unless it is beyond it already.
+fn on_edge(mut waypoint: Waypoint, edge: usize, frame: Size) -> Waypoint {
+    let axis = edge % 2;
+    let value = waypoint.point[axis];
+    waypoint.point[axis] = if edge < 2 { value.min(0.0) } else { value.max(frame[axis]) };
+    waypoint
 }
 
-fn in_pixels<const N: usize>(points: [Point; N], size: [f32; 2]) -> [Point; N] {
-    points.map(|[x, y]| [x * size[0], y * size[1]])
+impl Trail {
+    pub fn has_stay(&self) -> bool {
+        self.standings.iter().any(|standing| matches!(standing, Standing::Zone(presence) if presence.stay.is_some()))
+    }
 }
 
-/// One track's move from one sighting to the next, in pixels.
-struct Step<'a> {
-    detection: &'a Detection,
-    path: [Point; 2],
-    size: [f32; 2],
-    now: f64,
-}
-
-impl Tally {
-    fn follow(&mut self, standing: &mut Standing, step: &Step) -> Option<Happening> {
-        let Step { detection: Detection { class, corners, .. }, path, size, now } = *step;
-        let margin = MARGIN * (corners[3] - corners[1]);
-        let point = path[1];
-        match (&self.place.shape, &mut standing.stay) {
-            (Shape::Line { from, to }, _) => {
-                let line = in_pixels([*from, *to], size);
-                let [was, is] = path.map(|point| side(line, point) / length(line));
-                standing.is_right.get_or_insert(was > 0.0);
-                if (was > 0.0) != (is > 0.0) {
-                    standing.went_through = passes_between(path, line);
-                }
-                (is.abs() > margin).then(|| self.settle(standing, step.detection, is > 0.0))?
-            }
-            // Its label may have changed while it was inside.
-            (Shape::Zone { .. }, _) if !self.place.counts(step.detection) => self.leave(standing),
-            (Shape::Zone { polygon }, stay) if contains(polygon, [point[0] / size[0], point[1] / size[1]]) => {
-                if let Some(stay) = stay {
-                    stay.last_inside = now;
-                    return None;
-                }
-                *stay = Some(Stay { label: class.label.clone(), entered: now, last_inside: now });
-                Some(self.enter(&class.label))
-            }
-            (Shape::Zone { polygon }, stay) => {
-                let last_inside = stay.as_ref()?.last_inside;
-                let is_clear = edges(polygon).all(|edge| distance_to(in_pixels(edge, size), point) > margin);
-                (is_clear || now - last_inside > OUTSIDE_SECONDS).then(|| self.leave(standing))?
-            }
-        }
+impl Counting<'_> {
+    fn report(&mut self, happening: Happening) {
+        self.report_at(happening, self.now);
     }
 
-    fn enter(&mut self, label: &Arc<str>) -> Happening {
-        self.totals.entry(label.clone()).or_default().inward += 1;
-        *self.occupancy.entry(label.clone()).or_default() += 1;
-        Happening::ZoneEnter { zone: self.place.name.clone(), occupancy: self.occupancy.values().sum() }
-    }
-
-    fn leave(&mut self, standing: &mut Standing) -> Option<Happening> {
-        let Stay { label, entered, last_inside } = standing.stay.take()?;
-        let duration_s = hundredths(last_inside - entered);
-        let totals = self.totals.entry(label.clone()).or_default();
-        totals.outward += 1;
-        totals.seconds = hundredths(totals.seconds + duration_s);
-        *self.occupancy.get_mut(&label)? -= 1;
-        Some(Happening::ZoneLeave {
-            zone: self.place.name.clone(),
-            occupancy: self.occupancy.values().sum(),
-            duration_s,
-        })
+    fn report_at(&mut self, happening: Happening, at: Moment) {
+        let detection = Detection { tentative: false, ..self.track.detection.clone() };
+        self.occurrences.push(Occurrence { happening, detection, at });
     }
 
     /// Sides are followed under any label, since a track may get one that counts later on.
-    fn settle(&mut self, standing: &mut Standing, detection: &Detection, is_right: bool) -> Option<Happening> {
-        if standing.is_right.replace(is_right)? == is_right || !standing.went_through || !self.place.counts(detection) {
-            return None;
+    fn count_crossing(&mut self, place: usize, crossing: Option<Crossing>) {
+        let tally = &mut self.tallies[place];
+        if let Some(crossing) = crossing
+            && tally.place.counts(&self.track.detection)
+        {
+            let happening = tally.cross(&self.track.detection.class.label, crossing.is_inward);
+            self.report_at(happening, crossing.at);
         }
-        let totals = self.totals.entry(detection.class.label.clone()).or_default();
-        if is_right {
-            totals.inward += 1;
-        } else {
-            totals.outward += 1;
+    }
+
+    fn count_change(&mut self, place: usize, change: Change, reason: Reason) {
+        let happening = match change {
+            Change::Entered => self.tallies[place].enter(&self.track.detection.class.label),
+            Change::Left(stay) => self.tallies[place].leave(&stay.label, stay.last_inside - stay.entered, reason),
+        };
+        self.report(happening);
+    }
+
+    /// Calls `judge` for each line, and counts the crossing that it returns.
+    fn for_lines(&mut self, judge: impl Fn(&mut LineSide, &Line) -> Option<Crossing>) {
+        for (place, outline) in self.outlines.iter().enumerate() {
+            if let (Outline::Line(line), Standing::Line(side)) = (outline, &mut self.trail.standings[place]) {
+                let crossing = judge(side, line);
+                self.count_crossing(place, crossing);
+            }
         }
-        Some(Happening::LineCross { line: self.place.name.clone(), direction: if is_right { "in" } else { "out" } })
+    }
+
+    fn step(&mut self, to: Waypoint) {
+        let from = std::mem::replace(&mut self.trail.path.last, to);
+        self.for_lines(|side, line| side.step(line, from, to));
+        let detection = &self.track.detection;
+        for (place, outline) in self.outlines.iter().enumerate() {
+            if let (Outline::Zone(zone), Standing::Zone(presence)) = (outline, &mut self.trail.standings[place]) {
+                let label = self.tallies[place].place.counts(detection).then_some(&detection.class.label);
+                let mut changes = Vec::new();
+                presence.step(zone, [from, to], label, |change| changes.push(change));
+                for change in changes {
+                    self.count_change(place, change, Reason::Left);
+                }
+            }
+        }
+    }
+
+    /// An object that was first seen only in part may turn out to have started on the other side of a line.
+    fn correct_origin(&mut self, origin: Waypoint) {
+        if self.trail.path.last.at == origin.at {
+            self.trail.path.last = self.trail.path.origin;
+        }
+        let last = self.trail.path.last;
+        self.for_lines(|side, line| {
+            if !side.started_elsewhere(line, origin) {
+                return None;
+            }
+            *side = LineSide::new(line, origin);
+            side.step(line, origin, last)
+        });
+    }
+
+    fn settle_lines(&mut self) {
+        self.for_lines(|side, _| side.settle());
+    }
+
+    /// Counts what was still open when the track ended.
+    fn finish_path(&mut self, reason: Reason, frame: Size) {
+        // A second sighting cannot be foreseen, so nothing speaks against it.
+        let is_believed = self.track.sightings == 2 || self.track.absence.exit_edge.is_some();
+        if is_believed && let Some(held_back) = self.trail.path.held_back.take() {
+            self.step(held_back);
+        }
+        let last = self.trail.path.last;
+        if let Some(edge) = self.track.absence.exit_edge {
+            let outside = on_edge(last, edge, frame);
+            self.for_lines(|side, line| side.step(line, last, outside));
+        }
+        self.settle_lines();
+        if reason != Reason::Ended {
+            return;
+        }
+        let detection = &self.track.detection;
+        for (place, outline) in self.outlines.iter().enumerate() {
+            if let (Outline::Zone(zone), Standing::Zone(presence)) = (outline, &mut self.trail.standings[place])
+                && self.tallies[place].place.counts(detection)
+                && let Some(change) = presence.settle(zone, last, &detection.class.label)
+            {
+                self.count_change(place, change, reason);
+            }
+        }
+    }
+
+    fn leave_zones(&mut self, reason: Reason) {
+        for place in 0..self.trail.standings.len() {
+            let Standing::Zone(presence) = &mut self.trail.standings[place] else { continue };
+            let reason = if presence.is_leaving() && reason != Reason::Removed { Reason::Left } else { reason };
+            if let Some(stay) = presence.stay.take() {
+                self.count_change(place, Change::Left(stay), reason);
+            }
+        }
     }
 }

@@ -11,7 +11,38 @@ pub fn side([from, to]: [Point; 2], [x, y]: Point) -> f32 {
 }
 
 pub fn length([from, to]: [Point; 2]) -> f32 {
-    (to[0] - from[0]).hypot(to[1] - from[1])
+    norm(minus(to, from))
+}
+
+pub fn norm([x, y]: Point) -> f32 {
+    (x * x + y * y).sqrt()
+}
+
+pub fn plus(a: Point, b: Point) -> Point {
+    [a[0] + b[0], a[1] + b[1]]
+}
+
+pub fn minus(a: Point, b: Point) -> Point {
+    [a[0] - b[0], a[1] - b[1]]
+}
+
+pub fn times([x, y]: Point, factor: f32) -> Point {
+    [x * factor, y * factor]
+}
+
+/// Multiplies each axis by its own factor, as from fractions of a frame to its pixels.
+pub fn stretched([x, y]: Point, factors: [f32; 2]) -> Point {
+    [x * factors[0], y * factors[1]]
+}
+
+pub fn dot(a: Point, b: Point) -> f32 {
+    a[0] * b[0] + a[1] * b[1]
+}
+
+/// Returns how far an offset goes along a direction, and how far to either side of it.
+pub fn along_and_across(offset: Point, direction: Point) -> [f32; 2] {
+    let unit = times(direction, norm(direction).max(f32::MIN_POSITIVE).recip());
+    [dot(offset, unit), (offset[0] * unit[1] - offset[1] * unit[0]).abs()]
 }
 
 /// Whether the straight line through `path` passes between the segment's ends.

@@ -1,7 +1,5 @@
 //! What a track is, when the detector wavers between labels.
 
-use std::cmp::Ordering;
-
 use crate::vision::findings::Class;
 
 /// A person's box can be nearly that of what they ride, or sit or lie on.
@@ -31,41 +29,81 @@ pub fn may_be_confused(a: &Class, b: &Class) -> bool {
     a.class_id != b.class_id && !occupies(a, b) && !occupies(b, a)
 }
 
+/// A sighting's vote loses half its weight in this many seconds, so that a label which wavers can still change.
+const VOTE_HALF_LIFE: f64 = 10.0;
+/// A label takes over once every sighting has had it for this many seconds, however long the last one had led.
+const TAKEOVER_SECONDS: f64 = 1.9;
+const TAKEOVER_SIGHTINGS: u32 = 3;
+
 struct Candidate {
     class: Class,
-    sightings: u64,
-    total_score: f64,
+    votes: f64,
 }
 
-/// The labels that a track has had. The one that leads is first.
-pub struct Votes(Vec<Candidate>);
+/// The latest sightings in a row that have had one label.
+struct Streak {
+    class_id: usize,
+    since: f64,
+    sightings: u32,
+}
+
+/// The labels that a track has had.
+pub struct Votes {
+    /// The one that leads is first.
+    candidates: Vec<Candidate>,
+    streak: Streak,
+    last_vote: f64,
+}
+
+/// Each sighting counts about the same, and its score decides between labels that are otherwise level.
+fn vote_of(class: &Class) -> f64 {
+    1.0 + f64::from(class.score) / 2.0
+}
 
 impl Votes {
-    pub fn new(class: &Class) -> Self {
-        Self(vec![Candidate { class: class.clone(), sightings: 1, total_score: class.score.into() }])
+    pub fn new(class: &Class, now: f64) -> Self {
+        Self {
+            candidates: vec![Candidate { class: class.clone(), votes: vote_of(class) }],
+            streak: Streak { class_id: class.class_id, since: now, sightings: 1 },
+            last_vote: now,
+        }
     }
 
-    pub fn add(&mut self, class: &Class) {
-        let place = self.0.iter().position(|known| known.class.class_id == class.class_id).unwrap_or(self.0.len());
-        if place == self.0.len() {
-            self.0.push(Candidate { class: class.clone(), sightings: 0, total_score: 0.0 });
+    pub fn add(&mut self, class: &Class, now: f64) {
+        // Time without sightings says nothing of the label, so only a second of it counts.
+        let kept = (-(now - self.last_vote).min(1.0) / VOTE_HALF_LIFE).exp2();
+        self.last_vote = now;
+        for candidate in &mut self.candidates {
+            candidate.votes *= kept;
         }
-        self.0[place].sightings += 1;
-        self.0[place].total_score += f64::from(class.score);
-        let standing = |candidate: &Candidate| (candidate.sightings, candidate.total_score);
-        if standing(&self.0[place]).partial_cmp(&standing(&self.0[0])) == Some(Ordering::Greater) {
-            self.0.swap(0, place);
+        let known = self.candidates.iter().position(|known| known.class.class_id == class.class_id);
+        let place = known.unwrap_or(self.candidates.len());
+        if known.is_none() {
+            self.candidates.push(Candidate { class: class.clone(), votes: 0.0 });
+        }
+        self.candidates[place].votes += vote_of(class);
+
+        if self.streak.class_id != class.class_id {
+            self.streak = Streak { class_id: class.class_id, since: now, sightings: 0 };
+        }
+        self.streak.sightings = self.streak.sightings.saturating_add(1);
+        let has_lasted = self.streak.sightings >= TAKEOVER_SIGHTINGS && now - self.streak.since >= TAKEOVER_SECONDS;
+        if has_lasted && place != 0 {
+            // The old votes go, or one stray sighting would bring the old label back.
+            self.candidates = vec![self.candidates.swap_remove(place)];
+        } else if self.candidates[place].votes > self.candidates[0].votes {
+            self.candidates.swap(0, place);
         }
     }
 
     /// Forgets the labels for which `new_class` has no class. The leader must have one.
     pub fn replace_classes(&mut self, new_class: impl Fn(&Class) -> Option<Class>) {
         let replace = |candidate: &Candidate| Some(Candidate { class: new_class(&candidate.class)?, ..*candidate });
-        self.0 = self.0.iter().filter_map(replace).collect();
+        self.candidates = self.candidates.iter().filter_map(replace).collect();
+        self.streak = Streak { class_id: self.leader().class_id, since: self.last_vote, sightings: 1 };
     }
 
-    /// The label that it has had most often, and of two such the one with the higher scores.
     pub fn leader(&self) -> &Class {
-        &self.0[0].class
+        &self.candidates[0].class
     }
 }

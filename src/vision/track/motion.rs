@@ -1,32 +1,57 @@
-//! Where a box will be: a Kalman filter of constant velocity for each of its centre and its size.
-//! It steps by real time, not by frames, since rates differ and change.
+//! Where an object will be: a Kalman filter of constant velocity for each coordinate of its centre.
+//! It steps by real time, not by frames, since rates differ and change. Lengths here are shares of the object's scale.
 
-/// All of these are in the box's own heights, which makes them hold near and far alike.
+use super::geometry::{Point, norm};
+
 const MEASUREMENT_ERROR: f32 = 0.05;
-/// In a second: of the centre, then of the size.
-const UNKNOWN_SPEED: [f32; 2] = [1.5, 0.3];
-const CHANGE_OF_SPEED: [f32; 2] = [0.15, 0.03];
+/// In a second.
+const UNKNOWN_SPEED: f32 = 1.5;
+const CHANGE_OF_SPEED: f32 = 0.15;
 const WANDER: f32 = 0.08;
 /// What is fast, such as a car, can change its speed by this share in a second, if that is more.
 const SHARE_OF_SPEED: f32 = 0.25;
+/// It can also turn, which gives this share of its speed to the other axis.
+const SHARE_OF_SPEED_ACROSS: f32 = 0.12;
 
-/// A detector's errors have long tails, as when it boxes only the visible half of someone. So a
-/// box is judged by Student's t distribution, and one that is far off is believed less.
+/// A detector's errors have long tails. So a box is judged by Student's t distribution, and one that is far off is
+/// believed less.
 const DEGREES_OF_FREEDOM: f32 = 10.0;
 /// Huber's constant, in standard deviations.
 const FULLY_BELIEVED_WITHIN: f32 = 1.345;
 
+/// Returns the negative log-likelihood of errors that are given in standard deviations, counted from that of none.
+pub fn misfit_of<const N: usize>(deviations: [f32; N]) -> f32 {
+    let product: f32 = deviations.iter().map(|deviation| 1.0 + deviation.powi(2) / DEGREES_OF_FREEDOM).product();
+    (DEGREES_OF_FREEDOM + 1.0) / 2.0 * product.ln()
+}
+
+/// Returns a detector's usual error in pixels. It is never much under a pixel, however small the object.
+pub fn measurement_error(scale: f32) -> f32 {
+    (MEASUREMENT_ERROR * scale).max(1.0)
+}
+
+/// A value that changes at a roughly constant speed.
 #[derive(Clone, Copy, Debug)]
-struct Axis {
-    value: f32,
-    speed: f32,
+pub struct Axis {
+    pub value: f32,
+    pub speed: f32,
     value_variance: f32,
     covariance: f32,
     speed_variance: f32,
 }
 
 impl Axis {
-    fn advance(&mut self, seconds: f32, change_of_speed: f32, wander: f32) {
+    pub fn new(value: f32, error: f32, unknown_speed: f32) -> Self {
+        Self {
+            value,
+            speed: 0.0,
+            value_variance: error.powi(2),
+            covariance: 0.0,
+            speed_variance: unknown_speed.powi(2),
+        }
+    }
+
+    pub fn advance(&mut self, seconds: f32, change_of_speed: f32, wander: f32) {
         let noise = change_of_speed.powi(2) * seconds;
         self.value += self.speed * seconds;
         self.value_variance +=
@@ -35,15 +60,15 @@ impl Axis {
         self.speed_variance += noise;
     }
 
-    /// The standard deviation of the next measurement.
-    fn spread(&self, error: f32) -> f32 {
+    /// Returns the standard deviation of the next measurement.
+    pub fn spread(&self, error: f32) -> f32 {
         (self.value_variance + error.powi(2)).sqrt()
     }
 
-    fn correct(&mut self, measured: f32, usual_error: f32) {
+    pub fn correct(&mut self, measured: f32, usual_error: f32) {
         let surprise = measured - self.value;
         let deviations = surprise.abs() / self.spread(usual_error);
-        let variance = self.spread(usual_error * (deviations / FULLY_BELIEVED_WITHIN).max(1.0)).powi(2);
+        let variance = self.value_variance + (usual_error * (deviations / FULLY_BELIEVED_WITHIN).max(1.0)).powi(2);
         let value_gain = self.value_variance / variance;
         let speed_gain = self.covariance / variance;
         self.value += value_gain * surprise;
@@ -52,91 +77,100 @@ impl Axis {
         self.value_variance *= 1.0 - value_gain;
         self.covariance *= 1.0 - value_gain;
     }
+
+    /// Allows for a change of speed of about that size, that many seconds ago.
+    fn doubt_speed(&mut self, change: f32, seconds: f32) {
+        let variance = change.powi(2);
+        self.value_variance += variance * seconds.powi(2);
+        self.covariance += variance * seconds;
+        self.speed_variance += variance;
+    }
 }
 
-/// The centre's x and y, the width and the height.
+/// An object's centre and velocity, in pixels. Each method takes the object's present scale.
 #[derive(Clone, Debug)]
-pub struct Motion([Axis; 4]);
-
-fn centre_and_size([left, top, right, bottom]: [f32; 4]) -> [f32; 4] {
-    [left.midpoint(right), top.midpoint(bottom), right - left, bottom - top]
-}
+pub struct Motion([Axis; 2]);
 
 impl Motion {
-    pub fn new(corners: [f32; 4]) -> Self {
-        let measured = centre_and_size(corners);
-        let height = measured[3].max(1.0);
-        Self(std::array::from_fn(|axis| Axis {
-            value: measured[axis],
-            speed: 0.0,
-            value_variance: (MEASUREMENT_ERROR * height).powi(2),
-            covariance: 0.0,
-            speed_variance: (UNKNOWN_SPEED[axis / 2] * height).powi(2),
+    pub fn new(centre: Point, scale: f32) -> Self {
+        Self(centre.map(|value| Axis::new(value, measurement_error(scale), UNKNOWN_SPEED * scale)))
+    }
+
+    /// Starts from two sightings that were `seconds` apart. A step that noise cannot explain is believed at any speed.
+    pub fn from_step(first: Point, second: Point, seconds: f32, scale: f32) -> Self {
+        let error = measurement_error(scale);
+        Self([0, 1].map(|axis| {
+            let step = second[axis] - first[axis];
+            let is_beyond_noise = step.abs() > 4.0 * error;
+            let unknown_speed = if is_beyond_noise { 5.0 * step.abs() / seconds } else { 0.0 };
+            let mut filter = Axis::new(first[axis], error, unknown_speed.max(UNKNOWN_SPEED * scale));
+            filter.advance(seconds, CHANGE_OF_SPEED * scale, WANDER * scale);
+            filter.correct(second[axis], error);
+            filter
         }))
     }
 
-    fn height(&self) -> f32 {
-        self.0[3].value.max(1.0)
+    pub fn centre(&self) -> Point {
+        self.0.map(|axis| axis.value)
     }
 
-    fn error(&self) -> f32 {
-        MEASUREMENT_ERROR * self.height()
+    pub fn velocity(&self) -> Point {
+        self.0.map(|axis| axis.speed)
     }
 
-    pub fn advance(&mut self, seconds: f32) {
-        let height = self.height();
-        for (index, axis) in self.0.iter_mut().enumerate() {
-            let change_of_speed = (CHANGE_OF_SPEED[index / 2] * height).max(SHARE_OF_SPEED * axis.speed.abs());
-            axis.advance(seconds, change_of_speed, WANDER * height);
+    /// `liveliness` is 1 for what moves, and less for what is unlikely to start moving.
+    pub fn advance(&mut self, seconds: f32, scale: f32, liveliness: f32) {
+        let least_change = (liveliness * CHANGE_OF_SPEED * scale).max(SHARE_OF_SPEED_ACROSS * norm(self.velocity()));
+        for axis in &mut self.0 {
+            axis.advance(seconds, least_change.max(SHARE_OF_SPEED * axis.speed.abs()), liveliness * WANDER * scale);
         }
     }
 
-    pub fn correct(&mut self, corners: [f32; 4]) {
-        let error = self.error();
-        for (axis, measured) in self.0.iter_mut().zip(centre_and_size(corners)) {
-            axis.correct(measured, error);
+    pub fn correct(&mut self, centre: Point, scale: f32) {
+        for (axis, measured) in self.0.iter_mut().zip(centre) {
+            axis.correct(measured, measurement_error(scale));
         }
     }
 
-    /// For when it has done something that the filter did not expect, such as to brake hard.
-    pub fn doubt_speed(&mut self, seconds: f32) {
-        let height = self.height();
-        for (index, axis) in self.0.iter_mut().enumerate() {
-            let variance = (UNKNOWN_SPEED[index / 2] * height).powi(2);
-            axis.value_variance += variance * seconds.powi(2);
-            axis.covariance += variance * seconds;
-            axis.speed_variance += variance;
+    /// Moves the centre without taking that for motion.
+    pub fn shift(&mut self, offset: Point) {
+        for (axis, offset) in self.0.iter_mut().zip(offset) {
+            axis.value += offset;
         }
     }
 
-    /// What is hidden would otherwise go on shrinking, as it did while it was being covered.
-    pub fn hold_size(&mut self) {
-        self.0[2..].iter_mut().for_each(|axis| axis.speed = 0.0);
+    /// Call this when it has done something that the filter did not expect, such as to brake hard.
+    pub fn doubt_speed(&mut self, seconds: f32, scale: f32) {
+        let change = (UNKNOWN_SPEED * scale).max(norm(self.velocity()));
+        for axis in &mut self.0 {
+            axis.doubt_speed(change, seconds);
+        }
     }
 
-    pub fn corners(&self) -> [f32; 4] {
-        let [x, y, width, height] = self.0.map(|axis| axis.value);
-        let [across, down] = [width, height].map(|side| side.max(1.0) / 2.0);
-        [x - across, y - down, x + across, y + down]
+    pub fn stop_at(&mut self, centre: Point) {
+        for (axis, value) in self.0.iter_mut().zip(centre) {
+            axis.value = value;
+            axis.speed = 0.0;
+        }
     }
 
-    /// The standard deviation of where its centre will be seen, across and down.
-    pub fn spread(&self) -> [f32; 2] {
-        [0, 1].map(|axis| self.0[axis].spread(self.error()))
+    pub fn rescale(&mut self, factors: [f32; 2]) {
+        for (axis, factor) in self.0.iter_mut().zip(factors) {
+            axis.value *= factor;
+            axis.speed *= factor;
+            axis.value_variance *= factor.powi(2);
+            axis.covariance *= factor.powi(2);
+            axis.speed_variance *= factor.powi(2);
+        }
     }
 
-    /// How uncertain the prediction is. With `misfit`, it adds up to a box's negative log-likelihood,
-    /// counted from that of a box which is just where a certain prediction has it.
-    pub fn vagueness(&self) -> f32 {
-        self.0.iter().map(|axis| axis.spread(self.error()) / self.error()).product::<f32>().ln()
+    /// Returns the standard deviation of where its centre will be seen, across and down.
+    pub fn spread(&self, scale: f32) -> [f32; 2] {
+        self.0.map(|axis| axis.spread(measurement_error(scale)))
     }
 
-    /// How far from the prediction a box lies.
-    pub fn misfit(&self, corners: [f32; 4]) -> f32 {
-        let factor = |(axis, measured): (&Axis, f32)| {
-            1.0 + ((measured - axis.value) / axis.spread(self.error())).powi(2) / DEGREES_OF_FREEDOM
-        };
-        let product: f32 = self.0.iter().zip(centre_and_size(corners)).map(factor).product();
-        (DEGREES_OF_FREEDOM + 1.0) / 2.0 * product.ln()
+    /// Returns the standard deviation of its velocity, across and down.
+    pub fn velocity_spread(&self) -> [f32; 2] {
+        self.0.map(|axis| axis.speed_variance.sqrt())
     }
 }

@@ -31,6 +31,10 @@ impl Walker {
     }
 }
 
+fn at(seconds: f64) -> Moment {
+    Moment { seconds, frame: 0 }
+}
+
 fn detection(class_id: usize, score: f32, corners: [f32; 4]) -> Detection {
     Detection::new(Class { label: LABELS[class_id].into(), class_id, score }, corners)
 }
@@ -83,7 +87,10 @@ fn watch(walkers: &[Walker], fps: impl Fn(f32) -> f32, seed: u64) -> Watched {
         }
         let given: Vec<[f32; 4]> = detections.iter().map(|detection| detection.corners).collect();
         happenings.extend(
-            counter.update(&mut detections, 0.4, SIZE, now.into()).into_iter().map(|occurrence| occurrence.happening),
+            counter
+                .update(&mut detections, 0.4, SIZE, at(now.into()))
+                .into_iter()
+                .map(|occurrence| occurrence.happening),
         );
         for (who, corners) in seen.into_iter().zip(given) {
             ids.entry(who)
@@ -143,9 +150,9 @@ fn drive(fps: f32, boxes: impl Fn(f32) -> Vec<Detection>) -> (Vec<String>, Vec<D
     let (mut occurrences, mut last) = (Vec::new(), Vec::new());
     for now in (0..=(4.0 * fps) as u16).map(|frame| f32::from(frame) / fps) {
         last = boxes(now);
-        occurrences.extend(counter.update(&mut last, 0.4, SIZE, now.into()));
+        occurrences.extend(counter.update(&mut last, 0.4, SIZE, at(now.into())));
     }
-    occurrences.extend(counter.end_all());
+    occurrences.extend(counter.end_all(Reason::Ended));
     assert!(counter.tallies[1].occupancy.values().all(|count| *count == 0));
     (
         occurrences
@@ -267,7 +274,7 @@ fn a_box_is_tentative_until_its_track_counts_and_a_crossing_meanwhile_is_not_los
         for frame in 0..6_u8 {
             let now = 1.95 + f32::from(frame) / 10.0;
             let mut detections = vec![vehicle(now, CAR, score)];
-            let occurrences = counter.update(&mut detections, 0.4, SIZE, now.into());
+            let occurrences = counter.update(&mut detections, 0.4, SIZE, at(now.into()));
             assert_eq!((detections[0].track_id, detections[0].tentative), (Some(1), frame < tentative_for));
             assert_eq!(
                 occurrences.iter().any(|occurrence| occurrence.happening == Happening::TrackStart),
@@ -284,7 +291,7 @@ fn an_unsure_box_keeps_a_track_but_starts_none() {
     let mut counter = Counter::new(Vec::new());
     let mut id_at = |now: f64, score, left: f32| {
         let mut detections = vec![detection(0, score, [left, 0.0, left + 40.0, 100.0])];
-        counter.update(&mut detections, 0.5, SIZE, now);
+        counter.update(&mut detections, 0.5, SIZE, at(now));
         detections[0].track_id
     };
     assert_eq!([id_at(0.0, 0.2, 500.0), id_at(0.1, 0.9, 0.0), id_at(0.2, 0.9, 0.0)], [None, Some(1), Some(1)]);
@@ -307,10 +314,10 @@ fn state_stays_bounded_and_every_start_has_its_end_whatever_the_boxes() {
             let [x, y, side] = [8000.0, 8000.0, 60.0].map(|most| most * random.f32());
             detection(random.usize(..2), random.f32(), [x, y, x + side, y + side])
         };
-        tally(counter.update(&mut (0..1000).map(any).collect::<Vec<_>>(), 0.3, [8192; 2], f64::from(frame) / 30.0));
+        tally(counter.update(&mut (0..1000).map(any).collect::<Vec<_>>(), 0.3, [8192; 2], at(f64::from(frame) / 30.0)));
         assert!(counter.live_tracks().count() <= 2000);
     }
-    assert_eq!(tally(counter.end_all()), 0);
+    assert_eq!(tally(counter.end_all(Reason::Ended)), 0);
     assert!(
         counter.tallies[0].totals["dog"].inward > 0 && counter.tallies[0].occupancy.values().all(|count| *count == 0)
     );
@@ -349,7 +356,7 @@ fn a_crossing_that_is_under_way_is_counted_after_its_class_gets_another_number()
             &mut vec![Detection::new(class, [left, 100.0, left + 40.0, 300.0])],
             0.4,
             [1000, 500],
-            f64::from(step) / 10.0,
+            at(f64::from(step) / 10.0),
         );
     }
     assert_eq!(counter.tallies[0].totals["person"].inward, 1);

@@ -1,163 +1,401 @@
 //! Gives boxes their identity. As in ByteTrack (Zhang et al., 2022), sure boxes are matched to the
 //! predicted tracks first, and unsure ones may then keep a track alive, but never start one.
 
-use super::boxes::{Neighbours, overlap, share_within};
-use super::followed::{Pass, Stage, Track};
-use super::label::may_be_confused;
+use super::boxes::{Neighbours, Size, centre_of};
+use super::doubles::{are_doubles, may_be_part_of, take_doubles};
+use super::events::{Moment, Reason};
+use super::first_step::{Flows, Search};
+use super::matching::{Context, Pass};
+use super::object::{Stage, Track};
+use super::rate::{RateCheck, SPEEDUP_FOR_SINGLE_SIGHTINGS};
+use super::rejoin::cost_of_joining;
 use crate::vision::Detection;
 
 /// Boxes from this score up to the model's threshold are the unsure ones.
 pub const LOW_SCORE: f32 = 0.1;
-const MAX_TRACKS: usize = 2000;
-/// A track may go unseen this long, and for two results whatever their rate.
-const UNSEEN_SECONDS: f64 = 1.5;
-const UNSEEN_RESULTS: u32 = 2;
-/// Nobody is followed across a longer silence, as when a camera was away.
-const MAX_GAP: f64 = 10.0;
-/// Boxes of two labels that overlap this much are on one object.
-const DOUBLE_OVERLAP: f32 = 0.7;
-/// A new box with this share inside that of another track of its label may be a part of that one.
-const PART_SHARE: f32 = 0.5;
+pub const MAX_TRACKS: usize = 2000;
 /// A doubtful track counts once it has lasted this long. It is no whole number of results at the usual rates.
 const DOUBT_SECONDS: f64 = 0.29;
+/// A silence is an outage if it is this many usual steps long, and this many seconds.
+const OUTAGE_STEPS: f64 = 4.0;
+const OUTAGE_SECONDS: f64 = 0.9;
+/// When several things at rest vanish together and nothing else is seen, the camera is taken to be covered, for at
+/// most this many seconds.
+const MAX_COVERED_SECONDS: f64 = 3600.0;
+/// From this rate on, a box that is there for one result is the detector's mistake, and not something fast.
+const FLICKER_FPS: f64 = 8.0;
+/// In a larger crowd of new boxes, long steps would be guesses, and take too long to try.
+const MAX_PAIRS_FOR_LONG_STEPS: usize = 400;
 
-pub struct Tracker<T> {
-    /// The oldest is first.
-    pub tracks: Vec<Track<T>>,
+/// A track that is over.
+pub struct Ended {
+    pub track: Track,
+    pub reason: Reason,
+    /// It was a second track on an object, which goes on under the first.
+    pub was_double: bool,
+}
+
+pub struct Tracker {
+    /// They are in the order of their ids, so the oldest is first.
+    pub tracks: Vec<Track>,
     pub next_id: u64,
-    now: f64,
+    pub lost_after: Option<f64>,
+    pub frame: Size,
+    /// The moment of the latest result.
+    pub now: Moment,
+    /// No result has come yet, or none since an interruption.
+    is_interrupted: bool,
+    usual_step: Option<f64>,
+    covered_since: Option<f64>,
+    flows: Flows,
+    rate_check: RateCheck,
 }
 
-fn are_doubles(a: &Detection, b: &Detection) -> bool {
-    a.class.class_id != b.class.class_id
-        && overlap(a.corners, b.corners) >= DOUBLE_OVERLAP
-        && may_be_confused(&a.class, &b.class)
+/// A track and a box that could belong together.
+struct Pair {
+    cost: f32,
+    track: usize,
+    found: usize,
 }
 
-impl<T: Default> Tracker<T> {
+fn best_first(mut pairs: Vec<Pair>) -> Vec<Pair> {
+    pairs.sort_unstable_by(|a, b| a.cost.total_cmp(&b.cost));
+    pairs
+}
+
+/// Returns the sure boxes, or else the unsure ones, that have no track yet.
+fn free_boxes(detections: &[Detection], threshold: f32, are_sure: bool) -> Neighbours {
+    let is_free = |found: &Detection| found.track_id.is_none() && (found.class.score >= threshold) == are_sure;
+    let free = detections.iter().enumerate().filter(|(_, found)| is_free(found));
+    Neighbours::new(free.map(|(index, found)| (index, found.corners)))
+}
+
+fn is_confident(detection: &Detection, threshold: f32) -> bool {
+    detection.class.score >= threshold.midpoint(1.0)
+}
+
+impl Tracker {
     pub fn new() -> Self {
-        Self { tracks: Vec::new(), next_id: 1, now: 0.0 }
+        Self {
+            tracks: Vec::new(),
+            next_id: 1,
+            lost_after: None,
+            frame: [1.0; 2],
+            now: Moment::default(),
+            is_interrupted: true,
+            usual_step: None,
+            covered_since: None,
+            flows: Flows::default(),
+            rate_check: RateCheck::default(),
+        }
     }
 
-    /// Gives each box its track's id and label, and removes an object's second box. `now` is the
-    /// capture time in seconds. Returns the tracks that ended.
-    pub fn update(&mut self, detections: &mut Vec<Detection>, threshold: f32, now: f64) -> Vec<Track<T>> {
-        let step = (now - self.now).max(0.0);
-        self.now = now;
-        let mut ended = if step > MAX_GAP { std::mem::take(&mut self.tracks) } else { Vec::new() };
+    pub fn needed_fps(&self) -> Option<f64> {
+        self.rate_check.needed_fps(self.usual_step?)
+    }
+
+    fn context(&self) -> Context {
+        Context { frame: self.frame, now: self.now.seconds, usual_step: self.usual_step.unwrap_or(0.0) }
+    }
+
+    pub fn resize(&mut self, frame: Size) {
         for track in &mut self.tracks {
-            track.advance(step);
+            track.rescale([frame[0] / self.frame[0], frame[1] / self.frame[1]]);
         }
+        self.frame = frame;
+        self.flows.clear();
+    }
+
+    /// Holds the tracks while no results come. Those that are not found again afterwards end for that reason.
+    pub fn interrupt(&mut self, reason: Reason) {
+        self.is_interrupted = true;
+        for track in &mut self.tracks {
+            if track.absence.results <= 1 {
+                track.absence.outage.get_or_insert(reason);
+            }
+            track.absence.is_unpredictable |= reason == Reason::Ended;
+        }
+    }
+
+    /// Gives each box its track's id and label, and removes an object's second box. Returns the tracks that ended.
+    pub fn update(&mut self, detections: &mut Vec<Detection>, threshold: f32, now: Moment) -> Vec<Ended> {
+        let watched_step = self.advance(now, detections.iter().any(|found| found.class.score >= threshold));
         let mut doubles = take_doubles(detections);
-        for pass in [Pass::Likely, Pass::Overlapping, Pass::Turned, Pass::Unsure] {
+        self.match_boxes(detections, threshold, Pass::Likely);
+        self.match_first_steps(detections, threshold, false);
+        for pass in [Pass::AtRest, Pass::Overlapping, Pass::Turned] {
             self.match_boxes(detections, threshold, pass);
         }
+        self.match_first_steps(detections, threshold, true);
+        self.match_boxes(detections, threshold, Pass::Unsure);
         // Two objects that have tracks of their own stay two while one passes the other.
         self.match_boxes(&mut doubles, threshold, Pass::Likely);
         detections.extend(doubles.into_iter().filter(|double| double.track_id.is_some()));
-        self.judge_seen_tracks(threshold);
-        self.mark_boxes(detections);
 
-        for track in self.tracks.iter_mut().filter(|track| track.unseen > 0) {
-            track.motion.hold_size();
+        let mut ended = self.judge_seen_tracks(detections, threshold);
+        for detection in detections.iter_mut() {
+            detection.tentative = self.track_of(detection).is_some_and(|track| !track.counts());
         }
-        ended.extend(self.tracks.extract_if(.., |track| {
-            let is_gone = track.unseen > UNSEEN_RESULTS && now - track.last_seen > UNSEEN_SECONDS;
-            is_gone || track.was_double || (track.unseen > 0 && !track.counts())
-        }));
-        let new = detections.iter_mut().filter(|new| new.track_id.is_none() && new.class.score >= threshold);
-        for detection in new.take(MAX_TRACKS - self.tracks.len()) {
-            self.tracks.push(Track::new(self.next_id, detection, now));
-            self.next_id += 1;
-        }
+        self.end_absent_tracks(watched_step, threshold, &mut ended);
+        self.start_tracks(detections, threshold, watched_step, &mut ended);
         detections.sort_by(|a, b| b.class.score.total_cmp(&a.class.score));
         ended
     }
 
-    /// Pairs the tracks and boxes that are still free, the best fit first.
-    fn match_boxes(&mut self, detections: &mut [Detection], threshold: f32, pass: Pass) {
-        let is_free = |found: &Detection| {
-            let is_unsure = found.class.score < threshold;
-            found.track_id.is_none() && is_unsure == (pass == Pass::Unsure)
-        };
-        let free = detections.iter().enumerate().filter(|(_, found)| is_free(found));
-        let free = Neighbours::new(free.map(|(index, found)| (index, found.corners)));
-        // A track that does not count yet may be a second one on something, so it chooses last.
-        for counts in [true, false] {
-            let mut pairs = Vec::new();
-            let waiting =
-                self.tracks.iter().enumerate().filter(|(_, track)| track.unseen > 0 && track.counts() == counts);
-            for (track_index, track) in waiting {
-                for found_index in free.touching(track.reach(pass)) {
-                    if let Some(cost) = track.cost_of(&detections[found_index], pass) {
-                        pairs.push((cost, track_index, found_index));
-                    }
-                }
+    fn track_of(&self, detection: &Detection) -> Option<&Track> {
+        let index = self.tracks.binary_search_by_key(&detection.track_id?, |track| track.id).ok()?;
+        Some(&self.tracks[index])
+    }
+
+    /// Predicts every track for the new result. Returns the seconds since the last one, unless they were an outage.
+    fn advance(&mut self, now: Moment, has_boxes: bool) -> Option<f32> {
+        let step = (now.seconds - self.now.seconds).max(0.0);
+        if !self.is_interrupted {
+            let usual_step = self.usual_step.unwrap_or(step);
+            let longest_step = (OUTAGE_STEPS * usual_step).max(OUTAGE_SECONDS);
+            // An outage counts a little too, since it may be the start of a much lower rate.
+            self.usual_step = Some(usual_step + (step.min(longest_step) - usual_step) / 4.0);
+            if step > longest_step {
+                self.interrupt(Reason::Lost);
             }
-            pairs.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
-            for (_, track_index, found_index) in pairs {
-                let track = &mut self.tracks[track_index];
-                let detection = &mut detections[found_index];
-                if track.unseen > 0 && detection.track_id.is_none() {
-                    track.see(detection, pass, self.now);
-                }
+        }
+        self.notice_cover(now.seconds, has_boxes);
+        let is_watched = !self.is_interrupted && self.covered_since.is_none();
+        self.is_interrupted = false;
+        self.now = now;
+        for track in &mut self.tracks {
+            track.advance(step as f32, now.seconds);
+            track.absence.results = track.absence.results.saturating_add(1);
+            if is_watched {
+                track.absence.seconds += step;
+            }
+        }
+        is_watched.then_some(step as f32)
+    }
+
+    fn notice_cover(&mut self, now: f64, has_boxes: bool) {
+        if let Some(since) = self.covered_since {
+            if has_boxes || now - since > MAX_COVERED_SECONDS {
+                self.covered_since = None;
+                self.is_interrupted = true;
+            }
+            return;
+        }
+        if has_boxes || self.is_interrupted || !self.tracks.iter().any(Track::is_seen) {
+            return;
+        }
+        // A hand or a cloth takes a moment to cover all of the picture.
+        let has_just_vanished = |track: &Track| track.is_at_rest() && track.absence.seconds < 1.0 && track.counts();
+        if self.tracks.iter().filter(|track| has_just_vanished(track)).count() >= 2 {
+            self.covered_since = Some(now);
+            for track in self.tracks.iter_mut().filter(|track| has_just_vanished(track)) {
+                track.absence.outage = Some(Reason::Lost);
             }
         }
     }
 
-    /// Decides which of them count from now on, and which only shadow an older one.
-    fn judge_seen_tracks(&mut self, threshold: f32) {
-        let seen = self.tracks.iter().enumerate().filter(|(_, track)| track.unseen == 0);
+    /// Pairs the tracks and boxes that are still free, the best fit first.
+    fn match_boxes(&mut self, detections: &mut [Detection], threshold: f32, pass: Pass) {
+        let context = self.context();
+        let free = free_boxes(detections, threshold, pass != Pass::Unsure);
+        if free.is_empty() {
+            return;
+        }
+        // A track that does not count yet may be a second one on something, so it chooses last.
+        for counts in [true, false] {
+            let mut pairs = Vec::new();
+            for (index, track) in self.tracks.iter().enumerate() {
+                if track.is_seen() || track.counts() != counts || !track.takes_part_in(pass, context) {
+                    continue;
+                }
+                for found in free.touching(track.reach(pass, context)) {
+                    let cost = track.cost_of(&detections[found], pass, context);
+                    pairs.extend(cost.map(|cost| Pair { cost, track: index, found }));
+                }
+            }
+            for pair in best_first(pairs) {
+                let track = &mut self.tracks[pair.track];
+                let detection = &mut detections[pair.found];
+                if track.is_seen() || detection.track_id.is_some() {
+                    continue;
+                }
+                let has_swerved = pass == Pass::Overlapping && track.has_size_of(detection);
+                if pass == Pass::AtRest {
+                    track.motion.stop_at(centre_of(track.last.whole));
+                }
+                if has_swerved && track.sightings == 2 {
+                    // Its first box had jumped.
+                    track.start_again();
+                }
+                let fit = track.fit(detection.corners, self.frame);
+                track.has_doubtful_step = false;
+                track.move_to(&fit, has_swerved || pass == Pass::Turned, self.now);
+                track.claim(detection, pass != Pass::Unsure);
+            }
+        }
+    }
+
+    /// Finds second sightings. A track whose first step has led nowhere tries again from its last box.
+    fn match_first_steps(&mut self, detections: &mut [Detection], threshold: f32, allows_doubt: bool) {
+        let context = self.context();
+        let is_searching = |track: &Track| {
+            let is_young = track.sightings == 1 || track.sightings == 2 && allows_doubt;
+            let may_step = track.absence.results == 1 || !allows_doubt;
+            !track.is_seen() && is_young && may_step && track.is_recent(context.now, context.usual_step)
+        };
+        let searching: Vec<usize> = (0..self.tracks.len()).filter(|index| is_searching(&self.tracks[*index])).collect();
+        if searching.is_empty() {
+            return;
+        }
+        let free = free_boxes(detections, threshold, true);
+        if allows_doubt && searching.len() * free.len() > MAX_PAIRS_FOR_LONG_STEPS {
+            return;
+        }
+        let mut pairs = Vec::new();
+        for index in searching {
+            let search = Search::new(&self.tracks[index], &self.flows, context);
+            for found in free.touching(search.reach(allows_doubt)) {
+                let step = search.step_to(&detections[found]).filter(|step| allows_doubt || !step.is_doubtful);
+                pairs.extend(step.map(|step| Pair { cost: step.cost, track: index, found }));
+            }
+        }
+        for pair in best_first(pairs) {
+            let track = &self.tracks[pair.track];
+            let detection = &detections[pair.found];
+            if track.is_seen() || detection.track_id.is_some() {
+                continue;
+            }
+            let search = Search::new(track, &self.flows, context);
+            let Some(step) = search.step_to(detection) else { continue };
+            if track.counts() && step.is_doubtful {
+                continue;
+            }
+            let speedup = search.speedup(&step, detection, detections);
+            let track = &mut self.tracks[pair.track];
+            let detection = &mut detections[pair.found];
+            track.has_doubtful_step = step.is_doubtful || track.absence.results > 1 || track.sightings > 1;
+            track.speedup = speedup;
+            if track.sightings > 1 {
+                track.start_again();
+                track.step_before_first = None;
+            }
+            let fit = track.size.fit(detection.corners, centre_of(detection.corners), self.frame);
+            track.move_to(&fit, false, self.now);
+            track.claim(detection, true);
+        }
+    }
+
+    /// Decides which tracks count from now on, which go on an older one, and which only shadow an older one.
+    fn judge_seen_tracks(&mut self, detections: &mut Vec<Detection>, threshold: f32) -> Vec<Ended> {
+        let context = self.context();
+        let seen = self.tracks.iter().enumerate().filter(|(_, track)| track.is_seen());
         let seen = Neighbours::new(seen.map(|(index, track)| (index, track.detection.corners)));
+        let has_several_labels = detections.windows(2).any(|pair| pair[0].class.class_id != pair[1].class.class_id);
+        let mut doubles = Vec::new();
+        let mut ready = Vec::new();
+        let mut joins = Vec::new();
         for index in 0..self.tracks.len() {
             let (older, [track, ..]) = self.tracks.split_at_mut(index) else { break };
-            if track.unseen > 0 {
+            if !track.is_seen() {
                 continue;
+            }
+            if track.sightings == 3 {
+                self.flows.add(track, track.speedup, context);
             }
             let own = &track.detection;
             let around =
                 || seen.touching(own.corners).filter_map(|other| older.get(other)).map(|other| &other.detection);
-            let is_part_of = |whole: &Detection| {
-                whole.class.class_id == own.class.class_id && share_within(own.corners, whole.corners) > PART_SHARE
-            };
-            let is_double = around().any(|other| are_doubles(other, own));
-            let is_doubtful = || own.class.score < threshold.midpoint(1.0) || around().any(is_part_of);
-            if is_double {
+            if has_several_labels && around().any(|other| are_doubles(other, own)) {
                 track.doubled_sightings += 1;
-                track.was_double = 2 * track.doubled_sightings >= track.sightings;
-            } else if !track.counts() && (self.now - track.first_seen >= DOUBT_SECONDS || !is_doubtful()) {
-                track.stage = Stage::JustConfirmed;
+                if 2 * track.doubled_sightings >= track.sightings {
+                    doubles.push(track.id);
+                }
+            } else if !track.counts() && !track.has_doubtful_step {
+                let hidden = older.iter().enumerate().filter(|(_, other)| other.counts() && !other.is_seen());
+                let own_joins: Vec<Pair> = hidden
+                    .filter_map(|(other, hidden)| {
+                        Some(Pair { cost: cost_of_joining(hidden, track, context)?, track: other, found: index })
+                    })
+                    .collect();
+                let is_doubtful = !is_confident(own, threshold)
+                    || !own_joins.is_empty()
+                    || around().any(|other| may_be_part_of(own, other));
+                if track.age() >= DOUBT_SECONDS || !is_doubtful {
+                    ready.push(index);
+                    joins.extend(own_joins);
+                }
             }
         }
+
+        let mut joined = Vec::new();
+        for pair in best_first(joins) {
+            let Ok([hidden, new]) = self.tracks.get_disjoint_mut([pair.track, pair.found]) else { continue };
+            let Some(detection) = detections.iter_mut().find(|found| found.track_id == Some(new.id)) else { continue };
+            if !hidden.is_seen() {
+                hidden.continue_as(new);
+                hidden.claim(detection, true);
+                joined.push(new.id);
+            }
+        }
+        for index in ready {
+            let track = &mut self.tracks[index];
+            if !joined.contains(&track.id) {
+                track.stage = Stage::JustConfirmed;
+                self.rate_check.add(track.speedup, context.usual_step);
+            }
+        }
+        self.tracks.retain(|track| !joined.contains(&track.id));
+        detections.retain(|detection| !detection.track_id.is_some_and(|id| doubles.contains(&id)));
+        let doubles = self.tracks.extract_if(.., |track| doubles.contains(&track.id));
+        doubles.map(|track| Ended { track, reason: Reason::Lost, was_double: true }).collect()
     }
 
-    /// Removes the boxes of tracks that have turned out to be doubles, and marks the tentative ones.
-    fn mark_boxes(&self, detections: &mut Vec<Detection>) {
-        let track_of = |detection: &Detection| {
-            let index = self.tracks.binary_search_by_key(&detection.track_id?, |track| track.id).ok()?;
-            Some(&self.tracks[index])
-        };
-        detections.retain(|detection| !track_of(detection).is_some_and(|track| track.was_double));
-        for detection in detections {
-            detection.tentative = track_of(detection).is_some_and(|track| !track.counts());
+    fn end_absent_tracks(&mut self, watched_step: Option<f32>, threshold: f32, ended: &mut Vec<Ended>) {
+        let context = self.context();
+        if let Some(step) = watched_step {
+            for track in self.tracks.iter_mut().filter(|track| track.absence.results == 1) {
+                track.find_exit(step, self.frame);
+            }
+        }
+        let is_over = |track: &mut Track| track.reason_to_end(self.lost_after, self.frame).is_some();
+        for mut track in self.tracks.extract_if(.., is_over) {
+            if !track.counts() && is_confident(&track.detection, threshold) {
+                // What came over one edge and went over another was real, even if it was seen only twice.
+                if track.absence.exit_edge.is_some() && track.entry_edge(self.frame).is_some() {
+                    track.stage = Stage::JustConfirmed;
+                    self.rate_check.add(None, context.usual_step);
+                } else if context.usual_step * FLICKER_FPS > 1.0 {
+                    self.rate_check.add(Some(SPEEDUP_FOR_SINGLE_SIGHTINGS), context.usual_step);
+                }
+            } else if track.stage == Stage::JustConfirmed {
+                track.stage = Stage::Confirmed;
+            }
+            ended.push(Ended { reason: track.reason_if_ended(Reason::Lost), track, was_double: false });
         }
     }
-}
 
-/// Takes out each box that is on the same object as one with a higher score and another label.
-fn take_doubles(detections: &mut Vec<Detection>) -> Vec<Detection> {
-    detections.sort_by(|a, b| b.class.score.total_cmp(&a.class.score));
-    let all = Neighbours::new(detections.iter().map(|found| found.corners).enumerate());
-    let mut is_double = vec![false; detections.len()];
-    for (index, found) in detections.iter().enumerate() {
-        let is_better_box = |other: usize| other < index && !is_double[other] && are_doubles(&detections[other], found);
-        is_double[index] = all.touching(found.corners).any(is_better_box);
+    fn start_tracks(
+        &mut self,
+        detections: &mut [Detection],
+        threshold: f32,
+        step: Option<f32>,
+        ended: &mut Vec<Ended>,
+    ) {
+        let is_new = |found: &Detection| found.track_id.is_none() && found.class.score >= threshold;
+        let wanted = self.tracks.len() + detections.iter().filter(|found| is_new(found)).count();
+        if wanted > MAX_TRACKS {
+            // What can be seen matters more than what has been hidden for longest.
+            let mut hidden: Vec<&Track> = self.tracks.iter().filter(|track| track.absence.results > 1).collect();
+            hidden.sort_by(|a, b| a.last.at.seconds.total_cmp(&b.last.at.seconds));
+            let mut ids: Vec<u64> = hidden.iter().take(wanted - MAX_TRACKS).map(|track| track.id).collect();
+            ids.sort_unstable();
+            let given_up = self.tracks.extract_if(.., |track| ids.binary_search(&track.id).is_ok());
+            ended.extend(given_up.map(|track| Ended { track, reason: Reason::Lost, was_double: false }));
+        }
+        let room = MAX_TRACKS.saturating_sub(self.tracks.len());
+        for detection in detections.iter_mut().filter(|found| is_new(found)).take(room) {
+            self.tracks.push(Track::new(self.next_id, detection, self.frame, self.now, step));
+            self.next_id += 1;
+        }
     }
-    let mut kept = Vec::with_capacity(detections.len());
-    let mut doubles = Vec::new();
-    for (detection, is_double) in detections.drain(..).zip(is_double) {
-        if is_double { doubles.push(detection) } else { kept.push(detection) }
-    }
-    *detections = kept;
-    doubles
 }

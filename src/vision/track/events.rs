@@ -1,0 +1,80 @@
+//! What a counter reports.
+
+use serde::Serialize;
+
+use crate::vision::Detection;
+
+/// When a frame was captured.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Moment {
+    /// This never goes back for one counter. Its zero is the caller's choice.
+    pub seconds: f64,
+    pub frame: u64,
+}
+
+impl Moment {
+    /// Returns the moment at that share of the way to a later one, with the first frame that is not before it.
+    pub(super) fn towards(self, later: Self, share: f32) -> Self {
+        let share = f64::from(share);
+        // A camera that has been replaced numbers its frames from 0 again.
+        let frames = later.frame.saturating_sub(self.frame);
+        Self {
+            seconds: self.seconds + share * (later.seconds - self.seconds),
+            frame: later.frame.saturating_sub(((1.0 - share) * frames as f64) as u64),
+        }
+    }
+}
+
+/// Why a stay or a track is over.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Reason {
+    /// It was seen to go, out of the zone or over an edge of the picture.
+    Left,
+    /// It vanished inside the picture or during an outage, and has not been found again.
+    Lost,
+    /// The file ended.
+    Ended,
+    /// A reload took away its zone, camera, model or label.
+    Removed,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+pub enum Happening {
+    TrackStart,
+    TrackEnd { duration_s: f64, reason: Reason },
+    ZoneEnter { zone: String, occupancy: usize },
+    ZoneLeave { zone: String, occupancy: usize, duration_s: f64, reason: Reason },
+    LineCross { line: String, direction: &'static str },
+}
+
+impl Happening {
+    pub const NAMES: [&str; 5] = ["track_start", "track_end", "zone_enter", "zone_leave", "line_cross"];
+
+    pub fn name(&self) -> &'static str {
+        Self::NAMES[match self {
+            Self::TrackStart => 0,
+            Self::TrackEnd { .. } => 1,
+            Self::ZoneEnter { .. } => 2,
+            Self::ZoneLeave { .. } => 3,
+            Self::LineCross { .. } => 4,
+        }]
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Occurrence {
+    #[serde(flatten)]
+    pub happening: Happening,
+    /// The track, as it was last seen.
+    #[serde(flatten)]
+    pub detection: Detection,
+    /// A crossing has the moment at which the line was passed. Anything else has that of the latest result.
+    #[serde(skip)]
+    pub at: Moment,
+}
+
+pub fn hundredths(seconds: f64) -> f64 {
+    (seconds * 100.0).round() / 100.0
+}

@@ -1,0 +1,164 @@
+//! Finds the second sighting of something whose speed is not known yet.
+//!
+//! It may be anywhere, so the nearest box of the same size is taken, and a long step is doubted until the next one
+//! repeats it. Where things have lately gone the same way at the same speed, a box that does so too comes first.
+
+use std::collections::VecDeque;
+
+use super::boxes::{Corners, Size, centre_of, is_same_size, overlap, scale_of, size_of, widened};
+use super::geometry::{Point, along_and_across, length, minus, norm, plus, times};
+use super::matching::Context;
+use super::object::Track;
+use crate::vision::Detection;
+
+/// A short step is within the first share of the scale, and the second for each second, up to the third.
+const SHORT_STEP: f32 = 0.25;
+const SHORT_STEP_PER_SECOND: f32 = 3.0;
+const MAX_SHORT_STEP: f32 = 1.5;
+/// No step is longer than this share of the frame, since then nothing would be seen twice.
+const MAX_STEP: f32 = 0.6;
+/// Nor does anything cross the frame more often than this in a second.
+const MAX_FRAMES_PER_SECOND: f32 = 6.0;
+const MAX_SIZE_MISFIT_OF_SHORT_STEP: f32 = 5.0;
+const MAX_SIZE_MISFIT_OF_LONG_STEP: f32 = 2.0;
+/// A step follows a flow if it differs from the flow's by less than this share of its length.
+const FLOW_TOLERANCE: f32 = 0.25;
+const MAX_FLOWS: usize = 24;
+/// A step is ambiguous if a like box lies the other way, at up to this many times its length.
+const AMBIGUOUS_WITHIN: f32 = 2.6;
+
+/// The way in which a fast object went lately. Others on the same line are likely to follow it.
+#[derive(Clone, Copy)]
+struct Flow {
+    start: Point,
+    velocity: Point,
+    scale: f32,
+    /// It may be the wrong one of two ways to match a row of like things. See `FirstStep::speedup`.
+    speedup: Option<f32>,
+}
+
+#[derive(Default)]
+pub struct Flows(VecDeque<Flow>);
+
+pub struct FirstStep {
+    pub cost: f32,
+    /// A step that is neither short nor follows a flow must be repeated before it is believed.
+    pub is_doubtful: bool,
+    /// If the step is ambiguous, this is by how much the rate would have to rise to settle it.
+    pub speedup: Option<f32>,
+    follows_flow: bool,
+}
+
+impl Flows {
+    /// Remembers the motion of a track that has just proved itself, if it is fast enough to matter.
+    pub fn add(&mut self, track: &Track, speedup: Option<f32>, context: Context) {
+        let velocity = track.motion.velocity();
+        let [width, height] = track.size.get();
+        if norm(velocity) * (context.usual_step as f32) < width.min(height) / 3.0 {
+            return;
+        }
+        if self.0.len() == MAX_FLOWS {
+            self.0.pop_back();
+        }
+        self.0.push_front(Flow { start: centre_of(track.first.whole), velocity, scale: track.size.scale(), speedup });
+    }
+
+    pub fn clear(&mut self) {
+        self.0.clear();
+    }
+
+    /// Returns the newest flow whose line the object is on.
+    fn under(&self, track: &Track) -> Option<&Flow> {
+        let centre = centre_of(track.last.whole);
+        self.0.iter().find(|flow| {
+            let [along, across] = along_and_across(minus(centre, flow.start), flow.velocity);
+            across < flow.scale / 4.0 && along.abs() < norm(flow.velocity) + 2.0 * flow.scale
+        })
+    }
+}
+
+/// One track's search for its second sighting.
+pub struct Search<'a> {
+    track: &'a Track,
+    frame: Size,
+    seconds: f32,
+    flow: Option<&'a Flow>,
+    short_step: f32,
+}
+
+impl<'a> Search<'a> {
+    pub fn new(track: &'a Track, flows: &'a Flows, context: Context) -> Self {
+        let seconds = (context.now - track.last.at.seconds) as f32;
+        let short_step = (SHORT_STEP + SHORT_STEP_PER_SECOND * seconds).min(MAX_SHORT_STEP) * track.size.scale();
+        Self { track, frame: context.frame, seconds, flow: flows.under(track), short_step }
+    }
+
+    /// Returns a box that is touched by every box to which a step could lead.
+    pub fn reach(&self, allows_doubt: bool) -> Corners {
+        let distance = if allows_doubt {
+            self.longest_step()
+        } else {
+            let of_flow = self.flow.map_or(0.0, |flow| norm(flow.velocity) * self.seconds * (1.0 + FLOW_TOLERANCE));
+            self.short_step.max(of_flow).max(self.track.size.get()[0] / 4.0)
+        };
+        widened(self.track.last.whole, [distance; 2])
+    }
+
+    fn longest_step(&self) -> f32 {
+        self.frame[0].max(self.frame[1]) * MAX_STEP.min(MAX_FRAMES_PER_SECOND * self.seconds)
+    }
+
+    pub fn step_to(&self, found: &Detection) -> Option<FirstStep> {
+        let track = self.track;
+        let label_cost = track.label_cost(found)?;
+        let fit = track.size.fit(found.corners, centre_of(found.corners), self.frame);
+        let size_misfit = track.size.misfit(&fit)?;
+        let step = track.step_to(&fit);
+        let scale = track.size.scale().max(scale_of(size_of(found.corners)));
+        let is_alike = size_misfit < MAX_SIZE_MISFIT_OF_LONG_STEP;
+
+        if is_alike && let Some(flow) = self.flow {
+            let expected = times(flow.velocity, self.seconds);
+            let miss = length([expected, step]) / (FLOW_TOLERANCE * norm(expected));
+            if miss < 1.0 {
+                let cost = label_cost + miss - 1.0;
+                return Some(FirstStep { cost, is_doubtful: false, speedup: flow.speedup, follows_flow: true });
+            }
+        }
+        let is_short = norm(step) <= self.short_step && size_misfit < MAX_SIZE_MISFIT_OF_SHORT_STEP
+            || is_alike && norm(step) <= size_of(fit.whole)[0].max(size_of(fit.whole)[1]);
+        let is_possible = is_short || is_alike && label_cost == 0.0 && norm(step) <= self.longest_step();
+        // Things mostly move along the ground, which is more across a picture than up it.
+        let distance = norm([step[0], 1.5 * step[1]]) / scale;
+        let cost = label_cost + size_misfit + 3.0 * (1.0 + distance * 4.0).ln();
+        is_possible.then_some(FirstStep { cost, is_doubtful: !is_short, speedup: None, follows_flow: false })
+    }
+
+    /// In a row of like things, a short step forwards looks the same as a long one backwards. Returns by how much the
+    /// rate would have to rise for the long one to be a quarter of their spacing.
+    pub fn speedup(&self, step: &FirstStep, found: &Detection, all: &[Detection]) -> Option<f32> {
+        if step.follows_flow {
+            return step.speedup;
+        }
+        let start = centre_of(self.track.last.whole);
+        let taken = minus(centre_of(found.corners), start);
+        if overlap(self.track.last.whole, found.corners) > 0.7 {
+            return None;
+        }
+        let other_ways = all.iter().filter_map(|other| {
+            let [along, across] = along_and_across(minus(centre_of(other.corners), start), taken);
+            let is_behind = along < 0.0 && -along < AMBIGUOUS_WITHIN * norm(taken) && across < -along / 5.0;
+            (is_behind && is_same_size(size_of(other.corners), size_of(found.corners))).then_some(-along)
+        });
+        let other_way = other_ways.min_by(f32::total_cmp)?;
+        // A pair alone is no row: it takes one more at the same spacing.
+        let spacing = norm(taken) + other_way;
+        let direction = times(taken, norm(taken).recip());
+        let has_box_at = |distance: f32| {
+            let place = plus(start, times(direction, distance));
+            all.iter().any(|other| length([centre_of(other.corners), place]) < spacing / 6.0)
+        };
+        let is_row = has_box_at(norm(taken) + spacing) || has_box_at(-other_way - spacing);
+        is_row.then_some(4.0 * other_way.max(norm(taken)) / spacing)
+    }
+}

@@ -1,0 +1,121 @@
+//! When an object has crossed a line.
+
+use super::boxes::Size;
+use super::events::Moment;
+use super::geometry::{Point, length, passes_between, side};
+use super::path::{DWELL_SECONDS, Waypoint};
+use super::place::{inside_frame, reaching_edges};
+
+/// Within this share of the margin, an object is on the line, and on neither side.
+const ON_THE_LINE: f32 = 0.08;
+
+/// A line in pixels.
+pub struct Line {
+    ends: [Point; 2],
+    length: f32,
+    frame: Size,
+}
+
+impl Line {
+    pub fn new(from: Point, to: Point, frame: Size) -> Self {
+        let ends = reaching_edges(&[from, to], frame);
+        let ends = [ends[0], ends[1]];
+        Self { ends, length: length(ends).max(f32::MIN_POSITIVE), frame }
+    }
+
+    /// Returns the point's distance from the line, which is positive on the side that is in.
+    fn offset(&self, point: Point) -> f32 {
+        side(self.ends, point) / self.length
+    }
+
+    /// Returns whether a step that changes sides goes through the line itself, and not around an end.
+    fn is_passed_by(&self, step: [Point; 2]) -> bool {
+        let in_frame = step.map(|point| inside_frame(point, self.frame));
+        passes_between(step, self.ends) || passes_between(in_frame, self.ends)
+    }
+}
+
+pub struct Crossing {
+    pub is_inward: bool,
+    pub at: Moment,
+}
+
+/// An object has passed the line, but is not yet far enough or long enough beyond it for that to count.
+#[derive(Clone, Debug)]
+struct Passage {
+    at: Moment,
+    went_through: bool,
+    /// The sum and the number of its distances beyond the line, in margins.
+    total_distance: f32,
+    sightings: f32,
+}
+
+/// The side of a line that one object counts as being on.
+#[derive(Clone, Debug)]
+pub struct LineSide {
+    is_in: bool,
+    /// In margins: how far from the line it has been on that side.
+    farthest: f32,
+    has_changed: bool,
+    passage: Option<Passage>,
+}
+
+impl LineSide {
+    pub fn new(line: &Line, start: Waypoint) -> Self {
+        let offset = line.offset(start.point);
+        Self { is_in: offset > 0.0, farthest: offset.abs() / start.margin, has_changed: false, passage: None }
+    }
+
+    /// Returns whether the object, which has not changed sides yet, turns out to have started on the other one.
+    pub fn started_elsewhere(&self, line: &Line, origin: Waypoint) -> bool {
+        !self.has_changed && (line.offset(origin.point) > 0.0) != self.is_in
+    }
+
+    pub fn step(&mut self, line: &Line, from: Waypoint, to: Waypoint) -> Option<Crossing> {
+        let offset = line.offset(to.point);
+        let distance = offset.abs() / to.margin;
+        if (offset > 0.0) == self.is_in {
+            self.farthest = self.farthest.max(distance);
+            self.passage = None;
+            return None;
+        }
+        let passage = self.passage.get_or_insert_with(|| {
+            let before = line.offset(from.point).abs();
+            let at = from.at.towards(to.at, before / (before + offset.abs()).max(f32::MIN_POSITIVE));
+            Passage { at, went_through: line.is_passed_by([from.point, to.point]), total_distance: 0.0, sightings: 0.0 }
+        });
+        passage.total_distance += distance;
+        passage.sightings += 1.0;
+        if distance > 1.0 {
+            return self.change_sides(distance);
+        }
+        let has_stayed = passage.sightings > 1.0 && to.at.seconds - passage.at.seconds >= DWELL_SECONDS;
+        if !has_stayed {
+            return None;
+        }
+        // The way back must be as long as from one margin to the other, so that someone who dithers is counted once.
+        self.settle_after(if self.has_changed { 2.0 } else { 1.0 })
+    }
+
+    /// Call this when the object has gone out of sight. If it was just beyond the line then, it has crossed.
+    pub fn settle(&mut self) -> Option<Crossing> {
+        self.settle_after(1.0)
+    }
+
+    /// Counts the passage if the object has come at least `min_travel` margins, which noise does not move it.
+    fn settle_after(&mut self, min_travel: f32) -> Option<Crossing> {
+        let passage = self.passage.as_ref()?;
+        let distance = passage.total_distance / passage.sightings;
+        if distance > ON_THE_LINE && self.farthest + distance >= min_travel {
+            self.change_sides(distance)
+        } else {
+            None
+        }
+    }
+
+    fn change_sides(&mut self, distance: f32) -> Option<Crossing> {
+        let passage = self.passage.take()?;
+        *self = Self { is_in: !self.is_in, farthest: distance, has_changed: true, passage: None };
+        passage.went_through.then_some(Crossing { is_inward: self.is_in, at: passage.at })
+    }
+}

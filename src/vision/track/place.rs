@@ -1,0 +1,111 @@
+//! Zones and lines as the user gives them, and what has been counted at each.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::boxes::Size;
+use super::events::{Happening, Reason, hundredths};
+use super::geometry::{Point, stretched};
+use crate::vision::Detection;
+
+/// A point within this share of the frame from its edge is meant to be on it. Nobody can click the very last pixel.
+const NEAR_EDGE: f32 = 0.031;
+
+/// In fractions of the frame.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(untagged)]
+pub enum Shape {
+    Zone { polygon: Vec<Point> },
+    Line { from: Point, to: Point },
+}
+
+/// Returns the points in pixels, with those that nearly touch an edge of the frame put on it. A shape that lies
+/// wholly along that edge stays as it is.
+pub fn reaching_edges(points: &[Point], frame: Size) -> Vec<Point> {
+    let mut moved = points.to_vec();
+    for axis in 0..2 {
+        for edge in [0.0, 1.0] {
+            let is_near = |point: &Point| (point[axis] - edge).abs() < NEAR_EDGE;
+            if !points.iter().all(is_near) {
+                moved.iter_mut().filter(|point| is_near(point)).for_each(|point| point[axis] = edge);
+            }
+        }
+    }
+    moved.into_iter().map(|point| stretched(point, frame)).collect()
+}
+
+/// Returns the nearest point that is inside the frame. What the frame cuts off stands in any zone that reaches there.
+pub fn inside_frame(point: Point, frame: Size) -> Point {
+    [0, 1].map(|axis| point[axis].min(frame[axis] - 0.01).max(0.01))
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Place {
+    pub name: String,
+    pub shape: Shape,
+    /// `None` counts every class.
+    pub class_ids: Option<Vec<usize>>,
+}
+
+impl Place {
+    pub(super) fn counts(&self, detection: &Detection) -> bool {
+        self.class_ids.as_ref().is_none_or(|ids| ids.contains(&detection.class.class_id))
+    }
+
+    pub(super) fn is_zone(&self) -> bool {
+        matches!(self.shape, Shape::Zone { .. })
+    }
+}
+
+/// For a zone, `in` counts those who entered it and `out` those who left.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Counts {
+    #[serde(rename = "in")]
+    pub inward: u64,
+    #[serde(rename = "out")]
+    pub outward: u64,
+    /// Spent in the zone by those who have left it.
+    #[serde(default)]
+    pub seconds: f64,
+}
+
+pub struct Tally {
+    pub place: Place,
+    /// Both by label.
+    pub totals: BTreeMap<Arc<str>, Counts>,
+    pub occupancy: BTreeMap<Arc<str>, usize>,
+}
+
+impl Tally {
+    pub(super) fn new(place: Place) -> Self {
+        Self { place, totals: BTreeMap::new(), occupancy: BTreeMap::new() }
+    }
+
+    pub(super) fn enter(&mut self, label: &Arc<str>) -> Happening {
+        self.totals.entry(label.clone()).or_default().inward += 1;
+        *self.occupancy.entry(label.clone()).or_default() += 1;
+        Happening::ZoneEnter { zone: self.place.name.clone(), occupancy: self.occupancy.values().sum() }
+    }
+
+    pub(super) fn leave(&mut self, label: &Arc<str>, seconds: f64, reason: Reason) -> Happening {
+        let duration_s = hundredths(seconds.max(0.0));
+        let totals = self.totals.entry(label.clone()).or_default();
+        totals.outward += 1;
+        totals.seconds = hundredths(totals.seconds + duration_s);
+        self.occupancy.entry(label.clone()).and_modify(|count| *count = count.saturating_sub(1));
+        let occupancy = self.occupancy.values().sum();
+        Happening::ZoneLeave { zone: self.place.name.clone(), occupancy, duration_s, reason }
+    }
+
+    pub(super) fn cross(&mut self, label: &Arc<str>, is_inward: bool) -> Happening {
+        let totals = self.totals.entry(label.clone()).or_default();
+        if is_inward {
+            totals.inward += 1;
+        } else {
+            totals.outward += 1;
+        }
+        Happening::LineCross { line: self.place.name.clone(), direction: if is_inward { "in" } else { "out" } }
+    }
+}

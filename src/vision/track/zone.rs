@@ -1,0 +1,222 @@
+//! When an object has entered a zone, and when it has left.
+
+use std::sync::Arc;
+
+use super::boxes::{Corners, Size, enclosing};
+use super::geometry::{Point, contains, distance_to, edges, length, side};
+use super::path::{DWELL_SECONDS, Waypoint};
+use super::place::{inside_frame, reaching_edges};
+
+/// Within this share of the margin, an object is on the zone's edge. Time there counts towards a stay, and ends none.
+const ON_THE_EDGE: f32 = 0.3;
+/// A step is looked at in up to this many parts, so that nothing passes through a zone between two results.
+const MAX_PARTS: f32 = 64.0;
+/// A stay ends once its object has had a label that the zone does not count for this many seconds, or for longer
+/// than it had one that counts.
+const MAX_OTHER_LABEL_SECONDS: f64 = 10.0;
+
+/// A zone in pixels.
+pub struct Zone {
+    polygon: Vec<Point>,
+    /// Those that lie on an edge of the frame are left out, since nothing leaves the zone there while it can be seen.
+    sides: Vec<[Point; 2]>,
+    bounds: Corners,
+    /// About half the way from its edge to its middle.
+    half_depth: f32,
+    frame: Size,
+}
+
+impl Zone {
+    pub fn new(polygon: &[Point], frame: Size) -> Self {
+        let polygon = reaching_edges(polygon, frame);
+        let is_on_frame = |[from, to]: &[Point; 2]| {
+            (0..2).any(|axis| from[axis] == to[axis] && (from[axis] == 0.0 || from[axis] == frame[axis]))
+        };
+        let area = edges(&polygon).map(|edge| side(edge, [0.0; 2])).sum::<f32>().abs() / 2.0;
+        let perimeter: f32 = edges(&polygon).map(length).sum();
+        Self {
+            sides: edges(&polygon).filter(|edge| !is_on_frame(edge)).collect(),
+            bounds: polygon.iter().map(|[x, y]| [*x, *y, *x, *y]).reduce(enclosing).unwrap_or_default(),
+            half_depth: (area / perimeter / 2.0).max(0.5),
+            polygon,
+            frame,
+        }
+    }
+
+    /// Returns how far inside the point is. It is negative outside.
+    fn depth(&self, point: Point) -> f32 {
+        let point = inside_frame(point, self.frame);
+        let distance = self.sides.iter().map(|edge| distance_to(*edge, point)).fold(f32::MAX, f32::min);
+        if contains(&self.polygon, point) { distance } else { -distance }
+    }
+
+    /// Returns whether all of a step is more than `distance` outside. This is a quick test, and may miss some that are.
+    fn is_far_from(&self, step: [Point; 2], distance: f32) -> bool {
+        let [from, to] = step.map(|point| inside_frame(point, self.frame));
+        (0..2).any(|axis| {
+            from[axis].max(to[axis]) < self.bounds[axis] - distance
+                || from[axis].min(to[axis]) > self.bounds[axis + 2] + distance
+        })
+    }
+}
+
+/// One object's stay in a zone.
+#[derive(Clone, Debug)]
+pub struct Stay {
+    /// The label under which it was counted in, and so must be counted out.
+    pub label: Arc<str>,
+    pub entered: f64,
+    pub last_inside: f64,
+}
+
+pub enum Change {
+    Entered,
+    Left(Stay),
+}
+
+/// An object is on the other side of the zone's edge, but not yet far enough or long enough for that to count.
+#[derive(Clone, Debug)]
+struct Passage {
+    start: Waypoint,
+    /// The time that it has spent there.
+    seconds: f64,
+}
+
+/// Whether one object counts as being in a zone.
+#[derive(Clone, Debug)]
+pub struct Presence {
+    pub stay: Option<Stay>,
+    /// In margins: how far from the edge it has been on the side that it counts as being on.
+    farthest: f32,
+    passage: Option<Passage>,
+    /// It was inside when it was first seen, and has been since.
+    began_inside: bool,
+}
+
+impl Presence {
+    pub fn new(zone: &Zone, start: Waypoint) -> Self {
+        let began_inside = zone.depth(start.point) > 0.0;
+        let passage = began_inside.then_some(Passage { start, seconds: 0.0 });
+        Self { stay: None, farthest: f32::MAX, passage, began_inside }
+    }
+
+    pub fn with_stay(stay: Option<Stay>) -> Self {
+        let farthest = if stay.is_some() { 0.0 } else { f32::MAX };
+        Self { stay, farthest, passage: None, began_inside: false }
+    }
+
+    /// `label` is `None` while the object has one that the zone does not count.
+    pub fn step(
+        &mut self,
+        zone: &Zone,
+        [from, to]: [Waypoint; 2],
+        label: Option<&Arc<str>>,
+        mut report: impl FnMut(Change),
+    ) {
+        let Some(label) = label else {
+            return self.step_under_other_label(zone, to).into_iter().for_each(report);
+        };
+        if self.stay.is_none() && zone.is_far_from([from.point, to.point], 2.0 * to.margin) {
+            *self = Self::with_stay(None);
+            return;
+        }
+        let parts = (length([from.point, to.point]) / to.margin.min(zone.half_depth)).ceil().clamp(1.0, MAX_PARTS);
+        let mut previous = from;
+        for part in 1..=parts as u32 {
+            let next = if part == parts as u32 { to } else { from.towards(to, part as f32 / parts) };
+            let seconds = next.at.seconds - previous.at.seconds;
+            let change = match self.stay {
+                None => self.step_outside(zone, next, seconds, label),
+                Some(_) => self.step_inside(zone, next, seconds),
+            };
+            change.into_iter().for_each(&mut report);
+            previous = next;
+        }
+    }
+
+    /// A detector may call a car a truck for a while, so the stay does not end at once.
+    fn step_under_other_label(&mut self, zone: &Zone, to: Waypoint) -> Option<Change> {
+        self.passage = None;
+        let stay = self.stay.as_mut()?;
+        let is_outside = zone.depth(to.point) < -to.margin;
+        if is_outside {
+            stay.last_inside = to.at.seconds;
+        }
+        let max_seconds = (stay.last_inside - stay.entered).min(MAX_OTHER_LABEL_SECONDS);
+        if is_outside || to.at.seconds - stay.last_inside > max_seconds { self.leave(f32::MAX) } else { None }
+    }
+
+    fn step_outside(&mut self, zone: &Zone, to: Waypoint, seconds: f64, label: &Arc<str>) -> Option<Change> {
+        let pixels = zone.depth(to.point);
+        let depth = pixels / to.margin;
+        if depth <= 0.0 {
+            self.farthest = self.farthest.max(-depth);
+            if depth < -ON_THE_EDGE {
+                self.passage = None;
+                self.began_inside = false;
+            }
+            return None;
+        }
+        let is_first = self.passage.is_none();
+        let passage = self.passage.get_or_insert(Passage { start: to, seconds: 0.0 });
+        if !is_first {
+            passage.seconds += seconds;
+        }
+        let is_deep = pixels > to.margin.min(zone.half_depth);
+        let has_gone_on = depth > ON_THE_EDGE / 2.0 && length([passage.start.point, to.point]) > 2.0 * to.margin;
+        let has_stayed = passage.seconds >= DWELL_SECONDS;
+        // After a stay, the way back must be as long as from one margin to the other.
+        let has_come_far = self.farthest + depth >= 2.0;
+        let has_entered = if self.began_inside {
+            has_stayed || has_gone_on
+        } else {
+            depth > 1.0 || has_come_far && (is_deep || has_gone_on || has_stayed)
+        };
+        if has_entered { self.enter(label, to.at.seconds, depth) } else { None }
+    }
+
+    fn step_inside(&mut self, zone: &Zone, to: Waypoint, seconds: f64) -> Option<Change> {
+        let depth = zone.depth(to.point) / to.margin;
+        let stay = self.stay.as_mut()?;
+        if depth > 0.0 {
+            stay.last_inside = to.at.seconds;
+        }
+        if depth > -ON_THE_EDGE {
+            self.farthest = self.farthest.max(depth);
+            self.passage = None;
+            return None;
+        }
+        let is_first = self.passage.is_none();
+        let passage = self.passage.get_or_insert(Passage { start: to, seconds: 0.0 });
+        if !is_first {
+            passage.seconds += seconds;
+        }
+        let has_stayed_out = passage.seconds >= DWELL_SECONDS && self.farthest - depth >= 1.5;
+        if depth < -1.0 || has_stayed_out { self.leave(-depth) } else { None }
+    }
+
+    fn enter(&mut self, label: &Arc<str>, now: f64, depth: f32) -> Option<Change> {
+        let entered = self.passage.as_ref()?.start.at.seconds;
+        let stay = Stay { label: label.clone(), entered, last_inside: now };
+        *self = Self { farthest: depth, ..Self::with_stay(Some(stay)) };
+        Some(Change::Entered)
+    }
+
+    fn leave(&mut self, distance: f32) -> Option<Change> {
+        let stay = self.stay.take()?;
+        self.farthest = distance;
+        self.passage = None;
+        Some(Change::Left(stay))
+    }
+
+    /// Call this when results end. Whoever had only just been found inside is counted after all.
+    pub fn settle(&mut self, zone: &Zone, last: Waypoint, label: &Arc<str>) -> Option<Change> {
+        let depth = zone.depth(last.point) / last.margin;
+        if self.stay.is_none() && depth > ON_THE_EDGE { self.enter(label, last.at.seconds, depth) } else { None }
+    }
+
+    /// Returns whether the object was last seen outside, although its stay had not ended yet.
+    pub fn is_leaving(&self) -> bool {
+        self.stay.is_some() && self.passage.is_some()
+    }
+}
