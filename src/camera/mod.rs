@@ -27,6 +27,8 @@ mod v4l2;
 
 pub use address::Address;
 pub use attempt::has_stuck_threads;
+#[cfg(test)]
+pub use captured::Position;
 pub use captured::{Captured, Stamp};
 pub use consumer::{CameraHealth, Consumer, NvmmImporter};
 pub use gstreamer::{VideoWriter, is_installed as has_element, plugin_faults};

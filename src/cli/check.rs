@@ -32,6 +32,7 @@ pub fn execute(arguments: &Arguments) -> Result<()> {
     let mut unchecked = Vec::new();
     for camera in &spec.cameras {
         let mode = camera.expected_mode()?;
+        spec.models.iter().try_for_each(|model| model.check_camera_fps(&camera.name, mode.fps))?;
         let how = if camera.source.is_live() { "not opened, and taken to be " } else { "" };
         lines.push(format!(
             "camera {}: {}, {how}{} × {} at {:.2} FPS",

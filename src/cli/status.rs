@@ -169,7 +169,8 @@ fn ask(address: &str, token: Option<&Secret>) -> Result<Value> {
     }
 }
 
-/// Returns a line for each model that is short of its rate, for rates that do not fit, and for the state of a reload.
+/// Returns a line for each model that is short of its rate or needs a higher one, for rates that do not fit, and for
+/// the state of a reload.
 fn problems(status: &Value) -> Vec<String> {
     let mut lines = Vec::new();
     let clients =
@@ -180,6 +181,13 @@ fn problems(status: &Value) -> Vec<String> {
         let cause = text(&figures["short"]["cause"]);
         let advice = text(&figures["short"]["advice"]);
         lines.push(format!("model {title} is short, at {fps} FPS ({cause}): {advice}"));
+    }
+    for (title, figures) in rows(status).into_iter().filter(|(_, figures)| figures["needed_fps"].is_number()) {
+        lines.push(format!(
+            "model {title} may count wrongly, since things move too far between its results. It needs about {} FPS: \
+             raise its `fps`, and its camera's if that is lower",
+            text(&figures["needed_fps"])
+        ));
     }
     let advice = status["plan"]["advice"].as_array().into_iter().flatten().map(text);
     let further_advice: Vec<String> = advice.filter(|advice| !lines.iter().any(|line| line.contains(advice))).collect();

@@ -7,6 +7,7 @@ mod document;
 mod keys;
 mod labels;
 mod lenient;
+mod model_cameras;
 mod models;
 mod outlets;
 mod serving;

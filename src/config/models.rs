@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::table::Table;
 use super::value::Value;
-use super::{decoding, serving, tracking};
+use super::{decoding, model_cameras, serving, tracking};
 use crate::backend::{BackendKind, DeviceChoice, Precision};
 use crate::camera::CameraSettings;
 use crate::error::Result;
@@ -16,11 +16,12 @@ use crate::vision::{Color, DecodeSettings, DecoderKind, PreprocessSettings, Resi
 const MAX_MODELS: usize = 64;
 /// A task is one model on one camera.
 const MAX_TASKS: usize = 256;
-const KEYS: [&str; 35] = [
+const KEYS: [&str; 38] = [
     "file",
     "catalog",
     "sim_ms",
     "camera",
+    "cameras",
     "fps",
     "decoder",
     "plugins",
@@ -44,6 +45,8 @@ const KEYS: [&str; 35] = [
     "track",
     "zones",
     "lines",
+    "position",
+    "lost_after",
     "on",
     "on_classes",
     "margin",
@@ -112,8 +115,17 @@ fn read_model(name: &str, table: &Table, spec: &Spec) -> Result<ModelSpec> {
     let fps = table.read("fps", Value::fps)?;
     let serve = serving::read(table)?;
     let only_serves = cameras.is_empty() && table.get("on").is_none();
+    let per_camera_key = model_cameras::KEYS.into_iter().chain(["cameras"]).find_map(|key| table.get(key));
+    if let Some(value) = per_camera_key
+        && table.get("on").is_some()
+    {
+        return Err(value.error(format!(
+            "`{}` is for a model that has tracks of its own, and this one runs `on` another. Give it to that one",
+            value.key
+        )));
+    }
     let for_cameras = ["fps", "track", "zones", "lines", "snapshots", "publish"];
-    if only_serves && let Some(value) = for_cameras.into_iter().find_map(|key| table.get(key)) {
+    if only_serves && let Some(value) = for_cameras.into_iter().find_map(|key| table.get(key)).or(per_camera_key) {
         let remedy = if fps.is_some() { "A budget for clients is the `fps` in its `serve` table" } else { "Remove it" };
         return Err(
             value.error(format!("`{}` is for a model on a camera, and this one only serves. {remedy}", value.key))
@@ -123,7 +135,10 @@ fn read_model(name: &str, table: &Table, spec: &Spec) -> Result<ModelSpec> {
         return Err(table.error("is on the express lane with no `fps`, so it could shut the others out. Give it one"));
     }
     let priorities = [("high", Priority::High), ("normal", Priority::Normal), ("low", Priority::Low)];
-    Ok(ModelSpec {
+    let on_all_cameras = model_cameras::read_keys(table)?;
+    let by_camera = model_cameras::read(table, &cameras)?;
+    let has_lost_after = by_camera.values().chain([&on_all_cameras]).any(|keys| keys.lost_after.is_some());
+    let model = ModelSpec {
         name: name.into(),
         on: None,
         fps,
@@ -139,10 +154,14 @@ fn read_model(name: &str, table: &Table, spec: &Spec) -> Result<ModelSpec> {
             margin: table.read("margin", |value| value.number(0.0..=2.0).map(|share| share as f32))?,
             align: table.read("align", Value::flag)?,
         },
-        tracking: tracking::read(table, &cameras)?,
+        tracking: tracking::read(table, &cameras, has_lost_after)?,
+        on_all_cameras,
+        by_camera,
         cameras,
         serve,
-    })
+    };
+    tracking::check_rates(table, &model, &spec.cameras)?;
+    Ok(model)
 }
 
 fn read_engine(table: &Table, source: Option<ModelSource>) -> Result<EngineSpec> {

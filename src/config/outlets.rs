@@ -181,13 +181,7 @@ fn prefix(value: &Value) -> Result<String> {
 
 fn read_telemetry(table: &Table) -> Result<TelemetrySettings> {
     let defaults = TelemetrySettings::default();
-    let interval = |value: &Value| {
-        let from_text = || humantime::parse_duration(&value.text().ok()?.to_lowercase()).ok();
-        let interval = value.number(0.0..=1e6).ok().map(Duration::from_secs_f64).or_else(from_text);
-        interval
-            .filter(|interval| (0.1..=3600.0).contains(&interval.as_secs_f64()))
-            .ok_or_else(|| value.wrong("a time from \"100ms\" to \"1h\""))
-    };
+    let interval = |value: &Value| value.duration(Duration::from_millis(100)..=Duration::from_secs(3600));
     // A bare name is looked for beside the file, and then on PATH.
     let program = |value: &Value| match value.existing_path() {
         Ok(path) if path.is_file() => Ok(path),

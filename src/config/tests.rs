@@ -48,6 +48,17 @@ fn mistakes_are_named_with_their_line_and_the_nearest_choice() {
         ),
         ("[models.b.lines.\"a b\"]\nfrom = [0, 0]", "the name \"a b\" cannot go into a topic"),
         ("[models.b.lines.l]\nfrom = [0, 0]\nto = [0, 0]", "[models.b.lines.l] needs two different points"),
+        ("position = \"middle\"", ":5: `position` must be one of bottom, centre, center, not \"middle\""),
+        ("lost_after = \"soon\"", ":5: `lost_after` must be a time from \"100ms\" to \"1day\", not \"soon\""),
+        ("lost_after = -1", "`lost_after` must be a time"),
+        ("cameras = [\"front\"]", "To say which cameras the model watches, use `camera`"),
+        ("[models.b.cameras.frnt]", ":5: [models.b.cameras.frnt] is for a camera that this model does not watch"),
+        ("[models.b.cameras.front]\n[models.b.cameras.Front]", ":6: [models.b.cameras.Front] is the second table"),
+        ("[models.b.cameras.front]\npositon = 1", "in [models.b.cameras.front]. The nearest is `position`"),
+        ("[models.c]\nsim_ms = 1\non = \"b\"\nlost_after = 5", ":8: `lost_after` is for a model that has tracks of"),
+        ("[models.c]\nsim_ms = 1\non = \"b\"\ncameras.front = {}", "runs `on` another. Give it to that one"),
+        ("camera = []\nserve = {}\nposition = \"centre\"", ":7: `position` is for a model on a camera"),
+        ("fps = 0.09\nlines.l = { from = [0, 0], to = [1, 1] }", ":5: the line l of the model b would count nothing"),
         ("[runtime]\nmemory_limit = \"170%\"", "a share such as \"70%\""),
         ("[http]\nlisten = \"0.0.0.0:8420\"", "needs a `token_file`"),
         ("[mqtt]\nurl = \"mqtt://h\"\nca_file = \"gate.toml\"", "does not start with mqtts://"),
@@ -79,6 +90,36 @@ fn mistakes_are_named_with_their_line_and_the_nearest_choice() {
         let error = load(format!("{BASE}{line}\n")).unwrap_err();
         assert!(error.contains("gate.toml:") && error.contains(expected), "{line}: {error}");
     }
+}
+
+#[test]
+fn a_cameras_own_keys_replace_the_models_one_by_one_and_only_lost_after_asks_for_tracks() {
+    use crate::vision::{BoxPoint, TrackSettings};
+
+    let model = |keys: &str| {
+        let text = format!("[cameras.back]\nsource = 'test://'\n{BASE}camera = 'all'\n{keys}");
+        load(text).unwrap().spec.models.remove(0)
+    };
+    let both = model("position = 'Center'\nlost_after = '2 min'\ncameras.Back.lost_after = 1.5");
+    for (camera, seconds) in [("front", 120.0), ("back", 1.5)] {
+        assert_eq!(
+            both.track_settings(camera),
+            TrackSettings { position: BoxPoint::Centre, lost_after: Some(seconds) }
+        );
+    }
+    assert_eq!(model("").track_settings("front"), TrackSettings::default());
+    let keys = ["position = 'centre'", "lost_after = 5", "cameras.back.lost_after = 5"];
+    assert_eq!(keys.map(|key| model(key).tracking.is_some()), [false, true, true]);
+}
+
+#[test]
+fn a_slow_camera_is_refused_only_a_line_of_its_own() {
+    let with_line_on = |camera: &str| {
+        let line = format!("lines.l = {{ camera = '{camera}', from = [0, 0], to = [1, 1] }}");
+        load(format!("[cameras.back]\nsource = 'test://'\nfps = 0.05\n{BASE}camera = 'all'\n{line}"))
+    };
+    assert!(with_line_on("front").is_ok());
+    assert!(with_line_on("back").unwrap_err().contains("Raise the rate of the camera back"));
 }
 
 #[test]

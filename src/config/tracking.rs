@@ -3,14 +3,15 @@
 use super::decoding::classes;
 use super::table::Table;
 use super::value::Value;
+use crate::camera::{CameraSettings, Source};
 use crate::error::Result;
 use crate::pipeline::{Cascade, ModelSpec, PlaceSpec, Tracking};
 use crate::vision::{Happening, Point, Shape, check_polygon};
 
 const MAX_PLACES: usize = 64;
 
-/// `cameras` are the cameras that the model watches.
-pub fn read(model: &Table, cameras: &[String]) -> Result<Option<Tracking>> {
+/// `cameras` are the cameras that the model watches. `has_lost_after` says whether any of them has that key.
+pub fn read(model: &Table, cameras: &[String], has_lost_after: bool) -> Result<Option<Tracking>> {
     let zones = model.named_tables("zones", &["polygon", "camera", "classes"], MAX_PLACES)?;
     let lines = model.named_tables("lines", &["from", "to", "camera", "classes"], MAX_PLACES)?;
     let shapes = zones.iter().map(|(name, zone)| (name, zone, read_zone(zone)));
@@ -26,11 +27,27 @@ pub fn read(model: &Table, cameras: &[String]) -> Result<Option<Tracking>> {
         snapshots: model.read("snapshots", read_snapshots)?.unwrap_or(defaults.snapshots),
         snapshot_limit: model.read("snapshot_limit", snapshot_limit)?.unwrap_or(defaults.snapshot_limit),
     };
-    // Snapshots are of a track's events, so asking for them is asking for tracks.
+    // Snapshots are of a track's events and `lost_after` is its timeout, so asking for either is asking for tracks.
     let is_wanted = model.read("track", Value::flag)? == Some(true)
         || !tracking.places.is_empty()
-        || !tracking.snapshots.is_empty();
+        || !tracking.snapshots.is_empty()
+        || has_lost_after;
     Ok(is_wanted.then_some(tracking))
+}
+
+/// Refuses a line at which the model's `fps` or its camera's would count nothing.
+pub fn check_rates(table: &Table, model: &ModelSpec, cameras: &[CameraSettings]) -> Result<()> {
+    if let Some(value) = table.get("fps") {
+        model.check_fps(value.fps()?).map_err(|error| value.error(error))?;
+    }
+    let Some(lines) = table.get("lines") else { return Ok(()) };
+    // A video plays at its own rate, which is checked when the file is read.
+    for camera in cameras.iter().filter(|camera| !matches!(camera.source, Source::Video(_))) {
+        if let Some(fps) = camera.fps {
+            model.check_camera_fps(&camera.name, fps).map_err(|error| lines.error(error))?;
+        }
+    }
+    Ok(())
 }
 
 fn camera_of(place: &Table, cameras: &[String]) -> Result<String> {

@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use toml::de::DeValue;
 
@@ -97,6 +98,17 @@ impl<'a> Value<'a> {
 
     pub fn fps(&self) -> Result<f64> {
         self.number(0.001..=1000.0)
+    }
+
+    /// Reads a time such as "10s" or "2 min". A bare number counts seconds.
+    pub fn duration(&self, range: RangeInclusive<Duration>) -> Result<Duration> {
+        let from_number = self.any_number().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+        let from_text = || humantime::parse_duration(&self.text().ok()?.to_lowercase()).ok();
+        from_number.or_else(from_text).filter(|duration| range.contains(duration)).ok_or_else(|| {
+            let min = humantime::format_duration(*range.start());
+            let max = humantime::format_duration(*range.end());
+            self.wrong(format!("a time from \"{min}\" to \"{max}\""))
+        })
     }
 
     /// Reads a size such as "256MiB" or "1.5 GB". A bare number counts bytes.

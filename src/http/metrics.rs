@@ -111,6 +111,12 @@ fn add_model_on_camera(metrics: &mut Metrics, model: &ModelStatus, labels: &Labe
         labels,
         figures.granted_fps,
     );
+    metrics.add(
+        "model_needed_fps",
+        "The rate that would do, while the present one is too low to follow what moves",
+        labels,
+        figures.needed_fps,
+    );
     for cause in Cause::ALL {
         let is_short = figures.short.as_ref().is_some_and(|short| short.cause == cause);
         let labels = [labels, &[("cause", cause.name())]].concat();

@@ -93,9 +93,9 @@ pub fn rounded(value: f64) -> f64 {
     (value * 100.0).round() / 100.0
 }
 
-/// Returns the frame's position in its file, rounded to the millisecond.
-fn position_s(stamp: Stamp) -> Option<f64> {
-    stamp.position.map(|position| (position.from_start.as_secs_f64() * 1e3).round() / 1e3)
+/// Returns a position in a file, rounded to the millisecond.
+fn position_s(position: Duration) -> f64 {
+    (position.as_secs_f64() * 1e3).round() / 1e3
 }
 
 /// What a model made of one input.
@@ -154,7 +154,7 @@ impl ResultMessage {
             camera: camera.map(String::from),
             seq,
             frame: stamp.number,
-            position_s: position_s(stamp),
+            position_s: stamp.position.map(|position| position_s(position.from_start)),
             width,
             height,
             infer_ms: rounded(inference.device_time * 1e3),
@@ -258,14 +258,29 @@ pub struct TrackEvent {
     pub snapshot_error: Option<&'static str>,
 }
 
+/// When something happened to a track.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct EventTime {
+    pub time: SystemTime,
+    pub frame: u64,
+    /// For a file, this is the time from its first frame.
+    pub position: Option<Duration>,
+}
+
+impl EventTime {
+    pub fn of(stamp: Stamp) -> Self {
+        Self { time: stamp.time, frame: stamp.number, position: stamp.position.map(|position| position.from_start) }
+    }
+}
+
 impl TrackEvent {
-    pub fn new(occurrence: Occurrence, model: &str, camera: &str, stamp: Stamp) -> Self {
+    pub fn new(occurrence: Occurrence, model: &str, camera: &str, when: EventTime) -> Self {
         Self {
             occurrence,
             model: model.into(),
             camera: camera.into(),
-            frame: stamp.number,
-            position_s: position_s(stamp),
+            frame: when.frame,
+            position_s: when.position.map(position_s),
             snapshot: None,
             snapshot_error: None,
         }

@@ -10,13 +10,14 @@ use super::messages::{EventMessage, Identity, PendingEvent, ResultMessage};
 use super::spec::ModelSpec;
 use crate::camera::Captured;
 use crate::error::Result;
-use crate::vision::{Frame, Shape};
+use crate::vision::{Frame, Reason, Shape, Thumbnail};
 
 pub struct Offline {
     engine: LoadedEngine,
     interpreter: Interpreter,
     identity: Identity,
     camera: String,
+    needs_thumbnail: bool,
     next_event: u64,
 }
 
@@ -39,8 +40,9 @@ impl Offline {
         if recording_fps.is_some() {
             setup = setup.with_camera(camera, recording_fps)?;
         }
+        let needs_thumbnail = setup.needs_thumbnail(camera);
         let interpreter = Interpreter::new(identity.clone(), setup, PlaceTotals::new(), Numbering::default());
-        Ok(Self { engine, interpreter, identity, camera: camera.into(), next_event: 0 })
+        Ok(Self { engine, interpreter, identity, camera: camera.into(), needs_thumbnail, next_event: 0 })
     }
 
     /// Returns the shapes of the zones and lines at which it counts.
@@ -55,6 +57,7 @@ impl Offline {
         let job = JobOutputs {
             camera: Some(&self.camera),
             stamp: captured.stamp,
+            thumbnail: if self.needs_thumbnail { Thumbnail::of(&captured.frame) } else { None },
             subject: None,
             threshold: None,
             device_time: self.engine.expected.iter().sum(),
@@ -66,7 +69,7 @@ impl Offline {
 
     /// Ends the tracks that are still in sight.
     pub fn finish(mut self) -> Vec<EventMessage> {
-        let events = self.interpreter.end_tracks(&self.camera);
+        let events = self.interpreter.end_tracks(&self.camera, Reason::Ended);
         self.number(events, None)
     }
 

@@ -1,13 +1,18 @@
 //! What the user wants: plain data that goes by names, and holds nothing of what is running.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use super::memory::MemoryLimit;
 use crate::backend::{BackendSettings, DeviceChoice, Precision};
 use crate::camera::CameraSettings;
+use crate::error::{Result, refuse};
 use crate::model::{Feeding, ModelSource};
 use crate::schedule::{Policy, Priority, Seconds};
-use crate::vision::{ClassChoice, DecodeSettings, PreprocessSettings, Shape};
+use crate::vision::{BoxPoint, ClassChoice, DecodeSettings, PreprocessSettings, Shape, TrackSettings};
+
+/// Motion is not followed from one result to the next at a lower rate, so nothing could cross a line.
+const MIN_FPS_FOR_LINES: f64 = 0.1;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Spec {
@@ -50,6 +55,9 @@ pub struct ModelSpec {
     pub decode: DecodeSettings,
     pub preprocess: PreprocessSettings,
     pub tracking: Option<Tracking>,
+    pub on_all_cameras: PerCamera,
+    /// What is set here for a camera, by its name, replaces that part of `on_all_cameras`.
+    pub by_camera: BTreeMap<String, PerCamera>,
     /// Other programs may use it.
     pub serve: Option<Serving>,
 }
@@ -73,6 +81,50 @@ impl ModelSpec {
             || self.decode != DecodeSettings::default()
             || self.preprocess != PreprocessSettings::default()
     }
+
+    pub fn track_settings(&self, camera: &str) -> TrackSettings {
+        let own = self.by_camera.get(camera).cloned().unwrap_or_default();
+        TrackSettings {
+            position: own.position.or(self.on_all_cameras.position).unwrap_or_default(),
+            lost_after: own.lost_after.or(self.on_all_cameras.lost_after),
+        }
+    }
+
+    /// Refuses a rate for the model at which one of its lines would count nothing.
+    pub fn check_fps(&self, fps: f64) -> Result<()> {
+        self.cameras.iter().try_for_each(|camera| self.check_lines_at(camera, fps, "Raise the model's `fps`"))
+    }
+
+    /// Refuses a rate for that camera at which one of the model's lines there would count nothing.
+    pub fn check_camera_fps(&self, camera: &str, fps: f64) -> Result<()> {
+        self.check_lines_at(camera, fps, &format!("Raise the rate of the camera {camera}"))
+    }
+
+    /// `remedy` says how to get a higher rate.
+    pub fn check_lines_at(&self, camera: &str, fps: f64, remedy: &str) -> Result<()> {
+        let mut places = self.tracking.iter().flat_map(|tracking| &tracking.places);
+        let line = places.find(|place| place.camera == camera && matches!(place.shape, Shape::Line { .. }));
+        if let Some(line) = line
+            && fps < MIN_FPS_FOR_LINES
+        {
+            refuse!(
+                "the line {} of the model {} would count nothing at {} FPS, since a line needs a result at least \
+                 every 10 s. {remedy} to {MIN_FPS_FOR_LINES} FPS or more (people need about 5), or use a zone, which \
+                 counts at any rate",
+                line.name,
+                self.name,
+                fps as f32
+            );
+        }
+        Ok(())
+    }
+}
+
+/// The settings of a model that can differ from camera to camera. `None` is not set.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct PerCamera {
+    pub position: Option<BoxPoint>,
+    pub lost_after: Option<Seconds>,
 }
 
 /// The part of a model's specification that cannot change without loading it again.

@@ -18,3 +18,4 @@ pub mod stdio;
 pub mod stop;
 pub mod supervisor;
 pub mod tls;
+pub mod wall_clock;

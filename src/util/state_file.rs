@@ -17,11 +17,23 @@ pub fn read_if_present(path: &Path) -> Result<Option<Vec<u8>>> {
 
 /// Renames a file that cannot be used, so that a person can still look into it.
 pub fn set_aside(path: &Path, why: &str) -> Result<PathBuf> {
-    let mut names = (1..).map(|number| path.with_added_extension(format!("damaged-{number}")));
-    let aside = names.find(|name| !name.exists()).unwrap_or_default();
+    let aside = free_name_beside(path);
     fs::rename(path, &aside).or_fail(format!("cannot set {} aside", path.display()))?;
     tracing::warn!("{} has been set aside as {}: {why}", path.display(), aside.display());
     Ok(aside)
+}
+
+/// Keeps a copy of a file of which only a part can be used.
+pub fn set_copy_aside(path: &Path, why: &str) -> Result<()> {
+    let aside = free_name_beside(path);
+    fs::copy(path, &aside).or_fail(format!("cannot set a copy of {} aside", path.display()))?;
+    tracing::warn!("a copy of {} has been set aside as {}: {why}", path.display(), aside.display());
+    Ok(())
+}
+
+fn free_name_beside(path: &Path) -> PathBuf {
+    let mut names = (1..).map(|number| path.with_added_extension(format!("damaged-{number}")));
+    names.find(|name| !name.exists()).unwrap_or_default()
 }
 
 /// A crash at any moment leaves the old file or the new one.

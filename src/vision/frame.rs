@@ -230,6 +230,11 @@ impl Frame {
         self.channels
     }
 
+    /// Otherwise the first call of `bytes` fetches the whole frame from its device.
+    pub fn is_in_ram(&self) -> bool {
+        !self.is_from_device
+    }
+
     pub fn bytes(&self) -> &[u8] {
         (*self.pixels).as_ref()
     }

@@ -1,5 +1,6 @@
 //! Pixels to tensors, and tensors to boxes, boxes to tracks and counts. Pure functions.
 
+mod cover;
 mod crop;
 mod decode;
 mod draw;
@@ -11,9 +12,11 @@ mod resample;
 #[cfg(test)]
 pub mod samples;
 mod tensor;
+mod thumbnail;
 mod track;
 mod transform;
 
+pub use cover::{Backdrop, CoverWatch};
 pub use crop::Crop;
 pub use decode::{
     Activation, Anchors, Background, ClassChoice, DecodeSettings, Decoder, DecoderKind, Field, Head, Hints,
@@ -26,6 +29,7 @@ pub use labels::Labels;
 pub use preprocess::{Color, InputLayout, Preprocess, PreprocessSettings, Resize, Sampling};
 pub use resample::Resampler;
 pub use tensor::{Element, RawTensor, ScoreTable, Tensor, TensorInfo};
+pub use thumbnail::Thumbnail;
 pub use track::{
     BoxPoint, Counter, Counts, Happening, LOW_SCORE, Moment, Occurrence, Place, Point, Reason, SavedStays, Shape,
     Tally, TrackSettings, check_line, check_polygon,

@@ -68,7 +68,7 @@ fn events_are_found_again_after_a_kill() {
     let csv = listed(&["--csv"]).output();
     let row: std::collections::BTreeMap<String, String> =
         csv::Reader::from_reader(csv.as_bytes()).deserialize().last().unwrap().unwrap();
-    assert_eq!([&row["label"], &row["line"], &row["position_s"]], [&format!("'{LABEL}"), "gate", "2.5"]);
+    assert_eq!([&row["label"], &row["line"], &row["position_s"]], [&format!("'{LABEL}"), "gate", "2.125"]);
 }
 
 #[test]
@@ -122,11 +122,11 @@ fn on_a_small_disk_it_leaves_the_spool_its_room_and_outlasts_the_disk_filling_up
 #[test]
 fn a_live_camera_loses_no_event_to_a_disk_with_slow_syncs() {
     let mut project = Project::new();
-    write_scene(&project);
-    // A hundred tracks start and end in each round of the folder.
-    project.shell("rm walk/[1-5]*.png");
-    let camera = "source = 'walk'\nloop = true\nfps = 30";
-    project.configure_with("backend = 'cpu'", camera, &format!("{CROWD}track = true\nsnapshots = true\n[history]"));
+    write_swayers(&project, 100);
+    // Twenty people cross each of these lines ten times a second.
+    let lines = ["a", "b", "c"].map(|name| format!("lines.{name} = {{ from = [0.5, 1], to = [0.5, 0] }}\n")).concat();
+    let camera = "source = 'sway'\nloop = true\nfps = 30";
+    project.configure_with("backend = 'cpu'", camera, &format!("{SWAYERS}{lines}snapshots = true\n[history]"));
     let mut running = project.slow_down_syncs(Duration::from_millis(100)).appliance();
     running.wait_for_messages("type", "event", 3000);
     running.terminate();

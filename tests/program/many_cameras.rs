@@ -219,14 +219,14 @@ fn a_slow_camera_and_an_overload_are_announced_with_their_remedies() {
 fn the_closing_summary_has_a_crossing_that_is_counted_at_the_end() {
     let project = Project::new();
     write_scene(&project);
-    // The walker stops just beyond the line, so it is counted only when its track ends.
+    // The walker stops just beyond the line, and is counted only after a hundred more frames or when its track ends.
     for step in 0..200_u8 {
         project.write_picture(&format!("stop/{step:03}.png"), [100 + step.min(6) * 5, 230, 0]);
     }
     let line = "[models.m.lines.gate]\nfrom = [0.5, 1]\nto = [0.5, 0]";
     project.configure_with(
         "backend = 'cpu'",
-        "source = 'stop'\nloop = true\nfps = 10\nrealtime = false",
+        "source = 'stop'\nloop = true\nfps = 100\nrealtime = false",
         &format!("{WALKER}fps = 5\n{line}"),
     );
     let mut running = project.appliance();

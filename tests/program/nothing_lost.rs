@@ -10,22 +10,13 @@ use tasuki::{Appliance, Message, Picture, PixelFormat, Spec};
 
 use crate::support::*;
 
-const PEOPLE: usize = 20;
-/// Twenty people, one above the other, who stand left of the middle in a black picture and right of it in a red one.
-const SWAYERS: &str = "[models.m]\nfile = 'swayers.onnx'\ndecoder = 'yolov10'\nresize = 'stretch'\n";
 const GATE: &str = "[models.m.lines.gate]\nfrom = [0.5, 1]\nto = [0.5, 0]\n";
 const EVERYWHERE: &str = "[models.m.zones.all]\npolygon = [[0, 0], [1, 0], [1, 1], [0, 1]]\n";
 const RECORDING: &str = "source = 'sway'\nfps = 10\nrealtime = false\nwidth = 240\nheight = 160";
 
-/// In each picture of the folder `sway` but the first, all twenty have crossed the middle.
-fn swaying(pictures: usize) -> Project {
+fn swaying(crossings: usize) -> Project {
     let project = Project::new();
-    let person = |row: usize| [5.6, 0.8 * row as f32 + 0.05, 9.6, 0.8 * row as f32 + 0.7, 0.9, 0.0];
-    let slopes = [[0.8, 0.0, 0.8, 0.0, 0.0, 0.0], [0.0; 6], [0.0; 6]];
-    project.write("swayers.onnx", detector(&(0..PEOPLE).map(person).collect::<Vec<_>>(), slopes));
-    for index in 0..pictures {
-        project.write_picture(&format!("sway/{index:04}.png"), [if index % 2 == 0 { 0 } else { 255 }, 0, 0]);
-    }
+    write_swayers(&project, crossings);
     project
 }
 
@@ -75,8 +66,17 @@ fn counts_in_events(events: &[Value]) -> BTreeMap<String, u64> {
     counts
 }
 
+fn totals_file(project: &Project) -> Value {
+    serde_json::from_slice(&std::fs::read(project.path("state/totals.json")).unwrap()).unwrap()
+}
+
+fn saved_tracks(project: &Project) -> u64 {
+    let saved = &totals_file(project)["stays"]["models"]["m"]["cameras"]["front"]["tracks"];
+    saved["tracks"].as_array().map_or(0, |tracks| tracks.len() as u64)
+}
+
 fn counts_in_totals(project: &Project) -> BTreeMap<String, u64> {
-    let stored: Value = serde_json::from_slice(&std::fs::read(project.path("state/totals.json")).unwrap()).unwrap();
+    let stored = totals_file(project);
     let mut counts = BTreeMap::new();
     for (place, by_label) in stored["totals"].as_object().unwrap() {
         for direction in ["in", "out"] {
@@ -101,16 +101,15 @@ fn a_stop_while_a_crowd_enters_a_zone_in_4k_keeps_every_event() {
     project.configure_with(
         "backend = 'cpu'",
         camera,
-        &format!("{SWAYERS}{snapshots}{EVERYWHERE}[history]\n{}", absent_broker()),
+        &format!("{SWAYERS}{snapshots}{EVERYWHERE}{HTTP}[history]\n{}", absent_broker()),
     );
     let mut running = project.appliance();
-    // The second result confirms the tracks, and their forty snapshots take seconds.
-    running.wait_for_results("m", 2);
+    // The status shows the entries at once, and their snapshots take seconds.
+    running.site().wait_for_status("the entries", |status| status["models"]["m"]["zones"]["all"]["in"] == SWAYER_COUNT);
     running.terminate();
     for events in [running.messages(), history(&project), spool(&project)] {
-        for name in ["track_start", "zone_enter", "zone_leave", "track_end"] {
-            assert_eq!(named(&events, name).len(), PEOPLE, "{name}");
-        }
+        let counts = ["track_start", "zone_enter", "zone_leave", "track_end"].map(|name| named(&events, name).len());
+        assert_eq!(counts, [SWAYER_COUNT, SWAYER_COUNT, 0, 0]);
         assert_eq!(counts_in_events(&events), counts_in_totals(&project));
     }
     let has_picture_or_reason = |event: &&Value| event["snapshot"].is_string() != event["snapshot_error"].is_string();
@@ -119,13 +118,13 @@ fn a_stop_while_a_crowd_enters_a_zone_in_4k_keeps_every_event() {
 
 #[test]
 fn a_recording_of_5000_crossings_waits_for_a_slow_disk_and_a_late_reader() {
-    let mut project = swaying(251);
+    let mut project = swaying(250);
     project.slow_down_syncs(Duration::from_millis(100));
     project.configure_with("backend = 'cpu'", RECORDING, &format!("{SWAYERS}{GATE}[history]\n{}", absent_broker()));
     let mut running = run_with_late_reader(&project, Duration::from_secs(8));
     running.wait(0);
     wait_for_reader(&project);
-    assert_eq!(running.results("m").len(), 251);
+    assert_eq!(running.results("m").len(), 751);
     for events in [running.messages(), history(&project), spool(&project)] {
         assert_eq!(counts_in_events(&events), [("gate in".into(), 2500), ("gate out".into(), 2500)].into());
     }
@@ -133,7 +132,7 @@ fn a_recording_of_5000_crossings_waits_for_a_slow_disk_and_a_late_reader() {
 
 #[test]
 fn a_recording_waits_for_every_snapshot() {
-    let mut project = swaying(41);
+    let mut project = swaying(40);
     project.slow_down_syncs(Duration::from_millis(100));
     project.configure_with(
         "backend = 'cpu'",
@@ -151,7 +150,7 @@ fn a_recording_waits_for_every_snapshot() {
 
 #[test]
 fn a_recordings_cascade_answers_every_box_and_no_rate_is_lowered() {
-    let project = swaying(100);
+    let project = swaying(33);
     let person = |row: usize| [5.0, 5.0 * row as f32, 9.0, 5.0 * row as f32 + 4.0, 0.9, 0.0];
     project.write("swayers.onnx", detector(&(0..3).map(person).collect::<Vec<_>>(), [[0.0; 6]; 3]));
     let cascade = "[models.kind]\nsim_ms = 10\non = 'm'\nfps = 1000\n";
@@ -194,7 +193,7 @@ fn the_librarys_stop_and_apply_wait_for_the_results_of_the_last_pushed_frames() 
 /// Each seed stops three runs on one state folder, so that totals and stores also carry over.
 fn assert_totals_equal_the_stored_events(seed: u64) {
     let mut random = fastrand::Rng::with_seed(seed);
-    let mut project = swaying(20);
+    let mut project = swaying(6);
     let broker = absent_broker();
     let mut printed = Vec::new();
     for _ in 0..3 {
@@ -208,7 +207,7 @@ fn assert_totals_equal_the_stored_events(seed: u64) {
         );
         project.slow_down_syncs(Duration::from_millis(random.choice([0, 20, 100, 200]).unwrap()));
         let mut running = run_with_late_reader(&project, Duration::from_millis(random.u64(..2500)));
-        let results = random.u64(2..20);
+        let results = random.u64(14..30);
         running.site().wait_for_status("results", |status| status["models"]["m"]["results"].as_u64() >= Some(results));
         std::thread::sleep(Duration::from_millis(random.u64(..100)));
         running.signal(random.choice([Signal::TERM, Signal::INT]).unwrap());
@@ -217,7 +216,8 @@ fn assert_totals_equal_the_stored_events(seed: u64) {
         printed.extend(running.messages());
 
         let totals = counts_in_totals(&project);
-        assert!(totals["all in"] == totals["all out"] && totals["gate in"] > 0, "seed {seed}: {totals:?}");
+        let inside = totals["all in"] - totals.get("all out").unwrap_or(&0);
+        assert!(inside == saved_tracks(&project) && totals["gate in"] > 0, "seed {seed}: {totals:?}");
         for (outlet, events) in [("output", &printed), ("history", &history(&project)), ("spool", &spool(&project))] {
             assert_eq!(counts_in_events(events), totals, "seed {seed}: the {outlet}");
         }
@@ -235,12 +235,12 @@ fn over_random_stops_slow_disks_and_slow_readers_the_totals_equal_the_events_in_
 
 #[test]
 fn a_stop_that_cannot_store_everything_says_what_is_lost_and_exits_with_1() {
-    let project = swaying(20);
+    let project = swaying(6);
     let camera = "source = 'sway'\nfps = 10\nloop = true";
     project.configure_with("backend = 'cpu'", camera, &format!("{SWAYERS}{GATE}{HTTP}"));
     let mut running = run_with_late_reader(&project, Duration::from_secs(30));
     // That many results and their events are more than a pipe holds.
-    running.site().wait_for_status("results", |status| status["models"]["m"]["results"].as_u64() >= Some(20));
+    running.site().wait_for_status("results", |status| status["models"]["m"]["results"].as_u64() >= Some(30));
     running.signal(Signal::TERM);
     running.wait(1);
     running.assert_logged(&["standard output"]);

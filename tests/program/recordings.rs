@@ -27,11 +27,12 @@ fn assert_one_whole_walk(messages: &[Value]) {
     let positions: Vec<f64> = results.iter().map(|result| result["position_s"].as_f64().unwrap()).collect();
     assert_close(&positions, &(0..40).map(|frame| f64::from(frame) / 10.0).collect::<Vec<_>>(), 1e-3);
     assert_eq!([0, 1].map(|frame| &results[frame]["detections"][0]["tentative"]), [&json!(true), &Value::Null]);
-    let events = of_type(messages, "event").into_iter().filter(|event| event["track_id"] == 1);
-    assert_eq!(
-        json!(events.map(|event| json!([event["event"], event["position_s"]])).collect::<Vec<_>>()),
-        json!([["track_start", 0.1], ["line_cross", 2.5], ["track_end", 3.9]])
-    );
+    let mut events = of_type(messages, "event");
+    events.retain(|event| event["track_id"] == 1);
+    let field = |name: &str| -> Value { events.iter().map(|event| event[name].clone()).collect() };
+    assert_eq!(field("event"), json!(["track_start", "line_cross", "track_end"]));
+    // The walker is on the line at a quarter of the way from frame 21 to 22. A video's colours move that a little.
+    assert_close(&numbers(&field("position_s")), &[0.1, 2.125, 3.9], 0.03);
 }
 
 #[test]
@@ -120,7 +121,7 @@ fn the_run_goes_on_while_any_camera_does_and_a_file_that_is_cut_off_says_so() {
 }
 
 #[test]
-fn no_track_outlives_the_end_of_a_file_that_loops() {
+fn no_moving_track_outlives_the_end_of_a_file_that_loops() {
     let project = Project::new();
     walk(&project);
     // Without an end between the rounds, this would be one walker who goes to and fro.
@@ -131,8 +132,8 @@ fn no_track_outlives_the_end_of_a_file_that_loops() {
         &format!("{WALKER}track = true"),
     );
     let ends = project.appliance().wait_for_messages("event", "track_end", 2);
-    let summary = |end: &Value| json!([end["track_id"], end["frame"], end["position_s"]]);
-    assert_eq!([summary(&ends[0]), summary(&ends[1])], [json!([1, 4, 0.4]), json!([2, 9, 0.4])]);
+    let summary = |end: &Value| json!([end["track_id"], end["duration_s"], end["reason"]]);
+    assert_eq!([summary(&ends[0]), summary(&ends[1])], [json!([1, 0.4, "ended"]), json!([2, 0.4, "ended"])]);
 }
 
 #[test]

@@ -15,7 +15,9 @@ fn a_walk_gives_its_events_in_order_and_totals_survive_restarts() {
     let (project, mut broker) = (Project::new(), Broker::new());
     broker.start(true);
     write_scene(&project);
-    let model = format!("{WALKER}fps = 100\nsnapshots = ['line_cross']\nsnapshot_limit = '3KiB'\n{PLACES}");
+    let model = format!(
+        "{WALKER}fps = 100\nlost_after = '1.45s'\nsnapshots = ['line_cross']\nsnapshot_limit = '3KiB'\n{PLACES}"
+    );
     project.configure_with("backend = 'cpu'", WALK, &format!("{model}{}", broker.table()));
     let mut running = project.appliance();
     broker.wait_for_message("tasuki/gate/events", |event| event["event"] == "track_end");
@@ -27,7 +29,7 @@ fn a_walk_gives_its_events_in_order_and_totals_survive_restarts() {
     events.retain(|event| event["track_id"].is_u64());
     assert_no_gap(&of_type("event"));
     let summary = |event: &Value| json!([event["event"], event["track_id"], event["label"], event["frame"]]);
-    let expected = [("track_start", 1), ("line_cross", 25), ("zone_enter", 27), ("zone_leave", 39), ("track_end", 54)];
+    let expected = [("track_start", 1), ("line_cross", 22), ("zone_enter", 28), ("zone_leave", 39), ("track_end", 54)];
     assert_eq!(
         events[..5].iter().map(summary).collect::<Vec<_>>(),
         expected.map(|(name, frame)| json!([name, 1, "person", frame]))

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use super::Finding;
 use crate::backend::{Gpu, check_shim, recorded_trials, tensorrt_version};
@@ -11,8 +11,6 @@ use crate::error::Error;
 use crate::model::Cache;
 use crate::telemetry::{Board, Clocks, find_program, memory_info, parse_power_mode};
 
-/// The end of 2026: no clock that is right says less.
-const LONG_AGO: Duration = Duration::from_secs(1_796_000_000);
 const PACKAGED_STATE: &str = "/var/lib/tasuki";
 
 pub fn all() -> Vec<Finding> {
@@ -201,7 +199,7 @@ fn disk() -> Finding {
 fn clock() -> Finding {
     let now = SystemTime::now().max(SystemTime::UNIX_EPOCH);
     let says = humantime::format_rfc3339_seconds(now);
-    match now > SystemTime::UNIX_EPOCH + LONG_AGO {
+    match crate::util::wall_clock::is_plausible(now) {
         true => Finding::fine("clock", says),
         false => Finding::warning(
             "clock",

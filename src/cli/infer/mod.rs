@@ -1,5 +1,6 @@
 //! `tasuki infer`
 
+mod rate;
 mod recording;
 
 use std::path::{Path, PathBuf};
@@ -10,10 +11,11 @@ use super::terminal::say;
 use crate::camera::{CameraSettings, Captured, Source, holds_a_picture, read_picture};
 use crate::config::Config;
 use crate::error::{Context, Result, refuse};
-use crate::pipeline::{Identity, LoadedEngine, Loader, ModelSpec, Offline, Spec};
+use crate::pipeline::{Identity, LoadedEngine, Loader, ModelSpec, Offline, Spec, rounded};
 use crate::util::spelling::nearest;
 use crate::util::stop::Stop;
 use crate::vision::{Rotation, draw};
+use rate::FramePicker;
 use recording::{DrawnCopy, work_through};
 
 /// What the results of a model that only serves have as their camera.
@@ -33,6 +35,14 @@ pub struct Arguments {
     /// Which of the model's cameras the input stands for. The default is its first
     #[arg(long, value_name = "NAME")]
     camera: Option<String>,
+    /// Take a recording's frames at this rate, to show what a slower model would count. The default is every frame
+    #[arg(long, value_name = "N", value_parser = parse_fps, allow_negative_numbers = true)]
+    fps: Option<f64>,
+}
+
+fn parse_fps(text: &str) -> Result<f64, &'static str> {
+    let fps = text.parse().ok().filter(|fps| (0.001..=1000.0).contains(fps));
+    fps.ok_or("give a number of frames a second from 0.001 to 1000, or leave it out to take every frame")
 }
 
 pub fn execute(arguments: &Arguments) -> Result<()> {
@@ -106,16 +116,38 @@ fn infer_recording(arguments: &Arguments, source: Source, spec: &Spec, model: &M
     if matches!(settings.rotation, Some(Rotation::Quarter | Rotation::ThreeQuarters)) {
         mode.size.reverse();
     }
+    let remedy = match settings.source {
+        Source::Folder(_) => format!("Raise the `fps` of the camera {camera}"),
+        _ => "Raise the recording's rate".into(),
+    };
+    model.check_lines_at(camera, mode.fps, &remedy)?;
+    let mut copy_mode = mode;
+    if let Some(fps) = arguments.fps {
+        model.check_lines_at(camera, fps, "Raise `--fps`")?;
+        if fps > mode.fps {
+            tracing::warn!(
+                "{} has only {} FPS, so it is taken at that rate, and not at {fps}",
+                arguments.input.display(),
+                rounded(mode.fps)
+            );
+        }
+        copy_mode.fps = fps.min(mode.fps);
+    }
+    let picker = arguments.fps.map(|fps| FramePicker::new(fps, mode.fps));
     let offline = Offline::new(load(spec, model)?, model, camera, Some(mode.fps), Identity::new(&spec.name))?;
-    let copy = arguments.draw.as_deref().map(|path| DrawnCopy::create(path, &settings.source, mode)).transpose()?;
+    let copy =
+        arguments.draw.as_deref().map(|path| DrawnCopy::create(path, &settings.source, copy_mode)).transpose()?;
     let signals = Signals::listen(false)?;
     let stop = Stop::default();
     signals.exit_with(1);
     signals.stop_with(&stop);
-    work_through(&settings, offline, copy, &stop)
+    work_through(&settings, picker, offline, copy, &stop)
 }
 
 fn infer_picture(arguments: &Arguments, spec: &Spec, model: &ModelSpec, camera: &str) -> Result<()> {
+    if arguments.fps.is_some() {
+        refuse!("`--fps` is for a video or a folder, and {} is one picture. Leave it out", arguments.input.display());
+    }
     let settings = settings_for(Source::Picture(arguments.input.clone()), &arguments.input, spec, camera);
     let frame = read_picture(&arguments.input, settings.size)?.rotated(settings.rotation.unwrap_or_default());
     let mut offline = Offline::new(load(spec, model)?, model, camera, None, Identity::new(&spec.name))?;

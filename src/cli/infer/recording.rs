@@ -1,4 +1,4 @@
-//! `tasuki infer` on a video or a folder: every frame once.
+//! `tasuki infer` on a video or a folder: every frame once, or those that `--fps` chooses.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -7,6 +7,7 @@ use std::time::Instant;
 
 use serde::Serialize;
 
+use super::rate::FramePicker;
 use crate::camera::{CameraSettings, Captured, Recording, Source, VideoMode, VideoWriter};
 use crate::cli::terminal::is_heard;
 use crate::error::{Context, Error, Result, fail};
@@ -70,14 +71,20 @@ struct NamedResult<'a> {
 }
 
 /// On a `stop` it ends early, and the copy is whole up to there.
-pub fn work_through(settings: &CameraSettings, model: Offline, copy: Option<DrawnCopy>, stop: &Stop) -> Result<()> {
+pub fn work_through(
+    settings: &CameraSettings,
+    picker: Option<FramePicker>,
+    model: Offline,
+    copy: Option<DrawnCopy>,
+    stop: &Stop,
+) -> Result<()> {
     let recording = Recording::open(settings)?;
     let shapes = model.shapes();
-    let Some(copy) = copy else { return infer_all(recording, model, None, stop) };
+    let Some(copy) = copy else { return infer_all(recording, picker, model, None, stop) };
     let (to_draw, undrawn) = sync_channel(MAX_UNDRAWN);
     std::thread::scope(|scope| {
         let drawing = scope.spawn(|| copy.draw_all(undrawn, &shapes));
-        let inferred = infer_all(recording, model, Some(to_draw), stop);
+        let inferred = infer_all(recording, picker, model, Some(to_draw), stop);
         let drawn =
             drawing.join().unwrap_or_else(|_| Err(Error::failure("drawing panicked, which is a bug in tasuki")));
         drawn.and(inferred)
@@ -86,6 +93,7 @@ pub fn work_through(settings: &CameraSettings, model: Offline, copy: Option<Draw
 
 fn infer_all(
     mut recording: Recording,
+    mut picker: Option<FramePicker>,
     mut model: Offline,
     to_draw: Option<SyncSender<Undrawn>>,
     stop: &Stop,
@@ -98,6 +106,18 @@ fn infer_all(
     while !stop.is_requested()
         && let Some(captured) = recording.next_frame()?
     {
+        if bar.length().is_none()
+            && let Some(duration) = recording.duration()
+        {
+            bar.set_length(duration.as_millis() as u64);
+        }
+        let position = captured.stamp.position.map(|position| position.from_start).unwrap_or_default();
+        bar.set_position(position.as_millis() as u64);
+        bar.set_message(format!("frame {}", captured.stamp.number + 1));
+        let is_taken = picker.as_mut().is_none_or(|picker| picker.takes(position));
+        if !is_taken {
+            continue;
+        }
         let name = recording.picture_path().and_then(Path::file_name).map(PathBuf::from);
         let messages = model.process(&captured)?;
         let findings = match messages.result {
@@ -125,11 +145,6 @@ fn infer_all(
             return Ok(());
         }
         frames += 1;
-        if let Some(duration) = bar.length().is_none().then(|| recording.duration()).flatten() {
-            bar.set_length(duration.as_millis() as u64);
-        }
-        bar.set_position(captured.stamp.position.map_or(0, |position| position.from_start.as_millis() as u64));
-        bar.set_message(format!("frame {frames}"));
         let undrawn = Undrawn { captured, findings, name: name.unwrap_or_default() };
         if to_draw.as_ref().is_some_and(|to_draw| to_draw.send(undrawn).is_err()) {
             // The drawing thread has the cause.

@@ -22,21 +22,31 @@ const PERIODS = [
   ["168", "7 days"],
   ["", "all that is kept"],
 ];
+/**
+ * Why a stay or a track ended, unless its object was seen to leave.
+ * @type {Record<string, string>}
+ */
+const REASONS = {
+  lost: " (lost from sight)",
+  ended: " (the recording ended)",
+  removed: " (removed from the configuration)",
+};
 
 /** @param {PastEvent} event */
 function headline(event) {
   const who = `${labelText(event.label ?? "")} #${event.track_id}`;
+  const why = REASONS[event.reason ?? ""] ?? "";
   switch (event.event) {
     case "line_cross":
       return `${who} crossed ${event.line}, ${event.direction}`;
     case "zone_enter":
       return `${who} entered ${event.zone}`;
     case "zone_leave":
-      return `${who} left ${event.zone} after ${event.duration_s} s`;
+      return `${who} left ${event.zone} after ${event.duration_s} s${why}`;
     case "track_start":
       return `${who} appeared`;
     case "track_end":
-      return `${who} is gone after ${event.duration_s} s`;
+      return `${who} is gone after ${event.duration_s} s${why}`;
     default:
       return [event.event.replaceAll("_", " "), event.reason ?? event.advice].filter(Boolean).join(": ");
   }

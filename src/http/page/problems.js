@@ -54,6 +54,28 @@ function shortfalls(status) {
   return entries;
 }
 
+/**
+ * An entry for each camera on which things move too fast for a model's rate.
+ * @param {Status} status
+ */
+function lowRates(status) {
+  const entries = [];
+  for (const [name, model] of Object.entries(status.models)) {
+    if (model.camera === null) continue;
+    for (const [camera, { needed_fps }] of Object.entries(model.cameras ?? { [model.camera]: model })) {
+      if (needed_fps === undefined) continue;
+      entries.push(
+        problem(
+          `The model ${name} may count wrongly on ${camera}`,
+          `Things move too far between its results, and it needs about ${needed_fps} FPS`,
+          "Raise its fps, and the camera's if that is lower",
+        ),
+      );
+    }
+  }
+  return entries;
+}
+
 /** @param {Status} status */
 export function problems(status) {
   const { mqtt, history, backend } = status;
@@ -78,7 +100,7 @@ export function problems(status) {
     entries.push(problem(`It has fallen back to ${backend.description}`, backend.fallback_reason));
   }
   if (status.throttled) entries.push(problem("The board is throttled", status.throttled));
-  entries.push(...shortfalls(status));
+  entries.push(...shortfalls(status), ...lowRates(status));
   if (status.loading) entries.push(html("li", "notice", sentence(status.loading)));
   return entries;
 }

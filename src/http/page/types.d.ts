@@ -33,6 +33,7 @@ interface Task {
   missed: number;
   sees: string;
   counts: Record<string, number>;
+  needed_fps?: number;
   short?: Short;
 }
 

@@ -55,10 +55,10 @@ pub struct Failure {
 #[derive(Default)]
 pub struct ModelCamera {
     pub crops: CropQueue,
-    /// A job has begun since the tracks were last ended.
-    pub may_have_tracks: bool,
-    /// The tracks were last ended at this ticket, so earlier results give no crops.
-    pub tracks_ended_at: Ticket,
+    /// A job has begun since the last interruption.
+    pub is_seeing: bool,
+    /// The last interruption has this ticket, so earlier results give no crops.
+    pub interrupted_at: Ticket,
 }
 
 impl<C> ModelState<C> {

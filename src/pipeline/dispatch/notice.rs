@@ -8,14 +8,18 @@ use crate::camera::{Captured, Stamp};
 use crate::pipeline::item::EngineOutput;
 use crate::schedule::{CameraId, ModelId, RateChange, Seconds, Turn};
 
-/// `Finished`, `EndTracks`, `Reconfigure` and `Retire` keep their order. The others do not wait for jobs under way.
+/// The notices up to `Retire` keep their order. The others do not wait for jobs under way.
 pub enum Notice<C> {
     /// The answer to this is `handle_review`.
     Finished(Box<FinishedJob>),
-    /// The model has stopped seeing through that camera.
-    EndTracks(CameraId),
+    /// The model has stopped seeing through that camera, perhaps only for a while.
+    Interrupted(CameraId),
+    /// That camera is a file, and has given its last frame.
+    FileEnded(CameraId),
     /// The jobs from here on began under this configuration. The answer is `handle_reconfigured`.
     Reconfigure(C),
+    /// A reload has removed the model. `Retire` follows.
+    Removed,
     /// Nothing follows this.
     Retire,
 
@@ -44,7 +48,7 @@ impl<C> Notice<C> {
     pub fn camera(&self) -> Option<CameraId> {
         match self {
             Self::Finished(job) => Some(job.id.camera),
-            Self::EndTracks(camera) => Some(*camera),
+            Self::Interrupted(camera) | Self::FileEnded(camera) => Some(*camera),
             _ => None,
         }
     }

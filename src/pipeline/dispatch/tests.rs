@@ -318,7 +318,7 @@ impl World {
                     books.results += 1;
                     books.busy = Some((result.id, self.now + 0.02 * self.random.f64()));
                 }
-                Notice::EndTracks(camera) => drop(books.seeing.remove(&camera)),
+                Notice::Interrupted(camera) => drop(books.seeing.remove(&camera)),
                 Notice::Reconfigure(version) => {
                     books.version = version;
                     self.dispatcher.handle_reconfigured(id);
@@ -343,7 +343,7 @@ impl World {
                 self.dispatcher.model(id).is_some_and(|snapshot| !snapshot.is_enabled || snapshot.is_failing)
             });
             let may_see = |camera| !is_blind && model.cameras.contains(camera) && !self.lost.contains(camera);
-            assert!(self.books[id].seeing.iter().all(may_see), "{id:?} keeps tracks that it cannot see");
+            assert!(self.books[id].seeing.iter().all(may_see), "{id:?} has not been told that it cannot see");
         }
     }
 }

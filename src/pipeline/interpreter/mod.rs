@@ -1,7 +1,9 @@
 //! The one way from a model's outputs to results, events and crops: decode, merge, track, count. `run`, `infer`
 //! and serving all use it, and so give the same answers. It has no thread, clock or lock.
 
+mod clock;
 mod setup;
+mod stays;
 #[cfg(test)]
 mod tests;
 mod totals;
@@ -12,8 +14,9 @@ use std::sync::Arc;
 use std::time::Instant;
 
 pub use setup::Setup;
+pub use stays::ModelStays;
 pub use totals::{CountsByLabel, PlaceTotals, totals_key};
-use tracking::CameraTracks;
+use tracking::{CameraTracks, Sighting};
 
 use super::interpretation::Interpretation;
 use super::item::EngineOutput;
@@ -21,7 +24,7 @@ use super::messages::{Identity, Inference, Origin, PendingEvent, ResultMessage, 
 use crate::camera::Stamp;
 use crate::error::{Error, Result};
 use crate::schedule::Seconds;
-use crate::vision::{Detection, Findings, LOW_SCORE, Tally};
+use crate::vision::{Detection, Findings, LOW_SCORE, Reason, Tally, Thumbnail};
 
 pub struct Interpreter {
     identity: Identity,
@@ -55,6 +58,8 @@ pub struct JobOutputs<'a> {
     /// A client's picture has no camera.
     pub camera: Option<&'a str>,
     pub stamp: Stamp,
+    /// This is of the whole frame, and is given where `Setup::needs_thumbnail` says so.
+    pub thumbnail: Option<Thumbnail>,
     /// A cascade has run on this box of its parent's.
     pub subject: Option<&'a Detection>,
     /// `None` stands for the threshold in the model's settings.
@@ -96,6 +101,27 @@ impl Interpreter {
         interpreter
     }
 
+    /// Takes up the stays from before a restart. Returns the events of those that the setup has no place for.
+    /// Call it before the first job.
+    pub fn restore(&mut self, saved: &ModelStays) -> Result<Vec<PendingEvent>> {
+        let mut restored = BTreeMap::new();
+        for (name, stays) in &saved.cameras {
+            restored.insert(name.clone(), CameraTracks::restore(name, stays)?);
+        }
+        for tracks in std::mem::replace(&mut self.cameras, restored).into_values() {
+            totals::put_aside(tracks.into_tallies(), &mut self.unused_totals);
+        }
+        for tracks in self.cameras.values_mut() {
+            totals::resume(tracks.tallies_mut(), &mut self.unused_totals);
+            self.numbering.next_track_id = self.numbering.next_track_id.max(tracks.next_track_id());
+        }
+        // From here on it is like a reload, from the weights that were saved and a decoder that is not known.
+        let setup = self.setup.clone();
+        self.setup.weights = saved.weights.clone();
+        self.setup.interpretation = None;
+        Ok(self.configure(setup))
+    }
+
     /// Goes on with the same tracks under another setup. Returns the events of the tracks and stays that this ends.
     pub fn configure(&mut self, setup: Setup) -> Vec<PendingEvent> {
         let mut events = Vec::new();
@@ -107,7 +133,7 @@ impl Interpreter {
         for (name, mut tracks) in std::mem::take(&mut self.cameras) {
             let is_kept = setup.cameras.iter().any(|camera| camera.name == name);
             if !is_kept || setup.model.tracking.is_none() {
-                events.extend(tracks.end_all(&self.setup.model));
+                events.extend(tracks.end_all(Reason::Removed, &self.setup.model));
             } else if has_new_decoder && let Some(interpretation) = &self.interpretation {
                 events.extend(tracks.follow_new_labels(
                     interpretation,
@@ -122,7 +148,7 @@ impl Interpreter {
             }
         }
         for camera in &setup.cameras {
-            let tracks = self.cameras.entry(camera.name.clone()).or_insert_with(|| CameraTracks::new(camera));
+            let tracks = self.cameras.entry(camera.name.clone()).or_insert_with(|| CameraTracks::new(&camera.name));
             let (ended_stays, removed) = tracks.configure(camera, &setup.model);
             events.extend(ended_stays);
             totals::put_aside(removed, &mut self.unused_totals);
@@ -148,7 +174,9 @@ impl Interpreter {
 
         let mut events = Vec::new();
         if let Some(tracks) = job.camera.and_then(|name| self.cameras.get_mut(name)) {
-            events = tracks.update(&mut findings, threshold, job.stamp, &model, &mut self.numbering.next_track_id);
+            let thumbnail = job.thumbnail.as_ref();
+            let sighting = Sighting { findings: &mut findings, threshold, stamp: job.stamp, thumbnail };
+            events = tracks.update(sighting, &model, &mut self.numbering.next_track_id);
         }
         let subject = self.subject_of(job.subject);
         if let Some(subject) = &subject
@@ -214,9 +242,30 @@ impl Interpreter {
             .collect()
     }
 
-    /// Call this when the model stops seeing through the camera, so that nobody stays in a zone for ever.
-    pub fn end_tracks(&mut self, camera: &str) -> Vec<PendingEvent> {
+    /// Call this when the model stops seeing through the camera. Its tracks and stays are held until it sees again.
+    pub fn interrupt(&mut self, camera: &str) -> Vec<PendingEvent> {
         self.cameras.get_mut(camera).map_or(Vec::new(), |tracks| tracks.stop_seeing(&self.setup.model))
+    }
+
+    /// Ends all of the camera's tracks and stays.
+    pub fn end_tracks(&mut self, camera: &str, reason: Reason) -> Vec<PendingEvent> {
+        self.cameras.get_mut(camera).map_or(Vec::new(), |tracks| tracks.end_all(reason, &self.setup.model))
+    }
+
+    /// Ends the camera's tracks but for those that `stays` returns.
+    pub fn end_tracks_outside_zones(&mut self, camera: &str) -> Vec<PendingEvent> {
+        self.cameras.get_mut(camera).map_or(Vec::new(), |tracks| tracks.end_tracks_outside_zones(&self.setup.model))
+    }
+
+    /// Returns what is in the model's zones, for `restore`.
+    pub fn stays(&self) -> ModelStays {
+        let cameras = self.cameras.iter().filter_map(|(name, tracks)| Some((name.clone(), tracks.save()?)));
+        ModelStays { weights: self.setup.weights.clone(), cameras: cameras.collect() }
+    }
+
+    /// Returns the rate that would do, while the present one is too low for the motion on that camera.
+    pub fn needed_fps(&self, camera: &str) -> Option<f64> {
+        self.setup.model.tracking.as_ref().and(self.cameras.get(camera))?.needed_fps()
     }
 
     /// Returns the camera's zones and lines with their counts.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::error::Result;
 use crate::pipeline::interpretation::Interpretation;
 use crate::pipeline::spec::{ModelSpec, Spec};
-use crate::vision::{ClassChoice, Detection, Place};
+use crate::vision::{ClassChoice, Detection, Place, Shape};
 
 #[derive(Clone)]
 pub struct Setup {
@@ -83,6 +83,12 @@ impl Setup {
 
     pub(super) fn threshold(&self) -> Option<f32> {
         self.model.decode.threshold.or_else(|| Some(self.interpretation.as_ref()?.decoder.usual_threshold()))
+    }
+
+    /// Returns whether that camera's jobs need a thumbnail, which keeps the stays in its zones through a covered lens.
+    pub fn needs_thumbnail(&self, camera: &str) -> bool {
+        let mut places = self.cameras.iter().filter(|own| own.name == camera).flat_map(|own| &own.places);
+        places.any(|place| matches!(place.shape, Shape::Zone { .. }))
     }
 
     /// Returns whether snapshots or cascades may need a frame after the engine has read it.

@@ -66,6 +66,7 @@ fn interpret_parts(
     let job = JobOutputs {
         camera: Some(camera),
         stamp: captured.stamp,
+        thumbnail: None,
         subject: None,
         threshold: None,
         device_time: 0.0,
@@ -126,29 +127,30 @@ fn a_model_fails_only_when_impossible_results_last_on_all_its_cameras() {
     let mut events = Vec::new();
     let mut failures = Vec::new();
     for frame in 0..100 {
-        for (camera, good_frames) in [("a", 50), ("b", 10)] {
+        for (camera, good_frames) in [("a", 50), ("b", 20)] {
             let interpreted = see(&mut interpreter, camera, frame, if frame < good_frames { 0.9 } else { 7.0 }, 0);
-            events.extend(
-                names(&interpreted.events).into_iter().filter(|name| name.ends_with("far")).map(|name| (frame, name)),
-            );
+            events.extend(names(&interpreted.events).into_iter().filter(|name| name.ends_with("far")));
             failures.extend(interpreted.result.is_err_and(|dropped| dropped.fails_model).then_some(frame));
         }
     }
-    assert_eq!(events, [(1, "enter far".into()), (30, "leave far".into())]);
+    assert_eq!(events, ["enter far"], "the stay is held while nothing can be seen");
     assert_eq!(failures[0], 70);
     assert!(see(&mut interpreter, "a", 100, 0.9, 0).result.is_ok());
     assert!(see(&mut interpreter, "b", 100, 7.0, 0).result.is_err_and(|dropped| !dropped.fails_model));
+    for frame in 101..120 {
+        assert!(see(&mut interpreter, "b", frame, 0.9, 0).events.is_empty(), "the stay goes on");
+    }
 }
 
 #[test]
 fn tracks_go_by_label_when_new_weights_number_their_classes_differently() {
     let places = || vec![zone("people", "a", "person"), zone("cars", "a", "car")];
     let mut interpreter = interpreter(places());
-    for frame in 0..10 {
+    for frame in 0..20 {
         see(&mut interpreter, "a", frame, 0.9, 0);
     }
     assert!(interpreter.configure(setup(&["car", "person"], places()).with_weights(Some("second".into()))).is_empty());
-    for frame in 10..40 {
+    for frame in 20..50 {
         let interpreted = see(&mut interpreter, "a", frame, 0.9, 1);
         let Ok(result) = interpreted.result else { panic!() };
         let found = &result.findings.detections()[0];
@@ -161,13 +163,31 @@ fn tracks_go_by_label_when_new_weights_number_their_classes_differently() {
 }
 
 #[test]
+fn stays_go_by_label_when_a_restart_brings_new_weights() {
+    let places = || vec![zone("people", "a", "person")];
+    let mut before = interpreter(places());
+    for frame in 0..20 {
+        see(&mut before, "a", frame, 0.9, 0);
+    }
+    let setup = setup(&["car", "person"], places()).with_weights(Some("second".into()));
+    let mut after = Interpreter::new(Identity::new("gate"), setup, before.totals(), Numbering::default());
+    assert!(after.restore(&before.stays()).unwrap().is_empty());
+    for frame in 0..20 {
+        assert!(see(&mut after, "a", frame, 0.9, 1).events.is_empty());
+    }
+    assert_eq!(names(&after.end_tracks("a", Reason::Ended)), ["leave people", "track_end"]);
+    let counts = after.totals()["zones/people"]["person"];
+    assert_eq!([counts.inward, counts.outward], [1, 1]);
+}
+
+#[test]
 fn new_names_for_the_same_weights_rename_a_track_and_count_nobody_again() {
     let mut interpreter = interpreter(vec![zone("door", "a", "person")]);
-    for frame in 0..10 {
+    for frame in 0..20 {
         see(&mut interpreter, "a", frame, 0.9, 0);
     }
     assert!(interpreter.configure(setup(&["guest", "person"], vec![zone("door", "a", "guest")])).is_empty());
-    let interpreted = see(&mut interpreter, "a", 10, 0.9, 0);
+    let interpreted = see(&mut interpreter, "a", 20, 0.9, 0);
     let Ok(result) = interpreted.result else { panic!() };
     let found = &result.findings.detections()[0];
     assert_eq!((&*found.class.label, found.track_id), ("guest", Some(1)));
@@ -178,7 +198,7 @@ fn new_names_for_the_same_weights_rename_a_track_and_count_nobody_again() {
 fn one_unusable_camera_fails_no_model_while_the_other_is_idle() {
     let mut interpreter = interpreter(Vec::new());
     see(&mut interpreter, "a", 0, 0.9, 0);
-    interpreter.end_tracks("a");
+    interpreter.interrupt("a");
     for frame in 0..100 {
         assert!(see(&mut interpreter, "b", frame, 7.0, 0).result.is_err_and(|dropped| !dropped.fails_model));
     }
@@ -190,11 +210,11 @@ fn totals_follow_a_zone_to_another_camera_and_outlast_its_removal() {
     for (round, camera) in [Some("a"), Some("b"), None, Some("a")].into_iter().enumerate() {
         interpreter
             .configure(setup(&["person"], camera.map(|camera| zone("door", camera, "person")).into_iter().collect()));
-        for frame in 0..5 {
-            see(&mut interpreter, camera.unwrap_or("a"), 5 * round as u64 + frame, 0.9, 0);
+        for frame in 0..20 {
+            see(&mut interpreter, camera.unwrap_or("a"), 20 * round as u64 + frame, 0.9, 0);
         }
     }
-    assert_eq!(names(&interpreter.end_tracks("a")), ["leave door", "track_end"]);
+    assert_eq!(names(&interpreter.end_tracks("a", Reason::Ended)), ["leave door", "track_end"]);
     let counts = interpreter.totals()["zones/door"]["person"];
     assert_eq!([counts.inward, counts.outward], [3, 3]);
 }

@@ -1,31 +1,39 @@
 //! One model's tracks, zones and lines on one camera, and the events that they give.
 
-use std::time::Instant;
-
+use super::clock::TrackClock;
 use super::setup::CameraSetup;
+use super::stays::CameraStays;
 use crate::camera::Stamp;
+use crate::error::Result;
 use crate::pipeline::interpretation::Interpretation;
-use crate::pipeline::messages::{Event, PendingEvent, SnapshotRequest, TrackEvent};
+use crate::pipeline::messages::{Event, EventTime, PendingEvent, SnapshotRequest, TrackEvent, rounded};
 use crate::pipeline::spec::ModelSpec;
 use crate::schedule::Seconds;
 use crate::vision::findings::Class;
-use crate::vision::{Counter, Findings, Moment, Occurrence, Reason, Tally};
+use crate::vision::{
+    Counter, CoverWatch, Detection, Findings, Happening, Moment, Occurrence, Reason, Tally, Thumbnail,
+};
 
-/// A camera's results count as unusable once every one has been dropped for this long. Tracks outlast a shorter gap.
+/// A camera's results count as unusable once every one has been dropped for this long.
 const MIN_UNUSABLE_TIME: Seconds = 2.0;
 /// For a slow model, it must also be this many results.
 const MIN_UNUSABLE_RESULTS: u64 = 3;
 
 pub struct CameraTracks {
     name: String,
-    recording_fps: Option<f64>,
     counter: Counter,
-    /// A live camera's time counts from here.
-    first_capture: Option<Instant>,
-    /// The frame of the last good result, unless the tracks have been ended since.
-    last_frame: Option<Stamp>,
+    clock: TrackClock,
+    cover: CoverWatch,
+    /// The frame of the counter's latest update.
+    last_frame: Option<EventTime>,
+    /// The counter has had no update since it was last interrupted.
+    is_interrupted: bool,
+    /// The clock's time at the last interruption.
+    interrupted_at: Seconds,
     /// The results that have been dropped since the last good one.
     dropped: Option<DroppedRun>,
+    /// The log has been told that the rate is too low, and not yet that this is over.
+    has_warned_of_rate: bool,
 }
 
 struct DroppedRun {
@@ -34,27 +42,63 @@ struct DroppedRun {
     count: u64,
 }
 
+/// A good result, as far as tracks need it.
+pub struct Sighting<'a> {
+    pub findings: &'a mut Findings,
+    pub threshold: f32,
+    pub stamp: Stamp,
+    pub thumbnail: Option<&'a Thumbnail>,
+}
+
 impl CameraTracks {
-    pub fn new(camera: &CameraSetup) -> Self {
+    /// Call `configure` next.
+    pub fn new(name: &str) -> Self {
         Self {
-            name: camera.name.clone(),
-            recording_fps: camera.recording_fps,
+            name: name.into(),
             counter: Counter::new(Vec::new()),
-            first_capture: None,
+            clock: TrackClock::default(),
+            cover: CoverWatch::default(),
             last_frame: None,
+            is_interrupted: false,
+            interrupted_at: f64::NEG_INFINITY,
             dropped: None,
+            has_warned_of_rate: false,
+        }
+    }
+
+    /// Its places are the zones that were saved, until `configure` is called.
+    pub fn restore(name: &str, saved: &CameraStays) -> Result<Self> {
+        Ok(Self {
+            counter: Counter::restore(&saved.tracks, 0.0)?,
+            clock: TrackClock::stopped_at(saved.time),
+            cover: CoverWatch::with_backdrop(saved.backdrop),
+            last_frame: Some(EventTime { time: saved.time, frame: saved.frame, position: None }),
+            is_interrupted: true,
+            ..Self::new(name)
+        })
+    }
+
+    /// Returns `None` if nothing is in a zone.
+    pub fn save(&self) -> Option<CameraStays> {
+        let EventTime { time, frame, .. } = self.last_frame?;
+        let tracks = self.counter.save();
+        if tracks.is_empty() {
+            None
+        } else {
+            Some(CameraStays { time, frame, backdrop: self.cover.backdrop(), tracks })
         }
     }
 
     /// Returns the events of those who were in a zone that has gone, and the last tallies of the places that have gone.
     pub fn configure(&mut self, camera: &CameraSetup, model: &ModelSpec) -> (Vec<PendingEvent>, Vec<Tally>) {
-        self.recording_fps = camera.recording_fps;
+        self.clock.set_recording_fps(camera.recording_fps);
+        self.counter.set_settings(model.track_settings(&self.name));
         let (occurrences, removed) = self.counter.set_places(camera.places.clone());
         (self.events_without_frame(occurrences, model), removed)
     }
 
-    /// New weights may number their classes differently, so tracks go by their labels, and a track ends if the model
-    /// no longer has its label. With the same weights a number still means the same thing, and only its name changes.
+    /// New weights may number their classes differently, so tracks go by their labels. With the same weights a number
+    /// still means the same thing, and only its name changes. A track ends if the model no longer gives its label.
     pub fn follow_new_labels(
         &mut self,
         interpretation: &Interpretation,
@@ -62,6 +106,7 @@ impl CameraTracks {
         model: &ModelSpec,
     ) -> Vec<PendingEvent> {
         let (labels, _) = interpretation.decoder.labels();
+        let wanted_labels = interpretation.decoder.wanted_labels();
         let occurrences = self.counter.replace_classes(|class: &Class| {
             let keeps_its_number = !has_new_weights || labels.name(class.class_id) == class.label;
             let class_id = if keeps_its_number {
@@ -70,57 +115,87 @@ impl CameraTracks {
                 let label = class.label.to_lowercase();
                 labels.names().position(|name| name.to_lowercase() == label)?
             };
-            Some(Class { label: labels.name(class_id), class_id, score: class.score })
+            let label = labels.name(class_id);
+            let is_wanted = wanted_labels.is_empty() || wanted_labels.contains(&label);
+            is_wanted.then_some(Class { label, class_id, score: class.score })
         });
         self.events_without_frame(occurrences, model)
     }
 
-    fn time_of(&mut self, stamp: Stamp) -> Seconds {
-        match (self.recording_fps, stamp.position) {
-            (Some(_), Some(position)) => position.from_start.as_secs_f64(),
-            (Some(fps), None) => stamp.number as f64 / fps,
-            (None, _) => stamp.at.duration_since(*self.first_capture.get_or_insert(stamp.at)).as_secs_f64(),
-        }
+    /// Moves the clock to that frame. Also returns the events of a file's end, if it has started again.
+    fn advance(&mut self, stamp: Stamp, model: &ModelSpec) -> (Moment, Vec<PendingEvent>) {
+        let events = if self.clock.starts_again_at(stamp) { self.interrupt(Reason::Ended, model) } else { Vec::new() };
+        (self.clock.advance(stamp), events)
     }
 
-    /// Takes a good result. If the model tracks, the boxes get their tracks, and those below the threshold are removed.
-    pub fn update(
-        &mut self,
-        findings: &mut Findings,
-        threshold: f32,
-        stamp: Stamp,
-        model: &ModelSpec,
-        next_track_id: &mut u64,
-    ) -> Vec<PendingEvent> {
-        // What a file shows when it starts again is not what it showed at its end.
-        let round = |stamp: Stamp| stamp.position.map(|position| position.round);
-        let has_started_again = self.last_frame.is_some_and(|last| round(last) != round(stamp));
-        let mut events = if has_started_again { self.end_all(model) } else { Vec::new() };
-        self.last_frame = Some(stamp);
+    /// If the model tracks, the boxes get their tracks, and those below the threshold are removed.
+    pub fn update(&mut self, sighting: Sighting, model: &ModelSpec, next_track_id: &mut u64) -> Vec<PendingEvent> {
+        let Sighting { findings, threshold, stamp, thumbnail } = sighting;
+        let (now, mut events) = self.advance(stamp, model);
         self.dropped = None;
-
         if model.tracking.is_some()
             && let Findings::Detections(detections) = findings
         {
-            let now = Moment { seconds: self.time_of(stamp), frame: stamp.number };
-            *self.counter.next_track_id() = *next_track_id;
-            let occurrences = self.counter.update(detections, threshold, stamp.size, now);
-            *next_track_id = *self.counter.next_track_id();
+            let is_covered = thumbnail.is_some_and(|thumbnail| {
+                let boxes: Vec<&Detection> = detections.iter().filter(|found| found.class.score >= threshold).collect();
+                self.cover.update(thumbnail, &boxes, stamp.size, now.seconds)
+            });
+            if is_covered {
+                events.extend(self.interrupt(Reason::Lost, model));
+            } else {
+                *self.counter.next_track_id() = *next_track_id;
+                let occurrences = self.counter.update(detections, threshold, stamp.size, now);
+                *next_track_id = *self.counter.next_track_id();
+                let frame = EventTime::of(stamp);
+                self.last_frame = Some(frame);
+                self.is_interrupted = false;
+                events.extend(occurrences.into_iter().map(|occurrence| self.event(occurrence, frame, model)));
+                self.log_rate(model);
+            }
             detections.retain(|detection| detection.class.score >= threshold);
-            events.extend(occurrences.into_iter().map(|occurrence| self.event(occurrence, stamp, model)));
         }
         events
     }
 
-    /// One dropped result leaves the tracks as they are. They end once the camera's results are unusable.
+    /// Logs when the rate becomes too low for the motion, and when that is over.
+    fn log_rate(&mut self, model: &ModelSpec) {
+        let needed_fps = self.needed_fps();
+        if needed_fps.is_some() == self.has_warned_of_rate {
+            return;
+        }
+        let Some(fps) = self.clock.fps_after(self.interrupted_at).map(rounded) else { return };
+        self.has_warned_of_rate = needed_fps.is_some();
+        let subject = format!("model {} on {}", model.name, self.name);
+        let Some(needed_fps) = needed_fps else {
+            tracing::info!("{subject}: {fps} FPS is enough again for what moves there");
+            return;
+        };
+        let remedy = match self.clock.recording_fps() {
+            None => "Raise the model's `fps`, and the camera's if that is lower; `tasuki plan` says whether that fits",
+            Some(recording_fps) if recording_fps < needed_fps => "That takes a recording with a higher rate",
+            Some(_) => "Take more of the recording's frames, with a higher `--fps`",
+        };
+        tracing::warn!(
+            "{subject}: {fps} FPS is too low a rate for how fast things move there, so tracks and counts may be wrong. \
+             About {needed_fps} FPS would do. {remedy}"
+        );
+    }
+
+    /// Returns the rate that would do, while the present one is too low for the motion.
+    pub fn needed_fps(&self) -> Option<f64> {
+        self.counter.needed_fps().map(rounded)
+    }
+
+    /// One dropped result leaves the tracks as they are. They are interrupted once the camera's results are unusable.
     pub fn note_dropped_result(&mut self, stamp: Stamp, model: &ModelSpec) -> Vec<PendingEvent> {
-        let time = self.time_of(stamp);
-        let run = self.dropped.get_or_insert(DroppedRun { first_time: time, last_time: time, count: 0 });
-        // A file that starts again goes back in time, and the run goes on across that.
-        run.first_time += (time - run.last_time).min(0.0);
-        run.last_time = time;
+        let (now, mut events) = self.advance(stamp, model);
+        let run = self.dropped.get_or_insert(DroppedRun { first_time: now.seconds, last_time: now.seconds, count: 0 });
+        run.last_time = now.seconds;
         run.count += 1;
-        if self.is_unusable() { self.end_all(model) } else { Vec::new() }
+        if self.is_unusable() {
+            events.extend(self.interrupt(Reason::Lost, model));
+        }
+        events
     }
 
     pub fn is_unusable(&self) -> bool {
@@ -130,28 +205,44 @@ impl CameraTracks {
 
     pub fn stop_seeing(&mut self, model: &ModelSpec) -> Vec<PendingEvent> {
         self.dropped = None;
-        self.end_all(model)
+        self.interrupt(Reason::Lost, model)
     }
 
-    pub fn end_all(&mut self, model: &ModelSpec) -> Vec<PendingEvent> {
-        let occurrences = self.counter.end_all(Reason::Ended);
-        let events = self.events_without_frame(occurrences, model);
-        self.last_frame = None;
-        events
+    /// Tracks and stays are held. Those that are not found again afterwards end with `reason`.
+    fn interrupt(&mut self, reason: Reason, model: &ModelSpec) -> Vec<PendingEvent> {
+        self.interrupted_at = self.clock.seconds();
+        // A file's end must be heard even during an interruption, since no motion goes on across it.
+        if self.is_interrupted && reason != Reason::Ended {
+            return Vec::new();
+        }
+        self.is_interrupted = true;
+        let occurrences = self.counter.interrupt(reason);
+        self.events_without_frame(occurrences, model)
+    }
+
+    pub fn end_all(&mut self, reason: Reason, model: &ModelSpec) -> Vec<PendingEvent> {
+        let occurrences = self.counter.end_all(reason);
+        self.events_without_frame(occurrences, model)
+    }
+
+    pub fn end_tracks_outside_zones(&mut self, model: &ModelSpec) -> Vec<PendingEvent> {
+        let occurrences = self.counter.end_tracks_outside_zones();
+        self.events_without_frame(occurrences, model)
     }
 
     /// These events come from no new frame. They have the time of the last one, whose pixels are gone.
     fn events_without_frame(&self, occurrences: Vec<Occurrence>, model: &ModelSpec) -> Vec<PendingEvent> {
-        let Some(stamp) = self.last_frame else { return Vec::new() };
+        let Some(frame) = self.last_frame else { return Vec::new() };
         let mut events: Vec<_> =
-            occurrences.into_iter().map(|occurrence| self.event(occurrence, stamp, model)).collect();
+            occurrences.into_iter().map(|occurrence| self.event(occurrence, frame, model)).collect();
         for event in &mut events {
             event.give_up_snapshot("the model has stopped seeing");
         }
         events
     }
 
-    fn event(&self, occurrence: Occurrence, stamp: Stamp, model: &ModelSpec) -> PendingEvent {
+    /// `noticed` is the frame in which it was noticed. A crossing has an earlier time of its own.
+    fn event(&self, occurrence: Occurrence, noticed: EventTime, model: &ModelSpec) -> PendingEvent {
         let snapshot = match &model.tracking {
             Some(tracking) if tracking.snapshots.contains(&occurrence.happening.name()) => Some(SnapshotRequest {
                 place: self.counter.shape_of(&occurrence.happening).cloned(),
@@ -159,8 +250,17 @@ impl CameraTracks {
             }),
             _ => None,
         };
-        let event = Event::Track(TrackEvent::new(occurrence, &model.name, &self.name, stamp));
-        PendingEvent { time: stamp.time, event, snapshot }
+        let when = match occurrence.happening {
+            Happening::LineCross { .. } => self.clock.event_time(occurrence.at).unwrap_or(noticed),
+            _ => noticed,
+        };
+        let event = Event::Track(TrackEvent::new(occurrence, &model.name, &self.name, when));
+        PendingEvent { time: when.time, event, snapshot }
+    }
+
+    /// Returns an id that is above those of all its tracks.
+    pub fn next_track_id(&mut self) -> u64 {
+        *self.counter.next_track_id()
     }
 
     pub fn track_count(&self) -> usize {

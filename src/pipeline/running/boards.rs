@@ -51,6 +51,8 @@ pub struct CameraResults {
     pub latest: Option<LatestResult>,
     /// This is `None` for a model that does not track.
     pub tracks: Option<usize>,
+    /// This is set while the rate is too low for how fast things move.
+    pub needed_fps: Option<f64>,
     pub places: Arc<Vec<(String, PlaceStatus)>>,
 }
 

@@ -105,7 +105,7 @@ impl Inlet {
         if self.stop.is_requested() {
             return;
         }
-        submitter.lose_camera(self.camera);
+        submitter.end_file(self.camera);
         self.stop.wait_for(|timeout| submitter.wait_until_drained(self.camera, timeout));
         // An event of another kind would end the wait of the recording's own events for room in the outlets.
         events.flush(&self.stop);

@@ -68,6 +68,9 @@ impl Control {
         if command.fps == Some(None) && model.spec.engine.express {
             refuse!("a model on the express lane must have an `fps`");
         }
+        if let Some(Some(fps)) = command.fps {
+            model.spec.check_fps(fps)?;
+        }
         let Some(snapshot) = self.shared.submitter.run_command(model.id, command) else {
             refuse!("the model {name:?} has just been removed");
         };

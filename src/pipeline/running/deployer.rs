@@ -176,6 +176,7 @@ fn configuration_of(model: &Arc<DeployedModel>, deployment: &Arc<Deployment>) ->
     let mut setup =
         Setup::new(&model.spec, model.interpretation.clone()).with_weights(digest).with_cascades(&deployment.spec)?;
     for camera in deployment.cameras_of(model) {
+        model.spec.check_camera_fps(&camera.settings.name, camera.mode.fps)?;
         setup = setup.with_camera(&camera.settings.name, camera.settings.on_demand.then_some(camera.mode.fps))?;
     }
     Ok(ModelConfiguration { deployment: deployment.clone(), model: model.clone(), setup })
@@ -217,6 +218,9 @@ impl Change<'_> {
         let roster = Arc::new(roster);
         let has_new_engines = !self.new_engines.is_empty();
 
+        if before.models.is_empty() {
+            interpreter_thread::end_stays_of_other_models(shared, &self.deployment.spec);
+        }
         log_new_engines(&self.deployment, &self.new_engines);
         self.start_engines_and_interpreters(&roster, &mut threads);
 

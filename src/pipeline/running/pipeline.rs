@@ -55,7 +55,7 @@ pub struct Ending {
 }
 
 impl Pipeline {
-    /// It takes from `spec` only what is fixed at the start. Totals, and the names of the models that have been
+    /// It takes from `spec` only what is fixed at the start. Totals, stays, and the names of the models that have been
     /// switched off, are kept in `state_folder` if one is given.
     pub fn new(
         spec: &Spec,
@@ -168,7 +168,7 @@ impl Pipeline {
         let stuck_interpreters = unfinished_at(deadline - STOP_TIMEOUT / 2, threads.interpreters.values());
         let interpreted = match stuck_interpreters.first() {
             Some(name) => {
-                Err(Error::failure(format!("the thread {name:?} is stuck, so its tracks could not be ended")))
+                Err(Error::failure(format!("the thread {name:?} is stuck, so its tracks could not be ended or saved")))
             }
             None => Ok(()),
         };

@@ -87,6 +87,9 @@ pub struct CameraFigures {
     pub counts: BTreeMap<Arc<str>, usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tracks: Option<usize>,
+    /// While the rate is too low to follow what moves, this is the rate that would do.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub needed_fps: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub short: Option<Short>,
     #[serde(skip)]
@@ -119,6 +122,7 @@ impl CameraFigures {
             dropped_results: all().map(|camera| camera.dropped_results).sum(),
             counts,
             tracks: all().map(|camera| camera.tracks).sum(),
+            needed_fps: all().filter_map(|camera| camera.needed_fps).reduce(f64::max),
             short: worst.short.clone().or_else(|| all().find_map(|camera| camera.short.clone())),
             ..worst.clone()
         };

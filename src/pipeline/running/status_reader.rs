@@ -253,6 +253,7 @@ impl Moment<'_> {
                 .chain(findings.iter().flat_map(|findings| findings.counts()))
                 .collect(),
             tracks: results.tracks,
+            needed_fps: results.needed_fps,
             short: self.plan.shorts.get(&(model.id, account.input)).cloned(),
             latency: results.recent.latency,
             inference: results.recent.inference,

@@ -1,5 +1,6 @@
 mod broker;
 mod browser;
+mod car_park;
 mod exports;
 mod golden;
 mod mock_broker;
@@ -21,13 +22,14 @@ use std::time::{Duration, Instant};
 
 pub use broker::Broker;
 pub use browser::Browser;
+pub use car_park::{BAYS, CARS, CarPark, CarParkCamera};
 pub use exports::Export;
 pub use golden::{MODELS, PICTURES, assert_matches_reference, model_table, overlap};
 pub use mock_broker::{MockBroker, delaying_proxy};
 pub use network::{MeanColor, int, node, value};
 pub use project::{Project, Running, binary, set_wall_clock};
 pub use proxy::{Proxy, Traffic};
-pub use scene::{CROWD, WALK, WALKER, detector, write_scene};
+pub use scene::{CROWD, SWAYER_COUNT, SWAYERS, WALK, WALKER, detector, write_scene, write_swayers};
 pub use servers::{Gstreamer, H264, MjpegServer, RtspServer};
 pub use site::{HTTP, Site};
 pub use standin::{Call, Standin};

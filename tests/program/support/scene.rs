@@ -11,6 +11,9 @@ pub const WALKER: &str = "[models.m]\nfile = 'walker.onnx'\ndecoder = 'yolov10'\
 pub const WALK: &str = "source = 'walk'\nloop = true\nfps = 10\nrealtime = false\nwidth = 480\nheight = 320";
 /// A hundred boxes that stand still, in a grid of ten by ten.
 pub const CROWD: &str = "[models.m]\nfile = 'crowd.onnx'\ndecoder = 'yolov10'\nresize = 'stretch'\n";
+/// People, one above the other, who stand left of the middle in a black picture and right of it in a red one.
+pub const SWAYERS: &str = "[models.m]\nfile = 'swayers.onnx'\ndecoder = 'yolov10'\nresize = 'stretch'\n";
+pub const SWAYER_COUNT: usize = 20;
 
 /// Each row of the output is its `base`, plus `slopes` times the mean red, green and blue.
 pub fn detector(base: &[[f32; 6]], slopes: [[f32; 6]; 3]) -> Vec<u8> {
@@ -57,5 +60,16 @@ pub fn write_scene(project: &Project) {
             230
         };
         project.write_picture(&format!("walk/{step:02}.png"), [step.min(39) * 6, green, 0]);
+    }
+}
+
+/// Writes `SWAYERS`, and the folder `sway` in which each of them crosses the middle that often, in three pictures a
+/// time. After an even number they are back at their start.
+pub fn write_swayers(project: &Project, crossings: usize) {
+    let person = |row: usize| [3.0, 0.8 * row as f32 + 0.05, 9.0, 0.8 * row as f32 + 0.7, 0.9, 0.0];
+    let slopes = [[4.0, 0.0, 4.0, 0.0, 0.0, 0.0], [0.0; 6], [0.0; 6]];
+    project.write("swayers.onnx", detector(&(0..SWAYER_COUNT).map(person).collect::<Vec<_>>(), slopes));
+    for index in 0..=3 * crossings {
+        project.write_picture(&format!("sway/{index:04}.png"), [[0, 64, 191, 255, 191, 64][index % 6], 0, 0]);
     }
 }

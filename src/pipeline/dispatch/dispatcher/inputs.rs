@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::Dispatcher;
 use crate::camera::Captured;
 use crate::pipeline::dispatch::job::ResultId;
-use crate::pipeline::dispatch::notice::CascadeBoxes;
+use crate::pipeline::dispatch::notice::{CascadeBoxes, Notice};
 use crate::pipeline::dispatch::requests::{ClientAnswer, ClientRequest, RequestId, Unserved};
 use crate::schedule::{Camera, CameraId, ModelId, Seconds, TaskInput};
 
@@ -33,6 +33,14 @@ impl<C: Clone> Dispatcher<C> {
         self.forget_camera(camera, now);
     }
 
+    /// Every model on the camera is told, since one that is paused or failing may still hold stays there.
+    pub fn handle_file_ended(&mut self, camera: CameraId, now: Seconds) {
+        self.handle_camera_lost(camera, now);
+        for model in self.models.values_mut().filter(|model| !model.is_removed && model.cameras.contains_key(&camera)) {
+            model.order.append(Notice::FileEnded(camera));
+        }
+    }
+
     /// The camera has been given other settings, and starts again.
     pub fn handle_camera_replaced(&mut self, camera: CameraId, stated: Camera, now: Seconds) {
         self.scheduler.handle_camera_replaced(camera, stated);
@@ -42,7 +50,7 @@ impl<C: Clone> Dispatcher<C> {
     fn forget_camera(&mut self, camera: CameraId, now: Seconds) {
         self.release_frames(camera);
         for model in self.models.keys().copied().collect::<Vec<_>>() {
-            self.end_tracks(model, camera, now);
+            self.interrupt(model, camera, now);
         }
     }
 
@@ -62,12 +70,12 @@ impl<C: Clone> Dispatcher<C> {
     pub(super) fn queue_crops(&mut self, parent_id: ModelId, result: ResultId, offer: CascadeBoxes, now: Seconds) {
         let camera = result.camera;
         let Some(parent) = self.models.get(&parent_id) else { return };
-        if parent.cameras.get(&camera).is_none_or(|state| result.ticket < state.tracks_ended_at) {
+        if parent.cameras.get(&camera).is_none_or(|state| result.ticket < state.interrupted_at) {
             return;
         }
         // With nothing left to look at, the cascade's last answer is about something that has gone.
         if offer.boxes.is_empty() && parent.parent.is_none() {
-            return self.end_tracks(offer.cascade, camera, now);
+            return self.interrupt(offer.cascade, camera, now);
         }
         let until_overdue = self.scheduler.asked_fps(parent_id).map_or(0.0, |fps| CROP_LIFETIME_IN_PERIODS / fps);
         let lifetime = until_overdue.max(MIN_CROP_LIFETIME).max(self.scheduler.frame_lifetime(camera));

@@ -75,7 +75,7 @@ impl<C: Clone> Dispatcher<C> {
         }
         for plan in &plans {
             if self.models.get(&plan.id).is_some_and(|model| model.parent != plan.parent) {
-                self.end_all_tracks(plan.id, now);
+                self.interrupt_all(plan.id, now);
             }
         }
         let unused = self.frames.extract_if(.., |camera, _| !workload.cameras.contains_key(camera));
@@ -84,6 +84,7 @@ impl<C: Clone> Dispatcher<C> {
         for (id, model) in &mut self.models {
             if !model.is_removed && plans.iter().all(|plan| plan.id != *id) {
                 model.is_removed = true;
+                model.order.append(Notice::Removed);
                 model.order.append(Notice::Retire);
             }
         }
@@ -100,7 +101,7 @@ impl<C: Clone> Dispatcher<C> {
         let has_other_copy = workload.copies(task).next().is_some();
         match task.input.camera() {
             None => self.review_requests(task.model, now),
-            Some(camera) if !has_other_copy => self.end_tracks(task.model, camera, now),
+            Some(camera) if !has_other_copy => self.interrupt(task.model, camera, now),
             Some(_) => {}
         }
     }
@@ -152,7 +153,7 @@ impl<C: Clone> Dispatcher<C> {
         self.models.entry(id).and_modify(|model| model.is_enabled = is_enabled);
         self.update_pauses(id, now);
         if !is_enabled {
-            self.end_all_tracks(id, now);
+            self.interrupt_all(id, now);
         }
     }
 
@@ -180,28 +181,28 @@ impl<C: Clone> Dispatcher<C> {
         self.review_requests(id, now);
     }
 
-    fn end_all_tracks(&mut self, id: ModelId, now: Seconds) {
+    fn interrupt_all(&mut self, id: ModelId, now: Seconds) {
         let Some(model) = self.models.get(&id) else { return };
         for camera in model.cameras.keys().copied().collect::<Vec<_>>() {
-            self.end_tracks(id, camera, now);
+            self.interrupt(id, camera, now);
         }
     }
 
-    /// This is the one place where a model stops seeing through a camera. Its tracks end after the jobs that
-    /// are under way, and so do the answers of the cascades that follow those tracks.
-    fn end_tracks(&mut self, id: ModelId, camera: CameraId, now: Seconds) {
+    /// This is the one place where a model stops seeing through a camera. Its interpreter is told after the
+    /// jobs that are under way, and so are those of the cascades that follow its tracks.
+    fn interrupt(&mut self, id: ModelId, camera: CameraId, now: Seconds) {
         let Some(model) = self.models.get_mut(&id) else { return };
         if let Some(state) = model.cameras.get_mut(&camera) {
             state.crops.clear();
-            if state.may_have_tracks {
-                state.may_have_tracks = false;
-                state.tracks_ended_at = model.order.append(Notice::EndTracks(camera));
+            if state.is_seeing {
+                state.is_seeing = false;
+                state.interrupted_at = model.order.append(Notice::Interrupted(camera));
             }
         }
         self.scheduler.handle_queue(id, TaskInput::Crops(camera), false, now);
         let cascades = self.models.iter().filter(|(_, other)| other.parent == Some(id) && !other.is_removed);
         for cascade in cascades.map(|(id, _)| *id).collect::<Vec<_>>() {
-            self.end_tracks(cascade, camera, now);
+            self.interrupt(cascade, camera, now);
         }
     }
 }

@@ -72,7 +72,7 @@ impl<C: Clone> Dispatcher<C> {
                 (camera, subject.captured.clone(), Some(Box::new(subject)))
             }
         };
-        model.cameras.get_mut(&camera)?.may_have_tracks = true;
+        model.cameras.get_mut(&camera)?.is_seeing = true;
         let stamp = captured.stamp;
         let id = ResultId { ticket: model.order.take_ticket(), camera, device: task.device, frame: stamp.number };
         let part = subject.as_ref().map_or(FramePart::Whole, |subject| FramePart::Around(subject.detection.clone()));
@@ -106,7 +106,7 @@ impl<C: Clone> Dispatcher<C> {
         }
         let is_finished = turn.is_last() && job.items.is_empty();
         let is_for_interpreter = matches!(job.recipient, Recipient::Interpreter { .. });
-        // A client can still be answered after its task has gone, but an interpreter has ended its tracks by then.
+        // A client can still be answered after its task has gone, but an interpreter has been interrupted by then.
         if !self.tasks.contains_key(&turn.task) && (is_for_interpreter || !is_finished) {
             return self.abandon_job(turn.task);
         }
@@ -179,7 +179,7 @@ impl<C: Clone> Dispatcher<C> {
         if part == FailedPart::Decoder && self.scheduler.is_recording(result.camera) {
             model.failures.entry(part).and_modify(|failure| failure.retry_at = None);
         } else if model.is_failing() {
-            self.end_all_tracks(id, now);
+            self.interrupt_all(id, now);
         }
         self.update_pauses(id, now);
     }

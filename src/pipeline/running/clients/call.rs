@@ -100,6 +100,7 @@ impl ClientCall {
             let job = JobOutputs {
                 camera: None,
                 stamp: Stamp { number: 0, size, at, time, position: None },
+                thumbnail: None,
                 subject: None,
                 threshold: served.threshold,
                 device_time: served.device_time,

@@ -2,12 +2,13 @@
 //! passes what comes out on to the sink, the events' queue, the cascades and the status.
 
 mod announcements;
+mod resuming;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::Receiver;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use rustix::time::{ClockId, clock_gettime};
 
@@ -23,7 +24,12 @@ use crate::pipeline::dispatch::{
 use crate::pipeline::interpreter::{Interpreter, JobOutputs};
 use crate::pipeline::messages::{Event, PendingEvent, Report, TurnSpan};
 use crate::schedule::{CameraId, Sample, Seconds};
-use crate::vision::{Detection, Findings};
+use crate::vision::{Detection, Findings, Reason, Thumbnail};
+pub use resuming::end_stays_of_other_models;
+use resuming::resume_interpreter;
+
+/// Stays change with every result. Without an event, they are passed on for saving only this often.
+const STAYS_INTERVAL: Duration = Duration::from_secs(1);
 
 struct InterpreterThread<'a> {
     shared: &'a Shared,
@@ -33,6 +39,9 @@ struct InterpreterThread<'a> {
     interpreter: Interpreter,
     /// Copies of frames that the engine has read, but whose results are still under way.
     frame_copies: BTreeMap<Ticket, Arc<Captured>>,
+    /// The thumbnails of those frames.
+    thumbnails: BTreeMap<Ticket, Thumbnail>,
+    counts_stored_at: Instant,
     /// The log has been told of a dropped result on these cameras. Later ones are only counted.
     cameras_warned_of: BTreeSet<CameraId>,
 }
@@ -41,23 +50,29 @@ struct InterpreterThread<'a> {
 pub fn run(shared: &Shared, configuration: Configuration, board: &ModelBoard, wakes: &Receiver<()>) {
     let id = configuration.model.id;
     let name = configuration.model.spec.name.clone();
-    let numbering = shared.numberings.lock().get(&name).copied().unwrap_or_default();
-    board.results.store(numbering.next_result, Relaxed);
-    let totals = shared.totals.stored_for(&name);
+    let interpreter = resume_interpreter(shared, &name, configuration.setup.clone());
+    board.results.store(interpreter.numbering().next_result, Relaxed);
     let mut thread = InterpreterThread {
         shared,
         board,
         name: name.as_str().into(),
-        interpreter: Interpreter::new(shared.identity.clone(), configuration.setup.clone(), totals, numbering),
+        interpreter,
         configuration,
         frame_copies: BTreeMap::new(),
+        thumbnails: BTreeMap::new(),
+        counts_stored_at: Instant::now(),
         cameras_warned_of: BTreeSet::new(),
     };
+    thread.show_all_counts();
     while let Some(notice) = shared.submitter.next_notice(id, wakes) {
         thread.handle(notice);
     }
     for camera in thread.cameras() {
-        thread.end_tracks(camera);
+        if shared.totals.is_kept() {
+            thread.stop_seeing(camera, Interpreter::end_tracks_outside_zones);
+        } else {
+            thread.end_tracks(camera, Reason::Ended);
+        }
     }
     shared.numberings.lock().insert(name, thread.interpreter.numbering());
 }
@@ -79,8 +94,14 @@ impl InterpreterThread<'_> {
                 let review = ResultReview { id, cpu_time: cpu_time_of_this_thread() - start, outcome };
                 self.shared.submitter.review_result(model, review);
             }
-            Notice::FrameRead(id, captured) => self.copy_frame_if_needed(id, &captured),
-            Notice::EndTracks(camera) => self.end_tracks(camera),
+            Notice::FrameRead(id, captured) => self.keep_what_is_needed(id, &captured),
+            Notice::Interrupted(camera) => self.stop_seeing(camera, Interpreter::interrupt),
+            Notice::FileEnded(camera) => self.end_tracks(camera, Reason::Ended),
+            Notice::Removed => {
+                for camera in self.cameras() {
+                    self.end_tracks(camera, Reason::Removed);
+                }
+            }
             Notice::Reconfigure(configuration) => {
                 self.configure(configuration);
                 self.shared.submitter.confirm_configuration(model);
@@ -127,14 +148,21 @@ impl InterpreterThread<'_> {
         self.cameras_warned_of.clear();
         let cameras = self.cameras();
         self.board.cameras.lock().retain(|camera, _| cameras.contains(camera));
-        self.shared.totals.update(&self.name, self.interpreter.totals());
-        for camera in cameras {
-            self.show_counts(camera);
-        }
+        self.store_counts();
+        self.show_all_counts();
         self.shared.events.publish_batch(EventBatch { events, captured: None, is_from_recording: false });
     }
 
-    fn copy_frame_if_needed(&mut self, id: ResultId, captured: &Captured) {
+    /// Returns `None` unless the interpreter needs one on that camera.
+    fn thumbnail(&self, camera: CameraId, captured: &Captured) -> Option<Thumbnail> {
+        let is_needed = self.configuration.setup.needs_thumbnail(self.camera_name(camera)?);
+        if is_needed { Thumbnail::of(&captured.frame) } else { None }
+    }
+
+    fn keep_what_is_needed(&mut self, id: ResultId, captured: &Captured) {
+        if let Some(thumbnail) = self.thumbnail(id.camera, captured) {
+            self.thumbnails.insert(id.ticket, thumbnail);
+        }
         // A cascade's frame is a copy already, and comes with its job.
         let is_cascade = self.configuration.model.spec.on.is_some();
         if !is_cascade && (self.configuration.setup.may_need_pixels() || self.is_watched(id.camera)) {
@@ -144,10 +172,15 @@ impl InterpreterThread<'_> {
         while self.frame_copies.len() > MAX_WAITING {
             self.frame_copies.pop_first();
         }
+        while self.thumbnails.len() > MAX_WAITING {
+            self.thumbnails.pop_first();
+        }
     }
 
     fn interpret(&mut self, job: FinishedJob) -> ResultOutcome {
         let FinishedJob { id, stamp, captured, subject, threshold, device_time, outputs } = job;
+        self.thumbnails.retain(|ticket, _| *ticket >= id.ticket);
+        let thumbnail = self.thumbnails.remove(&id.ticket).or_else(|| self.thumbnail(id.camera, captured.as_ref()?));
         self.frame_copies.retain(|ticket, _| *ticket >= id.ticket);
         let earlier_copy = self.frame_copies.remove(&id.ticket);
         let earlier_copy = earlier_copy.or_else(|| Some(subject.as_ref()?.captured.clone()));
@@ -163,6 +196,7 @@ impl InterpreterThread<'_> {
         let job_outputs = JobOutputs {
             camera: Some(&camera.settings.name),
             stamp,
+            thumbnail,
             subject: subject.as_ref().map(|subject| &subject.detection),
             threshold,
             device_time,
@@ -193,11 +227,15 @@ impl InterpreterThread<'_> {
         results.recent.record(sample, device_time);
         results.latest = Some(latest);
         results.tracks = self.interpreter.track_count(&camera.settings.name);
+        results.needed_fps = self.interpreter.needed_fps(&camera.settings.name);
         drop(cameras);
         self.shared.sink.send(Report::Result { sample, message });
 
         let has_snapshots = interpreted.events.iter().any(|event| event.snapshot.is_some());
         self.publish_track_events(id.camera, interpreted.events, if has_snapshots { pixels.clone() } else { None });
+        if self.counts_stored_at.elapsed() >= STAYS_INTERVAL {
+            self.store_counts();
+        }
         ResultOutcome::Published(self.boxes_for_cascades(&findings, || pixels.clone()))
     }
 
@@ -229,9 +267,19 @@ impl InterpreterThread<'_> {
         }
     }
 
-    fn end_tracks(&mut self, camera: CameraId) {
+    fn end_tracks(&mut self, camera: CameraId, reason: Reason) {
+        self.stop_seeing(camera, |interpreter, name| interpreter.end_tracks(name, reason));
+    }
+
+    /// `settle_tracks` gets the camera's name, and holds or ends its tracks.
+    fn stop_seeing(
+        &mut self,
+        camera: CameraId,
+        settle_tracks: impl FnOnce(&mut Interpreter, &str) -> Vec<PendingEvent>,
+    ) {
         let Some(name) = self.camera_name(camera).map(String::from) else { return };
-        let events = self.interpreter.end_tracks(&name);
+        let events = settle_tracks(&mut self.interpreter, &name);
+        self.store_counts();
         if let Some(results) = self.board.cameras.lock().get_mut(&camera) {
             results.latest = None;
             results.tracks = self.interpreter.track_count(&name);
@@ -239,16 +287,27 @@ impl InterpreterThread<'_> {
         self.publish_track_events(camera, events, None);
     }
 
+    fn store_counts(&mut self) {
+        self.shared.totals.update(&self.name, self.interpreter.totals(), self.interpreter.stays());
+        self.counts_stored_at = Instant::now();
+    }
+
     /// Totals change only together with an event, so this is also where they are passed on.
-    fn publish_track_events(&self, camera: CameraId, events: Vec<PendingEvent>, captured: Option<Arc<Captured>>) {
+    fn publish_track_events(&mut self, camera: CameraId, events: Vec<PendingEvent>, captured: Option<Arc<Captured>>) {
         if events.is_empty() {
             return;
         }
-        self.shared.totals.update(&self.name, self.interpreter.totals());
+        self.store_counts();
         self.show_counts(camera);
         let is_from_recording =
             self.configuration.deployment.camera(camera).is_some_and(|camera| camera.settings.on_demand);
         self.shared.events.publish_batch(EventBatch { events, captured, is_from_recording });
+    }
+
+    fn show_all_counts(&self) {
+        for camera in self.cameras() {
+            self.show_counts(camera);
+        }
     }
 
     fn show_counts(&self, camera: CameraId) {
@@ -263,5 +322,6 @@ impl InterpreterThread<'_> {
         let results = cameras.entry(camera).or_default();
         results.places = places;
         results.tracks = self.interpreter.track_count(name);
+        results.needed_fps = self.interpreter.needed_fps(name);
     }
 }

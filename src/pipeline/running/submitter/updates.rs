@@ -35,6 +35,10 @@ impl Submitter {
         self.update(|state, now| state.dispatcher.handle_camera_lost(camera, now));
     }
 
+    pub fn end_file(&self, camera: CameraId) {
+        self.update(|state, now| state.dispatcher.handle_file_ended(camera, now));
+    }
+
     /// Frames and crops expire only when the dispatcher is told the time.
     fn expire_inputs(&self) {
         self.update(|_, _| ());

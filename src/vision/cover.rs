@@ -1,0 +1,283 @@
+//! Tells when a camera has stopped showing anything: its lens is covered, the lights are off, or it is dazzled.
+//!
+//! That is a change from detail to none. A picture that never had detail is not covered, and neither is a plain floor
+//! that the only thing on it has left.
+
+use serde::{Deserialize, Serialize};
+
+use super::findings::Detection;
+use super::thumbnail::Thumbnail;
+
+/// A cell is the mean of this many samples each way, which takes most of a sensor's noise out.
+const CELL_SIDE: usize = 4;
+const COLUMNS: usize = Thumbnail::WIDTH / CELL_SIDE;
+const ROWS: usize = Thumbnail::HEIGHT / CELL_SIDE;
+/// Cameras write their clock and their name into the top and the bottom sixth. With their neighbours, that is this
+/// many rows each, which are not judged.
+const TEXT_ROWS: usize = 3;
+/// A cell has detail if it differs from its neighbours' mean by this many levels, or by more in a noisy picture.
+const MIN_CONTRAST: f32 = 4.0;
+const MAX_CONTRAST: f32 = 16.0;
+/// Noise alone seldom gives a cell more contrast than this share of the usual step between two samples.
+const CONTRAST_PER_NOISE: f32 = 0.8;
+/// Of the 84 cells that are judged, noise and a soft glow give up to this many detail. Most real scenes have over 40.
+const MAX_CELLS_IF_FEATURELESS: usize = 10;
+const MIN_CELLS_IN_DETAILED_BACKDROP: usize = 17;
+/// With fewer, not even the things that were seen stand out.
+const MIN_CELLS_FOR_ANY_DETAIL: usize = 4;
+/// A camera's exposure can halve or double a plain backdrop's brightness. A cover must take it this many times
+/// nearer to black or to white.
+const MIN_BRIGHTNESS_FACTOR: f32 = 4.0;
+/// A hand comes over the lens bit by bit, and a detector may see a ghost in the dark. So a picture that has boxes but
+/// less detail is the scene's new look only after this many seconds.
+const SECONDS_TO_BELIEVE_LESS_DETAIL: f64 = 5.0;
+
+/// What a camera's picture looked like around the things that were last seen in it.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Backdrop {
+    Detailed,
+    Plain { brightness: u8 },
+}
+
+#[derive(Default)]
+pub struct CoverWatch {
+    /// This is `None` until something has been seen in a picture that has any detail.
+    backdrop: Option<Backdrop>,
+    /// Since this time, the pictures with boxes have had less detail than `backdrop`.
+    less_detail_since: Option<f64>,
+}
+
+struct Cell {
+    brightness: f32,
+    has_detail: bool,
+    /// The cell and its four neighbours lie within these left, top, right and bottom, in fractions of the frame.
+    reach: [f32; 4],
+}
+
+impl CoverWatch {
+    /// It goes on from what another one knew, as after a restart.
+    pub fn with_backdrop(backdrop: Option<Backdrop>) -> Self {
+        Self { backdrop, less_detail_since: None }
+    }
+
+    pub fn backdrop(&self) -> Option<Backdrop> {
+        self.backdrop
+    }
+
+    /// Takes a picture, with the boxes that were found in it, at `now` seconds. Returns whether it is covered.
+    pub fn update(&mut self, picture: &Thumbnail, boxes: &[&Detection], frame_size: [i32; 2], now: f64) -> bool {
+        if boxes.is_empty() {
+            self.less_detail_since = None;
+            return self.backdrop.is_some_and(|backdrop| hides(&cells_of(picture), backdrop));
+        }
+        let seen = backdrop_of(&cells_of(picture), boxes, frame_size);
+        let has_less_detail = match self.backdrop {
+            Some(Backdrop::Detailed) => seen != Some(Backdrop::Detailed),
+            Some(Backdrop::Plain { .. }) => seen.is_none(),
+            None => false,
+        };
+        let since = self.less_detail_since.unwrap_or(now);
+        if has_less_detail && now - since < SECONDS_TO_BELIEVE_LESS_DETAIL {
+            self.less_detail_since = Some(since);
+        } else {
+            self.backdrop = seen;
+            self.less_detail_since = None;
+        }
+        false
+    }
+}
+
+fn hides(cells: &[Cell], backdrop: Backdrop) -> bool {
+    if cells.iter().filter(|cell| cell.has_detail).count() > MAX_CELLS_IF_FEATURELESS {
+        return false;
+    }
+    match backdrop {
+        Backdrop::Detailed => true,
+        Backdrop::Plain { brightness } => {
+            let before = f32::from(brightness);
+            let now = median(cells.iter().map(|cell| cell.brightness).collect());
+            // The constant keeps a picture that was nearly black or white already from counting.
+            let is_much_less = |now: f32, before: f32| MIN_BRIGHTNESS_FACTOR * (now + MIN_CONTRAST) < before;
+            is_much_less(now, before) || is_much_less(255.0 - now, 255.0 - before)
+        }
+    }
+}
+
+fn backdrop_of(cells: &[Cell], boxes: &[&Detection], frame_size: [i32; 2]) -> Option<Backdrop> {
+    if cells.iter().filter(|cell| cell.has_detail).count() < MIN_CELLS_FOR_ANY_DETAIL {
+        return None;
+    }
+    let [width, height] = frame_size.map(|side| side as f32);
+    let touches = |cell: &Cell, found: &Detection| {
+        let [left, top, right, bottom] = cell.reach;
+        let [box_left, box_top, box_right, box_bottom] = found.corners;
+        box_left < right * width && box_right > left * width && box_top < bottom * height && box_bottom > top * height
+    };
+    let mut around: Vec<&Cell> = cells.iter().filter(|cell| !boxes.iter().any(|found| touches(cell, found))).collect();
+    if around.iter().filter(|cell| cell.has_detail).count() >= MIN_CELLS_IN_DETAILED_BACKDROP {
+        return Some(Backdrop::Detailed);
+    }
+    if around.is_empty() {
+        around.extend(cells);
+    }
+    Some(Backdrop::Plain { brightness: median(around.iter().map(|cell| cell.brightness).collect()) as u8 })
+}
+
+/// Returns the cells that are judged. A smooth slope of light, as through a hand, gives none of them detail.
+fn cells_of(picture: &Thumbnail) -> Vec<Cell> {
+    let mut means = [[0.0; COLUMNS]; ROWS];
+    let mut steps = Vec::with_capacity(Thumbnail::WIDTH * Thumbnail::HEIGHT / 2);
+    for (y, row) in picture.rows().enumerate() {
+        for (x, sample) in row.iter().enumerate() {
+            means[y / CELL_SIDE][x / CELL_SIDE] += f32::from(*sample) / (CELL_SIDE * CELL_SIDE) as f32;
+        }
+        steps.extend(row.chunks(2).map(|pair| f32::from(pair[0].abs_diff(pair[1]))));
+    }
+    let min_contrast = (CONTRAST_PER_NOISE * median(steps)).clamp(MIN_CONTRAST, MAX_CONTRAST);
+    let across = |column: usize| column as f32 / COLUMNS as f32;
+    let down = |row: usize| row as f32 / ROWS as f32;
+    let mut cells = Vec::new();
+    for y in TEXT_ROWS..ROWS - TEXT_ROWS {
+        for x in 1..COLUMNS - 1 {
+            let neighbours = (means[y - 1][x] + means[y + 1][x] + means[y][x - 1] + means[y][x + 1]) / 4.0;
+            cells.push(Cell {
+                brightness: means[y][x],
+                has_detail: (means[y][x] - neighbours).abs() > min_contrast,
+                reach: [across(x - 1), down(y - 1), across(x + 2), down(y + 2)],
+            });
+        }
+    }
+    cells
+}
+
+/// There must be at least one value.
+fn median(mut values: Vec<f32>) -> f32 {
+    let middle = values.len() / 2;
+    *values.select_nth_unstable_by(middle, f32::total_cmp).1
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::vision::Frame;
+    use crate::vision::findings::Class;
+
+    const SIZE: [i32; 2] = [128, 96];
+    const CAR: [f32; 4] = [48.0, 40.0, 80.0, 64.0];
+
+    /// Noise with that standard deviation is added to each pixel.
+    fn picture(noise: f32, brightness: impl Fn(f32, f32) -> f32) -> Thumbnail {
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut pixels = Vec::new();
+        for y in 0..SIZE[1] {
+            for x in 0..SIZE[0] {
+                let normal = 2.0 * (random.f32() + random.f32() + random.f32() - 1.5);
+                pixels.extend([(brightness(x as f32, y as f32) + noise * normal) as u8; 3]);
+            }
+        }
+        Thumbnail::of(&Frame::from_rgb(SIZE.map(|side| side as usize), Arc::new(pixels)).unwrap()).unwrap()
+    }
+
+    fn yard(x: f32, y: f32) -> f32 {
+        120.0 + 50.0 * (x / 4.0).sin() * (y / 5.0).cos()
+    }
+
+    fn car_on(floor: f32, corners: [f32; 4]) -> Thumbnail {
+        let [left, top, right, bottom] = corners;
+        picture(
+            2.0,
+            |x, y| if (left..right).contains(&x) && (top..bottom).contains(&y) { yard(y, x) + 80.0 } else { floor },
+        )
+    }
+
+    fn see(watch: &mut CoverWatch, picture: &Thumbnail, corners: [f32; 4], now: f64) {
+        let car = Detection::new(Class { label: "car".into(), class_id: 2, score: 0.9 }, corners);
+        assert!(!watch.update(picture, &[&car], SIZE, now), "a picture with a box is never covered");
+    }
+
+    fn is_covered(watch: &mut CoverWatch, picture: &Thumbnail) -> bool {
+        watch.update(picture, &[], SIZE, 0.0)
+    }
+
+    #[test]
+    fn darkness_glare_a_bag_and_a_hand_cover_a_scene_with_any_noise_and_a_clock() {
+        let hand = |x: f32, y: f32| 20.0 + 140.0 * (-((x - 40.0).powi(2) + (y - 60.0).powi(2)) / 2500.0).exp();
+        let covers: [&dyn Fn(f32, f32) -> f32; 5] = [&|_, _| 0.0, &|_, _| 30.0, &|_, _| 120.0, &|_, _| 255.0, &hand];
+        let is_text = |x: f32, y: f32| {
+            let is_clock = (4.0..66.0).contains(&x) && (6.0..12.0).contains(&y);
+            let is_name = (90.0..124.0).contains(&x) && (84.0..90.0).contains(&y);
+            (is_clock || is_name) && (x + y) % 3.0 == 0.0
+        };
+        for (index, cover) in covers.into_iter().enumerate() {
+            for noise in [0.0, 3.0, 12.0, 25.0] {
+                let mut watch = CoverWatch::default();
+                see(&mut watch, &picture(3.0, yard), CAR, 0.0);
+                let covered = picture(noise, |x, y| if is_text(x, y) { 255.0 } else { cover(x, y) });
+                assert!(is_covered(&mut watch, &covered), "cover {index}, noise {noise}");
+                assert!(!is_covered(&mut watch, &picture(3.0, yard)));
+                assert!(!is_covered(&mut watch, &picture(3.0, |x, y| yard(x, y) / 3.0)), "a dim scene still shows");
+            }
+        }
+    }
+
+    #[test]
+    fn pictures_that_never_had_detail_are_never_covered() {
+        let mut watch = CoverWatch::default();
+        for level in [1.0, 128.0, 255.0] {
+            see(&mut watch, &picture(0.0, |_, _| level), CAR, 0.0);
+            assert!([0.0, 255.0].into_iter().all(|level| !is_covered(&mut watch, &picture(0.0, |_, _| level))));
+        }
+    }
+
+    #[test]
+    fn a_plain_floor_is_covered_by_darkness_but_not_by_its_car_leaving_or_by_a_new_exposure() {
+        for corners in [CAR, [10.0, 10.0, 118.0, 86.0]] {
+            let mut watch = CoverWatch::default();
+            see(&mut watch, &car_on(100.0, corners), corners, 0.0);
+            let verdicts = [100.0, 200.0, 2.0, 255.0].map(|level| is_covered(&mut watch, &picture(2.0, |_, _| level)));
+            assert_eq!(verdicts, [false, false, true, true]);
+        }
+    }
+
+    #[test]
+    fn a_ghost_in_the_dark_changes_nothing_but_things_that_go_on_being_seen_there_do() {
+        let dark = picture(3.0, |_, _| 10.0);
+        let mut watch = CoverWatch::default();
+        see(&mut watch, &picture(3.0, yard), CAR, 0.0);
+        for now in [100.0, 200.0] {
+            see(&mut watch, &dark, CAR, now);
+            assert!(is_covered(&mut watch, &dark));
+        }
+        for second in 300..310 {
+            see(&mut watch, &dark, CAR, second.into());
+        }
+        assert!(!is_covered(&mut watch, &dark));
+    }
+
+    #[test_with::env(TASUKI_TEST_DATA)]
+    #[test]
+    fn photographs_have_detail_also_at_a_third_of_their_light_and_lose_it_in_the_dark() {
+        let folder = std::path::PathBuf::from(std::env::var_os("TASUKI_TEST_DATA").unwrap()).join("images");
+        for name in ["astronaut", "chelsea", "coffee", "vtest_000", "vtest_500"] {
+            let photograph = image::open(folder.join(format!("{name}.png"))).unwrap().into_luma8();
+            let lit = |gain: f32| {
+                picture(3.0, |x, y| {
+                    let column = x as u32 * photograph.width() / SIZE[0] as u32;
+                    let row = y as u32 * photograph.height() / SIZE[1] as u32;
+                    gain * f32::from(photograph[(column, row)].0[0])
+                })
+            };
+            let mut watch = CoverWatch::default();
+            see(&mut watch, &lit(1.0), CAR, 0.0);
+            assert_eq!(watch.backdrop(), Some(Backdrop::Detailed), "{name}");
+            assert_eq!(
+                [1.0, 0.33, 0.03].map(|gain| is_covered(&mut watch, &lit(gain))),
+                [false, false, true],
+                "{name}"
+            );
+        }
+    }
+}
