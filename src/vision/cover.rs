@@ -3,6 +3,8 @@
 //! That is a change from detail to none. A picture that never had detail is not covered, and neither is a plain floor
 //! that the only thing on it has left.
 
+use std::ops::RangeInclusive;
+
 use serde::{Deserialize, Serialize};
 
 use super::findings::Detection;
@@ -23,21 +25,33 @@ const CONTRAST_PER_NOISE: f32 = 0.8;
 /// Of the 84 cells that are judged, noise and a soft glow give up to this many detail. Most real scenes have over 40.
 const MAX_CELLS_IF_FEATURELESS: usize = 10;
 const MIN_CELLS_IN_DETAILED_BACKDROP: usize = 17;
+/// Where boxes leave few cells, this share of those is enough.
+const MIN_SHARE_IN_DETAILED_BACKDROP: f32 = 0.35;
+/// Fewer cells than this around the boxes say nothing of the backdrop.
+const MIN_CELLS_IN_BACKDROP: usize = 12;
 /// With fewer, not even the things that were seen stand out.
 const MIN_CELLS_FOR_ANY_DETAIL: usize = 4;
 /// A camera's exposure can halve or double a plain backdrop's brightness. A cover must take it this many times
 /// nearer to black or to white.
-const MIN_BRIGHTNESS_FACTOR: f32 = 4.0;
+const MIN_BRIGHTNESS_FACTOR: f32 = 3.0;
 /// A hand comes over the lens bit by bit, and a detector may see a ghost in the dark. So a picture that has boxes but
 /// less detail is the scene's new look only after this many seconds.
 const SECONDS_TO_BELIEVE_LESS_DETAIL: f64 = 5.0;
+/// A featureless picture of this brightness can be an empty floor. A darker or a brighter one shows nothing.
+const FLOOR_BRIGHTNESS: RangeInclusive<f32> = 40.0..=215.0;
+/// For this many seconds after an empty floor was seen, any detail is taken to be things that pass over it.
+const SECONDS_TO_REMEMBER_FLOOR: f64 = 3600.0;
 
 /// What a camera's picture looked like around the things that were last seen in it.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Backdrop {
     Detailed,
-    Plain { brightness: u8 },
+    /// The things themselves filled the picture.
+    Hidden,
+    Plain {
+        brightness: u8,
+    },
 }
 
 #[derive(Default)]
@@ -46,6 +60,14 @@ pub struct CoverWatch {
     backdrop: Option<Backdrop>,
     /// Since this time, the pictures with boxes have had less detail than `backdrop`.
     less_detail_since: Option<f64>,
+    /// The last picture that was featureless without being covered.
+    floor: Option<Floor>,
+}
+
+#[derive(Clone, Copy)]
+struct Floor {
+    brightness: u8,
+    seen_at: f64,
 }
 
 struct Cell {
@@ -58,7 +80,7 @@ struct Cell {
 impl CoverWatch {
     /// It goes on from what another one knew, as after a restart.
     pub fn with_backdrop(backdrop: Option<Backdrop>) -> Self {
-        Self { backdrop, less_detail_since: None }
+        Self { backdrop, ..Self::default() }
     }
 
     pub fn backdrop(&self) -> Option<Backdrop> {
@@ -67,14 +89,33 @@ impl CoverWatch {
 
     /// Takes a picture, with the boxes that were found in it, at `now` seconds. Returns whether it is covered.
     pub fn update(&mut self, picture: &Thumbnail, boxes: &[&Detection], frame_size: [i32; 2], now: f64) -> bool {
-        if boxes.is_empty() {
-            self.less_detail_since = None;
-            return self.backdrop.is_some_and(|backdrop| hides(&cells_of(picture), backdrop));
+        let cells = cells_of(picture);
+        if !boxes.is_empty() {
+            self.note_backdrop(backdrop_of(cells, boxes, frame_size), now);
+            return false;
         }
-        let seen = backdrop_of(&cells_of(picture), boxes, frame_size);
+        self.less_detail_since = None;
+        if count_detail(&cells) > MAX_CELLS_IF_FEATURELESS {
+            return false;
+        }
+        let brightness = median_brightness(&cells);
+        let is_covered = self.backdrop.is_some_and(|backdrop| backdrop.is_covered_by(brightness));
+        if !is_covered && FLOOR_BRIGHTNESS.contains(&brightness) {
+            self.floor = Some(Floor { brightness: brightness as u8, seen_at: now });
+        }
+        is_covered
+    }
+
+    fn note_backdrop(&mut self, mut seen: Option<Backdrop>, now: f64) {
+        if let Some(floor) = self.floor
+            && now - floor.seen_at < SECONDS_TO_REMEMBER_FLOOR
+            && seen.is_some()
+        {
+            seen = Some(Backdrop::Plain { brightness: floor.brightness });
+        }
         let has_less_detail = match self.backdrop {
             Some(Backdrop::Detailed) => seen != Some(Backdrop::Detailed),
-            Some(Backdrop::Plain { .. }) => seen.is_none(),
+            Some(Backdrop::Hidden | Backdrop::Plain { .. }) => seen.is_none(),
             None => false,
         };
         let since = self.less_detail_since.unwrap_or(now);
@@ -84,28 +125,23 @@ impl CoverWatch {
             self.backdrop = seen;
             self.less_detail_since = None;
         }
-        false
     }
 }
 
-fn hides(cells: &[Cell], backdrop: Backdrop) -> bool {
-    if cells.iter().filter(|cell| cell.has_detail).count() > MAX_CELLS_IF_FEATURELESS {
-        return false;
-    }
-    match backdrop {
-        Backdrop::Detailed => true,
-        Backdrop::Plain { brightness } => {
-            let before = f32::from(brightness);
-            let now = median(cells.iter().map(|cell| cell.brightness).collect());
-            // The constant keeps a picture that was nearly black or white already from counting.
-            let is_much_less = |now: f32, before: f32| MIN_BRIGHTNESS_FACTOR * (now + MIN_CONTRAST) < before;
-            is_much_less(now, before) || is_much_less(255.0 - now, 255.0 - before)
-        }
+impl Backdrop {
+    /// Returns whether a featureless picture of that brightness cannot be this backdrop.
+    fn is_covered_by(self, now: f32) -> bool {
+        let Self::Plain { brightness } = self else { return true };
+        let before = f32::from(brightness);
+        // The constant keeps a picture that was nearly black or white already from counting.
+        let is_much_less = |now: f32, before: f32| MIN_BRIGHTNESS_FACTOR * (now + MIN_CONTRAST) < before;
+        is_much_less(now, before) || is_much_less(255.0 - now, 255.0 - before)
     }
 }
 
-fn backdrop_of(cells: &[Cell], boxes: &[&Detection], frame_size: [i32; 2]) -> Option<Backdrop> {
-    if cells.iter().filter(|cell| cell.has_detail).count() < MIN_CELLS_FOR_ANY_DETAIL {
+fn backdrop_of(mut cells: Vec<Cell>, boxes: &[&Detection], frame_size: [i32; 2]) -> Option<Backdrop> {
+    let all_detail = count_detail(&cells);
+    if all_detail < MIN_CELLS_FOR_ANY_DETAIL {
         return None;
     }
     let [width, height] = frame_size.map(|side| side as f32);
@@ -114,14 +150,27 @@ fn backdrop_of(cells: &[Cell], boxes: &[&Detection], frame_size: [i32; 2]) -> Op
         let [box_left, box_top, box_right, box_bottom] = found.corners;
         box_left < right * width && box_right > left * width && box_top < bottom * height && box_bottom > top * height
     };
-    let mut around: Vec<&Cell> = cells.iter().filter(|cell| !boxes.iter().any(|found| touches(cell, found))).collect();
-    if around.iter().filter(|cell| cell.has_detail).count() >= MIN_CELLS_IN_DETAILED_BACKDROP {
-        return Some(Backdrop::Detailed);
+    cells.retain(|cell| !boxes.iter().any(|found| touches(cell, found)));
+    if cells.len() < MIN_CELLS_IN_BACKDROP {
+        return (all_detail >= MIN_CELLS_IN_DETAILED_BACKDROP).then_some(Backdrop::Hidden);
     }
-    if around.is_empty() {
-        around.extend(cells);
+    let min_detail = (MIN_SHARE_IN_DETAILED_BACKDROP * cells.len() as f32).ceil() as usize;
+    let detail = count_detail(&cells);
+    if detail < min_detail.min(MIN_CELLS_IN_DETAILED_BACKDROP) {
+        Some(Backdrop::Plain { brightness: median_brightness(&cells) as u8 })
+    } else if detail > MAX_CELLS_IF_FEATURELESS {
+        Some(Backdrop::Detailed)
+    } else {
+        Some(Backdrop::Hidden)
     }
-    Some(Backdrop::Plain { brightness: median(around.iter().map(|cell| cell.brightness).collect()) as u8 })
+}
+
+fn count_detail(cells: &[Cell]) -> usize {
+    cells.iter().filter(|cell| cell.has_detail).count()
+}
+
+fn median_brightness(cells: &[Cell]) -> f32 {
+    median(cells.iter().map(|cell| cell.brightness).collect())
 }
 
 /// Returns the cells that are judged. A smooth slope of light, as through a hand, gives none of them detail.
@@ -234,12 +283,33 @@ mod tests {
 
     #[test]
     fn a_plain_floor_is_covered_by_darkness_but_not_by_its_car_leaving_or_by_a_new_exposure() {
-        for corners in [CAR, [10.0, 10.0, 118.0, 86.0]] {
+        for corners in [CAR, [40.0, 4.0, 124.0, 92.0]] {
             let mut watch = CoverWatch::default();
             see(&mut watch, &car_on(100.0, corners), corners, 0.0);
             let verdicts = [100.0, 200.0, 2.0, 255.0].map(|level| is_covered(&mut watch, &picture(2.0, |_, _| level)));
             assert_eq!(verdicts, [false, false, true, true]);
         }
+    }
+
+    #[test]
+    fn what_fills_the_picture_can_be_covered_and_can_also_drive_off_a_plain_floor() {
+        const ALL: [f32; 4] = [0.0, 0.0, 128.0, 96.0];
+        let grey = picture(2.0, |_, _| 100.0);
+        let mut watch = CoverWatch::default();
+        see(&mut watch, &car_on(100.0, ALL), ALL, 0.0);
+        assert!(is_covered(&mut watch, &grey));
+        see(&mut watch, &car_on(100.0, CAR), CAR, 1.0);
+        assert!(!is_covered(&mut watch, &grey));
+    }
+
+    #[test]
+    fn things_that_the_detector_misses_are_no_backdrop_once_the_empty_floor_has_been_seen() {
+        let floor = picture(2.0, |_, _| 110.0);
+        let mut watch = CoverWatch::default();
+        assert!(!is_covered(&mut watch, &floor));
+        see(&mut watch, &picture(2.0, yard), CAR, 1.0);
+        assert!(!is_covered(&mut watch, &floor));
+        assert!(is_covered(&mut watch, &picture(2.0, |_, _| 20.0)));
     }
 
     #[test]
