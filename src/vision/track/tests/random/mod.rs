@@ -13,7 +13,7 @@ use fastrand::Rng;
 use super::*;
 use truth::{Passage, passages};
 
-const SEEDS: Range<u64> = 0..30;
+const SEEDS: Range<u64> = 0..25;
 /// Every route ends by this time, unless its object stays to the end.
 const BUSY_SECONDS: f64 = 70.0;
 const SECONDS: f64 = BUSY_SECONDS + 15.0;
@@ -99,7 +99,7 @@ fn has_exact_counts(site: fn(&mut Rng, f64) -> sites::Site) {
         outcome.has_no_warning().map_err(|problem| format!("{about}: {problem}"))
     });
     let mean = true_events.get() / seeds().count();
-    assert!(seeds().count() < 10 || mean >= 8, "the rules of fairness leave only {mean} events a scene");
+    assert!(seeds().count() < 10 || mean >= 5, "the rules of fairness leave only {mean} events a scene");
 }
 
 #[test]

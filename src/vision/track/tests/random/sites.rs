@@ -55,7 +55,7 @@ fn some(count: usize, propose: impl FnMut() -> Object) -> Vec<Object> {
 /// Two lanes and two pavements are seen from the side. Some vehicles stop on the way.
 pub fn street(random: &mut Rng, fps: f64) -> Site {
     let top_speed = between(random, 6.0..25.0).min(2.2 * fps);
-    let objects = some(24, || {
+    let objects = some(50, || {
         let body = match random.u8(0..10) {
             0..=1 => return pedestrian(random, 14.0..15.0),
             2 => return pedestrian(random, 25.0..26.0),
@@ -88,7 +88,7 @@ pub fn street(random: &mut Rng, fps: f64) -> Site {
 /// Vehicles come towards the camera in two lanes and go away in two, and grow sixfold on the way.
 pub fn road(random: &mut Rng, fps: f64) -> Site {
     let top_speed = between(random, 6.0..22.0).min(1.6 * fps);
-    let objects = some(20, || {
+    let objects = some(45, || {
         let body = if random.u8(0..6) == 0 { about(random, TRUCK, 2.5, 3.2) } else { about(random, CAR, 1.9, 1.6) };
         let lane = random.choice([-5.4, -1.8, 1.8, 5.4]).unwrap() + between(random, -0.3..0.3);
         let mut ends = [xy(lane, 48.0), xy(lane, 6.0)];
@@ -112,7 +112,7 @@ pub fn road(random: &mut Rng, fps: f64) -> Site {
 /// Cars come and go along an aisle, in front of a row of bays. Vans and people pass and hide them.
 pub fn car_park(random: &mut Rng, _fps: f64) -> Site {
     const AISLE: f64 = 16.0;
-    let mut objects = some(12, || {
+    let mut objects = some(26, || {
         let body = about(random, CAR, 2.6, 1.6);
         let bay = xy(3.6 * (f64::from(random.i8(-4..4)) + 0.5), 22.0);
         let turn = xy(bay.x, AISLE);
@@ -133,7 +133,7 @@ pub fn car_park(random: &mut Rng, _fps: f64) -> Site {
             .pull_away(turn + xy(side * 3.0, 0.0), speed)
             .go(offstage(body, side, AISLE) + xy(side * 2.0, 0.0), speed)
     });
-    objects.extend(some(6, || {
+    objects.extend(some(12, || {
         if random.bool() {
             return pedestrian(random, 17.0..17.7);
         }
@@ -152,7 +152,7 @@ pub fn car_park(random: &mut Rng, _fps: f64) -> Site {
 
 /// People come in at either side, stop here and there, and leave. Low shelves hide their legs.
 pub fn shop(random: &mut Rng, _fps: f64) -> Site {
-    let objects = some(30, || {
+    let objects = some(110, || {
         let body = about(random, PERSON, 0.55, 1.7);
         let speed = between(random, 0.8..1.6);
         let door = |random: &mut Rng| offstage(body, sign(random), between(random, 5.5..12.0));
