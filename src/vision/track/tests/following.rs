@@ -123,7 +123,8 @@ fn each_person_who_takes_the_last_ones_place_at_a_till_has_a_stay_of_their_own()
         let delay = case.each("delay_s", [0.2, 1.5]);
         let till = case.each("till", [MIDDLE, xy(940.0, 350.0)]);
         let exit = till + case.each("exit", [Way::Right, Way::DownRight]).by(620.0);
-        let speed = 60.0;
+        // The whole queue moves at once, so each person moves at most a third of the spacing in a frame.
+        let speed = f64::min(60.0, spacing * fps / 3.0);
         let turn = service + delay + spacing / speed;
         let customer = |place: u8| {
             let spot = |place: u8| till + Way::Left.by(spacing * f64::from(place));
@@ -202,26 +203,26 @@ fn counts_are_exact_at_every_rate() {
     sweep(|case| {
         let [first_fps, second_fps] = case.each("fps", [[5.0, 5.0], [10.0, 10.0], [30.0, 30.0], [30.0, 5.0]]);
         let seed = case.each("seed", 0..10);
-        let dithering = (0..12).fold(PERSON.at(14.0, xy(400.0, 560.0)), |person, step| {
+        let dithering = (0..12).fold(walker(PERSON, &[[12.0, 400.0, 700.0], [14.5, 400.0, 560.0]]), |person, step| {
             person.reach(16.0 + f64::from(step) / 2.0, xy(if step % 2 == 0 { 488.0 } else { 512.0 }, 560.0))
         });
         let walkers = vec![
             // This one passes behind the pillar, and goes in through the gate, through the zone and away.
             walker(PERSON, &[[0.0, 100.0, 400.0], [12.0, 1060.0, 400.0]]),
             // This one goes the other way, and passes in front of the first at the gate.
-            walker(PERSON, &[[0.0, 880.0, 420.0], [7.0, 320.0, 420.0]]),
+            walker(PERSON, &[[0.0, 880.0, 420.0], [11.5, -40.0, 420.0]]),
             // This one dithers on the gate for six seconds, and goes in.
-            dithering.reach(23.0, xy(620.0, 560.0)),
+            dithering.reach(23.0, xy(620.0, 560.0)).reach(25.0, xy(620.0, 700.0)),
             // This one puts a foot over the gate, and turns back at once.
-            walker(PERSON, &[[12.0, 380.0, 300.0], [14.0, 510.0, 300.0], [16.0, 380.0, 300.0]]),
+            walker(PERSON, &[[12.0, -20.0, 300.0], [20.0, 510.0, 300.0], [28.0, -20.0, 300.0]]),
             // This one goes around the gate's end.
-            walker(PERSON, &[[20.0, 350.0, 120.0], [24.0, 650.0, 120.0]]),
-            // This one runs further than its own width between two frames at 5 FPS.
-            walker(PERSON, &[[26.0, 300.0, 450.0], [27.3, 650.0, 450.0]]),
+            walker(PERSON, &[[20.0, -20.0, 120.0], [34.0, 1020.0, 120.0]]),
+            // This one runs further than its own width between two frames at 5 FPS, and through the zone.
+            walker(PERSON, &[[29.0, -20.0, 450.0], [32.8, 1020.0, 450.0]]),
             // This one stands in the zone for five seconds, with its feet on the frame's edge.
-            walker(PERSON, &[[28.0, 800.0, 600.0], [33.0, 800.0, 600.0]]),
+            walker(PERSON, &[[36.0, 800.0, 600.0], [41.0, 800.0, 600.0]]),
             // The zone does not count dogs.
-            walker(Body { size: PERSON.size, ..DOG }, &[[28.0, 950.0, 300.0], [34.0, 350.0, 300.0]]),
+            walker(Body { size: PERSON.size, ..DOG }, &[[36.0, 1020.0, 300.0], [46.0, -20.0, 300.0]]),
         ];
         let door = zone(Rect { left: 700.0, top: 180.0, right: 900.0, bottom: 600.0 });
         let places = vec![line(xy(500.0, 600.0), xy(500.0, 180.0)), Place { class_ids: Some(vec![0]), ..door }];
@@ -232,7 +233,7 @@ fn counts_are_exact_at_every_rate() {
             ..Scene::new(seed, first_fps, places, walkers).until(90.0)
         };
         let outcome = scene.run();
-        outcome.has(tracks(8).crossings(3, 2).visits(3, 3))?;
+        outcome.has(tracks(8).crossings(3, 2).visits(4, 4))?;
         ensure!(outcome.all("track_end").len() == 8, "the tracks that ended are {:?}", outcome.all("track_end"));
         ensure!(outcome.first("out", 7)?.label == "dog", "the dog crossed under another label");
         let leave = &outcome.first("zone_leave", 6)?.happening;

@@ -28,7 +28,9 @@ fn parked_cars_keep_their_stays_and_one_that_has_gone_meanwhile_leaves() {
     sweep(|case| {
         let fps = case.each("fps", [1.0, 5.0]);
         let trouble = case.each("trouble", TROUBLES);
-        let back_at = 60.0 + case.each("outage_s", [1.0, 30.0, 300.0]);
+        // If only a result or two are missing, a car that has gone meanwhile cannot be told from a hidden one.
+        let shortest = if trouble == Trouble::Gap { f64::max(1.0, 5.0 / fps) } else { 1.0 };
+        let back_at = 60.0 + case.each("outage_s", [shortest, 30.0, 300.0]);
         let count = case.each("cars", [2, 5]);
         let has_gone = case.each("one_gone", [false, true]);
         let leave_at = back_at + 150.0;

@@ -107,11 +107,13 @@ fn a_false_box_that_comes_and_goes_in_one_place_gives_no_crossing_and_no_warning
     sweep(|case| {
         let fps = case.each("fps", RATES);
         let frames_apart = case.each("frames_apart", [2.0, 5.0, 23.0]);
-        let flicker = |x: f64, offset: f64| {
+        let flicker = |size: Xy, point: Xy, offset: f64| {
             let fault = move |now: f64, rect| if (now * fps + offset) % frames_apart < 1.0 { Some(rect) } else { None };
-            PERSON.at(0.0, xy(x, 350.0)).wait(120.0).with_fault(fault)
+            Body { size, ..PERSON }.at(0.0, point).wait(120.0).with_fault(fault)
         };
-        let objects = vec![flicker(150.0, 0.0), flicker(850.0, 1.0)];
+        // Two boxes of one size would look like something fast that is seen twice.
+        let objects =
+            vec![flicker(xy(40.0, 100.0), xy(150.0, 350.0), 0.0), flicker(xy(70.0, 45.0), xy(850.0, 200.0), 1.0)];
         let outcome = Scene::new(case.seed, fps, vec![line_across(MIDDLE, Way::Right)], objects).run();
         ensure!(outcome.totals() == tracks(outcome.totals().tracks), "{:?}", outcome.totals());
         outcome.has_no_warning()

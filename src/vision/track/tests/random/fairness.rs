@@ -38,7 +38,9 @@ fn last_badly_seen(scene: &Scene) -> Option<usize> {
     }
     scene.objects.iter().zip(&seen).rposition(|(object, seen)| {
         let is_seen_on_each_side = |place| is_seen_on_each_side(scene, object, place, seen);
-        !(is_predictable_while_unseen(scene, object, seen) && scene.places.iter().all(is_seen_on_each_side))
+        !(is_seen_from_start_to_end(scene, object, seen)
+            && is_predictable_while_unseen(scene, object, seen)
+            && scene.places.iter().all(is_seen_on_each_side))
     })
 }
 
@@ -105,22 +107,28 @@ fn sits_out_long_outages(scene: &Scene, object: &Object) -> bool {
     })
 }
 
+/// An object is seen within about a second of coming into the picture, and within 4 s of its end.
+/// So none starts as a sliver behind something, which nobody could match with the whole of it later on.
+fn is_seen_from_start_to_end(scene: &Scene, object: &Object, seen: &[Seen]) -> bool {
+    let (Some(first), Some(last)) = (seen.first(), seen.last()) else { return false };
+    let before = first.seconds - 0.5 - 1.5 / (scene.fps)(0.0);
+    let was_in_picture = scene.true_box(object, before).is_some_and(|rect| FRAME.contains(rect.foot()));
+    !was_in_picture && last.seconds > object.end().min(scene.seconds) - 4.0
+}
+
 /// An object goes unseen only once it has been seen three times. It is then away for at most 4 s and holds its
 /// course, or it stands still and is away for at most 8 s besides any outage.
 fn is_predictable_while_unseen(scene: &Scene, object: &Object, seen: &[Seen]) -> bool {
     let one_frame = 1.01 * (1.0 + scene.jitter) / (scene.fps)(0.0);
-    let is_seen_to_the_end = seen.last().is_some_and(|last| last.seconds > object.end().min(scene.seconds) - 4.0);
-    is_seen_to_the_end
-        && seen.windows(2).enumerate().all(|(index, pair)| {
-            let during = pair[0].seconds..pair[1].seconds;
-            let length = during.end - during.start;
-            let outages = scene.outages.iter().map(|outage| &outage.during);
-            let outage_s: f64 =
-                outages.map(|out| (out.end.min(during.end) - out.start.max(during.start)).max(0.0)).sum();
-            let is_parked = || length - outage_s <= 8.0 && stands_still(object, during.clone());
-            let is_on_course = || length <= 4.0 && holds_its_course(scene, object, during.clone());
-            length <= one_frame || (index >= 2 && (is_parked() || is_on_course()))
-        })
+    seen.windows(2).enumerate().all(|(index, pair)| {
+        let during = pair[0].seconds..pair[1].seconds;
+        let length = during.end - during.start;
+        let outages = scene.outages.iter().map(|outage| &outage.during);
+        let outage_s: f64 = outages.map(|out| (out.end.min(during.end) - out.start.max(during.start)).max(0.0)).sum();
+        let is_parked = || length - outage_s <= 8.0 && stands_still(object, during.clone());
+        let is_on_course = || length <= 4.0 && holds_its_course(scene, object, during.clone());
+        length <= one_frame || (index >= 2 && (is_parked() || is_on_course()))
+    })
 }
 
 /// No two objects are in one spot. Two of like size come close only to pass each other: well inside the picture,
