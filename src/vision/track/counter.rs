@@ -166,7 +166,7 @@ impl Counter {
             counting.report(Happening::TrackStart);
         }
         if track.stage == Stage::JustConfirmed || counting.trail.path.origin.point != origin.point {
-            counting.trail.path.origin = origin;
+            counting.trail.path.move_origin(origin);
             counting.correct_origin(track.entry_edge(frame).map_or(origin, |edge| on_edge(origin, edge, frame)));
         }
         for next in counting.trail.path.add(Waypoint::new(track.last, position), track.before_jump.is_some()) {
@@ -379,9 +379,6 @@ impl Counting<'_> {
 
     /// An object that was first seen only in part may turn out to have started on the other side of a line.
     fn correct_origin(&mut self, origin: Waypoint) {
-        if self.trail.path.last.at == origin.at {
-            self.trail.path.last = self.trail.path.origin;
-        }
         let last = self.trail.path.last;
         self.for_lines(|side, line| {
             if !side.started_elsewhere(line, origin) {

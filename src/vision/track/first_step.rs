@@ -5,10 +5,10 @@
 
 use std::collections::VecDeque;
 
-use super::boxes::{Corners, Size, centre_of, is_same_size, overlap, scale_of, size_of, widened};
+use super::boxes::{Corners, Size, box_around, centre_of, is_same_size, overlap, scale_of, size_of, widened};
 use super::geometry::{Point, along_and_across, length, minus, norm, plus, times};
 use super::matching::Context;
-use super::object::Track;
+use super::object::{Track, edge_passed};
 use crate::vision::Detection;
 
 /// A short step is within the first share of the scale, and the second for each second, up to the third.
@@ -23,6 +23,7 @@ const MAX_SIZE_MISFIT_OF_SHORT_STEP: f32 = 5.0;
 const MAX_SIZE_MISFIT_OF_LONG_STEP: f32 = 2.0;
 /// A step follows a flow if it differs from the flow's by less than this share of its length.
 const FLOW_TOLERANCE: f32 = 0.25;
+const APPEARING: f32 = 5.0;
 const MAX_FLOWS: usize = 24;
 /// A step is ambiguous if a like box lies the other way, at up to this many times its length.
 const AMBIGUOUS_WITHIN: f32 = 2.6;
@@ -46,6 +47,8 @@ pub struct FirstStep {
     pub is_doubtful: bool,
     /// If the step is ambiguous, this is by how much the rate would have to rise to settle it.
     pub speedup: Option<f32>,
+    /// The step shows that the object had been outside the picture in the result before its first.
+    pub is_entry: bool,
     follows_flow: bool,
 }
 
@@ -112,8 +115,8 @@ impl<'a> Search<'a> {
         let track = self.track;
         let label_cost = track.label_cost(found)?;
         let fit = track.size.fit(found.corners, centre_of(found.corners), self.frame);
-        let size_misfit = track.size.misfit(&fit)?;
         let step = track.step_to(&fit);
+        let size_misfit = track.size.misfit(&fit, norm(step))?;
         let scale = track.size.scale().max(scale_of(size_of(found.corners)));
         let is_alike = size_misfit < MAX_SIZE_MISFIT_OF_LONG_STEP;
 
@@ -122,7 +125,7 @@ impl<'a> Search<'a> {
             let miss = length([expected, step]) / (FLOW_TOLERANCE * norm(expected));
             if miss < 1.0 {
                 let cost = label_cost + miss - 1.0;
-                return Some(FirstStep { cost, is_doubtful: false, speedup: flow.speedup, follows_flow: true });
+                return Some(FirstStep { cost, is_doubtful: false, speedup: flow.speedup, is_entry: false, follows_flow: true });
             }
         }
         let is_short = norm(step) <= self.short_step && size_misfit < MAX_SIZE_MISFIT_OF_SHORT_STEP
@@ -130,8 +133,17 @@ impl<'a> Search<'a> {
         let is_possible = is_short || is_alike && label_cost == 0.0 && norm(step) <= self.longest_step();
         // Things mostly move along the ground, which is more across a picture than up it.
         let distance = norm([step[0], 1.5 * step[1]]) / scale;
-        let cost = label_cost + size_misfit + 3.0 * (1.0 + distance * 4.0).ln();
-        is_possible.then_some(FirstStep { cost, is_doubtful: !is_short, speedup: None, follows_flow: false })
+        let mut cost = label_cost + size_misfit + 3.0 * (1.0 + distance * 4.0).ln();
+        let mut is_entry = false;
+        if track.sightings == 1 && let Some(seconds) = track.step_before_first {
+            let backwards = times(step, -1.0 / self.seconds);
+            let first = box_around(minus(centre_of(fit.whole), step), size_of(fit.whole));
+            is_entry = edge_passed(first, backwards, seconds, self.frame).is_some();
+            if !is_entry {
+                cost += APPEARING;
+            }
+        }
+        is_possible.then_some(FirstStep { cost, is_doubtful: !is_short, speedup: None, is_entry, follows_flow: false })
     }
 
     /// In a row of like things, a short step forwards looks the same as a long one backwards. Returns by how much the

@@ -91,7 +91,7 @@ impl Votes {
         if has_lasted && place != 0 {
             // The old votes go, or one stray sighting would bring the old label back.
             self.candidates = vec![self.candidates.swap_remove(place)];
-        } else if self.candidates[place].votes > self.candidates[0].votes {
+        } else if self.candidates[place].votes > self.candidates[0].votes + 0.3 {
             self.candidates.swap(0, place);
         }
     }

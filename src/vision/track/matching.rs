@@ -1,7 +1,7 @@
 //! The passes in which boxes are matched to tracks whose motion is known, and what a match costs in each.
 
 use super::boxes::{Corners, Size, centre_of, enclosing, is_same_size, is_within_a_sixth, overlap, size_of, widened};
-use super::geometry::{length, minus, norm};
+use super::geometry::{Point, length, minus, norm, plus, times};
 use super::label::may_be_confused;
 use super::motion::{measurement_error, misfit_of};
 use super::object::Track;
@@ -19,6 +19,7 @@ const MIN_OVERLAP: f32 = 0.5;
 const MIN_OVERLAP_AT_SAME_SIZE: f32 = 0.3;
 /// In scales: how far a turn can take something from its prediction in a second, and at most.
 const TURN: f32 = 1.0;
+const START: f32 = 1.2;
 const WIDEST_TURN: f32 = 3.0;
 /// What is fast can miss its prediction by this share of its step, if that is more.
 const TURN_SHARE_OF_STEP: f32 = 0.6;
@@ -73,10 +74,15 @@ impl Track {
         }
     }
 
+    /// What speeds up or slows down misses its prediction by more each time.
+    fn centre_if_it_misses_again(&self) -> Point {
+        plus(self.motion.centre(), times(self.last_miss.unwrap_or_default(), 1.5))
+    }
+
     /// In pixels.
     fn turning_radius(&self, context: Context) -> f32 {
         let seconds = (context.now - self.last.at.seconds) as f32;
-        let of_slow_things = (TURN * seconds.powi(2)).min(WIDEST_TURN) * self.size.scale();
+        let of_slow_things = (TURN * seconds.powi(2)).max(START * seconds).min(WIDEST_TURN) * self.size.scale();
         of_slow_things.max(TURN_SHARE_OF_STEP * norm(self.motion.velocity()) * seconds)
     }
 
@@ -90,7 +96,10 @@ impl Track {
                 widened(predicted, [0, 1].map(|axis| (FARTHEST * spread[axis] - size[axis] / 2.0).max(0.0)))
             }
             Pass::AtRest => self.last.whole,
-            Pass::Turned => widened(predicted, [self.turning_radius(context); 2]),
+            Pass::Turned => {
+                let distance = length([self.motion.centre(), self.centre_if_it_misses_again()]);
+                widened(predicted, [self.turning_radius(context) + distance; 2])
+            }
             Pass::Overlapping | Pass::Unsure => {
                 enclosing(enclosing(predicted, self.last.whole), self.before_jump.unwrap_or(predicted))
             }
@@ -108,7 +117,9 @@ impl Track {
             }
             Pass::Turned => {
                 let whole = self.fit(found.corners, context.frame).whole;
-                let share = length([self.motion.centre(), centre_of(whole)]) / self.turning_radius(context);
+                let distance_from = |centre| length([centre, centre_of(whole)]);
+                let distance = distance_from(self.motion.centre()).min(distance_from(self.centre_if_it_misses_again()));
+                let share = distance / self.turning_radius(context);
                 let is_alike = is_within_a_sixth(self.size.get()[1], size_of(found.corners)[1]);
                 (label_cost == 0.0 && is_alike && share < 1.0).then_some(share)
             }
@@ -145,7 +156,7 @@ impl Track {
         if misfit >= MAX_SURPRISE {
             return None;
         }
-        let misfit = misfit + self.size.misfit(&fit)?;
+        let misfit = misfit + self.size.misfit(&fit, 0.0)?;
         let vagueness = (spread[0] * spread[1] / measurement_error(scale).powi(2)).ln();
         let held_against = if self.was_in_last_result() { vagueness.min(MAX_VAGUENESS) } else { vagueness };
         (misfit + held_against < MAX_SURPRISE).then_some(misfit + vagueness)

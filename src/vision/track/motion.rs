@@ -12,6 +12,7 @@ const WANDER: f32 = 0.08;
 const SHARE_OF_SPEED: f32 = 0.25;
 /// It can also turn, which gives this share of its speed to the other axis.
 const SHARE_OF_SPEED_ACROSS: f32 = 0.12;
+const FIRST_SPEED_ERROR: f32 = 0.15;
 
 /// A detector's errors have long tails. So a box is judged by Student's t distribution, and one that is far off is
 /// believed less.
@@ -79,7 +80,7 @@ impl Axis {
     }
 
     /// Allows for a change of speed of about that size, that many seconds ago.
-    fn doubt_speed(&mut self, change: f32, seconds: f32) {
+    pub fn doubt_speed(&mut self, change: f32, seconds: f32) {
         let variance = change.powi(2);
         self.value_variance += variance * seconds.powi(2);
         self.covariance += variance * seconds;
@@ -106,6 +107,8 @@ impl Motion {
             let mut filter = Axis::new(first[axis], error, unknown_speed.max(UNKNOWN_SPEED * scale));
             filter.advance(seconds, CHANGE_OF_SPEED * scale, WANDER * scale);
             filter.correct(second[axis], error);
+            // Perspective may be changing its speed, which two sightings cannot show.
+            filter.speed_variance += (FIRST_SPEED_ERROR * filter.speed).powi(2);
             filter
         }))
     }
@@ -118,11 +121,13 @@ impl Motion {
         self.0.map(|axis| axis.speed)
     }
 
-    /// `liveliness` is 1 for what moves, and less for what is unlikely to start moving.
-    pub fn advance(&mut self, seconds: f32, scale: f32, liveliness: f32) {
-        let least_change = (liveliness * CHANGE_OF_SPEED * scale).max(SHARE_OF_SPEED_ACROSS * norm(self.velocity()));
+    /// Its velocity grows by `speedup` in that time.
+    pub fn advance(&mut self, seconds: f32, scale: f32, speedup: f32) {
+        let least_change = (CHANGE_OF_SPEED * scale).max(SHARE_OF_SPEED_ACROSS * norm(self.velocity()));
         for axis in &mut self.0 {
-            axis.advance(seconds, least_change.max(SHARE_OF_SPEED * axis.speed.abs()), liveliness * WANDER * scale);
+            axis.speed *= speedup.sqrt();
+            axis.advance(seconds, least_change.max(SHARE_OF_SPEED * axis.speed.abs()), WANDER * scale);
+            axis.speed *= speedup.sqrt();
         }
     }
 
@@ -167,10 +172,5 @@ impl Motion {
     /// Returns the standard deviation of where its centre will be seen, across and down.
     pub fn spread(&self, scale: f32) -> [f32; 2] {
         self.0.map(|axis| axis.spread(measurement_error(scale)))
-    }
-
-    /// Returns the standard deviation of its velocity, across and down.
-    pub fn velocity_spread(&self) -> [f32; 2] {
-        self.0.map(|axis| axis.speed_variance.sqrt())
     }
 }

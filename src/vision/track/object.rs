@@ -2,7 +2,7 @@
 
 use super::boxes::{Corners, Size, box_around, centre_of, scaled, size_of};
 use super::events::Moment;
-use super::geometry::{Point, length, minus, norm, plus, stretched, times};
+use super::geometry::{Point, dot, length, minus, norm, plus, stretched, times};
 use super::label::Votes;
 use super::motion::Motion;
 use super::size::{Fit, ObjectSize};
@@ -13,14 +13,16 @@ use crate::vision::findings::Class;
 /// An object is at rest once its centre has stayed within this share of its scale for this many seconds.
 const REST_RADIUS: f32 = 0.2;
 const REST_SECONDS: f64 = 1.4;
-/// What has been at rest for this many seconds is half as likely to move as something that is on its way.
-const SETTLING_SECONDS: f64 = 10.0;
-const MIN_LIVELINESS: f32 = 0.2;
+/// What is at rest is as likely to be there after a long step as after one of this many seconds.
+const MAX_STEP_AT_REST: f32 = 1.0;
 /// A box may have jumped if it misses the prediction by this share of the scale, and this share of the predicted step.
 const JUMP: f32 = 0.15;
 const JUMP_SHARE_OF_STEP: f32 = 0.5;
 /// What is learnt of an object's shape also corrects where it began, until it is this many scales from there.
 const ORIGIN_RADIUS: f32 = 1.5;
+const FAR_OFF: f32 = 2.0;
+const ONWARD: f32 = 1.7;
+const LEGS: f32 = 1.25;
 /// Nothing can be predicted for more seconds than this.
 pub const MAX_PREDICTION: f64 = 10.5;
 
@@ -56,6 +58,9 @@ pub struct Track {
     pub last: Sighting,
     /// The whole box before the last one, if the last one was far from its prediction and so may have jumped.
     pub before_jump: Option<Corners>,
+    /// How the last box missed its prediction, if it did so by far.
+    pub last_miss: Option<Point>,
+    pub first_seen_box: Corners,
     pub sightings: u64,
     /// Sightings in which an older track had nearly the same box.
     pub doubled_sightings: u64,
@@ -70,6 +75,8 @@ pub struct Track {
     pub size: ObjectSize,
     pub rest: Rest,
     votes: Votes,
+    /// The seconds between the last two results.
+    step: f32,
 }
 
 impl Track {
@@ -86,6 +93,8 @@ impl Track {
             first: sighting,
             last: sighting,
             before_jump: None,
+            last_miss: None,
+            first_seen_box: detection.corners,
             sightings: 1,
             doubled_sightings: 0,
             has_doubtful_step: false,
@@ -95,6 +104,7 @@ impl Track {
             motion: Motion::new(centre, size.scale()),
             size,
             rest: Rest { centre, since: at.seconds },
+            step: 0.0,
             votes: Votes::new(&detection.class, at.seconds),
         }
     }
@@ -129,22 +139,27 @@ impl Track {
         if self.stage == Stage::JustConfirmed {
             self.stage = Stage::Confirmed;
         }
+        self.step = step;
         let is_beyond_prediction = now - self.last.at.seconds > MAX_PREDICTION;
-        if !self.is_seen() || is_beyond_prediction || self.absence.outage.is_some() {
+        let is_interrupted = is_beyond_prediction || self.absence.outage.is_some();
+        if (!self.is_seen() || is_interrupted) && self.is_at_rest() {
+            self.motion.stop_at(centre_of(self.last.whole));
+        }
+        if self.absence.seconds > 0.5 || is_interrupted {
             self.size.hold();
-            if self.is_at_rest() {
-                self.motion.stop_at(centre_of(self.last.whole));
-            }
         }
         if !is_beyond_prediction {
-            let liveliness = (SETTLING_SECONDS / (SETTLING_SECONDS + self.rest_time())) as f32;
-            self.motion.advance(step, self.size.scale(), liveliness.max(MIN_LIVELINESS));
-            self.size.advance(step);
+            let step = if self.is_at_rest() { step.min(MAX_STEP_AT_REST) } else { step };
+            let speedup = self.size.advance(step);
+            self.motion.advance(step, self.size.scale(), speedup);
         }
     }
 
     pub fn fit(&self, corners: Corners, frame: Size) -> Fit {
-        self.size.fit(corners, self.motion.centre(), frame)
+        // When one edge of a moving object stands still, that is the edge of what hides it. So the benefit of any
+        // doubt goes to the edge that has moved.
+        let seconds = self.step.min(1.0);
+        self.size.fit(corners, plus(self.motion.centre(), times(self.motion.velocity(), (ONWARD - 1.0) * seconds)), frame)
     }
 
     /// Returns how far its centre has moved from the last sighting to that box.
@@ -155,6 +170,7 @@ impl Track {
     /// Forgets how it has moved, so that its last sighting becomes its first.
     pub fn start_again(&mut self) {
         self.first = self.last;
+        self.first_seen_box = self.detection.corners;
         self.sightings = 1;
         self.motion = Motion::new(centre_of(self.last.whole), self.size.scale());
     }
@@ -172,9 +188,16 @@ impl Track {
 
         if self.sightings == 1 {
             self.motion = Motion::from_step(minus(centre, step), centre, seconds, scale);
+            self.size.doubt_zoom(norm(step), seconds);
         } else {
             self.motion.shift(fit.revealed);
-            if is_unforeseen {
+            // A box that has jumped comes back. One that misses the same way again has changed its speed.
+            let miss = minus(centre, self.motion.centre());
+            let spread = self.motion.spread(scale);
+            let is_far_off = norm([miss[0] / spread[0], miss[1] / spread[1]]) > FAR_OFF;
+            let has_missed_again = is_far_off && self.last_miss.is_some_and(|last| dot(last, miss) > 0.7 * dot(last, last));
+            self.last_miss = is_far_off.then_some(miss);
+            if is_unforeseen || has_missed_again {
                 self.motion.doubt_speed(seconds, scale);
             }
             self.motion.correct(centre, scale);
@@ -193,11 +216,14 @@ impl Track {
         let shift_beyond_fit = minus(shift, fit.revealed);
         self.motion.shift(shift_beyond_fit);
         self.rest.centre = plus(self.rest.centre, shift_beyond_fit);
-        if shift != [0.0; 2] && length([centre_of(self.first.whole), centre]) < ORIGIN_RADIUS * scale + norm(step) {
+        let is_near_origin = length([centre_of(self.first.whole), centre]) < ORIGIN_RADIUS * scale + norm(step);
+        let has_found_legs = shift[1] > 0.0 && self.size.get()[1] > LEGS * old_size[1];
+        if shift != [0.0; 2] && is_near_origin || has_found_legs {
             self.correct_origin(shift, minus(self.size.get(), old_size));
         }
 
-        self.last = Sighting { whole: fit.whole, at: now };
+        let whole = if shift_beyond_fit == [0.0; 2] { fit.whole } else { self.size.fit(fit.seen, self.motion.centre(), fit.frame).whole };
+        self.last = Sighting { whole, at: now };
         self.absence = Absence::default();
         self.sightings += 1;
     }
@@ -225,15 +251,18 @@ impl Track {
         self.detection.clone_from(detection);
     }
 
-    /// Goes on from where a newer track of the same object has got to.
-    pub fn continue_as(&mut self, newer: &Self) {
-        let has_stayed = length([self.rest.centre, newer.rest.centre]) <= REST_RADIUS * self.size.scale();
-        if !has_stayed {
-            self.rest = newer.rest;
+    /// Goes on from where a newer track of the same object has got to. `path` has the object's whole box at the first
+    /// and the last sighting of that track.
+    pub fn continue_as(&mut self, newer: &Self, path: [Corners; 2]) {
+        let [start, end] = path.map(centre_of);
+        let scale = self.size.scale();
+        if length([self.rest.centre, end]) > REST_RADIUS * scale {
+            self.rest = Rest { centre: end, since: newer.rest.since };
         }
-        self.motion = newer.motion.clone();
-        self.size = newer.size.clone();
-        self.last = newer.last;
+        self.motion = Motion::from_step(start, end, newer.age() as f32, scale);
+        self.size.take_over(size_of(path[1]));
+        self.last = Sighting { whole: path[1], at: newer.last.at };
+        self.last_miss = None;
         self.before_jump = None;
         self.absence = Absence::default();
         self.sightings += newer.sightings;
@@ -248,6 +277,7 @@ impl Track {
     /// Puts it into a frame of another size that shows the same view.
     pub fn rescale(&mut self, factors: [f32; 2]) {
         self.detection.corners = scaled(self.detection.corners, factors);
+        self.first_seen_box = scaled(self.first_seen_box, factors);
         self.first.whole = scaled(self.first.whole, factors);
         self.last.whole = scaled(self.last.whole, factors);
         self.before_jump = self.before_jump.map(|corners| scaled(corners, factors));
@@ -258,8 +288,13 @@ impl Track {
 
     /// Returns the edge over which it came into the picture, if it did. Edges are numbered as a box's corners.
     pub fn entry_edge(&self, frame: Size) -> Option<usize> {
-        let velocity = times(minus(centre_of(self.last.whole), centre_of(self.first.whole)), 1.0 / self.age() as f32);
-        edge_passed(self.first.whole, times(velocity, -1.0), self.step_before_first?, frame)
+        self.edge_behind(self.step_before_first?, frame)
+    }
+
+    /// Returns the edge that it would have been half over, that many seconds before it was first seen.
+    pub fn edge_behind(&self, seconds: f32, frame: Size) -> Option<usize> {
+        let backwards = times(minus(centre_of(self.first.whole), centre_of(self.last.whole)), 1.0 / self.age() as f32);
+        edge_passed(self.first.whole, backwards, seconds, frame)
     }
 }
 

@@ -88,6 +88,15 @@ impl Path {
         earlier.into_iter().chain((!may_be_jump).then_some(next))
     }
 
+    /// Call this when the object's shape turns out to be another, so that every position so far was off by as much.
+    pub fn move_origin(&mut self, origin: Waypoint) {
+        let offset = minus(origin.point, self.origin.point);
+        self.origin = origin;
+        for waypoint in std::iter::once(&mut self.last).chain(&mut self.held_back) {
+            waypoint.point = plus(waypoint.point, offset);
+        }
+    }
+
     pub fn rescale(&mut self, factors: [f32; 2]) {
         for waypoint in [&mut self.origin, &mut self.last].into_iter().chain(&mut self.held_back) {
             waypoint.rescale(factors);

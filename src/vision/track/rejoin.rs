@@ -1,7 +1,7 @@
 //! Whether a new track is an object that has been hidden.
 
-use super::boxes::{centre_of, overlap, size_of};
-use super::geometry::{along_and_across, minus, norm, plus, times};
+use super::boxes::{Corners, Size, box_around, centre_of, overlap, size_of};
+use super::geometry::{Point, along_and_across, minus, norm, plus, times};
 use super::matching::Context;
 use super::motion::{measurement_error, misfit_of};
 use super::object::{MAX_PREDICTION, Track};
@@ -13,77 +13,111 @@ const CHANGE_OF_SPEED: f32 = 0.25;
 const SHARE_OF_SPEED: f32 = 0.15;
 /// The first and last boxes of a hidden object are poor ones. This is their error, in scales.
 const POSITION_ERROR: f32 = 0.15;
+const MAX_VAGUENESS: f32 = 4.5;
 const SIZE_ERROR: f32 = 0.1;
 const SIZE_CHANGE_PER_SECOND: f32 = 0.04;
+const WIDTH: f32 = 2.5;
 /// What it adds to the surprise if the object must have stopped, or slowed down a lot, while it was hidden.
 const STOPPED_MEANWHILE: f32 = 3.0;
+/// What it adds if the new track must be on only a part of the object.
+const PARTLY_HIDDEN: f32 = 1.5;
+const SAME_PLACE: f32 = 0.4;
 
-/// Lower is better. Returns `None` if they are two objects.
-pub fn cost_of_joining(hidden: &Track, new: &Track, context: Context) -> Option<f32> {
-    let gap = new.first.at.seconds - hidden.last.at.seconds;
-    if gap <= 0.0 || hidden.absence.exit_edge.is_some() {
-        return None;
-    }
-    let label_cost = hidden.label_cost(&new.detection)?;
-    if hidden.absence.is_unpredictable || gap > MAX_PREDICTION {
-        let shared = overlap(hidden.last.whole, new.first.whole).min(overlap(hidden.last.whole, new.last.whole));
-        let may_be_at_rest = hidden.is_at_rest() || new.rest.since == new.first.at.seconds;
-        return (shared >= 0.4 && may_be_at_rest).then_some(MAX_SURPRISE - shared);
-    }
-    if new.entry_edge(context.frame).is_some() {
-        return None;
-    }
-    let surprise = label_cost + size_misfit(hidden, new, gap as f32) + motion_misfit(hidden, new, gap as f32);
-    (surprise < MAX_SURPRISE).then_some(surprise)
+pub struct Join {
+    /// Lower is better.
+    pub cost: f32,
+    /// The object's whole box at the new track's first and last sighting.
+    pub path: [Corners; 2],
 }
 
-fn size_misfit(hidden: &Track, new: &Track, gap: f32) -> f32 {
-    let spread = SIZE_ERROR + SIZE_CHANGE_PER_SECOND * gap;
+impl Join {
+    /// Returns `None` if they are two objects.
+    pub fn of(hidden: &Track, new: &Track, context: Context) -> Option<Self> {
+        let gap = new.first.at.seconds - hidden.last.at.seconds;
+        if gap <= 0.0 || hidden.absence.exit_edge.is_some() {
+            return None;
+        }
+        let label_cost = hidden.label_cost(&new.detection)?;
+        let has_been_watched = hidden.absence.outage.is_none() && context.usual_step <= 2.0;
+        if hidden.absence.is_unpredictable || gap > MAX_PREDICTION && !has_been_watched && !hidden.is_at_rest() {
+            let shared = overlap(hidden.last.whole, new.first.whole).min(overlap(hidden.last.whole, new.last.whole));
+            let is_still = new.rest.since == new.first.at.seconds;
+            let path = [new.first.whole, new.last.whole];
+            return (shared >= SAME_PLACE && is_still).then_some(Self { cost: MAX_SURPRISE - shared, path });
+        }
+        if new.entry_edge(context.frame).is_some() {
+            return None;
+        }
+        // What was at rest has most likely stayed so until just before it was seen again.
+        let gap = if hidden.is_at_rest() { (gap as f32).min(REST_GAP) } else { gap as f32 };
+        let join = readings(hidden.size.get(), new).map(|(path, cost)| {
+            let cost = cost + label_cost + size_misfit(hidden, path[1], gap) + motion_misfit(hidden, path, new.age() as f32, gap);
+            Self { cost, path }
+        });
+        join.min_by(|a, b| a.cost.total_cmp(&b.cost)).filter(|join| join.cost < MAX_SURPRISE)
+    }
+}
+const REST_GAP: f32 = 2.0;
+
+/// Returns the ways in which a new track's boxes can lie on an object of that size, each with what it costs: they are
+/// whole, or one edge on one axis is the object's and the rest is still hidden.
+fn readings(size: Size, new: &Track) -> impl Iterator<Item = ([Corners; 2], f32)> {
+    let seen = [new.first_seen_box, new.detection.corners];
+    let cut = (0..4).filter(move |edge| size_of(seen[0])[edge % 2] < 0.8 * size[edge % 2]).map(move |edge| {
+        let axis = edge % 2;
+        let path = seen.map(|mut corners| {
+            let side = size[axis].max(size_of(corners)[axis]);
+            corners[edge] = if edge < 2 { corners[axis + 2] - side } else { corners[axis] + side };
+            corners
+        });
+        (path, PARTLY_HIDDEN)
+    });
+    let first = box_around(centre_of(new.first.whole), size_of(new.last.whole));
+    std::iter::once(([first, new.last.whole], 0.0)).chain(cut)
+}
+
+fn size_misfit(hidden: &Track, whole: Corners, gap: f32) -> f32 {
+    let spread = SIZE_ERROR + SIZE_CHANGE_PER_SECOND * gap.min(MAX_PREDICTION as f32);
     let old_size = hidden.size.get();
-    let new_size = size_of(new.last.whole);
+    let new_size = size_of(whole);
     let [across, down] = [0, 1].map(|axis| (new_size[axis] / old_size[axis]).ln() / spread);
-    // What comes out from behind something is narrow at first, and a walker's width changes with each stride.
-    misfit_of([across / 2.5, down])
+    // A walker's width changes with each stride, and a vehicle's as it turns.
+    misfit_of([across / WIDTH, down])
 }
 
-fn motion_misfit(hidden: &Track, new: &Track, gap: f32) -> f32 {
-    let scale = hidden.size.scale().max(new.size.scale());
+/// The object went along `path` in `seconds`, after it had been hidden for `gap` seconds.
+fn motion_misfit(hidden: &Track, path: [Corners; 2], seconds: f32, gap: f32) -> f32 {
+    let scale = hidden.size.scale();
+    let [start, end] = path.map(centre_of);
     let before = hidden.motion.velocity();
-    let after = new.motion.velocity();
+    let after: Point = times(minus(end, start), seconds.recip());
+    let after_error = 1.5 * measurement_error(scale) / seconds;
     let change = (CHANGE_OF_SPEED * scale).max(SHARE_OF_SPEED * norm(before));
     let position_error = POSITION_ERROR * scale;
-    // What has only begun to show again is put where its whole box would be.
-    let frame = [f32::INFINITY; 2];
-    let expected = plus(centre_of(hidden.last.whole), times(before, gap));
-    let start = centre_of(hidden.size.fit(new.first.whole, expected, frame).whole);
     let travel = minus(start, centre_of(hidden.last.whole));
 
-    let mut steady = 0.0;
-    for axis in 0..2 {
-        let unsure_before = (change / 2.0).powi(2);
-        let unsure_after = new.motion.velocity_spread()[axis].powi(2);
-        let drift = change.powi(2) * gap;
-        let speed_variance = unsure_before + drift + unsure_after;
-        let speed_change = after[axis] - before[axis];
-        // This is the covariance of the travel with the velocity at its end, under a random walk of the velocity.
-        let covariance = (unsure_before + drift / 2.0) * gap;
-        let travel_variance = position_error.powi(2) + (unsure_before + drift / 3.0) * gap.powi(2);
-        let miss = travel[axis] - before[axis] * gap - covariance / speed_variance * speed_change;
-        let spread = (travel_variance - covariance.powi(2) / speed_variance).sqrt();
-        steady += misfit_of([miss / spread, speed_change / speed_variance.sqrt()]);
-        steady += (spread / measurement_error(scale)).ln();
-    }
+    // The velocity is taken for a random walk, under which its change also says how far the object has come.
+    let before_variance = (change / 2.0).powi(2);
+    let drift = change.powi(2) * gap;
+    let speed_variance = before_variance + drift + after_error.powi(2);
+    let covariance = (before_variance + drift / 2.0) * gap;
+    let travel_variance = position_error.powi(2) + (before_variance + drift / 3.0) * gap.powi(2);
+    let spread = (travel_variance - covariance.powi(2) / speed_variance).sqrt();
+    let speed_change = minus(after, before);
+    let miss = minus(travel, plus(times(before, gap), times(speed_change, covariance / speed_variance)));
+    let speed_spread = speed_variance.sqrt();
+    let steady = misfit_of([miss[0] / spread, miss[1] / spread, speed_change[0] / speed_spread, speed_change[1] / speed_spread])
+        + 2.0 * (spread / measurement_error(scale)).ln().min(MAX_VAGUENESS);
 
     let [along, across] = along_and_across(travel, before);
-    let is_on_its_way = (0.0..norm(before) * gap).contains(&along);
-    if !is_on_its_way {
+    if !(0.0..norm(before) * gap).contains(&along) {
         return steady;
     }
     let [onward, sideways] = along_and_across(after, before);
-    let unsure_speed = change + norm(new.motion.velocity_spread());
+    let speed_spread = change + after_error;
     let spread = position_error + along / 8.0;
     let stopped = STOPPED_MEANWHILE
-        + misfit_of([across / spread, onward.min(0.0) / unsure_speed, sideways / unsure_speed])
+        + misfit_of([across / spread, onward.min(0.0) / speed_spread, sideways / speed_spread])
         + (spread * (along + position_error) / measurement_error(scale).powi(2)).ln();
     steady.min(stopped)
 }

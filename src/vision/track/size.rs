@@ -9,9 +9,16 @@ use super::motion::{Axis, measurement_error, misfit_of};
 
 /// Detectors often stop a little short of the frame's edge. This is a share of the frame.
 const FRAME_EDGE: f32 = 0.006;
-/// A side that differs from the object's by less than the first share of its scale is noise. From the second on, it is cut.
-const NOISE_TO_CUT: [f32; 2] = [0.05, 0.15];
+/// A side that differs from the object's by less than the first share is noise. From the second on, it is surely wrong.
+const NOISE: f32 = 0.05;
+const SURELY_WRONG: f32 = 0.15;
 /// These are of the logarithm of the size, and the speeds are in a second.
+const ANCHOR: f32 = 0.05;
+const SAME_SHAPE: f32 = 0.15;
+const ZOOM_NOISE: f32 = 0.1;
+const ZOOM_PER_STEP: f32 = 0.3;
+const MAX_ZOOM_OF_STEP: f32 = 0.4;
+const EMERGING_SECONDS: f32 = 0.4;
 const ZOOM_ERROR: f32 = 0.04;
 const UNKNOWN_ZOOM_SPEED: f32 = 0.3;
 const CHANGE_OF_ZOOM_SPEED: f32 = 0.06;
@@ -24,9 +31,10 @@ const MAX_SHRINKING: f32 = 5.0;
 const MAX_GROWTH: f32 = 3.0;
 /// Small differences of shape are taken over in about this many seconds.
 const SHAPE_SECONDS: f32 = 1.0;
-/// A larger side is taken over in a share of the time for which the object has been known, up to this many seconds.
-const GROWTH_SHARE_OF_AGE: f32 = 0.15;
-const MAX_GROWTH_SECONDS: f32 = 10.0;
+/// A side that is surely larger is taken over once it has lasted for this share of the time for which the object had
+/// been known, up to this many seconds. Until then, the box may have taken in a neighbour.
+const GROWTH_SHARE_OF_AGE: f32 = 0.25;
+const MAX_GROWTH_SECONDS: f32 = 5.0;
 /// A side that stays cut while the object travels this many scales is its real one, as after a car has turned.
 /// Legs can stay hidden for much further, behind a wall or a row of cars.
 const CUT_TRAVEL: f32 = 1.5;
@@ -59,7 +67,8 @@ pub struct Fit {
     pub whole: Corners,
     /// This is how far the object's centre moves once the box has shown more of what the frame had cut off.
     pub revealed: Point,
-    seen: Size,
+    pub seen: Corners,
+    pub frame: Size,
     cut: CutEdges,
     /// By how much the object has grown beyond what was predicted, if the box shows that.
     zoom: Option<f32>,
@@ -67,6 +76,13 @@ pub struct Fit {
     doubt: [f32; 2],
     /// For each axis, from -1 when the low edge is the object's own to 1 when the high edge is.
     anchor: [f32; 2],
+}
+
+/// The length that a growing side had reached, and the seconds since then.
+#[derive(Clone, Copy, Debug)]
+struct Emerging {
+    side: f32,
+    seconds: f32,
 }
 
 #[derive(Clone, Debug)]
@@ -78,14 +94,17 @@ pub struct ObjectSize {
     size: Size,
     /// The edges that the frame has cut in every box so far. The object may reach any way beyond them.
     never_seen: CutEdges,
-    last_seen: Size,
+    /// For each axis, the seconds for which every box has been too large.
+    too_large_for: [Option<f32>; 2],
+    /// For each axis on which it has been growing ever since it was first seen, as when it comes out from behind something.
+    emerging: [Option<Emerging>; 2],
 }
 
 impl ObjectSize {
     pub fn new(corners: Corners, frame: Size) -> Self {
         let size = size_of(corners);
         let log_zoom = Axis::new(0.0, ZOOM_ERROR, UNKNOWN_ZOOM_SPEED);
-        Self { shape: size, log_zoom, size, never_seen: cut_edges(corners, frame), last_seen: size }
+        Self { shape: size, log_zoom, size, never_seen: cut_edges(corners, frame), too_large_for: [None; 2], emerging: size.map(|side| Some(Emerging { side, seconds: 0.0 })) }
     }
 
     pub fn get(&self) -> Size {
@@ -101,10 +120,29 @@ impl ObjectSize {
         self.size = self.shape.map(|side| (side * zoom).max(1.0));
     }
 
-    pub fn advance(&mut self, seconds: f32) {
-        let change_of_speed = CHANGE_OF_ZOOM_SPEED.max(self.log_zoom.speed.abs());
-        self.log_zoom.advance(seconds, change_of_speed, ZOOM_WANDER);
+    /// Returns by how much perspective speeds it up in that time. What comes twice as near seems four times as fast.
+    pub fn advance(&mut self, seconds: f32) -> f32 {
+        let speed = self.log_zoom.speed;
+        let growth = ((speed - speed.clamp(-ZOOM_NOISE, ZOOM_NOISE)) * seconds).clamp(-0.4, 0.4).exp();
+        self.log_zoom.speed *= growth.sqrt();
+        self.log_zoom.advance(seconds, CHANGE_OF_ZOOM_SPEED.max(speed.abs() / 2.0), ZOOM_WANDER);
+        self.log_zoom.speed *= growth.sqrt();
         self.refresh();
+        growth.powi(2)
+    }
+
+    fn zoom_of_step(&self, length: f32) -> f32 {
+        (ZOOM_PER_STEP * length / self.scale()).min(MAX_ZOOM_OF_STEP)
+    }
+
+    /// Allows for the change of size that a first step of that length may have brought.
+    pub fn doubt_zoom(&mut self, length: f32, seconds: f32) {
+        self.log_zoom.doubt_speed(self.zoom_of_step(length) / seconds / 2.0, seconds);
+    }
+
+    pub fn take_over(&mut self, size: Size) {
+        *self = Self { too_large_for: [None; 2], emerging: [None; 2], ..self.clone() };
+        self.rescale([0, 1].map(|axis| size[axis] / self.size[axis]));
     }
 
     /// What is hidden would otherwise go on shrinking or growing without end.
@@ -115,30 +153,25 @@ impl ObjectSize {
     pub fn rescale(&mut self, factors: [f32; 2]) {
         for (axis, factor) in factors.into_iter().enumerate() {
             self.shape[axis] *= factor;
-            self.last_seen[axis] *= factor;
         }
         self.refresh();
     }
 
     /// Returns by how much a box shows the object to have grown, unless one of its sides is cut.
     fn zoom_of(&self, seen: Size, cut: CutEdges) -> Option<f32> {
-        if cut.contains(&true) || self.never_seen.contains(&true) {
-            return None;
-        }
         let ratios = [0, 1].map(|axis| seen[axis] / self.size[axis]);
+        let is_measured = |axis: usize| !is_cut_on(cut, axis) && !is_cut_on(self.never_seen, axis);
+        if !(is_measured(0) && is_measured(1)) {
+            // A walker's width changes with each stride, so a side that is much the shorter one is no measure alone.
+            let axis = (0..2).find(|axis| is_measured(*axis) && self.size[*axis] > 0.7 * self.size[1 - axis])?;
+            return Some(ratios[axis]).filter(|ratio| (ratio - 1.0).abs() < SURELY_WRONG);
+        }
         let smaller = ratios[0].min(ratios[1]);
         let larger = ratios[0].max(ratios[1]);
-        let is_same_shape = larger / smaller < 1.15;
-        if is_same_shape {
-            // The longer side is the better measure, since a detector errs by about as many pixels on each.
-            Some((seen[0] + seen[1]) / (self.size[0] + self.size[1]))
-        } else if larger < 0.85 {
-            Some(larger)
-        } else if smaller > 1.15 {
-            Some(smaller)
-        } else {
-            None
-        }
+        // Only what both sides show is believed.
+        let zoom = 1.0_f32.clamp(smaller, larger);
+        let is_same_shape = larger / smaller < 1.0 + SAME_SHAPE;
+        (is_same_shape || (zoom - 1.0).abs() > SURELY_WRONG).then_some(zoom)
     }
 
     /// `predicted` is where the object's centre should be. Of two edges, the one that agrees with that is believed.
@@ -146,7 +179,6 @@ impl ObjectSize {
         let seen = size_of(corners);
         let cut = cut_edges(corners, frame);
         let zoom = self.zoom_of(seen, cut);
-        let scale = self.scale();
         let mut centre = centre_of(corners);
         let mut size = seen;
         let mut revealed = [0.0; 2];
@@ -158,30 +190,37 @@ impl ObjectSize {
                 revealed[axis] = own_edge(self.never_seen, axis) * missing / 2.0;
                 continue;
             }
+            if missing < 0.0 && self.emerging[axis].is_some() {
+                continue;
+            }
             if missing > 0.0 && is_cut_on(cut, axis) {
                 doubt[axis] = 1.0;
                 anchor[axis] = own_edge(cut, axis);
             } else {
-                let [noise, sure] = NOISE_TO_CUT;
-                doubt[axis] = ((missing.abs() / scale - noise) / (sure - noise)).clamp(0.0, 1.0);
-                let evidence = (centre[axis] - predicted[axis]) * missing / measurement_error(scale).powi(2);
+                let share = (missing.abs() - 1.0) / self.size[axis];
+                doubt[axis] = ((share - NOISE) / (SURELY_WRONG - NOISE)).clamp(0.0, 1.0);
+                let evidence = (centre[axis] - predicted[axis]) * missing / (ANCHOR * self.size[axis]).powi(2);
                 anchor[axis] = evidence.clamp(-1.0, 1.0);
             }
             size[axis] += doubt[axis] * missing;
             centre[axis] -= anchor[axis] * doubt[axis] * missing / 2.0;
         }
-        Fit { whole: box_around(centre, size), revealed, seen, cut, zoom, doubt, anchor }
+        Fit { whole: box_around(centre, size), revealed, seen: corners, frame, cut, zoom, doubt, anchor }
     }
 
     /// Returns the negative log-likelihood of the box's size, or `None` if the object cannot have such a box.
-    pub fn misfit(&self, fit: &Fit) -> Option<f32> {
+    /// `first_step` is the length of the object's first step to that box, and 0 for any later one.
+    pub fn misfit(&self, fit: &Fit, first_step: f32) -> Option<f32> {
+        // A long step may have brought it much nearer, or taken it much further.
+        let zoom_of_step = self.zoom_of_step(first_step);
+        let zoom = fit.zoom.unwrap_or(1.0).clamp(1.0 - zoom_of_step, 1.0 + zoom_of_step);
         let error = measurement_error(self.scale());
         let zoom_spread = self.log_zoom.spread(0.0);
         let mut total = 0.0;
         let mut odd_sides = 0;
         for axis in 0..2 {
-            let own = self.size[axis];
-            let seen = fit.seen[axis];
+            let own = self.size[axis] * zoom;
+            let seen = size_of(fit.seen)[axis];
             let is_explained = if seen < own { is_cut_on(fit.cut, axis) } else { is_cut_on(self.never_seen, axis) };
             if is_explained {
                 continue;
@@ -207,31 +246,46 @@ impl ObjectSize {
         } else {
             self.log_zoom.speed /= 1.0 + seconds / SHAPE_SECONDS;
         }
+        let doubted_for = (GROWTH_SHARE_OF_AGE * age).min(MAX_GROWTH_SECONDS);
         let mut shift = fit.revealed;
-        for axis in 0..2 {
+        for (axis, shift) in shift.iter_mut().enumerate() {
             let expected = self.size[axis] * fit.zoom.unwrap_or(1.0);
-            let seen = fit.seen[axis];
-            let change = if is_cut_on(self.never_seen, axis) && (seen > expected || !is_cut_on(fit.cut, axis)) {
-                seen - expected
-            } else if seen < expected && is_cut_on(fit.cut, axis) {
+            let difference = size_of(fit.seen)[axis] - expected;
+            let is_too_large = difference > 0.0 && fit.doubt[axis] == 1.0;
+            let too_large_for = self.too_large_for[axis].take().map(|earlier| earlier + seconds);
+            let is_cut_by_frame = is_cut_on(fit.cut, axis);
+            let is_new_part = is_cut_on(self.never_seen, axis) && (difference > 0.0 || !is_cut_by_frame)
+                || self.emerging[axis].is_some() && difference > NOISE * expected;
+            self.emerging[axis] = self.emerging[axis].and_then(|emerging| {
+                let side = expected + difference;
+                let seconds = emerging.seconds + seconds;
+                if side > emerging.side * (1.0 + NOISE) {
+                    Some(Emerging { side, seconds: 0.0 })
+                } else {
+                    (seconds < EMERGING_SECONDS).then_some(Emerging { seconds, ..emerging })
+                }
+            });
+            let share = if is_new_part || is_too_large && too_large_for.is_some_and(|lasted| lasted >= doubted_for) {
+                1.0
+            } else if is_too_large {
+                self.too_large_for[axis] = too_large_for.or(Some(0.0));
+                0.0
+            } else if difference > 0.0 {
+                seconds / (seconds + SHAPE_SECONDS.min(age))
+            } else if is_cut_by_frame {
                 0.0
             } else {
-                let doubtful_change = if seen > expected {
-                    // A box that is too large only once has jumped.
-                    let excess = (seen.min(self.last_seen[axis]) - expected).max(0.0);
-                    excess * seconds / (seconds + (GROWTH_SHARE_OF_AGE * age).min(MAX_GROWTH_SECONDS))
-                } else {
-                    let is_cut_below = axis == 1 && fit.anchor[axis] < 0.0;
-                    (seen - expected) * travel / (travel + if is_cut_below { CUT_TRAVEL_BELOW } else { CUT_TRAVEL })
-                };
-                let plain_change = (seen - expected) * seconds / (seconds + SHAPE_SECONDS.min(age));
-                shift[axis] -= fit.anchor[axis] * fit.doubt[axis] * doubtful_change / 2.0;
-                fit.doubt[axis] * doubtful_change + (1.0 - fit.doubt[axis]) * plain_change
+                let is_cut_below = axis == 1 && fit.anchor[axis] < 0.0;
+                let if_cut = travel / (travel + if is_cut_below { CUT_TRAVEL_BELOW } else { CUT_TRAVEL });
+                let if_noise = seconds / (seconds + SHAPE_SECONDS);
+                fit.doubt[axis] * if_cut + (1.0 - fit.doubt[axis]).powi(2) * if_noise
             };
-            self.shape[axis] *= 1.0 + change / expected;
+            if fit.doubt[axis] == 1.0 {
+                *shift -= fit.anchor[axis] * share * difference / 2.0;
+            }
+            self.shape[axis] *= 1.0 + share * difference / expected;
         }
         self.never_seen = std::array::from_fn(|edge| self.never_seen[edge] && fit.cut[edge]);
-        self.last_seen = fit.seen;
         self.refresh();
         shift
     }

@@ -1,14 +1,14 @@
 //! Gives boxes their identity. As in ByteTrack (Zhang et al., 2022), sure boxes are matched to the
 //! predicted tracks first, and unsure ones may then keep a track alive, but never start one.
 
-use super::boxes::{Neighbours, Size, centre_of};
+use super::boxes::{Neighbours, Size, centre_of, overlap};
 use super::doubles::{are_doubles, may_be_part_of, take_doubles};
 use super::events::{Moment, Reason};
 use super::first_step::{Flows, Search};
 use super::matching::{Context, Pass};
 use super::object::{Stage, Track};
 use super::rate::{RateCheck, SPEEDUP_FOR_SINGLE_SIGHTINGS};
-use super::rejoin::cost_of_joining;
+use super::rejoin::Join;
 use crate::vision::Detection;
 
 /// Boxes from this score up to the model's threshold are the unsure ones.
@@ -26,6 +26,8 @@ const MAX_COVERED_SECONDS: f64 = 3600.0;
 const FLICKER_FPS: f64 = 8.0;
 /// In a larger crowd of new boxes, long steps would be guesses, and take too long to try.
 const MAX_PAIRS_FOR_LONG_STEPS: usize = 400;
+
+const SAME_PLACE_OVERLAP: f32 = 0.7;
 
 /// A track that is over.
 pub struct Ended {
@@ -103,6 +105,7 @@ impl Tracker {
             track.rescale([frame[0] / self.frame[0], frame[1] / self.frame[1]]);
         }
         self.frame = frame;
+        self.interrupt(Reason::Lost);
         self.flows.clear();
     }
 
@@ -136,8 +139,8 @@ impl Tracker {
         for detection in detections.iter_mut() {
             detection.tentative = self.track_of(detection).is_some_and(|track| !track.counts());
         }
-        self.end_absent_tracks(watched_step, threshold, &mut ended);
         self.start_tracks(detections, threshold, watched_step, &mut ended);
+        self.end_absent_tracks(watched_step, threshold, &mut ended);
         detections.sort_by(|a, b| b.class.score.total_cmp(&a.class.score));
         ended
     }
@@ -165,6 +168,7 @@ impl Tracker {
         self.now = now;
         for track in &mut self.tracks {
             track.advance(step as f32, now.seconds);
+            track.absence.may_be_back = false;
             track.absence.results = track.absence.results.saturating_add(1);
             if is_watched {
                 track.absence.seconds += step;
@@ -248,14 +252,15 @@ impl Tracker {
             return;
         }
         let free = free_boxes(detections, threshold, true);
-        if allows_doubt && searching.len() * free.len() > MAX_PAIRS_FOR_LONG_STEPS {
+        let is_crowded = searching.len() * free.len() > MAX_PAIRS_FOR_LONG_STEPS;
+        if allows_doubt && is_crowded {
             return;
         }
         let mut pairs = Vec::new();
         for index in searching {
             let search = Search::new(&self.tracks[index], &self.flows, context);
-            for found in free.touching(search.reach(allows_doubt)) {
-                let step = search.step_to(&detections[found]).filter(|step| allows_doubt || !step.is_doubtful);
+            for found in free.touching(search.reach(!is_crowded)) {
+                let step = search.step_to(&detections[found]).filter(|step| allows_doubt || !step.is_doubtful || step.is_entry);
                 pairs.extend(step.map(|step| Pair { cost: step.cost, track: index, found }));
             }
         }
@@ -310,19 +315,21 @@ impl Tracker {
                 if 2 * track.doubled_sightings >= track.sightings {
                     doubles.push(track.id);
                 }
-            } else if !track.counts() && !track.has_doubtful_step {
+            } else if !track.counts() {
                 let hidden = older.iter().enumerate().filter(|(_, other)| other.counts() && !other.is_seen());
                 let own_joins: Vec<Pair> = hidden
                     .filter_map(|(other, hidden)| {
-                        Some(Pair { cost: cost_of_joining(hidden, track, context)?, track: other, found: index })
+                        Some(Pair { cost: Join::of(hidden, track, context)?.cost, track: other, found: index })
                     })
                     .collect();
                 let is_doubtful = !is_confident(own, threshold)
                     || !own_joins.is_empty()
                     || around().any(|other| may_be_part_of(own, other));
-                if track.age() >= DOUBT_SECONDS || !is_doubtful {
+                if !track.has_doubtful_step && (track.age() >= DOUBT_SECONDS || !is_doubtful) {
                     ready.push(index);
                     joins.extend(own_joins);
+                } else {
+                    own_joins.iter().for_each(|pair| older[pair.track].absence.may_be_back = true);
                 }
             }
         }
@@ -331,8 +338,8 @@ impl Tracker {
         for pair in best_first(joins) {
             let Ok([hidden, new]) = self.tracks.get_disjoint_mut([pair.track, pair.found]) else { continue };
             let Some(detection) = detections.iter_mut().find(|found| found.track_id == Some(new.id)) else { continue };
-            if !hidden.is_seen() {
-                hidden.continue_as(new);
+            if !hidden.is_seen() && let Some(join) = Join::of(hidden, new, context) {
+                hidden.continue_as(new, join.path);
                 hidden.claim(detection, true);
                 joined.push(new.id);
             }
@@ -357,11 +364,20 @@ impl Tracker {
                 track.find_exit(step, self.frame);
             }
         }
+        self.notice_taken_places();
+        let first_new = self.tracks.partition_point(|track| track.first.at.seconds < context.now);
+        let (older, new) = self.tracks.split_at_mut(first_new);
+        for hidden in older.iter_mut().filter(|track| track.counts() && track.absence.results > 1) {
+            let predicted = hidden.predicted_box();
+            hidden.absence.may_be_back |= hidden.reason_to_end(self.lost_after, self.frame).is_some()
+                && hidden.absence.seconds - context.usual_step < self.lost_after.unwrap_or(f64::MAX)
+                && new.iter().any(|track| overlap(track.last.whole, predicted) > 0.0);
+        }
         let is_over = |track: &mut Track| track.reason_to_end(self.lost_after, self.frame).is_some();
         for mut track in self.tracks.extract_if(.., is_over) {
             if !track.counts() && is_confident(&track.detection, threshold) {
                 // What came over one edge and went over another was real, even if it was seen only twice.
-                if track.absence.exit_edge.is_some() && track.entry_edge(self.frame).is_some() {
+                if track.absence.exit_edge.is_some() && track.edge_behind(context.usual_step as f32, self.frame).is_some() {
                     track.stage = Stage::JustConfirmed;
                     self.rate_check.add(None, context.usual_step);
                 } else if context.usual_step * FLICKER_FPS > 1.0 {
@@ -371,6 +387,22 @@ impl Tracker {
                 track.stage = Stage::Confirmed;
             }
             ended.push(Ended { reason: track.reason_if_ended(Reason::Lost), track, was_double: false });
+        }
+    }
+
+    /// Something that was at rest is not waited for any longer than others once another stands in its very place.
+    fn notice_taken_places(&mut self) {
+        for index in 0..self.tracks.len() {
+            let hidden = &self.tracks[index];
+            if hidden.is_seen() || !hidden.is_at_rest() || hidden.absence.outage.is_some() {
+                continue;
+            }
+            let stands_there = |other: &Track| {
+                other.is_seen() && other.is_at_rest() && overlap(other.last.whole, hidden.last.whole) > SAME_PLACE_OVERLAP
+            };
+            if hidden.absence.results % 8 == 0 && self.tracks.iter().any(stands_there) {
+                self.tracks[index].absence.is_displaced = true;
+            }
         }
     }
 
@@ -394,7 +426,8 @@ impl Tracker {
         }
         let room = MAX_TRACKS.saturating_sub(self.tracks.len());
         for detection in detections.iter_mut().filter(|found| is_new(found)).take(room) {
-            self.tracks.push(Track::new(self.next_id, detection, self.frame, self.now, step));
+            let new = Track::new(self.next_id, detection, self.frame, self.now, step);
+            self.tracks.push(new);
             self.next_id += 1;
         }
     }

@@ -28,6 +28,10 @@ pub struct Absence {
     pub outage: Option<Reason>,
     /// Its motion says nothing of where it is now, as when a file has started again.
     pub is_unpredictable: bool,
+    /// A new track may turn out to be it, so it does not end yet.
+    pub may_be_back: bool,
+    /// Another object stands where it stood.
+    pub is_displaced: bool,
     /// It was on its way over this edge of the frame.
     pub exit_edge: Option<usize>,
 }
@@ -59,7 +63,7 @@ impl Track {
             return seconds;
         }
         // It may well have left during an outage, however long it had stood.
-        if self.is_at_rest() && self.absence.outage.is_none() {
+        if self.is_at_rest() && self.absence.outage.is_none() && !self.absence.is_displaced {
             (LOST_AFTER + WAIT_PER_SECOND_AT_REST * self.rest_time()).clamp(MIN_WAIT_AT_REST, MAX_WAIT_AT_REST)
         } else {
             LOST_AFTER
@@ -75,7 +79,7 @@ impl Track {
         } else if absence.exit_edge.is_some() {
             self.is_out_of_picture(frame) || has_missed_too_many && absence.seconds > MISSED_SECONDS
         } else {
-            has_missed_too_many && absence.seconds > self.wait(lost_after)
+            has_missed_too_many && absence.seconds > self.wait(lost_after) && !absence.may_be_back
         };
         is_over.then(|| self.reason_if_ended(Reason::Lost))
     }

@@ -191,7 +191,7 @@ impl Presence {
         if !is_first {
             passage.seconds += seconds;
         }
-        let has_stayed_out = passage.seconds >= DWELL_SECONDS && self.farthest - depth >= 1.5;
+        let has_stayed_out = passage.seconds >= DWELL_SECONDS && self.farthest - depth >= 1.0;
         if depth < -1.0 || has_stayed_out { self.leave(-depth) } else { None }
     }
 
