@@ -98,7 +98,7 @@ impl Counter {
         self.position = settings.position;
         for track in &self.tracker.tracks {
             let Some(trail) = self.trails.get_mut(&track.id) else { continue };
-            trail.path = Path::new(Waypoint::new(track.last, self.position));
+            trail.path = Path::new(Waypoint::new(track, track.last, self.position));
             for (standing, outline) in trail.standings.iter_mut().zip(&self.outlines) {
                 if let Standing::Line(_) = standing {
                     *standing = outline.standing_at(trail.path.last);
@@ -156,7 +156,7 @@ impl Counter {
     fn follow(&mut self, track: &Track, occurrences: &mut Vec<Occurrence>) {
         let position = self.position;
         let frame = self.tracker.frame;
-        let origin = Waypoint::new(track.first, position);
+        let origin = Waypoint::new(track, track.first, position);
         if track.stage == Stage::JustConfirmed {
             let standings = self.outlines.iter().map(|outline| outline.standing_at(origin)).collect();
             self.trails.insert(track.id, Trail { path: Path::new(origin), standings });
@@ -169,7 +169,7 @@ impl Counter {
             counting.trail.path.move_origin(origin);
             counting.correct_origin(track.entry_edge(frame).map_or(origin, |edge| on_edge(origin, edge, frame)));
         }
-        for next in counting.trail.path.add(Waypoint::new(track.last, position), track.before_jump.is_some()) {
+        for next in counting.trail.path.add(Waypoint::new(track, track.last, position), track.before_jump.is_some()) {
             counting.step(next);
         }
     }

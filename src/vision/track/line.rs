@@ -2,13 +2,16 @@
 
 use super::boxes::Size;
 use super::events::Moment;
-use super::geometry::{Point, length, passes_between, side};
+use super::geometry::{Point, length, minus, norm, passes_between, side};
 use super::path::{DWELL_SECONDS, Waypoint};
 use super::place::{inside_frame, reaching_edges};
 
 /// Within this share of the margin, an object is on the line, and on neither side.
 const ON_THE_LINE: f32 = 0.08;
 
+const MARGIN_NOISE: f32 = 1.0;
+const DWELL_NOISE: f32 = 4.0;
+const END_NOISE: f32 = 1.0;
 /// A line in pixels.
 pub struct Line {
     ends: [Point; 2],
@@ -26,6 +29,11 @@ impl Line {
     /// Returns the point's distance from the line, which is positive on the side that is in.
     fn offset(&self, point: Point) -> f32 {
         side(self.ends, point) / self.length
+    }
+
+    fn noise_across(&self, [across, down]: [f32; 2]) -> f32 {
+        let [x, y] = minus(self.ends[1], self.ends[0]);
+        norm([y * across, x * down]) / self.length
     }
 
     /// Returns whether a step that changes sides goes through the line itself, and not around an end.
@@ -48,6 +56,7 @@ struct Passage {
     /// The sum and the number of its distances beyond the line, in margins.
     total_distance: f32,
     sightings: f32,
+    noise: f32,
 }
 
 /// The side of a line that one object counts as being on.
@@ -82,15 +91,17 @@ impl LineSide {
         let passage = self.passage.get_or_insert_with(|| {
             let before = line.offset(from.point).abs();
             let at = from.at.towards(to.at, before / (before + offset.abs()).max(f32::MIN_POSITIVE));
-            Passage { at, went_through: line.is_passed_by([from.point, to.point]), total_distance: 0.0, sightings: 0.0 }
+            Passage { at, went_through: line.is_passed_by([from.point, to.point]), total_distance: 0.0, sightings: 0.0, noise: 0.0 }
         });
         passage.total_distance += distance;
         passage.sightings += 1.0;
-        if distance > 1.0 {
+        let noise = line.noise_across(to.noise);
+        passage.noise = noise;
+        if distance > 1.0 + MARGIN_NOISE * noise {
             return self.change_sides(distance);
         }
         let has_stayed = passage.sightings > 1.0 && to.at.seconds - passage.at.seconds >= DWELL_SECONDS;
-        if !has_stayed {
+        if !has_stayed || passage.total_distance / passage.sightings < DWELL_NOISE * noise {
             return None;
         }
         // The way back must be as long as from one margin to the other, so that someone who dithers is counted once.
@@ -106,7 +117,7 @@ impl LineSide {
     fn settle_after(&mut self, min_travel: f32) -> Option<Crossing> {
         let passage = self.passage.as_ref()?;
         let distance = passage.total_distance / passage.sightings;
-        if distance > ON_THE_LINE && self.farthest + distance >= min_travel {
+        if distance > ON_THE_LINE.max(END_NOISE * passage.noise) && self.farthest + distance >= min_travel {
             self.change_sides(distance)
         } else {
             None

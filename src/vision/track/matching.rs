@@ -1,7 +1,7 @@
 //! The passes in which boxes are matched to tracks whose motion is known, and what a match costs in each.
 
 use super::boxes::{Corners, Size, centre_of, enclosing, is_same_size, is_within_a_sixth, overlap, size_of, widened};
-use super::geometry::{Point, length, minus, norm, plus, times};
+use super::geometry::{Point, distance_to, length, minus, norm, plus, times};
 use super::label::may_be_confused;
 use super::motion::{measurement_error, misfit_of};
 use super::object::Track;
@@ -98,7 +98,7 @@ impl Track {
             Pass::AtRest => self.last.whole,
             Pass::Turned => {
                 let distance = length([self.motion.centre(), self.centre_if_it_misses_again()]);
-                widened(predicted, [self.turning_radius(context) + distance; 2])
+                widened(enclosing(predicted, self.last.whole), [self.turning_radius(context) + distance; 2])
             }
             Pass::Overlapping | Pass::Unsure => {
                 enclosing(enclosing(predicted, self.last.whole), self.before_jump.unwrap_or(predicted))
@@ -118,7 +118,8 @@ impl Track {
             Pass::Turned => {
                 let whole = self.fit(found.corners, context.frame).whole;
                 let distance_from = |centre| length([centre, centre_of(whole)]);
-                let distance = distance_from(self.motion.centre()).min(distance_from(self.centre_if_it_misses_again()));
+                let if_it_brakes = distance_to([centre_of(self.last.whole), self.motion.centre()], centre_of(whole));
+                let distance = distance_from(self.motion.centre()).min(distance_from(self.centre_if_it_misses_again())).min(2.0 * if_it_brakes + distance_from(self.motion.centre()) / 2.0);
                 let share = distance / self.turning_radius(context);
                 let is_alike = is_within_a_sixth(self.size.get()[1], size_of(found.corners)[1]);
                 (label_cost == 0.0 && is_alike && share < 1.0).then_some(share)

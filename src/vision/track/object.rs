@@ -61,6 +61,8 @@ pub struct Track {
     /// How the last box missed its prediction, if it did so by far.
     pub last_miss: Option<Point>,
     pub first_seen_box: Corners,
+    /// Its first box touched no track's, so it is no stray part of another object.
+    pub began_alone: bool,
     pub sightings: u64,
     /// Sightings in which an older track had nearly the same box.
     pub doubled_sightings: u64,
@@ -93,6 +95,7 @@ impl Track {
             first: sighting,
             last: sighting,
             before_jump: None,
+            began_alone: true,
             last_miss: None,
             first_seen_box: detection.corners,
             sightings: 1,

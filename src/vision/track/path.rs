@@ -3,7 +3,7 @@
 use super::boxes::{Corners, centre_of, scale_of, size_of};
 use super::events::Moment;
 use super::geometry::{Point, minus, plus, stretched, times};
-use super::object::Sighting;
+use super::object::{Sighting, Track};
 
 /// An object is clearly beyond a line or a zone's edge once it is this share of its scale away from it.
 const MARGIN: f32 = 0.25;
@@ -36,11 +36,13 @@ pub struct Waypoint {
     pub at: Moment,
     /// In pixels. See `MARGIN`.
     pub margin: f32,
+    /// The usual error of its position, across and down, in margins.
+    pub noise: [f32; 2],
 }
 
 impl Waypoint {
-    pub fn new(sighting: Sighting, position: BoxPoint) -> Self {
-        Self { point: position.of(sighting.whole), at: sighting.at, margin: MARGIN * scale_of(size_of(sighting.whole)) }
+    pub fn new(track: &Track, sighting: Sighting, position: BoxPoint) -> Self {
+        Self { point: position.of(sighting.whole), at: sighting.at, margin: MARGIN * scale_of(size_of(sighting.whole)), noise: track.size.noise.map(|noise| noise / MARGIN) }
     }
 
     /// Returns where the object was at that share of the way to a later waypoint.
@@ -48,7 +50,7 @@ impl Waypoint {
         Self {
             point: plus(self.point, times(minus(later.point, self.point), share)),
             at: self.at.towards(later.at, share),
-            margin: later.margin,
+            ..later
         }
     }
 

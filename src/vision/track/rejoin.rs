@@ -1,9 +1,10 @@
 //! Whether a new track is an object that has been hidden.
 
-use super::boxes::{Corners, Size, box_around, centre_of, overlap, size_of};
+use super::boxes::{Corners, Size, box_around, centre_of, overlap, size_of, widened};
 use super::geometry::{Point, along_and_across, minus, norm, plus, times};
 use super::matching::Context;
 use super::motion::{measurement_error, misfit_of};
+use super::size::cut_edges;
 use super::object::{MAX_PREDICTION, Track};
 
 /// The negative log-likelihood beyond which the new track is more likely another object.
@@ -21,6 +22,8 @@ const WIDTH: f32 = 2.5;
 const STOPPED_MEANWHILE: f32 = 3.0;
 /// What it adds if the new track must be on only a part of the object.
 const PARTLY_HIDDEN: f32 = 1.5;
+const AT_EDGE: f32 = 3.0;
+const PER_SCALE_HIDDEN: f32 = 0.4;
 const SAME_PLACE: f32 = 0.4;
 
 pub struct Join {
@@ -48,11 +51,15 @@ impl Join {
         if new.entry_edge(context.frame).is_some() {
             return None;
         }
+        let is_at_edge = |corners: Corners| cut_edges(widened(corners, [size_of(corners)[0] / 2.0, 0.0]), context.frame);
+        let has_come_in = std::iter::zip(is_at_edge(new.first_seen_box), is_at_edge(hidden.detection.corners)).any(|(now, before)| now && !before);
+        let label_cost = label_cost + if has_come_in { AT_EDGE } else { 0.0 };
         // What was at rest has most likely stayed so until just before it was seen again.
         let gap = if hidden.is_at_rest() { (gap as f32).min(REST_GAP) } else { gap as f32 };
         let join = readings(hidden.size.get(), new).map(|(path, cost)| {
             let cost = cost + label_cost + size_misfit(hidden, path[1], gap) + motion_misfit(hidden, path, new.age() as f32, gap);
-            Self { cost, path }
+            let distance = norm(minus(centre_of(path[0]), centre_of(hidden.last.whole))) / hidden.size.scale().max(hidden.size.get()[0]);
+            Self { cost: cost + PER_SCALE_HIDDEN * distance, path }
         });
         join.min_by(|a, b| a.cost.total_cmp(&b.cost)).filter(|join| join.cost < MAX_SURPRISE)
     }

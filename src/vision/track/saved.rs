@@ -158,7 +158,7 @@ impl Counter {
                 }
                 standings.push(Standing::Zone(Presence::with_stay(stay)));
             }
-            let path = Path::new(Waypoint::new(track.last, counter.position));
+            let path = Path::new(Waypoint::new(&track, track.last, counter.position));
             counter.trails.insert(track.id, Trail { path, standings });
             counter.tracker.next_id = track.id + 1;
             counter.tracker.tracks.push(track);

@@ -19,6 +19,9 @@ const ZOOM_NOISE: f32 = 0.1;
 const ZOOM_PER_STEP: f32 = 0.3;
 const MAX_ZOOM_OF_STEP: f32 = 0.4;
 const EMERGING_SECONDS: f32 = 0.4;
+const NOISE_GAIN: f32 = 0.1;
+const STEADY: f32 = 0.2;
+const MAX_MISFIT_OF_EMERGING: f32 = 2.5;
 const ZOOM_ERROR: f32 = 0.04;
 const UNKNOWN_ZOOM_SPEED: f32 = 0.3;
 const CHANGE_OF_ZOOM_SPEED: f32 = 0.06;
@@ -78,6 +81,15 @@ pub struct Fit {
     anchor: [f32; 2],
 }
 
+/// A side that the latest boxes agree on, but that is not the object's.
+#[derive(Clone, Copy, Debug)]
+struct Mismatch {
+    side: f32,
+    /// For how long, and over how many scales of travel, it has lasted.
+    seconds: f32,
+    travel: f32,
+}
+
 /// The length that a growing side had reached, and the seconds since then.
 #[derive(Clone, Copy, Debug)]
 struct Emerging {
@@ -94,8 +106,10 @@ pub struct ObjectSize {
     size: Size,
     /// The edges that the frame has cut in every box so far. The object may reach any way beyond them.
     never_seen: CutEdges,
-    /// For each axis, the seconds for which every box has been too large.
-    too_large_for: [Option<f32>; 2],
+    /// For each axis on which the latest boxes have all been surely wrong.
+    mismatch: [Option<Mismatch>; 2],
+    /// By how much its boxes' sides usually differ from its own, in scales.
+    pub noise: [f32; 2],
     /// For each axis on which it has been growing ever since it was first seen, as when it comes out from behind something.
     emerging: [Option<Emerging>; 2],
 }
@@ -104,7 +118,7 @@ impl ObjectSize {
     pub fn new(corners: Corners, frame: Size) -> Self {
         let size = size_of(corners);
         let log_zoom = Axis::new(0.0, ZOOM_ERROR, UNKNOWN_ZOOM_SPEED);
-        Self { shape: size, log_zoom, size, never_seen: cut_edges(corners, frame), too_large_for: [None; 2], emerging: size.map(|side| Some(Emerging { side, seconds: 0.0 })) }
+        Self { shape: size, log_zoom, size, never_seen: cut_edges(corners, frame), mismatch: [None; 2], noise: [0.0; 2], emerging: size.map(|side| Some(Emerging { side, seconds: 0.0 })) }
     }
 
     pub fn get(&self) -> Size {
@@ -141,7 +155,7 @@ impl ObjectSize {
     }
 
     pub fn take_over(&mut self, size: Size) {
-        *self = Self { too_large_for: [None; 2], emerging: [None; 2], ..self.clone() };
+        *self = Self { mismatch: [None; 2], emerging: [None; 2], ..self.clone() };
         self.rescale([0, 1].map(|axis| size[axis] / self.size[axis]));
     }
 
@@ -230,7 +244,7 @@ impl ObjectSize {
             }
             let spread = (2.0 * error.powi(2) + (zoom_spread * own).powi(2)).sqrt();
             let misfit = misfit_of([(seen - own) / spread]);
-            let limit = if seen < own { MAX_MISFIT_OF_CUT } else { MAX_MISFIT_OF_EXCESS };
+            let limit = if seen < own { MAX_MISFIT_OF_CUT } else if self.emerging[axis].is_some() { MAX_MISFIT_OF_EMERGING } else { MAX_MISFIT_OF_EXCESS };
             odd_sides += usize::from(misfit > limit);
             total += misfit.min(limit);
         }
@@ -240,7 +254,8 @@ impl ObjectSize {
     /// Learns from a box, after `seconds` in which the object went `travel` pixels. Returns how far its centre moves
     /// for that reason alone.
     pub fn learn(&mut self, fit: &Fit, seconds: f32, travel: f32, age: f32) -> Point {
-        let travel = travel / self.scale();
+        let scale = self.scale();
+        let travel = travel / scale;
         if let Some(zoom) = fit.zoom {
             self.log_zoom.correct(self.log_zoom.value + zoom.ln(), ZOOM_ERROR);
         } else {
@@ -251,8 +266,6 @@ impl ObjectSize {
         for (axis, shift) in shift.iter_mut().enumerate() {
             let expected = self.size[axis] * fit.zoom.unwrap_or(1.0);
             let difference = size_of(fit.seen)[axis] - expected;
-            let is_too_large = difference > 0.0 && fit.doubt[axis] == 1.0;
-            let too_large_for = self.too_large_for[axis].take().map(|earlier| earlier + seconds);
             let is_cut_by_frame = is_cut_on(fit.cut, axis);
             let is_new_part = is_cut_on(self.never_seen, axis) && (difference > 0.0 || !is_cut_by_frame)
                 || self.emerging[axis].is_some() && difference > NOISE * expected;
@@ -265,20 +278,30 @@ impl ObjectSize {
                     (seconds < EMERGING_SECONDS).then_some(Emerging { seconds, ..emerging })
                 }
             });
-            let share = if is_new_part || is_too_large && too_large_for.is_some_and(|lasted| lasted >= doubted_for) {
+            let side = expected + difference;
+            let earlier = self.mismatch[axis].take().filter(|earlier| (side / earlier.side - 1.0).abs() < STEADY);
+            let share = if is_new_part {
                 1.0
-            } else if is_too_large {
-                self.too_large_for[axis] = too_large_for.or(Some(0.0));
+            } else if is_cut_by_frame && difference < 0.0 {
                 0.0
-            } else if difference > 0.0 {
-                seconds / (seconds + SHAPE_SECONDS.min(age))
-            } else if is_cut_by_frame {
-                0.0
-            } else {
+            } else if fit.doubt[axis] == 1.0 {
+                let mismatch = match earlier {
+                    Some(earlier) => Mismatch { seconds: earlier.seconds + seconds, travel: earlier.travel + travel, ..earlier },
+                    None => Mismatch { side, seconds: 0.0, travel: 0.0 },
+                };
                 let is_cut_below = axis == 1 && fit.anchor[axis] < 0.0;
-                let if_cut = travel / (travel + if is_cut_below { CUT_TRAVEL_BELOW } else { CUT_TRAVEL });
-                let if_noise = seconds / (seconds + SHAPE_SECONDS);
-                fit.doubt[axis] * if_cut + (1.0 - fit.doubt[axis]).powi(2) * if_noise
+                let has_lasted = if difference > 0.0 {
+                    mismatch.seconds > doubted_for
+                } else {
+                    mismatch.travel > if is_cut_below { CUT_TRAVEL_BELOW } else { CUT_TRAVEL }
+                };
+                self.mismatch[axis] = (!has_lasted).then_some(mismatch);
+                f32::from(has_lasted)
+            } else {
+                let noise = &mut self.noise[axis];
+                *noise += NOISE_GAIN * (difference.abs() / scale - *noise);
+                let trust = if difference > 0.0 { 1.0 } else { (1.0 - fit.doubt[axis]).powi(2) };
+                trust * seconds / (seconds + SHAPE_SECONDS.min(age))
             };
             if fit.doubt[axis] == 1.0 {
                 *shift -= fit.anchor[axis] * share * difference / 2.0;

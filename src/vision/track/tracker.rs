@@ -304,6 +304,9 @@ impl Tracker {
             if !track.is_seen() {
                 continue;
             }
+            if track.sightings % 16 == 0 && !track.is_at_rest() {
+                self.rate_check.add(track.speedup, context.usual_step);
+            }
             if track.sightings == 3 {
                 self.flows.add(track, track.speedup, context);
             }
@@ -380,7 +383,7 @@ impl Tracker {
                 if track.absence.exit_edge.is_some() && track.edge_behind(context.usual_step as f32, self.frame).is_some() {
                     track.stage = Stage::JustConfirmed;
                     self.rate_check.add(None, context.usual_step);
-                } else if context.usual_step * FLICKER_FPS > 1.0 {
+                } else if context.usual_step * FLICKER_FPS > 1.0 && track.began_alone {
                     self.rate_check.add(Some(SPEEDUP_FOR_SINGLE_SIGHTINGS), context.usual_step);
                 }
             } else if track.stage == Stage::JustConfirmed {
@@ -424,9 +427,12 @@ impl Tracker {
             let given_up = self.tracks.extract_if(.., |track| ids.binary_search(&track.id).is_ok());
             ended.extend(given_up.map(|track| Ended { track, reason: Reason::Lost, was_double: false }));
         }
+        let others = self.tracks.iter().filter(|track| track.counts()).map(|track| track.last.whole);
+        let others = Neighbours::new(others.enumerate());
         let room = MAX_TRACKS.saturating_sub(self.tracks.len());
         for detection in detections.iter_mut().filter(|found| is_new(found)).take(room) {
-            let new = Track::new(self.next_id, detection, self.frame, self.now, step);
+            let mut new = Track::new(self.next_id, detection, self.frame, self.now, step);
+            new.began_alone = others.touching(detection.corners).next().is_none();
             self.tracks.push(new);
             self.next_id += 1;
         }

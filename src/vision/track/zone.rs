@@ -10,6 +10,7 @@ use super::place::{inside_frame, reaching_edges};
 /// Within this share of the margin, an object is on the zone's edge. Time there counts towards a stay, and ends none.
 const ON_THE_EDGE: f32 = 0.3;
 /// A step is looked at in up to this many parts, so that nothing passes through a zone between two results.
+const LEAVE: f32 = 0.75;
 const MAX_PARTS: f32 = 64.0;
 /// A stay ends once its object has had a label that the zone does not count for this many seconds, or for longer
 /// than it had one that counts.
@@ -191,7 +192,7 @@ impl Presence {
         if !is_first {
             passage.seconds += seconds;
         }
-        let has_stayed_out = passage.seconds >= DWELL_SECONDS && self.farthest - depth >= 1.0;
+        let has_stayed_out = passage.seconds >= DWELL_SECONDS && self.farthest - depth >= LEAVE;
         if depth < -1.0 || has_stayed_out { self.leave(-depth) } else { None }
     }
 
