@@ -5,10 +5,12 @@
 
 use std::collections::VecDeque;
 
-use super::boxes::{Corners, Size, box_around, centre_of, is_same_size, overlap, scale_of, size_of, widened};
-use super::geometry::{Point, along_and_across, length, minus, norm, plus, times};
+use super::boxes::{Corners, Size, box_around, centre_of, is_same_size, scale_of, size_of, widened};
+use super::geometry::{Point, along_and_across, length, minus, norm, times};
 use super::matching::Context;
+use super::motion::measurement_error;
 use super::object::{Track, edge_passed};
+use super::size::Expected;
 use crate::vision::Detection;
 
 /// A short step is within the first share of the scale, and the second for each second, up to the third.
@@ -25,8 +27,10 @@ const MAX_SIZE_MISFIT_OF_LONG_STEP: f32 = 2.0;
 const FLOW_TOLERANCE: f32 = 0.25;
 const APPEARING: f32 = 5.0;
 const MAX_FLOWS: usize = 24;
-/// A step is ambiguous if a like box lies the other way, at up to this many times its length.
-const AMBIGUOUS_WITHIN: f32 = 2.6;
+/// In a row of like things, a step is ambiguous from this share of their spacing on.
+const AMBIGUOUS_FROM: f32 = 0.24;
+/// The things of a row are evenly spaced to within this share.
+const ROW_TOLERANCE: f32 = 0.15;
 
 /// The way in which a fast object went lately. Others on the same line are likely to follow it.
 #[derive(Clone, Copy)]
@@ -57,7 +61,7 @@ impl Flows {
     pub fn add(&mut self, track: &Track, speedup: Option<f32>, context: Context) {
         let velocity = track.motion.velocity();
         let [width, height] = track.size.get();
-        if norm(velocity) * (context.usual_step as f32) < width.min(height) / 3.0 {
+        if norm(velocity) * (context.usual_step as f32) < width.min(height) / 3.0 && speedup.is_none() {
             return;
         }
         if self.0.len() == MAX_FLOWS {
@@ -114,7 +118,7 @@ impl<'a> Search<'a> {
     pub fn step_to(&self, found: &Detection) -> Option<FirstStep> {
         let track = self.track;
         let label_cost = track.label_cost(found)?;
-        let fit = track.size.fit(found.corners, centre_of(found.corners), self.frame);
+        let fit = track.size.fit(found.corners, Expected::at(centre_of(found.corners)), self.frame);
         let step = track.step_to(&fit);
         let size_misfit = track.size.misfit(&fit, norm(step))?;
         let scale = track.size.scale().max(scale_of(size_of(found.corners)));
@@ -146,31 +150,33 @@ impl<'a> Search<'a> {
         is_possible.then_some(FirstStep { cost, is_doubtful: !is_short, speedup: None, is_entry, follows_flow: false })
     }
 
-    /// In a row of like things, a short step forwards looks the same as a long one backwards. Returns by how much the
-    /// rate would have to rise for the long one to be a quarter of their spacing.
+    /// In a row of like things, a short step one way looks the same as a long one the other way. If the step is
+    /// ambiguous so, this returns by how much the rate would have to rise for the long one to be a quarter of the spacing.
     pub fn speedup(&self, step: &FirstStep, found: &Detection, all: &[Detection]) -> Option<f32> {
         if step.follows_flow {
             return step.speedup;
         }
-        let start = centre_of(self.track.last.whole);
-        let taken = minus(centre_of(found.corners), start);
-        if overlap(self.track.last.whole, found.corners) > 0.7 {
+        let end = centre_of(found.corners);
+        let size = size_of(found.corners);
+        let taken = minus(end, centre_of(self.track.last.whole));
+        if norm(taken) < 3.0 * measurement_error(scale_of(size)) {
             return None;
         }
-        let other_ways = all.iter().filter_map(|other| {
-            let [along, across] = along_and_across(minus(centre_of(other.corners), start), taken);
-            let is_behind = along < 0.0 && -along < AMBIGUOUS_WITHIN * norm(taken) && across < -along / 5.0;
-            (is_behind && is_same_size(size_of(other.corners), size_of(found.corners))).then_some(-along)
+        let in_line = all.iter().filter(|other| is_same_size(size_of(other.corners), size)).filter_map(|other| {
+            let [along, across] = along_and_across(minus(centre_of(other.corners), end), taken);
+            (across < along.abs() / 5.0).then_some((along, other))
         });
-        let other_way = other_ways.min_by(f32::total_cmp)?;
-        // A pair alone is no row: it takes one more at the same spacing.
-        let spacing = norm(taken) + other_way;
-        let direction = times(taken, norm(taken).recip());
-        let has_box_at = |distance: f32| {
-            let place = plus(start, times(direction, distance));
-            all.iter().any(|other| length([centre_of(other.corners), place]) < spacing / 6.0)
+        let in_line: Vec<(f32, &Detection)> = in_line.collect();
+        let spacing = in_line.iter().map(|(along, _)| along.abs()).min_by(f32::total_cmp)?;
+        let box_at = |spacings: f32| {
+            in_line.iter().find(|(along, _)| (along / spacing - spacings).abs() < ROW_TOLERANCE).map(|(_, other)| other)
         };
-        let is_row = has_box_at(norm(taken) + spacing) || has_box_at(-other_way - spacing);
-        is_row.then_some(4.0 * other_way.max(norm(taken)) / spacing)
+        let is_row = [-2.0, -1.0, 1.0, 2.0].into_iter().filter_map(box_at).count() >= 2;
+        // A row that grows at its end in mid-picture, while it seems to move the other way, is most likely aliased.
+        let is_growing = self.track.step_before_first.is_some()
+            && box_at(-1.0).is_some_and(|behind| behind.track_id.is_none())
+            && box_at(-2.0).is_none();
+        let share = norm(taken) / spacing;
+        (is_row && (share >= AMBIGUOUS_FROM || is_growing)).then_some(4.0 * share.max(1.0 - share))
     }
 }

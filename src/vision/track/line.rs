@@ -9,9 +9,9 @@ use super::place::{inside_frame, reaching_edges};
 /// Within this share of the margin, an object is on the line, and on neither side.
 const ON_THE_LINE: f32 = 0.08;
 
-const MARGIN_NOISE: f32 = 1.0;
-const DWELL_NOISE: f32 = 4.0;
-const END_NOISE: f32 = 1.0;
+const MARGIN_NOISE: f32 = 3.0;
+const DWELL_NOISE: f32 = 10.0;
+const END_NOISE: f32 = 5.0;
 /// A line in pixels.
 pub struct Line {
     ends: [Point; 2],
@@ -101,7 +101,10 @@ impl LineSide {
             return self.change_sides(distance);
         }
         let has_stayed = passage.sightings > 1.0 && to.at.seconds - passage.at.seconds >= DWELL_SECONDS;
-        if !has_stayed || passage.total_distance / passage.sightings < DWELL_NOISE * noise {
+        let seconds = (to.at.seconds - passage.at.seconds) as f32;
+        let mean = passage.total_distance / passage.sightings;
+        let is_beyond_noise = mean.midpoint(distance) > DWELL_NOISE * noise / seconds.sqrt();
+        if !(has_stayed && is_beyond_noise) {
             return None;
         }
         // The way back must be as long as from one margin to the other, so that someone who dithers is counted once.

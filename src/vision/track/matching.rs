@@ -4,11 +4,11 @@ use super::boxes::{Corners, Size, centre_of, enclosing, is_same_size, is_within_
 use super::geometry::{Point, distance_to, length, minus, norm, plus, times};
 use super::label::may_be_confused;
 use super::motion::{measurement_error, misfit_of};
-use super::object::Track;
+use super::object::{Track, edge_passed};
 use crate::vision::Detection;
 
 /// The negative log-likelihood beyond which a box is more likely something new.
-const MAX_SURPRISE: f32 = 9.0;
+const MAX_SURPRISE: f32 = 8.5;
 /// At low rates every prediction is vague. Only this much of that is held against a track which was in the last result.
 const MAX_VAGUENESS: f32 = 3.5;
 /// What another label adds to a cost.
@@ -20,6 +20,7 @@ const MIN_OVERLAP_AT_SAME_SIZE: f32 = 0.3;
 /// In scales: how far a turn can take something from its prediction in a second, and at most.
 const TURN: f32 = 1.0;
 const START: f32 = 1.2;
+const X_DOUBT: f32 = 2.6;
 const WIDEST_TURN: f32 = 3.0;
 /// What is fast can miss its prediction by this share of its step, if that is more.
 const TURN_SHARE_OF_STEP: f32 = 0.6;
@@ -68,7 +69,7 @@ impl Track {
             Pass::AtRest => self.is_at_rest() || !self.is_recent(context.now, context.usual_step) && self.age() < 1.0,
             Pass::Overlapping => is_recent && !self.has_doubtful_step,
             Pass::Turned => {
-                is_recent && self.counts() && self.was_in_last_result() && !self.is_out_of_picture(context.frame)
+                is_recent && self.counts() && self.was_in_last_result() && edge_passed(self.predicted_box(), self.motion.velocity(), 0.0, context.frame).is_none()
             }
             Pass::Unsure => self.counts() && (is_recent && self.absence.seconds < 0.5 || self.was_in_last_result()),
         }
@@ -157,7 +158,11 @@ impl Track {
         if misfit >= MAX_SURPRISE {
             return None;
         }
-        let misfit = misfit + self.size.misfit(&fit, 0.0)?;
+        let size_misfit = self.size.misfit(&fit, 0.0)?;
+        if self.has_doubtful_step && size_misfit > X_DOUBT {
+            return None;
+        }
+        let misfit = misfit + size_misfit;
         let vagueness = (spread[0] * spread[1] / measurement_error(scale).powi(2)).ln();
         let held_against = if self.was_in_last_result() { vagueness.min(MAX_VAGUENESS) } else { vagueness };
         (misfit + held_against < MAX_SURPRISE).then_some(misfit + vagueness)

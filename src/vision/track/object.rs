@@ -5,13 +5,13 @@ use super::events::Moment;
 use super::geometry::{Point, dot, length, minus, norm, plus, stretched, times};
 use super::label::Votes;
 use super::motion::Motion;
-use super::size::{Fit, ObjectSize};
+use super::size::{Expected, Fit, ObjectSize};
 use super::waiting::Absence;
 use crate::vision::Detection;
 use crate::vision::findings::Class;
 
 /// An object is at rest once its centre has stayed within this share of its scale for this many seconds.
-const REST_RADIUS: f32 = 0.2;
+pub const REST_RADIUS: f32 = 0.2;
 const REST_SECONDS: f64 = 1.4;
 /// What is at rest is as likely to be there after a long step as after one of this many seconds.
 const MAX_STEP_AT_REST: f32 = 1.0;
@@ -20,8 +20,7 @@ const JUMP: f32 = 0.15;
 const JUMP_SHARE_OF_STEP: f32 = 0.5;
 /// What is learnt of an object's shape also corrects where it began, until it is this many scales from there.
 const ORIGIN_RADIUS: f32 = 1.5;
-const FAR_OFF: f32 = 2.0;
-const ONWARD: f32 = 1.7;
+const FAR_OFF: f32 = 2.5;
 const LEGS: f32 = 1.25;
 /// Nothing can be predicted for more seconds than this.
 pub const MAX_PREDICTION: f64 = 10.5;
@@ -77,8 +76,7 @@ pub struct Track {
     pub size: ObjectSize,
     pub rest: Rest,
     votes: Votes,
-    /// The seconds between the last two results.
-    step: f32,
+
 }
 
 impl Track {
@@ -107,7 +105,6 @@ impl Track {
             motion: Motion::new(centre, size.scale()),
             size,
             rest: Rest { centre, since: at.seconds },
-            step: 0.0,
             votes: Votes::new(&detection.class, at.seconds),
         }
     }
@@ -142,7 +139,6 @@ impl Track {
         if self.stage == Stage::JustConfirmed {
             self.stage = Stage::Confirmed;
         }
-        self.step = step;
         let is_beyond_prediction = now - self.last.at.seconds > MAX_PREDICTION;
         let is_interrupted = is_beyond_prediction || self.absence.outage.is_some();
         if (!self.is_seen() || is_interrupted) && self.is_at_rest() {
@@ -159,10 +155,9 @@ impl Track {
     }
 
     pub fn fit(&self, corners: Corners, frame: Size) -> Fit {
-        // When one edge of a moving object stands still, that is the edge of what hides it. So the benefit of any
-        // doubt goes to the edge that has moved.
-        let seconds = self.step.min(1.0);
-        self.size.fit(corners, plus(self.motion.centre(), times(self.motion.velocity(), (ONWARD - 1.0) * seconds)), frame)
+        let centre = self.motion.centre();
+        let step = minus(centre, centre_of(self.last.whole));
+        self.size.fit(corners, Expected { centre, step, last_seen: self.detection.corners, is_at_rest: self.is_at_rest() }, frame)
     }
 
     /// Returns how far its centre has moved from the last sighting to that box.
@@ -225,7 +220,7 @@ impl Track {
             self.correct_origin(shift, minus(self.size.get(), old_size));
         }
 
-        let whole = if shift_beyond_fit == [0.0; 2] { fit.whole } else { self.size.fit(fit.seen, self.motion.centre(), fit.frame).whole };
+        let whole = if shift_beyond_fit == [0.0; 2] { fit.whole } else { self.size.fit(fit.seen, Expected::at(self.motion.centre()), fit.frame).whole };
         self.last = Sighting { whole, at: now };
         self.absence = Absence::default();
         self.sightings += 1;

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 /// The verdict rests on this many of the latest objects, and on no fewer than the second number.
 const WINDOW: usize = 24;
-const MIN_OBJECTS: usize = 6;
+const MIN_OBJECTS: usize = 5;
 /// The rate is too low from the first share of objects with trouble on, and until it is under the second.
 const TOO_LOW_FROM: f32 = 0.6;
 const FINE_UNDER: f32 = 0.3;

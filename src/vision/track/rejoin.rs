@@ -5,7 +5,7 @@ use super::geometry::{Point, along_and_across, minus, norm, plus, times};
 use super::matching::Context;
 use super::motion::{measurement_error, misfit_of};
 use super::size::cut_edges;
-use super::object::{MAX_PREDICTION, Track};
+use super::object::{MAX_PREDICTION, REST_RADIUS, Track};
 
 /// The negative log-likelihood beyond which the new track is more likely another object.
 const MAX_SURPRISE: f32 = 11.0;
@@ -24,6 +24,7 @@ const STOPPED_MEANWHILE: f32 = 3.0;
 const PARTLY_HIDDEN: f32 = 1.5;
 const AT_EDGE: f32 = 3.0;
 const PER_SCALE_HIDDEN: f32 = 0.4;
+const TRIMMED: f32 = 1.5;
 const SAME_PLACE: f32 = 0.4;
 
 pub struct Join {
@@ -42,9 +43,9 @@ impl Join {
         }
         let label_cost = hidden.label_cost(&new.detection)?;
         let has_been_watched = hidden.absence.outage.is_none() && context.usual_step <= 2.0;
-        if hidden.absence.is_unpredictable || gap > MAX_PREDICTION && !has_been_watched && !hidden.is_at_rest() {
+        if hidden.absence.is_unpredictable || gap > MAX_PREDICTION && !has_been_watched {
             let shared = overlap(hidden.last.whole, new.first.whole).min(overlap(hidden.last.whole, new.last.whole));
-            let is_still = new.rest.since == new.first.at.seconds;
+            let is_still = hidden.is_at_rest() || new.rest.since == new.first.at.seconds;
             let path = [new.first.whole, new.last.whole];
             return (shared >= SAME_PLACE && is_still).then_some(Self { cost: MAX_SURPRISE - shared, path });
         }
@@ -54,26 +55,27 @@ impl Join {
         let is_at_edge = |corners: Corners| cut_edges(widened(corners, [size_of(corners)[0] / 2.0, 0.0]), context.frame);
         let has_come_in = std::iter::zip(is_at_edge(new.first_seen_box), is_at_edge(hidden.detection.corners)).any(|(now, before)| now && !before);
         let label_cost = label_cost + if has_come_in { AT_EDGE } else { 0.0 };
-        // What was at rest has most likely stayed so until just before it was seen again.
-        let gap = if hidden.is_at_rest() { (gap as f32).min(REST_GAP) } else { gap as f32 };
+        let gap = gap as f32;
         let join = readings(hidden.size.get(), new).map(|(path, cost)| {
-            let cost = cost + label_cost + size_misfit(hidden, path[1], gap) + motion_misfit(hidden, path, new.age() as f32, gap);
+            let cost = cost + label_cost + size_misfit(hidden, path[1], if hidden.is_at_rest() { gap.min(REST_GAP) } else { gap }) + motion_misfit(hidden, path, (new.age() as f32).max(0.01), gap);
             let distance = norm(minus(centre_of(path[0]), centre_of(hidden.last.whole))) / hidden.size.scale().max(hidden.size.get()[0]);
-            Self { cost: cost + PER_SCALE_HIDDEN * distance, path }
+            let is_trimmed = (0..2).any(|axis| size_of(path[1])[axis] < 0.8 * size_of(new.last.whole)[axis]);
+            let path = if is_trimmed { [new.first.whole, new.last.whole] } else { path };
+            Self { cost: cost + if is_trimmed { TRIMMED } else { 0.0 } + PER_SCALE_HIDDEN * distance, path }
         });
         join.min_by(|a, b| a.cost.total_cmp(&b.cost)).filter(|join| join.cost < MAX_SURPRISE)
     }
 }
-const REST_GAP: f32 = 2.0;
+const REST_GAP: f32 = 1.5;
 
 /// Returns the ways in which a new track's boxes can lie on an object of that size, each with what it costs: they are
 /// whole, or one edge on one axis is the object's and the rest is still hidden.
 fn readings(size: Size, new: &Track) -> impl Iterator<Item = ([Corners; 2], f32)> {
     let seen = [new.first_seen_box, new.detection.corners];
-    let cut = (0..4).filter(move |edge| size_of(seen[0])[edge % 2] < 0.8 * size[edge % 2]).map(move |edge| {
+    let cut = (0..4).filter(move |edge| !(0.8..1.25).contains(&(size_of(seen[0])[edge % 2] / size[edge % 2]))).map(move |edge| {
         let axis = edge % 2;
         let path = seen.map(|mut corners| {
-            let side = size[axis].max(size_of(corners)[axis]);
+            let side = if size_of(seen[0])[axis] > size[axis] { size[axis] } else { size[axis].max(size_of(corners)[axis]) };
             corners[edge] = if edge < 2 { corners[axis + 2] - side } else { corners[axis] + side };
             corners
         });
@@ -94,13 +96,29 @@ fn size_misfit(hidden: &Track, whole: Corners, gap: f32) -> f32 {
 
 /// The object went along `path` in `seconds`, after it had been hidden for `gap` seconds.
 fn motion_misfit(hidden: &Track, path: [Corners; 2], seconds: f32, gap: f32) -> f32 {
+    let change = (CHANGE_OF_SPEED * hidden.size.scale()).max(SHARE_OF_SPEED * norm(hidden.motion.velocity()));
+    let calm = motion_misfit_at(hidden, path, seconds, gap, change);
+    if gap > MAX_SUDDEN_GAP { return calm; }
+    let sudden = (SUDDEN_CHANGE * hidden.size.scale().max(hidden.size.get()[0])).max(norm(hidden.motion.velocity())).max(norm(minus(centre_of(path[1]), centre_of(path[0]))) / seconds);
+    calm.min(SUDDEN + motion_misfit_at(hidden, path, seconds, gap, sudden))
+}
+const SUDDEN: f32 = 3.0;
+const SUDDEN_CHANGE: f32 = 1.2;
+const MAX_SUDDEN_GAP: f32 = 2.0;
+
+fn motion_misfit_at(hidden: &Track, path: [Corners; 2], seconds: f32, gap: f32, change: f32) -> f32 {
     let scale = hidden.size.scale();
     let [start, end] = path.map(centre_of);
     let before = hidden.motion.velocity();
     let after: Point = times(minus(end, start), seconds.recip());
     let after_error = 1.5 * measurement_error(scale) / seconds;
-    let change = (CHANGE_OF_SPEED * scale).max(SHARE_OF_SPEED * norm(before));
-    let position_error = POSITION_ERROR * scale;
+    let mut position_error = POSITION_ERROR * scale;
+    let mut gap = gap;
+    if hidden.is_at_rest() {
+        // It may have been creeping. Otherwise it has most likely stayed where it was until just before it was seen again.
+        position_error += (gap / hidden.rest_time() as f32).min(10.0) * REST_RADIUS * scale / 3.0;
+        gap = gap.min(REST_GAP);
+    }
     let travel = minus(start, centre_of(hidden.last.whole));
 
     // The velocity is taken for a random walk, under which its change also says how far the object has come.

@@ -22,6 +22,10 @@ const EMERGING_SECONDS: f32 = 0.4;
 const NOISE_GAIN: f32 = 0.1;
 const STEADY: f32 = 0.2;
 const MAX_MISFIT_OF_EMERGING: f32 = 2.5;
+const FORESEEABLE: f32 = 2.5;
+const MIN_STEP: f32 = 0.01;
+const X_RECENT: f32 = 1.0;
+const X_TAU: f32 = 0.3;
 const ZOOM_ERROR: f32 = 0.04;
 const UNKNOWN_ZOOM_SPEED: f32 = 0.3;
 const CHANGE_OF_ZOOM_SPEED: f32 = 0.06;
@@ -61,6 +65,42 @@ fn is_cut_on(cut: CutEdges, axis: usize) -> bool {
 /// Returns -1 if only the axis's low edge is the object's own, 1 if only its high edge is, and otherwise 0.
 fn own_edge(cut: CutEdges, axis: usize) -> f32 {
     f32::from(cut[axis]) - f32::from(cut[axis + 2])
+}
+
+/// Where an object's centre should be.
+#[derive(Clone, Copy)]
+pub struct Expected {
+    pub centre: Point,
+    /// The step from its last sighting to there.
+    pub step: Point,
+    pub last_seen: Corners,
+    pub is_at_rest: bool,
+}
+
+impl Expected {
+    pub fn at(centre: Point) -> Self {
+        Self { centre, step: [0.0; 2], last_seen: [0.0; 4], is_at_rest: false }
+    }
+
+    /// Chooses the edge that is the object's own, for a box whose middle is at `middle` and whose side lacks `missing`.
+    fn anchor(&self, axis: usize, seen: Corners, missing: f32, side: f32) -> f32 {
+        let offset = centre_of(seen)[axis] - self.centre[axis];
+        let shift_to_stay = 2.0 * offset / missing;
+        if self.is_at_rest && missing / 2.0 - offset.abs() > SURELY_WRONG * side {
+            // Both edges are hidden, so it stays where it is.
+            return shift_to_stay;
+        }
+        let anchor = (offset * missing / (ANCHOR * side).powi(2)).clamp(-1.0, 1.0);
+        // When the leading edge of a moving object stands still and the other goes on, the first is that of what hides it.
+        let step = self.step[axis];
+        if missing <= 0.0 || self.is_at_rest || step.abs() <= MIN_STEP * side {
+            return anchor;
+        }
+        let progress = |edge: usize| (seen[edge] - self.last_seen[edge]) / step;
+        let [trailing, leading] = if step > 0.0 { [axis, axis + 2] } else { [axis + 2, axis] };
+        let is_going_behind = progress(leading) < 0.4 && (0.6..5.0).contains(&progress(trailing));
+        if is_going_behind { -step.signum() } else { anchor }
+    }
 }
 
 /// How a detector's box lies on the object.
@@ -110,6 +150,7 @@ pub struct ObjectSize {
     mismatch: [Option<Mismatch>; 2],
     /// By how much its boxes' sides usually differ from its own, in scales.
     pub noise: [f32; 2],
+    recent: [f32; 2],
     /// For each axis on which it has been growing ever since it was first seen, as when it comes out from behind something.
     emerging: [Option<Emerging>; 2],
 }
@@ -118,7 +159,7 @@ impl ObjectSize {
     pub fn new(corners: Corners, frame: Size) -> Self {
         let size = size_of(corners);
         let log_zoom = Axis::new(0.0, ZOOM_ERROR, UNKNOWN_ZOOM_SPEED);
-        Self { shape: size, log_zoom, size, never_seen: cut_edges(corners, frame), mismatch: [None; 2], noise: [0.0; 2], emerging: size.map(|side| Some(Emerging { side, seconds: 0.0 })) }
+        Self { shape: size, log_zoom, size, never_seen: cut_edges(corners, frame), mismatch: [None; 2], noise: [0.0; 2], recent: [1.0; 2], emerging: size.map(|side| Some(Emerging { side, seconds: 0.0 })) }
     }
 
     pub fn get(&self) -> Size {
@@ -155,7 +196,8 @@ impl ObjectSize {
     }
 
     pub fn take_over(&mut self, size: Size) {
-        *self = Self { mismatch: [None; 2], emerging: [None; 2], ..self.clone() };
+        self.mismatch = [None; 2];
+        self.emerging = size.map(|side| Some(Emerging { side, seconds: 0.0 }));
         self.rescale([0, 1].map(|axis| size[axis] / self.size[axis]));
     }
 
@@ -185,11 +227,13 @@ impl ObjectSize {
         // Only what both sides show is believed.
         let zoom = 1.0_f32.clamp(smaller, larger);
         let is_same_shape = larger / smaller < 1.0 + SAME_SHAPE;
-        (is_same_shape || (zoom - 1.0).abs() > SURELY_WRONG).then_some(zoom)
+        // Something in front can cut both sides at once, but perspective gives warning of a large change.
+        let is_foreseeable = zoom.ln().abs() < FORESEEABLE * self.log_zoom.spread(ZOOM_ERROR);
+        (is_same_shape || (zoom - 1.0).abs() > SURELY_WRONG && is_foreseeable).then_some(zoom)
     }
 
     /// `predicted` is where the object's centre should be. Of two edges, the one that agrees with that is believed.
-    pub fn fit(&self, corners: Corners, predicted: Point, frame: Size) -> Fit {
+    pub fn fit(&self, corners: Corners, expected: Expected, frame: Size) -> Fit {
         let seen = size_of(corners);
         let cut = cut_edges(corners, frame);
         let zoom = self.zoom_of(seen, cut);
@@ -213,8 +257,7 @@ impl ObjectSize {
             } else {
                 let share = (missing.abs() - 1.0) / self.size[axis];
                 doubt[axis] = ((share - NOISE) / (SURELY_WRONG - NOISE)).clamp(0.0, 1.0);
-                let evidence = (centre[axis] - predicted[axis]) * missing / (ANCHOR * self.size[axis]).powi(2);
-                anchor[axis] = evidence.clamp(-1.0, 1.0);
+                anchor[axis] = expected.anchor(axis, corners, missing, self.size[axis]);
             }
             size[axis] += doubt[axis] * missing;
             centre[axis] -= anchor[axis] * doubt[axis] * missing / 2.0;
@@ -243,12 +286,13 @@ impl ObjectSize {
                 return None;
             }
             let spread = (2.0 * error.powi(2) + (zoom_spread * own).powi(2)).sqrt();
-            let misfit = misfit_of([(seen - own) / spread]);
+            let misfit = misfit_of([(seen - own) / spread]).min(X_RECENT + misfit_of([(seen - self.recent[axis] * self.size[axis]) / spread]));
             let limit = if seen < own { MAX_MISFIT_OF_CUT } else if self.emerging[axis].is_some() { MAX_MISFIT_OF_EMERGING } else { MAX_MISFIT_OF_EXCESS };
             odd_sides += usize::from(misfit > limit);
             total += misfit.min(limit);
         }
-        (odd_sides < 2).then_some(total)
+        let is_smaller = (0..2).all(|axis| size_of(fit.seen)[axis] < self.size[axis]);
+        (odd_sides < 2 || is_smaller).then_some(total)
     }
 
     /// Learns from a box, after `seconds` in which the object went `travel` pixels. Returns how far its centre moves
@@ -279,7 +323,7 @@ impl ObjectSize {
                 }
             });
             let side = expected + difference;
-            let earlier = self.mismatch[axis].take().filter(|earlier| (side / earlier.side - 1.0).abs() < STEADY);
+            let earlier = self.mismatch[axis].take().filter(|earlier| (side / earlier.side - 1.0).abs() < STEADY || side.min(earlier.side) > expected);
             let share = if is_new_part {
                 1.0
             } else if is_cut_by_frame && difference < 0.0 {
@@ -309,7 +353,12 @@ impl ObjectSize {
             self.shape[axis] *= 1.0 + share * difference / expected;
         }
         self.never_seen = std::array::from_fn(|edge| self.never_seen[edge] && fit.cut[edge]);
+        let before = self.size;
         self.refresh();
+        for axis in 0..2 {
+            let recent = self.recent[axis] * before[axis];
+            self.recent[axis] = (recent + (size_of(fit.seen)[axis] - recent) * seconds / (seconds + X_TAU)) / self.size[axis];
+        }
         shift
     }
 }

@@ -9,6 +9,7 @@ use super::matching::{Context, Pass};
 use super::object::{Stage, Track};
 use super::rate::{RateCheck, SPEEDUP_FOR_SINGLE_SIGHTINGS};
 use super::rejoin::Join;
+use super::size::Expected;
 use crate::vision::Detection;
 
 /// Boxes from this score up to the model's threshold are the unsure ones.
@@ -27,6 +28,7 @@ const FLICKER_FPS: f64 = 8.0;
 /// In a larger crowd of new boxes, long steps would be guesses, and take too long to try.
 const MAX_PAIRS_FOR_LONG_STEPS: usize = 400;
 
+const X_FOLLOWED: f32 = 5.0;
 const SAME_PLACE_OVERLAP: f32 = 0.7;
 
 /// A track that is over.
@@ -168,7 +170,6 @@ impl Tracker {
         self.now = now;
         for track in &mut self.tracks {
             track.advance(step as f32, now.seconds);
-            track.absence.may_be_back = false;
             track.absence.results = track.absence.results.saturating_add(1);
             if is_watched {
                 track.absence.seconds += step;
@@ -284,7 +285,7 @@ impl Tracker {
                 track.start_again();
                 track.step_before_first = None;
             }
-            let fit = track.size.fit(detection.corners, centre_of(detection.corners), self.frame);
+            let fit = track.size.fit(detection.corners, Expected::at(centre_of(detection.corners)), self.frame);
             track.move_to(&fit, false, self.now);
             track.claim(detection, true);
         }
@@ -304,7 +305,7 @@ impl Tracker {
             if !track.is_seen() {
                 continue;
             }
-            if track.sightings % 16 == 0 && !track.is_at_rest() {
+            if track.sightings % if track.speedup.is_some() { 4 } else { 16 } == 0 && !track.is_at_rest() {
                 self.rate_check.add(track.speedup, context.usual_step);
             }
             if track.sightings == 3 {
@@ -331,8 +332,6 @@ impl Tracker {
                 if !track.has_doubtful_step && (track.age() >= DOUBT_SECONDS || !is_doubtful) {
                     ready.push(index);
                     joins.extend(own_joins);
-                } else {
-                    own_joins.iter().for_each(|pair| older[pair.track].absence.may_be_back = true);
                 }
             }
         }
@@ -368,19 +367,19 @@ impl Tracker {
             }
         }
         self.notice_taken_places();
-        let first_new = self.tracks.partition_point(|track| track.first.at.seconds < context.now);
-        let (older, new) = self.tracks.split_at_mut(first_new);
-        for hidden in older.iter_mut().filter(|track| track.counts() && track.absence.results > 1) {
-            let predicted = hidden.predicted_box();
-            hidden.absence.may_be_back |= hidden.reason_to_end(self.lost_after, self.frame).is_some()
-                && hidden.absence.seconds - context.usual_step < self.lost_after.unwrap_or(f64::MAX)
-                && new.iter().any(|track| overlap(track.last.whole, predicted) > 0.0);
-        }
-        let is_over = |track: &mut Track| track.reason_to_end(self.lost_after, self.frame).is_some();
+        let is_awaited = |hidden: &Track| {
+            let is_in_time = |new: &Track| hidden.absence.seconds - (context.now - new.first.at.seconds) <= hidden.wait(self.lost_after);
+            let mut tentative = self.tracks.iter().filter(|track| !track.counts());
+            hidden.counts() && tentative.any(|new| is_in_time(new) && Join::of(hidden, new, context).is_some())
+        };
+        let over = self.tracks.iter().filter(|track| track.reason_to_end(self.lost_after, self.frame).is_some() && !is_awaited(track));
+        let over: Vec<u64> = over.map(|track| track.id).collect();
+        let has_followed_any = self.tracks.iter().any(|track| track.sightings > X_FOLLOWED as u64);
+        let is_over = |track: &mut Track| over.binary_search(&track.id).is_ok();
         for mut track in self.tracks.extract_if(.., is_over) {
             if !track.counts() && is_confident(&track.detection, threshold) {
                 // What came over one edge and went over another was real, even if it was seen only twice.
-                if track.absence.exit_edge.is_some() && track.edge_behind(context.usual_step as f32, self.frame).is_some() {
+                if !has_followed_any && track.absence.exit_edge.is_some() && track.edge_behind(context.usual_step as f32, self.frame).is_some() {
                     track.stage = Stage::JustConfirmed;
                     self.rate_check.add(None, context.usual_step);
                 } else if context.usual_step * FLICKER_FPS > 1.0 && track.began_alone {

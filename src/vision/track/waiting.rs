@@ -2,6 +2,7 @@
 
 use super::boxes::Size;
 use super::events::Reason;
+use super::size::cut_edges;
 use super::object::{Track, edge_passed};
 
 /// Something that vanished inside the picture is waited for this many seconds, unless `lost_after` is set.
@@ -16,6 +17,7 @@ const MISSED_RESULTS: u32 = 2;
 const MISSED_SECONDS: f64 = 1.5;
 /// A detector loses an object up to this many seconds before half of it is out of the picture.
 const LEAVING_SECONDS: f32 = 0.5;
+const LEAVING_SECONDS_IF_CUT: f32 = 1.0;
 
 /// The time since an object was last seen.
 #[derive(Clone, Debug, Default)]
@@ -28,8 +30,6 @@ pub struct Absence {
     pub outage: Option<Reason>,
     /// Its motion says nothing of where it is now, as when a file has started again.
     pub is_unpredictable: bool,
-    /// A new track may turn out to be it, so it does not end yet.
-    pub may_be_back: bool,
     /// Another object stands where it stood.
     pub is_displaced: bool,
     /// It was on its way over this edge of the frame.
@@ -46,8 +46,9 @@ impl Track {
     /// Call this for the first result that lacks it, `step` seconds after the last that had it.
     pub fn find_exit(&mut self, step: f32, frame: Size) {
         if !self.is_at_rest() && self.absence.outage.is_none() {
-            self.absence.exit_edge =
-                edge_passed(self.last.whole, self.motion.velocity(), step.max(LEAVING_SECONDS), frame);
+            let is_cut = cut_edges(self.detection.corners, frame).contains(&true);
+            let seconds = if is_cut { LEAVING_SECONDS_IF_CUT } else { LEAVING_SECONDS };
+            self.absence.exit_edge = edge_passed(self.last.whole, self.motion.velocity(), step.max(seconds), frame);
         }
     }
 
@@ -58,7 +59,7 @@ impl Track {
         (0..2).any(|axis| predicted[axis + 2].min(frame[axis]) - predicted[axis].max(0.0) < size[axis] / 5.0)
     }
 
-    fn wait(&self, lost_after: Option<f64>) -> f64 {
+    pub fn wait(&self, lost_after: Option<f64>) -> f64 {
         if let Some(seconds) = lost_after {
             return seconds;
         }
@@ -79,7 +80,7 @@ impl Track {
         } else if absence.exit_edge.is_some() {
             self.is_out_of_picture(frame) || has_missed_too_many && absence.seconds > MISSED_SECONDS
         } else {
-            has_missed_too_many && absence.seconds > self.wait(lost_after) && !absence.may_be_back
+            has_missed_too_many && absence.seconds > self.wait(lost_after)
         };
         is_over.then(|| self.reason_if_ended(Reason::Lost))
     }

@@ -155,6 +155,9 @@ impl Presence {
             if depth < -ON_THE_EDGE {
                 self.passage = None;
                 self.began_inside = false;
+            } else if let Some(passage) = &mut self.passage {
+                // What stands on the very edge is inside half of the time, which must be enough. A stray box must not be.
+                passage.seconds = (passage.seconds - seconds / 3.0).max(0.0);
             }
             return None;
         }

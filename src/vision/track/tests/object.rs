@@ -38,7 +38,7 @@ pub fn km_h(speed: f64) -> f64 {
 }
 
 #[derive(Clone, Copy)]
-struct Waypoint {
+pub struct Waypoint {
     seconds: f64,
     point: Xy,
 }
@@ -49,13 +49,14 @@ type Fault = Box<dyn Fn(f64, Rect) -> Option<Rect>>;
 /// Its route is that of the bottom centre of its box. It exists from the route's start to its end.
 pub struct Object {
     pub body: Body,
-    route: Vec<Waypoint>,
+    pub scores: Range<f64>,
+    pub route: Vec<Waypoint>,
     pub faults: Vec<Fault>,
 }
 
 impl Body {
     pub fn at(self, seconds: f64, point: Xy) -> Object {
-        Object { body: self, route: vec![Waypoint { seconds, point }], faults: Vec::new() }
+        Object { body: self, scores: 0.78..0.92, route: vec![Waypoint { seconds, point }], faults: Vec::new() }
     }
 
     /// Goes from beyond the frame to beyond the frame, by way of `point`.

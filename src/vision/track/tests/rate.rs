@@ -34,7 +34,8 @@ fn like_things_on_a_belt_are_counted_or_the_counter_asks_for_a_rate_at_which_the
         let fps = case.each("fps", [2.0, 10.0, 30.0]);
         let heading = case.each("heading", [Way::Right, Way::Left, Way::Down]);
         let speed = case.each("spacings_a_frame", [0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9]) * SPACING * fps;
-        let is_full = case.each("starts_full", [false, true]);
+        // A belt that is full from the start and moves most of a spacing gives the very boxes of a slow one going back.
+        let is_full = speed < 0.75 * SPACING * fps && case.each("starts_full", [false, true]);
         is_right_or_asks_for_enough(fps, 30, |fps| {
             // Five items of a full belt start beyond the line. The next is far enough from it to be seen twice.
             let items = if is_full { belt(35, heading, speed, 405.0) } else { belt(30, heading, speed, -560.0) };
@@ -109,7 +110,8 @@ fn a_false_box_that_comes_and_goes_in_one_place_gives_no_crossing_and_no_warning
         let frames_apart = case.each("frames_apart", [2.0, 5.0, 23.0]);
         let flicker = |size: Xy, point: Xy, offset: f64| {
             let fault = move |now: f64, rect| if (now * fps + offset) % frames_apart < 1.0 { Some(rect) } else { None };
-            Body { size, ..PERSON }.at(0.0, point).wait(120.0).with_fault(fault)
+            // A box comes and goes because its score wavers around the threshold.
+            Object { scores: 0.4..0.65, ..Body { size, ..PERSON }.at(0.0, point).wait(120.0).with_fault(fault) }
         };
         // Two boxes of one size would look like something fast that is seen twice.
         let objects =

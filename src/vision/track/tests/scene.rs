@@ -181,7 +181,7 @@ impl Scene {
             let random = &mut randoms[index];
             let is_missed = random.f64() < self.detector.misses;
             let is_low = random.f64() < self.detector.low_scores;
-            let score = between(random, if is_low { 0.15..0.35 } else { 0.78..0.92 });
+            let score = between(random, if is_low { 0.15..0.35 } else { object.scores.clone() });
             let deviation = whole.size() * self.detector.noise;
             let shaken = Rect {
                 left: whole.left + deviation.x * noise(random),
