@@ -129,7 +129,13 @@ impl<'a> Search<'a> {
             let miss = length([expected, step]) / (FLOW_TOLERANCE * norm(expected));
             if miss < 1.0 {
                 let cost = label_cost + miss - 1.0;
-                return Some(FirstStep { cost, is_doubtful: false, speedup: flow.speedup, is_entry: false, follows_flow: true });
+                return Some(FirstStep {
+                    cost,
+                    is_doubtful: false,
+                    speedup: flow.speedup,
+                    is_entry: false,
+                    follows_flow: true,
+                });
             }
         }
         let is_short = norm(step) <= self.short_step && size_misfit < MAX_SIZE_MISFIT_OF_SHORT_STEP
@@ -139,7 +145,9 @@ impl<'a> Search<'a> {
         let distance = norm([step[0], 1.5 * step[1]]) / scale;
         let mut cost = label_cost + size_misfit + 3.0 * (1.0 + distance * 4.0).ln();
         let mut is_entry = false;
-        if track.sightings == 1 && let Some(seconds) = track.step_before_first {
+        if track.sightings == 1
+            && let Some(seconds) = track.step_before_first
+        {
             let backwards = times(step, -1.0 / self.seconds);
             let first = box_around(minus(centre_of(fit.whole), step), size_of(fit.whole));
             is_entry = edge_passed(first, backwards, seconds, self.frame).is_some();

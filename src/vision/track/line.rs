@@ -91,7 +91,13 @@ impl LineSide {
         let passage = self.passage.get_or_insert_with(|| {
             let before = line.offset(from.point).abs();
             let at = from.at.towards(to.at, before / (before + offset.abs()).max(f32::MIN_POSITIVE));
-            Passage { at, went_through: line.is_passed_by([from.point, to.point]), total_distance: 0.0, sightings: 0.0, noise: 0.0 }
+            Passage {
+                at,
+                went_through: line.is_passed_by([from.point, to.point]),
+                total_distance: 0.0,
+                sightings: 0.0,
+                noise: 0.0,
+            }
         });
         passage.total_distance += distance;
         passage.sightings += 1.0;

@@ -21,6 +21,7 @@ const MIN_OVERLAP_AT_SAME_SIZE: f32 = 0.3;
 const TURN: f32 = 1.0;
 const START: f32 = 1.2;
 const X_DOUBT: f32 = 2.6;
+const OUT_OF_PICTURE: f32 = 3.0;
 const WIDEST_TURN: f32 = 3.0;
 /// What is fast can miss its prediction by this share of its step, if that is more.
 const TURN_SHARE_OF_STEP: f32 = 0.6;
@@ -69,7 +70,10 @@ impl Track {
             Pass::AtRest => self.is_at_rest() || !self.is_recent(context.now, context.usual_step) && self.age() < 1.0,
             Pass::Overlapping => is_recent && !self.has_doubtful_step,
             Pass::Turned => {
-                is_recent && self.counts() && self.was_in_last_result() && edge_passed(self.predicted_box(), self.motion.velocity(), 0.0, context.frame).is_none()
+                is_recent
+                    && self.counts()
+                    && self.was_in_last_result()
+                    && edge_passed(self.predicted_box(), self.motion.velocity(), 0.0, context.frame).is_none()
             }
             Pass::Unsure => self.counts() && (is_recent && self.absence.seconds < 0.5 || self.was_in_last_result()),
         }
@@ -120,7 +124,9 @@ impl Track {
                 let whole = self.fit(found.corners, context.frame).whole;
                 let distance_from = |centre| length([centre, centre_of(whole)]);
                 let if_it_brakes = distance_to([centre_of(self.last.whole), self.motion.centre()], centre_of(whole));
-                let distance = distance_from(self.motion.centre()).min(distance_from(self.centre_if_it_misses_again())).min(2.0 * if_it_brakes + distance_from(self.motion.centre()) / 2.0);
+                let distance = distance_from(self.motion.centre())
+                    .min(distance_from(self.centre_if_it_misses_again()))
+                    .min(2.0 * if_it_brakes + distance_from(self.motion.centre()) / 2.0);
                 let share = distance / self.turning_radius(context);
                 let is_alike = is_within_a_sixth(self.size.get()[1], size_of(found.corners)[1]);
                 (label_cost == 0.0 && is_alike && share < 1.0).then_some(share)
@@ -162,7 +168,7 @@ impl Track {
         if self.has_doubtful_step && size_misfit > X_DOUBT {
             return None;
         }
-        let misfit = misfit + size_misfit;
+        let misfit = misfit + size_misfit + if self.is_out_of_picture(context.frame) { OUT_OF_PICTURE } else { 0.0 };
         let vagueness = (spread[0] * spread[1] / measurement_error(scale).powi(2)).ln();
         let held_against = if self.was_in_last_result() { vagueness.min(MAX_VAGUENESS) } else { vagueness };
         (misfit + held_against < MAX_SURPRISE).then_some(misfit + vagueness)

@@ -23,7 +23,7 @@ const ORIGIN_RADIUS: f32 = 1.5;
 const FAR_OFF: f32 = 2.5;
 const LEGS: f32 = 1.25;
 /// Nothing can be predicted for more seconds than this.
-pub const MAX_PREDICTION: f64 = 10.5;
+pub const MAX_PREDICTION: f64 = 12.0;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Stage {
@@ -76,7 +76,6 @@ pub struct Track {
     pub size: ObjectSize,
     pub rest: Rest,
     votes: Votes,
-
 }
 
 impl Track {
@@ -157,7 +156,11 @@ impl Track {
     pub fn fit(&self, corners: Corners, frame: Size) -> Fit {
         let centre = self.motion.centre();
         let step = minus(centre, centre_of(self.last.whole));
-        self.size.fit(corners, Expected { centre, step, last_seen: self.detection.corners, is_at_rest: self.is_at_rest() }, frame)
+        self.size.fit(
+            corners,
+            Expected { centre, step, last_seen: self.detection.corners, is_at_rest: self.is_at_rest() },
+            frame,
+        )
     }
 
     /// Returns how far its centre has moved from the last sighting to that box.
@@ -193,7 +196,8 @@ impl Track {
             let miss = minus(centre, self.motion.centre());
             let spread = self.motion.spread(scale);
             let is_far_off = norm([miss[0] / spread[0], miss[1] / spread[1]]) > FAR_OFF;
-            let has_missed_again = is_far_off && self.last_miss.is_some_and(|last| dot(last, miss) > 0.7 * dot(last, last));
+            let has_missed_again =
+                is_far_off && self.last_miss.is_some_and(|last| dot(last, miss) > 0.7 * dot(last, last));
             self.last_miss = is_far_off.then_some(miss);
             if is_unforeseen || has_missed_again {
                 self.motion.doubt_speed(seconds, scale);
@@ -220,7 +224,11 @@ impl Track {
             self.correct_origin(shift, minus(self.size.get(), old_size));
         }
 
-        let whole = if shift_beyond_fit == [0.0; 2] { fit.whole } else { self.size.fit(fit.seen, Expected::at(self.motion.centre()), fit.frame).whole };
+        let whole = if shift_beyond_fit == [0.0; 2] {
+            fit.whole
+        } else {
+            self.size.fit(fit.seen, Expected::at(self.motion.centre()), fit.frame).whole
+        };
         self.last = Sighting { whole, at: now };
         self.absence = Absence::default();
         self.sightings += 1;

@@ -42,7 +42,12 @@ pub struct Waypoint {
 
 impl Waypoint {
     pub fn new(track: &Track, sighting: Sighting, position: BoxPoint) -> Self {
-        Self { point: position.of(sighting.whole), at: sighting.at, margin: MARGIN * scale_of(size_of(sighting.whole)), noise: track.size.noise.map(|noise| noise / MARGIN) }
+        Self {
+            point: position.of(sighting.whole),
+            at: sighting.at,
+            margin: MARGIN * scale_of(size_of(sighting.whole)),
+            noise: track.size.noise.map(|noise| noise / MARGIN),
+        }
     }
 
     /// Returns where the object was at that share of the way to a later waypoint.

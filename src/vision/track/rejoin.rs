@@ -4,11 +4,11 @@ use super::boxes::{Corners, Size, box_around, centre_of, overlap, size_of, widen
 use super::geometry::{Point, along_and_across, minus, norm, plus, times};
 use super::matching::Context;
 use super::motion::{measurement_error, misfit_of};
-use super::size::cut_edges;
 use super::object::{MAX_PREDICTION, REST_RADIUS, Track};
+use super::size::cut_edges;
 
 /// The negative log-likelihood beyond which the new track is more likely another object.
-const MAX_SURPRISE: f32 = 11.0;
+const MAX_SURPRISE: f32 = 13.0;
 /// While it is hidden, an object's velocity changes by this share of its scale, or of its speed, in a second.
 const CHANGE_OF_SPEED: f32 = 0.25;
 const SHARE_OF_SPEED: f32 = 0.15;
@@ -52,13 +52,19 @@ impl Join {
         if new.entry_edge(context.frame).is_some() {
             return None;
         }
-        let is_at_edge = |corners: Corners| cut_edges(widened(corners, [size_of(corners)[0] / 2.0, 0.0]), context.frame);
-        let has_come_in = std::iter::zip(is_at_edge(new.first_seen_box), is_at_edge(hidden.detection.corners)).any(|(now, before)| now && !before);
+        let is_at_edge =
+            |corners: Corners| cut_edges(widened(corners, [size_of(corners)[0] / 2.0, 0.0]), context.frame);
+        let has_come_in = std::iter::zip(is_at_edge(new.first_seen_box), is_at_edge(hidden.detection.corners))
+            .any(|(now, before)| now && !before);
         let label_cost = label_cost + if has_come_in { AT_EDGE } else { 0.0 };
         let gap = gap as f32;
         let join = readings(hidden.size.get(), new).map(|(path, cost)| {
-            let cost = cost + label_cost + size_misfit(hidden, path[1], if hidden.is_at_rest() { gap.min(REST_GAP) } else { gap }) + motion_misfit(hidden, path, (new.age() as f32).max(0.01), gap);
-            let distance = norm(minus(centre_of(path[0]), centre_of(hidden.last.whole))) / hidden.size.scale().max(hidden.size.get()[0]);
+            let cost = cost
+                + label_cost
+                + size_misfit(hidden, path[1], if hidden.is_at_rest() { gap.min(REST_GAP) } else { gap })
+                + motion_misfit(hidden, path, (new.age() as f32).max(0.01), gap);
+            let distance = norm(minus(centre_of(path[0]), centre_of(hidden.last.whole)))
+                / hidden.size.scale().max(hidden.size.get()[0]);
             let is_trimmed = (0..2).any(|axis| size_of(path[1])[axis] < 0.8 * size_of(new.last.whole)[axis]);
             let path = if is_trimmed { [new.first.whole, new.last.whole] } else { path };
             Self { cost: cost + if is_trimmed { TRIMMED } else { 0.0 } + PER_SCALE_HIDDEN * distance, path }
@@ -72,15 +78,21 @@ const REST_GAP: f32 = 1.5;
 /// whole, or one edge on one axis is the object's and the rest is still hidden.
 fn readings(size: Size, new: &Track) -> impl Iterator<Item = ([Corners; 2], f32)> {
     let seen = [new.first_seen_box, new.detection.corners];
-    let cut = (0..4).filter(move |edge| !(0.8..1.25).contains(&(size_of(seen[0])[edge % 2] / size[edge % 2]))).map(move |edge| {
-        let axis = edge % 2;
-        let path = seen.map(|mut corners| {
-            let side = if size_of(seen[0])[axis] > size[axis] { size[axis] } else { size[axis].max(size_of(corners)[axis]) };
-            corners[edge] = if edge < 2 { corners[axis + 2] - side } else { corners[axis] + side };
-            corners
-        });
-        (path, PARTLY_HIDDEN)
-    });
+    let cut = (0..4).filter(move |edge| !(0.8..1.25).contains(&(size_of(seen[0])[edge % 2] / size[edge % 2]))).map(
+        move |edge| {
+            let axis = edge % 2;
+            let path = seen.map(|mut corners| {
+                let side = if size_of(seen[0])[axis] > size[axis] {
+                    size[axis]
+                } else {
+                    size[axis].max(size_of(corners)[axis])
+                };
+                corners[edge] = if edge < 2 { corners[axis + 2] - side } else { corners[axis] + side };
+                corners
+            });
+            (path, PARTLY_HIDDEN)
+        },
+    );
     let first = box_around(centre_of(new.first.whole), size_of(new.last.whole));
     std::iter::once(([first, new.last.whole], 0.0)).chain(cut)
 }
@@ -98,8 +110,12 @@ fn size_misfit(hidden: &Track, whole: Corners, gap: f32) -> f32 {
 fn motion_misfit(hidden: &Track, path: [Corners; 2], seconds: f32, gap: f32) -> f32 {
     let change = (CHANGE_OF_SPEED * hidden.size.scale()).max(SHARE_OF_SPEED * norm(hidden.motion.velocity()));
     let calm = motion_misfit_at(hidden, path, seconds, gap, change);
-    if gap > MAX_SUDDEN_GAP { return calm; }
-    let sudden = (SUDDEN_CHANGE * hidden.size.scale().max(hidden.size.get()[0])).max(norm(hidden.motion.velocity())).max(norm(minus(centre_of(path[1]), centre_of(path[0]))) / seconds);
+    if gap > MAX_SUDDEN_GAP {
+        return calm;
+    }
+    let sudden = (SUDDEN_CHANGE * hidden.size.scale().max(hidden.size.get()[0]))
+        .max(norm(hidden.motion.velocity()))
+        .max(norm(minus(centre_of(path[1]), centre_of(path[0]))) / seconds);
     calm.min(SUDDEN + motion_misfit_at(hidden, path, seconds, gap, sudden))
 }
 const SUDDEN: f32 = 3.0;
@@ -131,8 +147,9 @@ fn motion_misfit_at(hidden: &Track, path: [Corners; 2], seconds: f32, gap: f32, 
     let speed_change = minus(after, before);
     let miss = minus(travel, plus(times(before, gap), times(speed_change, covariance / speed_variance)));
     let speed_spread = speed_variance.sqrt();
-    let steady = misfit_of([miss[0] / spread, miss[1] / spread, speed_change[0] / speed_spread, speed_change[1] / speed_spread])
-        + 2.0 * (spread / measurement_error(scale)).ln().min(MAX_VAGUENESS);
+    let steady =
+        misfit_of([miss[0] / spread, miss[1] / spread, speed_change[0] / speed_spread, speed_change[1] / speed_spread])
+            + 2.0 * (spread / measurement_error(scale)).ln().min(MAX_VAGUENESS);
 
     let [along, across] = along_and_across(travel, before);
     if !(0.0..norm(before) * gap).contains(&along) {

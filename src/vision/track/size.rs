@@ -8,7 +8,7 @@ use super::geometry::Point;
 use super::motion::{Axis, measurement_error, misfit_of};
 
 /// Detectors often stop a little short of the frame's edge. This is a share of the frame.
-const FRAME_EDGE: f32 = 0.006;
+const FRAME_EDGE: f32 = 0.015;
 /// A side that differs from the object's by less than the first share is noise. From the second on, it is surely wrong.
 const NOISE: f32 = 0.05;
 const SURELY_WRONG: f32 = 0.15;
@@ -26,6 +26,8 @@ const FORESEEABLE: f32 = 2.5;
 const MIN_STEP: f32 = 0.01;
 const X_RECENT: f32 = 1.0;
 const X_TAU: f32 = 0.3;
+const ZOOM_FADE: f32 = 0.3;
+const WELL_KNOWN: f32 = 1.5;
 const ZOOM_ERROR: f32 = 0.04;
 const UNKNOWN_ZOOM_SPEED: f32 = 0.3;
 const CHANGE_OF_ZOOM_SPEED: f32 = 0.06;
@@ -151,6 +153,7 @@ pub struct ObjectSize {
     /// By how much its boxes' sides usually differ from its own, in scales.
     pub noise: [f32; 2],
     recent: [f32; 2],
+    known_for: [f32; 2],
     /// For each axis on which it has been growing ever since it was first seen, as when it comes out from behind something.
     emerging: [Option<Emerging>; 2],
 }
@@ -159,7 +162,17 @@ impl ObjectSize {
     pub fn new(corners: Corners, frame: Size) -> Self {
         let size = size_of(corners);
         let log_zoom = Axis::new(0.0, ZOOM_ERROR, UNKNOWN_ZOOM_SPEED);
-        Self { shape: size, log_zoom, size, never_seen: cut_edges(corners, frame), mismatch: [None; 2], noise: [0.0; 2], recent: [1.0; 2], emerging: size.map(|side| Some(Emerging { side, seconds: 0.0 })) }
+        Self {
+            shape: size,
+            log_zoom,
+            size,
+            never_seen: cut_edges(corners, frame),
+            mismatch: [None; 2],
+            noise: [0.0; 2],
+            recent: [1.0; 2],
+            known_for: [0.0; 2],
+            emerging: size.map(|side| Some(Emerging { side, seconds: 0.0 })),
+        }
     }
 
     pub fn get(&self) -> Size {
@@ -286,8 +299,15 @@ impl ObjectSize {
                 return None;
             }
             let spread = (2.0 * error.powi(2) + (zoom_spread * own).powi(2)).sqrt();
-            let misfit = misfit_of([(seen - own) / spread]).min(X_RECENT + misfit_of([(seen - self.recent[axis] * self.size[axis]) / spread]));
-            let limit = if seen < own { MAX_MISFIT_OF_CUT } else if self.emerging[axis].is_some() { MAX_MISFIT_OF_EMERGING } else { MAX_MISFIT_OF_EXCESS };
+            let misfit = misfit_of([(seen - own) / spread])
+                .min(X_RECENT + misfit_of([(seen - self.recent[axis] * self.size[axis]) / spread]));
+            let limit = if seen < own {
+                MAX_MISFIT_OF_CUT
+            } else if self.emerging[axis].is_some() {
+                MAX_MISFIT_OF_EMERGING
+            } else {
+                MAX_MISFIT_OF_EXCESS
+            };
             odd_sides += usize::from(misfit > limit);
             total += misfit.min(limit);
         }
@@ -303,7 +323,7 @@ impl ObjectSize {
         if let Some(zoom) = fit.zoom {
             self.log_zoom.correct(self.log_zoom.value + zoom.ln(), ZOOM_ERROR);
         } else {
-            self.log_zoom.speed /= 1.0 + seconds / SHAPE_SECONDS;
+            self.log_zoom.speed /= 1.0 + seconds / ZOOM_FADE;
         }
         let doubted_for = (GROWTH_SHARE_OF_AGE * age).min(MAX_GROWTH_SECONDS);
         let mut shift = fit.revealed;
@@ -323,25 +343,33 @@ impl ObjectSize {
                 }
             });
             let side = expected + difference;
-            let earlier = self.mismatch[axis].take().filter(|earlier| (side / earlier.side - 1.0).abs() < STEADY || side.min(earlier.side) > expected);
+            let earlier = self.mismatch[axis]
+                .take()
+                .filter(|earlier| (side / earlier.side - 1.0).abs() < STEADY || side.min(earlier.side) > expected);
             let share = if is_new_part {
                 1.0
             } else if is_cut_by_frame && difference < 0.0 {
                 0.0
             } else if fit.doubt[axis] == 1.0 {
                 let mismatch = match earlier {
-                    Some(earlier) => Mismatch { seconds: earlier.seconds + seconds, travel: earlier.travel + travel, ..earlier },
+                    Some(earlier) => {
+                        Mismatch { seconds: earlier.seconds + seconds, travel: earlier.travel + travel, ..earlier }
+                    }
                     None => Mismatch { side, seconds: 0.0, travel: 0.0 },
                 };
                 let is_cut_below = axis == 1 && fit.anchor[axis] < 0.0;
                 let has_lasted = if difference > 0.0 {
                     mismatch.seconds > doubted_for
                 } else {
-                    mismatch.travel > if is_cut_below { CUT_TRAVEL_BELOW } else { CUT_TRAVEL }
+                    let was_glimpse = !is_cut_below
+                        && self.known_for[axis] < WELL_KNOWN
+                        && mismatch.seconds > 2.0 * self.known_for[axis];
+                    was_glimpse || mismatch.travel > if is_cut_below { CUT_TRAVEL_BELOW } else { CUT_TRAVEL }
                 };
                 self.mismatch[axis] = (!has_lasted).then_some(mismatch);
                 f32::from(has_lasted)
             } else {
+                self.known_for[axis] += seconds;
                 let noise = &mut self.noise[axis];
                 *noise += NOISE_GAIN * (difference.abs() / scale - *noise);
                 let trust = if difference > 0.0 { 1.0 } else { (1.0 - fit.doubt[axis]).powi(2) };
@@ -350,6 +378,9 @@ impl ObjectSize {
             if fit.doubt[axis] == 1.0 {
                 *shift -= fit.anchor[axis] * share * difference / 2.0;
             }
+            if share == 1.0 && difference.abs() > SURELY_WRONG * expected {
+                self.known_for[axis] = 0.0;
+            }
             self.shape[axis] *= 1.0 + share * difference / expected;
         }
         self.never_seen = std::array::from_fn(|edge| self.never_seen[edge] && fit.cut[edge]);
@@ -357,7 +388,8 @@ impl ObjectSize {
         self.refresh();
         for axis in 0..2 {
             let recent = self.recent[axis] * before[axis];
-            self.recent[axis] = (recent + (size_of(fit.seen)[axis] - recent) * seconds / (seconds + X_TAU)) / self.size[axis];
+            self.recent[axis] =
+                (recent + (size_of(fit.seen)[axis] - recent) * seconds / (seconds + X_TAU)) / self.size[axis];
         }
         shift
     }

@@ -261,7 +261,9 @@ impl Tracker {
         for index in searching {
             let search = Search::new(&self.tracks[index], &self.flows, context);
             for found in free.touching(search.reach(!is_crowded)) {
-                let step = search.step_to(&detections[found]).filter(|step| allows_doubt || !step.is_doubtful || step.is_entry);
+                let step = search
+                    .step_to(&detections[found])
+                    .filter(|step| allows_doubt || !step.is_doubtful || step.is_entry);
                 pairs.extend(step.map(|step| Pair { cost: step.cost, track: index, found }));
             }
         }
@@ -340,7 +342,9 @@ impl Tracker {
         for pair in best_first(joins) {
             let Ok([hidden, new]) = self.tracks.get_disjoint_mut([pair.track, pair.found]) else { continue };
             let Some(detection) = detections.iter_mut().find(|found| found.track_id == Some(new.id)) else { continue };
-            if !hidden.is_seen() && let Some(join) = Join::of(hidden, new, context) {
+            if !hidden.is_seen()
+                && let Some(join) = Join::of(hidden, new, context)
+            {
                 hidden.continue_as(new, join.path);
                 hidden.claim(detection, true);
                 joined.push(new.id);
@@ -368,18 +372,26 @@ impl Tracker {
         }
         self.notice_taken_places();
         let is_awaited = |hidden: &Track| {
-            let is_in_time = |new: &Track| hidden.absence.seconds - (context.now - new.first.at.seconds) <= hidden.wait(self.lost_after);
+            let is_in_time = |new: &Track| {
+                hidden.absence.seconds - (context.now - new.first.at.seconds) <= hidden.wait(self.lost_after)
+            };
             let mut tentative = self.tracks.iter().filter(|track| !track.counts());
             hidden.counts() && tentative.any(|new| is_in_time(new) && Join::of(hidden, new, context).is_some())
         };
-        let over = self.tracks.iter().filter(|track| track.reason_to_end(self.lost_after, self.frame).is_some() && !is_awaited(track));
+        let over = self
+            .tracks
+            .iter()
+            .filter(|track| track.reason_to_end(self.lost_after, self.frame).is_some() && !is_awaited(track));
         let over: Vec<u64> = over.map(|track| track.id).collect();
         let has_followed_any = self.tracks.iter().any(|track| track.sightings > X_FOLLOWED as u64);
         let is_over = |track: &mut Track| over.binary_search(&track.id).is_ok();
         for mut track in self.tracks.extract_if(.., is_over) {
             if !track.counts() && is_confident(&track.detection, threshold) {
                 // What came over one edge and went over another was real, even if it was seen only twice.
-                if !has_followed_any && track.absence.exit_edge.is_some() && track.edge_behind(context.usual_step as f32, self.frame).is_some() {
+                if !has_followed_any
+                    && track.absence.exit_edge.is_some()
+                    && track.edge_behind(context.usual_step as f32, self.frame).is_some()
+                {
                     track.stage = Stage::JustConfirmed;
                     self.rate_check.add(None, context.usual_step);
                 } else if context.usual_step * FLICKER_FPS > 1.0 && track.began_alone {
@@ -400,7 +412,9 @@ impl Tracker {
                 continue;
             }
             let stands_there = |other: &Track| {
-                other.is_seen() && other.is_at_rest() && overlap(other.last.whole, hidden.last.whole) > SAME_PLACE_OVERLAP
+                other.is_seen()
+                    && other.is_at_rest()
+                    && overlap(other.last.whole, hidden.last.whole) > SAME_PLACE_OVERLAP
             };
             if hidden.absence.results % 8 == 0 && self.tracks.iter().any(stands_there) {
                 self.tracks[index].absence.is_displaced = true;

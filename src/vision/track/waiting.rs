@@ -2,8 +2,8 @@
 
 use super::boxes::Size;
 use super::events::Reason;
-use super::size::cut_edges;
 use super::object::{Track, edge_passed};
+use super::size::cut_edges;
 
 /// Something that vanished inside the picture is waited for this many seconds, unless `lost_after` is set.
 const LOST_AFTER: f64 = 10.0;

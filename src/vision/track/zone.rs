@@ -8,7 +8,7 @@ use super::path::{DWELL_SECONDS, Waypoint};
 use super::place::{inside_frame, reaching_edges};
 
 /// Within this share of the margin, an object is on the zone's edge. Time there counts towards a stay, and ends none.
-const ON_THE_EDGE: f32 = 0.3;
+const ON_THE_EDGE: f32 = 0.35;
 /// A step is looked at in up to this many parts, so that nothing passes through a zone between two results.
 const LEAVE: f32 = 0.75;
 const MAX_PARTS: f32 = 64.0;
