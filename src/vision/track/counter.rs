@@ -4,12 +4,11 @@ use std::collections::BTreeMap;
 
 use super::boxes::Size;
 use super::events::{Happening, Moment, Occurrence, Reason, hundredths};
-use super::line::{Crossing, Line, LineSide};
 use super::object::{Stage, Track};
 use super::path::{BoxPoint, DWELL_SECONDS, Path, Waypoint};
 use super::place::{Place, Shape, Tally};
 use super::tracker::{Ended, Tracker};
-use super::zone::{Change, Presence, Zone};
+use super::trail::{Counting, Outline, Standing, Trail};
 use crate::vision::Detection;
 use crate::vision::findings::Class;
 
@@ -20,42 +19,6 @@ pub struct TrackSettings {
     pub lost_after: Option<f64>,
 }
 
-/// A place in pixels.
-enum Outline {
-    Zone(Zone),
-    Line(Line),
-}
-
-impl Outline {
-    fn new(shape: &Shape, frame: Size) -> Self {
-        match shape {
-            Shape::Zone { polygon } => Self::Zone(Zone::new(polygon, frame)),
-            Shape::Line { from, to } => Self::Line(Line::new(*from, *to, frame)),
-        }
-    }
-
-    fn standing_at(&self, start: Waypoint) -> Standing {
-        match self {
-            Self::Zone(zone) => Standing::Zone(Presence::new(zone, start)),
-            Self::Line(line) => Standing::Line(LineSide::new(line, start)),
-        }
-    }
-}
-
-/// Where one track stands to one place.
-#[derive(Clone)]
-pub(super) enum Standing {
-    Zone(Presence),
-    Line(LineSide),
-}
-
-/// The way that a track which counts has come.
-pub(super) struct Trail {
-    pub path: Path,
-    /// There is one for each place.
-    pub standings: Vec<Standing>,
-}
-
 pub struct Counter {
     pub(super) tracker: Tracker,
     pub tallies: Vec<Tally>,
@@ -64,16 +27,6 @@ pub struct Counter {
     /// By track id.
     pub(super) trails: BTreeMap<u64, Trail>,
     pub(super) position: BoxPoint,
-}
-
-/// Counts one track at every place.
-struct Counting<'a> {
-    track: &'a Track,
-    trail: &'a mut Trail,
-    outlines: &'a [Outline],
-    tallies: &'a mut [Tally],
-    occurrences: &'a mut Vec<Occurrence>,
-    now: Moment,
 }
 
 impl Counter {
@@ -148,7 +101,7 @@ impl Counter {
 
     fn counting<'a>(&'a mut self, track: &'a Track, occurrences: &'a mut Vec<Occurrence>) -> Option<Counting<'a>> {
         let trail = self.trails.get_mut(&track.id)?;
-        let now = self.tracker.now;
+        let now = self.tracker.pace.now;
         Some(Counting { track, trail, outlines: &self.outlines, tallies: &mut self.tallies, occurrences, now })
     }
 
@@ -166,8 +119,7 @@ impl Counter {
             counting.report(Happening::TrackStart);
         }
         if track.stage == Stage::JustConfirmed || counting.trail.path.origin.point != origin.point {
-            counting.trail.path.move_origin(origin);
-            counting.correct_origin(track.entry_edge(frame).map_or(origin, |edge| on_edge(origin, edge, frame)));
+            counting.correct_origin(origin, frame);
         }
         for next in counting.trail.path.add(Waypoint::new(track, track.last, position), track.before_jump.is_some()) {
             counting.step(next);
@@ -305,128 +257,5 @@ impl Counter {
 
     pub fn live_tracks(&self) -> impl Iterator<Item = u64> {
         self.tracker.tracks.iter().map(|track| track.id)
-    }
-}
-
-/// Moves a position straight out to that edge of the frame, unless it is beyond it already.
-fn on_edge(mut waypoint: Waypoint, edge: usize, frame: Size) -> Waypoint {
-    let axis = edge % 2;
-    let value = waypoint.point[axis];
-    waypoint.point[axis] = if edge < 2 { value.min(0.0) } else { value.max(frame[axis]) };
-    waypoint
-}
-
-impl Trail {
-    pub fn has_stay(&self) -> bool {
-        self.standings.iter().any(|standing| matches!(standing, Standing::Zone(presence) if presence.stay.is_some()))
-    }
-}
-
-impl Counting<'_> {
-    fn report(&mut self, happening: Happening) {
-        self.report_at(happening, self.now);
-    }
-
-    fn report_at(&mut self, happening: Happening, at: Moment) {
-        let detection = Detection { tentative: false, ..self.track.detection.clone() };
-        self.occurrences.push(Occurrence { happening, detection, at });
-    }
-
-    /// Sides are followed under any label, since a track may get one that counts later on.
-    fn count_crossing(&mut self, place: usize, crossing: Option<Crossing>) {
-        let tally = &mut self.tallies[place];
-        if let Some(crossing) = crossing
-            && tally.place.counts(&self.track.detection)
-        {
-            let happening = tally.cross(&self.track.detection.class.label, crossing.is_inward);
-            self.report_at(happening, crossing.at);
-        }
-    }
-
-    fn count_change(&mut self, place: usize, change: Change, reason: Reason) {
-        let happening = match change {
-            Change::Entered => self.tallies[place].enter(&self.track.detection.class.label),
-            Change::Left(stay) => self.tallies[place].leave(&stay.label, stay.last_inside - stay.entered, reason),
-        };
-        self.report(happening);
-    }
-
-    /// Calls `judge` for each line, and counts the crossing that it returns.
-    fn for_lines(&mut self, judge: impl Fn(&mut LineSide, &Line) -> Option<Crossing>) {
-        for (place, outline) in self.outlines.iter().enumerate() {
-            if let (Outline::Line(line), Standing::Line(side)) = (outline, &mut self.trail.standings[place]) {
-                let crossing = judge(side, line);
-                self.count_crossing(place, crossing);
-            }
-        }
-    }
-
-    fn step(&mut self, to: Waypoint) {
-        let from = std::mem::replace(&mut self.trail.path.last, to);
-        self.for_lines(|side, line| side.step(line, from, to));
-        let detection = &self.track.detection;
-        for (place, outline) in self.outlines.iter().enumerate() {
-            if let (Outline::Zone(zone), Standing::Zone(presence)) = (outline, &mut self.trail.standings[place]) {
-                let label = self.tallies[place].place.counts(detection).then_some(&detection.class.label);
-                let mut changes = Vec::new();
-                presence.step(zone, [from, to], label, |change| changes.push(change));
-                for change in changes {
-                    self.count_change(place, change, Reason::Left);
-                }
-            }
-        }
-    }
-
-    /// An object that was first seen only in part may turn out to have started on the other side of a line.
-    fn correct_origin(&mut self, origin: Waypoint) {
-        let last = self.trail.path.last;
-        self.for_lines(|side, line| {
-            if !side.started_elsewhere(line, origin) {
-                return None;
-            }
-            *side = LineSide::new(line, origin);
-            side.step(line, origin, last)
-        });
-    }
-
-    fn settle_lines(&mut self) {
-        self.for_lines(|side, _| side.settle());
-    }
-
-    /// Counts what was still open when the track ended.
-    fn finish_path(&mut self, reason: Reason, frame: Size) {
-        // A second sighting cannot be foreseen, so nothing speaks against it.
-        let is_believed = self.track.sightings == 2 || self.track.absence.exit_edge.is_some();
-        if is_believed && let Some(held_back) = self.trail.path.held_back.take() {
-            self.step(held_back);
-        }
-        let last = self.trail.path.last;
-        if let Some(edge) = self.track.absence.exit_edge {
-            let outside = on_edge(last, edge, frame);
-            self.for_lines(|side, line| side.step(line, last, outside));
-        }
-        self.settle_lines();
-        if reason != Reason::Ended {
-            return;
-        }
-        let detection = &self.track.detection;
-        for (place, outline) in self.outlines.iter().enumerate() {
-            if let (Outline::Zone(zone), Standing::Zone(presence)) = (outline, &mut self.trail.standings[place])
-                && self.tallies[place].place.counts(detection)
-                && let Some(change) = presence.settle(zone, last, &detection.class.label)
-            {
-                self.count_change(place, change, reason);
-            }
-        }
-    }
-
-    fn leave_zones(&mut self, reason: Reason) {
-        for place in 0..self.trail.standings.len() {
-            let Standing::Zone(presence) = &mut self.trail.standings[place] else { continue };
-            let reason = if presence.is_leaving() && reason != Reason::Removed { Reason::Left } else { reason };
-            if let Some(stay) = presence.stay.take() {
-                self.count_change(place, Change::Left(stay), reason);
-            }
-        }
     }
 }

@@ -29,11 +29,14 @@ pub fn may_be_confused(a: &Class, b: &Class) -> bool {
     a.class_id != b.class_id && !occupies(a, b) && !occupies(b, a)
 }
 
-/// A sighting's vote loses half its weight in this many seconds, so that a label which wavers can still change.
-const VOTE_HALF_LIFE: f64 = 10.0;
+/// A sighting's vote fades over about this many seconds, so that a label which wavers can still change.
+const VOTE_SECONDS: f64 = 15.0;
 /// A label takes over once every sighting has had it for this many seconds, however long the last one had led.
 const TAKEOVER_SECONDS: f64 = 1.9;
 const TAKEOVER_SIGHTINGS: u32 = 3;
+
+/// A label must lead by this many votes, so that the fading of older votes alone does not decide.
+const MIN_LEAD: f64 = 0.3;
 
 struct Candidate {
     class: Class,
@@ -71,7 +74,7 @@ impl Votes {
 
     pub fn add(&mut self, class: &Class, now: f64) {
         // Time without sightings says nothing of the label, so only a second of it counts.
-        let kept = (-(now - self.last_vote).min(1.0) / VOTE_HALF_LIFE).exp2();
+        let kept = 1.0 - (now - self.last_vote).clamp(0.0, 1.0) / VOTE_SECONDS;
         self.last_vote = now;
         for candidate in &mut self.candidates {
             candidate.votes *= kept;
@@ -91,7 +94,7 @@ impl Votes {
         if has_lasted && place != 0 {
             // The old votes go, or one stray sighting would bring the old label back.
             self.candidates = vec![self.candidates.swap_remove(place)];
-        } else if self.candidates[place].votes > self.candidates[0].votes + 0.3 {
+        } else if self.candidates[place].votes > self.candidates[0].votes + MIN_LEAD {
             self.candidates.swap(0, place);
         }
     }

@@ -8,10 +8,12 @@ use super::place::{inside_frame, reaching_edges};
 
 /// Within this share of the margin, an object is on the line, and on neither side.
 const ON_THE_LINE: f32 = 0.08;
+/// A noisy object must be further beyond a line than a steady one. These are in its boxes' usual errors: what is added
+/// to the margin, how far beyond it must be after a second there, and how far when it goes out of sight.
+const ERRORS_ADDED_TO_MARGIN: f32 = 3.0;
+const ERRORS_AFTER_A_SECOND: f32 = 10.0;
+const ERRORS_WHEN_LOST: f32 = 5.0;
 
-const MARGIN_NOISE: f32 = 3.0;
-const DWELL_NOISE: f32 = 10.0;
-const END_NOISE: f32 = 5.0;
 /// A line in pixels.
 pub struct Line {
     ends: [Point; 2],
@@ -56,7 +58,14 @@ struct Passage {
     /// The sum and the number of its distances beyond the line, in margins.
     total_distance: f32,
     sightings: f32,
+    /// This is the usual error of its boxes across the line, in margins.
     noise: f32,
+}
+
+impl Passage {
+    fn mean_distance(&self) -> f32 {
+        self.total_distance / self.sightings
+    }
 }
 
 /// The side of a line that one object counts as being on.
@@ -101,16 +110,15 @@ impl LineSide {
         });
         passage.total_distance += distance;
         passage.sightings += 1.0;
-        let noise = line.noise_across(to.noise);
-        passage.noise = noise;
-        if distance > 1.0 + MARGIN_NOISE * noise {
+        passage.noise = line.noise_across(to.noise);
+        if distance > 1.0 + ERRORS_ADDED_TO_MARGIN * passage.noise {
             return self.change_sides(distance);
         }
-        let has_stayed = passage.sightings > 1.0 && to.at.seconds - passage.at.seconds >= DWELL_SECONDS;
-        let seconds = (to.at.seconds - passage.at.seconds) as f32;
-        let mean = passage.total_distance / passage.sightings;
-        let is_beyond_noise = mean.midpoint(distance) > DWELL_NOISE * noise / seconds.sqrt();
-        if !(has_stayed && is_beyond_noise) {
+        let seconds = to.at.seconds - passage.at.seconds;
+        let has_stayed = passage.sightings > 1.0 && seconds >= DWELL_SECONDS;
+        // The longer it stays, the more of the noise averages out.
+        let min_distance = ERRORS_AFTER_A_SECOND * passage.noise / (seconds as f32).sqrt();
+        if !has_stayed || passage.mean_distance().midpoint(distance) <= min_distance {
             return None;
         }
         // The way back must be as long as from one margin to the other, so that someone who dithers is counted once.
@@ -122,15 +130,12 @@ impl LineSide {
         self.settle_after(1.0)
     }
 
-    /// Counts the passage if the object has come at least `min_travel` margins, which noise does not move it.
+    /// Counts the passage if the object has come at least `min_travel` margins, which is more than noise moves it.
     fn settle_after(&mut self, min_travel: f32) -> Option<Crossing> {
         let passage = self.passage.as_ref()?;
-        let distance = passage.total_distance / passage.sightings;
-        if distance > ON_THE_LINE.max(END_NOISE * passage.noise) && self.farthest + distance >= min_travel {
-            self.change_sides(distance)
-        } else {
-            None
-        }
+        let distance = passage.mean_distance();
+        let is_beyond = distance > ON_THE_LINE.max(ERRORS_WHEN_LOST * passage.noise);
+        if is_beyond && self.farthest + distance >= min_travel { self.change_sides(distance) } else { None }
     }
 
     fn change_sides(&mut self, distance: f32) -> Option<Crossing> {

@@ -1,30 +1,37 @@
 //! The passes in which boxes are matched to tracks whose motion is known, and what a match costs in each.
 
-use super::boxes::{Corners, Size, centre_of, enclosing, is_same_size, is_within_a_sixth, overlap, size_of, widened};
+use super::border::{edge_passed, is_out_of_picture};
+use super::boxes::{Corners, centre_of, enclosing, is_same_size, is_within_a_sixth, overlap, size_of, widened};
 use super::geometry::{Point, distance_to, length, minus, norm, plus, times};
 use super::label::may_be_confused;
 use super::motion::{measurement_error, misfit_of};
-use super::object::{Track, edge_passed};
+use super::object::Track;
+use super::pace::Context;
+use super::pairs::{Pair, best_first, free_boxes};
 use crate::vision::Detection;
 
-/// The negative log-likelihood beyond which a box is more likely something new.
+/// This is the negative log-likelihood beyond which a box is more likely something new.
 const MAX_SURPRISE: f32 = 8.5;
 /// At low rates every prediction is vague. Only this much of that is held against a track which was in the last result.
 const MAX_VAGUENESS: f32 = 3.5;
-/// What another label adds to a cost.
+/// These are added to the surprise: for another label, and for an object that should be out of the picture by now.
 const OTHER_LABEL: f32 = 2.0;
+const OUT_OF_PICTURE: f32 = 3.0;
+/// Only a box of about the same size bears out a doubtful first step.
+const MAX_SIZE_MISFIT_AFTER_DOUBT: f32 = 2.6;
 /// In standard deviations. No box from further away is within `MAX_SURPRISE`.
 const FARTHEST: f32 = 6.5;
 const MIN_OVERLAP: f32 = 0.5;
 const MIN_OVERLAP_AT_SAME_SIZE: f32 = 0.3;
-/// In scales: how far a turn can take something from its prediction in a second, and at most.
-const TURN: f32 = 1.0;
-const START: f32 = 1.2;
-const X_DOUBT: f32 = 2.6;
-const OUT_OF_PICTURE: f32 = 3.0;
-const WIDEST_TURN: f32 = 3.0;
+/// A start or a turn can take something this many scales from its prediction in a second, and the second at most.
+const TURN: f32 = 1.2;
+const MAX_TURN: f32 = 3.0;
 /// What is fast can miss its prediction by this share of its step, if that is more.
 const TURN_SHARE_OF_STEP: f32 = 0.6;
+/// An unsure box finds nothing that has been missing for more seconds than this.
+const MAX_UNSURE_GAP: f64 = 0.5;
+/// A track of fewer seconds than this has had no time to show whether it is at rest.
+const MIN_AGE_TO_KNOW_MOTION: f64 = 1.0;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Pass {
@@ -34,19 +41,44 @@ pub enum Pass {
     AtRest,
     /// What changes its speed suddenly is badly predicted, but still overlaps where it was.
     Overlapping,
-    /// At a low rate, what has turned is far from its prediction and overlaps nothing.
+    /// At a low rate, what has started, stopped or turned is far from its prediction and overlaps nothing.
     Turned,
     /// Boxes below the threshold keep alive the tracks that are left.
     Unsure,
 }
 
-/// What matching needs to know of the result in hand.
-#[derive(Clone, Copy)]
-pub struct Context {
-    pub frame: Size,
-    pub now: f64,
-    /// The seconds between results, outages aside.
-    pub usual_step: f64,
+/// Pairs the tracks and boxes that are still free, the best fit first.
+pub fn match_boxes(
+    tracks: &mut [&mut Track],
+    detections: &mut [Detection],
+    threshold: f32,
+    pass: Pass,
+    context: Context,
+) {
+    let free = free_boxes(detections, threshold, pass != Pass::Unsure);
+    if free.is_empty() {
+        return;
+    }
+    // A track that does not count yet may be a second one on something, so it chooses last.
+    for counts in [true, false] {
+        let mut pairs = Vec::new();
+        for (index, track) in tracks.iter().enumerate() {
+            if track.is_seen() || track.counts() != counts || !track.takes_part_in(pass, context) {
+                continue;
+            }
+            for found in free.touching(track.reach(pass, context)) {
+                let cost = track.cost_of(&detections[found], pass, context);
+                pairs.extend(cost.map(|cost| Pair { cost, track: index, other: found }));
+            }
+        }
+        for pair in best_first(pairs) {
+            let track = &mut tracks[pair.track];
+            let detection = &mut detections[pair.other];
+            if !track.is_seen() && detection.track_id.is_none() {
+                track.take(detection, pass, context);
+            }
+        }
+    }
 }
 
 impl Track {
@@ -59,40 +91,52 @@ impl Track {
         }
     }
 
-    fn was_in_last_result(&self) -> bool {
-        self.absence.results == 1 && self.absence.outage.is_none()
+    fn takes_part_in(&self, pass: Pass, context: Context) -> bool {
+        let is_predicted = self.sightings > 1 && self.is_recent(context);
+        match pass {
+            Pass::Likely => is_predicted,
+            Pass::AtRest => self.is_at_rest() || !self.is_recent(context) && self.age() < MIN_AGE_TO_KNOW_MOTION,
+            Pass::Overlapping => is_predicted && !self.start.is_doubtful,
+            Pass::Turned => {
+                // A box where something has just left is more likely something that comes in.
+                let has_left =
+                    || edge_passed(self.predicted_box(), self.motion.velocity(), 0.0, context.frame).is_some();
+                is_predicted && self.counts() && self.was_in_last_result() && !has_left()
+            }
+            Pass::Unsure => {
+                self.counts() && (is_predicted && self.absence.seconds < MAX_UNSURE_GAP || self.was_in_last_result())
+            }
+        }
     }
 
-    pub fn takes_part_in(&self, pass: Pass, context: Context) -> bool {
-        let is_recent = self.sightings > 1 && self.is_recent(context.now, context.usual_step);
-        match pass {
-            Pass::Likely => is_recent,
-            Pass::AtRest => self.is_at_rest() || !self.is_recent(context.now, context.usual_step) && self.age() < 1.0,
-            Pass::Overlapping => is_recent && !self.has_doubtful_step,
-            Pass::Turned => {
-                is_recent
-                    && self.counts()
-                    && self.was_in_last_result()
-                    && edge_passed(self.predicted_box(), self.motion.velocity(), 0.0, context.frame).is_none()
-            }
-            Pass::Unsure => self.counts() && (is_recent && self.absence.seconds < 0.5 || self.was_in_last_result()),
+    fn take(&mut self, detection: &mut Detection, pass: Pass, context: Context) {
+        let has_braked = pass == Pass::Overlapping && self.has_size_of(detection);
+        if has_braked && self.sightings == 2 {
+            // A first step that is not repeated came from a box that had jumped.
+            self.start_again();
         }
+        if pass == Pass::AtRest {
+            self.motion.stop_at(centre_of(self.last.whole));
+        }
+        self.start.is_doubtful = false;
+        self.move_to(&self.fit(detection.corners, context.frame), has_braked || pass == Pass::Turned, context.now);
+        self.claim(detection, pass != Pass::Unsure);
     }
 
     /// What speeds up or slows down misses its prediction by more each time.
     fn centre_if_it_misses_again(&self) -> Point {
-        plus(self.motion.centre(), times(self.last_miss.unwrap_or_default(), 1.5))
+        plus(self.motion.centre(), times(self.far_miss.unwrap_or_default(), 1.5))
     }
 
     /// In pixels.
     fn turning_radius(&self, context: Context) -> f32 {
-        let seconds = (context.now - self.last.at.seconds) as f32;
-        let of_slow_things = (TURN * seconds.powi(2)).max(START * seconds).min(WIDEST_TURN) * self.size.scale();
-        of_slow_things.max(TURN_SHARE_OF_STEP * norm(self.motion.velocity()) * seconds)
+        let seconds = (context.now.seconds - self.last.at.seconds) as f32;
+        let if_slow = (TURN * seconds).min(MAX_TURN) * self.size.scale();
+        if_slow.max(TURN_SHARE_OF_STEP * norm(self.motion.velocity()) * seconds)
     }
 
     /// Returns a box that is touched by every box which could be its own.
-    pub fn reach(&self, pass: Pass, context: Context) -> Corners {
+    fn reach(&self, pass: Pass, context: Context) -> Corners {
         let predicted = self.predicted_box();
         match pass {
             Pass::Likely => {
@@ -112,7 +156,7 @@ impl Track {
     }
 
     /// Lower is better. Returns `None` if the box cannot be its own.
-    pub fn cost_of(&self, found: &Detection, pass: Pass, context: Context) -> Option<f32> {
+    fn cost_of(&self, found: &Detection, pass: Pass, context: Context) -> Option<f32> {
         let label_cost = self.label_cost(found)?;
         match pass {
             Pass::Likely => self.surprise_at(found.corners, label_cost, context),
@@ -121,30 +165,34 @@ impl Track {
                 (best >= MIN_OVERLAP).then_some(label_cost - best)
             }
             Pass::Turned => {
-                let whole = self.fit(found.corners, context.frame).whole;
-                let distance_from = |centre| length([centre, centre_of(whole)]);
-                let if_it_brakes = distance_to([centre_of(self.last.whole), self.motion.centre()], centre_of(whole));
-                let distance = distance_from(self.motion.centre())
-                    .min(distance_from(self.centre_if_it_misses_again()))
-                    .min(2.0 * if_it_brakes + distance_from(self.motion.centre()) / 2.0);
-                let share = distance / self.turning_radius(context);
+                let share = self.distance_after_turn(found.corners, context) / self.turning_radius(context);
                 let is_alike = is_within_a_sixth(self.size.get()[1], size_of(found.corners)[1]);
                 (label_cost == 0.0 && is_alike && share < 1.0).then_some(share)
             }
             Pass::Overlapping | Pass::Unsure => {
                 let as_predicted = overlap(self.predicted_box(), found.corners);
                 let best = as_predicted.max(self.overlap_where_it_was(found.corners));
-                let has_swerved = pass == Pass::Overlapping
+                let has_braked = pass == Pass::Overlapping
                     && self.was_in_last_result()
                     && best >= MIN_OVERLAP_AT_SAME_SIZE
                     && self.has_size_of(found)
-                    && !self.is_out_of_picture(context.frame);
-                (as_predicted >= MIN_OVERLAP || has_swerved).then_some(label_cost - best)
+                    && !is_out_of_picture(self.predicted_box(), context.frame);
+                (as_predicted >= MIN_OVERLAP || has_braked).then_some(label_cost - best)
             }
         }
     }
 
-    pub fn has_size_of(&self, found: &Detection) -> bool {
+    /// Returns how far a box is from where the object could be. Falling short of the prediction counts half, since
+    /// braking is common.
+    fn distance_after_turn(&self, corners: Corners, context: Context) -> f32 {
+        let centre = centre_of(self.fit(corners, context.frame).whole());
+        let from_prediction = length([self.motion.centre(), centre]);
+        let off_course = distance_to([centre_of(self.last.whole), self.motion.centre()], centre);
+        let if_braking = from_prediction / 2.0 + 2.0 * off_course;
+        from_prediction.min(if_braking).min(length([self.centre_if_it_misses_again(), centre]))
+    }
+
+    fn has_size_of(&self, found: &Detection) -> bool {
         let size = size_of(found.corners);
         is_same_size(self.size.get(), size) || is_same_size(size_of(self.detection.corners), size)
     }
@@ -159,16 +207,19 @@ impl Track {
         let scale = self.size.scale();
         let fit = self.fit(corners, context.frame);
         let spread = self.motion.spread(scale);
-        let miss = minus(minus(centre_of(fit.whole), fit.revealed), self.motion.centre());
-        let misfit = misfit_of([miss[0] / spread[0], miss[1] / spread[1]]) + label_cost;
+        let miss = minus(minus(centre_of(fit.whole()), fit.revealed()), self.motion.centre());
+        let mut misfit = label_cost + misfit_of([miss[0] / spread[0], miss[1] / spread[1]]);
+        if is_out_of_picture(self.predicted_box(), context.frame) {
+            misfit += OUT_OF_PICTURE;
+        }
         if misfit >= MAX_SURPRISE {
             return None;
         }
         let size_misfit = self.size.misfit(&fit, 0.0)?;
-        if self.has_doubtful_step && size_misfit > X_DOUBT {
+        if self.start.is_doubtful && size_misfit > MAX_SIZE_MISFIT_AFTER_DOUBT {
             return None;
         }
-        let misfit = misfit + size_misfit + if self.is_out_of_picture(context.frame) { OUT_OF_PICTURE } else { 0.0 };
+        misfit += size_misfit;
         let vagueness = (spread[0] * spread[1] / measurement_error(scale).powi(2)).ln();
         let held_against = if self.was_in_last_result() { vagueness.min(MAX_VAGUENESS) } else { vagueness };
         (misfit + held_against < MAX_SURPRISE).then_some(misfit + vagueness)

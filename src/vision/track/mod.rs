@@ -1,27 +1,36 @@
 //! From boxes to answers: who is who from frame to frame, and where they go.
 //!
-//! `tracker` gives boxes their identity, and `counter` follows the tracks through zones and over lines.
+//! `tracker` gives boxes their identity. It keeps an `object` for each, with its `motion` and its `size`, and finds it in
+//! the next result by `matching`, by its `first_step`, or after it was hidden by `rejoin`. `counter` follows the tracks
+//! through each `zone` and over each `line`. Lengths are judged in an object's own scale: see `boxes::scale_of`.
 
+mod border;
 mod boxes;
+mod confirmation;
 mod counter;
 mod doubles;
 mod events;
 mod first_step;
+mod flows;
 mod geometry;
 mod label;
 mod line;
 mod matching;
 mod motion;
 mod object;
+mod pace;
+mod pairs;
 mod path;
 mod place;
 mod rate;
 mod rejoin;
 mod saved;
+mod side;
 mod size;
 #[cfg(test)]
 mod tests;
 mod tracker;
+mod trail;
 mod waiting;
 mod zone;
 

@@ -12,6 +12,7 @@ const WANDER: f32 = 0.08;
 const SHARE_OF_SPEED: f32 = 0.25;
 /// It can also turn, which gives this share of its speed to the other axis.
 const SHARE_OF_SPEED_ACROSS: f32 = 0.12;
+/// Perspective may be changing a speed by this share, which two sightings cannot show.
 const FIRST_SPEED_ERROR: f32 = 0.15;
 
 /// A detector's errors have long tails. So a box is judged by Student's t distribution, and one that is far off is
@@ -107,7 +108,6 @@ impl Motion {
             let mut filter = Axis::new(first[axis], error, unknown_speed.max(UNKNOWN_SPEED * scale));
             filter.advance(seconds, CHANGE_OF_SPEED * scale, WANDER * scale);
             filter.correct(second[axis], error);
-            // Perspective may be changing its speed, which two sightings cannot show.
             filter.speed_variance += (FIRST_SPEED_ERROR * filter.speed).powi(2);
             filter
         }))
@@ -124,10 +124,11 @@ impl Motion {
     /// Its velocity grows by `speedup` in that time.
     pub fn advance(&mut self, seconds: f32, scale: f32, speedup: f32) {
         let least_change = (CHANGE_OF_SPEED * scale).max(SHARE_OF_SPEED_ACROSS * norm(self.velocity()));
+        let half_speedup = speedup.sqrt();
         for axis in &mut self.0 {
-            axis.speed *= speedup.sqrt();
+            axis.speed *= half_speedup;
             axis.advance(seconds, least_change.max(SHARE_OF_SPEED * axis.speed.abs()), WANDER * scale);
-            axis.speed *= speedup.sqrt();
+            axis.speed *= half_speedup;
         }
     }
 

@@ -2,35 +2,59 @@
 
 use std::collections::VecDeque;
 
-/// The verdict rests on this many of the latest objects, and on no fewer than the second number.
+use super::object::{Stage, Track};
+
+/// The verdict rests on this many of the latest samples, of which at least the second number must show trouble.
 const WINDOW: usize = 24;
-const MIN_OBJECTS: usize = 5;
-/// The rate is too low from the first share of objects with trouble on, and until it is under the second.
+const MIN_TROUBLED: usize = 5;
+/// The rate is too low from the first share of samples with trouble on, and until that is under the second.
 const TOO_LOW_FROM: f32 = 0.6;
 const FINE_UNDER: f32 = 0.3;
-/// What is seen once at most needs about this many times the rate to be seen often enough.
-pub const SPEEDUP_FOR_SINGLE_SIGHTINGS: f32 = 4.0;
+/// A moving track is a sample once in this many sightings. An ambiguous one is more often, since it may not last.
+const SIGHTINGS_PER_SAMPLE: u64 = 16;
+const SIGHTINGS_PER_AMBIGUOUS_SAMPLE: u64 = 4;
+/// What is seen only once needs about this many times the rate to be seen often enough.
+const SPEEDUP_IF_SEEN_ONCE: f32 = 4.0;
+/// From this rate on, a box that does not last is the detector's mistake, and not something fast.
+const FLICKER_FPS: f64 = 8.0;
 
 #[derive(Default)]
 pub struct RateCheck {
-    /// For each of the latest objects, the rate that it would have needed, unless it was followed well.
-    objects: VecDeque<Option<f64>>,
+    /// Each is the rate that an object would have needed, or `None` if it was followed well.
+    samples: VecDeque<Option<f64>>,
     needed_fps: Option<f64>,
 }
 
 impl RateCheck {
-    /// Notes one object. `speedup` is by how much the rate should have been higher for it.
-    pub fn add(&mut self, speedup: Option<f32>, usual_step: f64) {
-        if self.objects.len() == WINDOW {
-            self.objects.pop_front();
+    /// Call this for each track that the latest result has.
+    pub fn note_sighting(&mut self, track: &Track, usual_step: f64) {
+        let speedup = track.start.needed_speedup;
+        let period = if speedup.is_some() { SIGHTINGS_PER_AMBIGUOUS_SAMPLE } else { SIGHTINGS_PER_SAMPLE };
+        let is_due = track.sightings.is_multiple_of(period) && !track.is_at_rest();
+        if is_due || track.stage == Stage::JustConfirmed {
+            self.add(speedup, usual_step);
         }
-        self.objects.push_back(speedup.map(|speedup| f64::from(speedup) / usual_step));
-        let troubled = self.objects.iter().flatten().count();
-        let share = troubled as f32 / self.objects.len() as f32;
+    }
+
+    /// Call this for a confident box that never became a track that counts.
+    pub fn note_unfollowed(&mut self, track: &Track, usual_step: f64) {
+        if track.start.was_alone && usual_step * FLICKER_FPS > 1.0 {
+            self.add(Some(SPEEDUP_IF_SEEN_ONCE), usual_step);
+        }
+    }
+
+    fn add(&mut self, speedup: Option<f32>, usual_step: f64) {
+        if usual_step <= 0.0 {
+            return;
+        }
+        self.samples.truncate(WINDOW - 1);
+        self.samples.push_front(speedup.map(|speedup| f64::from(speedup) / usual_step));
+        let troubled = self.samples.iter().flatten().count();
+        let share = troubled as f32 / self.samples.len() as f32;
         if share < FINE_UNDER {
             self.needed_fps = None;
-        } else if share >= TOO_LOW_FROM && troubled >= MIN_OBJECTS && speedup.is_some() {
-            let needed = self.objects.iter().flatten().sum::<f64>() / troubled as f64;
+        } else if share >= TOO_LOW_FROM && troubled >= MIN_TROUBLED && speedup.is_some() {
+            let needed = self.samples.iter().flatten().sum::<f64>() / troubled as f64;
             // The figure is kept while it is about right, so that it does not change with every object.
             if self.needed_fps.is_none_or(|known| needed > 1.25 * known) {
                 self.needed_fps = Some(rounded_up(needed));
@@ -38,12 +62,14 @@ impl RateCheck {
         }
     }
 
-    /// Returns the rate that would do, while the present one is too low.
+    /// Returns the rate that would do, unless the present one is within a tenth of it.
     pub fn needed_fps(&self, usual_step: f64) -> Option<f64> {
         self.needed_fps.filter(|needed| needed * usual_step > 1.1)
     }
 }
 
 fn rounded_up(fps: f64) -> f64 {
-    if fps < 1.0 { (fps * 10.0).ceil() / 10.0 } else { (fps - 0.01).ceil() }
+    let unit = if fps < 1.0 { 10.0 } else { 1.0 };
+    // A little jitter in the steps must not make 8 into 9.
+    (fps * unit - 0.05).ceil().max(1.0) / unit
 }

@@ -1,36 +1,53 @@
 //! Whether a new track is an object that has been hidden.
+//!
+//! The new track's position, velocity and size are held against each thing that the object could have done unseen.
+//! Every cost here is a negative log-likelihood.
 
+use super::border::cut_edges;
 use super::boxes::{Corners, Size, box_around, centre_of, overlap, size_of, widened};
-use super::geometry::{Point, along_and_across, minus, norm, plus, times};
-use super::matching::Context;
+use super::geometry::{Point, along_and_across, length, minus, norm, plus, times};
 use super::motion::{measurement_error, misfit_of};
-use super::object::{MAX_PREDICTION, REST_RADIUS, Track};
-use super::size::cut_edges;
+use super::object::{REST_RADIUS, Track};
+use super::pace::{Context, MAX_PREDICTION};
 
-/// The negative log-likelihood beyond which the new track is more likely another object.
-const MAX_SURPRISE: f32 = 13.0;
-/// While it is hidden, an object's velocity changes by this share of its scale, or of its speed, in a second.
+/// Beyond this cost, the new track is more likely another object.
+const MAX_COST: f32 = 13.0;
+/// However long it was hidden, the vagueness of an object's position costs no more than this on each axis.
+const MAX_VAGUENESS: f32 = 4.5;
+/// These are the costs of what is possible, but not the first thing to expect.
+const STOPPED_MEANWHILE: f32 = 3.0;
+const SUDDEN_CHANGE: f32 = 3.0;
+const STILL_PARTLY_HIDDEN: f32 = 1.5;
+const WAS_PARTLY_HIDDEN: f32 = 3.0;
+const BACK_AT_AN_EDGE: f32 = 3.0;
+/// Few things can hide an object over a long way. This is the cost of each of its own lengths.
+const PER_LENGTH_HIDDEN: f32 = 0.4;
+
+/// While it is hidden, an object's velocity usually changes by this share of its scale, or of its speed, in a second.
 const CHANGE_OF_SPEED: f32 = 0.25;
 const SHARE_OF_SPEED: f32 = 0.15;
-/// The first and last boxes of a hidden object are poor ones. This is their error, in scales.
+/// A sudden start, stop or turn changes it by this many of its own lengths. That explains only a gap of a few seconds.
+const SUDDEN_CHANGE_OF_SPEED: f32 = 1.2;
+const MAX_GAP_OF_SUDDEN_CHANGE: f32 = 2.0;
+/// What was at rest has most likely stayed where it was until this many seconds before it was seen again.
+const MAX_GAP_AT_REST: f32 = 1.5;
+/// The first and last boxes of a hidden object are poor ones. These are their errors, as shares of its scale and size.
 const POSITION_ERROR: f32 = 0.15;
-const MAX_VAGUENESS: f32 = 4.5;
 const SIZE_ERROR: f32 = 0.1;
 const SIZE_CHANGE_PER_SECOND: f32 = 0.04;
-const WIDTH: f32 = 2.5;
-/// What it adds to the surprise if the object must have stopped, or slowed down a lot, while it was hidden.
-const STOPPED_MEANWHILE: f32 = 3.0;
-/// What it adds if the new track must be on only a part of the object.
-const PARTLY_HIDDEN: f32 = 1.5;
-const AT_EDGE: f32 = 3.0;
-const PER_SCALE_HIDDEN: f32 = 0.4;
-const TRIMMED: f32 = 1.5;
-const SAME_PLACE: f32 = 0.4;
+/// A walker's width changes with each stride, and a vehicle's as it turns. So it errs this many times as much.
+const WIDTH_ERRORS: f32 = 2.5;
+/// A side is only a part of another if it is shorter than this share of it.
+const PART: f32 = 0.8;
+/// Where motion says nothing, a new track must overlap the hidden one's last box this much.
+const MIN_OVERLAP: f32 = 0.4;
+/// With more seconds than this between results, the time between them is as good as unwatched.
+const MAX_WATCHED_STEP: f64 = 2.0;
 
 pub struct Join {
     /// Lower is better.
     pub cost: f32,
-    /// The object's whole box at the new track's first and last sighting.
+    /// This is the object's whole box at the new track's first and last sighting.
     pub path: [Corners; 2],
 }
 
@@ -38,128 +55,171 @@ impl Join {
     /// Returns `None` if they are two objects.
     pub fn of(hidden: &Track, new: &Track, context: Context) -> Option<Self> {
         let gap = new.first.at.seconds - hidden.last.at.seconds;
-        if gap <= 0.0 || hidden.absence.exit_edge.is_some() {
+        if gap <= 0.0 || hidden.absence.exit_edge.is_some() || is_out_of_reach(hidden, new, gap as f32) {
             return None;
         }
-        let label_cost = hidden.label_cost(&new.detection)?;
-        let has_been_watched = hidden.absence.outage.is_none() && context.usual_step <= 2.0;
-        if hidden.absence.is_unpredictable || gap > MAX_PREDICTION && !has_been_watched {
-            let shared = overlap(hidden.last.whole, new.first.whole).min(overlap(hidden.last.whole, new.last.whole));
-            let is_still = hidden.is_at_rest() || new.rest.since == new.first.at.seconds;
-            let path = [new.first.whole, new.last.whole];
-            return (shared >= SAME_PLACE && is_still).then_some(Self { cost: MAX_SURPRISE - shared, path });
+        let label_cost = 2.0 * hidden.label_cost(&new.detection)?;
+        let was_watched = hidden.absence.outage.is_none() && context.usual_step <= MAX_WATCHED_STEP;
+        if hidden.absence.is_unpredictable || gap > MAX_PREDICTION && !was_watched {
+            return Self::in_same_place(hidden, new);
         }
         if new.entry_edge(context.frame).is_some() {
             return None;
         }
-        let is_at_edge =
-            |corners: Corners| cut_edges(widened(corners, [size_of(corners)[0] / 2.0, 0.0]), context.frame);
-        let has_come_in = std::iter::zip(is_at_edge(new.first_seen_box), is_at_edge(hidden.detection.corners))
-            .any(|(now, before)| now && !before);
-        let label_cost = label_cost + if has_come_in { AT_EDGE } else { 0.0 };
-        let gap = gap as f32;
-        let join = readings(hidden.size.get(), new).map(|(path, cost)| {
-            let cost = cost
-                + label_cost
-                + size_misfit(hidden, path[1], if hidden.is_at_rest() { gap.min(REST_GAP) } else { gap })
-                + motion_misfit(hidden, path, (new.age() as f32).max(0.01), gap);
-            let distance = norm(minus(centre_of(path[0]), centre_of(hidden.last.whole)))
-                / hidden.size.scale().max(hidden.size.get()[0]);
-            let is_trimmed = (0..2).any(|axis| size_of(path[1])[axis] < 0.8 * size_of(new.last.whole)[axis]);
-            let path = if is_trimmed { [new.first.whole, new.last.whole] } else { path };
-            Self { cost: cost + if is_trimmed { TRIMMED } else { 0.0 } + PER_SCALE_HIDDEN * distance, path }
+        let edge_cost = if has_come_to_an_edge(hidden, new, context.frame) { BACK_AT_AN_EDGE } else { 0.0 };
+        let joins = readings(hidden.size.get(), new).map(|reading| {
+            let reappearance = Reappearance::new(hidden, reading.compared, new.age() as f32, gap as f32);
+            Self { cost: label_cost + edge_cost + reading.cost + reappearance.cost(), path: reading.whole }
         });
-        join.min_by(|a, b| a.cost.total_cmp(&b.cost)).filter(|join| join.cost < MAX_SURPRISE)
+        joins.min_by(|a, b| a.cost.total_cmp(&b.cost)).filter(|join| join.cost < MAX_COST)
+    }
+
+    fn in_same_place(hidden: &Track, new: &Track) -> Option<Self> {
+        let path = [new.first.whole, new.last.whole];
+        let shared = overlap(hidden.last.whole, path[0]).min(overlap(hidden.last.whole, path[1]));
+        let is_still = hidden.is_at_rest() || new.rest.since == new.first.at.seconds;
+        (shared >= MIN_OVERLAP && is_still).then_some(Self { cost: MAX_COST - shared, path })
     }
 }
-const REST_GAP: f32 = 1.5;
 
-/// Returns the ways in which a new track's boxes can lie on an object of that size, each with what it costs: they are
-/// whole, or one edge on one axis is the object's and the rest is still hidden.
-fn readings(size: Size, new: &Track) -> impl Iterator<Item = ([Corners; 2], f32)> {
-    let seen = [new.first_seen_box, new.detection.corners];
-    let cut = (0..4).filter(move |edge| !(0.8..1.25).contains(&(size_of(seen[0])[edge % 2] / size[edge % 2]))).map(
-        move |edge| {
-            let axis = edge % 2;
-            let path = seen.map(|mut corners| {
-                let side = if size_of(seen[0])[axis] > size[axis] {
-                    size[axis]
-                } else {
-                    size[axis].max(size_of(corners)[axis])
-                };
-                corners[edge] = if edge < 2 { corners[axis + 2] - side } else { corners[axis] + side };
-                corners
-            });
-            (path, PARTLY_HIDDEN)
-        },
-    );
-    let first = box_around(centre_of(new.first.whole), size_of(new.last.whole));
-    std::iter::once(([first, new.last.whole], 0.0)).chain(cut)
+/// This quick test spares the full one for most pairs in a crowd.
+fn is_out_of_reach(hidden: &Track, new: &Track, gap: f32) -> bool {
+    let [width, height] = hidden.size.get();
+    let speed = norm(hidden.motion.velocity()).max(norm(new.motion.velocity()));
+    let reach = 1.5 * speed * gap + width.max(height) * (2.0 + gap.min(MAX_GAP_OF_SUDDEN_CHANGE));
+    length([hidden.last.whole, new.first.whole].map(centre_of)) > reach
 }
 
-fn size_misfit(hidden: &Track, whole: Corners, gap: f32) -> f32 {
-    let spread = SIZE_ERROR + SIZE_CHANGE_PER_SECOND * gap.min(MAX_PREDICTION as f32);
-    let old_size = hidden.size.get();
-    let new_size = size_of(whole);
-    let [across, down] = [0, 1].map(|axis| (new_size[axis] / old_size[axis]).ln() / spread);
-    // A walker's width changes with each stride, and a vehicle's as it turns.
-    misfit_of([across / WIDTH, down])
+/// What appears at an edge of the frame has usually come over it, unless the hidden object was there too.
+fn has_come_to_an_edge(hidden: &Track, new: &Track, frame: Size) -> bool {
+    let near_edges = |corners: Corners| cut_edges(widened(corners, [size_of(corners)[0] / 2.0, 0.0]), frame);
+    let mut edges = near_edges(new.start.corners).into_iter().zip(near_edges(hidden.detection.corners));
+    edges.any(|(is_near, was_near)| is_near && !was_near)
 }
 
-/// The object went along `path` in `seconds`, after it had been hidden for `gap` seconds.
-fn motion_misfit(hidden: &Track, path: [Corners; 2], seconds: f32, gap: f32) -> f32 {
-    let change = (CHANGE_OF_SPEED * hidden.size.scale()).max(SHARE_OF_SPEED * norm(hidden.motion.velocity()));
-    let calm = motion_misfit_at(hidden, path, seconds, gap, change);
-    if gap > MAX_SUDDEN_GAP {
-        return calm;
-    }
-    let sudden = (SUDDEN_CHANGE * hidden.size.scale().max(hidden.size.get()[0]))
-        .max(norm(hidden.motion.velocity()))
-        .max(norm(minus(centre_of(path[1]), centre_of(path[0]))) / seconds);
-    calm.min(SUDDEN + motion_misfit_at(hidden, path, seconds, gap, sudden))
+/// One way in which a new track's first and last box can lie on the hidden object.
+struct Reading {
+    /// These have the hidden track's size, so that their centres can be compared with its centre.
+    compared: [Corners; 2],
+    whole: [Corners; 2],
+    cost: f32,
 }
-const SUDDEN: f32 = 3.0;
-const SUDDEN_CHANGE: f32 = 1.2;
-const MAX_SUDDEN_GAP: f32 = 2.0;
 
-fn motion_misfit_at(hidden: &Track, path: [Corners; 2], seconds: f32, gap: f32, change: f32) -> f32 {
-    let scale = hidden.size.scale();
-    let [start, end] = path.map(centre_of);
-    let before = hidden.motion.velocity();
-    let after: Point = times(minus(end, start), seconds.recip());
-    let after_error = 1.5 * measurement_error(scale) / seconds;
-    let mut position_error = POSITION_ERROR * scale;
-    let mut gap = gap;
-    if hidden.is_at_rest() {
-        // It may have been creeping. Otherwise it has most likely stayed where it was until just before it was seen again.
-        position_error += (gap / hidden.rest_time() as f32).min(10.0) * REST_RADIUS * scale / 3.0;
-        gap = gap.min(REST_GAP);
+/// The boxes are the whole object, or one of their edges is wrong. Or else it was the hidden track that lacked a part.
+fn readings(size: Size, new: &Track) -> impl Iterator<Item = Reading> {
+    let seen = [new.start.corners, new.detection.corners];
+    let whole = [box_around(centre_of(new.first.whole), size_of(new.last.whole)), new.last.whole];
+    let with_wrong_edge = (0..4).filter_map(move |edge| {
+        let axis = edge % 2;
+        let with_length = |mut corners: Corners, length: f32| {
+            corners[edge] = if edge < 2 { corners[axis + 2] - length } else { corners[axis] + length };
+            corners
+        };
+        let first_length = size_of(seen[0])[axis];
+        if first_length < PART * size[axis] {
+            let completed = seen.map(|corners| with_length(corners, size[axis].max(size_of(corners)[axis])));
+            Some(Reading { compared: completed, whole: completed, cost: STILL_PARTLY_HIDDEN })
+        } else if PART * first_length > size[axis] {
+            let trimmed = seen.map(|corners| with_length(corners, size[axis]));
+            Some(Reading { compared: trimmed, whole, cost: WAS_PARTLY_HIDDEN })
+        } else {
+            None
+        }
+    });
+    std::iter::once(Reading { compared: whole, whole, cost: 0.0 }).chain(with_wrong_edge)
+}
+
+/// How an object would have moved from its last sighting to a new track. Lengths are in pixels.
+struct Reappearance<'a> {
+    hidden: &'a Track,
+    size: Size,
+    /// These are the seconds for which it was hidden, and those in which it may have moved meanwhile.
+    gap: f32,
+    moving_gap: f32,
+    travel: Point,
+    position_error: f32,
+    /// These are its velocities before and after, and the error of the second.
+    before: Point,
+    after: Point,
+    after_error: f32,
+}
+
+impl<'a> Reappearance<'a> {
+    /// The new track has gone along `path` in `seconds`.
+    fn new(hidden: &'a Track, path: [Corners; 2], seconds: f32, gap: f32) -> Self {
+        let seconds = seconds.max(0.01);
+        let scale = hidden.size.scale();
+        let [start, end] = path.map(centre_of);
+        let mut position_error = POSITION_ERROR * scale;
+        let mut moving_gap = gap;
+        if hidden.is_at_rest() {
+            // It may have been creeping, at up to the speed that would just not have ended its rest.
+            position_error += (gap / hidden.rest_time() as f32).min(10.0) * REST_RADIUS * scale / 3.0;
+            moving_gap = gap.min(MAX_GAP_AT_REST);
+        }
+        Self {
+            hidden,
+            size: size_of(path[1]),
+            gap,
+            moving_gap,
+            travel: minus(start, centre_of(hidden.last.whole)),
+            position_error,
+            before: hidden.motion.velocity(),
+            after: times(minus(end, start), seconds.recip()),
+            after_error: 1.5 * measurement_error(scale) / seconds,
+        }
     }
-    let travel = minus(start, centre_of(hidden.last.whole));
 
-    // The velocity is taken for a random walk, under which its change also says how far the object has come.
-    let before_variance = (change / 2.0).powi(2);
-    let drift = change.powi(2) * gap;
-    let speed_variance = before_variance + drift + after_error.powi(2);
-    let covariance = (before_variance + drift / 2.0) * gap;
-    let travel_variance = position_error.powi(2) + (before_variance + drift / 3.0) * gap.powi(2);
-    let spread = (travel_variance - covariance.powi(2) / speed_variance).sqrt();
-    let speed_change = minus(after, before);
-    let miss = minus(travel, plus(times(before, gap), times(speed_change, covariance / speed_variance)));
-    let speed_spread = speed_variance.sqrt();
-    let steady =
-        misfit_of([miss[0] / spread, miss[1] / spread, speed_change[0] / speed_spread, speed_change[1] / speed_spread])
-            + 2.0 * (spread / measurement_error(scale)).ln().min(MAX_VAGUENESS);
-
-    let [along, across] = along_and_across(travel, before);
-    if !(0.0..norm(before) * gap).contains(&along) {
-        return steady;
+    fn cost(&self) -> f32 {
+        let scale = self.hidden.size.scale();
+        let own_length = scale.max(self.hidden.size.get()[0]);
+        let usual_change = (CHANGE_OF_SPEED * scale).max(SHARE_OF_SPEED * norm(self.before));
+        let mut motion_cost = self.cost_if_steady(usual_change).min(self.cost_if_stopped(usual_change));
+        if self.gap <= MAX_GAP_OF_SUDDEN_CHANGE {
+            let change = (SUDDEN_CHANGE_OF_SPEED * own_length).max(norm(self.before)).max(norm(self.after));
+            motion_cost = motion_cost.min(SUDDEN_CHANGE + self.cost_if_steady(change));
+        }
+        motion_cost + self.size_cost() + PER_LENGTH_HIDDEN * norm(self.travel) / own_length
     }
-    let [onward, sideways] = along_and_across(after, before);
-    let speed_spread = change + after_error;
-    let spread = position_error + along / 8.0;
-    let stopped = STOPPED_MEANWHILE
-        + misfit_of([across / spread, onward.min(0.0) / speed_spread, sideways / speed_spread])
-        + (spread * (along + position_error) / measurement_error(scale).powi(2)).ln();
-    steady.min(stopped)
+
+    fn size_cost(&self) -> f32 {
+        let spread = SIZE_ERROR + SIZE_CHANGE_PER_SECOND * self.moving_gap.min(MAX_PREDICTION as f32);
+        let old_size = self.hidden.size.get();
+        let [across, down] = [0, 1].map(|axis| (self.size[axis] / old_size[axis]).ln() / spread);
+        misfit_of([across / WIDTH_ERRORS, down])
+    }
+
+    /// Takes the velocity for a random walk that changes by `change` in a second. The velocity that the object has
+    /// come back with then also says how far it should have come.
+    fn cost_if_steady(&self, change: f32) -> f32 {
+        let gap = self.moving_gap;
+        let before_variance = (change / 2.0).powi(2);
+        let drift = change.powi(2) * gap;
+        let speed_variance = before_variance + drift + self.after_error.powi(2);
+        let covariance = (before_variance + drift / 2.0) * gap;
+        let travel_variance = self.position_error.powi(2) + (before_variance + drift / 3.0) * gap.powi(2);
+        let spread = (travel_variance - covariance.powi(2) / speed_variance).sqrt();
+
+        let speed_change = minus(self.after, self.before);
+        let expected_travel = plus(times(self.before, gap), times(speed_change, covariance / speed_variance));
+        let [across, down] = times(minus(self.travel, expected_travel), spread.recip());
+        let [speed_across, speed_down] = times(speed_change, speed_variance.sqrt().recip());
+        let vagueness = (spread / measurement_error(self.hidden.size.scale())).ln().min(MAX_VAGUENESS);
+        misfit_of([across, down, speed_across, speed_down]) + 2.0 * vagueness
+    }
+
+    /// The object has waited somewhere on its way, and now stands or goes on.
+    fn cost_if_stopped(&self, change: f32) -> f32 {
+        let [along, across] = along_and_across(self.travel, self.before);
+        if !(0.0..norm(self.before) * self.moving_gap).contains(&along) {
+            return f32::INFINITY;
+        }
+        let [onward, sideways] = along_and_across(self.after, self.before);
+        let speed_spread = change + self.after_error;
+        // Its heading is known to about an eighth of a radian.
+        let spread = self.position_error + along / 8.0;
+        let area = spread * (along + self.position_error) / measurement_error(self.hidden.size.scale()).powi(2);
+        let misfit = misfit_of([across / spread, onward.min(0.0) / speed_spread, sideways / speed_spread]);
+        STOPPED_MEANWHILE + misfit + area.ln()
+    }
 }

@@ -6,13 +6,14 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::boxes::{Corners, Size, overlap, scaled};
-use super::counter::{Counter, Standing, Trail};
+use super::counter::Counter;
 use super::events::{Moment, Reason, hundredths};
 use super::geometry::{Point, check_polygon};
 use super::object::{Stage, Track};
 use super::path::{Path, Waypoint};
 use super::place::{Place, Shape};
 use super::tracker::MAX_TRACKS;
+use super::trail::{Standing, Trail};
 use super::zone::{Presence, Stay};
 use crate::error::{Result, refuse};
 use crate::vision::Detection;
@@ -94,7 +95,7 @@ impl SavedStays {
 
 impl Counter {
     pub fn save(&self) -> SavedStays {
-        let ago = |time: f64| hundredths(self.tracker.now.seconds - time);
+        let ago = |time: f64| hundredths(self.tracker.pace.now.seconds - time);
         let mut saved = SavedStays { frame_size: self.tracker.frame, ..SavedStays::default() };
         for track in &self.tracker.tracks {
             let Some(trail) = self.trails.get(&track.id) else { continue };
@@ -143,7 +144,7 @@ impl Counter {
         };
         let mut counter = Self::new(saved.zones.iter().map(place).collect());
         counter.resize(saved.frame_size);
-        counter.tracker.now.seconds = saved_at;
+        counter.tracker.pace.now.seconds = saved_at;
         for saved_track in &saved.tracks {
             let track = saved_track.restore(saved.frame_size, saved_at);
             let mut standings = Vec::new();
@@ -172,7 +173,7 @@ impl SavedTrack {
     fn restore(&self, frame: Size, saved_at: f64) -> Track {
         let class = Class { label: self.label.clone(), class_id: self.class_id, score: self.score };
         let last_seen = Moment { seconds: saved_at - self.last_seen, frame: 0 };
-        let mut track = Track::new(self.id, &mut Detection::new(class, self.whole_box), frame, last_seen, None);
+        let mut track = Track::new(self.id, &mut Detection::new(class, self.whole_box), frame, last_seen);
         track.detection.corners = self.corners;
         track.detection.tentative = false;
         track.stage = Stage::Confirmed;

@@ -1,9 +1,10 @@
 //! How long an object that is not seen is waited for.
 
-use super::boxes::Size;
+use super::border::{cut_edges, edge_passed, is_out_of_picture};
+use super::boxes::{Size, overlap};
 use super::events::Reason;
-use super::object::{Track, edge_passed};
-use super::size::cut_edges;
+use super::object::Track;
+use super::pace::{Context, MAX_PREDICTION};
 
 /// Something that vanished inside the picture is waited for this many seconds, unless `lost_after` is set.
 const LOST_AFTER: f64 = 10.0;
@@ -11,18 +12,21 @@ const LOST_AFTER: f64 = 10.0;
 const WAIT_PER_SECOND_AT_REST: f64 = 3.0;
 const MIN_WAIT_AT_REST: f64 = 30.0;
 const MAX_WAIT_AT_REST: f64 = 300.0;
+/// Two boxes that overlap this much are in the same place.
+const SAME_PLACE_OVERLAP: f32 = 0.7;
 /// At any rate, an object may be missing from this many results.
 const MISSED_RESULTS: u32 = 2;
-/// For this many seconds it is only missed by the detector, and its prediction is good enough to match boxes.
+/// For this many seconds, it is only missed by the detector, and its prediction is good enough to match boxes.
 const MISSED_SECONDS: f64 = 1.5;
-/// A detector loses an object up to this many seconds before half of it is out of the picture.
+/// A detector may lose an object this many seconds before half of it is out of the picture, and earlier once the
+/// frame cuts its box.
 const LEAVING_SECONDS: f32 = 0.5;
 const LEAVING_SECONDS_IF_CUT: f32 = 1.0;
 
 /// The time since an object was last seen.
 #[derive(Clone, Debug, Default)]
 pub struct Absence {
-    /// The results that have lacked it.
+    /// This is the number of results that have lacked it.
     pub results: u32,
     /// Only the time in which the camera could have seen it counts.
     pub seconds: f64,
@@ -30,70 +34,85 @@ pub struct Absence {
     pub outage: Option<Reason>,
     /// Its motion says nothing of where it is now, as when a file has started again.
     pub is_unpredictable: bool,
-    /// Another object stands where it stood.
+    /// Another object has come to rest where it stood.
     pub is_displaced: bool,
     /// It was on its way over this edge of the frame.
     pub exit_edge: Option<usize>,
 }
 
+impl Absence {
+    /// Returns whether this is more than a detector's usual misses.
+    fn is_long(&self) -> bool {
+        self.results > MISSED_RESULTS && self.seconds > MISSED_SECONDS
+    }
+}
+
 impl Track {
     /// Returns whether it was seen so lately that boxes are matched to its prediction.
-    pub fn is_recent(&self, now: f64, usual_step: f64) -> bool {
-        let limit = MISSED_SECONDS.max((f64::from(MISSED_RESULTS) + 1.5) * usual_step);
-        !self.absence.is_unpredictable && now - self.last.at.seconds <= limit.min(super::object::MAX_PREDICTION)
+    pub fn is_recent(&self, context: Context) -> bool {
+        // Half a step more allows for jitter.
+        let max_seconds =
+            ((f64::from(MISSED_RESULTS) + 1.5) * context.usual_step).clamp(MISSED_SECONDS, MAX_PREDICTION);
+        !self.absence.is_unpredictable && context.now.seconds - self.last.at.seconds <= max_seconds
+    }
+
+    /// Returns whether it was in the result just before the one in hand.
+    pub fn was_in_last_result(&self) -> bool {
+        self.absence.results == 1 && self.absence.outage.is_none()
     }
 
     /// Call this for the first result that lacks it, `step` seconds after the last that had it.
     pub fn find_exit(&mut self, step: f32, frame: Size) {
-        if !self.is_at_rest() && self.absence.outage.is_none() {
+        if !self.is_at_rest() {
             let is_cut = cut_edges(self.detection.corners, frame).contains(&true);
             let seconds = if is_cut { LEAVING_SECONDS_IF_CUT } else { LEAVING_SECONDS };
             self.absence.exit_edge = edge_passed(self.last.whole, self.motion.velocity(), step.max(seconds), frame);
         }
     }
 
-    /// Returns whether its prediction leaves too little of it in the picture for a detector to find.
-    pub fn is_out_of_picture(&self, frame: Size) -> bool {
-        let predicted = self.predicted_box();
-        let size = self.size.get();
-        (0..2).any(|axis| predicted[axis + 2].min(frame[axis]) - predicted[axis].max(0.0) < size[axis] / 5.0)
+    /// Returns whether it is waited for longer than what was moving. It may well have left during an outage, however
+    /// long it had stood.
+    pub fn is_waited_for_longer(&self) -> bool {
+        self.is_at_rest() && self.absence.outage.is_none() && !self.absence.is_displaced
     }
 
+    pub fn stands_in_place_of(&self, hidden: &Self) -> bool {
+        self.is_seen() && self.is_at_rest() && overlap(self.last.whole, hidden.last.whole) > SAME_PLACE_OVERLAP
+    }
+
+    /// Returns the seconds for which it is waited for, unless it has left by an edge.
     pub fn wait(&self, lost_after: Option<f64>) -> f64 {
-        if let Some(seconds) = lost_after {
-            return seconds;
-        }
-        // It may well have left during an outage, however long it had stood.
-        if self.is_at_rest() && self.absence.outage.is_none() && !self.absence.is_displaced {
-            (LOST_AFTER + WAIT_PER_SECOND_AT_REST * self.rest_time()).clamp(MIN_WAIT_AT_REST, MAX_WAIT_AT_REST)
-        } else {
-            LOST_AFTER
+        match lost_after {
+            Some(seconds) => seconds,
+            None if self.is_waited_for_longer() => {
+                (LOST_AFTER + WAIT_PER_SECOND_AT_REST * self.rest_time()).clamp(MIN_WAIT_AT_REST, MAX_WAIT_AT_REST)
+            }
+            None => LOST_AFTER,
         }
     }
 
-    /// Returns why it is over, if it has been waited for long enough.
-    pub fn reason_to_end(&self, lost_after: Option<f64>, frame: Size) -> Option<Reason> {
+    /// Returns whether it has been waited for long enough.
+    pub fn is_overdue(&self, lost_after: Option<f64>, frame: Size) -> bool {
         let absence = &self.absence;
-        let has_missed_too_many = absence.results > MISSED_RESULTS;
-        let is_over = if !self.counts() {
-            absence.results > 1 || absence.exit_edge.is_some() && self.is_out_of_picture(frame)
+        if absence.exit_edge.is_some() && is_out_of_picture(self.predicted_box(), frame) {
+            true
+        } else if !self.counts() {
+            absence.results > 1
         } else if absence.exit_edge.is_some() {
-            self.is_out_of_picture(frame) || has_missed_too_many && absence.seconds > MISSED_SECONDS
+            absence.is_long()
         } else {
-            has_missed_too_many && absence.seconds > self.wait(lost_after)
-        };
-        is_over.then(|| self.reason_if_ended(Reason::Lost))
+            absence.results > MISSED_RESULTS && absence.seconds > self.wait(lost_after)
+        }
     }
 
-    /// Returns the reason with which it ends when all tracks must, for `reason`. What has vanished earlier has its own.
+    /// Returns why it ends if it must end now, for `reason`. What had vanished before has a reason of its own.
     pub fn reason_if_ended(&self, reason: Reason) -> Reason {
         let absence = &self.absence;
-        let is_hidden = absence.results > MISSED_RESULTS && absence.seconds > MISSED_SECONDS;
         match absence.outage {
             _ if absence.exit_edge.is_some() => Reason::Left,
             _ if reason == Reason::Removed => reason,
             Some(outage) if absence.results > 0 => outage,
-            _ if is_hidden => Reason::Lost,
+            _ if absence.is_long() => Reason::Lost,
             _ => reason,
         }
     }

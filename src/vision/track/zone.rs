@@ -8,9 +8,10 @@ use super::path::{DWELL_SECONDS, Waypoint};
 use super::place::{inside_frame, reaching_edges};
 
 /// Within this share of the margin, an object is on the zone's edge. Time there counts towards a stay, and ends none.
-const ON_THE_EDGE: f32 = 0.35;
+const ON_THE_EDGE: f32 = 0.3;
+/// To leave by standing outside, an object must have come this many margins from where it was deepest inside.
+const MIN_TRAVEL_TO_LEAVE: f32 = 0.75;
 /// A step is looked at in up to this many parts, so that nothing passes through a zone between two results.
-const LEAVE: f32 = 0.75;
 const MAX_PARTS: f32 = 64.0;
 /// A stay ends once its object has had a label that the zone does not count for this many seconds, or for longer
 /// than it had one that counts.
@@ -195,7 +196,7 @@ impl Presence {
         if !is_first {
             passage.seconds += seconds;
         }
-        let has_stayed_out = passage.seconds >= DWELL_SECONDS && self.farthest - depth >= LEAVE;
+        let has_stayed_out = passage.seconds >= DWELL_SECONDS && self.farthest - depth >= MIN_TRAVEL_TO_LEAVE;
         if depth < -1.0 || has_stayed_out { self.leave(-depth) } else { None }
     }
 

@@ -1,0 +1,78 @@
+//! Decides what a new track is: an object that counts from now on, or one that has been hidden.
+
+use super::boxes::Neighbours;
+use super::doubles::may_be_part_of;
+use super::object::{Stage, Track};
+use super::pace::Context;
+use super::pairs::{Pair, best_first};
+use super::rejoin::Join;
+use crate::vision::Detection;
+
+/// A doubtful track counts once it has lasted this long. It is no whole number of results at the usual rates.
+const DOUBT_SECONDS: f64 = 0.29;
+
+/// Returns whether a box's score is nearer to 1 than to the threshold.
+pub fn is_confident(detection: &Detection, threshold: f32) -> bool {
+    detection.class.score >= threshold.midpoint(1.0)
+}
+
+/// Confirms the tentative tracks that have proved themselves. One that turns out to be a hidden object is removed, and
+/// that object's track goes on with its box.
+pub fn confirm_or_rejoin(tracks: &mut Vec<Track>, detections: &mut [Detection], threshold: f32, context: Context) {
+    let is_candidate = |track: &Track| track.is_seen() && !track.counts() && !track.start.is_doubtful;
+    if !tracks.iter().any(is_candidate) {
+        return;
+    }
+    let seen = tracks.iter().enumerate().filter(|(_, track)| track.is_seen());
+    let seen = Neighbours::new(seen.map(|(index, track)| (index, track.detection.corners)));
+    let hidden: Vec<usize> =
+        (0..tracks.len()).filter(|index| tracks[*index].counts() && !tracks[*index].is_seen()).collect();
+
+    let mut ready = Vec::new();
+    let mut pairs = Vec::new();
+    for (index, track) in tracks.iter().enumerate().filter(|(_, track)| is_candidate(track)) {
+        let mut joins = hidden.iter().filter_map(|other| {
+            Some(Pair { cost: Join::of(&tracks[*other], track, context)?.cost, track: *other, other: index })
+        });
+        if track.age() >= DOUBT_SECONDS {
+            ready.push(index);
+            pairs.extend(joins);
+            continue;
+        }
+        let own = &track.detection;
+        let is_part =
+            || seen.touching(own.corners).any(|other| other < index && may_be_part_of(own, &tracks[other].detection));
+        // A track that may be a hidden object waits too, since its velocity says much about that.
+        if is_confident(own, threshold) && !is_part() && joins.next().is_none() {
+            ready.push(index);
+        }
+    }
+
+    let mut rejoined = Vec::new();
+    for pair in best_first(pairs) {
+        let Ok([hidden, new]) = tracks.get_disjoint_mut([pair.track, pair.other]) else { continue };
+        if !hidden.is_seen()
+            && let Some(detection) = box_of(new, detections)
+            && let Some(join) = Join::of(hidden, new, context)
+        {
+            hidden.continue_as(new, join.path);
+            hidden.claim(detection, true);
+            rejoined.push(new.id);
+        }
+    }
+    for index in ready {
+        let track = &mut tracks[index];
+        if let Some(detection) = box_of(track, detections) {
+            track.stage = Stage::JustConfirmed;
+            track.detection.tentative = false;
+            detection.tentative = false;
+        }
+    }
+    if !rejoined.is_empty() {
+        tracks.retain(|track| !rejoined.contains(&track.id));
+    }
+}
+
+fn box_of<'a>(track: &Track, detections: &'a mut [Detection]) -> Option<&'a mut Detection> {
+    detections.iter_mut().find(|found| found.track_id == Some(track.id))
+}

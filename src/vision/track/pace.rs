@@ -1,0 +1,51 @@
+//! The pace at which results come, and which of the time between them is an outage.
+
+use super::boxes::Size;
+use super::events::Moment;
+
+/// Nothing can be predicted for more seconds than this. It allows for jitter at the lowest rate that a line may have.
+pub const MAX_PREDICTION: f64 = 12.0;
+/// A silence is an outage if it is this many usual steps long, and this many seconds.
+const OUTAGE_STEPS: f64 = 4.0;
+const OUTAGE_SECONDS: f64 = 0.9;
+/// The usual step moves by this share of the way to each new one.
+const STEP_GAIN: f64 = 0.25;
+
+/// What is known of the result in hand.
+#[derive(Clone, Copy)]
+pub struct Context {
+    pub frame: Size,
+    pub now: Moment,
+    /// These are the seconds between results, outages aside. It is 0 until there have been two.
+    pub usual_step: f64,
+}
+
+pub struct Pace {
+    /// This is the moment of the latest result.
+    pub now: Moment,
+    pub usual_step: Option<f64>,
+    /// No result has come yet, or none since an interruption.
+    pub is_interrupted: bool,
+}
+
+impl Pace {
+    pub fn new() -> Self {
+        Self { now: Moment::default(), usual_step: None, is_interrupted: true }
+    }
+
+    /// Moves on to the next result. Returns the seconds since the last.
+    pub fn advance(&mut self, now: Moment) -> f64 {
+        let step = (now.seconds - self.now.seconds).max(0.0);
+        self.now = now;
+        step
+    }
+
+    /// Learns from a step between two results in a row. Returns whether it was so long as to be an outage.
+    pub fn judge(&mut self, step: f64) -> bool {
+        let usual_step = self.usual_step.unwrap_or(step);
+        let max_step = (OUTAGE_STEPS * usual_step).max(OUTAGE_SECONDS);
+        // An outage counts a little too, since it may be the start of a much lower rate.
+        self.usual_step = Some(usual_step + STEP_GAIN * (step.min(max_step) - usual_step));
+        step > max_step
+    }
+}
