@@ -32,7 +32,7 @@ pub struct Stamp {
     pub number: u64,
     pub size: [i32; 2],
     pub at: Instant,
-    /// The same moment on the wall clock, which is only ever published.
+    /// The same moment on the wall clock, which is published, and tells how long a restart took.
     pub time: SystemTime,
     pub position: Option<Position>,
 }

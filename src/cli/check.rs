@@ -8,7 +8,8 @@ use crate::backend::BackendKind;
 use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::model::{Cache, Hub, ModelFile, ModelSource};
-use crate::pipeline::{Interpretation, ModelSpec, Spec, check_file, rounded};
+use crate::pipeline::{Interpretation, ModelSpec, Spec, check_file};
+use crate::vision::rounded;
 
 /// `check` often runs beside the appliance, so a larger model is run only if nothing else can show that it fits.
 const ALWAYS_TRIED_BYTES: u64 = 64 << 20;

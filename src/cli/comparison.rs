@@ -3,8 +3,9 @@
 use serde_json::{Map, Value, json};
 
 use super::terminal::{optional, table};
-use crate::pipeline::{Sharing, rounded};
+use crate::pipeline::Sharing;
 use crate::schedule::{Measures, Verdict};
+use crate::vision::rounded;
 
 /// One model on one camera, or for its clients.
 pub struct ModelFigures {

@@ -7,8 +7,9 @@ use crate::backend::Gpu;
 use crate::camera::{Offer, find_cameras, has_argus};
 use crate::config::Config;
 use crate::error::Result;
-use crate::pipeline::{Alone, Costs, Draft, Loader, rounded};
+use crate::pipeline::{Alone, Costs, Draft, Loader};
 use crate::telemetry::DiscreteGpus;
+use crate::vision::rounded;
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -11,9 +11,9 @@ use bytes::Bytes;
 use serde_json::{Map, Value, json};
 use tokio::sync::Mutex;
 
-use crate::pipeline::{StatusReader, View, rounded};
+use crate::pipeline::{StatusReader, View};
 use crate::schedule::CameraId;
-use crate::vision::{draw, to_jpeg};
+use crate::vision::{draw, rounded, to_jpeg};
 
 const MIN_REUSE: Duration = Duration::from_millis(200);
 const MAX_REUSE: Duration = Duration::from_secs(2);

@@ -126,7 +126,7 @@ impl Appliance {
             return Ok(Some(message));
         }
         let Err(error) = self.check_running() else { return Ok(None) };
-        // Stopping ends the tracks, and their events come before the error.
+        // Stopping ends the tracks outside zones, and their events come before the error.
         self.stop().ok();
         self.inbox.receive(Duration::ZERO).map(Some).ok_or(error)
     }

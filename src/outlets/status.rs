@@ -9,8 +9,9 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use super::list::Outlets;
-use crate::pipeline::{Handles, Header, MemoryReport, Status, TurnSpan, rounded};
+use crate::pipeline::{Handles, Header, MemoryReport, Status, TurnSpan};
 use crate::telemetry::{DiscreteGpus, GpuReading, Monitor, Reading};
+use crate::vision::rounded;
 
 /// The page's chart shows the rates of this many readings.
 const MAX_RECENT_RATES: usize = 120;

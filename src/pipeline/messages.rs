@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use crate::camera::Stamp;
 use crate::schedule::{Cause, Sample, Seconds, Turn};
-use crate::vision::{Findings, Frame, Occurrence, Shape, jpeg_within, to_hundredths};
+use crate::vision::{Findings, Frame, Occurrence, Shape, jpeg_within, rounded, to_hundredths};
 
 const SCHEMA: u32 = 1;
 
@@ -86,11 +86,6 @@ impl Identity {
         let time = humantime::format_rfc3339_millis(moment.max(SystemTime::UNIX_EPOCH)).to_string();
         Header { schema: SCHEMA, kind, device: self.device.clone(), boot: self.boot.clone(), time, moment }
     }
-}
-
-/// Rounds to two decimals, since no measured rate or time in ms is more exact.
-pub fn rounded(value: f64) -> f64 {
-    (value * 100.0).round() / 100.0
 }
 
 /// Returns a position in a file, rounded to the millisecond.

@@ -23,12 +23,13 @@ pub fn set_aside(path: &Path, why: &str) -> Result<PathBuf> {
     Ok(aside)
 }
 
-/// Keeps a copy of a file of which only a part can be used.
-pub fn set_copy_aside(path: &Path, why: &str) -> Result<()> {
+/// Keeps a copy of a file of which only a part can be used. A full disk must not cost the rest, so this cannot fail.
+pub fn set_copy_aside(path: &Path, why: &str) {
     let aside = free_name_beside(path);
-    fs::copy(path, &aside).or_fail(format!("cannot set a copy of {} aside", path.display()))?;
-    tracing::warn!("a copy of {} has been set aside as {}: {why}", path.display(), aside.display());
-    Ok(())
+    match fs::copy(path, &aside) {
+        Ok(_) => tracing::warn!("a copy of {} has been set aside as {}: {why}", path.display(), aside.display()),
+        Err(error) => tracing::warn!("{}: {why}. No copy of it could be set aside: {error}", path.display()),
+    }
 }
 
 fn free_name_beside(path: &Path) -> PathBuf {

@@ -54,6 +54,15 @@ pub enum Backdrop {
     },
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum CameraView {
+    /// The picture has detail or a box.
+    Clear,
+    Covered,
+    /// The picture is featureless, but the scene may be so itself.
+    Unknown,
+}
+
 #[derive(Default)]
 pub struct CoverWatch {
     /// This is `None` until something has been seen in a picture that has any detail.
@@ -87,23 +96,23 @@ impl CoverWatch {
         self.backdrop
     }
 
-    /// Takes a picture, with the boxes that were found in it, at `now` seconds. Returns whether it is covered.
-    pub fn update(&mut self, picture: &Thumbnail, boxes: &[&Detection], frame_size: [i32; 2], now: f64) -> bool {
+    /// Takes a picture, with the boxes that were found in it, at `now` seconds.
+    pub fn update(&mut self, picture: &Thumbnail, boxes: &[&Detection], frame_size: [i32; 2], now: f64) -> CameraView {
         let cells = cells_of(picture);
         if !boxes.is_empty() {
             self.note_backdrop(backdrop_of(cells, boxes, frame_size), now);
-            return false;
+            return CameraView::Clear;
         }
         self.less_detail_since = None;
         if count_detail(&cells) > MAX_CELLS_IF_FEATURELESS {
-            return false;
+            return CameraView::Clear;
         }
         let brightness = median_brightness(&cells);
         let is_covered = self.backdrop.is_some_and(|backdrop| backdrop.is_covered_by(brightness));
         if !is_covered && FLOOR_BRIGHTNESS.contains(&brightness) {
             self.floor = Some(Floor { brightness: brightness as u8, seen_at: now });
         }
-        is_covered
+        if is_covered { CameraView::Covered } else { CameraView::Unknown }
     }
 
     fn note_backdrop(&mut self, mut seen: Option<Backdrop>, now: f64) {
@@ -131,8 +140,11 @@ impl CoverWatch {
 impl Backdrop {
     /// Returns whether a featureless picture of that brightness cannot be this backdrop.
     fn is_covered_by(self, now: f32) -> bool {
-        let Self::Plain { brightness } = self else { return true };
-        let before = f32::from(brightness);
+        let before = match self {
+            Self::Detailed => return true,
+            Self::Hidden => return !FLOOR_BRIGHTNESS.contains(&now),
+            Self::Plain { brightness } => f32::from(brightness),
+        };
         // The constant keeps a picture that was nearly black or white already from counting.
         let is_much_less = |now: f32, before: f32| MIN_BRIGHTNESS_FACTOR * (now + MIN_CONTRAST) < before;
         is_much_less(now, before) || is_much_less(255.0 - now, 255.0 - before)
@@ -244,11 +256,15 @@ mod tests {
 
     fn see(watch: &mut CoverWatch, picture: &Thumbnail, corners: [f32; 4], now: f64) {
         let car = Detection::new(Class { label: "car".into(), class_id: 2, score: 0.9 }, corners);
-        assert!(!watch.update(picture, &[&car], SIZE, now), "a picture with a box is never covered");
+        assert_eq!(
+            watch.update(picture, &[&car], SIZE, now),
+            CameraView::Clear,
+            "a picture with a box is never covered"
+        );
     }
 
     fn is_covered(watch: &mut CoverWatch, picture: &Thumbnail) -> bool {
-        watch.update(picture, &[], SIZE, 0.0)
+        watch.update(picture, &[], SIZE, 0.0) == CameraView::Covered
     }
 
     #[test]

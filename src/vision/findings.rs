@@ -61,6 +61,11 @@ pub struct OrientedBox {
     pub angle: f32,
 }
 
+/// Rounds to two decimals, since no measured rate or time is more exact.
+pub fn rounded(value: f64) -> f64 {
+    (value * 100.0).round() / 100.0
+}
+
 impl Detection {
     pub fn new(class: Class, corners: [f32; 4]) -> Self {
         Self {

@@ -16,14 +16,14 @@ mod thumbnail;
 mod track;
 mod transform;
 
-pub use cover::{Backdrop, CoverWatch};
+pub use cover::{Backdrop, CameraView, CoverWatch};
 pub use crop::Crop;
 pub use decode::{
     Activation, Anchors, Background, ClassChoice, DecodeSettings, Decoder, DecoderKind, Field, Head, Hints,
     OutputColumns, OutputSettings, Units,
 };
 pub use draw::{draw, draw_with_places, jpeg_within, to_jpeg};
-pub use findings::{Detection, Findings, to_hundredths};
+pub use findings::{Detection, Findings, rounded, to_hundredths};
 pub use frame::{DevicePixels, Frame, PixelFormat, Pixels, Plane, Rotation, YuvEncoding, check_frame_size};
 pub use labels::Labels;
 pub use preprocess::{Color, InputLayout, Preprocess, PreprocessSettings, Resize, Sampling};

@@ -11,10 +11,10 @@ use super::terminal::say;
 use crate::camera::{CameraSettings, Captured, Source, holds_a_picture, read_picture};
 use crate::config::Config;
 use crate::error::{Context, Result, refuse};
-use crate::pipeline::{Identity, LoadedEngine, Loader, ModelSpec, Offline, Spec, rounded};
+use crate::pipeline::{Identity, LoadedEngine, Loader, ModelSpec, Offline, Spec};
 use crate::util::spelling::nearest;
 use crate::util::stop::Stop;
-use crate::vision::{Rotation, draw};
+use crate::vision::{Rotation, draw, rounded};
 use rate::FramePicker;
 use recording::{DrawnCopy, work_through};
 

@@ -11,9 +11,9 @@ use crate::util::wall_clock;
 use crate::vision::Moment;
 
 /// A crossing is dated by this many of the latest frames.
-const MAX_READINGS: usize = 256;
+const MAX_TICKS: usize = 256;
 /// The present rate is the mean over this many.
-const READINGS_FOR_RATE: usize = 32;
+const TICKS_FOR_RATE: usize = 32;
 /// Where the length of a break is not known, it is taken to be this.
 const MIN_BREAK: Seconds = 0.001;
 
@@ -30,11 +30,11 @@ pub struct TrackClock {
     /// The clock was at 0 at this time, before a restart.
     stopped_at: Option<SystemTime>,
     /// The oldest is first.
-    readings: VecDeque<Reading>,
+    ticks: VecDeque<Tick>,
 }
 
 #[derive(Clone, Copy)]
-struct Reading {
+struct Tick {
     seconds: Seconds,
     stamp: Stamp,
 }
@@ -56,7 +56,7 @@ impl TrackClock {
 
     /// Returns whether a file that loops has started again between the latest frame and this one.
     pub fn starts_again_at(&self, stamp: Stamp) -> bool {
-        let latest = self.readings.back().and_then(|latest| latest.stamp.position);
+        let latest = self.ticks.back().and_then(|latest| latest.stamp.position);
         latest.zip(stamp.position).is_some_and(|(latest, now)| now.round > latest.round)
     }
 
@@ -66,22 +66,22 @@ impl TrackClock {
             (Some(fps), None) => stamp.number as f64 / fps,
             (None, _) => stamp.at.duration_since(*self.first_capture.get_or_insert(stamp.at)).as_secs_f64(),
         };
-        let latest_seconds = self.readings.back().map_or(0.0, |latest| latest.seconds);
+        let latest_seconds = self.ticks.back().map_or(0.0, |latest| latest.seconds);
         if let Some(length) = self.break_before(stamp, own_seconds) {
             self.offset = latest_seconds + length.max(MIN_BREAK) - own_seconds;
         }
         self.has_new_source = false;
         let seconds = (own_seconds + self.offset).max(latest_seconds);
-        if self.readings.len() == MAX_READINGS {
-            self.readings.pop_front();
+        if self.ticks.len() == MAX_TICKS {
+            self.ticks.pop_front();
         }
-        self.readings.push_back(Reading { seconds, stamp });
+        self.ticks.push_back(Tick { seconds, stamp });
         Moment { seconds, frame: stamp.number }
     }
 
     /// Returns the time since the latest frame, if the source's own time does not tell it.
     fn break_before(&self, stamp: Stamp, own_seconds: Seconds) -> Option<Seconds> {
-        let Some(latest) = self.readings.back() else {
+        let Some(latest) = self.ticks.back() else {
             return Some(wall_clock::time_between(self.stopped_at?, stamp.time).unwrap_or_default().as_secs_f64());
         };
         match self.recording_fps {
@@ -97,14 +97,14 @@ impl TrackClock {
 
     /// Returns how an earlier moment is published. It may lie between two frames.
     pub fn event_time(&self, moment: Moment) -> Option<EventTime> {
-        let next = self.readings.partition_point(|reading| reading.seconds < moment.seconds);
-        let after = self.readings.get(next).or(self.readings.back())?;
+        let next = self.ticks.partition_point(|tick| tick.seconds < moment.seconds);
+        let after = self.ticks.get(next).or(self.ticks.back())?;
         let mut event_time = EventTime { frame: moment.frame, ..EventTime::of(after.stamp) };
         let seconds_before = after.seconds - moment.seconds;
         let Ok(mut earlier_by) = Duration::try_from_secs_f64(seconds_before) else { return Some(event_time) };
         event_time.position = event_time.position.map(|position| position.saturating_sub(earlier_by));
         // A recording is read faster or slower than it plays, so its wall clock has another pace than this one.
-        if let Some(before) = next.checked_sub(1).map(|index| &self.readings[index]) {
+        if let Some(before) = next.checked_sub(1).map(|index| &self.ticks[index]) {
             let between = after.stamp.time.duration_since(before.stamp.time).unwrap_or_default();
             earlier_by = between.mul_f64((seconds_before / (after.seconds - before.seconds)).min(1.0));
         }
@@ -114,15 +114,15 @@ impl TrackClock {
 
     /// Returns the rate of the latest frames after `since`, if there are enough of them to tell.
     pub fn fps_after(&self, since: Seconds) -> Option<f64> {
-        let latest = self.readings.back()?;
-        let recent = self.readings.iter().rev().take(READINGS_FOR_RATE).take_while(|reading| reading.seconds > since);
+        let latest = self.ticks.back()?;
+        let recent = self.ticks.iter().rev().take(TICKS_FOR_RATE).take_while(|tick| tick.seconds > since);
         let (intervals, oldest) = recent.enumerate().last()?;
         let span = latest.seconds - oldest.seconds;
         (span > 0.0).then(|| intervals as f64 / span)
     }
 
     pub fn seconds(&self) -> Seconds {
-        self.readings.back().map_or(0.0, |latest| latest.seconds)
+        self.ticks.back().map_or(0.0, |latest| latest.seconds)
     }
 }
 

@@ -16,7 +16,7 @@ use std::time::Instant;
 pub use setup::Setup;
 pub use stays::ModelStays;
 pub use totals::{CountsByLabel, PlaceTotals, totals_key};
-use tracking::{CameraTracks, Sighting};
+use tracking::{CameraTracks, GoodResult};
 
 use super::interpretation::Interpretation;
 use super::item::EngineOutput;
@@ -175,8 +175,8 @@ impl Interpreter {
         let mut events = Vec::new();
         if let Some(tracks) = job.camera.and_then(|name| self.cameras.get_mut(name)) {
             let thumbnail = job.thumbnail.as_ref();
-            let sighting = Sighting { findings: &mut findings, threshold, stamp: job.stamp, thumbnail };
-            events = tracks.update(sighting, &model, &mut self.numbering.next_track_id);
+            let good_result = GoodResult { findings: &mut findings, threshold, stamp: job.stamp, thumbnail };
+            events = tracks.update(good_result, &model, &mut self.numbering.next_track_id);
         }
         let subject = self.subject_of(job.subject);
         if let Some(subject) = &subject

@@ -6,12 +6,13 @@ use super::stays::CameraStays;
 use crate::camera::Stamp;
 use crate::error::Result;
 use crate::pipeline::interpretation::Interpretation;
-use crate::pipeline::messages::{Event, EventTime, PendingEvent, SnapshotRequest, TrackEvent, rounded};
+use crate::pipeline::messages::{Event, EventTime, PendingEvent, SnapshotRequest, TrackEvent};
 use crate::pipeline::spec::ModelSpec;
 use crate::schedule::Seconds;
 use crate::vision::findings::Class;
 use crate::vision::{
-    Counter, CoverWatch, Detection, Findings, Happening, Moment, Occurrence, Reason, Tally, Thumbnail,
+    CameraView, Counter, CoverWatch, Detection, Findings, Happening, Moment, Occurrence, Reason, Tally, Thumbnail,
+    rounded,
 };
 
 /// A camera's results count as unusable once every one has been dropped for this long.
@@ -43,7 +44,7 @@ struct DroppedRun {
 }
 
 /// A good result, as far as tracks need it.
-pub struct Sighting<'a> {
+pub struct GoodResult<'a> {
     pub findings: &'a mut Findings,
     pub threshold: f32,
     pub stamp: Stamp,
@@ -129,23 +130,24 @@ impl CameraTracks {
     }
 
     /// If the model tracks, the boxes get their tracks, and those below the threshold are removed.
-    pub fn update(&mut self, sighting: Sighting, model: &ModelSpec, next_track_id: &mut u64) -> Vec<PendingEvent> {
-        let Sighting { findings, threshold, stamp, thumbnail } = sighting;
+    pub fn update(&mut self, good_result: GoodResult, model: &ModelSpec, next_track_id: &mut u64) -> Vec<PendingEvent> {
+        let GoodResult { findings, threshold, stamp, thumbnail } = good_result;
         let (now, mut events) = self.advance(stamp, model);
         self.dropped = None;
         if model.tracking.is_some()
             && let Findings::Detections(detections) = findings
         {
-            let is_covered = thumbnail.is_some_and(|thumbnail| {
+            let view = thumbnail.map_or(CameraView::Unknown, |thumbnail| {
                 let boxes: Vec<&Detection> = detections.iter().filter(|found| found.class.score >= threshold).collect();
                 self.cover.update(thumbnail, &boxes, stamp.size, now.seconds)
             });
-            if is_covered {
+            if view == CameraView::Covered {
                 events.extend(self.interrupt(Reason::Lost, model));
             } else {
-                *self.counter.next_track_id() = *next_track_id;
+                self.counter.set_view_is_clear(view == CameraView::Clear);
+                self.counter.skip_track_ids_under(*next_track_id);
                 let occurrences = self.counter.update(detections, threshold, stamp.size, now);
-                *next_track_id = *self.counter.next_track_id();
+                *next_track_id = self.counter.next_track_id();
                 let frame = EventTime::of(stamp);
                 self.last_frame = Some(frame);
                 self.is_interrupted = false;
@@ -259,8 +261,8 @@ impl CameraTracks {
     }
 
     /// Returns an id that is above those of all its tracks.
-    pub fn next_track_id(&mut self) -> u64 {
-        *self.counter.next_track_id()
+    pub fn next_track_id(&self) -> u64 {
+        self.counter.next_track_id()
     }
 
     pub fn track_count(&self) -> usize {

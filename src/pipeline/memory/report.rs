@@ -7,8 +7,8 @@ use serde::Serialize;
 use super::{Accounts, EngineMemory, bytes_on, driver_bytes};
 use crate::backend::MemoryKind::{Buffers, HostBuffers, HostWeights, Pinned, Scratch, Weights};
 use crate::backend::{Gpu, Ledger, Usage};
-use crate::pipeline::messages::rounded;
 use crate::telemetry::Resident;
+use crate::vision::rounded;
 
 pub fn mebibytes(bytes: u64) -> f64 {
     rounded(bytes as f64 / f64::from(1 << 20))

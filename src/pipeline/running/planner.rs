@@ -8,11 +8,12 @@ use super::shared::Shared;
 use super::status::Short;
 use super::submitter::Submitter;
 use crate::pipeline::loading::Deployment;
-use crate::pipeline::messages::{AchievedRate, Event, rounded};
+use crate::pipeline::messages::{AchievedRate, Event};
 use crate::schedule::{
     Account, Cause, ModelId, Policy, RateNews, RecutTimer, Seconds, ShortfallWatch, TaskInput, Verdict, admit,
     rounded_down,
 };
+use crate::vision::rounded;
 
 const INTERVAL: Duration = Duration::from_millis(250);
 const PLAN_INTERVAL: Seconds = 1.0;

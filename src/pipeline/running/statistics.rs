@@ -63,7 +63,7 @@ pub fn live_measures(samples: &[Sample], first_turn: Seconds, now: Seconds, targ
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::pipeline::rounded;
+    use crate::vision::rounded;
 
     fn fps_at(now: Seconds, fps: f64, until: Seconds) -> f64 {
         let mut recent = Recent::default();

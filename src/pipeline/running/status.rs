@@ -8,10 +8,9 @@ use serde::Serialize;
 use super::statistics::Histogram;
 use crate::backend::Placement;
 use crate::camera::CameraStatus;
-use crate::pipeline::messages::rounded;
 use crate::schedule::{Cause, Verdict};
 use crate::telemetry::GpuReading;
-use crate::vision::{Findings, Shape, Tally};
+use crate::vision::{Findings, Shape, Tally, rounded};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct ModelStatus {

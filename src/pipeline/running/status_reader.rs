@@ -18,9 +18,9 @@ use crate::error::{Error, Result};
 use crate::pipeline::dispatch::ModelSnapshot;
 use crate::pipeline::loading::{DeployedModel, Deployment};
 use crate::pipeline::memory::{MemoryReport, mebibytes};
-use crate::pipeline::messages::{Identity, rounded};
+use crate::pipeline::messages::Identity;
 use crate::schedule::{Account, CameraId, Seconds, TaskInput};
-use crate::vision::Shape;
+use crate::vision::{Shape, rounded};
 
 #[derive(Clone)]
 pub struct StatusReader {

@@ -52,6 +52,10 @@ pub fn overlap(a: Corners, b: Corners) -> f32 {
     shared / (area(a) + area(b) - shared)
 }
 
+pub fn are_in_same_place(a: Corners, b: Corners) -> bool {
+    overlap(a, b) > 0.7
+}
+
 pub fn is_within_a_sixth(a: f32, b: f32) -> bool {
     (a - b).abs() <= a.max(b) / 6.0
 }

@@ -3,7 +3,7 @@
 use super::boxes::Neighbours;
 use super::doubles::may_be_part_of;
 use super::object::{Stage, Track};
-use super::pace::Context;
+use super::pace::ResultContext;
 use super::pairs::{Pair, best_first};
 use super::rejoin::Join;
 use crate::vision::Detection;
@@ -18,7 +18,12 @@ pub fn is_confident(detection: &Detection, threshold: f32) -> bool {
 
 /// Confirms the tentative tracks that have proved themselves. One that turns out to be a hidden object is removed, and
 /// that object's track goes on with its box.
-pub fn confirm_or_rejoin(tracks: &mut Vec<Track>, detections: &mut [Detection], threshold: f32, context: Context) {
+pub fn confirm_or_rejoin(
+    tracks: &mut Vec<Track>,
+    detections: &mut [Detection],
+    threshold: f32,
+    context: ResultContext,
+) {
     let is_candidate = |track: &Track| track.is_seen() && !track.counts() && !track.start.is_doubtful;
     if !tracks.iter().any(is_candidate) {
         return;

@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 
 use super::boxes::Size;
-use super::events::{Happening, Moment, Occurrence, Reason, hundredths};
+use super::events::{Happening, Moment, Occurrence, Reason};
 use super::object::{Stage, Track};
-use super::path::{BoxPoint, DWELL_SECONDS, Path, Waypoint};
+use super::path::{BoxPoint, DWELL_SECONDS, Waypoint, Waypoints};
 use super::place::{Place, Shape, Tally};
 use super::tracker::{Ended, Tracker};
-use super::trail::{Counting, Outline, Standing, Trail};
+use super::trail::{Counting, Outline, PlaceState, Trail};
 use crate::vision::Detection;
-use crate::vision::findings::Class;
+use crate::vision::findings::{Class, rounded};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct TrackSettings {
@@ -51,10 +51,11 @@ impl Counter {
         self.position = settings.position;
         for track in &self.tracker.tracks {
             let Some(trail) = self.trails.get_mut(&track.id) else { continue };
-            trail.path = Path::new(Waypoint::new(track, track.last, self.position));
-            for (standing, outline) in trail.standings.iter_mut().zip(&self.outlines) {
-                if let Standing::Line(_) = standing {
-                    *standing = outline.standing_at(trail.path.last);
+            trail.path = Waypoints::new(Waypoint::new(track, track.first, self.position));
+            trail.path.last = Waypoint::new(track, track.last, self.position);
+            for (state, outline) in trail.states.iter_mut().zip(&self.outlines) {
+                if let PlaceState::Line(_) = state {
+                    *state = outline.state_at(trail.path.last);
                 }
             }
         }
@@ -111,8 +112,8 @@ impl Counter {
         let frame = self.tracker.frame;
         let origin = Waypoint::new(track, track.first, position);
         if track.stage == Stage::JustConfirmed {
-            let standings = self.outlines.iter().map(|outline| outline.standing_at(origin)).collect();
-            self.trails.insert(track.id, Trail { path: Path::new(origin), standings });
+            let states = self.outlines.iter().map(|outline| outline.state_at_origin(origin)).collect();
+            self.trails.insert(track.id, Trail { path: Waypoints::new(origin), states });
         }
         let Some(mut counting) = self.counting(track, occurrences) else { return };
         if track.stage == Stage::JustConfirmed {
@@ -137,7 +138,7 @@ impl Counter {
             counting.finish_path(reason, frame);
         }
         counting.leave_zones(reason);
-        counting.report(Happening::TrackEnd { duration_s: hundredths(track.age()), reason });
+        counting.report(Happening::TrackEnd { duration_s: rounded(track.age()), reason });
         self.trails.remove(&track.id);
     }
 
@@ -157,14 +158,16 @@ impl Counter {
 
     /// Call this at a stop. The tracks that are left are those that `save` keeps.
     pub fn end_tracks_outside_zones(&mut self) -> Vec<Occurrence> {
-        self.end_where(|_, trail| !trail.is_some_and(Trail::has_stay), Reason::Lost)
+        let mut occurrences = self.interrupt(Reason::Lost);
+        occurrences.extend(self.end_where(|_, trail| !trail.is_some_and(Trail::has_stay), Reason::Lost));
+        occurrences
     }
 
     /// Call this when results stop for a while. Tracks and stays are held, and what is not found again afterwards
     /// ends for that reason. After `Reason::Ended`, only what stands where it stood is found again.
     pub fn interrupt(&mut self, reason: Reason) -> Vec<Occurrence> {
         self.tracker.interrupt(reason);
-        let mut occurrences = Vec::new();
+        let mut occurrences = self.end_where(|track, _| reason == Reason::Ended && track.is_moving(), reason);
         let tracks = std::mem::take(&mut self.tracker.tracks);
         for track in &tracks {
             if let Some(mut counting) = self.counting(track, &mut occurrences) {
@@ -191,7 +194,7 @@ impl Counter {
         let tracks = std::mem::take(&mut self.tracker.tracks);
         for track in &tracks {
             let Some(mut counting) = self.counting(track, &mut occurrences) else { continue };
-            let mut standings = Vec::new();
+            let mut states = Vec::new();
             for ((place, outline), index) in places.iter().zip(&outlines).zip(&earlier) {
                 let is_kept = |index: &usize| {
                     let old = &counting.tallies[*index].place;
@@ -202,14 +205,14 @@ impl Counter {
                         old.shape == place.shape
                     }
                 };
-                let mut standing = outline.standing_at(counting.trail.path.last);
+                let mut state = outline.state_at(counting.trail.path.last);
                 if let Some(index) = index.filter(is_kept) {
-                    std::mem::swap(&mut standing, &mut counting.trail.standings[index]);
+                    std::mem::swap(&mut state, &mut counting.trail.states[index]);
                 }
-                standings.push(standing);
+                states.push(state);
             }
             counting.leave_zones(Reason::Removed);
-            counting.trail.standings = standings;
+            counting.trail.states = states;
         }
         self.tracker.tracks = tracks;
 
@@ -233,9 +236,20 @@ impl Counter {
         occurrences
     }
 
-    /// The id that the next new track gets. Counters that must not share an id hand this on.
-    pub fn next_track_id(&mut self) -> &mut u64 {
-        &mut self.tracker.next_id
+    /// Returns the id that the next new track gets.
+    pub fn next_track_id(&self) -> u64 {
+        self.tracker.next_id
+    }
+
+    /// Gives no new track an id under that one. Counters that must not share an id hand it on so.
+    pub fn skip_track_ids_under(&mut self, id: u64) {
+        self.tracker.next_id = self.tracker.next_id.max(id);
+    }
+
+    /// Says whether the picture is known to show the scene. Otherwise, things that vanish together are taken to be
+    /// behind a cover on the lens.
+    pub fn set_view_is_clear(&mut self, is_clear: bool) {
+        self.tracker.view_is_clear = is_clear;
     }
 
     /// Returns the rate that would do, while results come too seldom for the motion in the picture.

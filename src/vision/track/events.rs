@@ -74,7 +74,3 @@ pub struct Occurrence {
     #[serde(skip)]
     pub at: Moment,
 }
-
-pub fn hundredths(seconds: f64) -> f64 {
-    (seconds * 100.0).round() / 100.0
-}

@@ -8,13 +8,14 @@ use super::boxes::{Corners, box_around, centre_of, is_same_size, scale_of, size_
 use super::flows::{Flow, Flows};
 use super::geometry::{Point, along_and_across, length, minus, norm, times};
 use super::motion::measurement_error;
-use super::object::Track;
-use super::pace::Context;
+use super::object::{Track, YOUNG_SIGHTINGS};
+use super::pace::ResultContext;
 use super::pairs::{Pair, best_first, free_boxes};
 use crate::vision::Detection;
 
-/// A short step is within the first share of the scale, and the second for each second, up to the third.
+/// At any rate, a step of this many scales is short.
 const SHORT_STEP: f32 = 0.25;
+/// A short step may be this many scales longer for each second that it takes.
 const SHORT_STEP_PER_SECOND: f32 = 3.0;
 const MAX_SHORT_STEP: f32 = 1.5;
 /// No step is longer than this share of the frame, since then hardly anything would be seen twice.
@@ -49,12 +50,12 @@ pub fn match_first_steps(
     threshold: f32,
     steps: Steps,
     flows: &Flows,
-    context: Context,
+    context: ResultContext,
 ) {
     let is_searching = |track: &Track| {
         let may_try = match steps {
             Steps::Likely => track.sightings == 1,
-            Steps::Any => track.sightings <= 2 && track.absence.results == 1,
+            Steps::Any => track.sightings <= YOUNG_SIGHTINGS && track.absence.results == 1,
         };
         may_try && !track.is_seen() && track.is_recent(context)
     };
@@ -119,7 +120,7 @@ struct FirstStep {
 /// One track's search for its second sighting.
 struct Search<'a> {
     track: &'a Track,
-    context: Context,
+    context: ResultContext,
     seconds: f32,
     flow: Option<Flow>,
     /// In pixels.
@@ -127,7 +128,7 @@ struct Search<'a> {
 }
 
 impl<'a> Search<'a> {
-    fn new(track: &'a Track, flows: &Flows, context: Context) -> Self {
+    fn new(track: &'a Track, flows: &Flows, context: ResultContext) -> Self {
         let seconds = (context.now.seconds - track.last.at.seconds) as f32;
         let short_step = (SHORT_STEP + SHORT_STEP_PER_SECOND * seconds).min(MAX_SHORT_STEP) * track.size.scale();
         Self { track, context, seconds, flow: flows.under(track), short_step }

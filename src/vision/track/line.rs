@@ -52,7 +52,7 @@ pub struct Crossing {
 
 /// An object has passed the line, but is not yet far enough or long enough beyond it for that to count.
 #[derive(Clone, Debug)]
-struct Passage {
+struct PendingCrossing {
     at: Moment,
     went_through: bool,
     /// The sum and the number of its distances beyond the line, in margins.
@@ -62,7 +62,7 @@ struct Passage {
     noise: f32,
 }
 
-impl Passage {
+impl PendingCrossing {
     fn mean_distance(&self) -> f32 {
         self.total_distance / self.sightings
     }
@@ -75,18 +75,30 @@ pub struct LineSide {
     /// In margins: how far from the line it has been on that side.
     farthest: f32,
     has_changed: bool,
-    passage: Option<Passage>,
+    /// The side is that of the place where the track began, which may still be corrected.
+    is_from_origin: bool,
+    pending: Option<PendingCrossing>,
 }
 
 impl LineSide {
     pub fn new(line: &Line, start: Waypoint) -> Self {
         let offset = line.offset(start.point);
-        Self { is_in: offset > 0.0, farthest: offset.abs() / start.margin, has_changed: false, passage: None }
+        Self {
+            is_in: offset > 0.0,
+            farthest: offset.abs() / start.margin,
+            has_changed: false,
+            is_from_origin: false,
+            pending: None,
+        }
     }
 
-    /// Returns whether the object, which has not changed sides yet, turns out to have started on the other one.
+    pub fn at_origin(line: &Line, origin: Waypoint) -> Self {
+        Self { is_from_origin: true, ..Self::new(line, origin) }
+    }
+
+    /// Returns whether the object turns out to have started on the other side.
     pub fn started_elsewhere(&self, line: &Line, origin: Waypoint) -> bool {
-        !self.has_changed && (line.offset(origin.point) > 0.0) != self.is_in
+        self.is_from_origin && (line.offset(origin.point) > 0.0) != self.is_in
     }
 
     pub fn step(&mut self, line: &Line, from: Waypoint, to: Waypoint) -> Option<Crossing> {
@@ -94,13 +106,13 @@ impl LineSide {
         let distance = offset.abs() / to.margin;
         if (offset > 0.0) == self.is_in {
             self.farthest = self.farthest.max(distance);
-            self.passage = None;
+            self.pending = None;
             return None;
         }
-        let passage = self.passage.get_or_insert_with(|| {
+        let pending = self.pending.get_or_insert_with(|| {
             let before = line.offset(from.point).abs();
             let at = from.at.towards(to.at, before / (before + offset.abs()).max(f32::MIN_POSITIVE));
-            Passage {
+            PendingCrossing {
                 at,
                 went_through: line.is_passed_by([from.point, to.point]),
                 total_distance: 0.0,
@@ -108,17 +120,17 @@ impl LineSide {
                 noise: 0.0,
             }
         });
-        passage.total_distance += distance;
-        passage.sightings += 1.0;
-        passage.noise = line.noise_across(to.noise);
-        if distance > 1.0 + ERRORS_ADDED_TO_MARGIN * passage.noise {
+        pending.total_distance += distance;
+        pending.sightings += 1.0;
+        pending.noise = line.noise_across(to.noise);
+        if distance > 1.0 + ERRORS_ADDED_TO_MARGIN * pending.noise {
             return self.change_sides(distance);
         }
-        let seconds = to.at.seconds - passage.at.seconds;
-        let has_stayed = passage.sightings > 1.0 && seconds >= DWELL_SECONDS;
+        let seconds = to.at.seconds - pending.at.seconds;
+        let has_stayed = pending.sightings > 1.0 && seconds >= DWELL_SECONDS;
         // The longer it stays, the more of the noise averages out.
-        let min_distance = ERRORS_AFTER_A_SECOND * passage.noise / (seconds as f32).sqrt();
-        if !has_stayed || passage.mean_distance().midpoint(distance) <= min_distance {
+        let min_distance = ERRORS_AFTER_A_SECOND * pending.noise / (seconds as f32).sqrt();
+        if !has_stayed || pending.mean_distance().midpoint(distance) <= min_distance {
             return None;
         }
         // The way back must be as long as from one margin to the other, so that someone who dithers is counted once.
@@ -130,17 +142,18 @@ impl LineSide {
         self.settle_after(1.0)
     }
 
-    /// Counts the passage if the object has come at least `min_travel` margins, which is more than noise moves it.
+    /// Counts the pending if the object has come at least `min_travel` margins, which is more than noise moves it.
     fn settle_after(&mut self, min_travel: f32) -> Option<Crossing> {
-        let passage = self.passage.as_ref()?;
-        let distance = passage.mean_distance();
-        let is_beyond = distance > ON_THE_LINE.max(ERRORS_WHEN_LOST * passage.noise);
+        let pending = self.pending.as_ref()?;
+        let distance = pending.mean_distance();
+        let is_beyond = distance > ON_THE_LINE.max(ERRORS_WHEN_LOST * pending.noise);
         if is_beyond && self.farthest + distance >= min_travel { self.change_sides(distance) } else { None }
     }
 
     fn change_sides(&mut self, distance: f32) -> Option<Crossing> {
-        let passage = self.passage.take()?;
-        *self = Self { is_in: !self.is_in, farthest: distance, has_changed: true, passage: None };
-        passage.went_through.then_some(Crossing { is_inward: self.is_in, at: passage.at })
+        let pending = self.pending.take()?;
+        *self =
+            Self { is_in: !self.is_in, farthest: distance, has_changed: true, is_from_origin: false, pending: None };
+        pending.went_through.then_some(Crossing { is_inward: self.is_in, at: pending.at })
     }
 }

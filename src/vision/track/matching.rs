@@ -5,8 +5,8 @@ use super::boxes::{Corners, centre_of, enclosing, is_same_size, is_within_a_sixt
 use super::geometry::{Point, distance_to, length, minus, norm, plus, times};
 use super::label::may_be_confused;
 use super::motion::{measurement_error, misfit_of};
-use super::object::Track;
-use super::pace::Context;
+use super::object::{Track, YOUNG_SIGHTINGS};
+use super::pace::ResultContext;
 use super::pairs::{Pair, best_first, free_boxes};
 use crate::vision::Detection;
 
@@ -23,7 +23,7 @@ const MAX_SIZE_MISFIT_AFTER_DOUBT: f32 = 2.6;
 const FARTHEST: f32 = 6.5;
 const MIN_OVERLAP: f32 = 0.5;
 const MIN_OVERLAP_AT_SAME_SIZE: f32 = 0.3;
-/// A start or a turn can take something this many scales from its prediction in a second, and the second at most.
+/// A start or a turn can take something this many scales from its prediction in a second.
 const TURN: f32 = 1.2;
 const MAX_TURN: f32 = 3.0;
 /// What is fast can miss its prediction by this share of its step, if that is more.
@@ -53,7 +53,7 @@ pub fn match_boxes(
     detections: &mut [Detection],
     threshold: f32,
     pass: Pass,
-    context: Context,
+    context: ResultContext,
 ) {
     let free = free_boxes(detections, threshold, pass != Pass::Unsure);
     if free.is_empty() {
@@ -91,7 +91,7 @@ impl Track {
         }
     }
 
-    fn takes_part_in(&self, pass: Pass, context: Context) -> bool {
+    fn takes_part_in(&self, pass: Pass, context: ResultContext) -> bool {
         let is_predicted = self.sightings > 1 && self.is_recent(context);
         match pass {
             Pass::Likely => is_predicted,
@@ -109,9 +109,9 @@ impl Track {
         }
     }
 
-    fn take(&mut self, detection: &mut Detection, pass: Pass, context: Context) {
+    fn take(&mut self, detection: &mut Detection, pass: Pass, context: ResultContext) {
         let has_braked = pass == Pass::Overlapping && self.has_size_of(detection);
-        if has_braked && self.sightings == 2 {
+        if has_braked && self.sightings == YOUNG_SIGHTINGS {
             // A first step that is not repeated came from a box that had jumped.
             self.start_again();
         }
@@ -129,14 +129,14 @@ impl Track {
     }
 
     /// In pixels.
-    fn turning_radius(&self, context: Context) -> f32 {
+    fn turning_radius(&self, context: ResultContext) -> f32 {
         let seconds = (context.now.seconds - self.last.at.seconds) as f32;
         let if_slow = (TURN * seconds).min(MAX_TURN) * self.size.scale();
         if_slow.max(TURN_SHARE_OF_STEP * norm(self.motion.velocity()) * seconds)
     }
 
     /// Returns a box that is touched by every box which could be its own.
-    fn reach(&self, pass: Pass, context: Context) -> Corners {
+    fn reach(&self, pass: Pass, context: ResultContext) -> Corners {
         let predicted = self.predicted_box();
         match pass {
             Pass::Likely => {
@@ -156,7 +156,7 @@ impl Track {
     }
 
     /// Lower is better. Returns `None` if the box cannot be its own.
-    fn cost_of(&self, found: &Detection, pass: Pass, context: Context) -> Option<f32> {
+    fn cost_of(&self, found: &Detection, pass: Pass, context: ResultContext) -> Option<f32> {
         let label_cost = self.label_cost(found)?;
         match pass {
             Pass::Likely => self.surprise_at(found.corners, label_cost, context),
@@ -184,7 +184,7 @@ impl Track {
 
     /// Returns how far a box is from where the object could be. Falling short of the prediction counts half, since
     /// braking is common.
-    fn distance_after_turn(&self, corners: Corners, context: Context) -> f32 {
+    fn distance_after_turn(&self, corners: Corners, context: ResultContext) -> f32 {
         let centre = centre_of(self.fit(corners, context.frame).whole());
         let from_prediction = length([self.motion.centre(), centre]);
         let off_course = distance_to([centre_of(self.last.whole), self.motion.centre()], centre);
@@ -203,7 +203,7 @@ impl Track {
     }
 
     /// Returns a box's negative log-likelihood, counted from that of one which is just where a certain prediction has it.
-    fn surprise_at(&self, corners: Corners, label_cost: f32, context: Context) -> Option<f32> {
+    fn surprise_at(&self, corners: Corners, label_cost: f32, context: ResultContext) -> Option<f32> {
         let scale = self.size.scale();
         let fit = self.fit(corners, context.frame);
         let spread = self.motion.spread(scale);

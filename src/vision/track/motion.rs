@@ -4,9 +4,11 @@
 use super::geometry::{Point, norm};
 
 const MEASUREMENT_ERROR: f32 = 0.05;
-/// In a second.
+/// A new object may move about this far in a second.
 const UNKNOWN_SPEED: f32 = 1.5;
+/// In a second, its speed changes by about this much.
 const CHANGE_OF_SPEED: f32 = 0.15;
+/// In a second, it also sways by about this much.
 const WANDER: f32 = 0.08;
 /// What is fast, such as a car, can change its speed by this share in a second, if that is more.
 const SHARE_OF_SPEED: f32 = 0.25;

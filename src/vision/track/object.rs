@@ -27,6 +27,8 @@ const FAR_MISS: f32 = 2.5;
 const ORIGIN_RADIUS: f32 = 1.5;
 /// An object that grows downwards by this factor at once has had its legs hidden all along, however far it has come.
 const GROWTH_BY_LEGS: f32 = 1.25;
+/// With no more sightings than this, a track has not repeated its first step, which may be wrong.
+pub const YOUNG_SIGHTINGS: u64 = 2;
 /// A hidden object stops zooming after this many seconds.
 const MAX_UNSEEN_ZOOM_SECONDS: f64 = 0.5;
 
@@ -137,6 +139,11 @@ impl Track {
 
     pub fn is_at_rest(&self) -> bool {
         self.rest_time() >= REST_SECONDS
+    }
+
+    /// Returns whether it has been seen to move, and has not come to rest since. A young track may be neither.
+    pub fn is_moving(&self) -> bool {
+        self.rest.since > self.first.at.seconds && !self.is_at_rest()
     }
 
     pub fn predicted_box(&self) -> Corners {

@@ -13,7 +13,7 @@ const STEP_GAIN: f64 = 0.25;
 
 /// What is known of the result in hand.
 #[derive(Clone, Copy)]
-pub struct Context {
+pub struct ResultContext {
     pub frame: Size,
     pub now: Moment,
     /// These are the seconds between results, outages aside. It is 0 until there have been two.

@@ -66,19 +66,19 @@ impl Waypoint {
 }
 
 /// Passes an object's positions on, but holds one that may be a jump back until the next shows whether it was.
-pub struct Path {
+pub struct Waypoints {
     pub origin: Waypoint,
     /// The last position that was passed on.
     pub last: Waypoint,
     pub held_back: Option<Waypoint>,
 }
 
-impl Path {
+impl Waypoints {
     pub fn new(origin: Waypoint) -> Self {
         Self { origin, last: origin, held_back: None }
     }
 
-    /// Returns the waypoints to which the object has gone from `last`, which the caller then moves on.
+    /// Returns the waypoints that the object has reached since `last`. The caller sets `last` to each in turn.
     pub fn add(&mut self, next: Waypoint, may_be_jump: bool) -> impl Iterator<Item = Waypoint> + use<> {
         // The median of three positions is the middle one when something moves on, and a neighbour when it has jumped.
         let earlier = self.held_back.take().map(|held| {

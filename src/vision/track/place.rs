@@ -6,9 +6,10 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::boxes::Size;
-use super::events::{Happening, Reason, hundredths};
+use super::events::{Happening, Reason};
 use super::geometry::{Point, stretched};
 use crate::vision::Detection;
+use crate::vision::findings::rounded;
 
 /// A point within this share of the frame from its edge is meant to be on it. Nobody can click the very last pixel.
 const NEAR_EDGE: f32 = 0.031;
@@ -90,10 +91,10 @@ impl Tally {
     }
 
     pub(super) fn leave(&mut self, label: &Arc<str>, seconds: f64, reason: Reason) -> Happening {
-        let duration_s = hundredths(seconds.max(0.0));
+        let duration_s = rounded(seconds.max(0.0));
         let totals = self.totals.entry(label.clone()).or_default();
         totals.outward += 1;
-        totals.seconds = hundredths(totals.seconds + duration_s);
+        totals.seconds = rounded(totals.seconds + duration_s);
         self.occupancy.entry(label.clone()).and_modify(|count| *count = count.saturating_sub(1));
         let occupancy = self.occupancy.values().sum();
         Happening::ZoneLeave { zone: self.place.name.clone(), occupancy, duration_s, reason }

@@ -4,11 +4,13 @@ use std::collections::VecDeque;
 
 use super::object::{Stage, Track};
 
-/// The verdict rests on this many of the latest samples, of which at least the second number must show trouble.
+/// The verdict rests on this many of the latest samples.
 const WINDOW: usize = 24;
+/// At least this many of them must show trouble.
 const MIN_TROUBLED: usize = 5;
-/// The rate is too low from the first share of samples with trouble on, and until that is under the second.
+/// The rate is too low once this share of the samples shows trouble.
 const TOO_LOW_FROM: f32 = 0.6;
+/// It is fine again once less than this share does.
 const FINE_UNDER: f32 = 0.3;
 /// A moving track is a sample once in this many sightings. An ambiguous one is more often, since it may not last.
 const SIGHTINGS_PER_SAMPLE: u64 = 16;

@@ -8,7 +8,7 @@ use super::boxes::{Corners, Size, box_around, centre_of, overlap, size_of, widen
 use super::geometry::{Point, along_and_across, length, minus, norm, plus, times};
 use super::motion::{measurement_error, misfit_of};
 use super::object::{REST_RADIUS, Track};
-use super::pace::{Context, MAX_PREDICTION};
+use super::pace::{MAX_PREDICTION, ResultContext};
 
 /// Beyond this cost, the new track is more likely another object.
 const MAX_COST: f32 = 13.0;
@@ -53,7 +53,7 @@ pub struct Join {
 
 impl Join {
     /// Returns `None` if they are two objects.
-    pub fn of(hidden: &Track, new: &Track, context: Context) -> Option<Self> {
+    pub fn of(hidden: &Track, new: &Track, context: ResultContext) -> Option<Self> {
         let gap = new.first.at.seconds - hidden.last.at.seconds;
         if gap <= 0.0 || hidden.absence.exit_edge.is_some() || is_out_of_reach(hidden, new, gap as f32) {
             return None;
@@ -67,9 +67,9 @@ impl Join {
             return None;
         }
         let edge_cost = if has_come_to_an_edge(hidden, new, context.frame) { BACK_AT_AN_EDGE } else { 0.0 };
-        let joins = readings(hidden.size.get(), new).map(|reading| {
-            let reappearance = Reappearance::new(hidden, reading.compared, new.age() as f32, gap as f32);
-            Self { cost: label_cost + edge_cost + reading.cost + reappearance.cost(), path: reading.whole }
+        let joins = explanations(hidden.size.get(), new).map(|explanation| {
+            let reappearance = Reappearance::new(hidden, explanation.compared, new.age() as f32, gap as f32);
+            Self { cost: label_cost + edge_cost + explanation.cost + reappearance.cost(), path: explanation.whole }
         });
         joins.min_by(|a, b| a.cost.total_cmp(&b.cost)).filter(|join| join.cost < MAX_COST)
     }
@@ -77,7 +77,7 @@ impl Join {
     fn in_same_place(hidden: &Track, new: &Track) -> Option<Self> {
         let path = [new.first.whole, new.last.whole];
         let shared = overlap(hidden.last.whole, path[0]).min(overlap(hidden.last.whole, path[1]));
-        let is_still = hidden.is_at_rest() || new.rest.since == new.first.at.seconds;
+        let is_still = hidden.is_at_rest() || !new.is_moving();
         (shared >= MIN_OVERLAP && is_still).then_some(Self { cost: MAX_COST - shared, path })
     }
 }
@@ -98,7 +98,7 @@ fn has_come_to_an_edge(hidden: &Track, new: &Track, frame: Size) -> bool {
 }
 
 /// One way in which a new track's first and last box can lie on the hidden object.
-struct Reading {
+struct Explanation {
     /// These have the hidden track's size, so that their centres can be compared with its centre.
     compared: [Corners; 2],
     whole: [Corners; 2],
@@ -106,7 +106,7 @@ struct Reading {
 }
 
 /// The boxes are the whole object, or one of their edges is wrong. Or else it was the hidden track that lacked a part.
-fn readings(size: Size, new: &Track) -> impl Iterator<Item = Reading> {
+fn explanations(size: Size, new: &Track) -> impl Iterator<Item = Explanation> {
     let seen = [new.start.corners, new.detection.corners];
     let whole = [box_around(centre_of(new.first.whole), size_of(new.last.whole)), new.last.whole];
     let with_wrong_edge = (0..4).filter_map(move |edge| {
@@ -118,15 +118,15 @@ fn readings(size: Size, new: &Track) -> impl Iterator<Item = Reading> {
         let first_length = size_of(seen[0])[axis];
         if first_length < PART * size[axis] {
             let completed = seen.map(|corners| with_length(corners, size[axis].max(size_of(corners)[axis])));
-            Some(Reading { compared: completed, whole: completed, cost: STILL_PARTLY_HIDDEN })
+            Some(Explanation { compared: completed, whole: completed, cost: STILL_PARTLY_HIDDEN })
         } else if PART * first_length > size[axis] {
             let trimmed = seen.map(|corners| with_length(corners, size[axis]));
-            Some(Reading { compared: trimmed, whole, cost: WAS_PARTLY_HIDDEN })
+            Some(Explanation { compared: trimmed, whole, cost: WAS_PARTLY_HIDDEN })
         } else {
             None
         }
     });
-    std::iter::once(Reading { compared: whole, whole, cost: 0.0 }).chain(with_wrong_edge)
+    std::iter::once(Explanation { compared: whole, whole, cost: 0.0 }).chain(with_wrong_edge)
 }
 
 /// How an object would have moved from its last sighting to a new track. Lengths are in pixels.

@@ -5,22 +5,23 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::boxes::{Corners, Size, overlap, scaled};
+use super::boxes::{Corners, Size, are_in_same_place, overlap, scaled};
 use super::counter::Counter;
-use super::events::{Moment, Reason, hundredths};
+use super::events::{Moment, Reason};
 use super::geometry::{Point, check_polygon};
-use super::object::{Stage, Track};
-use super::path::{Path, Waypoint};
+use super::object::{Stage, Track, YOUNG_SIGHTINGS};
+use super::path::{Waypoint, Waypoints};
 use super::place::{Place, Shape};
 use super::tracker::MAX_TRACKS;
-use super::trail::{Standing, Trail};
+use super::trail::{PlaceState, Trail};
+use super::waiting::Absence;
 use super::zone::{Presence, Stay};
 use crate::error::{Result, refuse};
 use crate::vision::Detection;
-use crate::vision::findings::Class;
+use crate::vision::findings::{Class, rounded};
 
-/// A box that overlaps the saved one this much will be found again from it.
-const SAME_PLACE_OVERLAP: f32 = 0.7;
+/// A whole box that overlaps the detector's this much is not worth saving.
+const SAME_BOX_OVERLAP: f32 = 0.95;
 /// No saved number is larger than this, which keeps every sum of them finite.
 const MAX_NUMBER: f64 = 1e10;
 
@@ -41,12 +42,17 @@ struct SavedTrack {
     score: f32,
     #[serde(rename = "box")]
     corners: Corners,
-    whole_box: Corners,
+    /// This is left out if it is the same as `box`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    whole_box: Option<Corners>,
     first_seen: f64,
     last_seen: f64,
     /// It had stayed in one place from this time on.
     last_moved: f64,
     is_at_rest: bool,
+    /// It was hidden when it was saved, and had been waited for this many seconds.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    waited_for: Option<f64>,
     /// By the zone's name.
     stays: BTreeMap<String, SavedStay>,
 }
@@ -65,10 +71,10 @@ impl SavedStays {
 
     /// Returns whether these have the same stays as earlier ones, and nothing has come to rest elsewhere since.
     pub fn is_like(&self, other: &Self) -> bool {
-        let in_fractions = |track: &SavedTrack, size: Size| scaled(track.whole_box, size.map(f32::recip));
+        let factors = [0, 1].map(|axis| self.frame_size[axis] / other.frame_size[axis]);
         let is_like = |(a, b): (&SavedTrack, &SavedTrack)| {
-            let shared = overlap(in_fractions(a, self.frame_size), in_fractions(b, other.frame_size));
-            let has_come_to_rest = (a.is_at_rest || b.is_at_rest) && shared < SAME_PLACE_OVERLAP;
+            let is_same_place = are_in_same_place(a.whole(), scaled(b.whole(), factors));
+            let has_come_to_rest = (a.is_at_rest || b.is_at_rest) && !is_same_place;
             a.id == b.id && a.stays.keys().eq(b.stays.keys()) && !has_come_to_rest
         };
         self.tracks.len() == other.tracks.len() && self.tracks.iter().zip(&other.tracks).all(is_like)
@@ -78,8 +84,11 @@ impl SavedStays {
         let is_plausible = |number: f64| number.abs() <= MAX_NUMBER;
         let is_sound = |track: &SavedTrack| {
             let times = track.stays.values().flat_map(|stay| [stay.entered, stay.last_inside]);
-            let pixels = track.corners.into_iter().chain(track.whole_box).map(f64::from);
-            let mut numbers = times.chain(pixels).chain([track.first_seen, track.last_seen, track.last_moved]);
+            let pixels = track.corners.into_iter().chain(track.whole()).map(f64::from);
+            let mut numbers = times
+                .chain(pixels)
+                .chain([track.first_seen, track.last_seen, track.last_moved])
+                .chain(track.waited_for);
             numbers.all(is_plausible)
                 && track.id < u64::MAX / 2
                 && track.stays.keys().all(|zone| self.zones.contains_key(zone))
@@ -95,13 +104,13 @@ impl SavedStays {
 
 impl Counter {
     pub fn save(&self) -> SavedStays {
-        let ago = |time: f64| hundredths(self.tracker.pace.now.seconds - time);
+        let ago = |time: f64| rounded(self.tracker.pace.now.seconds - time);
         let mut saved = SavedStays { frame_size: self.tracker.frame, ..SavedStays::default() };
         for track in &self.tracker.tracks {
             let Some(trail) = self.trails.get(&track.id) else { continue };
             let mut stays = BTreeMap::new();
-            for (tally, standing) in self.tallies.iter().zip(&trail.standings) {
-                if let Standing::Zone(Presence { stay: Some(stay), .. }) = standing
+            for (tally, state) in self.tallies.iter().zip(&trail.states) {
+                if let PlaceState::Zone(Presence { stay: Some(stay), .. }) = state
                     && let Shape::Zone { polygon } = &tally.place.shape
                 {
                     saved.zones.entry(tally.place.name.clone()).or_insert_with(|| polygon.clone());
@@ -113,17 +122,22 @@ impl Counter {
             if stays.is_empty() {
                 continue;
             }
+            // The file is on flash, so its numbers are kept short.
+            let corners = track.detection.corners.map(f32::round);
+            let whole = track.last.whole.map(f32::round);
+            let is_hidden = !track.is_seen() && track.absence.outage.is_none();
             saved.tracks.push(SavedTrack {
                 id: track.id,
                 label: track.detection.class.label.clone(),
                 class_id: track.detection.class.class_id,
-                score: track.detection.class.score,
-                corners: track.detection.corners,
-                whole_box: track.last.whole,
+                score: rounded(track.detection.class.score.into()) as f32,
+                corners,
+                whole_box: (overlap(whole, corners) < SAME_BOX_OVERLAP).then_some(whole),
                 first_seen: ago(track.first.at.seconds),
                 last_seen: ago(track.last.at.seconds),
                 last_moved: ago(track.rest.since),
                 is_at_rest: track.is_at_rest(),
+                waited_for: is_hidden.then(|| rounded(track.absence.seconds)),
                 stays,
             });
         }
@@ -147,7 +161,7 @@ impl Counter {
         counter.tracker.pace.now.seconds = saved_at;
         for saved_track in &saved.tracks {
             let track = saved_track.restore(saved.frame_size, saved_at);
-            let mut standings = Vec::new();
+            let mut states = Vec::new();
             for tally in &mut counter.tallies {
                 let stay = saved_track.stays.get(&tally.place.name).map(|stay| Stay {
                     label: stay.label.clone(),
@@ -157,10 +171,10 @@ impl Counter {
                 if let Some(stay) = &stay {
                     *tally.occupancy.entry(stay.label.clone()).or_default() += 1;
                 }
-                standings.push(Standing::Zone(Presence::with_stay(stay)));
+                states.push(PlaceState::Zone(Presence::with_stay(stay)));
             }
-            let path = Path::new(Waypoint::new(&track, track.last, counter.position));
-            counter.trails.insert(track.id, Trail { path, standings });
+            let path = Waypoints::new(Waypoint::new(&track, track.last, counter.position));
+            counter.trails.insert(track.id, Trail { path, states });
             counter.tracker.next_id = track.id + 1;
             counter.tracker.tracks.push(track);
         }
@@ -170,17 +184,23 @@ impl Counter {
 }
 
 impl SavedTrack {
+    fn whole(&self) -> Corners {
+        self.whole_box.unwrap_or(self.corners)
+    }
+
     fn restore(&self, frame: Size, saved_at: f64) -> Track {
         let class = Class { label: self.label.clone(), class_id: self.class_id, score: self.score };
         let last_seen = Moment { seconds: saved_at - self.last_seen, frame: 0 };
-        let mut track = Track::new(self.id, &mut Detection::new(class, self.whole_box), frame, last_seen);
+        let mut track = Track::new(self.id, &mut Detection::new(class, self.whole()), frame, last_seen);
         track.detection.corners = self.corners;
         track.detection.tentative = false;
         track.stage = Stage::Confirmed;
         track.first.at.seconds = saved_at - self.first_seen;
         track.rest.since = saved_at - self.last_moved;
-        // It is no longer new, so it is not searched for as something that has been seen only once or twice.
-        track.sightings = 4;
+        track.sightings = YOUNG_SIGHTINGS + 1;
+        if let Some(seconds) = self.waited_for {
+            track.absence = Absence::hidden_for(seconds);
+        }
         track
     }
 }

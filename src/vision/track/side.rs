@@ -29,8 +29,9 @@ const NOISE_GAIN: f32 = 0.1;
 const EMERGING_SECONDS: f32 = 0.4;
 /// Boxes agree on a shorter length if they are within this share of it. A cut that is still growing does not.
 const STEADY: f32 = 0.2;
-/// A greater length is taken over once it has lasted for this share of the object's age, up to this many seconds.
-const GROWTH_SHARE_OF_AGE: f32 = 0.25;
+/// A greater length is taken over once it has lasted for this share of the time for which the old one was known, up to
+/// this many seconds.
+const GROWTH_SHARE_OF_KNOWN: f32 = 0.25;
 const MAX_GROWTH_SECONDS: f32 = 5.0;
 /// A shorter length is taken over once the object has travelled this many scales with it, as a car has after turning.
 const CUT_TRAVEL: f32 = 1.5;
@@ -189,6 +190,9 @@ impl Side {
 
     /// Gives it the length with which it has come back after being hidden. It may still be coming out.
     pub fn restart_at(&mut self, length: f32) {
+        if (length / self.length - 1.0).abs() > SURELY_WRONG {
+            self.known_for = 0.0;
+        }
         self.length = length;
         self.mismatch = None;
         self.emerging = Some(Emerging { length, seconds: 0.0 });
@@ -254,7 +258,7 @@ impl Side {
             0.0
         } else if fit.doubt == 1.0 {
             let mismatch = Mismatch::after(earlier_mismatch, fit, elapsed);
-            let has_lasted = self.has_lasted(mismatch, fit, elapsed);
+            let has_lasted = self.has_lasted(mismatch, fit);
             self.mismatch = (!has_lasted).then_some(mismatch);
             f32::from(has_lasted)
         } else {
@@ -281,9 +285,9 @@ impl Side {
     }
 
     /// Returns whether a wrong length has lasted so long that it must be the object's after all.
-    fn has_lasted(&self, mismatch: Mismatch, fit: &SideFit, elapsed: Elapsed) -> bool {
+    fn has_lasted(&self, mismatch: Mismatch, fit: &SideFit) -> bool {
         if fit.missing < 0.0 {
-            mismatch.seconds > (GROWTH_SHARE_OF_AGE * elapsed.age).min(MAX_GROWTH_SECONDS)
+            mismatch.seconds > (GROWTH_SHARE_OF_KNOWN * self.known_for).min(MAX_GROWTH_SECONDS)
         } else if self.is_height && fit.anchor < 0.0 {
             mismatch.travel > CUT_TRAVEL_IF_BELOW
         } else {

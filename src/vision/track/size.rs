@@ -20,7 +20,7 @@ const MAX_LOG_ZOOM_OF_STEP: f32 = 0.4;
 const ZOOM_FADE_SECONDS: f32 = 0.3;
 /// A box of another shape shows a zoom only within this many standard deviations of the predicted one.
 const FORESEEABLE: f32 = 2.5;
-/// A first step may bring this much zoom for each scale of its length, and at most the second.
+/// A first step may bring this much zoom for each scale of its length.
 const ZOOM_OF_FIRST_STEP: f32 = 0.3;
 const MAX_ZOOM_OF_FIRST_STEP: f32 = 0.4;
 /// A walker's width changes with each stride. So a side shows the zoom alone only if it is this share of the other.

@@ -1,6 +1,8 @@
 //! Gives boxes their identity. As in ByteTrack (Zhang et al., 2022), sure boxes are matched to the
 //! predicted tracks first, and unsure ones may then keep a track alive, but never start one.
 
+use std::collections::BTreeSet;
+
 use super::boxes::{Neighbours, Size};
 use super::confirmation::{confirm_or_rejoin, is_confident};
 use super::doubles::{take_double_boxes, take_double_tracks};
@@ -8,8 +10,8 @@ use super::events::{Moment, Reason};
 use super::first_step::{Steps, match_first_steps};
 use super::flows::Flows;
 use super::matching::{Pass, match_boxes};
-use super::object::{Stage, Track};
-use super::pace::{Context, Pace};
+use super::object::{Stage, Track, YOUNG_SIGHTINGS};
+use super::pace::{Pace, ResultContext};
 use super::rate::RateCheck;
 use super::rejoin::Join;
 use crate::vision::Detection;
@@ -41,6 +43,7 @@ pub struct Tracker {
     pub lost_after: Option<f64>,
     pub frame: Size,
     pub pace: Pace,
+    pub view_is_clear: bool,
     covered_since: Option<f64>,
     flows: Flows,
     rate_check: RateCheck,
@@ -54,6 +57,7 @@ impl Tracker {
             lost_after: None,
             frame: [1.0; 2],
             pace: Pace::new(),
+            view_is_clear: false,
             covered_since: None,
             flows: Flows::default(),
             rate_check: RateCheck::default(),
@@ -64,8 +68,8 @@ impl Tracker {
         self.rate_check.needed_fps(self.pace.usual_step?)
     }
 
-    fn context(&self) -> Context {
-        Context { frame: self.frame, now: self.pace.now, usual_step: self.pace.usual_step.unwrap_or(0.0) }
+    fn context(&self) -> ResultContext {
+        ResultContext { frame: self.frame, now: self.pace.now, usual_step: self.pace.usual_step.unwrap_or(0.0) }
     }
 
     /// Puts the tracks into a frame of another size that shows the same view.
@@ -91,7 +95,8 @@ impl Tracker {
 
     /// Gives each box its track's id and label, and removes an object's second box. Returns the tracks that ended.
     pub fn update(&mut self, detections: &mut Vec<Detection>, threshold: f32, now: Moment) -> Vec<Ended> {
-        let watched_step = self.advance(now, detections.iter().any(|found| found.class.score >= threshold));
+        let watched_step =
+            self.advance(now, self.view_is_clear || detections.iter().any(|found| found.class.score >= threshold));
         let context = self.context();
         self.match_boxes(detections, threshold);
         let doubles = take_double_tracks(&mut self.tracks, detections);
@@ -101,7 +106,7 @@ impl Tracker {
         for track in &mut self.tracks {
             if track.is_seen() {
                 self.rate_check.note_sighting(track, context.usual_step);
-                if track.sightings == 3 {
+                if track.sightings == YOUNG_SIGHTINGS + 1 {
                     self.flows.add(track, context.usual_step);
                 }
             } else if let Some(step) = watched_step
@@ -118,7 +123,7 @@ impl Tracker {
     }
 
     /// Predicts every track for the new result. Returns the seconds since the last one, unless they were an outage.
-    fn advance(&mut self, now: Moment, has_boxes: bool) -> Option<f32> {
+    fn advance(&mut self, now: Moment, sees_scene: bool) -> Option<f32> {
         let step = self.pace.advance(now);
         if !self.pace.is_interrupted {
             let is_outage = self.pace.judge(step);
@@ -126,7 +131,7 @@ impl Tracker {
                 self.interrupt(Reason::Lost);
             }
         }
-        self.notice_cover(has_boxes);
+        self.notice_cover(sees_scene);
         let is_watched = !self.pace.is_interrupted && self.covered_since.is_none();
         self.pace.is_interrupted = false;
         let context = self.context();
@@ -146,16 +151,16 @@ impl Tracker {
         is_watched.then_some(step as f32)
     }
 
-    fn notice_cover(&mut self, has_boxes: bool) {
+    fn notice_cover(&mut self, sees_scene: bool) {
         let now = self.pace.now.seconds;
         if let Some(since) = self.covered_since {
-            if has_boxes || now - since > MAX_COVERED_SECONDS {
+            if sees_scene || now - since > MAX_COVERED_SECONDS {
                 self.covered_since = None;
                 self.pace.is_interrupted = true;
             }
             return;
         }
-        if has_boxes || self.pace.is_interrupted || !self.tracks.iter().any(Track::is_seen) {
+        if sees_scene || self.pace.is_interrupted || !self.tracks.iter().any(Track::is_seen) {
             return;
         }
         let has_just_vanished =
@@ -252,14 +257,16 @@ impl Tracker {
             return;
         }
         let usual_step = self.context().usual_step;
-        let is_any_well_followed = self.tracks.iter().any(|track| track.sightings > WELL_FOLLOWED);
+        let is_well_followed = |track: &&Track| track.sightings > WELL_FOLLOWED && track.is_moving();
+        let well_followed = self.tracks.iter().filter(is_well_followed);
+        let well_followed: BTreeSet<usize> = well_followed.map(|track| track.detection.class.class_id).collect();
         for mut track in self.tracks.extract_if(.., |track| ids.binary_search(&track.id).is_ok()) {
             if !track.counts() && is_confident(&track.detection, threshold) {
                 // What came over one edge and went over another was real, even if it was seen only twice. Where
-                // other things are seen far more often, those were more likely two stray boxes.
+                // others of its label are seen far more often on their way, those were more likely two stray boxes.
                 let has_crossed_picture =
                     track.absence.exit_edge.is_some() && track.edge_behind(usual_step as f32, self.frame).is_some();
-                if has_crossed_picture && !is_any_well_followed {
+                if has_crossed_picture && !well_followed.contains(&track.detection.class.class_id) {
                     track.stage = Stage::JustConfirmed;
                     self.rate_check.note_sighting(&track, usual_step);
                 } else {

@@ -4,8 +4,8 @@ use super::border::onto_edge;
 use super::boxes::Size;
 use super::events::{Happening, Moment, Occurrence, Reason};
 use super::line::{Crossing, Line, LineSide};
-use super::object::Track;
-use super::path::{Path, Waypoint};
+use super::object::{Track, YOUNG_SIGHTINGS};
+use super::path::{Waypoint, Waypoints};
 use super::place::{Shape, Tally};
 use super::zone::{Change, Presence, Zone};
 use crate::vision::Detection;
@@ -24,31 +24,38 @@ impl Outline {
         }
     }
 
-    pub fn standing_at(&self, start: Waypoint) -> Standing {
+    pub fn state_at(&self, start: Waypoint) -> PlaceState {
         match self {
-            Self::Zone(zone) => Standing::Zone(Presence::new(zone, start)),
-            Self::Line(line) => Standing::Line(LineSide::new(line, start)),
+            Self::Zone(zone) => PlaceState::Zone(Presence::new(zone, start)),
+            Self::Line(line) => PlaceState::Line(LineSide::new(line, start)),
+        }
+    }
+
+    pub fn state_at_origin(&self, origin: Waypoint) -> PlaceState {
+        match self {
+            Self::Zone(_) => self.state_at(origin),
+            Self::Line(line) => PlaceState::Line(LineSide::at_origin(line, origin)),
         }
     }
 }
 
 /// Where one track stands to one place.
 #[derive(Clone)]
-pub enum Standing {
+pub enum PlaceState {
     Zone(Presence),
     Line(LineSide),
 }
 
 /// The way that a track which counts has come.
 pub struct Trail {
-    pub path: Path,
+    pub path: Waypoints,
     /// There is one for each place.
-    pub standings: Vec<Standing>,
+    pub states: Vec<PlaceState>,
 }
 
 impl Trail {
     pub fn has_stay(&self) -> bool {
-        self.standings.iter().any(|standing| matches!(standing, Standing::Zone(presence) if presence.stay.is_some()))
+        self.states.iter().any(|state| matches!(state, PlaceState::Zone(presence) if presence.stay.is_some()))
     }
 }
 
@@ -94,7 +101,7 @@ impl Counting<'_> {
     /// Calls `judge` for each line, and counts the crossing that it returns.
     fn for_lines(&mut self, judge: impl Fn(&mut LineSide, &Line) -> Option<Crossing>) {
         for (place, outline) in self.outlines.iter().enumerate() {
-            if let (Outline::Line(line), Standing::Line(side)) = (outline, &mut self.trail.standings[place]) {
+            if let (Outline::Line(line), PlaceState::Line(side)) = (outline, &mut self.trail.states[place]) {
                 let crossing = judge(side, line);
                 self.count_crossing(place, crossing);
             }
@@ -106,7 +113,7 @@ impl Counting<'_> {
         self.for_lines(|side, line| side.step(line, from, to));
         let detection = &self.track.detection;
         for (place, outline) in self.outlines.iter().enumerate() {
-            if let (Outline::Zone(zone), Standing::Zone(presence)) = (outline, &mut self.trail.standings[place]) {
+            if let (Outline::Zone(zone), PlaceState::Zone(presence)) = (outline, &mut self.trail.states[place]) {
                 let label = self.tallies[place].place.counts(detection).then_some(&detection.class.label);
                 let mut changes = Vec::new();
                 presence.step(zone, [from, to], label, |change| changes.push(change));
@@ -129,7 +136,7 @@ impl Counting<'_> {
             if !side.started_elsewhere(line, origin) {
                 return None;
             }
-            *side = LineSide::new(line, origin);
+            *side = LineSide::at_origin(line, origin);
             side.step(line, origin, last)
         });
     }
@@ -141,7 +148,7 @@ impl Counting<'_> {
     /// Counts what was still open when the track ended.
     pub fn finish_path(&mut self, reason: Reason, frame: Size) {
         // A second sighting cannot be foreseen, so nothing speaks against it.
-        let is_believed = self.track.sightings == 2 || self.track.absence.exit_edge.is_some();
+        let is_believed = self.track.sightings == YOUNG_SIGHTINGS || self.track.absence.exit_edge.is_some();
         if is_believed && let Some(held_back) = self.trail.path.held_back.take() {
             self.step(held_back);
         }
@@ -157,7 +164,7 @@ impl Counting<'_> {
         }
         let detection = &self.track.detection;
         for (place, outline) in self.outlines.iter().enumerate() {
-            if let (Outline::Zone(zone), Standing::Zone(presence)) = (outline, &mut self.trail.standings[place])
+            if let (Outline::Zone(zone), PlaceState::Zone(presence)) = (outline, &mut self.trail.states[place])
                 && self.tallies[place].place.counts(detection)
                 && let Some(change) = presence.settle(zone, last, &detection.class.label)
             {
@@ -167,8 +174,8 @@ impl Counting<'_> {
     }
 
     pub fn leave_zones(&mut self, reason: Reason) {
-        for place in 0..self.trail.standings.len() {
-            let Standing::Zone(presence) = &mut self.trail.standings[place] else { continue };
+        for place in 0..self.trail.states.len() {
+            let PlaceState::Zone(presence) = &mut self.trail.states[place] else { continue };
             let reason = if presence.is_leaving() && reason != Reason::Removed { Reason::Left } else { reason };
             if let Some(stay) = presence.stay.take() {
                 self.count_change(place, Change::Left(stay), reason);

@@ -1,10 +1,10 @@
 //! How long an object that is not seen is waited for.
 
 use super::border::{cut_edges, edge_passed, is_out_of_picture};
-use super::boxes::{Size, overlap};
+use super::boxes::{Size, are_in_same_place};
 use super::events::Reason;
 use super::object::Track;
-use super::pace::{Context, MAX_PREDICTION};
+use super::pace::{MAX_PREDICTION, ResultContext};
 
 /// Something that vanished inside the picture is waited for this many seconds, unless `lost_after` is set.
 const LOST_AFTER: f64 = 10.0;
@@ -12,8 +12,6 @@ const LOST_AFTER: f64 = 10.0;
 const WAIT_PER_SECOND_AT_REST: f64 = 3.0;
 const MIN_WAIT_AT_REST: f64 = 30.0;
 const MAX_WAIT_AT_REST: f64 = 300.0;
-/// Two boxes that overlap this much are in the same place.
-const SAME_PLACE_OVERLAP: f32 = 0.7;
 /// At any rate, an object may be missing from this many results.
 const MISSED_RESULTS: u32 = 2;
 /// For this many seconds, it is only missed by the detector, and its prediction is good enough to match boxes.
@@ -41,6 +39,10 @@ pub struct Absence {
 }
 
 impl Absence {
+    pub fn hidden_for(seconds: f64) -> Self {
+        Self { results: MISSED_RESULTS, seconds, ..Self::default() }
+    }
+
     /// Returns whether this is more than a detector's usual misses.
     fn is_long(&self) -> bool {
         self.results > MISSED_RESULTS && self.seconds > MISSED_SECONDS
@@ -49,7 +51,7 @@ impl Absence {
 
 impl Track {
     /// Returns whether it was seen so lately that boxes are matched to its prediction.
-    pub fn is_recent(&self, context: Context) -> bool {
+    pub fn is_recent(&self, context: ResultContext) -> bool {
         // Half a step more allows for jitter.
         let max_seconds =
             ((f64::from(MISSED_RESULTS) + 1.5) * context.usual_step).clamp(MISSED_SECONDS, MAX_PREDICTION);
@@ -77,7 +79,7 @@ impl Track {
     }
 
     pub fn stands_in_place_of(&self, hidden: &Self) -> bool {
-        self.is_seen() && self.is_at_rest() && overlap(self.last.whole, hidden.last.whole) > SAME_PLACE_OVERLAP
+        self.is_seen() && self.is_at_rest() && are_in_same_place(self.last.whole, hidden.last.whole)
     }
 
     /// Returns the seconds for which it is waited for, unless it has left by an edge.

@@ -78,7 +78,7 @@ pub enum Change {
 
 /// An object is on the other side of the zone's edge, but not yet far enough or long enough for that to count.
 #[derive(Clone, Debug)]
-struct Passage {
+struct PendingChange {
     start: Waypoint,
     /// The time that it has spent there.
     seconds: f64,
@@ -90,7 +90,7 @@ pub struct Presence {
     pub stay: Option<Stay>,
     /// In margins: how far from the edge it has been on the side that it counts as being on.
     farthest: f32,
-    passage: Option<Passage>,
+    pending: Option<PendingChange>,
     /// It was inside when it was first seen, and has been since.
     began_inside: bool,
 }
@@ -98,13 +98,13 @@ pub struct Presence {
 impl Presence {
     pub fn new(zone: &Zone, start: Waypoint) -> Self {
         let began_inside = zone.depth(start.point) > 0.0;
-        let passage = began_inside.then_some(Passage { start, seconds: 0.0 });
-        Self { stay: None, farthest: f32::MAX, passage, began_inside }
+        let pending = began_inside.then_some(PendingChange { start, seconds: 0.0 });
+        Self { stay: None, farthest: f32::MAX, pending, began_inside }
     }
 
     pub fn with_stay(stay: Option<Stay>) -> Self {
         let farthest = if stay.is_some() { 0.0 } else { f32::MAX };
-        Self { stay, farthest, passage: None, began_inside: false }
+        Self { stay, farthest, pending: None, began_inside: false }
     }
 
     /// `label` is `None` while the object has one that the zone does not count.
@@ -138,7 +138,7 @@ impl Presence {
 
     /// A detector may call a car a truck for a while, so the stay does not end at once.
     fn step_under_other_label(&mut self, zone: &Zone, to: Waypoint) -> Option<Change> {
-        self.passage = None;
+        self.pending = None;
         let stay = self.stay.as_mut()?;
         let is_outside = zone.depth(to.point) < -to.margin;
         if is_outside {
@@ -154,22 +154,22 @@ impl Presence {
         if depth <= 0.0 {
             self.farthest = self.farthest.max(-depth);
             if depth < -ON_THE_EDGE {
-                self.passage = None;
+                self.pending = None;
                 self.began_inside = false;
-            } else if let Some(passage) = &mut self.passage {
+            } else if let Some(pending) = &mut self.pending {
                 // What stands on the very edge is inside half of the time, which must be enough. A stray box must not be.
-                passage.seconds = (passage.seconds - seconds / 3.0).max(0.0);
+                pending.seconds = (pending.seconds - seconds / 3.0).max(0.0);
             }
             return None;
         }
-        let is_first = self.passage.is_none();
-        let passage = self.passage.get_or_insert(Passage { start: to, seconds: 0.0 });
+        let is_first = self.pending.is_none();
+        let pending = self.pending.get_or_insert(PendingChange { start: to, seconds: 0.0 });
         if !is_first {
-            passage.seconds += seconds;
+            pending.seconds += seconds;
         }
         let is_deep = pixels > to.margin.min(zone.half_depth);
-        let has_gone_on = depth > ON_THE_EDGE / 2.0 && length([passage.start.point, to.point]) > 2.0 * to.margin;
-        let has_stayed = passage.seconds >= DWELL_SECONDS;
+        let has_gone_on = depth > ON_THE_EDGE / 2.0 && length([pending.start.point, to.point]) > 2.0 * to.margin;
+        let has_stayed = pending.seconds >= DWELL_SECONDS;
         // After a stay, the way back must be as long as from one margin to the other.
         let has_come_far = self.farthest + depth >= 2.0;
         let has_entered = if self.began_inside {
@@ -188,20 +188,20 @@ impl Presence {
         }
         if depth > -ON_THE_EDGE {
             self.farthest = self.farthest.max(depth);
-            self.passage = None;
+            self.pending = None;
             return None;
         }
-        let is_first = self.passage.is_none();
-        let passage = self.passage.get_or_insert(Passage { start: to, seconds: 0.0 });
+        let is_first = self.pending.is_none();
+        let pending = self.pending.get_or_insert(PendingChange { start: to, seconds: 0.0 });
         if !is_first {
-            passage.seconds += seconds;
+            pending.seconds += seconds;
         }
-        let has_stayed_out = passage.seconds >= DWELL_SECONDS && self.farthest - depth >= MIN_TRAVEL_TO_LEAVE;
+        let has_stayed_out = pending.seconds >= DWELL_SECONDS && self.farthest - depth >= MIN_TRAVEL_TO_LEAVE;
         if depth < -1.0 || has_stayed_out { self.leave(-depth) } else { None }
     }
 
     fn enter(&mut self, label: &Arc<str>, now: f64, depth: f32) -> Option<Change> {
-        let entered = self.passage.as_ref()?.start.at.seconds;
+        let entered = self.pending.as_ref()?.start.at.seconds;
         let stay = Stay { label: label.clone(), entered, last_inside: now };
         *self = Self { farthest: depth, ..Self::with_stay(Some(stay)) };
         Some(Change::Entered)
@@ -210,7 +210,7 @@ impl Presence {
     fn leave(&mut self, distance: f32) -> Option<Change> {
         let stay = self.stay.take()?;
         self.farthest = distance;
-        self.passage = None;
+        self.pending = None;
         Some(Change::Left(stay))
     }
 
@@ -222,6 +222,6 @@ impl Presence {
 
     /// Returns whether the object was last seen outside, although its stay had not ended yet.
     pub fn is_leaving(&self) -> bool {
-        self.stay.is_some() && self.passage.is_some()
+        self.stay.is_some() && self.pending.is_some()
     }
 }

@@ -1,8 +1,9 @@
 //! Logs and publishes the changes that overload makes to a model's rate.
 
 use super::InterpreterThread;
-use crate::pipeline::messages::{Event, Rate, rounded};
+use crate::pipeline::messages::{Event, Rate};
 use crate::schedule::RateChange;
+use crate::vision::rounded;
 
 impl InterpreterThread<'_> {
     pub(super) fn announce_rate(&self, change: &RateChange, fps: f64, target_fps: f64) {

@@ -58,7 +58,7 @@ pub fn read(path: &Path) -> Result<Opened> {
     };
     let stays = file.stays.as_deref().map_or(Ok(BTreeMap::new()), read_stays);
     if let Err(error) = &stays {
-        set_copy_aside(path, &format!("{error}. The totals go on, but whatever is in a zone now is counted again"))?;
+        set_copy_aside(path, &format!("{error}. The totals go on, but whatever is in a zone now is counted again"));
     }
     let has_lost_stays = stays.is_err();
     let contents = Contents { totals: file.totals, since: file.since, stays: stays.unwrap_or_default() };

@@ -14,6 +14,7 @@ mod plane;
 mod positions;
 mod random;
 mod rate;
+mod reloads;
 mod scene;
 mod sweep;
 mod tracks;

@@ -174,7 +174,7 @@ fn a_stop_ends_the_tracks_outside_zones_and_the_others_are_restored_with_their_i
 
     let mut restored = Counter::restore(&counter.save(), -20.0).unwrap();
     assert_eq!(Vec::from_iter(restored.live_tracks()), ids);
-    assert!(ids.iter().all(|id| id < restored.next_track_id()));
+    assert!(ids.iter().all(|id| *id < restored.next_track_id()));
     assert_eq!(occupancy(&restored), 2);
     assert!(restored.tallies[0].totals.values().all(|counts| counts.inward == 0));
     assert!(show(&mut restored, 0..50, &[bay(0), bay(1)]).is_empty());

@@ -142,10 +142,10 @@ impl Scene {
 
     fn restart(&self, counter: &mut Counter, saved_at: f64) -> Vec<Occurrence> {
         let stored = serde_json::to_string(&counter.save()).unwrap();
-        let next_id = *counter.next_track_id();
+        let next_id = counter.next_track_id();
         *counter = Counter::restore(&serde_json::from_str(&stored).unwrap(), saved_at).unwrap();
         // Otherwise a new track could get the id of one that ended before the restart.
-        *counter.next_track_id() = next_id;
+        counter.skip_track_ids_under(next_id);
         counter.set_settings(self.settings);
         let mut occurrences = counter.replace_classes(|class| Some(class.clone()));
         occurrences.extend(counter.set_places(self.places.clone()).0);

@@ -65,8 +65,10 @@ fn cars_that_are_each_in_two_or_three_frames_are_counted_or_the_counter_asks_for
         let heading = case.each("heading", [Way::Right, Way::Left]);
         let speed = case.each("pixels_a_frame", [330.0, 450.0]) * fps;
         let headway = case.each("frames_apart", [4.3, 9.7]) / fps;
+        let parked = case.each("parked_cars", [0, 1]);
         is_right_or_asks_for_enough(fps, 30, |fps| {
             let cars = (0..30).map(|car| CAR.passing(f64::from(car) * headway, MIDDLE, heading, speed));
+            let cars = cars.chain((0..parked).map(|_| CAR.at(0.0, xy(200.0, 100.0)).wait(31.0 * headway)));
             Scene::new(case.seed, fps, vec![line_across(MIDDLE, heading)], cars.collect())
         })
     });

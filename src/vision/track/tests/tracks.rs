@@ -56,6 +56,35 @@ fn state_stays_bounded_and_every_start_has_its_end_whatever_the_boxes() {
 }
 
 #[test]
+fn no_box_and_no_time_makes_a_counter_panic_or_lose_its_balance() {
+    let wild = [0.0, -1e9, 1e9, 1e38, f32::INFINITY, f32::NAN, 300.0, 300.0, 340.0, 400.0];
+    for seed in 0..200 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut counter = Counter::new(vec![zone(FRAME), line_across(MIDDLE, Way::Right)]);
+        let mut occurrences = Vec::new();
+        let mut now = Moment::default();
+        let mut corners = [300.0, 300.0, 340.0, 400.0];
+        for _ in 0..60 {
+            if random.u8(0..4) == 0 {
+                corners[random.usize(..4)] = random.choice(wild).unwrap();
+            }
+            now.seconds += random.choice([0.0, 1e-9, 0.1, 0.1, 0.1, 5.0, 1e7]).unwrap();
+            let class = Class { label: "person".into(), class_id: 0, score: 0.9 };
+            let mut boxes = vec![Detection::new(class, corners); random.usize(..3)];
+            let size = if random.u8(0..30) == 0 { [1, 1] } else { FRAME_SIZE };
+            occurrences.extend(counter.update(&mut boxes, THRESHOLD, size, now));
+        }
+        occurrences.extend(counter.end_all(Reason::Ended));
+        let count = |name| occurrences.iter().filter(|occurrence| occurrence.happening.name() == name).count();
+        assert_eq!(
+            [count("track_start"), count("zone_enter")],
+            [count("track_end"), count("zone_leave")],
+            "seed {seed}"
+        );
+    }
+}
+
+#[test]
 fn a_crossing_that_is_under_way_is_counted_after_its_class_gets_another_number() {
     let gate = |class_id| Place { class_ids: Some(vec![class_id]), ..line_across(MIDDLE, Way::Right) };
     let mut counter = Counter::new(vec![gate(0)]);
