@@ -7,7 +7,7 @@ use super::label::may_be_confused;
 use super::motion::{measurement_error, misfit_of};
 use super::object::{Track, YOUNG_SIGHTINGS};
 use super::pace::ResultContext;
-use super::pairs::{Pair, best_first, free_boxes};
+use super::pairs::{Pair, best_first, best_together, free_boxes};
 use crate::vision::Detection;
 
 /// This is the negative log-likelihood beyond which a box is more likely something new.
@@ -47,7 +47,7 @@ pub enum Pass {
     Unsure,
 }
 
-/// Pairs the tracks and boxes that are still free, the best fit first.
+/// Pairs the tracks and boxes that are still free.
 pub fn match_boxes(
     tracks: &mut [&mut Track],
     detections: &mut [Detection],
@@ -71,7 +71,8 @@ pub fn match_boxes(
                 pairs.extend(cost.map(|cost| Pair { cost, track: index, other: found }));
             }
         }
-        for pair in best_first(pairs) {
+        let chosen = if pass == Pass::Likely { best_together(pairs, MAX_SURPRISE) } else { best_first(pairs) };
+        for pair in chosen {
             let track = &mut tracks[pair.track];
             let detection = &mut detections[pair.other];
             if !track.is_seen() && detection.track_id.is_none() {
