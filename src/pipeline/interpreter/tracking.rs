@@ -243,7 +243,7 @@ impl CameraTracks {
         events
     }
 
-    /// `noticed` is the frame in which it was noticed. A crossing has an earlier time of its own.
+    /// `noticed` is the frame in which it was noticed. A crossing or an entry has an earlier time of its own.
     fn event(&self, occurrence: Occurrence, noticed: EventTime, model: &ModelSpec) -> PendingEvent {
         let snapshot = match &model.tracking {
             Some(tracking) if tracking.snapshots.contains(&occurrence.happening.name()) => Some(SnapshotRequest {
@@ -253,7 +253,9 @@ impl CameraTracks {
             _ => None,
         };
         let when = match occurrence.happening {
-            Happening::LineCross { .. } => self.clock.event_time(occurrence.at).unwrap_or(noticed),
+            Happening::LineCross { .. } | Happening::ZoneEnter { .. } => {
+                self.clock.event_time(occurrence.at).unwrap_or(noticed)
+            }
             _ => noticed,
         };
         let event = Event::Track(TrackEvent::new(occurrence, &model.name, &self.name, when));

@@ -31,6 +31,19 @@ pub fn edge_passed(corners: Corners, velocity: Point, seconds: f32, frame: Size)
     })
 }
 
+/// Returns the edge of the frame that a box which is clear of it now, and heads for it, touches within `seconds`.
+pub fn edge_reached(corners: Corners, velocity: Point, seconds: f32, frame: Size) -> Option<usize> {
+    let later = cut_edges(std::array::from_fn(|edge| corners[edge] + velocity[edge % 2] * seconds), frame);
+    let size = size_of(corners);
+    (0..4).find(|edge| {
+        let axis = edge % 2;
+        let outward_speed = if *edge < 2 { -velocity[axis] } else { velocity[axis] };
+        let room = if *edge < 2 { corners[*edge] } else { frame[axis] - corners[*edge] };
+        let heads_for_it = outward_speed > velocity[1 - axis].abs().max(MIN_OUTWARD_SPEED * size[axis]);
+        later[*edge] && room >= 0.0 && heads_for_it
+    })
+}
+
 pub fn is_out_of_picture(corners: Corners, frame: Size) -> bool {
     let size = size_of(corners);
     (0..2).any(|axis| corners[axis + 2].min(frame[axis]) - corners[axis].max(0.0) < MIN_VISIBLE * size[axis])

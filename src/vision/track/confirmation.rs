@@ -1,7 +1,8 @@
 //! Decides what a new track is: an object that counts from now on, or one that has been hidden.
 
-use super::boxes::Neighbours;
+use super::boxes::{Neighbours, centre_of};
 use super::doubles::may_be_part_of;
+use super::geometry::{along_and_across, minus};
 use super::object::{Stage, Track};
 use super::pace::ResultContext;
 use super::pairs::{Pair, best_first};
@@ -24,7 +25,7 @@ pub fn confirm_or_rejoin(
     threshold: f32,
     context: ResultContext,
 ) {
-    let is_candidate = |track: &Track| track.is_seen() && !track.counts() && !track.start.is_doubtful;
+    let is_candidate = |track: &Track| track.is_seen() && !track.counts();
     if !tracks.iter().any(is_candidate) {
         return;
     }
@@ -39,6 +40,11 @@ pub fn confirm_or_rejoin(
         let mut joins = hidden.iter().filter_map(|other| {
             Some(Pair { cost: Join::of(&tracks[*other], track, context)?.cost, track: *other, other: index })
         });
+        if track.start.is_doubtful {
+            // A long first step is borne out if the step before it leads back to an object that has just vanished.
+            pairs.extend(joins.filter(|pair| leads_back_to(track, &tracks[pair.track])));
+            continue;
+        }
         if track.age() >= DOUBT_SECONDS {
             ready.push(index);
             pairs.extend(joins);
@@ -76,6 +82,14 @@ pub fn confirm_or_rejoin(
     if !rejoined.is_empty() {
         tracks.retain(|track| !rejoined.contains(&track.id));
     }
+}
+
+/// Returns whether a track that has only just gone missing was last seen on the line of the new one's first step.
+fn leads_back_to(new: &Track, hidden: &Track) -> bool {
+    let step = minus(centre_of(new.last.whole), centre_of(new.first.whole));
+    let way = minus(centre_of(new.first.whole), centre_of(hidden.last.whole));
+    let [along, across] = along_and_across(way, step);
+    hidden.absence.results <= 2 && along > 0.0 && across < along / 4.0
 }
 
 fn box_of<'a>(track: &Track, detections: &'a mut [Detection]) -> Option<&'a mut Detection> {

@@ -113,7 +113,8 @@ impl Counter {
         let origin = Waypoint::new(track, track.first, position);
         if track.stage == Stage::JustConfirmed {
             let states = self.outlines.iter().map(|outline| outline.state_at_origin(origin)).collect();
-            self.trails.insert(track.id, Trail { path: Waypoints::new(origin), states });
+            self.trails
+                .insert(track.id, Trail { started: self.tracker.pace.now, path: Waypoints::new(origin), states });
         }
         let Some(mut counting) = self.counting(track, occurrences) else { return };
         if track.stage == Stage::JustConfirmed {

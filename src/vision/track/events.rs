@@ -70,7 +70,7 @@ pub struct Occurrence {
     /// The track, as it was last seen.
     #[serde(flatten)]
     pub detection: Detection,
-    /// A crossing has the moment at which the line was passed. Anything else has that of the latest result.
+    /// A crossing or an entry has the moment at which the line or the edge was passed. Anything else has that of the latest result.
     #[serde(skip)]
     pub at: Moment,
 }

@@ -105,7 +105,8 @@ impl LineSide {
         let offset = line.offset(to.point);
         let distance = offset.abs() / to.margin;
         if (offset > 0.0) == self.is_in {
-            self.farthest = self.farthest.max(distance);
+            // One stray box does not show that the object has been further away.
+            self.farthest = self.farthest.max(distance.min(line.offset(from.point).abs() / to.margin));
             self.pending = None;
             return None;
         }
@@ -147,7 +148,11 @@ impl LineSide {
         let pending = self.pending.as_ref()?;
         let distance = pending.mean_distance();
         let is_beyond = distance > ON_THE_LINE.max(ERRORS_WHEN_LOST * pending.noise);
-        if is_beyond && self.farthest + distance >= min_travel { self.change_sides(distance) } else { None }
+        if is_beyond && self.farthest + distance >= min_travel + ERRORS_ADDED_TO_MARGIN * pending.noise {
+            self.change_sides(distance)
+        } else {
+            None
+        }
     }
 
     fn change_sides(&mut self, distance: f32) -> Option<Crossing> {

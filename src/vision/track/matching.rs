@@ -1,8 +1,10 @@
 //! The passes in which boxes are matched to tracks whose motion is known, and what a match costs in each.
 
 use super::border::{edge_passed, is_out_of_picture};
-use super::boxes::{Corners, centre_of, enclosing, is_same_size, is_within_a_sixth, overlap, size_of, widened};
-use super::geometry::{Point, distance_to, length, minus, norm, plus, times};
+use super::boxes::{
+    Corners, are_in_same_place, centre_of, enclosing, is_same_size, is_within_a_sixth, overlap, size_of, widened,
+};
+use super::geometry::{Point, distance_to, dot, length, minus, norm, plus, times};
 use super::label::may_be_confused;
 use super::motion::{measurement_error, misfit_of};
 use super::object::{Track, YOUNG_SIGHTINGS};
@@ -14,14 +16,22 @@ use crate::vision::Detection;
 const MAX_SURPRISE: f32 = 8.5;
 /// At low rates every prediction is vague. Only this much of that is held against a track which was in the last result.
 const MAX_VAGUENESS: f32 = 3.5;
-/// These are added to the surprise: for another label, and for an object that should be out of the picture by now.
+/// This is added to the surprise at a box with another label.
 const OTHER_LABEL: f32 = 2.0;
+/// This is added for an object that should be out of the picture by now.
 const OUT_OF_PICTURE: f32 = 3.0;
+/// This is added for an object that would have turned back while it was missing.
+const TURNED_BACK: f32 = 2.0;
+/// This is added for an object at rest that would have set off at the speed of its last jump.
+const SET_OFF: f32 = 3.0;
+/// What has been missing at an edge for this many seconds has left, unless it is found further out.
+const MAX_GAP_TO_TURN_AT_EDGE: f64 = 0.4;
 /// Only a box of about the same size bears out a doubtful first step.
 const MAX_SIZE_MISFIT_AFTER_DOUBT: f32 = 2.6;
 /// In standard deviations. No box from further away is within `MAX_SURPRISE`.
 const FARTHEST: f32 = 6.5;
 const MIN_OVERLAP: f32 = 0.5;
+const MIN_OVERLAP_UNDER_OTHER_LABEL: f32 = 0.7;
 const MIN_OVERLAP_AT_SAME_SIZE: f32 = 0.3;
 /// A start or a turn can take something this many scales from its prediction in a second.
 const TURN: f32 = 1.2;
@@ -112,7 +122,11 @@ impl Track {
 
     fn take(&mut self, detection: &mut Detection, pass: Pass, context: ResultContext) {
         let has_braked = pass == Pass::Overlapping && self.has_size_of(detection);
-        if has_braked && self.sightings == YOUNG_SIGHTINGS {
+        let has_stopped = |before: Corners| {
+            let [first, second, third] = [before, self.last.whole, detection.corners].map(centre_of);
+            length([second, third]) < length([first, second]) / 4.0
+        };
+        if self.sightings == YOUNG_SIGHTINGS && self.before_jump.is_some_and(has_stopped) {
             // A first step that is not repeated came from a box that had jumped.
             self.start_again();
         }
@@ -143,27 +157,33 @@ impl Track {
             Pass::Likely => {
                 let spread = self.motion.spread(self.size.scale());
                 let size = self.size.get();
-                widened(predicted, [0, 1].map(|axis| (FARTHEST * spread[axis] - size[axis] / 2.0).max(0.0)))
+                let expected = self.box_if_jump_repeats().map_or(predicted, |repeated| enclosing(predicted, repeated));
+                widened(expected, [0, 1].map(|axis| (FARTHEST * spread[axis] - size[axis] / 2.0).max(0.0)))
             }
             Pass::AtRest => self.last.whole,
             Pass::Turned => {
                 let distance = length([self.motion.centre(), self.centre_if_it_misses_again()]);
                 widened(enclosing(predicted, self.last.whole), [self.turning_radius(context) + distance; 2])
             }
-            Pass::Overlapping | Pass::Unsure => {
-                enclosing(enclosing(predicted, self.last.whole), self.before_jump.unwrap_or(predicted))
-            }
+            Pass::Overlapping | Pass::Unsure => [Some(self.last.whole), self.before_jump, self.box_if_jump_repeats()]
+                .into_iter()
+                .flatten()
+                .fold(predicted, enclosing),
         }
     }
 
     /// Lower is better. Returns `None` if the box cannot be its own.
     fn cost_of(&self, found: &Detection, pass: Pass, context: ResultContext) -> Option<f32> {
         let label_cost = self.label_cost(found)?;
+        if self.has_left_before(found.corners) {
+            return None;
+        }
         match pass {
             Pass::Likely => self.surprise_at(found.corners, label_cost, context),
             Pass::AtRest => {
                 let best = self.overlap_where_it_was(found.corners);
-                (best >= MIN_OVERLAP).then_some(label_cost - best)
+                let min_overlap = if label_cost > 0.0 { MIN_OVERLAP_UNDER_OTHER_LABEL } else { MIN_OVERLAP };
+                (best >= min_overlap).then_some(label_cost - best)
             }
             Pass::Turned => {
                 let share = self.distance_after_turn(found.corners, context) / self.turning_radius(context);
@@ -183,6 +203,16 @@ impl Track {
         }
     }
 
+    /// Returns whether it has been on its way out for a while and the box is no further out, as that of a newcomer is.
+    fn has_left_before(&self, corners: Corners) -> bool {
+        let Some(edge) = self.absence.exit_edge else { return false };
+        let inner_edge = (edge + 2) % 4;
+        let step = corners[inner_edge] - self.detection.corners[inner_edge];
+        let outward_step = if edge < 2 { -step } else { step };
+        let expected_step = self.motion.velocity()[edge % 2].abs() * self.absence.seconds as f32;
+        self.absence.seconds > MAX_GAP_TO_TURN_AT_EDGE && outward_step < expected_step / 4.0
+    }
+
     /// Returns how far a box is from where the object could be. Falling short of the prediction counts half, since
     /// braking is common.
     fn distance_after_turn(&self, corners: Corners, context: ResultContext) -> f32 {
@@ -193,13 +223,20 @@ impl Track {
         from_prediction.min(if_braking).min(length([self.centre_if_it_misses_again(), centre]))
     }
 
+    fn box_if_jump_repeats(&self) -> Option<Corners> {
+        let before = self.before_jump?;
+        self.was_in_last_result().then(|| std::array::from_fn(|edge| 2.0 * self.last.whole[edge] - before[edge]))
+    }
+
     fn has_size_of(&self, found: &Detection) -> bool {
         let size = size_of(found.corners);
         is_same_size(self.size.get(), size) || is_same_size(size_of(self.detection.corners), size)
     }
 
     fn overlap_where_it_was(&self, corners: Corners) -> f32 {
-        let places = [Some(self.last.whole), Some(self.detection.corners), self.before_jump];
+        // After a jump, it has either come back or set off.
+        let if_back = self.before_jump.filter(|before| are_in_same_place(*before, corners));
+        let places = [Some(self.last.whole), Some(self.detection.corners), if_back, self.box_if_jump_repeats()];
         places.into_iter().flatten().map(|place| overlap(place, corners)).fold(0.0, f32::max)
     }
 
@@ -210,6 +247,12 @@ impl Track {
         let spread = self.motion.spread(scale);
         let miss = minus(minus(centre_of(fit.whole()), fit.revealed()), self.motion.centre());
         let mut misfit = label_cost + misfit_of([miss[0] / spread[0], miss[1] / spread[1]]);
+        if self.is_at_rest()
+            && let Some(repeated) = self.box_if_jump_repeats()
+        {
+            let miss = minus(centre_of(fit.whole()), centre_of(repeated));
+            misfit = misfit.min(label_cost + SET_OFF + misfit_of([miss[0] / spread[0], miss[1] / spread[1]]));
+        }
         if is_out_of_picture(self.predicted_box(), context.frame) {
             misfit += OUT_OF_PICTURE;
         }
@@ -221,6 +264,9 @@ impl Track {
             return None;
         }
         misfit += size_misfit;
+        if self.absence.results > 2 && dot(self.step_to(&fit), self.motion.velocity()) < 0.0 && self.is_moving() {
+            misfit += TURNED_BACK;
+        }
         let vagueness = (spread[0] * spread[1] / measurement_error(scale).powi(2)).ln();
         let held_against = if self.was_in_last_result() { vagueness.min(MAX_VAGUENESS) } else { vagueness };
         (misfit + held_against < MAX_SURPRISE).then_some(misfit + vagueness)

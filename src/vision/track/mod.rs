@@ -13,6 +13,7 @@ mod events;
 mod first_step;
 mod flows;
 mod geometry;
+mod jitter;
 mod label;
 mod line;
 mod matching;

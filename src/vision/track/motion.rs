@@ -100,6 +100,10 @@ impl Motion {
         Self(centre.map(|value| Axis::new(value, measurement_error(scale), UNKNOWN_SPEED * scale)))
     }
 
+    pub fn at_rest(centre: Point, scale: f32) -> Self {
+        Self(centre.map(|value| Axis::new(value, measurement_error(scale), 0.0)))
+    }
+
     /// Starts from two sightings that were `seconds` apart. A step that noise cannot explain is believed at any speed.
     pub fn from_step(first: Point, second: Point, seconds: f32, scale: f32) -> Self {
         let error = measurement_error(scale);

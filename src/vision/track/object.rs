@@ -4,6 +4,7 @@ use super::border::edge_passed;
 use super::boxes::{Corners, Size, box_around, centre_of, scaled, size_of};
 use super::events::Moment;
 use super::geometry::{Point, dot, length, minus, norm, plus, stretched, times};
+use super::jitter::Jitter;
 use super::label::Votes;
 use super::motion::Motion;
 use super::pace::MAX_PREDICTION;
@@ -86,6 +87,7 @@ pub struct Track {
     pub before_jump: Option<Corners>,
     /// This is how the last box missed its prediction, if it did so by far.
     pub far_miss: Option<Point>,
+    jitter: Jitter,
     pub motion: Motion,
     pub size: ObjectSize,
     pub rest: Rest,
@@ -112,6 +114,7 @@ impl Track {
             last: sighting,
             before_jump: None,
             far_miss: None,
+            jitter: Jitter::default(),
             motion: Motion::new(centre, size.scale()),
             size,
             rest: Rest { centre, since: at.seconds },
@@ -146,6 +149,12 @@ impl Track {
         self.rest.since > self.first.at.seconds && !self.is_at_rest()
     }
 
+    /// Returns the usual error of its position, across and down, in scales.
+    pub fn noise(&self) -> [f32; 2] {
+        let of_size = self.size.noise();
+        [0, 1].map(|axis| of_size[axis].max(self.jitter.usual[axis]))
+    }
+
     pub fn predicted_box(&self) -> Corners {
         box_around(self.motion.centre(), self.size.get())
     }
@@ -168,12 +177,8 @@ impl Track {
     pub fn fit(&self, corners: Corners, frame: Size) -> Fit {
         let predicted = self.motion.centre();
         let step = minus(predicted, centre_of(self.last.whole));
-        let expected = [0, 1].map(|axis| Expected {
-            centre: predicted[axis],
-            step: step[axis],
-            last_ends: [self.detection.corners[axis], self.detection.corners[axis + 2]],
-            is_at_rest: self.is_at_rest(),
-        });
+        let expected =
+            [0, 1].map(|axis| Expected { centre: predicted[axis], step: step[axis], is_at_rest: self.is_at_rest() });
         self.size.fit(corners, Some(expected), frame)
     }
 
@@ -210,6 +215,7 @@ impl Track {
         } else {
             self.correct_motion(centre, has_swerved, seconds);
         }
+        self.jitter.add(times(step, scale.recip()), seconds);
         let mut travel = length([self.rest.centre, centre]) / scale;
         if travel > REST_RADIUS && !keeps_resting {
             self.rest = Rest { centre, since: now.seconds };

@@ -46,7 +46,7 @@ impl Waypoint {
             point: position.of(sighting.whole),
             at: sighting.at,
             margin: MARGIN * scale_of(size_of(sighting.whole)),
-            noise: track.size.noise().map(|noise| noise / MARGIN),
+            noise: track.noise().map(|noise| noise / MARGIN),
         }
     }
 

@@ -7,7 +7,7 @@ use super::object::{Stage, Track};
 /// The verdict rests on this many of the latest samples.
 const WINDOW: usize = 24;
 /// At least this many of them must show trouble.
-const MIN_TROUBLED: usize = 5;
+const MIN_TROUBLED: usize = 4;
 /// The rate is too low once this share of the samples shows trouble.
 const TOO_LOW_FROM: f32 = 0.6;
 /// It is fine again once less than this share does.

@@ -4,8 +4,8 @@
 //! Every cost here is a negative log-likelihood.
 
 use super::border::cut_edges;
-use super::boxes::{Corners, Size, box_around, centre_of, overlap, size_of, widened};
-use super::geometry::{Point, along_and_across, length, minus, norm, plus, times};
+use super::boxes::{Corners, Size, box_around, centre_of, is_same_size, overlap, size_of, widened};
+use super::geometry::{Point, along_and_across, dot, length, minus, norm, plus, times};
 use super::motion::{measurement_error, misfit_of};
 use super::object::{REST_RADIUS, Track};
 use super::pace::{MAX_PREDICTION, ResultContext};
@@ -16,6 +16,7 @@ const MAX_COST: f32 = 13.0;
 const MAX_VAGUENESS: f32 = 4.5;
 /// These are the costs of what is possible, but not the first thing to expect.
 const STOPPED_MEANWHILE: f32 = 3.0;
+const TURNED_BACK: f32 = 2.0;
 const SUDDEN_CHANGE: f32 = 3.0;
 const STILL_PARTLY_HIDDEN: f32 = 1.5;
 const WAS_PARTLY_HIDDEN: f32 = 3.0;
@@ -37,6 +38,16 @@ const SIZE_ERROR: f32 = 0.1;
 const SIZE_CHANGE_PER_SECOND: f32 = 0.04;
 /// A walker's width changes with each stride, and a vehicle's as it turns. So it errs this many times as much.
 const WIDTH_ERRORS: f32 = 2.5;
+/// An object is found up to this many position errors further away than its speed explains.
+const SLACK: f32 = 2.0;
+/// While it is hidden, it may be this many times as fast as before or after.
+const MAX_SPEEDUP: f32 = 1.5;
+/// What is slower than this many scales a second has no direction.
+const MIN_SPEED: f32 = 0.1;
+/// The logarithm of its height changes by at most this much if it has not moved.
+const MAX_SIZE_CHANGE: f32 = 0.3;
+/// Perspective allows this much more for each scale that it has moved.
+const SIZE_CHANGE_PER_SCALE: f32 = 0.15;
 /// A side is only a part of another if it is shorter than this share of it.
 const PART: f32 = 0.8;
 /// Where motion says nothing, a new track must overlap the hidden one's last box this much.
@@ -59,6 +70,10 @@ impl Join {
             return None;
         }
         let label_cost = 2.0 * hidden.label_cost(&new.detection)?;
+        // A detector may give one object two labels, but not two sizes as well.
+        if label_cost > 0.0 && !is_same_size(hidden.size.get(), new.size.get()) {
+            return None;
+        }
         let was_watched = hidden.absence.outage.is_none() && context.usual_step <= MAX_WATCHED_STEP;
         if hidden.absence.is_unpredictable || gap > MAX_PREDICTION && !was_watched {
             return Self::in_same_place(hidden, new);
@@ -67,9 +82,10 @@ impl Join {
             return None;
         }
         let edge_cost = if has_come_to_an_edge(hidden, new, context.frame) { BACK_AT_AN_EDGE } else { 0.0 };
-        let joins = explanations(hidden.size.get(), new).map(|explanation| {
+        let joins = explanations(hidden.size.get(), new).filter_map(|explanation| {
             let reappearance = Reappearance::new(hidden, explanation.compared, new.age() as f32, gap as f32);
-            Self { cost: label_cost + edge_cost + explanation.cost + reappearance.cost(), path: explanation.whole }
+            let cost = || label_cost + edge_cost + explanation.cost + reappearance.cost();
+            reappearance.is_possible().then(|| Self { cost: cost(), path: explanation.whole })
         });
         joins.min_by(|a, b| a.cost.total_cmp(&b.cost)).filter(|join| join.cost < MAX_COST)
     }
@@ -154,7 +170,7 @@ impl<'a> Reappearance<'a> {
         let mut moving_gap = gap;
         if hidden.is_at_rest() {
             // It may have been creeping, at up to the speed that would just not have ended its rest.
-            position_error += (gap / hidden.rest_time() as f32).min(10.0) * REST_RADIUS * scale / 3.0;
+            position_error += (gap / hidden.rest_time() as f32).min(10.0) * REST_RADIUS * scale / 2.0;
             moving_gap = gap.min(MAX_GAP_AT_REST);
         }
         Self {
@@ -170,6 +186,33 @@ impl<'a> Reappearance<'a> {
         }
     }
 
+    /// The costs have long tails, to forgive poor boxes. So what no object does is ruled out here: it does not get
+    /// anywhere faster than it is seen to move, nor against the way in which it moves, nor does it change its size much.
+    fn is_possible(&self) -> bool {
+        let slack = SLACK * self.position_error;
+        let distance = norm(self.travel);
+        let max_speed = norm(self.before).max(norm(self.after));
+        if distance > slack + MAX_SPEEDUP * max_speed * self.moving_gap {
+            return false;
+        }
+        let progress_along = |velocity: Point| along_and_across(self.travel, velocity)[0];
+        let goes_the_same_way = dot(self.before, self.after) > norm(self.before) * norm(self.after) / 2.0;
+        let is_behind = |velocity: Point| {
+            norm(velocity) > MIN_SPEED * self.hidden.size.scale() && progress_along(velocity) < -self.position_error
+        };
+        if goes_the_same_way && is_behind(self.before) && is_behind(self.after) {
+            return false;
+        }
+        let max_log_change = MAX_SIZE_CHANGE + SIZE_CHANGE_PER_SCALE * distance / self.hidden.size.scale();
+        let [across, down] = self.log_size_change();
+        down.abs() < max_log_change && across.abs() < 1.5 * max_log_change
+    }
+
+    fn log_size_change(&self) -> [f32; 2] {
+        let old_size = self.hidden.size.get();
+        [0, 1].map(|axis| (self.size[axis] / old_size[axis]).ln())
+    }
+
     fn cost(&self) -> f32 {
         let scale = self.hidden.size.scale();
         let own_length = scale.max(self.hidden.size.get()[0]);
@@ -179,13 +222,16 @@ impl<'a> Reappearance<'a> {
             let change = (SUDDEN_CHANGE_OF_SPEED * own_length).max(norm(self.before)).max(norm(self.after));
             motion_cost = motion_cost.min(SUDDEN_CHANGE + self.cost_if_steady(change));
         }
+        let min_speed = MIN_SPEED * scale;
+        if along_and_across(self.after, self.before)[0] < -min_speed && norm(self.before) > min_speed {
+            motion_cost += TURNED_BACK;
+        }
         motion_cost + self.size_cost() + PER_LENGTH_HIDDEN * norm(self.travel) / own_length
     }
 
     fn size_cost(&self) -> f32 {
         let spread = SIZE_ERROR + SIZE_CHANGE_PER_SECOND * self.moving_gap.min(MAX_PREDICTION as f32);
-        let old_size = self.hidden.size.get();
-        let [across, down] = [0, 1].map(|axis| (self.size[axis] / old_size[axis]).ln() / spread);
+        let [across, down] = times(self.log_size_change(), spread.recip());
         misfit_of([across / WIDTH_ERRORS, down])
     }
 

@@ -9,6 +9,7 @@ use super::boxes::{Corners, Size, are_in_same_place, overlap, scaled};
 use super::counter::Counter;
 use super::events::{Moment, Reason};
 use super::geometry::{Point, check_polygon};
+use super::motion::Motion;
 use super::object::{Stage, Track, YOUNG_SIGHTINGS};
 use super::path::{Waypoint, Waypoints};
 use super::place::{Place, Shape};
@@ -174,7 +175,7 @@ impl Counter {
                 states.push(PlaceState::Zone(Presence::with_stay(stay)));
             }
             let path = Waypoints::new(Waypoint::new(&track, track.last, counter.position));
-            counter.trails.insert(track.id, Trail { path, states });
+            counter.trails.insert(track.id, Trail { started: track.first.at, path, states });
             counter.tracker.next_id = track.id + 1;
             counter.tracker.tracks.push(track);
         }
@@ -197,6 +198,9 @@ impl SavedTrack {
         track.stage = Stage::Confirmed;
         track.first.at.seconds = saved_at - self.first_seen;
         track.rest.since = saved_at - self.last_moved;
+        if track.is_at_rest() {
+            track.motion = Motion::at_rest(track.rest.centre, track.size.scale());
+        }
         track.sightings = YOUNG_SIGHTINGS + 1;
         if let Some(seconds) = self.waited_for {
             track.absence = Absence::hidden_for(seconds);

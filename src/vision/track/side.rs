@@ -39,6 +39,8 @@ const CUT_TRAVEL: f32 = 1.5;
 const CUT_TRAVEL_IF_BELOW: f32 = 12.0;
 /// A length that boxes have agreed with for fewer seconds than this may have been a pose, such as an outstretched arm.
 const GLIMPSE_SECONDS: f32 = 1.5;
+/// A box that grows downwards by this share at once, under a head that stays put, has had its legs hidden.
+const LEGS: f32 = 0.2;
 
 /// A box on one axis.
 #[derive(Clone, Copy, Debug)]
@@ -70,35 +72,7 @@ pub struct Expected {
     pub centre: f32,
     /// This is the way from its last sighting to `centre`.
     pub step: f32,
-    /// These are the low and the high end of its last box.
-    pub last_ends: [f32; 2],
     pub is_at_rest: bool,
-}
-
-impl Expected {
-    /// Chooses the end that is the object's own, for a box that is shorter than the object's `length` by `missing`.
-    fn anchor(&self, span: Span, missing: f32, length: f32) -> f32 {
-        let offset = span.low.midpoint(span.high) - self.centre;
-        let are_both_ends_hidden = missing / 2.0 - offset.abs() > SURELY_WRONG * length;
-        if self.is_at_rest && are_both_ends_hidden {
-            return 2.0 * offset / missing;
-        }
-        if missing > 0.0 && self.is_going_behind_something(span, length) {
-            return -self.step.signum();
-        }
-        (offset * missing / (NOISE * length).powi(2)).clamp(-1.0, 1.0)
-    }
-
-    /// When the leading end of a moving box stands still and the other goes on, the first is the edge of what hides it.
-    fn is_going_behind_something(&self, span: Span, length: f32) -> bool {
-        if self.is_at_rest || self.step.abs() <= length / 100.0 {
-            return false;
-        }
-        let low_steps = (span.low - self.last_ends[0]) / self.step;
-        let high_steps = (span.high - self.last_ends[1]) / self.step;
-        let [trailing, leading] = if self.step > 0.0 { [low_steps, high_steps] } else { [high_steps, low_steps] };
-        leading < 0.4 && (0.6..5.0).contains(&trailing)
-    }
 }
 
 /// How a box lies on the object, on one axis.
@@ -171,6 +145,8 @@ pub struct Side {
     known_for: f32,
     /// This is the length of the latest boxes, as a share of its own.
     lately: f32,
+    /// These are the low and the high end of its last box.
+    last_ends: [f32; 2],
 }
 
 impl Side {
@@ -185,6 +161,7 @@ impl Side {
             mismatch: None,
             known_for: 0.0,
             lately: 1.0,
+            last_ends: [span.low, span.high],
         }
     }
 
@@ -200,27 +177,60 @@ impl Side {
 
     /// Returns whether both its own length and the box's are known, so that they can be compared.
     pub fn is_measured_by(&self, span: Span) -> bool {
-        !span.is_cut() && !self.never_seen.contains(&true)
+        let stays_wrong = self.mismatch.is_some_and(|mismatch| mismatch.seconds > LATELY_SECONDS);
+        !(stays_wrong || span.is_cut() || self.never_seen.contains(&true))
     }
 
-    /// `zoom` is by how much the box shows the whole object to have grown. Without `expected`, nothing says which
-    /// end of a wrong box to believe, so its middle is.
+    /// `zoom` is by how much the box shows the whole object to have grown. `expected` is `None` while its motion is not known.
     pub fn fit(&self, span: Span, zoom: f32, expected: Option<Expected>) -> SideFit {
         let missing = self.length * zoom - span.length();
         let as_seen = SideFit { span, missing, doubt: 0.0, anchor: 0.0, revealed: 0.0 };
         if missing < 0.0 && self.never_seen.contains(&true) {
             SideFit { revealed: uncut_end(self.never_seen) * missing / 2.0, ..as_seen }
         } else if missing < 0.0 && self.emerging.is_some() {
-            as_seen
+            let has_found_legs =
+                self.is_height && -missing > LEGS * self.length && self.end_that_stayed(span) == Some(-1.0);
+            if has_found_legs { SideFit { revealed: -missing / 2.0, ..as_seen } } else { as_seen }
         } else if missing > 0.0 && span.is_cut() {
             SideFit { doubt: 1.0, anchor: uncut_end(span.cut), ..as_seen }
         } else {
             // One pixel is noise, however small the object.
             let share = (missing.abs() - 1.0) / self.length;
             let doubt = ((share - NOISE) / (SURELY_WRONG - NOISE)).clamp(0.0, 1.0);
-            let anchor = expected.map_or(0.0, |expected| expected.anchor(span, missing, self.length));
+            let anchor = match expected {
+                Some(expected) => self.anchor(span, missing, expected),
+                None => self.end_that_stayed(span).unwrap_or(0.0),
+            };
             SideFit { doubt, anchor, ..as_seen }
         }
+    }
+
+    /// Chooses the end that is the object's own, for a box that is shorter than the object by `missing`.
+    fn anchor(&self, span: Span, missing: f32, expected: Expected) -> f32 {
+        let offset = span.low.midpoint(span.high) - expected.centre;
+        let are_both_ends_hidden = missing / 2.0 - offset.abs() > SURELY_WRONG * self.length;
+        if expected.is_at_rest && are_both_ends_hidden {
+            2.0 * offset / missing
+        } else if missing > 0.0 && !expected.is_at_rest && self.is_going_behind_something(span, expected.step) {
+            -expected.step.signum()
+        } else {
+            (offset * missing / (NOISE * self.length).powi(2)).clamp(-1.0, 1.0)
+        }
+    }
+
+    /// When the leading end of a moving box stands still and the other goes on, the first is the edge of what hides it.
+    fn is_going_behind_something(&self, span: Span, step: f32) -> bool {
+        let low_steps = (span.low - self.last_ends[0]) / step;
+        let high_steps = (span.high - self.last_ends[1]) / step;
+        let [trailing, leading] = if step > 0.0 { [low_steps, high_steps] } else { [high_steps, low_steps] };
+        step.abs() > self.length / 100.0 && leading < 0.4 && (0.6..5.0).contains(&trailing)
+    }
+
+    /// Returns the anchor of the end that is about where it was in the last box, if the other is not.
+    fn end_that_stayed(&self, span: Span) -> Option<f32> {
+        let low_step = (span.low - self.last_ends[0]).abs();
+        let high_step = (span.high - self.last_ends[1]).abs();
+        (4.0 * low_step.min(high_step) < low_step.max(high_step)).then_some((low_step - high_step).signum())
     }
 
     /// Judges a box's length against `zoom` times its own, from which it usually differs by `spread`. Returns `None`
@@ -271,6 +281,7 @@ impl Side {
             self.known_for = 0.0;
         }
 
+        self.last_ends = [fit.span.low, fit.span.high];
         let lately = self.lately * self.length;
         self.length = (self.length * (1.0 - share * fit.missing / own)).max(1.0);
         self.lately = (lately + (seen - lately) * elapsed.seconds / (elapsed.seconds + LATELY_SECONDS)) / self.length;
@@ -289,7 +300,8 @@ impl Side {
         if fit.missing < 0.0 {
             mismatch.seconds > (GROWTH_SHARE_OF_KNOWN * self.known_for).min(MAX_GROWTH_SECONDS)
         } else if self.is_height && fit.anchor < 0.0 {
-            mismatch.travel > CUT_TRAVEL_IF_BELOW
+            let was_one_box = self.known_for == 0.0 && mismatch.seconds > 0.0;
+            was_one_box || mismatch.travel > CUT_TRAVEL_IF_BELOW
         } else {
             let was_glimpse = self.known_for < GLIMPSE_SECONDS && mismatch.seconds > 2.0 * self.known_for;
             was_glimpse || mismatch.travel > CUT_TRAVEL

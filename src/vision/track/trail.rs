@@ -48,6 +48,8 @@ pub enum PlaceState {
 
 /// The way that a track which counts has come.
 pub struct Trail {
+    /// This is when the track began to count.
+    pub started: Moment,
     pub path: Waypoints,
     /// There is one for each place.
     pub states: Vec<PlaceState>,
@@ -91,11 +93,21 @@ impl Counting<'_> {
     }
 
     fn count_change(&mut self, place: usize, change: Change, reason: Reason) {
-        let happening = match change {
-            Change::Entered => self.tallies[place].enter(&self.track.detection.class.label),
-            Change::Left(stay) => self.tallies[place].leave(&stay.label, stay.last_inside - stay.entered, reason),
-        };
-        self.report(happening);
+        let tally = &mut self.tallies[place];
+        match change {
+            Change::Entered(at) => {
+                let happening = tally.enter(&self.track.detection.class.label);
+                // No entry is dated before its track's start.
+                self.report_at(
+                    happening,
+                    if at.seconds < self.trail.started.seconds { self.trail.started } else { at },
+                );
+            }
+            Change::Left(stay) => {
+                let happening = tally.leave(&stay.label, stay.last_inside - stay.entered, reason);
+                self.report(happening);
+            }
+        }
     }
 
     /// Calls `judge` for each line, and counts the crossing that it returns.

@@ -1,6 +1,6 @@
 //! How long an object that is not seen is waited for.
 
-use super::border::{cut_edges, edge_passed, is_out_of_picture};
+use super::border::{cut_edges, edge_passed, edge_reached, is_out_of_picture};
 use super::boxes::{Size, are_in_same_place};
 use super::events::Reason;
 use super::object::Track;
@@ -20,6 +20,10 @@ const MISSED_SECONDS: f64 = 1.5;
 /// frame cuts its box.
 const LEAVING_SECONDS: f32 = 0.5;
 const LEAVING_SECONDS_IF_CUT: f32 = 1.0;
+/// Some detectors give no box at all for what the frame would cut. They lose it this many seconds before it is.
+const LEAVING_SECONDS_IF_WHOLE: f32 = 0.1;
+/// A tentative track may be missed once, or twice within this many seconds.
+const MAX_TENTATIVE_GAP: f64 = 0.45;
 
 /// The time since an object was last seen.
 #[derive(Clone, Debug, Default)]
@@ -68,7 +72,9 @@ impl Track {
         if !self.is_at_rest() {
             let is_cut = cut_edges(self.detection.corners, frame).contains(&true);
             let seconds = if is_cut { LEAVING_SECONDS_IF_CUT } else { LEAVING_SECONDS };
-            self.absence.exit_edge = edge_passed(self.last.whole, self.motion.velocity(), step.max(seconds), frame);
+            let velocity = self.motion.velocity();
+            let reached = || edge_reached(self.last.whole, velocity, step.max(LEAVING_SECONDS_IF_WHOLE), frame);
+            self.absence.exit_edge = edge_passed(self.last.whole, velocity, step.max(seconds), frame).or_else(reached);
         }
     }
 
@@ -99,11 +105,11 @@ impl Track {
         if absence.exit_edge.is_some() && is_out_of_picture(self.predicted_box(), frame) {
             true
         } else if !self.counts() {
-            absence.results > 1
+            absence.results > MISSED_RESULTS || absence.results > 1 && absence.seconds > MAX_TENTATIVE_GAP
         } else if absence.exit_edge.is_some() {
             absence.is_long()
         } else {
-            absence.results > MISSED_RESULTS && absence.seconds > self.wait(lost_after)
+            (absence.results > MISSED_RESULTS || lost_after.is_some()) && absence.seconds > self.wait(lost_after)
         }
     }
 

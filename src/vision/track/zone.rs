@@ -3,19 +3,31 @@
 use std::sync::Arc;
 
 use super::boxes::{Corners, Size, enclosing};
+use super::events::Moment;
 use super::geometry::{Point, contains, distance_to, edges, length, side};
 use super::path::{DWELL_SECONDS, Waypoint};
 use super::place::{inside_frame, reaching_edges};
 
 /// Within this share of the margin, an object is on the zone's edge. Time there counts towards a stay, and ends none.
 const ON_THE_EDGE: f32 = 0.3;
+/// For a noisy object, the edge is this many of its usual errors wide, if that is more.
+const ERRORS_ON_THE_EDGE: f32 = 3.0;
 /// To leave by standing outside, an object must have come this many margins from where it was deepest inside.
 const MIN_TRAVEL_TO_LEAVE: f32 = 0.75;
+/// To enter again by standing inside, it must have come this many from where it was furthest outside.
+const MIN_TRAVEL_TO_RETURN: f32 = 1.25;
+/// A track that begins inside may be a stray box, so it must last this many seconds.
+const MIN_SECONDS_IF_BEGUN_INSIDE: f64 = 0.25;
 /// A step is looked at in up to this many parts, so that nothing passes through a zone between two results.
 const MAX_PARTS: f32 = 64.0;
 /// A stay ends once its object has had a label that the zone does not count for this many seconds, or for longer
 /// than it had one that counts.
 const MAX_OTHER_LABEL_SECONDS: f64 = 10.0;
+
+/// Returns within how many margins of a zone's edge an object is on it.
+fn on_the_edge(waypoint: Waypoint) -> f32 {
+    ON_THE_EDGE.max(ERRORS_ON_THE_EDGE * waypoint.noise[0].max(waypoint.noise[1]))
+}
 
 /// A zone in pixels.
 pub struct Zone {
@@ -72,7 +84,8 @@ pub struct Stay {
 }
 
 pub enum Change {
-    Entered,
+    /// It has been inside since that moment.
+    Entered(Moment),
     Left(Stay),
 }
 
@@ -153,12 +166,12 @@ impl Presence {
         let depth = pixels / to.margin;
         if depth <= 0.0 {
             self.farthest = self.farthest.max(-depth);
-            if depth < -ON_THE_EDGE {
+            if depth < -on_the_edge(to) {
                 self.pending = None;
                 self.began_inside = false;
             } else if let Some(pending) = &mut self.pending {
                 // What stands on the very edge is inside half of the time, which must be enough. A stray box must not be.
-                pending.seconds = (pending.seconds - seconds / 3.0).max(0.0);
+                pending.seconds = (pending.seconds - seconds / 4.0).max(0.0);
             }
             return None;
         }
@@ -170,10 +183,10 @@ impl Presence {
         let is_deep = pixels > to.margin.min(zone.half_depth);
         let has_gone_on = depth > ON_THE_EDGE / 2.0 && length([pending.start.point, to.point]) > 2.0 * to.margin;
         let has_stayed = pending.seconds >= DWELL_SECONDS;
-        // After a stay, the way back must be as long as from one margin to the other.
-        let has_come_far = self.farthest + depth >= 2.0;
+        // After a stay, the way back in must be longer than the way out, so that nobody on the edge goes in and out.
+        let has_come_far = self.farthest + depth >= MIN_TRAVEL_TO_RETURN || has_gone_on && depth > on_the_edge(to);
         let has_entered = if self.began_inside {
-            has_stayed || has_gone_on
+            has_stayed || has_gone_on || is_deep && pending.seconds >= MIN_SECONDS_IF_BEGUN_INSIDE
         } else {
             depth > 1.0 || has_come_far && (is_deep || has_gone_on || has_stayed)
         };
@@ -186,7 +199,7 @@ impl Presence {
         if depth > 0.0 {
             stay.last_inside = to.at.seconds;
         }
-        if depth > -ON_THE_EDGE {
+        if depth > -on_the_edge(to) {
             self.farthest = self.farthest.max(depth);
             self.pending = None;
             return None;
@@ -196,15 +209,16 @@ impl Presence {
         if !is_first {
             pending.seconds += seconds;
         }
+        let is_far_out = -depth > (2.0 * on_the_edge(to)).max(1.0);
         let has_stayed_out = pending.seconds >= DWELL_SECONDS && self.farthest - depth >= MIN_TRAVEL_TO_LEAVE;
-        if depth < -1.0 || has_stayed_out { self.leave(-depth) } else { None }
+        if is_far_out || has_stayed_out { self.leave(-depth) } else { None }
     }
 
     fn enter(&mut self, label: &Arc<str>, now: f64, depth: f32) -> Option<Change> {
-        let entered = self.pending.as_ref()?.start.at.seconds;
-        let stay = Stay { label: label.clone(), entered, last_inside: now };
+        let entered = self.pending.as_ref()?.start.at;
+        let stay = Stay { label: label.clone(), entered: entered.seconds, last_inside: now };
         *self = Self { farthest: depth, ..Self::with_stay(Some(stay)) };
-        Some(Change::Entered)
+        Some(Change::Entered(entered))
     }
 
     fn leave(&mut self, distance: f32) -> Option<Change> {

@@ -115,6 +115,34 @@ fn each_car_of_a_queue_that_stops_and_goes_is_counted_once() {
 }
 
 #[test]
+fn cars_that_stand_close_and_set_off_all_at_once_keep_their_tracks() {
+    sweep(|case| {
+        let fps = case.each("fps", [3.0, 5.0, 10.0]);
+        let spacing = 1.15 * CAR.size.x;
+        let speed = case.each("spacings_a_frame", [0.2, 0.33]) * spacing * fps;
+        let car = |place: u8| {
+            let stop = |moves: u8| MIDDLE + Way::Right.by(spacing * (f64::from(moves) - f64::from(place) - 0.5));
+            (1..=4).fold(CAR.at(0.0, stop(0)).wait(3.0), |car, moves| car.go(stop(moves), speed).wait(3.0))
+        };
+        let scene = Scene::new(case.seed, fps, vec![line_across(MIDDLE, Way::Right)], (0..3).map(car).collect());
+        scene.run().has(tracks(3).crossings(3, 0))
+    });
+}
+
+#[test]
+fn a_car_that_the_detector_finds_only_now_and_then_is_followed() {
+    sweep(|case| {
+        let fps = case.each("fps", [10.0, 30.0]);
+        let period = case.each("frames_apart", [2.0, 3.0]);
+        let car = CAR.passing(0.0, MIDDLE, Way::Right, 100.0);
+        let car = car.with_fault(move |now, rect| ((now * fps) % period < 1.0).then_some(rect));
+        Scene::new(case.seed, fps, vec![line_across(MIDDLE, Way::Right)], vec![car])
+            .run()
+            .has(tracks(1).crossings(1, 0))
+    });
+}
+
+#[test]
 fn each_person_who_takes_the_last_ones_place_at_a_till_has_a_stay_of_their_own() {
     sweep(|case| {
         let fps = case.each("fps", RATES_FROM_2);

@@ -7,6 +7,7 @@ mod crossings;
 mod following;
 mod hidden;
 mod labels;
+mod newcomers;
 mod object;
 mod outages;
 mod outcome;

@@ -58,6 +58,26 @@ fn a_box_that_is_wrong_for_one_frame_moves_nobody() {
 }
 
 #[test]
+fn a_first_box_that_is_wrong_takes_nobody_across_a_line() {
+    sweep(|case| {
+        let fps = case.each("fps", RATES_FROM_2);
+        let fault = case.each("fault", ["no legs", "too tall", "jumps"]);
+        let heading = if fault == "too tall" { Way::Down } else { Way::Up };
+        let wrong = move |rect: Rect| match fault {
+            "no legs" => rect.cut(Way::Down, 0.4),
+            "too tall" => rect.cut(Way::Down, -0.4),
+            _ => rect.shifted(Way::Up.by(80.0)),
+        };
+        let person = NEAR_PERSON.at(0.0, MIDDLE).wait(10.0);
+        let person = person.with_fault(move |now, rect| Some(if now < 1.0 / fps { wrong(rect) } else { rect }));
+        let outcome =
+            Scene::new(case.seed, fps, vec![line_across(MIDDLE + heading.by(30.0), heading)], vec![person]).run();
+        ensure!(outcome.totals() == tracks(1), "{:?}", outcome.events);
+        Ok(())
+    });
+}
+
+#[test]
 fn someone_who_walks_beside_a_line_and_behind_a_low_wall_does_not_cross_it() {
     sweep(|case| {
         let fps = case.each("fps", RATES_FROM_2);

@@ -68,6 +68,36 @@ fn someone_who_stands_just_inside_a_zone_has_entered_and_just_outside_has_left()
 }
 
 #[test]
+fn someone_who_steps_out_of_a_shallow_zone_and_comes_back_has_entered_again() {
+    sweep(|case| {
+        let fps = case.each("fps", RATES_FROM_2);
+        let outside = MIDDLE + Way::Right.by(case.each("pixels_out", [70.0, 120.0]));
+        let inside = MIDDLE + Way::Left.by(140.0);
+        let trip = |person: Object, _| person.go(outside, 80.0).wait(2.0).go(inside, 80.0).wait(3.0);
+        let person = (0..3).fold(NEAR_PERSON.at(0.0, inside).wait(3.0), trip);
+        let end = person.end();
+        // Nowhere is the person as far inside as the margin.
+        let place = zone(Rect { left: 200.0, top: 200.0, right: MIDDLE.x, bottom: MIDDLE.y + 35.0 });
+        Scene::new(case.seed, fps, vec![place], vec![person]).until(end).run().has(tracks(1).visits(4, 3))
+    });
+}
+
+#[test]
+fn a_short_stay_that_begins_inside_counts_and_an_entry_has_its_own_moment() {
+    sweep(|case| {
+        let fps = case.each("fps", [5.0, 10.0, 30.0]);
+        let place = zone_beyond(MIDDLE, Way::Right, 300.0);
+        let leaving = PERSON.at(0.0, MIDDLE + Way::Right.by(70.0)).go(MIDDLE + Way::Left.by(200.0), 70.0);
+        let coming = PERSON.at(20.0, MIDDLE + Way::Left.by(90.0)).go(MIDDLE + Way::Right.by(150.0), 30.0);
+        let outcome = Scene::new(case.seed, fps, vec![place], vec![leaving, coming]).run();
+        outcome.has(tracks(2).visits(2, 2))?;
+        let entry = outcome.first("zone_enter", 1)?;
+        ensure!((entry.at.seconds - 23.0).abs() < 0.1 + 1.0 / fps, "{entry:?}, not at 23 s");
+        Ok(())
+    });
+}
+
+#[test]
 fn a_zone_that_nearly_touches_the_edge_of_the_picture_reaches_it() {
     sweep(|case| {
         let fps = case.each("fps", RATES);
