@@ -18,8 +18,9 @@ const MIN_ZOOM_SPEED: f32 = 0.1;
 const MAX_LOG_ZOOM_OF_STEP: f32 = 0.4;
 /// Zooming that boxes no longer show dies away in about this many seconds, or the size would run away.
 const ZOOM_FADE_SECONDS: f32 = 0.3;
-/// A box of another shape shows a zoom only within this many standard deviations of the predicted one.
+/// A box shows a zoom only within this many standard deviations of the predicted one.
 const FORESEEABLE: f32 = 2.5;
+const FORESEEABLE_AT_SAME_SHAPE: f32 = 6.0;
 /// A first step may bring this much zoom for each scale of its length.
 const ZOOM_OF_FIRST_STEP: f32 = 0.3;
 const MAX_ZOOM_OF_FIRST_STEP: f32 = 0.4;
@@ -127,7 +128,7 @@ impl ObjectSize {
     }
 
     /// Returns by how much a box shows the object to have grown, unless it is cut too much to tell.
-    fn zoom_of(&self, spans: [Span; 2]) -> Option<f32> {
+    fn zoom_of(&self, spans: [Span; 2], is_first_step: bool) -> Option<f32> {
         let size = self.get();
         let ratios = [0, 1].map(|axis| spans[axis].length() / size[axis]);
         let is_measured = [0, 1].map(|axis| self.sides[axis].is_measured_by(spans[axis]));
@@ -140,18 +141,20 @@ impl ObjectSize {
         let larger = ratios[0].max(ratios[1]);
         // Only as much as both sides show is believed.
         let zoom = smaller.max(1.0).min(larger);
-        if larger / smaller < 1.0 + SURELY_WRONG {
-            return Some(zoom);
-        }
         // Something in front can cut both sides at once, while a large zoom is foreseeable.
-        let is_large = (zoom - 1.0).abs() > SURELY_WRONG;
-        (is_large && zoom.ln().abs() < FORESEEABLE * self.log_zoom.spread(ZOOM_ERROR)).then_some(zoom)
+        let deviations = zoom.ln().abs() / self.log_zoom.spread(ZOOM_ERROR);
+        let is_zoom = if larger / smaller < 1.0 + SURELY_WRONG {
+            is_first_step || deviations < FORESEEABLE_AT_SAME_SHAPE
+        } else {
+            (zoom - 1.0).abs() > SURELY_WRONG && deviations < FORESEEABLE
+        };
+        is_zoom.then_some(zoom)
     }
 
     /// `expected` is for each axis. It is `None` for an object whose motion is not known.
     pub fn fit(&self, corners: Corners, expected: Option<[Expected; 2]>, frame: Size) -> Fit {
         let spans = spans_of(corners, frame);
-        let zoom = self.zoom_of(spans);
+        let zoom = self.zoom_of(spans, expected.is_none());
         let side_fit =
             |axis: usize| self.sides[axis].fit(spans[axis], zoom.unwrap_or(1.0), expected.map(|both| both[axis]));
         Fit { sides: [side_fit(0), side_fit(1)], zoom }
