@@ -12,11 +12,6 @@ use crate::vision::Detection;
 /// A doubtful track counts once it has lasted this long. It is no whole number of results at the usual rates.
 const DOUBT_SECONDS: f64 = 0.29;
 
-/// Returns whether a box's score is nearer to 1 than to the threshold.
-pub fn is_confident(detection: &Detection, threshold: f32) -> bool {
-    detection.class.score >= threshold.midpoint(1.0)
-}
-
 /// Confirms the tentative tracks that have proved themselves. One that turns out to be a hidden object is removed, and
 /// that object's track goes on with its box.
 pub fn confirm_or_rejoin(
@@ -54,7 +49,7 @@ pub fn confirm_or_rejoin(
         let is_part =
             || seen.touching(own.corners).any(|other| other < index && may_be_part_of(own, &tracks[other].detection));
         // A track that may be a hidden object waits too, since its velocity says much about that.
-        if is_confident(own, threshold) && !is_part() && joins.next().is_none() {
+        if track.is_confident && !is_part() && joins.next().is_none() {
             ready.push(index);
         }
     }
@@ -67,7 +62,7 @@ pub fn confirm_or_rejoin(
             && let Some(join) = Join::of(hidden, new, context)
         {
             hidden.continue_as(new, join.path);
-            hidden.claim(detection, true);
+            hidden.claim(detection, threshold);
             rejoined.push(new.id);
         }
     }

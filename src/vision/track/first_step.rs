@@ -101,7 +101,7 @@ pub fn match_first_steps(
         }
         let detection = &mut detections[pair.other];
         track.move_to(&track.size.fit(detection.corners, None, context.frame), false, context.now);
-        track.claim(detection, true);
+        track.claim(detection, threshold);
     }
 }
 

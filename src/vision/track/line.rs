@@ -10,9 +10,9 @@ use super::place::{inside_frame, reaching_edges};
 const ON_THE_LINE: f32 = 0.08;
 /// A noisy object must be further beyond a line than a steady one. These are in its boxes' usual errors: what is added
 /// to the margin, how far beyond it must be after a second there, and how far when it goes out of sight.
-const ERRORS_ADDED_TO_MARGIN: f32 = 3.0;
+const ERRORS_ADDED_TO_MARGIN: f32 = 2.0;
 const ERRORS_AFTER_A_SECOND: f32 = 10.0;
-const ERRORS_WHEN_LOST: f32 = 5.0;
+const ERRORS_WHEN_LOST: f32 = 2.5;
 
 /// A line in pixels.
 pub struct Line {

@@ -86,7 +86,7 @@ pub fn match_boxes(
             let track = &mut tracks[pair.track];
             let detection = &mut detections[pair.other];
             if !track.is_seen() && detection.track_id.is_none() {
-                track.take(detection, pass, context);
+                track.take(detection, threshold, pass, context);
             }
         }
     }
@@ -120,7 +120,7 @@ impl Track {
         }
     }
 
-    fn take(&mut self, detection: &mut Detection, pass: Pass, context: ResultContext) {
+    fn take(&mut self, detection: &mut Detection, threshold: f32, pass: Pass, context: ResultContext) {
         let has_braked = pass == Pass::Overlapping && self.has_size_of(detection);
         let has_stopped = |before: Corners| {
             let [first, second, third] = [before, self.last.whole, detection.corners].map(centre_of);
@@ -135,7 +135,7 @@ impl Track {
         }
         self.start.is_doubtful = false;
         self.move_to(&self.fit(detection.corners, context.frame), has_braked || pass == Pass::Turned, context.now);
-        self.claim(detection, pass != Pass::Unsure);
+        self.claim(detection, threshold);
     }
 
     /// What speeds up or slows down misses its prediction by more each time.

@@ -80,6 +80,8 @@ pub struct Track {
     pub doubled_sightings: u64,
     /// This is its last box, under the track's label.
     pub detection: Detection,
+    /// The score of its last box was nearer to 1 than to the threshold.
+    pub is_confident: bool,
     pub start: Start,
     pub first: Sighting,
     pub last: Sighting,
@@ -110,6 +112,7 @@ impl Track {
             doubled_sightings: 0,
             detection: detection.clone(),
             start: Start { corners, unseen_for: None, was_alone: true, is_doubtful: false, needed_speedup: None },
+            is_confident: false,
             first: sighting,
             last: sighting,
             before_jump: None,
@@ -264,8 +267,9 @@ impl Track {
     }
 
     /// Gives the box the track's id and label. Only a sure box has a vote on the label.
-    pub fn claim(&mut self, detection: &mut Detection, is_sure: bool) {
-        if is_sure {
+    pub fn claim(&mut self, detection: &mut Detection, threshold: f32) {
+        self.is_confident = is_confident(detection, threshold);
+        if detection.class.score >= threshold {
             self.votes.add(&detection.class, self.last.at.seconds);
         }
         let leader = self.votes.leader();
@@ -328,6 +332,10 @@ impl Track {
         let backwards = times(minus(centre_of(self.first.whole), centre_of(self.last.whole)), 1.0 / self.age() as f32);
         edge_passed(self.first.whole, backwards, seconds, frame)
     }
+}
+
+pub fn is_confident(detection: &Detection, threshold: f32) -> bool {
+    detection.class.score >= threshold.midpoint(1.0)
 }
 
 /// Moves a box by `shift`, and grows it on each axis on which it moves.

@@ -38,6 +38,7 @@ pub struct Waypoint {
     pub margin: f32,
     /// The usual error of its position, across and down, in margins.
     pub noise: [f32; 2],
+    pub is_confident: bool,
 }
 
 impl Waypoint {
@@ -47,6 +48,7 @@ impl Waypoint {
             at: sighting.at,
             margin: MARGIN * scale_of(size_of(sighting.whole)),
             noise: track.noise().map(|noise| noise / MARGIN),
+            is_confident: track.is_confident,
         }
     }
 

@@ -16,7 +16,7 @@ const MAX_COST: f32 = 13.0;
 const MAX_VAGUENESS: f32 = 4.5;
 /// These are the costs of what is possible, but not the first thing to expect.
 const STOPPED_MEANWHILE: f32 = 3.0;
-const TURNED_BACK: f32 = 2.0;
+const TURNED_BACK: f32 = 1.0;
 const SUDDEN_CHANGE: f32 = 3.0;
 const STILL_PARTLY_HIDDEN: f32 = 1.5;
 const WAS_PARTLY_HIDDEN: f32 = 3.0;

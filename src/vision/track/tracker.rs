@@ -4,13 +4,13 @@
 use std::collections::BTreeSet;
 
 use super::boxes::{Neighbours, Size};
-use super::confirmation::{confirm_or_rejoin, is_confident};
+use super::confirmation::confirm_or_rejoin;
 use super::doubles::{take_double_boxes, take_double_tracks};
 use super::events::{Moment, Reason};
 use super::first_step::{Steps, match_first_steps};
 use super::flows::Flows;
 use super::matching::{Pass, match_boxes};
-use super::object::{Stage, Track, YOUNG_SIGHTINGS};
+use super::object::{Stage, Track, YOUNG_SIGHTINGS, is_confident};
 use super::pace::{Pace, ResultContext};
 use super::rate::RateCheck;
 use super::rejoin::Join;
@@ -117,7 +117,7 @@ impl Tracker {
         }
         self.start_tracks(detections, threshold, watched_step, &mut ended);
         self.notice_taken_places();
-        self.end_overdue_tracks(threshold, &mut ended);
+        self.end_overdue_tracks(&mut ended);
         detections.sort_by(|a, b| b.class.score.total_cmp(&a.class.score));
         ended
     }
@@ -208,6 +208,7 @@ impl Tracker {
         let room = MAX_TRACKS.saturating_sub(self.tracks.len());
         for detection in detections.iter_mut().filter(|found| is_new(found)).take(room) {
             let mut track = Track::new(self.next_id, detection, self.frame, self.pace.now);
+            track.is_confident = is_confident(detection, threshold);
             track.start.unseen_for = step;
             track.start.was_alone = others.touching(detection.corners).next().is_none();
             self.tracks.push(track);
@@ -250,7 +251,7 @@ impl Tracker {
         hidden.counts() && in_time.any(|new| Join::of(hidden, new, context).is_some())
     }
 
-    fn end_overdue_tracks(&mut self, threshold: f32, ended: &mut Vec<Ended>) {
+    fn end_overdue_tracks(&mut self, ended: &mut Vec<Ended>) {
         let is_over = |track: &&Track| track.is_overdue(self.lost_after, self.frame) && !self.may_be_back(track);
         let ids: Vec<u64> = self.tracks.iter().filter(is_over).map(|track| track.id).collect();
         if ids.is_empty() {
@@ -261,7 +262,7 @@ impl Tracker {
         let well_followed = self.tracks.iter().filter(is_well_followed);
         let well_followed: BTreeSet<usize> = well_followed.map(|track| track.detection.class.class_id).collect();
         for mut track in self.tracks.extract_if(.., |track| ids.binary_search(&track.id).is_ok()) {
-            if !track.counts() && is_confident(&track.detection, threshold) {
+            if !track.counts() && track.is_confident {
                 // What came over one edge and went over another was real, even if it was seen only twice. Where
                 // others of its label are seen far more often on their way, those were more likely two stray boxes.
                 let has_crossed_picture =

@@ -16,7 +16,7 @@ const ERRORS_ON_THE_EDGE: f32 = 3.0;
 const MIN_TRAVEL_TO_LEAVE: f32 = 0.75;
 /// To enter again by standing inside, it must have come this many from where it was furthest outside.
 const MIN_TRAVEL_TO_RETURN: f32 = 1.25;
-/// A track that begins inside may be a stray box, so it must last this many seconds.
+/// A track that begins inside may be a stray box, so even a confident one must last this many seconds.
 const MIN_SECONDS_IF_BEGUN_INSIDE: f64 = 0.25;
 /// A step is looked at in up to this many parts, so that nothing passes through a zone between two results.
 const MAX_PARTS: f32 = 64.0;
@@ -186,7 +186,7 @@ impl Presence {
         // After a stay, the way back in must be longer than the way out, so that nobody on the edge goes in and out.
         let has_come_far = self.farthest + depth >= MIN_TRAVEL_TO_RETURN || has_gone_on && depth > on_the_edge(to);
         let has_entered = if self.began_inside {
-            has_stayed || has_gone_on || is_deep && pending.seconds >= MIN_SECONDS_IF_BEGUN_INSIDE
+            has_stayed || has_gone_on || is_deep && to.is_confident && pending.seconds >= MIN_SECONDS_IF_BEGUN_INSIDE
         } else {
             depth > 1.0 || has_come_far && (is_deep || has_gone_on || has_stayed)
         };
