@@ -29,7 +29,7 @@ pub fn starter(gpu: Option<&str>, found: &[Found], has_argus: bool) -> String {
             let source = toml::Value::from(found.path.to_string_lossy().into_owned());
             Some(format!(
                 "source = {source}\nwidth = {width}\nheight = {height}\nfps = {}\n",
-                crate::pipeline::rounded(fps)
+                crate::vision::rounded(fps)
             ))
         }
         // Tegra's capture driver names its nodes so.

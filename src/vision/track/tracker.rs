@@ -22,7 +22,7 @@ pub const MAX_TRACKS: usize = 2000;
 /// When several things at rest vanish within this many seconds and nothing else is seen, the lens has been covered.
 const COVERING_SECONDS: f64 = 1.0;
 /// That is believed for at most this many seconds, since they may also have left behind a passing lorry.
-const MAX_COVERED_SECONDS: f64 = 3600.0;
+const MAX_COVERED_SECONDS: f64 = 600.0;
 /// Whether a hidden object's place has been taken is looked at once in this many results.
 const RESULTS_PER_PLACE_CHECK: u32 = 8;
 /// A track with more sightings than this shows that the rate is enough for what moves here.
