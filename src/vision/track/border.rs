@@ -49,9 +49,9 @@ pub fn is_out_of_picture(corners: Corners, frame: Size) -> bool {
     (0..2).any(|axis| corners[axis + 2].min(frame[axis]) - corners[axis].max(0.0) < MIN_VISIBLE * size[axis])
 }
 
-/// Moves a point straight out to that edge of the frame, unless it is beyond it already.
-pub fn onto_edge(mut point: Point, edge: usize, frame: Size) -> Point {
+/// Moves a point straight out until it is at least `distance` beyond that edge of the frame.
+pub fn beyond_edge(mut point: Point, edge: usize, distance: f32, frame: Size) -> Point {
     let axis = edge % 2;
-    point[axis] = if edge < 2 { point[axis].min(0.0) } else { point[axis].max(frame[axis]) };
+    point[axis] = if edge < 2 { point[axis].min(-distance) } else { point[axis].max(frame[axis] + distance) };
     point
 }

@@ -4,7 +4,7 @@
 //! repeats it. A step that follows a flow comes first, and then one that shows the object to have come over an edge.
 
 use super::border::edge_passed;
-use super::boxes::{Corners, Size, box_around, centre_of, is_same_size, scale_of, size_of, widened};
+use super::boxes::{Corners, box_around, centre_of, is_same_size, scale_of, size_of, widened};
 use super::flows::{Flow, Flows};
 use super::geometry::{Point, along_and_across, length, minus, norm, times};
 use super::motion::measurement_error;
@@ -30,8 +30,7 @@ const FROM_NOWHERE: f32 = 5.0;
 const FLOW_TOLERANCE: f32 = 0.25;
 /// In a larger crowd of new boxes, long steps would be guesses, and take too long to try.
 const MAX_PAIRS_FOR_LONG_STEPS: usize = 400;
-/// In a row of like things, a step is ambiguous from this share of their spacing on. From this share of the frame on,
-/// it may be one in a row that is too wide to be seen.
+/// In a row of like things, a step is ambiguous from this share of their spacing on.
 const AMBIGUOUS_FROM: f32 = 0.27;
 /// The things of a row are evenly spaced to within this share.
 const ROW_TOLERANCE: f32 = 0.15;
@@ -88,11 +87,10 @@ pub fn match_first_steps(
         }
         let search = Search::new(track, flows, context);
         let Some(step) = search.step_to(&detections[pair.other]) else { continue };
-        let if_ambiguous = match step.kind {
+        track.start.needed_speedup = match step.kind {
             Kind::AlongFlow => search.flow.and_then(|flow| flow.needed_speedup),
             _ => speedup_if_ambiguous(track, &detections[pair.other], detections),
         };
-        track.start.needed_speedup = if_ambiguous.or(speedup_if_too_long(step.distance, context.frame));
         let is_long = matches!(step.kind, Kind::Long | Kind::LongFromEdge);
         track.start.is_doubtful = is_long || track.absence.results > 1 || track.sightings > 1;
         if track.sightings > 1 {
@@ -117,8 +115,6 @@ struct FirstStep {
     /// Lower is better.
     cost: f32,
     kind: Kind,
-    /// In pixels.
-    distance: f32,
 }
 
 /// One track's search for its second sighting.
@@ -164,7 +160,7 @@ impl<'a> Search<'a> {
             let expected = times(flow.velocity, self.seconds);
             let miss = length([expected, step]) / (FLOW_TOLERANCE * norm(expected));
             if miss < 1.0 {
-                return Some(FirstStep { cost: label_cost + miss - 1.0, kind: Kind::AlongFlow, distance });
+                return Some(FirstStep { cost: label_cost + miss - 1.0, kind: Kind::AlongFlow });
             }
         }
         let [width, height] = size_of(fit.whole());
@@ -184,25 +180,19 @@ impl<'a> Search<'a> {
         let scales = norm([step[0], 1.5 * step[1]]) / track.size.scale().max(scale_of(size_of(found.corners)));
         let step_cost = 3.0 * (1.0 + scales / SHORT_STEP).ln();
         let origin_cost = if is_from_edge == Some(false) { FROM_NOWHERE } else { 0.0 };
-        Some(FirstStep { cost: label_cost + size_misfit + step_cost + origin_cost, kind, distance })
+        Some(FirstStep { cost: label_cost + size_misfit + step_cost + origin_cost, kind })
     }
 
     /// Returns whether a step to that box puts the object outside the picture in the result before its first, or
-    /// `None` if there was no such result.
+    /// `None` if there was no such result, or it may have come from another track.
     fn is_from_edge(&self, whole: Corners, step: Point) -> Option<bool> {
-        if self.track.sightings > 1 {
+        if self.track.sightings > 1 || self.track.start.may_be_missing_one {
             return None;
         }
         let first = box_around(minus(centre_of(whole), step), size_of(whole));
         let backwards = times(step, -1.0 / self.seconds);
         Some(edge_passed(first, backwards, self.track.start.unseen_for?, self.context.frame).is_some())
     }
-}
-
-/// Returns by how much the rate would have to rise for a step of that length to be an eighth of the frame.
-fn speedup_if_too_long(distance: f32, [width, height]: Size) -> Option<f32> {
-    let share = distance / width.max(height);
-    (share >= AMBIGUOUS_FROM).then_some(8.0 * share)
 }
 
 /// In a row of like things, a short step one way looks the same as a long one the other way. If the step to `found` is

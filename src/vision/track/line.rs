@@ -7,12 +7,18 @@ use super::path::{DWELL_SECONDS, Waypoint};
 use super::place::{inside_frame, reaching_edges};
 
 /// Within this share of the margin, an object is on the line, and on neither side.
-const ON_THE_LINE: f32 = 0.08;
+const ON_THE_LINE: f32 = 0.12;
 /// A noisy object must be further beyond a line than a steady one. These are in its boxes' usual errors: what is added
 /// to the margin, how far beyond it must be after a second there, and how far when it goes out of sight.
 const ERRORS_ADDED_TO_MARGIN: f32 = 2.0;
 const ERRORS_AFTER_A_SECOND: f32 = 10.0;
 const ERRORS_WHEN_LOST: f32 = 2.5;
+
+/// A way back that stops just beyond the line must be this many margins long, so that someone who dithers is counted once.
+const WAY_BACK: f32 = 2.0;
+/// The longer the object then stands there, the less is asked of it, down to this.
+const WAY_BACK_AFTER_STANDING: f32 = 0.6;
+const AVERAGING_SECONDS: f32 = 0.4;
 
 /// A line in pixels.
 pub struct Line {
@@ -55,17 +61,11 @@ pub struct Crossing {
 struct PendingCrossing {
     at: Moment,
     went_through: bool,
-    /// The sum and the number of its distances beyond the line, in margins.
-    total_distance: f32,
-    sightings: f32,
+    /// This is its distance beyond the line in margins, averaged over the latest sightings.
+    distance: f32,
+    sightings: u32,
     /// This is the usual error of its boxes across the line, in margins.
     noise: f32,
-}
-
-impl PendingCrossing {
-    fn mean_distance(&self) -> f32 {
-        self.total_distance / self.sightings
-    }
 }
 
 /// The side of a line that one object counts as being on.
@@ -116,26 +116,27 @@ impl LineSide {
             PendingCrossing {
                 at,
                 went_through: line.is_passed_by([from.point, to.point]),
-                total_distance: 0.0,
-                sightings: 0.0,
+                distance,
+                sightings: 0,
                 noise: 0.0,
             }
         });
-        pending.total_distance += distance;
-        pending.sightings += 1.0;
+        let step = (to.at.seconds - from.at.seconds) as f32;
+        pending.distance += (distance - pending.distance) * step / (step + AVERAGING_SECONDS);
+        pending.sightings = pending.sightings.saturating_add(1);
         pending.noise = line.noise_across(to.noise);
         if distance > 1.0 + ERRORS_ADDED_TO_MARGIN * pending.noise {
             return self.change_sides(distance);
         }
         let seconds = to.at.seconds - pending.at.seconds;
-        let has_stayed = pending.sightings > 1.0 && seconds >= DWELL_SECONDS;
+        let has_stayed = pending.sightings > 1 && seconds >= DWELL_SECONDS;
         // The longer it stays, the more of the noise averages out.
         let min_distance = ERRORS_AFTER_A_SECOND * pending.noise / (seconds as f32).sqrt();
-        if !has_stayed || pending.mean_distance().midpoint(distance) <= min_distance {
+        if !has_stayed || pending.distance.midpoint(distance) <= min_distance {
             return None;
         }
-        // The way back must be as long as from one margin to the other, so that someone who dithers is counted once.
-        self.settle_after(if self.has_changed { 2.0 } else { 1.0 })
+        let min_way_back = (WAY_BACK / seconds as f32).max(WAY_BACK_AFTER_STANDING);
+        self.settle_after(if self.has_changed { min_way_back } else { 1.0 })
     }
 
     /// Call this when the object has gone out of sight. If it was just beyond the line then, it has crossed.
@@ -146,7 +147,7 @@ impl LineSide {
     /// Counts the pending if the object has come at least `min_travel` margins, which is more than noise moves it.
     fn settle_after(&mut self, min_travel: f32) -> Option<Crossing> {
         let pending = self.pending.as_ref()?;
-        let distance = pending.mean_distance();
+        let distance = pending.distance;
         let is_beyond = distance > ON_THE_LINE.max(ERRORS_WHEN_LOST * pending.noise);
         if is_beyond && self.farthest + distance >= min_travel + ERRORS_ADDED_TO_MARGIN * pending.noise {
             self.change_sides(distance)

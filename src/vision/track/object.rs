@@ -17,6 +17,8 @@ use crate::vision::findings::Class;
 /// An object is at rest once its centre has stayed within this share of its scale for this many seconds.
 pub const REST_RADIUS: f32 = 0.2;
 const REST_SECONDS: f64 = 1.4;
+/// What is slower than this many scales a second has no direction.
+pub const MIN_SPEED: f32 = 0.1;
 /// What is at rest is as likely to be there after a long step as after one of this many seconds.
 const MAX_STEP_AT_REST: f32 = 1.0;
 /// A box may have jumped if it misses the prediction by this share of the scale, and this share of the predicted step.
@@ -65,6 +67,8 @@ pub struct Start {
     pub unseen_for: Option<f32>,
     /// The box touched no track's, so it is no stray part of another object.
     pub was_alone: bool,
+    /// The box touched that of a track which has just gone missing, so it may be that one setting off.
+    pub may_be_missing_one: bool,
     /// Its first step may have joined two things that have nothing to do with each other. The next step will show.
     pub is_doubtful: bool,
     /// If its first step was ambiguous, the rate would have to be this many times higher to settle that.
@@ -90,6 +94,12 @@ pub struct Track {
     /// This is how the last box missed its prediction, if it did so by far.
     pub far_miss: Option<Point>,
     jitter: Jitter,
+    /// This is its velocity on each axis when its box last had the right length on that one.
+    velocity_when_whole: Point,
+    /// This is how many pixels it went in each result, up to its last sighting.
+    pub last_step: f32,
+    /// It has been in two results in a row.
+    pub has_lasted: bool,
     pub motion: Motion,
     pub size: ObjectSize,
     pub rest: Rest,
@@ -111,13 +121,23 @@ impl Track {
             sightings: 1,
             doubled_sightings: 0,
             detection: detection.clone(),
-            start: Start { corners, unseen_for: None, was_alone: true, is_doubtful: false, needed_speedup: None },
+            start: Start {
+                corners,
+                unseen_for: None,
+                was_alone: true,
+                may_be_missing_one: false,
+                is_doubtful: false,
+                needed_speedup: None,
+            },
             is_confident: false,
             first: sighting,
             last: sighting,
             before_jump: None,
             far_miss: None,
             jitter: Jitter::default(),
+            velocity_when_whole: [0.0; 2],
+            last_step: 0.0,
+            has_lasted: false,
             motion: Motion::new(centre, size.scale()),
             size,
             rest: Rest { centre, since: at.seconds },
@@ -180,8 +200,13 @@ impl Track {
     pub fn fit(&self, corners: Corners, frame: Size) -> Fit {
         let predicted = self.motion.centre();
         let step = minus(predicted, centre_of(self.last.whole));
-        let expected =
-            [0, 1].map(|axis| Expected { centre: predicted[axis], step: step[axis], is_at_rest: self.is_at_rest() });
+        let expected = [0, 1].map(|axis| Expected {
+            centre: predicted[axis],
+            step: step[axis],
+            is_at_rest: self.is_at_rest(),
+            was_on_its_way: !self.is_at_rest()
+                && self.velocity_when_whole[axis] * step[axis].signum() > MIN_SPEED * self.size.scale(),
+        });
         self.size.fit(corners, Some(expected), frame)
     }
 
@@ -218,6 +243,11 @@ impl Track {
         } else {
             self.correct_motion(centre, has_swerved, seconds);
         }
+        for axis in (0..2).filter(|axis| fit.is_whole_on(*axis)) {
+            self.velocity_when_whole[axis] = self.motion.velocity()[axis];
+        }
+        self.last_step = norm(step) / self.absence.results.max(1) as f32;
+        self.has_lasted |= self.absence.results <= 1;
         self.jitter.add(times(step, scale.recip()), seconds);
         let mut travel = length([self.rest.centre, centre]) / scale;
         if travel > REST_RADIUS && !keeps_resting {
@@ -295,6 +325,8 @@ impl Track {
         self.motion = Motion::from_step(start, end, (newer.age() as f32).max(1e-3), scale);
         self.size.restart_at(size_of(path[1]));
         self.last = Sighting { whole: path[1], at: newer.last.at };
+        self.velocity_when_whole = self.motion.velocity();
+        self.last_step = newer.last_step;
         self.far_miss = None;
         self.before_jump = None;
         self.absence = Absence::default();

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use super::object::{Stage, Track};
+use super::pace::ResultContext;
 
 /// The verdict rests on this many of the latest samples.
 const WINDOW: usize = 24;
@@ -17,6 +18,10 @@ const SIGHTINGS_PER_SAMPLE: u64 = 16;
 const SIGHTINGS_PER_AMBIGUOUS_SAMPLE: u64 = 4;
 /// What is seen only once needs about this many times the rate to be seen often enough.
 const SPEEDUP_IF_SEEN_ONCE: f32 = 4.0;
+/// A step of this share of the frame may be the wrong one, in a row of like things that is too wide to be seen.
+const MAX_STEP: f32 = 0.27;
+/// The rate that is asked for makes it this share.
+const GOOD_STEP: f32 = 0.125;
 /// From this rate on, a box that does not last is the detector's mistake, and not something fast.
 const FLICKER_FPS: f64 = 8.0;
 
@@ -29,12 +34,20 @@ pub struct RateCheck {
 
 impl RateCheck {
     /// Call this for each track that the latest result has.
-    pub fn note_sighting(&mut self, track: &Track, usual_step: f64) {
+    pub fn note_sighting(&mut self, track: &Track, context: ResultContext) {
+        let share_of_frame = track.last_step / context.frame[0].max(context.frame[1]);
+        if share_of_frame >= MAX_STEP && (track.counts() || track.is_confident) {
+            return self.add(Some(share_of_frame / GOOD_STEP), context.usual_step);
+        }
+        // Things that pass at even times can each be seen once in the same place, and so pass for one that flickers.
+        if !track.has_lasted && track.is_confident {
+            return self.note_unfollowed(track, context.usual_step);
+        }
         let speedup = track.start.needed_speedup;
         let period = if speedup.is_some() { SIGHTINGS_PER_AMBIGUOUS_SAMPLE } else { SIGHTINGS_PER_SAMPLE };
         let is_due = track.sightings.is_multiple_of(period) && !track.is_at_rest();
         if is_due || track.stage == Stage::JustConfirmed {
-            self.add(speedup, usual_step);
+            self.add(speedup, context.usual_step);
         }
     }
 

@@ -7,7 +7,7 @@ use super::border::cut_edges;
 use super::boxes::{Corners, Size, box_around, centre_of, is_same_size, overlap, size_of, widened};
 use super::geometry::{Point, along_and_across, dot, length, minus, norm, plus, times};
 use super::motion::{measurement_error, misfit_of};
-use super::object::{REST_RADIUS, Track};
+use super::object::{MIN_SPEED, REST_RADIUS, Track};
 use super::pace::{MAX_PREDICTION, ResultContext};
 
 /// Beyond this cost, the new track is more likely another object.
@@ -42,8 +42,6 @@ const WIDTH_ERRORS: f32 = 2.5;
 const SLACK: f32 = 2.0;
 /// While it is hidden, it may be this many times as fast as before or after.
 const MAX_SPEEDUP: f32 = 1.5;
-/// What is slower than this many scales a second has no direction.
-const MIN_SPEED: f32 = 0.1;
 /// The logarithm of its height changes by at most this much if it has not moved.
 const MAX_SIZE_CHANGE: f32 = 0.3;
 /// Perspective allows this much more for each scale that it has moved.

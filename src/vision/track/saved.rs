@@ -201,6 +201,7 @@ impl SavedTrack {
         if track.is_at_rest() {
             track.motion = Motion::at_rest(track.rest.centre, track.size.scale());
         }
+        track.has_lasted = true;
         track.sightings = YOUNG_SIGHTINGS + 1;
         if let Some(seconds) = self.waited_for {
             track.absence = Absence::hidden_for(seconds);

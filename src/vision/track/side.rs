@@ -73,6 +73,8 @@ pub struct Expected {
     /// This is the way from its last sighting to `centre`.
     pub step: f32,
     pub is_at_rest: bool,
+    /// It was moving along this axis while its box was still whole. A growing cut also looks like motion.
+    pub was_on_its_way: bool,
 }
 
 /// How a box lies on the object, on one axis.
@@ -90,6 +92,10 @@ pub struct SideFit {
 }
 
 impl SideFit {
+    pub fn is_whole(&self) -> bool {
+        self.doubt == 0.0
+    }
+
     /// Returns the low and the high end of the whole object.
     pub fn whole(&self) -> [f32; 2] {
         let added = self.doubt * self.missing;
@@ -211,7 +217,7 @@ impl Side {
         let are_both_ends_hidden = missing / 2.0 - offset.abs() > SURELY_WRONG * self.length;
         if expected.is_at_rest && are_both_ends_hidden {
             2.0 * offset / missing
-        } else if missing > 0.0 && !expected.is_at_rest && self.is_going_behind_something(span, expected.step) {
+        } else if missing > 0.0 && expected.was_on_its_way && self.is_going_behind_something(span, expected.step) {
             -expected.step.signum()
         } else {
             (offset * missing / (NOISE * self.length).powi(2)).clamp(-1.0, 1.0)

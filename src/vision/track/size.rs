@@ -42,6 +42,10 @@ impl Fit {
         [left, top, right, bottom]
     }
 
+    pub fn is_whole_on(&self, axis: usize) -> bool {
+        self.sides[axis].is_whole()
+    }
+
     /// Returns how far the object's centre is from where it seemed, now that the frame cuts less of it off.
     pub fn revealed(&self) -> Point {
         self.sides.map(|side| side.revealed)

@@ -105,7 +105,7 @@ impl Tracker {
         confirm_or_rejoin(&mut self.tracks, detections, threshold, context);
         for track in &mut self.tracks {
             if track.is_seen() {
-                self.rate_check.note_sighting(track, context.usual_step);
+                self.rate_check.note_sighting(track, context);
                 if track.sightings == YOUNG_SIGHTINGS + 1 {
                     self.flows.add(track, context.usual_step);
                 }
@@ -203,14 +203,16 @@ impl Tracker {
             return;
         }
         self.give_up_hidden_tracks((self.tracks.len() + new_count).saturating_sub(MAX_TRACKS), ended);
-        let others = self.tracks.iter().filter(|track| track.counts() && track.absence.results <= 2);
-        let others = Neighbours::new(others.map(|track| track.last.whole).enumerate());
+        let others = self.tracks.iter().enumerate().filter(|(_, track)| track.counts() && track.absence.results <= 2);
+        let others = Neighbours::new(others.map(|(index, track)| (index, track.last.whole)));
         let room = MAX_TRACKS.saturating_sub(self.tracks.len());
         for detection in detections.iter_mut().filter(|found| is_new(found)).take(room) {
             let mut track = Track::new(self.next_id, detection, self.frame, self.pace.now);
             track.is_confident = is_confident(detection, threshold);
             track.start.unseen_for = step;
             track.start.was_alone = others.touching(detection.corners).next().is_none();
+            track.start.may_be_missing_one =
+                others.touching(detection.corners).any(|other| !self.tracks[other].is_seen());
             self.tracks.push(track);
             self.next_id += 1;
         }
@@ -257,7 +259,8 @@ impl Tracker {
         if ids.is_empty() {
             return;
         }
-        let usual_step = self.context().usual_step;
+        let context = self.context();
+        let usual_step = context.usual_step;
         let is_well_followed = |track: &&Track| track.sightings > WELL_FOLLOWED && track.is_moving();
         let well_followed = self.tracks.iter().filter(is_well_followed);
         let well_followed: BTreeSet<usize> = well_followed.map(|track| track.detection.class.class_id).collect();
@@ -269,7 +272,7 @@ impl Tracker {
                     track.absence.exit_edge.is_some() && track.edge_behind(usual_step as f32, self.frame).is_some();
                 if has_crossed_picture && !well_followed.contains(&track.detection.class.class_id) {
                     track.stage = Stage::JustConfirmed;
-                    self.rate_check.note_sighting(&track, usual_step);
+                    self.rate_check.note_sighting(&track, context);
                 } else {
                     self.rate_check.note_unfollowed(&track, usual_step);
                 }

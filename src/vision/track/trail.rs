@@ -1,6 +1,6 @@
 //! The way that one track has come, and what it has been counted as at each zone and line.
 
-use super::border::onto_edge;
+use super::border::beyond_edge;
 use super::boxes::Size;
 use super::events::{Happening, Moment, Occurrence, Reason};
 use super::line::{Crossing, Line, LineSide};
@@ -141,7 +141,7 @@ impl Counting<'_> {
         self.trail.path.move_origin(origin);
         // What is fast may have passed a line near the edge before its first sighting.
         if let Some(edge) = self.track.entry_edge(frame) {
-            origin.point = onto_edge(origin.point, edge, frame);
+            origin.point = beyond_edge(origin.point, edge, 0.0, frame);
         }
         let last = self.trail.path.last;
         self.for_lines(|side, line| {
@@ -165,9 +165,9 @@ impl Counting<'_> {
             self.step(held_back);
         }
         let last = self.trail.path.last;
-        // What is fast may have passed a line near the edge after its last sighting.
+        // What has left the picture is well beyond any line near that edge, even if it was last seen short of it.
         if let Some(edge) = self.track.absence.exit_edge {
-            let outside = Waypoint { point: onto_edge(last.point, edge, frame), ..last };
+            let outside = Waypoint { point: beyond_edge(last.point, edge, 2.0 * last.margin, frame), ..last };
             self.for_lines(|side, line| side.step(line, last, outside));
         }
         self.settle_lines();

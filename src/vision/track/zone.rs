@@ -20,9 +20,9 @@ const MIN_TRAVEL_TO_RETURN: f32 = 1.25;
 const MIN_SECONDS_IF_BEGUN_INSIDE: f64 = 0.25;
 /// A step is looked at in up to this many parts, so that nothing passes through a zone between two results.
 const MAX_PARTS: f32 = 64.0;
-/// A stay ends once its object has had a label that the zone does not count for this many seconds, or for longer
-/// than it had one that counts.
-const MAX_OTHER_LABEL_SECONDS: f64 = 10.0;
+/// A detector may call a van a car and a truck by turns. So a stay ends only once its object has had a label that the
+/// zone does not count for this many seconds.
+const MAX_OTHER_LABEL_SECONDS: f64 = 15.0;
 
 /// Returns within how many margins of a zone's edge an object is on it.
 fn on_the_edge(waypoint: Waypoint) -> f32 {
@@ -106,18 +106,20 @@ pub struct Presence {
     pending: Option<PendingChange>,
     /// It was inside when it was first seen, and has been since.
     began_inside: bool,
+    /// It has had a label that the zone does not count since this time.
+    other_label_since: Option<f64>,
 }
 
 impl Presence {
     pub fn new(zone: &Zone, start: Waypoint) -> Self {
         let began_inside = zone.depth(start.point) > 0.0;
         let pending = began_inside.then_some(PendingChange { start, seconds: 0.0 });
-        Self { stay: None, farthest: f32::MAX, pending, began_inside }
+        Self { stay: None, farthest: f32::MAX, pending, began_inside, other_label_since: None }
     }
 
     pub fn with_stay(stay: Option<Stay>) -> Self {
         let farthest = if stay.is_some() { 0.0 } else { f32::MAX };
-        Self { stay, farthest, pending: None, began_inside: false }
+        Self { stay, farthest, pending: None, began_inside: false, other_label_since: None }
     }
 
     /// `label` is `None` while the object has one that the zone does not count.
@@ -128,9 +130,19 @@ impl Presence {
         label: Option<&Arc<str>>,
         mut report: impl FnMut(Change),
     ) {
-        let Some(label) = label else {
-            return self.step_under_other_label(zone, to).into_iter().for_each(report);
-        };
+        if label.is_some() {
+            self.other_label_since = None;
+        } else if self.stay.is_none() {
+            self.pending = None;
+            return;
+        } else {
+            let since = *self.other_label_since.get_or_insert(to.at.seconds);
+            if to.at.seconds - since > MAX_OTHER_LABEL_SECONDS {
+                let stay = self.stay.take().map(|stay| Stay { last_inside: stay.last_inside.min(since), ..stay });
+                *self = Self::with_stay(None);
+                return stay.map(Change::Left).into_iter().for_each(report);
+            }
+        }
         if self.stay.is_none() && zone.is_far_from([from.point, to.point], 2.0 * to.margin) {
             *self = Self::with_stay(None);
             return;
@@ -141,24 +153,12 @@ impl Presence {
             let next = if part == parts as u32 { to } else { from.towards(to, part as f32 / parts) };
             let seconds = next.at.seconds - previous.at.seconds;
             let change = match self.stay {
-                None => self.step_outside(zone, next, seconds, label),
+                None => label.and_then(|label| self.step_outside(zone, next, seconds, label)),
                 Some(_) => self.step_inside(zone, next, seconds),
             };
             change.into_iter().for_each(&mut report);
             previous = next;
         }
-    }
-
-    /// A detector may call a car a truck for a while, so the stay does not end at once.
-    fn step_under_other_label(&mut self, zone: &Zone, to: Waypoint) -> Option<Change> {
-        self.pending = None;
-        let stay = self.stay.as_mut()?;
-        let is_outside = zone.depth(to.point) < -to.margin;
-        if is_outside {
-            stay.last_inside = to.at.seconds;
-        }
-        let max_seconds = (stay.last_inside - stay.entered).min(MAX_OTHER_LABEL_SECONDS);
-        if is_outside || to.at.seconds - stay.last_inside > max_seconds { self.leave(f32::MAX) } else { None }
     }
 
     fn step_outside(&mut self, zone: &Zone, to: Waypoint, seconds: f64, label: &Arc<str>) -> Option<Change> {

@@ -47,6 +47,17 @@ fn someone_who_stands_just_beyond_a_line_is_reported_soon_and_before_their_way_b
 }
 
 #[test]
+fn someone_who_comes_back_a_little_way_and_stays_has_crossed_back() {
+    sweep(|case| {
+        let fps = case.each("fps", RATES_FROM_2);
+        let step = Way::Right.by(PERSON.size.y * case.each("heights", [0.1, 0.15]));
+        let person = PERSON.at(0.0, xy(400.0, MIDDLE.y)).go(MIDDLE + step, 60.0).wait(4.0).go(MIDDLE - step, 30.0);
+        let scene = Scene::new(case.seed, fps, vec![line_across(MIDDLE, Way::Right)], vec![person.wait(20.0)]);
+        scene.until(15.0).run().has(tracks(1).crossings(1, 1))
+    });
+}
+
+#[test]
 fn a_tracks_crossings_alternate_and_come_in_the_order_of_their_moments() {
     sweep(|case| {
         let fps = case.each("fps", RATES_FROM_2);

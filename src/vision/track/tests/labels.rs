@@ -125,3 +125,29 @@ fn someone_who_lies_down_on_a_bed_is_still_there() {
     });
     assert_eq!(BTreeSet::from_iter(last_result.iter().map(|found| &*found.class.label)), ["bed", "person"].into());
 }
+
+#[test]
+fn a_parked_van_that_is_called_a_truck_now_and_then_enters_a_zone_for_either_label_once() {
+    for counted in [CAR, TRUCK] {
+        let mut counter = Counter::new(vec![Place { class_ids: Some(vec![counted.class_id]), ..zone(FRAME) }]);
+        for frame in 0..600 {
+            let called = if frame % 120 < 80 { CAR } else { TRUCK };
+            let mut boxes = vec![detection(called.class_id, 0.9, Rect::standing_at(MIDDLE, CAR.size))];
+            counter.update(&mut boxes, THRESHOLD, FRAME_SIZE, moment(frame, 10.0));
+        }
+        let counts = counter.tallies[0].totals[LABELS[counted.class_id]];
+        assert_eq!([counts.inward, counts.outward], [1, 0], "{counted:?}");
+    }
+}
+
+#[test]
+fn a_stay_ends_when_its_object_has_long_had_a_label_that_the_zone_does_not_count() {
+    let mut counter = Counter::new(vec![Place { class_ids: Some(vec![CAR.class_id]), ..zone(FRAME) }]);
+    for frame in 0..600 {
+        let called = if frame < 300 { CAR } else { TRUCK };
+        let mut boxes = vec![detection(called.class_id, 0.9, Rect::standing_at(MIDDLE, CAR.size))];
+        counter.update(&mut boxes, THRESHOLD, FRAME_SIZE, moment(frame, 10.0));
+    }
+    let counts = counter.tallies[0].totals["car"];
+    assert!(counts.outward == 1 && (30.0..33.0).contains(&counts.seconds), "{counts:?}");
+}

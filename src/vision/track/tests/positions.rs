@@ -58,6 +58,20 @@ fn a_box_that_is_wrong_for_one_frame_moves_nobody() {
 }
 
 #[test]
+fn legs_that_are_hidden_bit_by_bit_move_nobody_who_has_only_just_come() {
+    sweep(|case| {
+        let fps = case.each("fps", RATES_FROM_2);
+        let start = case.each("start_s", [0.8, 1.2]);
+        let slide_s = case.each("slide_s", [0.25, 0.5, 1.0]);
+        let cut =
+            move |now: f64, rect: Rect| Some(rect.cut(Way::Down, 0.5 * ((now - start) / slide_s).clamp(0.0, 1.0)));
+        let person = NEAR_PERSON.at(0.0, MIDDLE).wait(10.0).with_fault(cut);
+        let scene = Scene::new(case.seed, fps, vec![line_across(MIDDLE + Way::Up.by(45.0), Way::Up)], vec![person]);
+        Scene { detector: noisy(case.each("noise", [0.0, 0.01])), ..scene }.run().has(tracks(1))
+    });
+}
+
+#[test]
 fn a_first_box_that_is_wrong_takes_nobody_across_a_line() {
     sweep(|case| {
         let fps = case.each("fps", RATES_FROM_2);

@@ -78,7 +78,7 @@ fn cars_that_are_each_in_two_or_three_frames_are_counted_or_the_counter_asks_for
 fn cars_that_are_each_seen_once_or_twice_give_a_warning() {
     sweep(|case| {
         let speed = case.each("pixels_a_frame", [560.0, 800.0, 1100.0]);
-        let headway = case.each("frames_apart", [1.5, 3.3]);
+        let headway = case.each("frames_apart", [1.5, 2.0, 3.3]);
         let cars = (0..20).map(|car| CAR.passing(f64::from(car) * headway, MIDDLE, Way::Right, speed));
         let outcome = Scene::new(case.seed, 1.0, vec![line_across(MIDDLE, Way::Right)], cars.collect()).run();
         ensure!(outcome.needed_fps.is_some(), "{:?}, with no warning", outcome.totals());
