@@ -128,9 +128,9 @@ fn position_and_lost_after_are_set_for_each_camera_and_a_reload_of_them_ends_no_
 fn a_crossing_has_its_own_time_and_the_history_pages_and_sums_it_in_that_order() {
     let project = Project::new();
     write_scene(&project);
-    // The walker passes the line between the frames 21 and 22, and enters one of these zones before that is certain.
+    // The walker passes the line between the frames 21 and 22, and leaves one of these zones before that is certain.
     let zone =
-        |x| format!("[models.m.zones.z{x}]\ncamera = 'front'\npolygon = [[0.{x}, 0], [1, 0], [1, 1], [0.{x}, 1]]\n");
+        |x| format!("[models.m.zones.z{x}]\ncamera = 'front'\npolygon = [[0, 0], [0.{x}, 0], [0.{x}, 1], [0, 1]]\n");
     let zones = [43, 46, 49, 52].map(zone).concat();
     // The second camera, which no file ends, keeps the history there to be asked.
     let live = "[cameras.live]\nsource = 'walk/59.png'\nfps = 1\n";

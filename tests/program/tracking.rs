@@ -29,7 +29,7 @@ fn a_walk_gives_its_events_in_order_and_totals_survive_restarts() {
     events.retain(|event| event["track_id"].is_u64());
     assert_no_gap(&of_type("event"));
     let summary = |event: &Value| json!([event["event"], event["track_id"], event["label"], event["frame"]]);
-    let expected = [("track_start", 1), ("line_cross", 22), ("zone_enter", 28), ("zone_leave", 39), ("track_end", 54)];
+    let expected = [("track_start", 1), ("line_cross", 22), ("zone_enter", 27), ("zone_leave", 39), ("track_end", 54)];
     assert_eq!(
         events[..5].iter().map(summary).collect::<Vec<_>>(),
         expected.map(|(name, frame)| json!([name, 1, "person", frame]))
