@@ -106,7 +106,8 @@ impl Track {
             true
         } else if !self.counts() {
             absence.results > MISSED_RESULTS || absence.results > 1 && absence.seconds > MAX_TENTATIVE_GAP
-        } else if absence.exit_edge.is_some() {
+        } else if absence.exit_edge.is_some() || absence.outage == Some(Reason::Ended) {
+            // What is not there when a file starts again is not hidden, and would be counted beside its next run.
             absence.is_long()
         } else {
             (absence.results > MISSED_RESULTS || lost_after.is_some()) && absence.seconds > self.wait(lost_after)

@@ -106,6 +106,18 @@ fn what_is_moving_when_a_file_starts_again_ends_at_once() {
 }
 
 #[test]
+fn a_car_that_parks_in_each_run_of_a_file_has_left_before_it_comes_again() {
+    let mut watch = Watch::new(vec![zone(BAY)]);
+    for _ in 0..3 {
+        watch.drive_to(700);
+        watch.see(&[PARKED], 30);
+        let occurrences = watch.counter.interrupt(Reason::Ended);
+        watch.note(occurrences);
+    }
+    assert_eq!(watch.events, ["zone_enter", "zone_leave Ended", "zone_enter", "zone_leave Ended", "zone_enter"]);
+}
+
+#[test]
 fn cars_that_vanish_together_are_behind_a_cover_only_if_the_view_is_not_known_to_be_clear() {
     for (is_clear, leaves) in [(false, 0), (true, 2)] {
         let mut watch = Watch::new(vec![zone(BAY)]);
