@@ -313,7 +313,9 @@ mod tests {
         let grey = picture(2.0, |_, _| 100.0);
         let mut watch = CoverWatch::default();
         see(&mut watch, &car_on(100.0, ALL), ALL, 0.0);
-        assert!(is_covered(&mut watch, &grey));
+        assert!([2.0, 255.0].into_iter().all(|level| is_covered(&mut watch, &picture(2.0, |_, _| level))));
+        // Grey may be the floor that the car had hidden. Calling that covered would keep its bay occupied for good.
+        assert_eq!(watch.update(&grey, &[], SIZE, 0.0), CameraView::Unknown);
         see(&mut watch, &car_on(100.0, CAR), CAR, 1.0);
         assert!(!is_covered(&mut watch, &grey));
     }
