@@ -137,7 +137,7 @@ fn counted(count: usize, label: &str) -> String {
 }
 
 fn hundredths(value: f32) -> f64 {
-    (f64::from(value) * 100.0).round() / 100.0
+    rounded(value.into())
 }
 
 fn points_to_hundredths<S: Serializer>(points: &[[f32; 2]], serializer: S) -> Result<S::Ok, S::Error> {

@@ -7,6 +7,7 @@ mod draw;
 pub mod findings;
 mod frame;
 mod labels;
+mod overlap;
 mod preprocess;
 mod resample;
 #[cfg(test)]
@@ -26,6 +27,7 @@ pub use draw::{draw, draw_with_places, jpeg_within, to_jpeg};
 pub use findings::{Detection, Findings, rounded, to_hundredths};
 pub use frame::{DevicePixels, Frame, PixelFormat, Pixels, Plane, Rotation, YuvEncoding, check_frame_size};
 pub use labels::Labels;
+pub use overlap::overlap;
 pub use preprocess::{Color, InputLayout, Preprocess, PreprocessSettings, Resize, Sampling};
 pub use resample::Resampler;
 pub use tensor::{Element, RawTensor, ScoreTable, Tensor, TensorInfo};

@@ -2,6 +2,7 @@
 
 use crate::error::{Result, refuse};
 use crate::model::{Suppression, SuppressionKind};
+use crate::vision::overlap;
 
 /// TensorRT's plugin looks at no more candidates than this, the best first.
 const MAX_EFFICIENT_CANDIDATES: usize = 4096;
@@ -97,10 +98,4 @@ fn greedily(candidates: Vec<ScoredBox>, operator: &Suppression, across_classes: 
         }
     }
     kept
-}
-
-fn overlap(a: [f32; 4], b: [f32; 4]) -> f32 {
-    let area = |[left, top, right, bottom]: [f32; 4]| (right - left).max(0.0) * (bottom - top).max(0.0);
-    let shared = area([a[0].max(b[0]), a[1].max(b[1]), a[2].min(b[2]), a[3].min(b[3])]);
-    shared / (area(a) + area(b) - shared)
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::error::Result;
 use crate::pipeline::interpretation::Interpretation;
 use crate::pipeline::spec::{ModelSpec, Spec};
-use crate::vision::{ClassChoice, Detection, Place, Shape};
+use crate::vision::{ClassChoice, Detection, Place};
 
 #[derive(Clone)]
 pub struct Setup {
@@ -88,7 +88,7 @@ impl Setup {
     /// Returns whether that camera's jobs need a thumbnail, which keeps the stays in its zones through a covered lens.
     pub fn needs_thumbnail(&self, camera: &str) -> bool {
         let mut places = self.cameras.iter().filter(|own| own.name == camera).flat_map(|own| &own.places);
-        places.any(|place| matches!(place.shape, Shape::Zone { .. }))
+        places.any(Place::is_zone)
     }
 
     /// Returns whether snapshots or cascades may need a frame after the engine has read it.

@@ -11,7 +11,7 @@ use super::coverage::{self, GridSample};
 use super::description::{Activation, Background, BoxForm, Units};
 use super::layout::{ClassSource, Column, Layout};
 use super::scores::is_probability;
-use super::suppress::overlap;
+use crate::vision::overlap;
 use crate::vision::{Labels, Tensor};
 
 /// About this many rows of a result are looked at, and those that score `CONFIDENT`.

@@ -1,6 +1,7 @@
 //! Non-maximum suppression.
 
 use super::candidates::Candidate;
+use crate::vision::overlap;
 
 /// Ultralytics' rule for oriented boxes compares every pair, so the number of candidates must be bounded.
 const MAX_ORIENTED_CANDIDATES: usize = 3000;
@@ -23,13 +24,6 @@ pub fn by_class(candidates: &[Candidate], iou: f32, at_most: usize) -> Vec<Candi
         }
     }
     kept
-}
-
-/// Intersection over union.
-pub fn overlap(a: [f32; 4], b: [f32; 4]) -> f32 {
-    let area = |[left, top, right, bottom]: [f32; 4]| (right - left).max(0.0) * (bottom - top).max(0.0);
-    let shared = area([a[0].max(b[0]), a[1].max(b[1]), a[2].min(b[2]), a[3].min(b[3])]);
-    shared / (area(a) + area(b) - shared)
 }
 
 /// As in Ultralytics, a box goes if any better one overlaps it, even one that has itself gone.

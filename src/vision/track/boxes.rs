@@ -1,6 +1,7 @@
-//! How boxes overlap, and which of many lie near one.
+//! The sizes and places of boxes, and which of many lie near one.
 
 use super::geometry::Point;
+use crate::vision::overlap;
 
 /// A box is its left, top, right and bottom, so that an axis has its edges at `axis` and `axis + 2`.
 pub type Corners = [f32; 4];
@@ -38,20 +39,6 @@ pub fn scale_of([width, height]: Size) -> f32 {
     height.max((width * height).sqrt())
 }
 
-fn area([left, top, right, bottom]: Corners) -> f32 {
-    (right - left).max(0.0) * (bottom - top).max(0.0)
-}
-
-fn shared_area(a: Corners, b: Corners) -> f32 {
-    area([a[0].max(b[0]), a[1].max(b[1]), a[2].min(b[2]), a[3].min(b[3])])
-}
-
-/// Returns their intersection over union.
-pub fn overlap(a: Corners, b: Corners) -> f32 {
-    let shared = shared_area(a, b);
-    shared / (area(a) + area(b) - shared)
-}
-
 pub fn are_in_same_place(a: Corners, b: Corners) -> bool {
     overlap(a, b) > 0.7
 }
@@ -62,11 +49,6 @@ pub fn is_within_a_sixth(a: f32, b: f32) -> bool {
 
 pub fn is_same_size(a: Size, b: Size) -> bool {
     is_within_a_sixth(a[0], b[0]) && is_within_a_sixth(a[1], b[1])
-}
-
-/// The share of `part` that lies within `whole`.
-pub fn share_within(part: Corners, whole: Corners) -> f32 {
-    shared_area(part, whole) / area(part)
 }
 
 /// Numbered boxes from left to right, so that in a crowd each is compared only with its neighbours.

@@ -1,9 +1,10 @@
 //! Boxes and tracks that are a second one on the same object.
 
-use super::boxes::{Neighbours, overlap, share_within};
+use super::boxes::Neighbours;
 use super::label::may_be_confused;
 use super::object::Track;
 use crate::vision::Detection;
+use crate::vision::overlap::{overlap, share_within};
 
 /// Boxes of two labels that overlap this much are on one object.
 const DOUBLE_OVERLAP: f32 = 0.7;

@@ -51,9 +51,9 @@ pub fn passes_between(path: [Point; 2], segment: [Point; 2]) -> bool {
 }
 
 pub fn distance_to(segment @ [from, to]: [Point; 2], point: Point) -> f32 {
-    let along = (point[0] - from[0]) * (to[0] - from[0]) + (point[1] - from[1]) * (to[1] - from[1]);
+    let along = dot(minus(point, from), minus(to, from));
     let share = (along / length(segment).powi(2).max(f32::MIN_POSITIVE)).clamp(0.0, 1.0);
-    length([point, [0, 1].map(|axis| from[axis] + share * (to[axis] - from[axis]))])
+    length([point, plus(from, times(minus(to, from), share))])
 }
 
 pub fn edges(polygon: &[Point]) -> impl Iterator<Item = [Point; 2]> {

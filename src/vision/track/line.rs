@@ -144,7 +144,7 @@ impl LineSide {
         self.settle_after(1.0)
     }
 
-    /// Counts the pending if the object has come at least `min_travel` margins, which is more than noise moves it.
+    /// Counts the pending crossing if the object has come at least `min_travel` margins, which is more than noise moves it.
     fn settle_after(&mut self, min_travel: f32) -> Option<Crossing> {
         let pending = self.pending.as_ref()?;
         let distance = pending.distance;

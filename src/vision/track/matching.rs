@@ -2,7 +2,7 @@
 
 use super::border::{edge_passed, is_out_of_picture};
 use super::boxes::{
-    Corners, are_in_same_place, centre_of, enclosing, is_same_size, is_within_a_sixth, overlap, size_of, widened,
+    Corners, are_in_same_place, centre_of, enclosing, is_same_size, is_within_a_sixth, size_of, widened,
 };
 use super::geometry::{Point, distance_to, dot, length, minus, norm, plus, times};
 use super::label::may_be_confused;
@@ -10,7 +10,7 @@ use super::motion::{measurement_error, misfit_of};
 use super::object::{Track, YOUNG_SIGHTINGS};
 use super::pace::ResultContext;
 use super::pairs::{Pair, best_first, best_together, free_boxes};
-use crate::vision::Detection;
+use crate::vision::{Detection, overlap};
 
 /// This is the negative log-likelihood beyond which a box is more likely something new.
 const MAX_SURPRISE: f32 = 8.5;

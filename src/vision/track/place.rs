@@ -55,7 +55,7 @@ impl Place {
         self.class_ids.as_ref().is_none_or(|ids| ids.contains(&detection.class.class_id))
     }
 
-    pub(super) fn is_zone(&self) -> bool {
+    pub fn is_zone(&self) -> bool {
         matches!(self.shape, Shape::Zone { .. })
     }
 }

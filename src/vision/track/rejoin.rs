@@ -4,11 +4,12 @@
 //! Every cost here is a negative log-likelihood.
 
 use super::border::cut_edges;
-use super::boxes::{Corners, Size, box_around, centre_of, is_same_size, overlap, size_of, widened};
+use super::boxes::{Corners, Size, box_around, centre_of, is_same_size, size_of, widened};
 use super::geometry::{Point, along_and_across, dot, length, minus, norm, plus, times};
 use super::motion::{measurement_error, misfit_of};
 use super::object::{MIN_SPEED, REST_RADIUS, Track};
 use super::pace::{MAX_PREDICTION, ResultContext};
+use crate::vision::overlap;
 
 /// Beyond this cost, the new track is more likely another object.
 const MAX_COST: f32 = 13.0;

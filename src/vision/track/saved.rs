@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::boxes::{Corners, Size, are_in_same_place, overlap, scaled};
+use super::boxes::{Corners, Size, are_in_same_place, scaled};
 use super::counter::Counter;
 use super::events::{Moment, Reason};
 use super::geometry::{Point, check_polygon};
@@ -18,8 +18,8 @@ use super::trail::{PlaceState, Trail};
 use super::waiting::Absence;
 use super::zone::{Presence, Stay};
 use crate::error::{Result, refuse};
-use crate::vision::Detection;
 use crate::vision::findings::{Class, rounded};
+use crate::vision::{Detection, overlap};
 
 /// A whole box that overlaps the detector's this much is not worth saving.
 const SAME_BOX_OVERLAP: f32 = 0.95;
