@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant, SystemTime};
 
+use crate::util::wall_clock;
 use crate::vision::Frame;
 
 /// Where in a video or a folder of pictures a frame is.
@@ -21,7 +22,7 @@ pub struct Timing {
 
 impl Timing {
     pub fn at(at: Instant, position: Option<Position>) -> Self {
-        Self { at, time: SystemTime::now() - at.elapsed(), position }
+        Self { at, time: wall_clock::now() - at.elapsed(), position }
     }
 }
 

@@ -5,10 +5,12 @@ use std::time::{Duration, Instant, SystemTime};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use serde::Serialize;
+use serde::{Serialize, Serializer};
+use serde_json::{Map, Value};
 
 use crate::camera::Stamp;
 use crate::schedule::{Cause, Sample, Seconds, Turn};
+use crate::util::wall_clock::{self, Dated, UnsetClock};
 use crate::vision::{Findings, Frame, Occurrence, Shape, jpeg_within, rounded, to_hundredths};
 
 const SCHEMA: u32 = 1;
@@ -74,6 +76,28 @@ pub struct Header {
     /// This is `time` before it was rounded to the millisecond.
     #[serde(skip)]
     pub moment: SystemTime,
+    /// This is the clock that gave `time`, if it cannot be right.
+    #[serde(rename = "clock_unset", skip_serializing_if = "Option::is_none", serialize_with = "as_true")]
+    pub unset_clock: Option<UnsetClock>,
+}
+
+fn as_true<S: Serializer>(_: &Option<UnsetClock>, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_bool(true)
+}
+
+/// A board with no battery can wake up before 1970, and RFC 3339 ends with the year 9999.
+fn time_as_text(time: SystemTime) -> String {
+    let latest = SystemTime::UNIX_EPOCH + Duration::from_secs(253_402_300_799);
+    humantime::format_rfc3339_millis(time.clamp(SystemTime::UNIX_EPOCH, latest)).to_string()
+}
+
+/// Gives a stored message its true `time`, and takes `clock_unset` out. Returns `None` if it has no such mark.
+pub fn redate(json: &[u8], correction_ms: i64) -> Option<String> {
+    let mut fields: Map<String, Value> = serde_json::from_slice(json).ok()?;
+    fields.shift_remove("clock_unset")?;
+    let time = humantime::parse_rfc3339(fields.get("time")?.as_str()?).ok()?;
+    fields.insert("time".into(), time_as_text(wall_clock::shifted(time, correction_ms)).into());
+    Some(Value::Object(fields).to_string())
 }
 
 impl Identity {
@@ -81,10 +105,10 @@ impl Identity {
         Self { device: device.into(), boot: format!("{:032x}", fastrand::u128(..)).into() }
     }
 
-    pub fn header(&self, kind: &'static str, moment: SystemTime) -> Header {
-        // A board with no battery can wake up before 1970, which cannot be written.
-        let time = humantime::format_rfc3339_millis(moment.max(SystemTime::UNIX_EPOCH)).to_string();
-        Header { schema: SCHEMA, kind, device: self.device.clone(), boot: self.boot.clone(), time, moment }
+    pub fn header(&self, kind: &'static str, reading: SystemTime) -> Header {
+        let Dated { time: moment, unset_clock } = wall_clock::date(reading);
+        let time = time_as_text(moment);
+        Header { schema: SCHEMA, kind, device: self.device.clone(), boot: self.boot.clone(), time, moment, unset_clock }
     }
 }
 

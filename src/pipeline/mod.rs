@@ -18,7 +18,7 @@ pub use forecast::{Forecast, Sharing, SimulatedRun};
 pub use interpretation::{Interpretation, ModelFacts, check_file, hints};
 pub use loading::{Alone, Costs, Draft, First, LoadedEngine, Loader};
 pub use memory::{Amount, CameraMemory, MemoryLimit, MemoryReport};
-pub use messages::{Event, EventMessage, Header, Identity, Report, ResultMessage, Sink, TurnSpan};
+pub use messages::{Event, EventMessage, Header, Identity, Report, ResultMessage, Sink, TurnSpan, redate};
 pub use offline::Offline;
 pub use running::clients::{ClientCall, Denial, Host, QueueSlot, Reason, ServedModel, ServedModels};
 pub use running::{

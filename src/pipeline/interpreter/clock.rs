@@ -16,6 +16,8 @@ const MAX_TICKS: usize = 256;
 const TICKS_FOR_RATE: usize = 32;
 /// Where the length of a break is not known, it is taken to be this.
 const MIN_BREAK: Seconds = 0.001;
+/// Frames whose published times are further apart than this have a step of the wall clock between them.
+const MAX_PUBLISHED_GAP: Duration = Duration::from_secs(7 * 24 * 3600);
 
 #[derive(Default)]
 pub struct TrackClock {
@@ -89,7 +91,7 @@ impl TrackClock {
             Some(fps) if self.starts_again_at(stamp) => Some(fps.recip()),
             // Pushed frames bring their own `time`, and those of a file get it as they are read.
             Some(_) if self.has_new_source || own_seconds + self.offset < latest.seconds => {
-                Some(stamp.time.duration_since(latest.stamp.time).unwrap_or_default().as_secs_f64())
+                Some(published_time_between(latest.stamp, stamp).as_secs_f64())
             }
             _ => None,
         }
@@ -105,7 +107,7 @@ impl TrackClock {
         event_time.position = event_time.position.map(|position| position.saturating_sub(earlier_by));
         // A recording is read faster or slower than it plays, so its wall clock has another pace than this one.
         if let Some(before) = next.checked_sub(1).map(|index| &self.ticks[index]) {
-            let between = after.stamp.time.duration_since(before.stamp.time).unwrap_or_default();
+            let between = published_time_between(before.stamp, after.stamp);
             earlier_by = between.mul_f64((seconds_before / (after.seconds - before.seconds)).min(1.0));
         }
         event_time.time = event_time.time.checked_sub(earlier_by).unwrap_or(event_time.time);
@@ -123,6 +125,13 @@ impl TrackClock {
 
     pub fn seconds(&self) -> Seconds {
         self.ticks.back().map_or(0.0, |latest| latest.seconds)
+    }
+}
+
+fn published_time_between(before: Stamp, after: Stamp) -> Duration {
+    match after.time.duration_since(before.time) {
+        Ok(gap) if gap < MAX_PUBLISHED_GAP => gap,
+        _ => after.at.duration_since(before.at),
     }
 }
 
@@ -178,6 +187,15 @@ mod tests {
         {
             assert_eq!(first_frame_at(stopped, started), MIN_BREAK, "from {stopped} to {started}");
         }
+    }
+
+    #[test]
+    fn a_moment_between_two_frames_is_not_dated_between_1970_and_today() {
+        let mut clock = recording();
+        let after = in_file(1, 0, 250, 0);
+        clock.advance(Stamp { at: after.at, time: SystemTime::UNIX_EPOCH, ..in_file(0, 0, 0, 0) });
+        clock.advance(after);
+        assert_eq!(clock.event_time(Moment { seconds: 0.125, frame: 1 }).unwrap().time, after.time);
     }
 
     #[test]

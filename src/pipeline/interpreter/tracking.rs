@@ -9,6 +9,7 @@ use crate::pipeline::interpretation::Interpretation;
 use crate::pipeline::messages::{Event, EventTime, PendingEvent, SnapshotRequest, TrackEvent};
 use crate::pipeline::spec::ModelSpec;
 use crate::schedule::Seconds;
+use crate::util::wall_clock;
 use crate::vision::findings::Class;
 use crate::vision::{
     CameraView, Counter, CoverWatch, Detection, Findings, Happening, Moment, Occurrence, Reason, Tally, Thumbnail,
@@ -69,11 +70,13 @@ impl CameraTracks {
 
     /// Its places are the zones that were saved, until `configure` is called.
     pub fn restore(name: &str, saved: &CameraStays) -> Result<Self> {
+        // What an unset clock said before the restart can no longer be corrected.
+        let time = if wall_clock::is_plausible(saved.time) { saved.time } else { wall_clock::now() };
         Ok(Self {
             counter: Counter::restore(&saved.tracks, 0.0)?,
             clock: TrackClock::stopped_at(saved.time),
             cover: CoverWatch::with_backdrop(saved.backdrop),
-            last_frame: Some(EventTime { time: saved.time, frame: saved.frame, position: None }),
+            last_frame: Some(EventTime { time, frame: saved.frame, position: None }),
             is_interrupted: true,
             ..Self::new(name)
         })
@@ -86,7 +89,7 @@ impl CameraTracks {
         if tracks.is_empty() {
             None
         } else {
-            Some(CameraStays { time, frame, backdrop: self.cover.backdrop(), tracks })
+            Some(CameraStays { time: wall_clock::date(time).time, frame, backdrop: self.cover.backdrop(), tracks })
         }
     }
 

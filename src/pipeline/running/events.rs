@@ -3,13 +3,14 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 
 use crate::camera::Captured;
 use crate::pipeline::messages::{Event, Identity, PendingEvent, Report, Sink};
 use crate::util::stop::Stop;
+use crate::util::wall_clock;
 
 const MAX_EVENTS: u64 = 16_384;
 /// The number of frames that may be held for snapshots. All the events of one result share a frame.
@@ -52,7 +53,7 @@ pub struct EventQueue {
 
 impl EventQueue {
     pub fn publish(&self, event: Event) {
-        let events = vec![PendingEvent { time: SystemTime::now(), event, snapshot: None }];
+        let events = vec![PendingEvent { time: wall_clock::now(), event, snapshot: None }];
         self.publish_batch(EventBatch { events, captured: None, is_from_recording: false });
     }
 

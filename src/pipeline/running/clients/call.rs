@@ -1,7 +1,7 @@
 //! One request of one client, from its arrival to its answer.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use super::denial::{Denial, Reason};
 use super::model::{Prepared, ServedModel};
@@ -13,6 +13,7 @@ use crate::pipeline::interpreter::JobOutputs;
 use crate::pipeline::item::{EngineOutput, Item};
 use crate::pipeline::messages::ResultMessage;
 use crate::pipeline::running::submitter::Configuration;
+use crate::util::wall_clock;
 use crate::vision::{Frame, RawTensor};
 
 /// How long a request may wait for its turn, unless it says. Triton's clients wait as long.
@@ -83,7 +84,7 @@ impl ClientCall {
         read: impl Fn() -> Result<Frame, Denial> + Clone + Send + 'static,
     ) -> Result<ResultMessage, Denial> {
         let at = Instant::now();
-        let time = SystemTime::now();
+        let time = wall_clock::now();
         self.reserve(self.model.input_bytes() + self.model.output_values() * size_of::<f32>() as u64)?;
         loop {
             if let Some(cause) = self.model.model.lack_of_decoder() {
