@@ -1,9 +1,13 @@
 //! What the SQLite files in the state folder have in common.
 
+pub mod ages;
+mod file;
+
 use std::path::{Path, PathBuf};
 
 use rusqlite::{Connection, ErrorCode, Result};
 
+pub use self::file::DatabaseFile;
 use super::state_file;
 
 pub const PAGE_BYTES: u64 = 4096;

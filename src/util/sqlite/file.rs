@@ -1,0 +1,206 @@
+//! The files behind a database: they are private, what is deleted is erased from them, and their loss is noticed.
+
+use std::fs::{self, DirBuilder, File, Metadata, Permissions};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use rusqlite::{Connection, Result, ffi};
+
+use super::journal_of;
+
+const FILE_MODE: u32 = 0o600;
+const FOLDER_MODE: u32 = 0o700;
+static ZEROS: [u8; 32 << 10] = [0; 32 << 10];
+
+/// The file that a connection has open, which need not be the one that is at its path now.
+pub struct DatabaseFile {
+    path: PathBuf,
+    opened: Metadata,
+}
+
+impl DatabaseFile {
+    /// Use this in place of `Connection::open`. It makes the folder and the file if they are missing, makes the file and
+    /// its journal private, and turns `secure_delete` on, so that a deleted row is overwritten in the file.
+    ///
+    /// Then set `journal_mode = PERSIST`, read something, and call `wipe_journal`, since a crash may have come between
+    /// a deletion and its wipe.
+    pub fn open(path: &Path) -> Result<(Connection, Self)> {
+        let opened = Self::create(path).and_then(|()| path.metadata()).map_err(failed("cannot open it"))?;
+        make_private(path);
+        make_private(&journal_of(path));
+        let database = Connection::open(path)?;
+        database.execute_batch("PRAGMA secure_delete = ON")?;
+        Ok((database, Self { path: path.into(), opened }))
+    }
+
+    /// Makes an empty private file, and its folder, unless the file is there. SQLite gives a journal its file's mode.
+    pub fn create(path: &Path) -> io::Result<()> {
+        Self::create_folder(path)?;
+        // Closing a file drops all of the process's locks on it, so one that exists is not opened here.
+        match File::options().write(true).create_new(true).mode(FILE_MODE).open(path) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
+            created => created.map(drop),
+        }
+    }
+
+    /// Makes the private folder that `path` is to be in, unless it is there.
+    pub fn create_folder(path: &Path) -> io::Result<()> {
+        DirBuilder::new().recursive(true).mode(FOLDER_MODE).create(path.parent().unwrap_or(Path::new(".")))
+    }
+
+    /// Returns whether the file has been deleted, renamed or replaced, alone or with its folder. It costs one `stat`,
+    /// so ask before each round of writing.
+    ///
+    /// The connection can then still be read, but its writes fail or reach nobody. Take from it what is to be saved,
+    /// and drop it before `open` is called again: SQLite finds a journal by its name, so the two would share one.
+    pub fn is_gone(&self) -> bool {
+        match self.path.metadata() {
+            Ok(named) => named.dev() != self.opened.dev() || named.ino() != self.opened.ino(),
+            Err(error) => matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory),
+        }
+    }
+
+    /// Overwrites the old pages that a persistent journal holds. The journal keeps its blocks, for a full disk.
+    ///
+    /// Call it after the commit of a deletion or an update that must leave no trace. It reads the whole journal, but
+    /// writes only the parts that are not blank, so call it once after several transactions.
+    pub fn wipe_journal(&self, database: &Connection) -> Result<()> {
+        if !database.is_autocommit() || self.is_gone() {
+            return Ok(());
+        }
+        wipe(&journal_of(&self.path)).map_err(failed("cannot erase its journal"))
+    }
+
+    /// Lengthens the journal to `bytes`, so that rows can still be deleted once the disk is full. Erasing a page takes a
+    /// page of the journal, so one transaction can then delete somewhat less than `bytes`.
+    pub fn reserve_journal(&self, bytes: u64) -> Result<()> {
+        lengthen(&journal_of(&self.path), bytes).map_err(failed("cannot make its journal"))
+    }
+}
+
+/// Some file systems have no modes. The data is still worth keeping there.
+fn make_private(path: &Path) {
+    let is_open_to_others = path.metadata().is_ok_and(|file| file.is_file() && file.mode() & 0o077 != 0);
+    if !is_open_to_others {
+        return;
+    }
+    if let Err(error) = fs::set_permissions(path, Permissions::from_mode(FILE_MODE)) {
+        tracing::warn!("other users may be able to read {}, since its mode cannot be set: {error}", path.display());
+    }
+}
+
+fn wipe(journal: &Path) -> io::Result<()> {
+    let journal = match File::options().read(true).write(true).open(journal) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
+        opened => opened?,
+    };
+    let mut buffer = vec![0; ZEROS.len()];
+    let mut offset = 0;
+    let mut has_written = false;
+    loop {
+        let length = journal.read_at(&mut buffer, offset)?;
+        if length == 0 {
+            break;
+        }
+        // A commit blanks the header. A journal that has one is needed to roll a transaction back.
+        if offset == 0 && buffer[0] != 0 {
+            return Err(io::Error::other("a transaction has yet to be rolled back"));
+        }
+        if buffer[..length] != ZEROS[..length] {
+            journal.write_all_at(&ZEROS[..length], offset)?;
+            has_written = true;
+        }
+        offset += length as u64;
+    }
+    if has_written { journal.sync_data() } else { Ok(()) }
+}
+
+fn lengthen(journal: &Path, bytes: u64) -> io::Result<()> {
+    let journal = File::options().write(true).create(true).truncate(false).mode(FILE_MODE).open(journal)?;
+    for offset in (journal.metadata()?.len()..bytes).step_by(ZEROS.len()) {
+        let length = (bytes - offset).min(ZEROS.len() as u64);
+        journal.write_all_at(&ZEROS[..length as usize], offset)?;
+    }
+    Ok(())
+}
+
+/// The result is never taken for damage, and `is_full` knows a full disk in it.
+fn failed(doing: &str) -> impl Fn(io::Error) -> rusqlite::Error {
+    move |error| {
+        let is_full = matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded);
+        let code = if is_full { ffi::SQLITE_FULL } else { ffi::SQLITE_IOERR };
+        rusqlite::Error::SqliteFailure(ffi::Error::new(code), Some(format!("{doing}: {error}")))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SECRET: &str = "a picture of a person";
+
+    fn open_with_a_row(path: &Path) -> (Connection, DatabaseFile) {
+        let (database, file) = DatabaseFile::open(path).unwrap();
+        database.execute_batch("PRAGMA journal_mode = PERSIST; CREATE TABLE IF NOT EXISTS rows (text)").unwrap();
+        database.execute("INSERT INTO rows VALUES (?)", [SECRET.repeat(1000)]).unwrap();
+        (database, file)
+    }
+
+    fn mode(path: &Path) -> u32 {
+        path.metadata().unwrap().mode() & 0o777
+    }
+
+    fn holds_the_secret(path: &Path) -> bool {
+        String::from_utf8_lossy(&fs::read(path).unwrap()).contains(SECRET)
+    }
+
+    #[test]
+    fn new_and_existing_files_are_private() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("state/file");
+        let files = [path.clone(), journal_of(&path)];
+        for _ in 0..2 {
+            open_with_a_row(&path);
+            for file in &files {
+                assert_eq!(mode(file), 0o600);
+                fs::set_permissions(file, Permissions::from_mode(0o644)).unwrap();
+            }
+        }
+        assert_eq!(mode(&folder.path().join("state")), 0o700);
+    }
+
+    #[test]
+    fn a_deleted_row_is_erased_and_the_journal_keeps_its_size() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("file");
+        let journal = journal_of(&path);
+        let (database, file) = open_with_a_row(&path);
+        file.reserve_journal(100_000).unwrap();
+        database.execute("DELETE FROM rows", []).unwrap();
+        assert!(!holds_the_secret(&path) && holds_the_secret(&journal));
+        file.wipe_journal(&database).unwrap();
+        assert_eq!(fs::read(&journal).unwrap(), vec![0; 100_000]);
+
+        fs::write(&journal, SECRET).unwrap();
+        file.wipe_journal(&database).unwrap_err();
+        assert!(holds_the_secret(&journal), "a journal with a header is left for the rollback");
+    }
+
+    #[test]
+    fn a_file_that_is_deleted_or_replaced_is_gone() {
+        let removals: [fn(&Path); 3] = [
+            |path| fs::remove_file(path).unwrap(),
+            |path| fs::remove_dir_all(path.parent().unwrap()).unwrap(),
+            |path| fs::remove_file(path).and_then(|()| fs::write(path, "")).unwrap(),
+        ];
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("state/file");
+        for remove in removals {
+            let (_database, file) = open_with_a_row(&path);
+            assert!(!file.is_gone());
+            remove(&path);
+            assert!(file.is_gone());
+        }
+    }
+}
