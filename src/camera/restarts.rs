@@ -1,16 +1,15 @@
 //! How soon a camera may make the process exit. A new process takes the healthy cameras down for a
 //! while too, so each exit that did not help for long doubles the wait before the next.
 
-use std::io::Write;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
 use super::source::CameraSettings;
-use crate::error::Context;
-use crate::util::state_file::write_atomically;
+use crate::util::state_folder::StateFile;
 
 const FIRST_BACKOFF: Duration = Duration::from_secs(10 * 60);
 const MAX_BACKOFF: Duration = Duration::from_secs(24 * 3600);
@@ -26,20 +25,21 @@ struct RestartsFile {
 
 pub struct Restarts {
     /// `None` where there is no state folder, and so no service that would start it again.
-    path: Option<PathBuf>,
+    file: Option<Arc<StateFile>>,
     exits: u32,
     since: Instant,
 }
 
 impl Restarts {
     pub fn of(settings: &CameraSettings) -> Self {
-        let path = settings.state_dir.as_ref().map(|folder| folder.join(format!("restarts/{}.json", settings.name)));
-        let exits = match path.as_ref().map(std::fs::read) {
+        let file =
+            settings.state_folder.as_ref().map(|folder| folder.file(&format!("restarts/{}.json", settings.name)));
+        let exits = match file.as_ref().map(|file| file.read()) {
             // Even a damaged file shows that there has been an exit.
-            Some(Ok(bytes)) => serde_json::from_slice::<RestartsFile>(&bytes).map_or(1, |record| record.exits),
+            Some(Ok(Some(bytes))) => serde_json::from_slice::<RestartsFile>(&bytes).map_or(1, |record| record.exits),
             _ => 0,
         };
-        Self { path, exits, since: Instant::now() }
+        Self { file, exits, since: Instant::now() }
     }
 
     /// Returns how long the camera must have been supervised before it may cause an exit. Unless an exit
@@ -57,10 +57,9 @@ impl Restarts {
         if self.since.elapsed() < self.backoff(is_likely_to_help) {
             return false;
         }
-        let Some(path) = &self.path else { return true };
+        let Some(file) = &self.file else { return true };
         let record = serde_json::json!(RestartsFile { version: 1, exits: self.exits.saturating_add(1) });
-        let written =
-            write_atomically(path, |file| file.write_all(record.to_string().as_bytes()).or_fail(path.display()));
+        let written = file.write(record.to_string().into());
         // On a full disk the next process could not know of this exit, so this one does the waiting.
         if written.is_err() && self.exits == 0 {
             self.exits = 1;
@@ -72,8 +71,9 @@ impl Restarts {
     pub fn reset(&mut self) {
         if self.exits > 0 {
             self.exits = 0;
-            if let Some(path) = &self.path {
-                std::fs::remove_file(path).ok();
+            if let Some(file) = &self.file {
+                // The file reports an error itself, and is removed later.
+                file.remove().ok();
             }
         }
     }
@@ -97,12 +97,17 @@ impl DaemonRun {
 mod tests {
     use super::*;
     use crate::camera::source::Source;
+    use crate::util::state_folder::StateFolder;
+
+    fn camera_with_state_in(folder: &Path) -> CameraSettings {
+        let state_folder = Some(StateFolder::lock(folder).unwrap());
+        CameraSettings { state_folder, ..CameraSettings::new("yard", Source::Csi(0)) }
+    }
 
     #[test]
     fn each_exit_doubles_the_wait_for_the_next_until_the_camera_has_worked() {
         let folder = tempfile::tempdir().unwrap();
-        let settings =
-            CameraSettings { state_dir: Some(folder.path().into()), ..CameraSettings::new("yard", Source::Csi(0)) };
+        let settings = camera_with_state_in(folder.path());
         assert!(!Restarts::of(&settings).try_record_exit(false));
         assert!(Restarts::of(&settings).try_record_exit(true));
         assert!(!Restarts::of(&settings).try_record_exit(true));
@@ -115,9 +120,9 @@ mod tests {
 
     #[test]
     fn an_exit_that_cannot_be_noted_waits() {
-        let file = tempfile::NamedTempFile::new().unwrap();
-        let settings =
-            CameraSettings { state_dir: Some(file.path().into()), ..CameraSettings::new("yard", Source::Csi(0)) };
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join("restarts"), "").unwrap();
+        let settings = camera_with_state_in(folder.path());
         let mut restarts = Restarts::of(&settings);
         assert!(!restarts.try_record_exit(true) && !restarts.try_record_exit(true));
     }

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use super::address::Address;
 use super::picture::is_picture;
+use crate::util::state_folder::StateFolder;
 use crate::vision::Rotation;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -120,7 +121,7 @@ pub struct CameraSettings {
     /// A file starts again at its end. This is true for every live source, since those are always reopened.
     pub loops: bool,
     /// The exits that this camera has caused are recorded here, so that it cannot cause them in a loop.
-    pub state_dir: Option<PathBuf>,
+    pub state_folder: Option<StateFolder>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -149,7 +150,7 @@ impl CameraSettings {
             trust: Trust::System,
             may_have_b_frames: true,
             on_demand: false,
-            state_dir: None,
+            state_folder: None,
         }
     }
 

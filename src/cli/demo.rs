@@ -82,7 +82,7 @@ pub fn execute(arguments: &Arguments) -> Result<()> {
         ));
     }
     // Its counts and its spool are its own, whatever else runs on this machine.
-    let state = tempfile::tempdir().or_fail("cannot make a temporary folder")?;
+    let state = crate::util::private::temporary_folder().or_fail("cannot make a temporary folder")?;
     let hosting = Hosting { loader: Some(loader), records_folder: Some(state.path().into()), ..Hosting::default() };
     let spec = Spec { config: Config { spec, outlets, keys: Keys::default() }, origin: "the demo".into() };
     serve(&spec, hosting, &arguments.flags, &signals, None)

@@ -25,12 +25,12 @@ const KEYS: [&str; 12] = [
     "b_frames",
 ];
 
-pub fn read(root: &Table, state_dir: &Path) -> Result<Vec<CameraSettings>> {
+pub fn read(root: &Table) -> Result<Vec<CameraSettings>> {
     let tables = root.named_tables("cameras", &KEYS, MAX_CAMERAS)?;
-    tables.into_iter().map(|(name, table)| read_camera(name, &table, state_dir)).collect()
+    tables.into_iter().map(|(name, table)| read_camera(name, &table)).collect()
 }
 
-fn read_camera(name: String, table: &Table, state_dir: &Path) -> Result<CameraSettings> {
+fn read_camera(name: String, table: &Table) -> Result<CameraSettings> {
     let source = table.read("source", |value| {
         parse_source(value.text()?, &value.document.folder).map_err(|error| value.error(error))
     })?;
@@ -51,7 +51,7 @@ fn read_camera(name: String, table: &Table, state_dir: &Path) -> Result<CameraSe
             .read("transport", |value| value.choice(&[("tcp", Transport::Tcp), ("udp", Transport::Udp)]))?,
         trust: trust(table)?,
         may_have_b_frames: table.read("b_frames", Value::flag)?.unwrap_or(true),
-        state_dir: Some(state_dir.into()),
+        state_folder: None,
         on_demand: table.read("realtime", Value::flag)? == Some(false),
         loops: table.read("loop", Value::flag)?.unwrap_or(source.loops_by_default()),
         source,

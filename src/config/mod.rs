@@ -69,7 +69,7 @@ impl Config {
         if let Some(runtime) = root.table("runtime", &RUNTIME_KEYS)? {
             read_runtime(&runtime, &mut spec)?;
         }
-        spec.cameras = cameras::read(&root, &spec.state_dir)?;
+        spec.cameras = cameras::read(&root)?;
         if spec.cameras.is_empty() && !models::is_any_served(&root) {
             return Err(root.lacks("cameras", "source"));
         }

@@ -48,9 +48,42 @@ pub fn render(source: &StatusSource) -> String {
         metrics.add("camera_dropped_frames_total", "Frames that were damaged or lost", &labels, camera.dropped as f64);
         metrics.add("camera_reconnections_total", "Times that it came back", &labels, camera.reconnections as f64);
     }
+    add_losses(&mut metrics, message);
     source.outlets.add_metrics(message, &mut metrics);
     add_machine(&mut metrics, message);
     metrics.into_text()
+}
+
+/// Adds what is lost or cannot be stored, apart from what the outlets say of themselves.
+fn add_losses(metrics: &mut Metrics, TelemetryMessage { header, status, .. }: &TelemetryMessage) {
+    let totals = &status.totals_file;
+    let others = &status.state_files;
+    metrics.add(
+        "totals_up",
+        "Whether the totals of zones and lines can be written",
+        &[],
+        f64::from(!totals.is_failing),
+    );
+    metrics.add(
+        "totals_replaced_total",
+        "Times that their file was deleted or set aside",
+        &[],
+        totals.replacements as f64,
+    );
+    metrics.add(
+        "state_files_up",
+        "Whether the other small state files can be written",
+        &[],
+        f64::from(!others.is_failing),
+    );
+    metrics.add(
+        "state_files_replaced_total",
+        "Times that one was deleted or set aside",
+        &[],
+        others.replacements as f64,
+    );
+    metrics.add("dropped_events_total", "Events that were lost before any output", &[], status.events_dropped as f64);
+    metrics.add("clock_unset", "Whether the wall clock cannot be right", &[], f64::from(header.unset_clock.is_some()));
 }
 
 fn add_model(metrics: &mut Metrics, model: &ModelStatus) {

@@ -1,6 +1,5 @@
 //! A running appliance, as its host program sees it.
 
-use std::fs::File;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant, SystemTime};
 
@@ -17,6 +16,7 @@ use crate::outlets::Outlets;
 use crate::pipeline::{ClientCall, Handles, Pipeline};
 use crate::serving::Frigate;
 use crate::util::blocking::wait_for;
+use crate::util::state_folder::StateFolder;
 use crate::util::supervisor::Supervisor;
 
 /// This is the end of the year 9999, after which no time can be published.
@@ -40,7 +40,7 @@ pub struct Appliance {
     /// This is locked from the start of a reload to its end.
     pub(super) keys: Mutex<AppliedKeys>,
     /// The stop releases this, so that another appliance can have the state folder.
-    pub(super) state_lock: Mutex<Option<File>>,
+    pub(super) state_folder: StateFolder,
     pub(super) stopped: OnceLock<Stopped>,
 }
 

@@ -1,7 +1,6 @@
 //! How an appliance is started, reloaded and stopped: the order of its parts in each.
 
-use std::fs::{File, TryLockError};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::mpsc::channel;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
@@ -13,12 +12,13 @@ use super::appliance::Appliance;
 use super::inbox::Inbox;
 use super::spec::Spec;
 use crate::config::{Config, Keys};
-use crate::error::{Context, Error, Result, fail, refuse};
+use crate::error::{Context, Error, Result, fail};
 use crate::http::{self, Server};
 use crate::outlets::{LocalOutputs, Outlet, OutletSettings, Outlets, Resources, StatusSource, Telemetry};
 use crate::pipeline::{Change, Ending, First, Loader, Pipeline};
 use crate::serving::{Frigate, FrigateChange};
 use crate::telemetry::TelemetrySettings;
+use crate::util::state_folder::StateFolder;
 use crate::util::stop::Stop;
 use crate::util::supervisor::Supervisor;
 
@@ -67,19 +67,6 @@ pub struct Stopped {
     pub stuck: Vec<String>,
 }
 
-fn lock_state_folder(state_dir: &Path) -> Result<File> {
-    let doing = format!("cannot use {} as `state_dir`", state_dir.display());
-    std::fs::create_dir_all(state_dir).or_refuse(&doing)?;
-    let file = File::create(state_dir.join("run.lock")).or_refuse(&doing)?;
-    match file.try_lock() {
-        Err(TryLockError::WouldBlock) => refuse!(
-            "another tasuki is running on {}. Stop it, or give this one its own `state_dir`",
-            state_dir.display()
-        ),
-        locked => locked.map(|()| file).or_fail(doing),
-    }
-}
-
 fn start_network_thread() -> Result<Runtime> {
     let mut builder = tokio::runtime::Builder::new_multi_thread();
     builder.worker_threads(1).max_blocking_threads(MAX_BLOCKING_THREADS).thread_name("network").enable_all();
@@ -101,14 +88,13 @@ impl Appliance {
     }
 
     fn start_here(config: &Config, mut hosting: Hosting, first_turns: &First) -> Result<Self> {
-        let state_dir = hosting.records_folder.as_ref().unwrap_or(&config.spec.state_dir);
-        let state_lock = lock_state_folder(state_dir)?;
+        let state_folder = StateFolder::lock(hosting.records_folder.as_ref().unwrap_or(&config.spec.state_dir))?;
         config.outlets.http.iter().try_for_each(http::check_port)?;
         let supervisor = Supervisor::default();
         let runtime = start_network_thread()?;
         let resources = Resources {
             device: config.spec.name.clone(),
-            state_dir: state_dir.clone(),
+            state_dir: state_folder.clone(),
             supervisor: supervisor.clone(),
             network: runtime.handle().clone(),
             commit_lock: Arc::default(),
@@ -123,7 +109,7 @@ impl Appliance {
             Some(loader) => loader,
             None => Arc::new(Loader::open(&config.spec)?),
         };
-        let pipeline = Pipeline::new(&config.spec, loader, Some(state_dir), outlets.clone(), &supervisor)?;
+        let pipeline = Pipeline::new(&config.spec, loader, Some(&state_folder), outlets.clone(), &supervisor)?;
         let source = Arc::new(StatusSource::new(pipeline.handles(), outlets.clone()));
         let server = Server::new(source.clone(), &resources);
         let appliance = Self {
@@ -136,12 +122,13 @@ impl Appliance {
             supervisor,
             is_the_command: hosting.is_the_command,
             keys: Mutex::new(AppliedKeys { at_start: config.keys.clone(), latest: config.keys.clone() }),
-            state_lock: Mutex::new(Some(state_lock)),
+            state_folder,
             stopped: OnceLock::new(),
         };
         if let Err(error) = appliance.make_first_change(config, hosting, frigate_change, first_turns) {
             // Nothing has run, so dropping it must not go through a stop, which would save and publish.
             appliance.stopped.get_or_init(|| Stopped { outcome: Ok(()), stuck: Vec::new() });
+            appliance.state_folder.unlock();
             return Err(error);
         }
         Ok(appliance)
@@ -253,7 +240,7 @@ impl Appliance {
         if let Some(Network { runtime, .. }) = network {
             runtime.shutdown_timeout(NETWORK_SHUTDOWN_TIMEOUT);
         }
-        *self.state_lock.lock() = None;
+        self.state_folder.unlock();
         // The errors become the sentences of one, which has the kind of the first.
         let error = errors.into_iter().reduce(Error::with_remedy);
         Stopped { outcome: error.map_or(Ok(()), Err), stuck }

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use crate::error::{Context, Result};
-use crate::util::state_file::write_atomically;
+use crate::util::state_file::{Access, write_atomically};
 
 /// A change to the entries' format gets a new folder and a new seal.
 const FOLDER: &str = "cache-v1";
@@ -55,7 +55,7 @@ impl Cache {
 
     pub fn put(&self, entry: &str, content: &[u8]) -> Result<()> {
         let path = self.path(entry);
-        write_atomically(&path, |file| {
+        write_atomically(&path, Access::Private, |file| {
             let written = [content, &Sha256::digest(content), SEAL].iter().try_for_each(|part| file.write_all(part));
             written.or_fail(format!("cannot write {}", path.display()))
         })

@@ -1,6 +1,5 @@
 //! What every outlet does.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -13,6 +12,7 @@ use super::settings::OutletSettings;
 use super::status::TelemetryMessage;
 use crate::error::Result;
 use crate::pipeline::Handles;
+use crate::util::state_folder::StateFolder;
 use crate::util::supervisor::Supervisor;
 
 /// A prepared change. Calling it puts the change into effect, and cannot fail. Dropping it undoes the preparation.
@@ -61,7 +61,7 @@ pub trait Outlet: Send + Sync {
 pub struct Resources {
     /// The appliance's name.
     pub device: String,
-    pub state_dir: PathBuf,
+    pub state_dir: StateFolder,
     pub supervisor: Supervisor,
     /// Runs tasks on the network thread, where nothing may take long.
     pub network: tokio::runtime::Handle,

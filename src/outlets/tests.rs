@@ -59,7 +59,7 @@ impl Outlet for Webhook {
 fn resources(state_dir: &Path, runtime: &tokio::runtime::Runtime) -> Resources {
     Resources {
         device: "gate".into(),
-        state_dir: state_dir.into(),
+        state_dir: crate::util::state_folder::StateFolder::lock(state_dir).unwrap(),
         supervisor: Supervisor::default(),
         network: runtime.handle().clone(),
         commit_lock: Arc::default(),

@@ -34,7 +34,7 @@ pub struct Selftest {
 
 impl Selftest {
     pub fn open(kind: Option<BackendKind>, tensorrt_shim: Option<PathBuf>) -> Result<Self> {
-        let folder = tempfile::tempdir().or_fail("cannot make a temporary folder")?;
+        let folder = crate::util::private::temporary_folder().or_fail("cannot make a temporary folder")?;
         let model = |name: &str, onnx: Onnx, engine: EngineSpec| {
             let path = folder.path().join(name).with_extension("onnx");
             std::fs::write(&path, onnx.to_bytes()).or_fail(path.display()).map(|()| ModelSpec {

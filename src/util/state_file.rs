@@ -5,6 +5,7 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use super::private::{self, folder_of};
 use crate::error::{Context, Result};
 
 /// Returns `None` if there is no such file, as on the first start.
@@ -23,13 +24,11 @@ pub fn set_aside(path: &Path, why: &str) -> Result<PathBuf> {
     Ok(aside)
 }
 
-/// Keeps a copy of a file of which only a part can be used. A full disk must not cost the rest, so this cannot fail.
-pub fn set_copy_aside(path: &Path, why: &str) {
+/// Returns where the copy is.
+pub fn copy_aside(path: &Path) -> io::Result<PathBuf> {
     let aside = free_name_beside(path);
-    match fs::copy(path, &aside) {
-        Ok(_) => tracing::warn!("a copy of {} has been set aside as {}: {why}", path.display(), aside.display()),
-        Err(error) => tracing::warn!("{}: {why}. No copy of it could be set aside: {error}", path.display()),
-    }
+    io::copy(&mut File::open(path)?, &mut private::open_file(&aside)?)?;
+    Ok(aside)
 }
 
 fn free_name_beside(path: &Path) -> PathBuf {
@@ -37,9 +36,17 @@ fn free_name_beside(path: &Path) -> PathBuf {
     names.find(|name| !name.exists()).unwrap_or_default()
 }
 
+/// Who may use a new file, and the folders that are made for it.
+#[derive(Clone, Copy)]
+pub enum Access {
+    Private,
+    /// The umask decides, as it should in a folder that other programs use too.
+    Shared,
+}
+
 /// A crash at any moment leaves the old file or the new one.
-pub fn write_atomically(path: &Path, write: impl FnOnce(&mut File) -> Result<()>) -> Result<()> {
-    let mut partial = Partial::open(path)?;
+pub fn write_atomically(path: &Path, access: Access, write: impl FnOnce(&mut File) -> Result<()>) -> Result<()> {
+    let mut partial = Partial::open(path, access)?;
     let written = partial.file.set_len(0).or_fail(cannot_write(path)).and_then(|()| write(&mut partial.file));
     let moved = written.and_then(|()| partial.move_into_place());
     if moved.is_err() {
@@ -55,8 +62,8 @@ pub struct Partial {
 }
 
 impl Partial {
-    pub fn open(destination: &Path) -> Result<Self> {
-        let file = fs::create_dir_all(folder_of(destination)).and_then(|()| lock(&partial_path(destination)));
+    pub fn open(destination: &Path, access: Access) -> Result<Self> {
+        let file = lock(&partial_path(destination), access);
         Ok(Self { file: file.or_fail(cannot_write(destination))?, destination: destination.into() })
     }
 
@@ -72,17 +79,26 @@ fn partial_path(path: &Path) -> PathBuf {
     path.with_added_extension("partial")
 }
 
-fn folder_of(path: &Path) -> &Path {
-    path.parent().unwrap_or(Path::new("."))
-}
-
-fn cannot_write(path: &Path) -> String {
+pub fn cannot_write(path: &Path) -> String {
     format!("cannot write {} (is the folder writable, and has the disk room?)", path.display())
 }
 
-fn lock(path: &Path) -> io::Result<File> {
+fn open(path: &Path, access: Access) -> io::Result<File> {
+    match access {
+        Access::Private => {
+            private::create_folder(folder_of(path))?;
+            private::open_file(path)
+        }
+        Access::Shared => {
+            fs::create_dir_all(folder_of(path))?;
+            File::options().read(true).write(true).create(true).truncate(false).open(path)
+        }
+    }
+}
+
+fn lock(path: &Path, access: Access) -> io::Result<File> {
     loop {
-        let file = File::options().read(true).write(true).create(true).truncate(false).open(path)?;
+        let file = open(path, access)?;
         file.lock()?;
         // The writer that we waited for may have renamed this very file into place.
         let locked = file.metadata()?.ino();

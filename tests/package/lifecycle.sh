@@ -28,9 +28,12 @@ expect "the service is enabled" test -L /etc/systemd/system/multi-user.target.wa
 expect "it has a man page" grep -q 'usr/share/man/man1/tasuki.1.gz' <(dpkg-deb -c "$old")
 systemd-analyze verify --recursive-errors=no --man=no /lib/systemd/system/tasuki.service
 expect "its own configuration runs" grep -q '"seq":2' <(cd / && runuser -u tasuki -- tasuki run /etc/tasuki/tasuki.toml --duration 2 --print --quiet)
+# Earlier releases left it so.
+chmod 750 /var/lib/tasuki
 echo '# mine' >>/etc/tasuki/tasuki.toml
 dpkg -i "$new" >/dev/null
 expect "an upgrade keeps the configuration" grep -q '# mine' /etc/tasuki/tasuki.toml
+expect "the state folder is private" test "$(stat -c %U:%a /var/lib/tasuki)" = tasuki:700
 
 echo "== purge"
 dpkg --purge tasuki >/dev/null

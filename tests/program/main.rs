@@ -39,6 +39,7 @@ mod serving;
 mod shipping;
 mod soak;
 mod sources;
+mod state_folder;
 mod staying_up;
 mod stays;
 mod stuck_cameras;

@@ -119,6 +119,7 @@ fn the_hardening_is_on() {
         status["power_mw"]["OLD"].is_number() && status["power_mw"]["NEW"].is_number()
     });
     assert_eq!(shell(&format!("stat -c %U /proc/{process}")), "tasuki\n");
+    assert_eq!(shell("stat -c %a /var/lib/tasuki"), "700\n");
 }
 
 fn a_reload_keeps_the_process() {

@@ -24,7 +24,7 @@ pub fn shim_for(version: Version, cache: &Cache) -> Result<PathBuf> {
     let entry = format!("shims/tensorrt-{version}-{key}.so");
     if cache.get(&entry).is_none() {
         tracing::info!("compiling the shim for TensorRT {version}, once");
-        let folder = tempfile::tempdir().or_fail("cannot make a folder to compile the shim in")?;
+        let folder = crate::util::private::temporary_folder().or_fail("cannot make a folder to compile the shim in")?;
         cache.put(&entry, &compile(folder.path(), version)?)?;
     }
     Ok(cache.path(&entry))

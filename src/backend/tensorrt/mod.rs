@@ -119,7 +119,7 @@ impl TensorRt {
 /// Says where a shim would come from, or why there can be none.
 pub fn check_shim() -> Result<String> {
     let version = api::load_libraries(false)?;
-    let folder = tempfile::tempdir().or_fail("cannot make a temporary folder")?;
+    let folder = crate::util::private::temporary_folder().or_fail("cannot make a temporary folder")?;
     let shim = compile::shim_for(version, &Cache::new(folder.path()))?;
     Ok(if shim.starts_with(&folder) {
         "the shim compiles against them".into()

@@ -13,13 +13,13 @@ use super::client::{self, FileMetadata, RequestError, Retries};
 use super::file::HubFile;
 use crate::error::{Context, Error, Result, fail};
 use crate::model::limits::MAX_MODEL_BYTES;
-use crate::util::state_file::Partial;
+use crate::util::state_file::{Access, Partial};
 
 pub const TOO_LARGE: &str = "it is larger than the limit of 2 GiB for a model file";
 const WRITING: &str = "cannot write it (has the disk room?)";
 
-pub fn download(file: &HubFile, metadata: &FileMetadata, path: &Path) -> Result<()> {
-    let mut partial = Partial::open(path)?;
+pub fn download(file: &HubFile, metadata: &FileMetadata, path: &Path, access: Access) -> Result<()> {
+    let mut partial = Partial::open(path, access)?;
     let expected = file.sha256.as_ref().or(metadata.sha256.as_ref());
     let bar = crate::util::progress::download(file.repository.clone(), metadata.bytes);
     // With neither a commit nor a checksum, two parts could be of two versions, and nobody would know.

@@ -11,19 +11,23 @@ use std::path::{Path, PathBuf};
 
 use super::limits::MAX_MODEL_BYTES;
 use crate::error::{Context, Result, refuse};
-use crate::util::state_file::write_atomically;
+use crate::util::state_file::{Access, write_atomically};
 use client::Retries;
 use download::{TOO_LARGE, sha256_of};
 pub use file::HubFile;
 
 pub struct Hub {
     folder: PathBuf,
+    access: Access,
 }
 
 impl Hub {
     /// `state_dir` holds the files where there is no home folder, as for a service.
     pub fn new(state_dir: &Path) -> Self {
-        Self { folder: environment::cache_folder().unwrap_or_else(|| state_dir.join("hub")) }
+        match environment::cache_folder() {
+            Some(folder) => Self { folder, access: Access::Shared },
+            None => Self { folder: state_dir.join("hub"), access: Access::Private },
+        }
     }
 
     fn repository_folder(&self, file: &HubFile) -> PathBuf {
@@ -91,10 +95,12 @@ impl Hub {
         tracing::info!("downloading {file}{size}");
         let commit = metadata.commit.as_ref().unwrap_or(&file.revision);
         let path = self.snapshot(file, commit);
-        download::download(file, &metadata, &path)?;
+        download::download(file, &metadata, &path, self.access)?;
         if *commit != file.revision {
             let note = |path| {
-                write_atomically(path, |out| out.write_all(commit.as_bytes()).or_fail("cannot note the revision"))
+                write_atomically(path, self.access, |out| {
+                    out.write_all(commit.as_bytes()).or_fail("cannot note the revision")
+                })
             };
             let pin = self.pin_file(file);
             let branch = self.branch_file(file);

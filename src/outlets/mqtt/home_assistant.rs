@@ -1,8 +1,7 @@
 //! Device discovery for Home Assistant 2024.11 and later. Every entity reads the telemetry message.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -11,10 +10,9 @@ use sha2::{Digest, Sha256};
 use super::broker::Broker;
 use super::discovery_parts::{self, Earlier, Places};
 use super::settings::MqttSettings;
-use crate::error::Context;
 use crate::outlets::TelemetryMessage;
 use crate::pipeline::ModelStatus;
-use crate::util::state_file::write_atomically;
+use crate::util::state_folder::{StateFile, StateFolder};
 
 /// A classifier can see a thousand labels in time.
 const MAX_LABELS: usize = 20;
@@ -41,10 +39,23 @@ pub struct HomeAssistant {
     device: String,
     id: String,
     has_commands: bool,
-    path: PathBuf,
+    file: Arc<StateFile>,
     announced: Announced,
     /// The limit on a message's size under which it was last sent.
     sent_under: Option<usize>,
+}
+
+fn read_announced(file: &StateFile) -> Announced {
+    let stored = file.read().map_err(|error| error.to_string()).and_then(|json| match json {
+        Some(json) => serde_json::from_slice(&json).map_err(|_| "it is damaged".into()),
+        None => Ok(Announced::default()),
+    });
+    stored.unwrap_or_else(|cause| {
+        if let Err(error) = file.set_aside(&format!("{cause}, so old entities must be removed in Home Assistant")) {
+            tracing::warn!("{error}");
+        }
+        Announced::default()
+    })
 }
 
 /// Any text as a part of an id. A digest keeps those apart that differ only in what is replaced.
@@ -109,20 +120,20 @@ impl Components {
 }
 
 impl HomeAssistant {
-    pub fn new(settings: &MqttSettings, device: &str, state_dir: &Path) -> Option<Self> {
+    pub fn new(settings: &MqttSettings, device: &str, state_folder: &StateFolder) -> Option<Self> {
         let discovery_prefix = settings.home_assistant.clone()?;
         let root = settings.root(device);
-        let path = state_dir.join("home-assistant.json");
+        let file = state_folder.file("home-assistant.json");
         let id = format!("{}-{device}", id_part(&settings.prefix));
-        let announced = std::fs::read(&path).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
+        let announced = read_announced(&file);
         Some(Self {
             discovery_prefix,
             root,
             device: device.into(),
             id,
             has_commands: settings.commands,
-            path,
-            announced: announced.unwrap_or_default(),
+            file,
+            announced,
             sent_under: None,
         })
     }
@@ -154,12 +165,9 @@ impl HomeAssistant {
             let message = if components.is_empty() { String::new() } else { self.message(telemetry, components) };
             broker.send_discovery(self.topic(part), message);
         }
-        let write =
-            |file: &mut std::fs::File| file.write_all(json!(now).to_string().as_bytes()).or_fail(self.path.display());
-        if now != self.announced
-            && let Err(error) = write_atomically(&self.path, write)
-        {
-            tracing::warn!("{error}");
+        if now != self.announced {
+            // The file reports an error itself, and is written later.
+            self.file.write(json!(now).to_string().into()).ok();
         }
         self.announced = now;
         self.sent_under = Some(limit);

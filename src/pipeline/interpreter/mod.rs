@@ -281,7 +281,7 @@ impl Interpreter {
     /// Returns the totals of every zone and line at which the model has ever counted anything.
     pub fn totals(&self) -> PlaceTotals {
         let tallies = self.cameras.values().flat_map(CameraTracks::tallies).filter(|tally| !tally.totals.is_empty());
-        let in_use = tallies.map(|tally| (totals_key(&tally.place), tally.totals.clone()));
+        let in_use = tallies.map(|tally| (totals_key(&tally.place.name, &tally.place.shape), tally.totals.clone()));
         self.unused_totals.clone().into_iter().chain(in_use).collect()
     }
 

@@ -3,30 +3,30 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::vision::{Counts, Place, Shape, Tally};
+use crate::vision::{Counts, Shape, Tally};
 
 pub type CountsByLabel = BTreeMap<Arc<str>, Counts>;
 /// The keys are those of `totals_key`.
 pub type PlaceTotals = BTreeMap<String, CountsByLabel>;
 
-pub fn totals_key(place: &Place) -> String {
-    match place.shape {
-        Shape::Zone { .. } => format!("zones/{}", place.name),
-        Shape::Line { .. } => format!("lines/{}", place.name),
+pub fn totals_key(place: &str, shape: &Shape) -> String {
+    match shape {
+        Shape::Zone { .. } => format!("zones/{place}"),
+        Shape::Line { .. } => format!("lines/{place}"),
     }
 }
 
 /// Keeps the totals of places that are no longer in use.
 pub fn put_aside(tallies: Vec<Tally>, unused: &mut PlaceTotals) {
     for tally in tallies.into_iter().filter(|tally| !tally.totals.is_empty()) {
-        unused.insert(totals_key(&tally.place), tally.totals);
+        unused.insert(totals_key(&tally.place.name, &tally.place.shape), tally.totals);
     }
 }
 
 /// Gives places that have just come into use the totals that they had before.
 pub fn resume(tallies: &mut [Tally], unused: &mut PlaceTotals) {
     for tally in tallies {
-        if let Some(totals) = unused.remove(&totals_key(&tally.place)) {
+        if let Some(totals) = unused.remove(&totals_key(&tally.place.name, &tally.place.shape)) {
             tally.totals = totals;
         }
     }

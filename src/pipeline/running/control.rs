@@ -76,7 +76,7 @@ impl Control {
         };
         if let Some(is_enabled) = command.enabled {
             let stored = switched_off.set(name, !is_enabled);
-            stored.map_err(|error| error.about("the command is in effect, but will not outlast a restart"))?;
+            stored.map_err(|error| error.about("the command is in effect, but is not yet stored for a restart"))?;
         }
         drop(switched_off);
 

@@ -88,7 +88,7 @@ impl Deployer {
             ..self.shared.deployment().spec.clone()
         };
         for camera in &mut spec.cameras {
-            camera.state_dir = Some(spec.state_dir.clone());
+            camera.state_folder = self.shared.state_folder.clone();
         }
         self.prepare_change(&spec, ChangeKind::Apply, first, guard)
     }
@@ -126,6 +126,9 @@ impl Deployer {
             Draft::measure(loader, spec, Some(running), submitter, Costs::Cached)?
         };
         draft.arrange()?;
+        if spec.models.iter().any(|model| model.tracking.as_ref().is_some_and(|tracking| !tracking.places.is_empty())) {
+            self.shared.totals.reserve_room();
+        }
         let verdict = draft.verdict_on(&draft.workload);
         let loaded = draft.load()?;
 
@@ -281,7 +284,9 @@ impl Change<'_> {
     fn switch_over(&self, roster: &Arc<Roster>, stopped_cameras: &BTreeMap<CameraId, Thread>) {
         let shared = &self.deployer.shared;
         let mut switched_off = shared.switched_off.lock();
-        if !self.deployment.spec.accepts_commands {
+        if self.deployment.spec.accepts_commands {
+            switched_off.reserve_room();
+        } else {
             switched_off.clear();
         }
         let mut workload = self.deployment.workload.clone();

@@ -1,7 +1,6 @@
 //! The running pipeline. It starts empty, and its first change brings the cameras and the models.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 use std::sync::Arc;
 use std::sync::mpsc::sync_channel;
 use std::time::{Duration, Instant};
@@ -23,6 +22,7 @@ use crate::error::{Error, Result};
 use crate::pipeline::loading::{Deployment, Loader, TrialTurns};
 use crate::pipeline::messages::{Event, Identity, Sink};
 use crate::pipeline::spec::Spec;
+use crate::util::state_folder::StateFolder;
 use crate::util::stop::STOP_TIMEOUT;
 use crate::util::supervisor::{Supervisor, Thread};
 
@@ -60,7 +60,7 @@ impl Pipeline {
     pub fn new(
         spec: &Spec,
         loader: Arc<Loader>,
-        state_folder: Option<&Path>,
+        state_folder: Option<&StateFolder>,
         sink: Arc<dyn Sink>,
         supervisor: &Supervisor,
     ) -> Result<Self> {
@@ -72,6 +72,7 @@ impl Pipeline {
             sink,
             submitter: Submitter::new(spec.policy),
             events: EventQueue::default(),
+            state_folder: state_folder.cloned(),
             totals: TotalsFile::open(state_folder)?,
             workers: Workers::new()?,
             switched_off: Mutex::new(SwitchedOff::open(state_folder, spec.accepts_commands)?),
@@ -92,12 +93,19 @@ impl Pipeline {
         self.spawn("events", |shared| {
             shared.events.send_all(&shared.identity, &*shared.sink, &shared.supervisor.stop)
         })?;
-        // The disk may be slow, so `finish` does not wait for this thread.
+        // The disk may be slow, so `finish` does not wait for these two threads.
         let shared = self.shared.clone();
         self.shared.supervisor.spawn("totals", move || {
             shared.totals.keep_saving();
             Ok(())
         })?;
+        if let Some(folder) = self.shared.state_folder.clone() {
+            let stop = self.shared.supervisor.stop.clone();
+            self.shared.supervisor.spawn("state folder", move || {
+                folder.keep_repairing(&stop);
+                Ok(())
+            })?;
+        }
 
         // The channel has no room, so a recut can be asked for only while none is under way.
         let (ask_for_recut, recuts) = sync_channel(0);

@@ -17,6 +17,7 @@ use crate::pipeline::interpreter::{Numbering, Setup};
 use crate::pipeline::loading::{DeployedModel, Deployment, Loader};
 use crate::pipeline::messages::{Identity, Sink};
 use crate::schedule::{CameraId, ModelId};
+use crate::util::state_folder::StateFolder;
 use crate::util::supervisor::Supervisor;
 
 pub struct Shared {
@@ -26,6 +27,7 @@ pub struct Shared {
     pub sink: Arc<dyn Sink>,
     pub submitter: Submitter,
     pub events: EventQueue,
+    pub state_folder: Option<StateFolder>,
     pub totals: TotalsFile,
     pub workers: Workers,
     /// A command and a reload each hold this while they change the dispatcher, so that neither undoes the other.

@@ -10,6 +10,7 @@ use crate::backend::Placement;
 use crate::camera::CameraStatus;
 use crate::schedule::{Cause, Verdict};
 use crate::telemetry::GpuReading;
+use crate::util::state_folder::FileHealth;
 use crate::vision::{Findings, Shape, Tally, rounded};
 
 #[derive(Clone, Debug, Serialize)]
@@ -156,7 +157,7 @@ pub struct PlaceStatus {
     #[serde(flatten)]
     pub all: PlaceCounts,
     pub labels: BTreeMap<Arc<str>, PlaceCounts>,
-    /// When the totals began, if `totals.json` says.
+    /// When the totals began, if that is known.
     pub since: Option<String>,
 }
 
@@ -174,7 +175,7 @@ pub struct PlaceCounts {
 }
 
 impl PlaceStatus {
-    pub fn new(Tally { place, totals, occupancy }: &Tally, camera: Option<Arc<str>>, since: Option<String>) -> Self {
+    pub fn new(Tally { place, totals, occupancy }: &Tally, camera: Option<Arc<str>>) -> Self {
         let is_zone = matches!(place.shape, Shape::Zone { .. });
         let of = |is_counted: &dyn Fn(&str) -> bool| {
             let totals = || totals.iter().filter(|(label, _)| is_counted(label)).map(|(_, counts)| counts);
@@ -187,7 +188,7 @@ impl PlaceStatus {
             }
         };
         let labels = totals.keys().map(|label| (label.clone(), of(&|other| other == &**label))).collect();
-        Self { camera, shape: place.shape.clone(), all: of(&|_| true), labels, since }
+        Self { camera, shape: place.shape.clone(), all: of(&|_| true), labels, since: None }
     }
 }
 
@@ -258,6 +259,15 @@ pub struct Status {
     pub cameras: BTreeMap<String, CameraStatus>,
     pub gpus: Vec<GpuStatus>,
     pub events_dropped: u64,
+    #[serde(rename = "totals_error", serialize_with = "as_error")]
+    pub totals_file: FileHealth,
+    /// The state folder's other small files.
+    #[serde(rename = "state_error", serialize_with = "as_error")]
+    pub state_files: FileHealth,
+}
+
+fn as_error<S: serde::Serializer>(health: &FileHealth, serializer: S) -> Result<S::Ok, S::Error> {
+    health.error.serialize(serializer)
 }
 
 fn by_name<S: serde::Serializer>(models: &[ModelStatus], serializer: S) -> Result<S::Ok, S::Error> {

@@ -12,6 +12,7 @@ use super::statistics::live_measures;
 use super::status::{
     BackendStatus, CameraFigures, FastPathStatus, GpuStatus, ModelStatus, PlanStatus, ServeStatus, Status,
 };
+use super::totals::{self, TotalsFile};
 use super::view::View;
 use crate::camera::CameraState;
 use crate::error::{Error, Result};
@@ -30,6 +31,7 @@ pub struct StatusReader {
 /// What the figures of all models at one moment are drawn from.
 struct Moment<'a> {
     deployment: &'a Deployment,
+    totals: &'a TotalsFile,
     accounts: Vec<Account>,
     plan: PlanBoard,
     first_turn: Seconds,
@@ -107,12 +109,13 @@ impl StatusReader {
     }
 
     pub fn status(&self) -> Status {
-        let Shared { submitter, events, loader, .. } = &*self.shared;
+        let Shared { submitter, events, loader, state_folder, totals, .. } = &*self.shared;
         let chosen = loader.chosen();
         let roster = self.shared.roster();
         let now = submitter.now();
         let moment = Moment {
             deployment: &roster.deployment,
+            totals,
             accounts: submitter.accounts(),
             plan: self.shared.plan.lock().clone(),
             first_turn: self.first_turn().map_or(now, |at| self.since_start(at)),
@@ -148,6 +151,11 @@ impl StatusReader {
                 .collect(),
             gpus: gpus.collect(),
             events_dropped: events.dropped(),
+            totals_file: totals.health(),
+            state_files: state_folder
+                .as_ref()
+                .map(|folder| folder.health_without(totals::FILE_NAME))
+                .unwrap_or_default(),
         }
     }
 }
@@ -169,7 +177,8 @@ impl Moment<'_> {
                 continue;
             };
             let results = results.remove(&camera.id).unwrap_or_default();
-            for (name, place) in results.places.iter().cloned() {
+            for (name, mut place) in results.places.iter().cloned() {
+                place.since = self.totals.since(&model.spec.name, &name, &place.shape);
                 let of_its_kind = if matches!(place.shape, Shape::Zone { .. }) { &mut zones } else { &mut lines };
                 of_its_kind.insert(name, place);
             }

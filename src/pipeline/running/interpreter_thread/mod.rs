@@ -314,8 +314,8 @@ impl InterpreterThread<'_> {
         let Some(name) = self.camera_name(camera) else { return };
         let has_several_cameras = self.configuration.model.spec.cameras.len() > 1;
         let places = self.interpreter.tallies(name).iter().map(|tally| {
-            let since = self.shared.totals.since(&self.name, &tally.place);
-            (tally.place.name.clone(), PlaceStatus::new(tally, has_several_cameras.then(|| name.into()), since))
+            self.shared.totals.begin_counting(&self.name, &tally.place.name, &tally.place.shape);
+            (tally.place.name.clone(), PlaceStatus::new(tally, has_several_cameras.then(|| name.into())))
         });
         let places = Arc::new(places.collect());
         let mut cameras = self.board.cameras.lock();

@@ -3,21 +3,25 @@
 
 mod format;
 mod pacing;
+mod since;
 
-use std::path::{Path, PathBuf};
-use std::time::{Instant, SystemTime};
+use std::sync::Arc;
+use std::time::Instant;
 
 use parking_lot::{Condvar, Mutex};
 
 use crate::error::{Error, Result};
 use crate::pipeline::interpreter::{ModelStays, PlaceTotals, totals_key};
-use crate::vision::Place;
+use crate::util::state_folder::{FileHealth, StateFile, StateFolder};
+use crate::vision::Shape;
 use format::{Contents, Opened};
 use pacing::{Difference, MIN_INTERVAL, Pacing};
 
+pub const FILE_NAME: &str = "totals.json";
+
 pub struct TotalsFile {
-    /// Without a path, nothing is written.
-    path: Option<PathBuf>,
+    /// Without a file, nothing is written.
+    file: Option<Arc<StateFile>>,
     state: Mutex<State>,
     /// This wakes the totals' thread when a total has changed, and on `close`.
     writer_needed: Condvar,
@@ -26,7 +30,7 @@ pub struct TotalsFile {
 
 struct State {
     latest: Contents,
-    /// This is `None` if the file must be written whatever `latest` is.
+    /// What the file has been given to write. This is `None` if it must be written whatever `latest` is.
     on_disk: Option<Contents>,
     is_closed: bool,
     /// This is `None` until the save after `close` has ended.
@@ -43,17 +47,28 @@ impl State {
 }
 
 impl TotalsFile {
-    pub fn open(folder: Option<&Path>) -> Result<Self> {
-        let path = folder.map(|folder| folder.join("totals.json"));
-        let Opened { contents, has_lost_stays } = path.as_deref().map(format::read).transpose()?.unwrap_or_default();
+    pub fn open(folder: Option<&StateFolder>) -> Result<Self> {
+        let file = folder.map(|folder| folder.file(FILE_NAME));
+        let Opened { contents, has_lost_stays } = file.as_deref().map(format::read).transpose()?.unwrap_or_default();
         let on_disk = if has_lost_stays { None } else { Some(contents.clone()) };
         let state = State { latest: contents, on_disk, is_closed: false, last_save: None };
-        Ok(Self { path, state: Mutex::new(state), writer_needed: Condvar::new(), last_save_ended: Condvar::new() })
+        Ok(Self { file, state: Mutex::new(state), writer_needed: Condvar::new(), last_save_ended: Condvar::new() })
     }
 
     /// Returns whether there is a file, in which stays can outlast a stop.
     pub fn is_kept(&self) -> bool {
-        self.path.is_some()
+        self.file.is_some()
+    }
+
+    pub fn health(&self) -> FileHealth {
+        self.file.as_ref().map(|file| file.health()).unwrap_or_default()
+    }
+
+    /// Call this before there is anything to count, so that totals can be written even on a disk that fills up later.
+    pub fn reserve_room(&self) {
+        if let Some(file) = &self.file {
+            file.reserve_room();
+        }
     }
 
     pub fn stored_for(&self, model: &str) -> PlaceTotals {
@@ -88,33 +103,40 @@ impl TotalsFile {
         }
     }
 
-    /// Returns when counting began at that place. For a place that has no totals yet, it begins with the first call.
-    pub fn since(&self, model: &str, place: &Place) -> Option<String> {
-        let key = format!("{model}/{}", totals_key(place));
+    /// For a place that has no totals yet, counting begins with the first call.
+    pub fn begin_counting(&self, model: &str, place: &str, shape: &Shape) {
+        let key = format!("{model}/{}", totals_key(place, shape));
         let latest = &mut self.state.lock().latest;
         if !latest.totals.contains_key(&key) {
-            let now = || humantime::format_rfc3339_seconds(SystemTime::now().max(SystemTime::UNIX_EPOCH)).to_string();
-            latest.since.entry(key.clone()).or_insert_with(now);
+            latest.since.begin(&key);
         }
-        latest.since.get(&key).cloned()
+    }
+
+    /// Returns when counting began at that place, if that is known.
+    pub fn since(&self, model: &str, place: &str, shape: &Shape) -> Option<String> {
+        self.state.lock().latest.since.get(&format!("{model}/{}", totals_key(place, shape)))
     }
 
     /// This is the whole work of the totals' thread. It returns after the save that follows `close`.
     pub fn keep_saving(&self) {
         let mut pacing = Pacing::new(Instant::now());
-        let mut was_failing = false;
         while let Some(difference) = self.wait_until_due(&pacing) {
-            let saved = self.save();
-            pacing.note_attempt(difference, saved.is_ok(), Instant::now());
-            if !was_failing && let Err(error) = &saved {
-                tracing::warn!("{error}. Counting goes on, and the totals are written when that works");
-            }
-            was_failing = saved.is_err();
+            // The file reports an error itself, and is written later.
+            self.save().ok();
+            pacing.note_write(difference, Instant::now());
         }
-        let is_up_to_date = self.state.lock().difference().is_none();
-        let saved = if is_up_to_date { Ok(()) } else { self.save() };
+        let saved = self.save_for_the_last_time();
         self.state.lock().last_save = Some(saved);
         self.last_save_ended.notify_all();
+    }
+
+    fn save_for_the_last_time(&self) -> Result<()> {
+        let Some(file) = &self.file else { return Ok(()) };
+        let mut state = self.state.lock();
+        state.latest.since.correct();
+        let is_up_to_date = state.difference().is_none();
+        drop(state);
+        if is_up_to_date { file.repair() } else { self.save() }
     }
 
     /// Returns `None` once the file has been closed.
@@ -122,8 +144,9 @@ impl TotalsFile {
         let mut state = self.state.lock();
         while !state.is_closed {
             let now = Instant::now();
-            // Stays wake nobody when they change, so they are looked at this often.
+            // Stays and the clock wake nobody when they change, so they are looked at this often.
             let mut next_look = now + MIN_INTERVAL;
+            state.latest.since.correct();
             if let Some(difference) = state.difference() {
                 let due = pacing.due(difference);
                 if due <= now {
@@ -138,11 +161,9 @@ impl TotalsFile {
 
     fn save(&self) -> Result<()> {
         let latest = self.state.lock().latest.clone();
-        if let Some(path) = &self.path {
-            format::write(path, &latest)?;
-        }
+        let written = self.file.as_ref().map_or(Ok(()), |file| format::write(file, &latest));
         self.state.lock().on_disk = Some(latest);
-        Ok(())
+        written
     }
 
     /// Call this once every interpreter has reported for the last time.

@@ -26,7 +26,8 @@ impl Difference {
             on_disk.stays.keys().eq(latest.stays.keys())
                 && on_disk.stays.values().zip(latest.stays.values()).all(|(old, new)| is_match(old, new))
         };
-        if on_disk.totals != latest.totals {
+        let has_corrected_time = on_disk.since.unset.keys().any(|key| !latest.since.unset.contains_key(key));
+        if on_disk.totals != latest.totals || has_corrected_time {
             Some(Self::Totals)
         } else if !all_stays(ModelStays::is_like) {
             Some(Self::Movement)
@@ -40,20 +41,18 @@ impl Difference {
 
 pub struct Pacing {
     started: Instant,
-    /// This may have failed. The other two count only writes that have worked.
-    last_attempt: Option<Instant>,
     last_write: Option<Instant>,
     last_write_for_movement: Option<Instant>,
 }
 
 impl Pacing {
     pub fn new(started: Instant) -> Self {
-        Self { started, last_attempt: None, last_write: None, last_write_for_movement: None }
+        Self { started, last_write: None, last_write_for_movement: None }
     }
 
     /// Returns when that difference is to be written.
     pub fn due(&self, difference: Difference) -> Instant {
-        let earliest = self.last_attempt.map_or(self.started, |attempt| attempt + MIN_INTERVAL);
+        let earliest = self.last_write.map_or(self.started, |write| write + MIN_INTERVAL);
         match difference {
             Difference::Totals => earliest,
             // This does not count from the last write, so a car that has driven in is soon saved where it parks.
@@ -64,13 +63,10 @@ impl Pacing {
         }
     }
 
-    pub fn note_attempt(&mut self, difference: Difference, has_worked: bool, now: Instant) {
-        self.last_attempt = Some(now);
-        if has_worked {
-            self.last_write = Some(now);
-            if difference == Difference::Movement {
-                self.last_write_for_movement = Some(now);
-            }
+    pub fn note_write(&mut self, difference: Difference, now: Instant) {
+        self.last_write = Some(now);
+        if difference == Difference::Movement {
+            self.last_write_for_movement = Some(now);
         }
     }
 }
@@ -79,15 +75,15 @@ impl Pacing {
 mod tests {
     use super::*;
 
-    /// Returns the seconds of an hour at which the file is written. Those before `works_from` fail.
-    fn writes(works_from: u64, difference_at: impl Fn(u64) -> Difference) -> Vec<u64> {
+    /// Returns the seconds of an hour at which the file is written.
+    fn writes(difference_at: impl Fn(u64) -> Difference) -> Vec<u64> {
         let start = Instant::now();
         let mut pacing = Pacing::new(start);
         let mut seconds = Vec::new();
         for second in 0..3600 {
             let now = start + Duration::from_secs(second);
             if pacing.due(difference_at(second)) <= now {
-                pacing.note_attempt(difference_at(second), second >= works_from, now);
+                pacing.note_write(difference_at(second), now);
                 seconds.push(second);
             }
         }
@@ -96,8 +92,8 @@ mod tests {
 
     #[test]
     fn totals_are_written_at_once_and_then_every_5_s_and_movement_once_a_minute() {
-        assert_eq!(writes(0, |_| Difference::Totals), (0..3600).step_by(5).collect::<Vec<_>>());
-        assert_eq!(writes(0, |_| Difference::Movement), (0..3600).step_by(60).collect::<Vec<_>>());
+        assert_eq!(writes(|_| Difference::Totals), (0..3600).step_by(5).collect::<Vec<_>>());
+        assert_eq!(writes(|_| Difference::Movement), (0..3600).step_by(60).collect::<Vec<_>>());
     }
 
     #[test]
@@ -107,11 +103,6 @@ mod tests {
             103..=105 => Difference::Movement,
             _ => Difference::Durations,
         };
-        assert_eq!(writes(0, difference_at), [100, 105, 705, 1305, 1905, 2505, 3105]);
-    }
-
-    #[test]
-    fn a_write_that_fails_is_tried_again_every_5_s() {
-        assert_eq!(writes(10, |_| Difference::Movement)[..4], [0, 5, 10, 70]);
+        assert_eq!(writes(difference_at), [100, 105, 705, 1305, 1905, 2505, 3105]);
     }
 }
