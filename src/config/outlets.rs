@@ -10,14 +10,15 @@ use super::text::read_text;
 use super::value::Value;
 use crate::error::{Result, refuse};
 use crate::outlets::history::HistorySettings;
-use crate::outlets::{ClientIdentity, HttpSettings, MqttSettings, OutletSettings, Publish, TlsSettings};
+use crate::outlets::{ClientIdentity, HttpSettings, MqttSettings, OutletSettings, Protocol, Publish, TlsSettings};
 use crate::telemetry::TelemetrySettings;
 use crate::util::secret::Secret;
 
 const TLS_KEYS: [&str; 4] = ["ca_file", "cert_file", "key_file", "alpn"];
-const MQTT_KEYS: [&str; 12] = [
+const MQTT_KEYS: [&str; 13] = [
     "url",
     "client_id",
+    "protocol",
     "max_rate",
     "prefix",
     "username",
@@ -116,6 +117,7 @@ fn read_mqtt(table: &Table) -> Result<MqttSettings> {
     let discovery_prefix = table.read("discovery_prefix", prefix)?.unwrap_or("homeassistant".into());
     let settings = MqttSettings {
         tls: broker.tls.as_ref().map(|_| read_tls(table)).transpose()?,
+        protocol: table.read("protocol", read_protocol)?.flatten(),
         prefix: table.read("prefix", prefix)?.unwrap_or(broker.prefix),
         client_id: table.read("client_id", |value| short_text(value, 256))?,
         max_rate: table.read("max_rate", |value| value.number(0.1..=1e6))?,
@@ -134,6 +136,14 @@ fn read_mqtt(table: &Table) -> Result<MqttSettings> {
         return Err(table.error("has a password but no `username`. Add one"));
     }
     Ok(settings)
+}
+
+/// The version 5 may be written as a number.
+fn read_protocol(value: &Value) -> Result<Option<Protocol>> {
+    match value.number(5.0..=5.0) {
+        Ok(_) => Ok(Some(Protocol::V5)),
+        Err(_) => value.choice_or_auto(&Protocol::NAMES),
+    }
 }
 
 fn read_password(table: &Table) -> Result<Option<String>> {

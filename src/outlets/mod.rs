@@ -24,7 +24,7 @@ pub use list::Outlets;
 pub use metrics::{Labels, Metrics};
 #[cfg(any(test, fuzzing))]
 pub use mqtt::parse_command;
-pub use mqtt::{ClientIdentity, MqttSettings, Publish, TlsSettings};
+pub use mqtt::{ClientIdentity, MqttSettings, Protocol, Publish, TlsSettings};
 pub use outgoing::{EventKind, Outgoing};
 pub use outlet::{Outlet, Resources};
 pub use settings::{DEFAULT_ADDRESS, HttpSettings, LocalOutputs, OutletSettings};

@@ -31,8 +31,7 @@ impl Outgoing {
     }
 }
 
-/// An event that has been parted from its snapshot, for an outlet that stores the two apart or may have to give
-/// the snapshot up.
+/// An event that has been parted from its snapshot, for an outlet that stores the two apart.
 #[derive(Clone, Debug)]
 pub struct BareEvent(pub(super) Box<EventMessage>);
 

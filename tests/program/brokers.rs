@@ -1,5 +1,6 @@
-//! The link adapts to brokers with quotas, limits and rules, and to the way there.
+//! The link adapts to brokers with other versions, quotas and limits, and to the way there.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -11,96 +12,97 @@ use crate::support::*;
 const MODEL: &str = "[models.m]\nsim_ms = 1\nfps = 30\n";
 const BACKLOG: &str = "backlog";
 
-/// An appliance that makes next to nothing, with the numbers below `count` in its spool.
-fn with_backlog(count: u32, port: u16, lines: &str) -> Project {
-    let project = Project::new();
-    let configure = |port| {
-        let mqtt = format!("[mqtt]\nurl = 'mqtt://127.0.0.1:{port}'\n{lines}");
-        project.configure("sim", &format!("[models.m]\nsim_ms = 1\npublish = 'none'\n{HTTP}{mqtt}"));
-    };
-    configure(free_port());
-    project.run(&["run", "tasuki.toml", "--duration", "0.01"], 0);
-    let fill = "WITH RECURSIVE n(i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM n WHERE i + 1 < ?1) \
-        INSERT INTO results SELECT 1000 + i, ?2, CAST('message ' || i || '.' AS BLOB) FROM n";
-    let spool = rusqlite::Connection::open(project.path("state/spool.sqlite")).unwrap();
-    spool.execute(fill, rusqlite::params![count, BACKLOG]).unwrap();
-    configure(port);
-    project
+fn numbered(count: u32) -> Vec<String> {
+    (0..count).map(|number| format!("message {number:04}")).collect()
 }
 
-/// Waits for the last, and returns the numbers without the repeats of one that came early.
-fn drained(broker: &MockBroker, running: &Running) -> Vec<u32> {
+/// Returns the appliance once the broker has acknowledged a backlog of that many.
+fn drain(count: u32, port: u16, lines: &str) -> (Running, Project) {
+    let project = idle_appliance(port, lines);
+    fill_spool(&project, "results", BACKLOG, &numbered(count));
+    let running = project.appliance();
     running.site().wait_for_status("an empty spool", |status| status["mqtt"]["waiting"] == 0);
-    let mut numbers: Vec<u32> = Vec::new();
-    for payload in broker.payloads(BACKLOG) {
-        let number = payload.trim_matches(|letter: char| !letter.is_ascii_digit()).parse().unwrap();
-        numbers.truncate(numbers.partition_point(|earlier| *earlier < number));
-        numbers.push(number);
+    (running, project)
+}
+
+#[test]
+fn mqtt_5_is_used_unless_the_broker_refuses_it() {
+    for (mqtt_5, protocol) in [
+        (Mqtt5::Spoken, "5"),
+        (Mqtt5::SpokenOnceStarted, "5"),
+        (Mqtt5::Refused, "3.1.1"),
+        (Mqtt5::HungUpOn, "3.1.1"),
+        (Mqtt5::AnsweredAsVersion3, "3.1.1"),
+    ] {
+        let broker = MockBroker { mqtt_5, ..MockBroker::default() };
+        let (running, _files) = drain(3, broker.start(None), "");
+        assert_eq!(broker.payloads(BACKLOG), numbered(3));
+        assert_eq!(running.site().status()["mqtt"]["protocol"], protocol);
+        assert_eq!(running.log().contains("cannot say when its ACL"), protocol == "3.1.1", "{}", running.log());
     }
-    numbers
+    let old_broker = MockBroker { mqtt_5: Mqtt5::Refused, ..MockBroker::default() };
+    idle_appliance(old_broker.start(None), "protocol = 5").appliance().wait_for_log("and `protocol` if it is set");
 }
 
 #[test]
-fn a_quota_is_found_with_no_setting_and_no_new_connection() {
-    let broker = MockBroker { quota: Some(100), ..MockBroker::default() };
-    let project = with_backlog(300, broker.start(None), "");
+fn a_quota_loses_nothing_and_needs_no_setting() {
+    over_both_protocols(|protocol| {
+        let broker = MockBroker { quota: Some(100), ..MockBroker::default() };
+        let (running, _files) = drain(180, broker.start(None), protocol);
+        assert_eq!(BTreeSet::from_iter(broker.payloads(BACKLOG)), BTreeSet::from_iter(numbered(180)));
+        assert_eq!(running.site().status()["mqtt"]["dropped_oversized"], 0);
+    });
+}
+
+#[test]
+fn a_quota_that_the_broker_names_is_in_the_status_and_costs_no_connection() {
+    let broker = MockBroker { quota: Some(10), ..MockBroker::default() };
+    let project = idle_appliance(broker.start(None), "");
+    fill_spool(&project, "results", BACKLOG, &numbered(1000));
     let running = project.appliance();
-    assert_eq!(drained(&broker, &running), (0..300).collect::<Vec<_>>());
+    let names_quota = |status: &Value| status["mqtt"]["error"].as_str().is_some_and(|error| error.contains("quota"));
+    assert_eq!(running.site().wait_for_status("the cause", names_quota)["mqtt"]["connected"], true);
+    wait_for("several seconds' worth", || (broker.payloads(BACKLOG).len() > 20).then_some(()));
     assert_eq!(broker.client_ids.lock().unwrap().len(), 1);
-    assert!(running.site().status()["mqtt"]["rate_limit"].is_number());
-    running.assert_logged(&["as above a quota"]);
+    running.wait_for_log("quota exceeded");
 }
 
 #[test]
-fn a_message_that_the_broker_ignores_holds_up_no_other() {
-    let broker = MockBroker { ignores: Some("message 3."), ..MockBroker::default() };
-    let project = with_backlog(8, broker.start(None), "");
-    let running = project.appliance();
-    assert_eq!(drained(&broker, &running), [0, 1, 2, 4, 5, 6, 7]);
-    assert_eq!(running.site().status()["mqtt"]["dropped_oversized"], 1);
-    running.assert_logged(&["refuses a message of 10 bytes on backlog"]);
-}
-
-/// Puts an event of over 6000 bytes into the spool, nearly all of it in `field`.
-fn spool_large_event(project: &Project, field: &str) -> String {
-    let event = json!({"event": "line_cross", field: "x".repeat(6000)}).to_string();
-    let spool = rusqlite::Connection::open(project.path("state/spool.sqlite")).unwrap();
-    spool.execute("INSERT INTO events VALUES (9000, 'stored/events', ?1)", [event.as_bytes()]).unwrap();
-    event
+fn answers_in_another_order_repeat_and_lose_nothing() {
+    over_both_protocols(|protocol| {
+        let broker = MockBroker { swaps_answers_on: Some(BACKLOG), ..MockBroker::default() };
+        drain(41, broker.start(None), &format!("{protocol}max_rate = 10000"));
+        assert_eq!(broker.payloads(BACKLOG), numbered(41));
+    });
 }
 
 #[test]
-fn discovery_that_the_broker_forbids_costs_no_stored_message() {
-    let broker = MockBroker { forbids: Some("homeassistant/"), ..MockBroker::default() };
-    let models: String = (0..4).map(|index| format!("[models.m{index}]\nsim_ms = 1\npublish = 'none'\n")).collect();
-    // At this rate, discovery comes before the large event's turn.
-    let lines = format!("home_assistant = true\nmessage_limit = '9000B'\nmax_rate = 10\n{models}");
-    let project = with_backlog(30, broker.start(None), &lines);
-    let event = spool_large_event(&project, "line");
-    let running = project.appliance();
-    assert_eq!(drained(&broker, &running), (0..30).collect::<Vec<_>>());
-    assert_eq!(broker.payloads("stored/events"), [event]);
-    running.assert_logged(&["on homeassistant/device/tasuki-gate", "may publish there"]);
+fn a_long_link_has_many_messages_on_their_way_but_never_over_100() {
+    over_both_protocols(|protocol| {
+        let broker = MockBroker::default();
+        let (port, most_held) = delaying_proxy(broker.start(None), Duration::from_millis(300));
+        drain(1000, port, &format!("{protocol}max_rate = 10000"));
+        assert_eq!(broker.payloads(BACKLOG), numbered(1000));
+        // An acknowledgement has four bytes.
+        let most_in_flight = most_held.load(Ordering::Relaxed) / 4;
+        assert!((50..=100).contains(&most_in_flight), "{most_in_flight}");
+    });
 }
 
 #[test]
-fn an_event_whose_snapshot_is_too_large_comes_without_it() {
-    let broker = MockBroker::default();
-    let project = with_backlog(1, broker.start(None), "message_limit = '5KiB'");
-    spool_large_event(&project, "snapshot");
-    drained(&broker, &project.appliance());
-    let event: Value = serde_json::from_str(&broker.payloads("stored/events")[0]).unwrap();
-    assert!(event["event"] == "line_cross" && event["snapshot"].is_null() && event["snapshot_error"].is_string());
-}
+fn a_broker_with_no_retained_messages_and_only_qos_0_is_obeyed() {
+    let mut broker = Broker::new();
+    let port = free_port();
+    broker.start_with(true, &format!("listener {port} 127.0.0.1\nmax_qos 0"));
+    let (running, _files) = drain(3, port, "");
+    broker.wait_for_text(BACKLOG, "message 0002");
+    running.wait_for_log("only QoS 0");
 
-#[test]
-fn the_window_widens_on_a_long_link() {
-    let broker = MockBroker::default();
-    let (port, most_held) = delaying_proxy(broker.start(None), Duration::from_millis(300));
-    let project = with_backlog(4000, port, "");
-    assert_eq!(drained(&broker, &project.appliance()), (0..4000).collect::<Vec<_>>());
-    // An acknowledgement has four bytes, and the window starts at 32.
-    assert!(most_held.load(Ordering::Relaxed) / 4 > 64);
+    let mut broker = Broker::new();
+    broker.start_with(true, "retain_available false");
+    drain(3, broker.port, "");
+    broker.wait_for_text(BACKLOG, "message 0002");
+    assert_eq!(broker.texts("tasuki/gate/status")[0], "online");
 }
 
 #[test]
@@ -158,10 +160,10 @@ fn the_client_id_and_alpn_reach_the_broker() {
 }
 
 /// Returns the last message on each topic of discovery, and the parts of one reading.
-fn run_eight_models_under_a_limit(lines: &str) -> (Vec<Value>, Vec<Value>) {
+fn run_eight_models_under_a_limit(limit: &str, lines: &str) -> (Vec<Value>, Vec<Value>) {
     let project = Project::new();
     let mut broker = Broker::new();
-    broker.start_with(true, "max_packet_size 4000");
+    broker.start_with(true, &format!("{limit} 4000"));
     let models: String = (0..8).map(|index| format!("[models.m{index}]\nsim_ms = 1\nfps = 5\n")).collect();
     project.configure("sim", &format!("{models}{}commands = true\nhome_assistant = true\n{lines}", broker.table()));
     let _running = project.appliance();
@@ -178,23 +180,22 @@ fn run_eight_models_under_a_limit(lines: &str) -> (Vec<Value>, Vec<Value>) {
         readings.rfind(|parts| parts.len() > 1 && parts[0]["parts"] == parts.len()).map(<[Value]>::to_vec)
     });
     broker.wait_for_message("tasuki/gate/models/m7/result", |result| result["seq"] == 15);
-    let mut results = broker.messages("tasuki/gate/models/m7/result");
-    results.sort_by_key(|result| result["seq"].as_u64());
-    results.dedup();
-    assert_no_gap(&results);
+    assert_no_gap(&broker.first_deliveries("tasuki/gate/models/m7/result"));
     (configs, parts)
 }
 
 #[test]
 fn discovery_and_telemetry_come_in_parts_under_a_limit_that_was_not_set() {
-    let (configs, parts) = run_eight_models_under_a_limit("");
-    assert!(configs.len() > 1 && parts.iter().any(|part| part["models"]["m7"]["fps"].is_number()));
+    for (limit, protocol) in [("max_packet_size", "5"), ("message_size_limit", "5"), ("max_packet_size", "3.1.1")] {
+        let (configs, parts) = run_eight_models_under_a_limit(limit, &format!("protocol = '{protocol}'"));
+        assert!(configs.len() > 1 && parts.iter().any(|part| part["models"]["m7"]["fps"].is_number()));
+    }
 }
 
 #[test_with::env(TASUKI_TEST_HOME_ASSISTANT_PYTHON)]
 #[test]
 fn home_assistant_reads_discovery_and_telemetry_in_parts() {
-    let (configs, parts) = run_eight_models_under_a_limit("message_limit = '3800B'");
+    let (configs, parts) = run_eight_models_under_a_limit("max_packet_size", "message_limit = '3800B'");
     let project = Project::new();
     let python = path_in("TASUKI_TEST_HOME_ASSISTANT_PYTHON");
     project.write("messages.json", json!({"configs": configs, "telemetry": parts}).to_string());

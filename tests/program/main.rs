@@ -32,6 +32,7 @@ mod page;
 mod planning;
 mod recordings;
 mod reference;
+mod refusals;
 mod released_state;
 mod reloading;
 mod service;

@@ -8,22 +8,31 @@ use serde::Serialize;
 use serde_json::Value;
 use tokio::sync::watch;
 
+use super::client::Limits;
 use super::home_assistant::HomeAssistant;
 use super::link::LinkProfile;
 use super::notices::Notices;
 use super::parts;
-use super::settings::MqttSettings;
+use super::settings::{MqttSettings, Protocol};
+use super::sizes::Sizes;
 use crate::outlets::outbox::{Message, Outbox, OutboxStatus};
 use crate::outlets::{Resources, TelemetryMessage};
+
+const MAX_LOGGED: usize = 64;
+const LASTING_CONNECTION: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Debug, Serialize)]
 pub struct LinkStatus {
     pub broker: String,
     pub connected: bool,
+    pub protocol: Option<&'static str>,
+    /// Why the broker is not connected, or why it refuses messages.
     pub error: Option<String>,
+    #[serde(skip)]
+    pub is_refusing: bool,
     /// Why commands cannot arrive.
     pub commands_error: Option<String>,
-    /// Publishes a second, under a quota or `max_rate`.
+    /// Publishes a second, under `max_rate`.
     pub rate_limit: Option<f64>,
     pub round_trip_ms: Option<f64>,
     #[serde(flatten)]
@@ -32,16 +41,30 @@ pub struct LinkStatus {
 
 #[derive(Default)]
 struct LinkState {
-    is_connected: bool,
-    error: Option<String>,
+    /// `None` while the broker is not connected.
+    protocol: Option<Protocol>,
+    loss: Option<String>,
+    refusal: Option<String>,
     /// What the log has been told since the last connection that lasted.
-    logged_errors: Vec<String>,
+    logged: Vec<String>,
     connected_at: Option<Instant>,
     commands_error: Option<String>,
     rate_limit: Option<f64>,
     round_trip: Option<Duration>,
-    /// This is set once the broker has refused a message for its size.
-    found_part_limit: Option<usize>,
+    sizes: Sizes,
+    suspect_bytes: Option<usize>,
+}
+
+impl LinkState {
+    /// Returns whether the log has not been told that yet. A broker can be away, or keep refusing, for weeks, and the
+    /// log is on flash.
+    fn is_news(&mut self, text: &str) -> bool {
+        let is_news = self.logged.len() < MAX_LOGGED && !self.logged.iter().any(|logged| logged == text);
+        if is_news {
+            self.logged.push(text.into());
+        }
+        is_news
+    }
 }
 
 /// Why the link is to end.
@@ -74,7 +97,7 @@ impl Broker {
             notices: Mutex::default(),
             commit_lock: resources.commit_lock.clone(),
             home_assistant: HomeAssistant::new(settings, &resources.device, &resources.state_dir).map(Mutex::new),
-            state: Mutex::default(),
+            state: Mutex::new(LinkState { sizes: Sizes::new(settings.message_limit as usize), ..LinkState::default() }),
             link_end: watch::Sender::new(None),
         }
     }
@@ -85,56 +108,87 @@ impl Broker {
 
     /// Returns the size that telemetry and discovery are split into.
     pub fn part_limit(&self) -> usize {
-        let found = self.state.lock().found_part_limit;
-        found.unwrap_or(usize::MAX).min(self.settings.message_limit as usize)
+        let state = self.state.lock();
+        state.sizes.part_limit(state.suspect_bytes, Instant::now())
+    }
+
+    pub fn is_connected(&self) -> bool {
+        self.state.lock().protocol.is_some()
+    }
+
+    /// Counts a message that is too large even after it has been split or shortened. The sender skips it.
+    fn notice(&self, topic: String, json: String) -> Message {
+        let max_bytes = self.state.lock().sizes.max_payload(topic.len(), Instant::now());
+        let message = Message::new(topic, json);
+        if message.payload.len() > max_bytes {
+            self.outbox.count_oversized(&message, max_bytes);
+        }
+        message
     }
 
     /// Telemetry is not kept through an outage.
     pub fn send_telemetry(&self, message: &TelemetryMessage) {
-        if !self.state.lock().is_connected {
+        if !self.is_connected() {
             return;
         }
         if let Some(home_assistant) = &self.home_assistant {
             home_assistant.lock().announce(message, self);
         }
         let parts = parts::split_telemetry(message, self.part_limit());
-        self.notices.lock().set_telemetry(parts.into_iter().map(|part| Message::new(self.topic("telemetry"), part)));
+        let parts: Vec<_> = parts.into_iter().map(|part| self.notice(self.topic("telemetry"), part)).collect();
+        self.notices.lock().set_telemetry(parts.into_iter());
         self.outbox.wake_sender();
     }
 
     pub fn send_reply(&self, reply: Value) {
-        let reply = Message::new(self.topic("reply"), parts::shorten_reply(reply, self.part_limit()));
+        let reply = self.notice(self.topic("reply"), parts::shorten_reply(reply, self.part_limit()));
         self.notices.lock().add_reply(reply);
         self.outbox.wake_sender();
     }
 
     /// A discovery message is retained, and an empty one clears its topic.
     pub fn send_discovery(&self, topic: String, json: String) {
-        self.notices.lock().add_discovery(Message::new(topic, json));
+        let message = self.notice(topic, json);
+        self.notices.lock().add_discovery(message);
         self.outbox.wake_sender();
     }
 
-    pub fn note_connection(&self) {
+    pub fn note_connection(&self, protocol: Protocol, limits: Limits) {
         self.notices.lock().start_connection();
         let state = &mut *self.state.lock();
-        state.is_connected = true;
-        state.error = None;
+        state.protocol = Some(protocol);
+        state.loss = None;
         state.connected_at = Some(Instant::now());
+        let url = self.settings.url();
+        let connected = format!("connected to {url} with MQTT {}, publishing under {}/", protocol.name(), self.root);
+        let is_news = state.is_news(&connected);
+        if !is_news {
+            return;
+        }
+        tracing::info!("MQTT: {connected}");
+        if protocol == Protocol::V3 && self.settings.protocol.is_none() {
+            tracing::warn!(
+                "MQTT: the broker has no MQTT 5, so it cannot say when its ACL or its size limit discards a message. \
+                 Check with a subscriber that results and events arrive, or use Mosquitto 1.6 or later"
+            );
+        }
+        if !limits.has_qos_1 {
+            tracing::warn!("MQTT: the broker allows only QoS 0, so what is on its way when the link fails is lost");
+        }
     }
 
-    /// Each cause is logged once, since a broker can be away, or keep hanging up, for weeks, and the log is on flash.
     pub fn note_loss(&self, cause: String) {
         let state = &mut *self.state.lock();
-        let has_lasted = state.connected_at.take().is_some_and(|since| since.elapsed() > Duration::from_secs(30));
-        if has_lasted || state.logged_errors.len() > 16 {
-            state.logged_errors.clear();
+        let has_lasted = state.connected_at.take().is_some_and(|since| since.elapsed() > LASTING_CONNECTION);
+        if has_lasted {
+            state.logged.clear();
         }
-        if !state.logged_errors.contains(&cause) {
+        let is_news = state.is_news(&cause);
+        if is_news {
             tracing::warn!("MQTT: {}: {cause}. Results are spooled while it is tried again", self.settings.url());
-            state.logged_errors.push(cause.clone());
         }
-        state.is_connected = false;
-        state.error = Some(cause);
+        state.protocol = None;
+        state.loss = Some(cause);
         state.round_trip = None;
     }
 
@@ -148,11 +202,20 @@ impl Broker {
         *known = refusal;
     }
 
-    pub fn note_flow(&self, profile: &LinkProfile) {
+    pub fn note_profile(&self, profile: &LinkProfile, round_trip: Option<Duration>) {
         let state = &mut *self.state.lock();
-        state.rate_limit = profile.flow.rate();
-        state.round_trip = profile.flow.round_trip();
-        state.found_part_limit = profile.refusals.part_limit(Instant::now());
+        state.rate_limit = profile.pace.rate_limit();
+        state.round_trip = round_trip;
+        state.sizes = profile.sizes;
+        state.suspect_bytes = profile.refusals.smallest_suspect_bytes();
+        let refusal = profile.refusals.cause(Instant::now());
+        if let Some(cause) = &refusal {
+            let is_news = state.is_news(cause);
+            if is_news {
+                tracing::warn!("MQTT: {cause}. Results and events that it refuses stay in the spool");
+            }
+        }
+        state.refusal = refusal;
     }
 
     pub fn status(&self) -> LinkStatus {
@@ -161,8 +224,10 @@ impl Broker {
         let to_tenths = |value: f64| (value * 10.0).round() / 10.0;
         LinkStatus {
             broker: self.settings.url(),
-            connected: state.is_connected,
-            error: state.error.clone(),
+            connected: state.protocol.is_some(),
+            protocol: state.protocol.map(Protocol::name),
+            error: state.loss.clone().or(state.refusal.clone()),
+            is_refusing: state.refusal.is_some(),
             commands_error: state.commands_error.clone(),
             rate_limit: state.rate_limit.map(to_tenths),
             round_trip_ms: state.round_trip.map(|took| to_tenths(took.as_secs_f64() * 1e3)),

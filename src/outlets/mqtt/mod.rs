@@ -1,18 +1,23 @@
-//! Results, events, telemetry, status and commands over MQTT 3.1.1.
+//! Results, events, telemetry, status and commands over MQTT 5 or 3.1.1.
 
 mod broker;
+mod client;
 mod commands;
 mod discovery_parts;
 mod filter;
-mod flow;
 mod growth;
 mod home_assistant;
 mod link;
 mod notices;
+mod pace;
 mod parts;
+mod publication;
 mod refusals;
+mod round_trip;
 mod sender;
 mod settings;
+mod sizes;
+mod throttle;
 mod tls;
 
 use std::sync::{Arc, OnceLock};
@@ -32,7 +37,8 @@ use broker::{Broker, LinkEnd};
 pub use commands::parse as parse_command;
 pub use filter::Publish;
 use filter::ResultFilter;
-pub use settings::MqttSettings;
+pub use settings::{MqttSettings, Protocol};
+use throttle::Throttle;
 pub use tls::{ClientIdentity, TlsSettings};
 
 pub struct Mqtt {
@@ -45,6 +51,7 @@ pub struct Mqtt {
     /// The task of the latest broker, which may still be saying `offline` to one that has been removed.
     link: Mutex<Option<tokio::task::JoinHandle<()>>>,
     filter: ResultFilter,
+    throttle: Throttle,
 }
 
 impl Mqtt {
@@ -55,6 +62,7 @@ impl Mqtt {
             broker: Mutex::default(),
             link: Mutex::default(),
             filter: ResultFilter::default(),
+            throttle: Throttle::default(),
         }
     }
 
@@ -101,10 +109,14 @@ impl Outlet for Mqtt {
             _ => None,
         };
         let publish = settings.publish.clone();
+        let max_age = settings.history.as_ref().and_then(|history| history.max_age);
         Ok(Box::new(move |handles| {
             self.filter.set(&publish);
             if has_changed {
                 self.replace_broker(broker, handles);
+            }
+            if let Some(outbox) = self.outbox.get() {
+                outbox.set_max_age(max_age);
             }
         }))
     }
@@ -130,6 +142,15 @@ impl Outlet for Mqtt {
     }
 
     fn wait_for_room(&self, deadline: Instant) -> bool {
+        // With `max_rate` the user has chosen the pace, and with no broker the spool takes all.
+        if let Some(broker) = self.broker().filter(|broker| broker.is_connected() && broker.settings.max_rate.is_none())
+        {
+            let next_frame_at = self.throttle.next_frame_at(broker.outbox.count_made(), Instant::now());
+            std::thread::sleep(next_frame_at.min(deadline).saturating_duration_since(Instant::now()));
+            if next_frame_at > deadline {
+                return false;
+            }
+        }
         self.outbox.get().is_none_or(|outbox| outbox.wait_for_room(deadline))
     }
 
@@ -145,8 +166,14 @@ impl Outlet for Mqtt {
         let Some(status) = self.broker().map(|broker| broker.status()) else { return };
         let outbox = status.outbox;
         metrics.add("mqtt_connected", "Whether the broker is connected", &[], f64::from(status.connected));
+        metrics.add("mqtt_refusing", "Whether the broker refuses messages", &[], f64::from(status.is_refusing));
         let help = "Results and events that are not acknowledged";
         metrics.add("mqtt_waiting_messages", help, &[], outbox.waiting as f64);
+        metrics.add("spool_up", "Whether the spool works", &[], f64::from(!outbox.is_spool_failing));
+        let help = "Spool files that were deleted or set aside";
+        metrics.add("spool_replaced_total", help, &[], outbox.spools_replaced as f64);
+        let help = "Snapshots that were given up, from events that were kept";
+        metrics.add("mqtt_dropped_snapshots_total", help, &[], outbox.dropped_snapshots as f64);
         metrics.add("spool_bytes", "What the spool holds", &[], outbox.spool_bytes as f64);
         metrics.add("spool_limit_bytes", "What the spool may hold", &[], outbox.spool_limit_bytes as f64);
         for (kind, count) in [

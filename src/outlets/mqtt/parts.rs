@@ -1,4 +1,4 @@
-//! Makes telemetry, replies and events fit within a broker's limit.
+//! Makes telemetry and replies fit within a broker's limit.
 
 use serde::Serialize;
 use serde_json::{Map, Value, json};
@@ -126,14 +126,6 @@ pub fn shorten_reply(reply: Value, limit: usize) -> String {
             return reply.to_string();
         }
     }
-}
-
-/// Returns `None` for an event that has none. The event is parsed, since it may have come from the spool.
-pub fn without_snapshot(event: &[u8]) -> Option<String> {
-    let mut fields: Map<String, Value> = serde_json::from_slice(event).ok()?;
-    fields.shift_remove("snapshot")?;
-    fields.insert("snapshot_error".into(), "it is too large for the broker. Lower `snapshot_limit`".into());
-    Some(Value::Object(fields).to_string())
 }
 
 #[cfg(test)]

@@ -1,161 +1,292 @@
-//! Finds a message that the broker will never take, as when it is above a limit that we were not
-//! told. MQTT 3.1.1 cannot refuse a message: a broker hangs up on it, or ignores it.
+//! What is done about messages that the broker has refused. A refusal holds up the message's own topic until the
+//! broker takes it, and the messages stay in the outbox meanwhile. Time is an argument.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
-/// A message is passed over once it has failed this often with nothing else on its way.
-const STRIKES: u32 = 3;
-/// With more than this many passed over and none accepted, the fault is not theirs.
-const MAX_PASSED_OVER: usize = 32;
-/// No broker's limit is below this.
-pub const MIN_LIMIT: usize = 1024;
-/// The broker's limit may be raised.
-const LIMIT_REMEMBERED_FOR: Duration = Duration::from_secs(3600);
-/// So may its rules for topics be changed, but each try costs a connection.
-const TOPIC_AVOIDED_FOR: Duration = Duration::from_secs(600);
+use super::client::{Refusal, RefusalKind};
+use super::publication::{Publication, Role};
+use crate::outlets::outbox::MessageId;
+use crate::util::backoff::Backoff;
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum MessageId {
-    /// By its number in the outbox.
-    Backlog(u64),
-    /// By its topic.
-    Notice(String),
+/// A refusal that may be an accident must come this often in a row before any other message may overtake.
+const TRIES: u32 = 3;
+const MAX_BACKOFF: Duration = Duration::from_secs(5);
+const MAX_UNCLEAR_BACKOFF: Duration = Duration::from_secs(60);
+/// A try that costs the connection also makes the broker publish the last will.
+const MAX_COSTLY_BACKOFF: Duration = Duration::from_secs(10 * 60);
+/// Messages that have been passed over are tried again after this long.
+const PASSED_OVER_FOR: Duration = Duration::from_secs(3600);
+const MAX_PASSED_OVER: usize = 1024;
+/// A quota refuses now and then, so its cause is shown for a while after each time.
+const QUOTA_SHOWN_FOR: Duration = Duration::from_secs(10);
+/// A message of up to this many bytes is not suspected of being too large.
+pub const MIN_SUSPECT_BYTES: usize = 1024;
+
+/// A refusal, and what else is known about it.
+pub struct Evidence {
+    pub refusal: Refusal,
+    pub has_cost_connection: bool,
+    /// The size of the payload as it was sent, if that is larger than any that the broker has taken.
+    pub untried_bytes: Option<usize>,
 }
 
-/// The smallest size that has been refused, and when.
-#[derive(Default)]
-struct TooLarge(Option<(usize, Instant)>);
-
-impl TooLarge {
-    fn limit(&self, now: Instant) -> Option<usize> {
-        self.0.filter(|(_, found_at)| now < *found_at + LIMIT_REMEMBERED_FOR).map(|(bytes, _)| bytes - 1)
-    }
+/// A topic on which nothing is sent but its first refused message, now and then.
+struct Hold {
+    /// `None` while the next of the topic's messages is to take its place.
+    first: Option<Publication>,
+    /// `None` while `first` is on its way.
+    retry_at: Option<Instant>,
+    backoff: Backoff,
+    tries: u32,
+    cause: String,
 }
 
 #[derive(Default)]
 pub struct Refusals {
-    largest_accepted: usize,
-    /// Notices take turns at being first on a connection, so each has its own count.
-    strikes: BTreeMap<MessageId, u32>,
-    passed_over_backlog: BTreeSet<u64>,
-    /// By topic, with since when.
-    passed_over_notices: BTreeMap<String, Instant>,
-    backlog_too_large: TooLarge,
-    /// A notice may have been refused for its topic instead, so no stored message is given up on this evidence.
-    notice_too_large: TooLarge,
+    /// These two are by topic.
+    holds: BTreeMap<String, Hold>,
+    /// The size from which messages are refused with no clear reason.
+    suspect_bytes: BTreeMap<String, usize>,
+    /// Single messages that are refused with no clear reason. They stay in the outbox.
+    passed_over: BTreeSet<MessageId>,
+    /// Why messages are passed over, and until when.
+    passing_over: Option<(String, Instant)>,
+    quota: Option<(String, Instant)>,
 }
 
 impl Refusals {
-    pub fn note_accepted(&mut self, id: &MessageId, bytes: usize, now: Instant) {
-        self.largest_accepted = self.largest_accepted.max(bytes);
-        self.strikes.remove(id);
-        self.notice_too_large.0.take_if(|(refused, _)| *refused <= bytes);
-        if let MessageId::Backlog(_) = id {
-            self.passed_over_backlog.clear();
-            self.passed_over_notices.retain(|_, since| now < *since + TOPIC_AVOIDED_FOR);
+    /// Returns the message from which the outbox must be read again, if any.
+    pub fn note_refused(&mut self, publication: Publication, evidence: &Evidence, now: Instant) -> Option<MessageId> {
+        let topic = publication.message.topic.clone();
+        let cause = explain(&topic, evidence);
+        let kind = evidence.refusal.kind;
+        if kind == RefusalKind::Quota {
+            self.quota = Some((cause.clone(), now + QUOTA_SHOWN_FOR));
         }
-    }
-
-    /// Whether its size could be a reason to refuse it.
-    pub fn is_untried_size(&self, bytes: usize) -> bool {
-        bytes > self.largest_accepted.max(MIN_LIMIT)
-    }
-
-    /// For a message that failed alone. Returns whether it is passed over from now on.
-    pub fn strike(&mut self, id: &MessageId, bytes: usize, now: Instant) -> bool {
-        let strikes = self.strikes.remove(id).map_or(1, |strikes| strikes + 1);
-        let is_untried_size = self.is_untried_size(bytes);
-        // Where one like it has been refused already, a second needs less proof.
-        let is_like_another = match id {
-            _ if is_untried_size => self.size_limit(id, now).is_some(),
-            MessageId::Notice(_) => !self.passed_over_notices.is_empty(),
-            MessageId::Backlog(_) => false,
+        let max_backoff = match kind {
+            RefusalKind::Quota => MAX_BACKOFF,
+            _ if evidence.has_cost_connection => MAX_COSTLY_BACKOFF,
+            RefusalKind::Unclear => MAX_UNCLEAR_BACKOFF,
+            _ => MAX_BACKOFF,
         };
-        if let MessageId::Backlog(_) = id {
-            self.strikes.retain(|other, _| matches!(other, MessageId::Notice(_)));
+        let hold = self.holds.entry(topic.clone()).or_insert_with(|| Hold {
+            first: None,
+            retry_at: None,
+            backoff: Backoff::up_to(max_backoff),
+            tries: 0,
+            cause: String::new(),
+        });
+        let is_behind_first = hold.first.is_some() && hold.retry_at.is_some();
+        if is_behind_first {
+            // Answers may come in any order, and the topic must start again from its oldest message.
+            hold.first = hold.first.take().into_iter().chain([publication]).min_by_key(Publication::id);
+            return None;
         }
-        if strikes < STRIKES && !is_like_another {
-            self.strikes.insert(id.clone(), strikes);
-            return false;
+        let is_same_message = hold.first.as_ref().is_some_and(|first| first.role == publication.role);
+        let id = publication.id();
+        hold.first = Some(publication);
+        hold.retry_at = Some(now + hold.backoff.after_attempt(false));
+        // Rights are not refused by accident.
+        hold.tries = if kind == RefusalKind::Forbidden { TRIES } else { hold.tries + 1 };
+        hold.cause = cause.clone();
+        if kind != RefusalKind::Unclear || hold.tries < TRIES || !is_same_message {
+            return None;
         }
-        match id {
-            MessageId::Backlog(_) if is_untried_size => self.backlog_too_large.0 = Some((bytes, now)),
-            MessageId::Notice(_) if is_untried_size => self.notice_too_large.0 = Some((bytes, now)),
-            MessageId::Backlog(number) => {
-                if self.passed_over_backlog.len() == MAX_PASSED_OVER {
-                    self.passed_over_backlog.clear();
-                }
-                self.passed_over_backlog.insert(*number);
+
+        // The fault may be this one message's, so the topic's others get their chance.
+        match (evidence.untried_bytes.filter(|bytes| *bytes > MIN_SUSPECT_BYTES), id) {
+            (Some(bytes), _) => {
+                self.holds.remove(&topic);
+                self.suspect_bytes.insert(topic, bytes);
             }
-            MessageId::Notice(topic) => _ = self.passed_over_notices.insert(topic.clone(), now),
+            (None, Some(id)) if self.passed_over.len() < MAX_PASSED_OVER => {
+                hold.first = None;
+                // A small message is refused too, so size was not the cause, and costs no event its snapshot.
+                self.suspect_bytes.remove(&topic);
+                self.passed_over.insert(id);
+            }
+            (None, _) => return None,
+        }
+        let until = self.passing_over.take().map_or(now + PASSED_OVER_FOR, |(_, until)| until);
+        self.passing_over = Some((cause, until));
+        id
+    }
+
+    /// Returns whether this ends a hold, so that the topic's later messages must be read again.
+    pub fn note_accepted(&mut self, publication: &Publication) -> bool {
+        let topic = &publication.message.topic;
+        let was_on_trial = self.holds.get(topic).is_some_and(|hold| hold.first.is_none() || hold.retry_at.is_none());
+        if was_on_trial {
+            self.holds.remove(topic);
+        }
+        was_on_trial
+    }
+
+    /// Ends the hold of a topic whose first message has been given up.
+    pub fn release(&mut self, topic: &str) {
+        self.holds.remove(topic);
+    }
+
+    /// A try that was on its way when the last connection ended is due again.
+    pub fn start_connection(&mut self, now: Instant) {
+        for hold in self.holds.values_mut() {
+            hold.retry_at.get_or_insert(now);
+        }
+    }
+
+    /// Returns whether the message is not to be sent now. A reply or a reading takes the place of its topic's older one.
+    pub fn holds_back(&mut self, publication: &Publication) -> bool {
+        if publication.id().is_some_and(|id| self.passed_over.contains(&id)) {
+            return true;
+        }
+        let hold = self.holds.get_mut(&publication.message.topic);
+        let Some(first) = hold.and_then(|hold| hold.first.as_mut()) else { return false };
+        if !matches!(publication.role, Role::Backlog(_)) {
+            *first = publication.clone();
         }
         true
     }
 
-    fn limit_of_notices(&self, now: Instant) -> Option<usize> {
-        [&self.backlog_too_large, &self.notice_too_large].into_iter().filter_map(|size| size.limit(now)).min()
+    pub fn has_hold(&self, topic: &str) -> bool {
+        self.holds.contains_key(topic)
     }
 
-    pub fn size_limit(&self, id: &MessageId, now: Instant) -> Option<usize> {
-        match id {
-            MessageId::Backlog(_) => self.backlog_too_large.limit(now),
-            MessageId::Notice(_) => self.limit_of_notices(now),
+    /// Returns the size from which that topic's messages are passed over, unless they can be shortened.
+    pub fn suspect_bytes(&self, topic: &str) -> Option<usize> {
+        self.suspect_bytes.get(topic).copied()
+    }
+
+    pub fn smallest_suspect_bytes(&self) -> Option<usize> {
+        self.suspect_bytes.values().copied().min()
+    }
+
+    /// Returns whether everything waits, so that a refusal that passes soon disturbs no order.
+    pub fn holds_all_back(&self) -> bool {
+        self.holds.values().any(|hold| hold.tries < TRIES && hold.first.is_some())
+    }
+
+    pub fn next_retry_at(&self) -> Option<Instant> {
+        self.holds.values().filter(|hold| hold.first.is_some()).filter_map(|hold| hold.retry_at).min()
+    }
+
+    /// Returns a held message whose next try is due.
+    pub fn take_retry(&mut self, now: Instant) -> Option<Publication> {
+        let is_due = |hold: &&mut Hold| hold.first.is_some() && hold.retry_at.is_some_and(|at| at <= now);
+        let hold = self.holds.values_mut().find(is_due)?;
+        hold.retry_at = None;
+        hold.first.clone()
+    }
+
+    /// Returns whether it is time to try all that was passed over again, and if so forgets it.
+    pub fn forget_passed_over(&mut self, now: Instant) -> bool {
+        let is_due = self.passing_over.as_ref().is_some_and(|(_, until)| now >= *until);
+        if is_due {
+            self.passing_over = None;
+            self.passed_over.clear();
+            self.suspect_bytes.clear();
         }
+        is_due
     }
 
-    /// The size to split into, once one has been refused. The true limit is somewhere below that one.
-    pub fn part_limit(&self, now: Instant) -> Option<usize> {
-        self.limit_of_notices(now).map(|limit| (limit / 2).max(self.largest_accepted).max(MIN_LIMIT))
+    /// Returns why messages are being kept back. The cause for results and events comes first.
+    pub fn cause(&self, now: Instant) -> Option<String> {
+        let lasting = self.holds.values().filter(|hold| hold.tries >= TRIES);
+        let hold = lasting.max_by_key(|hold| hold.first.as_ref().is_none_or(|first| first.id().is_some()));
+        let mut others = [&self.passing_over, &self.quota].into_iter().flatten().filter(|(_, until)| now < *until);
+        hold.map(|hold| &hold.cause).or(others.next().map(|(cause, _)| cause)).cloned()
     }
+}
 
-    pub fn passes_over(&self, id: &MessageId, bytes: usize, now: Instant) -> bool {
-        let is_refused = match id {
-            MessageId::Backlog(number) => self.passed_over_backlog.contains(number),
-            MessageId::Notice(topic) => self.passed_over_notices.contains_key(topic),
-        };
-        is_refused || self.size_limit(id, now).is_some_and(|limit| bytes > limit)
+fn explain(topic: &str, evidence: &Evidence) -> String {
+    let reason = &evidence.refusal.reason;
+    match evidence.refusal.kind {
+        RefusalKind::Forbidden => {
+            format!("the broker refuses messages on {topic} ({reason}). Allow this client to publish there")
+        }
+        RefusalKind::Quota => {
+            format!("the broker refuses messages beyond its quota ({reason}). Raise it, or set `max_rate` within it")
+        }
+        _ if evidence.untried_bytes > Some(MIN_SUSPECT_BYTES) => format!(
+            "the broker refuses a large message on {topic} ({reason}). If it limits a message's size, set \
+             `message_limit` a little below its limit. If not, check that this client may publish there"
+        ),
+        _ => format!("the broker refuses a message on {topic} ({reason}). Check that this client may publish there"),
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::outlets::outbox::{Kind, Message};
 
-    #[test]
-    fn only_a_message_that_fails_three_times_in_a_row_is_passed_over() {
-        let mut refusals = Refusals::default();
-        let now = Instant::now();
-        let strikes = [1, 1, 2, 2, 2].map(|number| refusals.strike(&MessageId::Backlog(number), 500, now));
-        assert_eq!(strikes, [false, false, false, false, true]);
-        assert_eq!([1, 2].map(|number| refusals.passes_over(&MessageId::Backlog(number), 500, now)), [false, true]);
+    fn event(number: u64, topic: &str) -> Publication {
+        let role = Role::Backlog(MessageId { kind: Kind::Event, number });
+        Publication { role, message: Message::new(topic.into(), "") }
+    }
+
+    fn evidence(kind: RefusalKind, untried_bytes: Option<usize>) -> Evidence {
+        Evidence { refusal: Refusal { kind, reason: "no".into() }, has_cost_connection: false, untried_bytes }
+    }
+
+    /// Refuses the message, and then as many of its retries. Returns the time after the last.
+    fn refuse(refusals: &mut Refusals, first: Publication, evidence: &Evidence, retries: u32) -> Instant {
+        let mut now = Instant::now();
+        refusals.note_refused(first, evidence, now);
+        for _ in 0..retries {
+            assert!(refusals.take_retry(now).is_none());
+            now = refusals.next_retry_at().unwrap();
+            let retry = refusals.take_retry(now).unwrap();
+            refusals.note_refused(retry, evidence, now);
+        }
+        now
     }
 
     #[test]
-    fn a_size_that_was_refused_is_avoided_for_an_hour() {
+    fn a_forbidden_topic_waits_with_its_oldest_message_for_as_long_as_it_takes_and_holds_up_no_other() {
         let mut refusals = Refusals::default();
-        let now = Instant::now();
-        refusals.note_accepted(&MessageId::Backlog(0), 3000, now);
-        while !refusals.strike(&MessageId::Backlog(1), 20_000, now) {}
-        let passes_over = |bytes, at| refusals.passes_over(&MessageId::Backlog(2), bytes, at);
-        assert!(passes_over(20_000, now) && !passes_over(19_999, now));
-        assert!(!passes_over(20_000, now + LIMIT_REMEMBERED_FOR));
-        assert_eq!(refusals.part_limit(now), Some(9999));
+        let forbidden = evidence(RefusalKind::Forbidden, Some(50_000));
+        let now = refuse(&mut refusals, event(7, "a"), &forbidden, 1000);
+        refusals.note_refused(event(9, "a"), &forbidden, now);
+        refusals.note_refused(event(5, "a"), &forbidden, now);
+        assert!(refusals.holds_back(&event(10, "a")) && !refusals.holds_back(&event(11, "b")));
+        assert!(!refusals.holds_all_back() && refusals.suspect_bytes("a").is_none());
+        assert!(refusals.cause(now).unwrap().contains("on a (no). Allow this client"));
+
+        assert!(!refusals.note_accepted(&event(8, "a")), "it had left before the refusal came");
+        let retry = refusals.take_retry(now + MAX_BACKOFF).unwrap();
+        assert_eq!(retry.id(), event(5, "a").id());
+        assert!(refusals.note_accepted(&retry) && !refusals.holds_back(&event(7, "a")));
+        assert_eq!(refusals.cause(now), None);
     }
 
     #[test]
-    fn notices_that_fail_in_turn_are_passed_over_and_cost_no_stored_message() {
+    fn a_quota_holds_everything_back_at_first_and_only_its_topic_if_it_lasts() {
+        let quota = evidence(RefusalKind::Quota, None);
+        for (retries, holds_all_back) in [(1, true), (2, false)] {
+            let mut refusals = Refusals::default();
+            let now = refuse(&mut refusals, event(1, "a"), &quota, retries);
+            assert_eq!(refusals.holds_all_back(), holds_all_back);
+            assert!(refusals.holds_back(&event(2, "a")) && refusals.cause(now).unwrap().contains("quota"));
+        }
+    }
+
+    #[test]
+    fn a_message_that_is_refused_three_times_for_no_clear_reason_is_passed_over_for_an_hour() {
         let mut refusals = Refusals::default();
-        let now = Instant::now();
-        let notice = |topic: &str| MessageId::Notice(topic.into());
-        let strikes = ["a", "b", "a", "b", "a", "c"].map(|topic| refusals.strike(&notice(topic), 500, now));
-        assert_eq!(strikes, [false, false, false, false, true, true]);
-        while !refusals.strike(&notice("d"), 5000, now) {}
-        assert!(refusals.passes_over(&notice("e"), 6000, now));
-        assert!(!refusals.passes_over(&MessageId::Backlog(0), 6000, now));
-        refusals.note_accepted(&MessageId::Backlog(0), 6000, now);
-        assert!(refusals.part_limit(now).is_none() && refusals.passes_over(&notice("a"), 500, now));
-        refusals.note_accepted(&MessageId::Backlog(1), 500, now + TOPIC_AVOIDED_FOR);
-        assert!(!refusals.passes_over(&notice("a"), 500, now));
+        let now = refuse(&mut refusals, event(1, "a"), &evidence(RefusalKind::Unclear, None), 2);
+        assert!(refusals.holds_back(&event(1, "a")) && !refusals.holds_back(&event(2, "a")));
+        assert!(refusals.note_accepted(&event(2, "a")) && refusals.cause(now).is_some());
+        assert!(!refusals.forget_passed_over(now) && refusals.forget_passed_over(now + PASSED_OVER_FOR));
+        assert!(!refusals.holds_back(&event(1, "a")));
+    }
+
+    #[test]
+    fn a_size_is_suspected_only_on_its_own_topic_and_only_while_small_messages_pass() {
+        let mut refusals = Refusals::default();
+        refuse(&mut refusals, event(1, "a"), &evidence(RefusalKind::Unclear, Some(50_000)), 2);
+        assert_eq!([refusals.suspect_bytes("a"), refusals.suspect_bytes("b")], [Some(50_000), None]);
+        refuse(&mut refusals, event(1, "a"), &evidence(RefusalKind::Unclear, Some(400)), 2);
+        assert_eq!(refusals.suspect_bytes("a"), None);
     }
 }

@@ -4,11 +4,30 @@ use super::tls::TlsSettings;
 use crate::outlets::outbox::SpoolSettings;
 use crate::util::secret::Secret;
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Protocol {
+    V5,
+    V3,
+}
+
+impl Protocol {
+    pub const NAMES: [(&str, Self); 2] = [(Self::V5.name(), Self::V5), (Self::V3.name(), Self::V3)];
+
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::V5 => "5",
+            Self::V3 => "3.1.1",
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct MqttSettings {
     pub host: String,
     pub port: u16,
     pub tls: Option<TlsSettings>,
+    /// `None` is MQTT 5 where the broker has it.
+    pub protocol: Option<Protocol>,
     pub prefix: String,
     /// `None` is `<prefix>-<name>`.
     pub client_id: Option<String>,
@@ -17,7 +36,7 @@ pub struct MqttSettings {
     pub username: Option<String>,
     pub password: Option<Secret>,
     pub spool_limit: u64,
-    /// The limit is on a payload. A broker hangs up on a message above its own limit.
+    /// The limit is on a payload.
     pub message_limit: u64,
     pub commands: bool,
     /// Home Assistant's discovery prefix, where it is wanted.
@@ -30,6 +49,7 @@ impl MqttSettings {
             host: host.into(),
             port,
             tls,
+            protocol: None,
             prefix: "tasuki".into(),
             client_id: None,
             max_rate: None,

@@ -2,6 +2,7 @@
 //! once they have waited for most of a second. Any outlet can have one. Only the spooler's thread touches the disk.
 
 mod backlog;
+mod message;
 mod spool;
 mod spooler;
 mod state;
@@ -10,15 +11,14 @@ mod tests;
 
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use super::outgoing::{BareEvent, Outgoing};
+use super::outgoing::Outgoing;
 use crate::error::{Result, fail};
-use crate::pipeline::Report;
+use crate::pipeline::{Event, Report};
 use crate::util::stop::STOP_TIMEOUT;
 use crate::util::supervisor::{Supervisor, Thread};
-use backlog::Kind;
-pub use backlog::Message;
+pub use message::{Kind, Message, MessageId};
 use spooler::Spooler;
 pub use state::OutboxStatus;
 use state::{Shared, State};
@@ -54,22 +54,30 @@ impl Outbox {
         self.shared.state.lock().status.spool_limit_bytes = limit_bytes;
     }
 
+    /// A snapshot that has waited in the spool for this long is erased. Its event is kept.
+    pub fn set_max_age(&self, max_age: Option<Duration>) {
+        self.shared.state.lock().max_age = max_age;
+    }
+
     /// `topic` is stored with the message, and tells the sender where it goes. A turn is not kept.
     pub fn push(&self, topic: String, outgoing: &Outgoing) {
         let Some(json) = outgoing.json() else { return };
-        let message = Message::new(topic, json);
-        match &outgoing.report {
-            Report::Event(event) => {
-                self.push_message(Kind::Event, message, BareEvent::split(event).map(|(bare, _)| bare));
+        let (kind, header, has_snapshot) = match &outgoing.report {
+            Report::Event(message) => {
+                let has_snapshot = matches!(&message.event, Event::Track(event) if event.snapshot.is_some());
+                (Kind::Event, &message.header, has_snapshot)
             }
-            _ => self.push_message(Kind::Result, message, None),
-        }
+            Report::Result { message, .. } => (Kind::Result, &message.header, false),
+            Report::Turn(_) => return,
+        };
+        let message = Message { unset_clock: header.unset_clock.clone(), ..Message::new(topic, json) };
+        self.push_message(kind, message, has_snapshot);
     }
 
-    fn push_message(&self, kind: Kind, message: Message, without_snapshot: Option<BareEvent>) {
+    fn push_message(&self, kind: Kind, message: Message, has_snapshot: bool) {
         let mut state = self.shared.state.lock();
-        let dropped = state.backlog.push(kind, message, without_snapshot, Instant::now());
-        state.count_dropped(dropped);
+        let dropped = state.backlog.push(kind, message, has_snapshot, Instant::now());
+        state.count_dropped_for_room(dropped);
         if state.is_crowded() {
             self.shared.spooler_needed.notify_one();
         }
@@ -85,49 +93,69 @@ impl Outbox {
         self.shared.sender_needed.notify_one();
     }
 
-    /// Starts a new connection, on which sending begins again at the first message that was not acknowledged.
+    /// Has `next` begin again at the oldest messages that have not been acknowledged, as for a new connection.
     pub fn rewind(&self) {
-        let mut state = self.shared.state.lock();
-        state.cursor = state.acknowledged;
-        state.connection += 1;
-        state.read_ahead.clear();
+        for kind in Kind::ALL {
+            self.rewind_to(MessageId { kind, number: 0 });
+        }
     }
 
-    /// Returns a message and its number. It also returns `None` while the next is being read from the disk.
-    pub fn next(&self) -> Option<(u64, Message)> {
+    /// Has `next` give the unacknowledged messages of that kind again, from that one on.
+    pub fn rewind_to(&self, id: MessageId) {
         let mut state = self.shared.state.lock();
-        let next = if state.cursor < state.spool_end {
-            state.read_ahead.pop_front()
-        } else {
-            state.backlog.first_from(state.cursor).map(|entry| (entry.number, entry.message.clone()))
-        };
-        if let Some((number, _)) = &next {
-            state.cursor = number + 1;
+        state.queues[id.kind].rewind_to(id.number);
+        state.rewinds += 1;
+        self.wake_sender();
+    }
+
+    /// Returns the next event, or else the next result. It also returns `None` while that is being read from the disk.
+    /// A message that the sender skips stays, and comes again after a rewind.
+    pub fn next(&self) -> Option<(MessageId, Message)> {
+        let state = &mut *self.shared.state.lock();
+        let kind = Kind::ALL.into_iter().find(|kind| has_unsent(state, *kind))?;
+        let queue = &mut state.queues[kind];
+        let mut next = queue.read_ahead.pop_front();
+        if next.is_none()
+            && !queue.has_unread()
+            && let Some(entry) = state.backlog.first_from(kind, queue.cursor)
+        {
+            queue.cursor = entry.id.number + 1;
+            next = Some((entry.id.number, entry.message.clone()));
         }
-        if state.needs_read_ahead() {
+        if state.needs_any_read_ahead() {
             self.shared.spooler_needed.notify_one();
         }
-        next
+        next.map(|(number, message)| (MessageId { kind, number }, message))
     }
 
-    /// Acknowledges the message with that number, and all before it.
-    pub fn acknowledge(&self, number: u64) {
+    /// The message is forgotten, and erased from the spool.
+    pub fn acknowledge(&self, id: MessageId) {
         let mut state = self.shared.state.lock();
-        state.acknowledged = number + 1;
-        state.backlog.forget_before(number + 1);
+        state.backlog.forget(id);
+        if id.number < state.stored_before {
+            state.queues[id.kind].acknowledged.insert(id.number);
+        }
         self.shared.backlog_shrunk.notify_all();
     }
 
-    /// Counts messages that the sender has given up, since the receiver will never take them.
-    pub fn count_oversized(&self, messages: u64) {
+    /// Counts a message that is given up, since the receiver takes none above `max_bytes`.
+    pub fn count_oversized(&self, message: &Message, max_bytes: usize) {
         let mut state = self.shared.state.lock();
-        if state.status.dropped_oversized == 0 && messages > 0 {
+        if state.status.dropped_oversized == 0 {
             tracing::warn!(
-                "{}: a message is above `message_limit`, or is refused. Such ones are dropped; telemetry counts them",
-                state.outlet
+                "{}: a message of {} bytes on {} is above the limit of {max_bytes}. Such ones are dropped; telemetry \
+                 counts them. Raise the broker's limit, and `message_limit` if it is set",
+                state.outlet,
+                message.payload.len(),
+                message.topic
             );
         }
-        state.status.dropped_oversized += messages;
+        state.status.dropped_oversized += 1;
+    }
+
+    /// Counts an event that has been sent without its snapshot, since the receiver would not take the whole.
+    pub fn count_oversized_snapshot(&self) {
+        self.shared.state.lock().status.dropped_snapshots += 1;
     }
 
     /// The count rises by one with each message.
@@ -137,7 +165,7 @@ impl Outbox {
 
     pub fn is_all_sent(&self) -> bool {
         let state = self.shared.state.lock();
-        state.cursor >= state.spool_end && state.backlog.first_from(state.cursor).is_none()
+        !Kind::ALL.into_iter().any(|kind| has_unsent(&state, kind))
     }
 
     pub fn status(&self) -> OutboxStatus {
@@ -156,7 +184,7 @@ impl Outbox {
 
     /// Returns whether the condition held by the deadline, or the spool does not work and waiting would not help.
     fn wait_until(&self, deadline: Instant, condition: impl Fn(&State) -> bool) -> bool {
-        let is_waiting = |state: &mut State| state.status.spool_error.is_none() && !condition(state);
+        let is_waiting = |state: &mut State| !state.status.is_spool_failing && !condition(state);
         let mut state = self.shared.state.lock();
         self.shared.backlog_shrunk.wait_while_until(&mut state, is_waiting, deadline);
         !is_waiting(&mut state)
@@ -167,7 +195,8 @@ impl Outbox {
         self.end_spooler(deadline);
         let state = self.shared.state.lock();
         let outlet = state.outlet;
-        let OutboxStatus { spooled, dropped_results, dropped_events, spool_error, .. } = &state.status;
+        let OutboxStatus { spooled, dropped_results, dropped_events, spool_error, is_spool_failing, .. } =
+            &state.status;
         if *spooled > 0 {
             tracing::info!("{outlet}: {spooled} results and events wait in the spool for the next start");
         }
@@ -178,7 +207,10 @@ impl Outbox {
         }
         let lost = state.backlog.count();
         if lost > 0 {
-            let cause = spool_error.as_deref().unwrap_or("the disk is too slow");
+            let cause = match spool_error {
+                Some(error) if *is_spool_failing => error,
+                _ => "the disk is too slow",
+            };
             fail!("{outlet}: {lost} results and events were lost, since they could not be spooled: {cause}");
         }
         Ok(())
@@ -191,6 +223,11 @@ impl Outbox {
             thread.join_until(deadline);
         }
     }
+}
+
+fn has_unsent(state: &State, kind: Kind) -> bool {
+    let queue = &state.queues[kind];
+    !queue.read_ahead.is_empty() || queue.has_unread() || state.backlog.first_from(kind, queue.cursor).is_some()
 }
 
 /// An outbox that was opened for a change that failed lets go of its file, so that the next change can open it.

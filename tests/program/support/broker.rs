@@ -1,12 +1,27 @@
-//! A real Mosquitto on loopback, with a subscriber to everything.
+//! A real Mosquitto on loopback, with its own default limits and a subscriber to everything.
 
 use std::fs::File;
+use std::io::{BufRead, BufReader};
 use std::net::TcpStream;
 use std::process::{Child, Command, Stdio};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
 use super::{Project, free_port, wait_for};
+
+/// Runs a test once for each `protocol`, side by side. It gets that line for its `[mqtt]`.
+pub fn over_both_protocols(test: impl Fn(&str) + Sync) {
+    let test = &test;
+    std::thread::scope(|scope| {
+        for protocol in ["5", "3.1.1"] {
+            let thread = std::thread::Builder::new().name(format!("MQTT {protocol}"));
+            thread.spawn_scoped(scope, move || test(&format!("protocol = '{protocol}'\n"))).unwrap();
+        }
+    });
+}
 
 pub struct Broker {
     pub port: u16,
@@ -49,7 +64,7 @@ impl Broker {
         );
         // As root it would otherwise become a user that cannot read its files.
         let settings = format!(
-            "listener {} 127.0.0.1\nallow_anonymous {allow_anonymous}\npassword_file passwords\nuser root\nmax_queued_messages 0\n{more}",
+            "listener {} 127.0.0.1\nallow_anonymous {allow_anonymous}\npassword_file passwords\nuser root\n{more}",
             self.port
         );
         let program =
@@ -68,11 +83,46 @@ impl Broker {
         self.catch_up();
     }
 
+    /// Starts it with an ACL, which `set_acl` must have written.
+    pub fn start_with_acl(&mut self) {
+        self.start_with(true, "acl_file acl");
+    }
+
+    /// The rules are for anonymous clients. The user `gate` may do anything.
+    pub fn set_acl(&self, rules: &str) {
+        self.files.write("acl", format!("{rules}\nuser gate\ntopic readwrite #\n"));
+        if let Some(server) = self.processes.first() {
+            kill_process(Pid::from_child(server), Signal::HUP).unwrap();
+        }
+    }
+
+    /// Starts a subscriber that spends that long on each message, and returns the payloads that it has dealt with.
+    pub fn subscribe_slowly(&mut self, topic: &str, work: Duration) -> Arc<Mutex<Vec<String>>> {
+        self.publish("ready", "ready", true);
+        let mut command = self.client("mosquitto_sub");
+        let mut subscriber = command.args(["-t", topic, "-t", "ready"]).stdout(Stdio::piped()).spawn().unwrap();
+        let mut lines = BufReader::new(subscriber.stdout.take().unwrap()).lines().map_while(Result::ok);
+        self.processes.push(subscriber);
+        assert_eq!(lines.next().unwrap(), "ready");
+        let payloads = Arc::<Mutex<Vec<String>>>::default();
+        let dealt_with = payloads.clone();
+        std::thread::spawn(move || {
+            for line in lines {
+                std::thread::sleep(work);
+                dealt_with.lock().unwrap().push(line);
+            }
+        });
+        payloads
+    }
+
     /// Returns once the subscriber has all that was published before.
     pub fn catch_up(&self) {
         let mark = fastrand::u64(..).to_string();
-        self.publish("mark", &mark, true);
-        self.wait_for_text("mark", &mark);
+        // A subscriber that has only just started may miss the first.
+        wait_for("the mark", || {
+            self.publish("mark", &mark, false);
+            self.texts("mark").contains(&mark).then_some(())
+        });
     }
 
     pub fn publish(&self, topic: &str, payload: &str, retained: bool) {
@@ -110,6 +160,14 @@ impl Broker {
 
     pub fn messages(&self, topic: &str) -> Vec<Value> {
         self.texts(topic).iter().map(|text| serde_json::from_str(text).unwrap()).collect()
+    }
+
+    /// Returns them as a subscriber should take them, since QoS 1 may repeat a message.
+    pub fn first_deliveries(&self, topic: &str) -> Vec<Value> {
+        let mut seen = std::collections::BTreeSet::new();
+        let mut messages = self.messages(topic);
+        messages.retain(|message| seen.insert((message["boot"].to_string(), message["seq"].as_u64())));
+        messages
     }
 
     #[track_caller]

@@ -9,20 +9,40 @@ use std::time::{Duration, Instant};
 
 use super::mocks::{Link, Tls, serve};
 
-/// It refuses every subscription.
+/// What the broker does when a client asks for MQTT 5.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Mqtt5 {
+    #[default]
+    Spoken,
+    /// It answers in MQTT 3.1.1 that it has no such version, as Mosquitto 1.4 does.
+    Refused,
+    HungUpOn,
+    /// It does not look at the version.
+    AnsweredAsVersion3,
+    /// It hangs up on its first client, as a proxy does before the broker behind it has started.
+    SpokenOnceStarted,
+}
+
+/// It refuses every subscription, and states no limit.
 #[derive(Clone, Default)]
 pub struct MockBroker {
-    /// Publishes beyond this many a second are discarded with no acknowledgement, as AWS IoT Core does.
+    pub mqtt_5: Mqtt5,
+    /// Publishes beyond this many a second are refused in MQTT 5, and get no answer in MQTT 3.1.1.
     pub quota: Option<u32>,
-    /// So is a payload with this text in it.
-    pub ignores: Option<&'static str>,
+    /// A payload with this text in it is refused as invalid in MQTT 5, and is hung up on in MQTT 3.1.1.
+    pub dislikes: Option<&'static str>,
     /// It hangs up on a publish to a topic that starts with this, as AWS IoT Core does where its policy is silent.
     pub forbids: Option<&'static str>,
+    /// It answers publishes on this topic in pairs, the later one first.
+    pub swaps_answers_on: Option<&'static str>,
     pub answers_after: Duration,
     pub client_ids: Arc<Mutex<Vec<String>>>,
     /// Topics and payloads.
     pub accepted: Arc<Mutex<Vec<(String, String)>>>,
 }
+
+const QUOTA_EXCEEDED: u8 = 0x97;
+const PAYLOAD_FORMAT_INVALID: u8 = 0x99;
 
 /// Returns its first byte and its body.
 fn read_packet(link: &mut dyn Link) -> io::Result<(u8, Vec<u8>)> {
@@ -60,25 +80,55 @@ impl MockBroker {
         accepted.iter().filter(|(own, _)| own == topic).map(|(_, payload)| payload.clone()).collect()
     }
 
+    /// Returns whether the client speaks MQTT 5.
+    fn greet(&self, link: &mut dyn Link) -> io::Result<bool> {
+        let (_, body) = read_packet(link)?;
+        let is_5 = body[6] == 5;
+        let properties = if is_5 { 1 + usize::from(body[10]) } else { 0 };
+        let mut client_ids = self.client_ids.lock().unwrap();
+        client_ids.push(split_text(&body[10 + properties..]).0);
+        let is_first = client_ids.len() == 1;
+        drop(client_ids);
+        std::thread::sleep(self.answers_after);
+        let hang_up = Err(io::ErrorKind::ConnectionRefused.into());
+        match self.mqtt_5 {
+            _ if !is_5 => link.write_all(&[0x20, 2, 0, 0])?,
+            Mqtt5::Refused => return link.write_all(&[0x20, 2, 0, 1]).and(hang_up),
+            Mqtt5::AnsweredAsVersion3 => link.write_all(&[0x20, 2, 0, 0])?,
+            Mqtt5::HungUpOn => return hang_up,
+            Mqtt5::SpokenOnceStarted if is_first => return hang_up,
+            _ => link.write_all(&[0x20, 3, 0, 0, 0])?,
+        }
+        Ok(is_5)
+    }
+
     fn talk(&self, link: &mut dyn Link) -> io::Result<()> {
-        let (mut second_began, mut in_second) = (Instant::now(), 0);
+        let is_5 = self.greet(link)?;
+        let mut second_began = Instant::now();
+        let mut in_second = 0;
+        let mut swappable = 0;
+        let mut held_answer = Vec::new();
         loop {
             let (kind, body) = read_packet(link)?;
             match kind >> 4 {
-                1 => {
-                    self.client_ids.lock().unwrap().push(split_text(&body[10..]).0);
-                    std::thread::sleep(self.answers_after);
-                    link.write_all(&[0x20, 2, 0, 0])?;
-                }
                 3 => {
                     if second_began.elapsed() >= Duration::from_secs(1) {
-                        (second_began, in_second) = (Instant::now(), 0);
+                        second_began = Instant::now();
+                        in_second = 0;
                     }
                     in_second += 1;
-                    if self.quota.is_none_or(|quota| in_second <= quota) {
-                        self.accept(kind, &body, link)?;
+                    let is_within_quota = self.quota.is_none_or(|quota| in_second <= quota);
+                    let answer = self.answer(kind, &body, is_5, is_within_quota)?;
+                    let is_swappable = self.swaps_answers_on == Some(&split_text(&body).0);
+                    swappable += u32::from(is_swappable);
+                    // The first on a topic comes alone.
+                    if is_swappable && swappable.is_multiple_of(2) {
+                        held_answer = answer;
+                    } else {
+                        link.write_all(&[answer, std::mem::take(&mut held_answer)].concat())?;
                     }
                 }
+                8 if is_5 => link.write_all(&[0x90, 4, body[0], body[1], 0, 0x87])?,
                 8 => link.write_all(&[0x90, 3, body[0], body[1], 0x80])?,
                 12 => link.write_all(&[0xd0, 0])?,
                 _ => {}
@@ -86,18 +136,29 @@ impl MockBroker {
         }
     }
 
-    fn accept(&self, kind: u8, body: &[u8], link: &mut dyn Link) -> io::Result<()> {
+    fn answer(&self, kind: u8, body: &[u8], is_5: bool, is_within_quota: bool) -> io::Result<Vec<u8>> {
         let (topic, rest) = split_text(body);
-        if self.forbids.is_some_and(|start| topic.starts_with(start)) {
+        let (id, rest) = rest.split_at(if kind & 0b110 == 0 { 0 } else { 2 });
+        // In MQTT 5 an empty list of properties comes first.
+        let payload = String::from_utf8_lossy(&rest[usize::from(is_5)..]);
+        let is_disliked = self.dislikes.is_some_and(|text| payload.contains(text));
+        if self.forbids.is_some_and(|start| topic.starts_with(start)) || is_disliked && !is_5 {
             return Err(io::ErrorKind::PermissionDenied.into());
         }
-        let (id, payload) = rest.split_at(if kind & 0b110 == 0 { 0 } else { 2 });
-        let payload = String::from_utf8_lossy(payload);
-        if self.ignores.is_some_and(|text| payload.contains(text)) {
-            return Ok(());
+        let refusal = match is_within_quota {
+            false => Some(QUOTA_EXCEEDED),
+            true if is_disliked => Some(PAYLOAD_FORMAT_INVALID),
+            true => None,
+        };
+        if refusal.is_none() {
+            self.accepted.lock().unwrap().push((topic, payload.into()));
         }
-        self.accepted.lock().unwrap().push((topic, payload.into()));
-        if id.is_empty() { Ok(()) } else { link.write_all(&[&[0x40, 2], id].concat()) }
+        Ok(match refusal {
+            _ if id.is_empty() => Vec::new(),
+            None => [&[0x40, 2], id].concat(),
+            Some(code) if is_5 => [&[0x40, 3], id, &[code]].concat(),
+            Some(_) => Vec::new(),
+        })
     }
 }
 

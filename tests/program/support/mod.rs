@@ -12,6 +12,7 @@ mod scene;
 mod servers;
 mod site;
 mod slow_disk;
+mod spool;
 mod standin;
 
 use std::net::TcpListener;
@@ -20,18 +21,19 @@ use std::os::unix::net::{SocketAddr, UnixDatagram};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-pub use broker::Broker;
+pub use broker::{Broker, over_both_protocols};
 pub use browser::Browser;
 pub use car_park::{BAYS, CARS, CarPark, CarParkCamera};
 pub use exports::Export;
 pub use golden::{MODELS, PICTURES, assert_matches_reference, model_table, overlap};
-pub use mock_broker::{MockBroker, delaying_proxy};
+pub use mock_broker::{MockBroker, Mqtt5, delaying_proxy};
 pub use network::{MeanColor, int, node, value};
 pub use project::{Project, Running, binary, set_wall_clock};
 pub use proxy::{Proxy, Traffic};
 pub use scene::{CROWD, SWAYER_COUNT, SWAYERS, WALK, WALKER, detector, write_scene, write_swayers};
 pub use servers::{Gstreamer, H264, MjpegServer, RtspServer};
 pub use site::{HTTP, Site};
+pub use spool::{fill_spool, idle_appliance};
 pub use standin::{Call, Standin};
 
 /// For a project that has written such a script.
