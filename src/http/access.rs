@@ -1,11 +1,10 @@
 //! Who may ask, and the headers that every answer gets.
 
-use std::net::IpAddr;
 use std::sync::Arc;
 
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
-use axum::http::header::{self, HeaderMap, HeaderValue};
+use axum::http::header::{self, HeaderName, HeaderValue};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use base64::Engine;
@@ -13,6 +12,8 @@ use base64::engine::general_purpose::STANDARD;
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 
+use super::origin::{Host, is_from_another_site, is_navigation};
+use super::page;
 use crate::serving::{Upload, answer};
 use crate::util::secret::Secret;
 
@@ -62,7 +63,7 @@ fn is_for_programs(path: &str) -> bool {
 
 pub async fn guard(State(token): State<Token>, mut request: Request, next: Next) -> Response {
     let token_at_grant = token.lock().clone();
-    let mut response = match refusal(token_at_grant.as_ref(), request.uri().path(), request.headers()) {
+    let mut response = match refusal(token_at_grant.as_ref(), &request) {
         Some(refusal) => {
             let response = refusal.into_response(request.uri().path());
             drop(Upload::of(request));
@@ -77,18 +78,37 @@ pub async fn guard(State(token): State<Token>, mut request: Request, next: Next)
         (header::CONTENT_SECURITY_POLICY, POLICY),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (header::CACHE_CONTROL, "no-store"),
+        // With this, a browser withholds the answer even from a page that has not said who it is.
+        (HeaderName::from_static("cross-origin-resource-policy"), "same-origin"),
+        // Behind a proxy that changes `Host`, the page's own `Referer` would look like another site's.
+        (header::REFERRER_POLICY, "no-referrer"),
     ];
     response.headers_mut().extend(always.map(|(name, value)| (name, HeaderValue::from_static(value))));
     response
 }
 
-fn refusal(token: Option<&Secret>, path: &str, headers: &HeaderMap) -> Option<Refusal> {
+fn refusal(token: Option<&Secret>, request: &Request) -> Option<Refusal> {
+    let path = request.uri().path();
+    let headers = request.headers();
+    let is_inference = is_for_programs(path) && path.ends_with("/infer");
+    let host = Host::of(request);
+    // Small devices post their pictures with no `Host`. No browser does, and they learn nothing of the cameras.
+    let is_local = host == Host::Loopback || host == Host::Missing && is_inference;
+    let is_open_to_other_sites = page::is_file(path) || is_navigation(request) && !is_for_programs(path);
     let text = |name| headers.get(name).and_then(|value| value.to_str().ok());
     // Comparing digests takes a time that tells nothing of the token.
     let is_token = |token: &Secret| {
         text(header::AUTHORIZATION).and_then(offered_token).map(Sha256::digest) == Some(Sha256::digest(&token.0))
     };
     match token {
+        _ if host == Host::Malformed => Some(Refusal::new(
+            StatusCode::FORBIDDEN,
+            "Send one `Host` header, with a name in ASCII and perhaps a port.",
+        )),
+        // This comes before the token, or another site could make the browser ask for the password.
+        _ if !is_open_to_other_sites && is_from_another_site(headers) => {
+            Some(Refusal::new(StatusCode::FORBIDDEN, "A page from another origin may not use this route."))
+        }
         Some(token) if !is_token(token) => {
             let advice = "Give the token of `token_file`: as a bearer token, or as the password with any user name.";
             // The page asks twice a second, and `Basic` would bring the browser's dialog each time.
@@ -97,29 +117,16 @@ fn refusal(token: Option<&Secret>, path: &str, headers: &HeaderMap) -> Option<Re
             Some(Refusal { challenge: Some(challenge), ..Refusal::new(StatusCode::UNAUTHORIZED, advice) })
         }
         // Otherwise any web page could read this one, by pointing its own name at 127.0.0.1.
-        None if !text(header::HOST).is_none_or(is_loopback) => {
-            Some(Refusal::new(StatusCode::FORBIDDEN, "Without `token_file`, only localhost is served."))
-        }
-        _ if is_for_programs(path) && is_from_another_site(headers) => {
-            Some(Refusal::new(StatusCode::FORBIDDEN, "A page from another origin may not use this route."))
-        }
+        None if !is_local => Some(Refusal::new(
+            StatusCode::FORBIDDEN,
+            "Without `token_file`, only requests whose `Host` is localhost are served.",
+        )),
         // These have limits of their own.
-        _ if is_for_programs(path) && path.ends_with("/infer") => None,
+        _ if is_inference => None,
         _ => text(header::CONTENT_LENGTH)
             .is_some_and(|length| length.parse().is_ok_and(|length: u64| length > MAX_BODY_BYTES))
             .then(|| Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, "The limit on a request's body is 64 KiB.")),
     }
-}
-
-/// A browser lets any page send a POST, with the password that it remembers. It does say whose page that is.
-fn is_from_another_site(headers: &HeaderMap) -> bool {
-    let text = |name| headers.get(name).map(|value| value.to_str().unwrap_or_default());
-    let is_ours = |origin: &str| {
-        let both = origin.split_once("://").zip(text("host"));
-        both.is_some_and(|((_, authority), host)| authority.eq_ignore_ascii_case(host))
-    };
-    text("origin").is_some_and(|origin| !is_ours(origin))
-        || text("sec-fetch-site").is_some_and(|site| !["same-origin", "none"].contains(&site))
 }
 
 fn offered_token(authorization: &str) -> Option<String> {
@@ -129,11 +136,4 @@ fn offered_token(authorization: &str) -> Option<String> {
         "basic" => Some(String::from_utf8(STANDARD.decode(credentials.trim()).ok()?).ok()?.split_once(':')?.1.into()),
         _ => None,
     }
-}
-
-fn is_loopback(host: &str) -> bool {
-    let Ok(authority) = host.parse::<axum::http::uri::Authority>() else { return false };
-    let name = authority.host().trim_matches(['[', ']']);
-    !host.contains('@')
-        && (name.eq_ignore_ascii_case("localhost") || name.parse().is_ok_and(|address: IpAddr| address.is_loopback()))
 }

@@ -99,6 +99,65 @@ fn loopback_serves_only_localhost_and_idle_clients_shut_nobody_out() {
     second.run(&["status", "tasuki.toml"], 1).assert_logged(&["no appliance answers"]);
 }
 
+/// Returns the status of the answer to a request with that head.
+fn status_of(site: &Site, head: &[u8]) -> u16 {
+    let mut stream = TcpStream::connect(&site.0).unwrap();
+    stream.write_all(&[head, b"\r\nConnection: close\r\n\r\n"].concat()).unwrap();
+    Site::answer(stream).0
+}
+
+#[test]
+fn a_host_that_is_odd_and_a_request_from_another_sites_page_are_refused() {
+    let project = Project::new();
+    project.configure("sim", &format!("[models.m]\nsim_ms = 1\nfps = 2\n{HTTP}"));
+    let running = project.appliance();
+    let site = running.site();
+    site.picture("front");
+    for head in [
+        &b"GET /api/status HTTP/1.1\r\nHost: ex\xe4mple.com"[..],
+        b"GET / HTTP/1.1\r\nHost: localhost\xc2\xa0",
+        b"GET /api/status HTTP/1.1",
+        b"GET /api/status HTTP/1.0",
+        b"GET /api/status HTTP/1.1\r\nHost:",
+        b"GET /api/status HTTP/1.1\r\nHost: localhost\r\nHost: example.com",
+        b"GET /api/status HTTP/1.1\r\nHost: localhost:example.com",
+        b"GET http://example.com/api/status HTTP/1.1\r\nHost: localhost",
+        b"GET /api/status HTTP/1.1\r\nHost: localhost\r\nOrigin: http://localhost\r\nOrigin: http://example.com",
+        b"GET /api/status HTTP/1.1\r\nHost: localhost\r\nReferer: http://ex\xe4mple.com/",
+    ] {
+        assert_eq!(status_of(&site, head), 403, "{}", head.escape_ascii());
+    }
+    assert_eq!(status_of(&site, b"GET http://localhost/healthz HTTP/1.1\r\nHost: localhost"), 200);
+
+    let link = "Sec-Fetch-Site: cross-site\r\nSec-Fetch-Mode: navigate\r\nSec-Fetch-Dest: document";
+    let embedded = [
+        "Sec-Fetch-Site: cross-site\r\nSec-Fetch-Mode: no-cors\r\nSec-Fetch-Dest: image".into(),
+        link.replace("document", "iframe"),
+        "Sec-Fetch-Site: same-site".into(),
+        "Referer: http://example.com/".into(),
+        format!("Referer: http://{}.example.com/", site.0),
+        "Origin: null".into(),
+    ];
+    let allowed = [
+        link.into(),
+        "Referer: http://example.com/\r\nAccept: text/html,*/*".into(),
+        format!("Referer: http://{}/", site.0),
+        // A proxy has changed `Host`.
+        "Sec-Fetch-Site: same-origin\r\nReferer: https://gate.example/".into(),
+    ];
+    let data = ["/cameras/front/snapshot.jpg", "/cameras/front/view.json", "/api/status", "/api/events", "/metrics"];
+    for path in data {
+        for headers in &embedded {
+            assert_eq!(site.ask(path, &format!("{headers}\r\n")).0, 403, "{path}: {headers}");
+        }
+    }
+    for path in ["/", "/cameras/front/snapshot.jpg", "/api/status"] {
+        for headers in &allowed {
+            assert_eq!(site.ask(path, &format!("{headers}\r\n")).0, 200, "{path}: {headers}");
+        }
+    }
+}
+
 #[test]
 fn a_token_is_needed_where_one_is_set() {
     let project = Project::new();
@@ -109,6 +168,10 @@ fn a_token_is_needed_where_one_is_set() {
         assert_eq!([site.ask(path, "").0, site.ask(path, "Authorization: Bearer hunter3\r\n").0], [401; 2]);
     }
     assert_eq!(site.ask("/", "Host: gate.example\r\nAuthorization: Basic eDpodW50ZXIy\r\n").0, 200);
+    for headers in ["Sec-Fetch-Site: cross-site", "Host: g\u{e4}te.example"] {
+        let headers = format!("{headers}\r\nAuthorization: Bearer hunter2\r\n");
+        assert_eq!(site.ask("/cameras/front/snapshot.jpg", &headers).0, 403, "{headers}");
+    }
     project.run(&["status", "--address", &site.0], 2).assert_logged(&["needs its token"]);
     let status = project.run(&["status", "tasuki.toml", "--address", &site.0, "--json"], 0).output();
     assert!(status.contains("\"models\"") && !(status + &running.log()).contains("hunter"));

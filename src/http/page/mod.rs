@@ -35,6 +35,11 @@ pub fn router<S: Clone + Send + Sync + 'static>() -> Router<S> {
     router
 }
 
+/// These files are the same on every appliance, and tell nothing of this one.
+pub fn is_file(path: &str) -> bool {
+    FILES.iter().any(|(file, ..)| *file == path)
+}
+
 async fn check_place(RawQuery(query): RawQuery) -> impl IntoResponse {
     let error = check_points(&query.unwrap_or_default()).err().map(|error| error.to_string());
     ([(CONTENT_TYPE, "application/json")], json!({"error": error}).to_string())
