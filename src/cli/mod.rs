@@ -90,7 +90,7 @@ enum Command {
     /// Write the man pages into a folder
     #[command(hide = true)]
     Manual { folder: std::path::PathBuf },
-    /// List or download the models of the catalogue
+    /// List the catalogue, or download or update models
     #[command(subcommand)]
     Models(models::Command),
     #[command(hide = true)]

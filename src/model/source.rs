@@ -110,7 +110,9 @@ impl ModelSource {
             }),
             Self::Hub(file) => Onnx::parse(read_model_bytes(&hub.get(file)?)?, |name| {
                 let folder = file.file.rsplit_once('/').map_or(String::new(), |(folder, _)| format!("{folder}/"));
-                read_model_bytes(&hub.get(&HubFile { file: folder + name, ..file.clone() })?)
+                // Weights fit only the graph of their own commit.
+                let revision = hub.commit_of(file)?.unwrap_or_else(|| file.revision.clone());
+                read_model_bytes(&hub.get(&HubFile { file: folder + name, revision, ..file.clone() })?)
             }),
         };
         parsed.map_err(|error| error.about(self))

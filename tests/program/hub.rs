@@ -178,3 +178,60 @@ fn a_second_file_from_a_later_commit_does_not_hide_the_first() {
         }
     }
 }
+
+const REPOSITORY: &str = "hub/hub/models--acme--nets";
+
+/// Does what the hub's Python client does when the branch has moved on, here to a model with other outputs.
+fn move_the_branch(project: &Project) {
+    project.write(&format!("{REPOSITORY}/snapshots/{LATER_COMMIT}/mean.onnx"), detector(&[[0.0; 6]], [[0.0; 6]; 3]));
+    project.write(&format!("{REPOSITORY}/refs/main"), LATER_COMMIT);
+    project.write("moved-on", "");
+}
+
+fn use_the_hubs_model(project: &Project) {
+    project.write_picture("color.png", [9, 8, 7]);
+    project.configure("cpu", &MeanColor::TABLE.replace("mean.onnx", "hf://acme/nets/mean.onnx"));
+}
+
+fn first_output(project: &Project) -> serde_json::Value {
+    project.infer("color.png")["outputs"][0]["name"].take()
+}
+
+#[test]
+fn a_model_stays_at_its_commit_whatever_becomes_of_the_cache_until_it_is_updated() {
+    let (project, requests) = with_hub();
+    use_the_hubs_model(&project);
+    assert_eq!(first_output(&project), "mean");
+    move_the_branch(&project);
+    assert_eq!(first_output(&project), "mean");
+
+    std::fs::remove_dir_all(project.path(REPOSITORY)).unwrap();
+    move_the_branch(&project);
+    requests.lock().unwrap().clear();
+    assert_eq!(first_output(&project), "mean");
+    assert!(requests.lock().unwrap()[1].starts_with(&format!("GET /acme/nets/resolve/{COMMIT}/")));
+
+    let update = || project.run(&["models", "update", "tasuki.toml"], 0).output();
+    assert!(update().contains(&format!("from {COMMIT} to {LATER_COMMIT}")));
+    assert_eq!(first_output(&project), "boxes");
+    assert!(update().contains("the latest"));
+}
+
+#[test]
+fn a_model_that_an_earlier_release_or_another_program_has_cached_is_held_from_its_first_use() {
+    for is_from_82bdb43 in [true, false] {
+        let (mut project, _) = with_hub();
+        use_the_hubs_model(project.set("HF_HUB_OFFLINE", "1"));
+        project.write(&format!("{REPOSITORY}/snapshots/{COMMIT}/mean.onnx"), MeanColor::default().onnx());
+        project.write(&format!("{REPOSITORY}/refs/main"), COMMIT);
+        if is_from_82bdb43 {
+            project.write(&format!("{REPOSITORY}/.tasuki-v1/main/mean.onnx"), COMMIT);
+        } else {
+            assert_eq!(first_output(&project), "mean");
+        }
+        move_the_branch(&project);
+        assert_eq!(first_output(&project), "mean");
+        project.shell(&format!("rm -r {REPOSITORY}/refs {REPOSITORY}/.tasuki-v1"));
+        assert_eq!(first_output(&project), "mean");
+    }
+}

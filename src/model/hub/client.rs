@@ -97,16 +97,33 @@ pub fn describe(file: &HubFile) -> Result<FileMetadata, RequestError> {
             sha256: hex_of_length(of_file("x-linked-etag", "etag"), 64),
         });
     }
-    Err(Error::failure("the hub redirects in a circle").with_remedy("Check HF_ENDPOINT").into())
+    Err(endless_redirection())
 }
 
 /// A server that cannot start at `offset` answers with the whole file, or with status 416.
 pub fn fetch(file: &HubFile, revision: &str, offset: u64) -> Result<Response<Body>, RequestError> {
-    send(Method::GET, &address(file, revision)?, Some(offset).filter(|offset| *offset > 0))
+    let mut url = address(file, revision)?;
+    for _ in 0..MAX_REDIRECTS {
+        let response = send(Method::GET, &url, Some(offset).filter(|offset| *offset > 0))?;
+        if !response.status().is_redirection() {
+            return Ok(response);
+        }
+        let next = header(&response, "location").and_then(|location| url.join(location).ok());
+        url = next.ok_or_else(|| Error::failure("the hub redirects to no address").with_remedy(NETWORK_REMEDY))?;
+    }
+    Err(endless_redirection())
+}
+
+fn endless_redirection() -> RequestError {
+    Error::failure("the hub redirects in a circle").with_remedy("Check HF_ENDPOINT").into()
+}
+
+fn endpoint() -> Result<url::Url> {
+    url::Url::parse(&environment::endpoint()).or_refuse("HF_ENDPOINT is not a URL")
 }
 
 fn address(file: &HubFile, revision: &str) -> Result<url::Url> {
-    let mut url = url::Url::parse(&environment::endpoint()).or_refuse("HF_ENDPOINT is not a URL")?;
+    let mut url = endpoint()?;
     let segments = file.repository.split('/').chain(["resolve", revision]).chain(file.file.split('/'));
     url.path_segments_mut()
         .map_err(|()| Error::refusal("HF_ENDPOINT is not an http or https URL"))?
@@ -115,6 +132,7 @@ fn address(file: &HubFile, revision: &str) -> Result<url::Url> {
     Ok(url)
 }
 
+/// It follows no redirection, since ureq would take the token along to another port of the same host.
 fn send(method: Method, url: &url::Url, offset: Option<u64>) -> Result<Response<Body>, RequestError> {
     let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier);
     let timeout = Some(environment::timeout());
@@ -123,11 +141,11 @@ fn send(method: Method, url: &url::Url, offset: Option<u64>) -> Result<Response<
         .timeout_connect(timeout)
         .timeout_per_read(timeout)
         .http_status_as_error(false)
-        .max_redirects(if method == Method::HEAD { 0 } else { MAX_REDIRECTS })
-        .redirect_auth_headers(ureq::config::RedirectAuthHeaders::SameHost)
+        .max_redirects(0)
         .user_agent(concat!("tasuki/", env!("CARGO_PKG_VERSION")));
     let mut request = Request::builder().method(method).uri(url.as_str());
-    if let Some(token) = environment::token() {
+    let is_the_hub = url.origin() == endpoint()?.origin();
+    if is_the_hub && let Some(token) = environment::token() {
         request = request.header("authorization", format!("Bearer {token}"));
     }
     if let Some(offset) = offset {
@@ -135,6 +153,12 @@ fn send(method: Method, url: &url::Url, offset: Option<u64>) -> Result<Response<
     }
     let request = request.body(()).or_refuse("HF_TOKEN or HF_ENDPOINT cannot be sent")?;
     match config.build().new_agent().run(request) {
+        Ok(response) if !is_the_hub && response.status() == StatusCode::UNAUTHORIZED => {
+            let cause = format!("the hub redirects to {}, which asks for a login", url.origin().ascii_serialization());
+            Err(Error::refusal(cause)
+                .with_remedy("HF_TOKEN goes only to HF_ENDPOINT, so set that if this is your hub")
+                .into())
+        }
         Ok(response) => check_status(response),
         Err(error) if has_broken_off(&error) => Err(RequestError::Transient(Error::failure(error), None)),
         Err(error) => Err(Error::failure(error).with_remedy(NETWORK_REMEDY).into()),

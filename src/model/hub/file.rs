@@ -29,6 +29,15 @@ impl HubFile {
             sha256: None,
         })
     }
+
+    pub fn at(&self, commit: &str) -> Self {
+        Self { revision: commit.into(), ..self.clone() }
+    }
+}
+
+/// Any other revision is a branch or a tag, which can move.
+pub fn is_commit(revision: &str) -> bool {
+    revision.len() == 40 && revision.bytes().all(|digit| digit.is_ascii_hexdigit())
 }
 
 impl fmt::Display for HubFile {

@@ -4,29 +4,33 @@ mod client;
 mod download;
 mod environment;
 mod file;
+mod pins;
 
 use std::fs::File;
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use super::limits::MAX_MODEL_BYTES;
-use crate::error::{Context, Result, refuse};
-use crate::util::state_file::{Access, write_atomically};
-use client::Retries;
+use crate::error::{Result, refuse};
+use crate::util::state_file::Access;
+use client::{FileMetadata, Retries};
 use download::{TOO_LARGE, sha256_of};
 pub use file::HubFile;
+use file::is_commit;
+use pins::{Pins, parse_commit, write_commit};
 
 pub struct Hub {
     folder: PathBuf,
     access: Access,
+    pins: Pins,
 }
 
 impl Hub {
-    /// `state_dir` holds the files where there is no home folder, as for a service.
+    /// `state_dir` holds the pins, and where there is no home folder also the files.
     pub fn new(state_dir: &Path) -> Self {
+        let pins = Pins::new(state_dir);
         match environment::cache_folder() {
-            Some(folder) => Self { folder, access: Access::Shared },
-            None => Self { folder: state_dir.join("hub"), access: Access::Private },
+            Some(folder) => Self { folder, access: Access::Shared, pins },
+            None => Self { folder: state_dir.join("hub"), access: Access::Private, pins },
         }
     }
 
@@ -44,72 +48,134 @@ impl Hub {
 
     /// Holds the commit that this one file was taken from. A branch has one commit for all its
     /// files, and they may have been fetched months apart.
-    fn pin_file(&self, file: &HubFile) -> PathBuf {
+    fn note_file(&self, file: &HubFile) -> PathBuf {
         self.repository_folder(file).join(".tasuki-v1").join(&file.revision).join(&file.file)
+    }
+
+    /// Returns the commit at which the file is held. One that has no pin yet is at the commit that the cache has it
+    /// from. Opens no connection.
+    pub fn commit_of(&self, file: &HubFile) -> Result<Option<String>> {
+        if is_commit(&file.revision) {
+            return Ok(Some(file.revision.clone()));
+        }
+        let read = |path: PathBuf| parse_commit(&std::fs::read_to_string(path).ok()?, file);
+        let mut others = read(self.branch_file(file)).into_iter().chain([file.revision.clone()]);
+        let commit = self.pins.get(file)?.or_else(|| read(self.note_file(file)));
+        Ok(commit.or_else(|| others.find(|commit| self.snapshot(file, commit).is_file())))
     }
 
     /// Where the file is, if it has been downloaded. Opens no connection.
     pub fn cached(&self, file: &HubFile) -> Option<PathBuf> {
-        let noted = [self.branch_file(file), self.pin_file(file)].map(|note| std::fs::read_to_string(note).ok());
-        let commits = noted.into_iter().flatten().chain([file.revision.clone()]);
-        commits.map(|commit| self.snapshot(file, commit.trim())).find(|path| path.is_file())
+        Some(self.snapshot(file, &self.commit_of(file).ok()??)).filter(|path| path.is_file())
     }
 
-    /// A cached file is used without asking the hub: an appliance must not change models by itself.
+    /// A cached file is used without asking the hub, and one that has left the cache comes again from the same commit:
+    /// an appliance must not change models by itself.
     pub fn get(&self, file: &HubFile) -> Result<PathBuf> {
-        let cached = self.cached(file);
-        if let Some(path) = &cached {
-            let is_intact =
-                |sum: &String| File::open(path).and_then(|file| sha256_of(&file)).is_ok_and(|found| found == *sum);
-            if file.sha256.as_ref().is_none_or(is_intact) {
-                return Ok(path.clone());
+        let commit = match self.commit_of(file)? {
+            Some(commit) if self.is_intact(file, &commit) => commit,
+            commit => self.download(file, commit)?,
+        };
+        if !is_commit(&file.revision) && self.pins.get(file)?.is_none() {
+            // A full disk must not keep a model that is there from running.
+            if let Err(error) = self.pins.set(file, &commit) {
+                tracing::warn!("{file} is not pinned to its revision yet: {error}");
             }
-            tracing::warn!("{} is damaged, and will be downloaded again", path.display());
+            if !self.note_file(file).exists() {
+                self.note_commit(file, &commit);
+            }
         }
-        if environment::is_offline() {
-            refuse!(
-                "{file} is not in {}, and HF_HUB_OFFLINE is set. Unset it once, or copy the file there",
-                self.folder.display()
-            );
-        }
-        let path = self.download(file).map_err(|error| error.about(format!("cannot download {file}")))?;
-        // It would be found before the new one.
-        if let Some(damaged) = cached.filter(|damaged| *damaged != path) {
-            std::fs::remove_file(damaged).ok();
-        }
-        Ok(path)
+        Ok(self.snapshot(file, &commit))
     }
 
-    fn download(&self, file: &HubFile) -> Result<PathBuf> {
-        let mut retries = Retries::default();
-        let metadata = loop {
-            match client::describe(file) {
-                Ok(metadata) => break metadata,
-                Err(failure) => retries.wait_after(failure, file)?,
+    /// Downloads the file as its branch has it now, and returns that commit. The pin stays where it is.
+    pub fn get_latest(&self, file: &HubFile) -> Result<String> {
+        let latest = || {
+            let metadata = self.describe(file)?;
+            match &metadata.commit {
+                Some(commit) if self.is_intact(file, commit) => Ok(commit.clone()),
+                _ => self.transfer(file, &metadata),
             }
         };
+        latest().map_err(|error| error.about(format!("cannot update {file}")))
+    }
+
+    pub fn move_pin(&self, file: &HubFile, commit: &str) -> Result<()> {
+        if !is_commit(&file.revision) {
+            self.pins.set(file, commit)?;
+            self.note_commit(file, commit);
+        }
+        Ok(())
+    }
+
+    /// The note serves only other state folders that have no pin yet, and the cache may be read-only.
+    fn note_commit(&self, file: &HubFile, commit: &str) {
+        write_commit(&self.note_file(file), self.access, commit).ok();
+    }
+
+    fn is_intact(&self, file: &HubFile, commit: &str) -> bool {
+        let path = self.snapshot(file, commit);
+        if !path.is_file() {
+            return false;
+        }
+        let has_sum =
+            |sum: &String| File::open(&path).and_then(|file| sha256_of(&file)).is_ok_and(|found| found == *sum);
+        let is_intact = file.sha256.as_ref().is_none_or(has_sum);
+        if !is_intact {
+            tracing::warn!("{} is damaged, and will be downloaded again", path.display());
+        }
+        is_intact
+    }
+
+    /// Takes the file from that commit, or else as its branch has it now. Returns the commit.
+    fn download(&self, file: &HubFile, commit: Option<String>) -> Result<String> {
+        let downloaded = match &commit {
+            Some(commit) => {
+                let held = file.at(commit);
+                self.describe(&held).and_then(|metadata| {
+                    // A mirror that names no commits must go on being treated as one.
+                    let commit = Some(commit.clone()).filter(|commit| is_commit(commit));
+                    self.transfer(&held, &FileMetadata { commit, ..metadata })
+                })
+            }
+            None => self.describe(file).and_then(|metadata| self.transfer(file, &metadata)),
+        };
+        downloaded.map_err(|error| {
+            let error = error.about(format!("cannot download {file}"));
+            match commit {
+                Some(commit) if commit != file.revision => error
+                    .with_remedy(format!("It is held at the commit {commit}, and `tasuki models update` moves it on")),
+                _ => error,
+            }
+        })
+    }
+
+    fn describe(&self, file: &HubFile) -> Result<FileMetadata> {
+        if environment::is_offline() {
+            refuse!("HF_HUB_OFFLINE is set. Unset it once, or copy the file into {}", self.folder.display());
+        }
+        let mut retries = Retries::default();
+        loop {
+            match client::describe(file) {
+                Ok(metadata) => return Ok(metadata),
+                Err(failure) => retries.wait_after(failure, file)?,
+            }
+        }
+    }
+
+    /// Returns the commit under which the file has been stored.
+    fn transfer(&self, file: &HubFile, metadata: &FileMetadata) -> Result<String> {
         if metadata.bytes > Some(MAX_MODEL_BYTES) {
             refuse!("{TOO_LARGE}");
         }
         let size = metadata.bytes.map_or(String::new(), |bytes| format!(" ({})", indicatif::HumanBytes(bytes)));
         tracing::info!("downloading {file}{size}");
         let commit = metadata.commit.as_ref().unwrap_or(&file.revision);
-        let path = self.snapshot(file, commit);
-        download::download(file, &metadata, &path, self.access)?;
-        if *commit != file.revision {
-            let note = |path| {
-                write_atomically(path, self.access, |out| {
-                    out.write_all(commit.as_bytes()).or_fail("cannot note the revision")
-                })
-            };
-            let pin = self.pin_file(file);
-            let branch = self.branch_file(file);
-            note(&pin)?;
-            // Moving the branch would hide the files that were fetched before.
-            if !branch.exists() {
-                note(&branch)?;
-            }
+        download::download(file, metadata, &self.snapshot(file, commit), self.access)?;
+        // The branch is for the hub's own client, and moving it would hide the files that were fetched before.
+        if *commit != file.revision && !self.branch_file(file).exists() {
+            write_commit(&self.branch_file(file), self.access, commit)?;
         }
-        Ok(path)
+        Ok(commit.clone())
     }
 }
