@@ -50,10 +50,24 @@ impl Address {
         ["rtsps", "https", "rtmps"].contains(&self.scheme())
     }
 
-    /// HLS derives the URLs of its playlists and segments from this one, so the login has to be in it.
-    pub(super) fn location_with_login(&self) -> String {
-        let mut url = self.url.clone();
-        if let Some(login) = &self.login {
+    pub(super) fn url(&self) -> &url::Url {
+        &self.url
+    }
+
+    /// Returns whether the URL has the same scheme, host and port.
+    pub(super) fn is_origin_of(&self, url: &url::Url) -> bool {
+        let own = &self.url;
+        let is_same_host =
+            own.host_str().zip(url.host_str()).is_some_and(|(own, other)| own.eq_ignore_ascii_case(other));
+        own.scheme() == url.scheme() && is_same_host && tcp_port(own) == tcp_port(url)
+    }
+
+    /// HLS derives the URLs of its playlists and segments from the camera's, so the login has to be in it.
+    pub(super) fn with_login_if_own(&self, url: &url::Url) -> String {
+        let mut url = url.clone();
+        if let Some(login) = &self.login
+            && self.is_origin_of(&url)
+        {
             let encoded = |part: &str| utf8_percent_encode(part, NON_ALPHANUMERIC).to_string();
             url.set_username(&encoded(&login.user)).and(url.set_password(Some(&encoded(&login.password)))).ok();
         }
@@ -62,15 +76,8 @@ impl Address {
 
     /// Returns the host and the port, or `None` for a camera that is reached over UDP.
     pub(super) fn tcp_endpoint(&self) -> Option<(String, u16)> {
-        let default_port = match self.scheme() {
-            "srt" | "udp" => return None,
-            "rtsp" | "rtsps" => Some(554),
-            "rtmp" => Some(1935),
-            "rtmps" => Some(443),
-            _ => self.url.port_or_known_default(),
-        };
         // An IPv6 address has brackets only in a URL.
-        Some((self.url.host_str()?.trim_matches(['[', ']']).into(), self.url.port().or(default_port)?))
+        Some((self.url.host_str()?.trim_matches(['[', ']']).into(), tcp_port(&self.url)?))
     }
 
     /// Cleans a message from a library or from the camera, which may quote a part of the path or the query.
@@ -89,6 +96,22 @@ impl Address {
     }
 }
 
+fn tcp_port(url: &url::Url) -> Option<u16> {
+    let default_port = match url.scheme() {
+        "srt" | "udp" => return None,
+        "rtsp" | "rtsps" => Some(554),
+        "rtmp" => Some(1935),
+        "rtmps" => Some(443),
+        _ => url.port_or_known_default(),
+    };
+    url.port().or(default_port)
+}
+
+/// Returns the part of a URL that may be shown.
+pub(super) fn origin_of(url: &url::Url) -> String {
+    format!("{}://{}", url.scheme(), &url[url::Position::BeforeHost..url::Position::AfterPort])
+}
+
 /// A password with an unescaped / or ? in it ends the host early, and leaves its `@` further on.
 fn has_stray_at(url: &url::Url) -> bool {
     url[url::Position::BeforePath..].contains('@')
@@ -96,7 +119,7 @@ fn has_stray_at(url: &url::Url) -> bool {
 
 impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}://{}", self.url.scheme(), self.url.authority())
+        f.write_str(&origin_of(&self.url))
     }
 }
 

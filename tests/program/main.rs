@@ -31,6 +31,7 @@ mod nothing_lost;
 mod page;
 mod planning;
 mod recordings;
+mod redirects;
 mod reference;
 mod refusals;
 mod released_state;

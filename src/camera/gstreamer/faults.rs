@@ -6,7 +6,7 @@ use gstreamer as gst;
 use gstreamer::prelude::*;
 
 use super::elements::{PLUGINS_REMEDY, carries_video, is_made_by};
-use super::jetson;
+use super::{jetson, redirects};
 use crate::camera::address::{Address, without_urls};
 use crate::camera::reachability;
 use crate::camera::reader::OpenContext;
@@ -52,7 +52,9 @@ fn explain(message: &gst::message::Error, context: &OpenContext) -> Error {
     });
     let status = if is_from_source { status_of(message) } else { None };
     if status == Some(401) || status.is_none() && error.matches(gst::ResourceError::NotAuthorized) {
-        return Error::failure("the camera refused the login. Check the user and the password in its URL");
+        let elsewhere = element.zip(address).and_then(|(source, own)| redirects::explain_foreign_login(source, own));
+        let refused = || Error::failure("the camera refused the login. Check the user and the password in its URL");
+        return elsewhere.unwrap_or_else(refused);
     }
     // This is what `rtspsrc` makes of a camera that refuses to set up any stream.
     if is_rtsp(element) && error.matches(gst::StreamError::CodecNotFound) {

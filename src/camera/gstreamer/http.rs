@@ -12,6 +12,7 @@ use super::elements::{ASSEMBLING, element, is_installed, video_decoder};
 use super::http_body::{self, Part};
 use super::live::Live;
 use super::pipeline::{Pipeline, Pulled};
+use super::redirects::HttpRedirects;
 use super::{jetson, network};
 use crate::camera::address::Address;
 use crate::camera::jpeg;
@@ -40,6 +41,7 @@ pub struct Http {
     /// It comes before `live`, and so is dropped first.
     parts: Receiver<Part>,
     live: Live,
+    redirects: HttpRedirects,
     phase: Phase,
     /// The URL gives one picture for each request.
     is_snapshot: bool,
@@ -54,11 +56,12 @@ impl Http {
     pub fn open(address: &Address, context: &OpenContext) -> Result<Self> {
         let source = network::http_source(address, context)?;
         let parts = http_body::tap(&source);
-        let pipeline = Pipeline::new(&[source, video_decoder()?], context)?;
+        let pipeline = Pipeline::new(&[source.clone(), video_decoder()?], context)?;
         network::share_http_trust(&pipeline.bin, context.settings.trust.clone());
         let has_hardware = is_installed(jetson::DECODER) && is_installed("jpegparse");
         Ok(Self {
             parts,
+            redirects: HttpRedirects::new(&pipeline.bin, &source, address),
             live: Live::new(pipeline, context),
             phase: Phase::Receiving,
             is_snapshot: false,
@@ -126,8 +129,17 @@ impl Http {
             return Ok(Read::Nothing);
         }
         self.phase = Phase::Receiving;
-        self.live.pipeline().bin.set_state(gst::State::Ready).or_fail("cannot ask for the next picture")?;
+        self.redirects.start_again(&self.live.pipeline().bin)?;
         self.live.pipeline().play().map(|()| Read::Nothing)
+    }
+
+    fn follow_redirection(&mut self) -> Result<Read> {
+        let pipeline = self.live.pipeline();
+        self.redirects.follow(&pipeline.bin)?;
+        // The errors and the end that the redirection has left say nothing of the next answer.
+        pipeline.forget_faults();
+        self.parts.try_iter().for_each(drop);
+        pipeline.play().map(|()| Read::Nothing)
     }
 
     fn decode_jpeg(&mut self, jpeg: Vec<u8>, came_at: Instant) -> Result<Read> {
@@ -152,11 +164,15 @@ impl Http {
 
 impl Reader for Http {
     fn read(&mut self, stop: &Stop) -> Result<Read> {
-        match self.phase {
+        let mut read = match self.phase {
             Phase::Receiving => self.receive(),
             Phase::Waiting(due) => self.ask_again(due, stop),
             Phase::Video => self.live.read(stop),
+        };
+        while read.is_err() && self.phase == Phase::Receiving && self.redirects.is_pending() {
+            read = self.follow_redirection();
         }
+        read
     }
 
     fn max_silence(&self) -> Duration {

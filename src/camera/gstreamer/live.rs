@@ -14,6 +14,7 @@ use super::jetson;
 use super::network;
 use super::pipeline::{Pipeline, Pulled};
 use super::playback::Playback;
+use super::redirects;
 use super::sample::NVMM;
 use crate::camera::address::{Address, without_urls};
 use crate::camera::pacing::{Pace, Pacer};
@@ -75,6 +76,7 @@ impl Live {
 
     pub fn rtsp(address: &Address, context: &OpenContext) -> Result<Self> {
         let pipeline = Pipeline::new(&[network::rtsp_source(address, context)?, video_decoder()?], context)?;
+        redirects::guard_rtsp_login(&pipeline.bin, address);
         network::bound_lag(&pipeline.bin, context);
         Ok(Self::new(pipeline, context))
     }

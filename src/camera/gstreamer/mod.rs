@@ -9,6 +9,8 @@ mod live;
 mod network;
 mod pipeline;
 mod playback;
+mod redirects;
+mod referer;
 mod sample;
 mod shape;
 #[allow(unsafe_code)]

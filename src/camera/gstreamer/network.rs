@@ -100,7 +100,7 @@ fn lag_of(frame: &gst::BufferRef, pad: &gst::Pad) -> Option<Duration> {
 
 pub fn http_source(address: &Address, context: &OpenContext) -> Result<gst::Element> {
     let source = element("souphttpsrc")?;
-    source.set_property("location", address.location_with_login());
+    source.set_property("location", address.with_login_if_own(address.url()));
     // This timeout also ends a stream that pauses, so it must outlast the pauses that are allowed.
     let timeout = context.response_timeout.max(DEFAULT_MAX_SILENCE).max(context.settings.min_timeout());
     source.set_property("timeout", timeout.as_secs().min(3600) as u32);
@@ -175,7 +175,7 @@ fn tcp_source(address: &Address) -> Result<gst::Element> {
     Ok(source)
 }
 
-fn set_login(source: &gst::Element, address: &Address, user_property: &str, password_property: &str) {
+pub fn set_login(source: &gst::Element, address: &Address, user_property: &str, password_property: &str) {
     if let Some(login) = &address.login {
         source.set_property(user_property, &login.user);
         source.set_property(password_property, &login.password);

@@ -137,6 +137,12 @@ impl Pipeline {
         self.check_import()
     }
 
+    pub fn forget_faults(&self) {
+        if let Some(bus) = self.bin.bus() {
+            bus.iter().for_each(drop);
+        }
+    }
+
     fn check_import(&self) -> Result<()> {
         self.import_failure.get().cloned().map_or(Ok(()), Err)
     }
