@@ -54,15 +54,19 @@ pub fn rows(status: &Value) -> Vec<(String, Value)> {
 
 /// Takes the status as it is published, so that `run` and `status` show the same.
 pub fn summary(status: &Value) -> String {
-    summary_of(&rows(status), status)
+    let occupancy = |zone: &Value| match zone.get("current_occupancy") {
+        Some(Value::Null) => "?".into(),
+        _ => zone["occupancy"].to_string(),
+    };
+    summary_of(&rows(status), status, occupancy)
 }
 
 /// Counts are final only after the stop, when no model sees anything any more.
 pub fn closing_summary(before_stop: &Value, after_stop: &Value) -> String {
-    summary_of(&rows(before_stop), after_stop)
+    summary_of(&rows(before_stop), after_stop, |zone| zone["occupancy"].to_string())
 }
 
-fn summary_of(rows: &[(String, Value)], status: &Value) -> String {
+fn summary_of(rows: &[(String, Value)], status: &Value, occupancy: fn(&Value) -> String) -> String {
     let headings = ["model", ">FPS", ">target", ">jitter ms", ">latency ms", ">missed", ">slices", "sees"];
     let mut lines = vec![table(&headings, &rows.iter().map(row).collect::<Vec<_>>())];
     if rows.is_empty() {
@@ -70,9 +74,11 @@ fn summary_of(rows: &[(String, Value)], status: &Value) -> String {
     }
     for (name, model) in entries(&status["models"]) {
         lines.extend(model.get("serve").map(|serve| format!("{name}, for clients: {}", serving(serve))));
-        lines.extend(entries(&model["zones"]).map(|(zone, tally)| {
-            format!("{name}, zone {zone}: {} inside, {} entered", tally["occupancy"], tally["in"])
-        }));
+        lines.extend(
+            entries(&model["zones"]).map(|(zone, tally)| {
+                format!("{name}, zone {zone}: {} inside, {} entered", occupancy(tally), tally["in"])
+            }),
+        );
         lines.extend(
             entries(&model["lines"])
                 .map(|(line, tally)| format!("{name}, line {line}: {} in, {} out", tally["in"], tally["out"])),

@@ -9,6 +9,7 @@ use toml::de::DeValue;
 
 use super::document::Document;
 use crate::error::{Error, Result, refuse};
+use crate::pipeline::FPS_RANGE;
 use crate::util::spelling::nearest;
 
 #[derive(Clone, Copy)]
@@ -97,7 +98,7 @@ impl<'a> Value<'a> {
     }
 
     pub fn fps(&self) -> Result<f64> {
-        self.number(0.001..=1000.0)
+        self.number(FPS_RANGE)
     }
 
     /// Reads a time such as "10s" or "2 min". A bare number counts seconds.

@@ -105,9 +105,13 @@ fn add_model(metrics: &mut Metrics, model: &ModelStatus) {
 
     for (zone, place) in &model.zones {
         let camera = place.camera.as_deref().or(model.camera.as_deref()).unwrap_or_default();
+        let is_seen = matches!(place.current_occupancy, Some(Some(_)));
         for (label, counts) in &place.labels {
             let labels = [("model", &*model.name), ("camera", camera), ("zone", zone), ("label", label)];
-            metrics.add("zone_occupancy", "Tracks in the zone", &labels, counts.occupancy.map(|count| count as f64));
+            if is_seen {
+                let occupancy = counts.occupancy.map(|count| count as f64);
+                metrics.add("zone_occupancy", "Tracks in the zone, while the model sees", &labels, occupancy);
+            }
             metrics.add("zone_entries_total", "Tracks that entered", &labels, counts.inward as f64);
             metrics.add("zone_dwell_seconds_total", "Time spent by those who have left", &labels, counts.seconds);
         }
@@ -167,10 +171,15 @@ fn add_model_on_camera(metrics: &mut Metrics, model: &ModelStatus, labels: &Labe
     );
     metrics.histogram("model_latency_seconds", "From capture to result", labels, &figures.latency);
     metrics.histogram("model_inference_seconds", "Time on the device for a result", labels, &figures.inference);
+    let is_seeing = figures.current_counts.is_some();
+    metrics.add("model_seeing", "Whether its results tell what is there now", labels, f64::from(is_seeing));
+    if !is_seeing {
+        return;
+    }
     for (label, count) in &figures.counts {
         metrics.add(
             "model_objects",
-            "What the last result has",
+            "What the last result has, while it sees",
             &[labels, &[("label", label)]].concat(),
             *count as f64,
         );

@@ -26,4 +26,4 @@ pub use running::{
     StatusReader, View,
 };
 pub use selftest::Selftest;
-pub use spec::{Cascade, EngineSpec, ModelSpec, PerCamera, PlaceSpec, Serving, Spec, Tracking};
+pub use spec::{Cascade, EngineSpec, FPS_RANGE, ModelSpec, PerCamera, PlaceSpec, Serving, Spec, Tracking};

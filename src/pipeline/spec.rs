@@ -1,6 +1,7 @@
 //! What the user wants: plain data that goes by names, and holds nothing of what is running.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
 use super::memory::MemoryLimit;
@@ -13,6 +14,9 @@ use crate::vision::{BoxPoint, ClassChoice, DecodeSettings, PreprocessSettings, S
 
 /// Motion is not followed from one result to the next at a lower rate, so nothing could cross a line.
 const MIN_FPS_FOR_LINES: f64 = 0.1;
+
+/// A rate that a user asks for must be within this range, wherever it is given.
+pub const FPS_RANGE: RangeInclusive<f64> = 0.001..=1000.0;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Spec {

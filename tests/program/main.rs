@@ -27,6 +27,7 @@ mod manual;
 mod many_cameras;
 mod memory;
 mod network_cameras;
+mod not_seeing;
 mod nothing_lost;
 mod page;
 mod planning;

@@ -11,7 +11,7 @@ use super::terminal::say;
 use crate::camera::{CameraSettings, Captured, Source, holds_a_picture, read_picture};
 use crate::config::Config;
 use crate::error::{Context, Result, refuse};
-use crate::pipeline::{Identity, LoadedEngine, Loader, ModelSpec, Offline, Spec};
+use crate::pipeline::{FPS_RANGE, Identity, LoadedEngine, Loader, ModelSpec, Offline, Spec};
 use crate::util::spelling::nearest;
 use crate::util::stop::Stop;
 use crate::vision::{Rotation, draw, rounded};
@@ -40,9 +40,10 @@ pub struct Arguments {
     fps: Option<f64>,
 }
 
-fn parse_fps(text: &str) -> Result<f64, &'static str> {
-    let fps = text.parse().ok().filter(|fps| (0.001..=1000.0).contains(fps));
-    fps.ok_or("give a number of frames a second from 0.001 to 1000, or leave it out to take every frame")
+fn parse_fps(text: &str) -> Result<f64, String> {
+    let fps = text.parse().ok().filter(|fps| FPS_RANGE.contains(fps));
+    let (min, max) = FPS_RANGE.into_inner();
+    fps.ok_or(format!("give a number of frames a second from {min} to {max}, or leave it out to take every frame"))
 }
 
 pub fn execute(arguments: &Arguments) -> Result<()> {

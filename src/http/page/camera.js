@@ -13,8 +13,9 @@ const STALE_AFTER = 5;
 
 /** @param {Place} place */
 function tally(place) {
+  const inside = (/** @type {Tally} */ counts) => (place.current_occupancy === null ? "?" : counts.occupancy);
   const figures = (/** @type {Tally} */ counts) =>
-    place.polygon ? `${counts.occupancy} inside · ${counts.in} entered` : `${counts.in} in · ${counts.out} out`;
+    place.polygon ? `${inside(counts)} inside · ${counts.in} entered` : `${counts.in} in · ${counts.out} out`;
   const labels = Object.entries(place.labels).map(([label, counts]) => `${labelText(label)}: ${figures(counts)}`);
   const since = place.since ? [`since ${clock(new Date(place.since), "short")}`] : [];
   const [first, ...rest] = [...(labels.length === 1 ? [] : [figures(place)]), ...labels, ...since];

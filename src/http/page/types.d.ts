@@ -11,6 +11,7 @@ interface Tally {
 interface Place extends Tally {
   camera?: string;
   polygon?: Point[];
+  current_occupancy?: number | null;
   from?: Point;
   to?: Point;
   labels: Record<string, Tally>;

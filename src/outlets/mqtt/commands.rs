@@ -1,9 +1,11 @@
 //! `models/<model>/set`, and its answers on `reply`.
 
+use std::ops::RangeInclusive;
+
 use serde_json::{Value, json};
 
 use crate::error::{Result, refuse};
-use crate::pipeline::{Command, Handles};
+use crate::pipeline::{Command, FPS_RANGE, Handles};
 use crate::util::spelling::nearest;
 
 const MAX_BYTES: usize = 64 << 10;
@@ -30,16 +32,17 @@ fn change_of(command: &Value) -> Result<Command> {
     let Some(fields) = command.as_object() else { refuse!(r#"a command is a JSON object, such as {{"fps":5}}"#) };
     let mut change = Command::default();
     for (key, value) in fields {
-        let within = |lowest: f64, highest: f64| value.as_f64().filter(|number| (lowest..=highest).contains(number));
+        let within = |range: RangeInclusive<f64>| value.as_f64().filter(|number| range.contains(number));
         match (&*key.to_ascii_lowercase(), value) {
             ("id", _) => {}
             ("enabled", Value::Bool(enabled)) => change.enabled = Some(*enabled),
             ("enabled", _) => refuse!("`enabled` must be true or false"),
-            ("fps", _) if value.is_null() || within(0.001, 1000.0).is_some() => change.fps = Some(value.as_f64()),
+            ("fps", _) if value.is_null() || within(FPS_RANGE).is_some() => change.fps = Some(value.as_f64()),
             ("fps", _) => {
-                refuse!(r#"`fps` must be a number from 0.001 to 1000, or null. To pause, send {{"enabled":false}}"#)
+                let (min, max) = FPS_RANGE.into_inner();
+                refuse!(r#"`fps` must be a number from {min} to {max}, or null. To pause, send {{"enabled":false}}"#)
             }
-            ("threshold", _) if within(0.0, 1.0).is_some() => {
+            ("threshold", _) if within(0.0..=1.0).is_some() => {
                 change.threshold = value.as_f64().map(|score| score as f32)
             }
             ("threshold", _) => refuse!("`threshold` must be a number from 0 to 1"),

@@ -17,7 +17,7 @@ pub struct Earlier<'a> {
     pub places: &'a Places,
 }
 
-fn size_of(key: &str, settings: &Value) -> usize {
+pub fn size_of(key: &str, settings: &Value) -> usize {
     json!({key: settings}).to_string().len()
 }
 

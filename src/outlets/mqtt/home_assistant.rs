@@ -11,7 +11,7 @@ use super::broker::Broker;
 use super::discovery_parts::{self, Earlier, Places};
 use super::settings::MqttSettings;
 use crate::outlets::TelemetryMessage;
-use crate::pipeline::ModelStatus;
+use crate::pipeline::{FPS_RANGE, ModelStatus};
 use crate::util::state_folder::{StateFile, StateFolder};
 
 /// A classifier can see a thousand labels in time.
@@ -75,12 +75,12 @@ fn lookup(path: &[&str]) -> String {
     format!("value_json{above}.get({})", json!(last))
 }
 
-/// A template's test of whether a part of telemetry is the one with that place in it. A label that
-/// is not seen, or a sensor that is not read, is missing from its map in every part.
+/// A template's test of whether a part of telemetry is the one with that place in it. A sensor that
+/// is not read is missing from its map in every part.
 fn is_in_part(path: &[&str]) -> String {
     let present = match path {
         [_] => return "value_json.get('part', 1) == 1".into(),
-        [.., "counts", _] | ["temps_c" | "power_mw", _] => &path[..path.len() - 1],
+        ["temps_c" | "power_mw", _] => &path[..path.len() - 1],
         _ => path,
     };
     let (last, above) = present.split_last().unwrap_or((&"", &[]));
@@ -88,22 +88,34 @@ fn is_in_part(path: &[&str]) -> String {
     format!("'part' not in value_json or {} in {map}", json!(last))
 }
 
-struct Components {
-    by_key: Map<String, Value>,
-    may_come_in_parts: bool,
+/// An entity's id is made of this, so it must stay as it is.
+fn key_of(path: &[&str]) -> String {
+    path.iter().map(|part| id_part(part)).collect::<Vec<_>>().join("-")
 }
 
-impl Components {
-    fn add(&mut self, platform: &str, path: &[&str], name: String, template: String, mut settings: Value) {
+struct Components<'a> {
+    by_key: Map<String, Value>,
+    may_come_in_parts: bool,
+    /// The topic under which the device's own are.
+    root: &'a str,
+}
+
+impl Components<'_> {
+    /// Home Assistant keeps an entity as it is when a template gives nothing, as this does for other parts.
+    fn template(&self, path: &[&str], expression: &str) -> String {
+        let template = format!("{{{{ {expression} }}}}");
+        if self.may_come_in_parts {
+            format!("{{% if {} %}}{template}{{% endif %}}", is_in_part(path))
+        } else {
+            template
+        }
+    }
+
+    fn add(&mut self, platform: &str, path: &[&str], name: String, expression: String, mut settings: Value) {
         settings["platform"] = platform.into();
         settings["name"] = name.into();
-        let mut template = format!("{{{{ {template} }}}}");
-        // Home Assistant keeps an entity's state when its template gives nothing.
-        if self.may_come_in_parts {
-            template = format!("{{% if {} %}}{template}{{% endif %}}", is_in_part(path));
-        }
-        settings["value_template"] = template.into();
-        self.by_key.insert(path.iter().map(|part| id_part(part)).collect::<Vec<_>>().join("-"), settings);
+        settings["value_template"] = self.template(path, &expression).into();
+        self.by_key.insert(key_of(path), settings);
     }
 
     fn sensor(&mut self, path: &[&str], name: String, unit: &str, class: Option<&str>) {
@@ -114,8 +126,57 @@ impl Components {
         self.add("sensor", path, name, lookup(path), settings);
     }
 
-    fn count(&mut self, path: &[&str], name: String, state_class: &str) {
-        self.add("sensor", path, name, format!("{} or 0", lookup(path)), json!({"state_class": state_class}));
+    /// A total that is missing must not read as 0, which Home Assistant would take for a reset.
+    fn total(&mut self, path: &[&str], name: String) {
+        self.add("sensor", path, name, lookup(path), json!({"state_class": "total_increasing"}));
+    }
+
+    /// Adds a count that is unavailable while the value at `path` is null. `expression` has that value as `seen`.
+    fn count_in_view(&mut self, key: String, name: String, path: &[&str], expression: &str) {
+        let (field, above) = path.split_last().unwrap_or((&"", &[]));
+        let above: String = above.iter().map(|key| format!(".get({}, {{}})", json!(key))).collect();
+        // A part that does not have the field gives `false`, and then the template gives nothing.
+        let if_missing = if self.may_come_in_parts { "false" } else { "none" };
+        let template = |expression: &str| {
+            let seen = format!("value_json{above}.get({}, {if_missing})", json!(field));
+            format!("{{% set seen = {seen} %}}{{{{ '' if seen is false else {expression} }}}}")
+        };
+        let is_seeing = template("'offline' if seen is none else 'online'");
+        let settings = json!({
+            "state_class": "measurement", "platform": "sensor", "name": name, "value_template": template(expression),
+            "availability_mode": "all",
+            "availability": [
+                {"topic": format!("{}/status", self.root)},
+                {"topic": format!("{}/telemetry", self.root), "value_template": is_seeing},
+            ],
+        });
+        self.by_key.insert(key, settings);
+    }
+
+    /// `figures` is the path of a model, or of one of its cameras.
+    fn label_count(&mut self, figures: &[&str], label: &str, name: String) {
+        let key = key_of(&[figures, &["counts", label]].concat());
+        let expression = format!("none if seen is none else seen.get({}, 0)", json!(label));
+        self.count_in_view(key, name, &[figures, &["current_counts"]].concat(), &expression);
+    }
+
+    /// `zone` is the path of a zone.
+    fn occupancy(&mut self, zone: &[&str], name: String) {
+        let key = key_of(&[zone, &["occupancy"]].concat());
+        self.count_in_view(key, name, &[zone, &["current_occupancy"]].concat(), "seen");
+    }
+}
+
+/// A count for which a message has no room with its own availability goes without. While the model cannot see, it is
+/// then unknown instead of unavailable.
+fn shorten_to_fit(components: &mut Map<String, Value>, room: usize) {
+    for (key, settings) in components {
+        if discovery_parts::size_of(key, settings) > room
+            && let Some(settings) = settings.as_object_mut()
+        {
+            settings.shift_remove("availability");
+            settings.shift_remove("availability_mode");
+        }
     }
 }
 
@@ -150,7 +211,7 @@ impl HomeAssistant {
             labels.extend(new.take(MAX_LABELS.saturating_sub(labels.len())).collect::<Vec<_>>());
         }
         let limit = broker.part_limit();
-        let components = self.components(telemetry, &now, limit < NEVER_SPLIT);
+        let mut components = self.components(telemetry, &now, limit < NEVER_SPLIT);
         let platform = |(key, settings): (&String, &Value)| {
             (key.clone(), settings["platform"].as_str().unwrap_or_default().into())
         };
@@ -159,6 +220,7 @@ impl HomeAssistant {
             return;
         }
         let room = limit.saturating_sub(self.message(telemetry, Map::new()).len());
+        shorten_to_fit(&mut components, room);
         let earlier = Earlier { platforms: &self.announced.platforms, places: &self.announced.places };
         now.places = discovery_parts::place(&components, &earlier, room);
         for (part, components) in discovery_parts::messages(&components, &now.places, &earlier, room) {
@@ -199,7 +261,7 @@ impl HomeAssistant {
         seen: &Announced,
         may_come_in_parts: bool,
     ) -> Map<String, Value> {
-        let mut all = Components { by_key: Map::new(), may_come_in_parts };
+        let mut all = Components { by_key: Map::new(), may_come_in_parts, root: &self.root };
         all.sensor(&["ram_used_mb"], "RAM used".into(), "MiB", Some("data_size"));
         all.sensor(&["gpu_load_pct"], "GPU load".into(), "%", None);
         let template = format!("'ON' if {} else 'OFF'", lookup(&["throttled"]));
@@ -238,27 +300,22 @@ impl HomeAssistant {
         all.sensor(&["models", name, "fps"], format!("{name} FPS"), "FPS", None);
         all.sensor(&["models", name, "memory_mb"], format!("{name} memory"), "MiB", Some("data_size"));
         for label in labels {
-            all.count(&["models", name, "counts", label], format!("{name} {label}"), "measurement");
+            all.label_count(&["models", name], label, format!("{name} {label}"));
         }
         if model.cameras.len() > 1 {
             for camera in model.cameras.keys() {
                 all.sensor(&["models", name, "cameras", camera, "fps"], format!("{name} {camera} FPS"), "FPS", None);
                 for label in labels {
-                    let path = ["models", name, "cameras", camera, "counts", label];
-                    all.count(&path, format!("{name} {camera} {label}"), "measurement");
+                    all.label_count(&["models", name, "cameras", camera], label, format!("{name} {camera} {label}"));
                 }
             }
         }
         for zone in model.zones.keys() {
-            all.count(&["models", name, "zones", zone, "occupancy"], format!("{name} {zone} occupancy"), "measurement");
-            all.count(&["models", name, "zones", zone, "in"], format!("{name} {zone} entries"), "total_increasing");
+            all.occupancy(&["models", name, "zones", zone], format!("{name} {zone} occupancy"));
+            all.total(&["models", name, "zones", zone, "in"], format!("{name} {zone} entries"));
         }
         for (line, direction) in model.lines.keys().flat_map(|line| [(line, "in"), (line, "out")]) {
-            all.count(
-                &["models", name, "lines", line, direction],
-                format!("{name} {line} {direction}"),
-                "total_increasing",
-            );
+            all.total(&["models", name, "lines", line, direction], format!("{name} {line} {direction}"));
         }
         if !self.has_commands {
             return;
@@ -270,12 +327,12 @@ impl HomeAssistant {
         });
         let path = ["models", name, "enabled"];
         all.add("switch", &path, name.into(), format!("'ON' if {} else 'OFF'", lookup(&path)), switch);
-        for (field, key, title, [min, max]) in
-            [("target_fps", "fps", "rate", [0.001, 1000.0]), ("threshold", "threshold", "threshold", [0.0, 1.0])]
+        for (field, key, title, range) in
+            [("target_fps", "fps", "rate", FPS_RANGE), ("threshold", "threshold", "threshold", 0.0..=1.0)]
         {
             let number = json!({
                 "command_topic": command_topic, "qos": 1, "command_template": format!(r#"{{"{key}": {{{{ value }}}}}}"#),
-                "min": min, "max": max, "step": 0.001, "mode": "box", "entity_category": "config",
+                "min": range.start(), "max": range.end(), "step": 0.001, "mode": "box", "entity_category": "config",
             });
             all.add(
                 "number",

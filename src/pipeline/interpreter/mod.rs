@@ -16,6 +16,7 @@ use std::time::Instant;
 pub use setup::Setup;
 pub use stays::ModelStays;
 pub use totals::{CountsByLabel, PlaceTotals, totals_key};
+pub use tracking::Visibility;
 use tracking::{CameraTracks, GoodResult};
 
 use super::interpretation::Interpretation;
@@ -266,6 +267,10 @@ impl Interpreter {
     /// Returns the rate that would do, while the present one is too low for the motion on that camera.
     pub fn needed_fps(&self, camera: &str) -> Option<f64> {
         self.setup.model.tracking.as_ref().and(self.cameras.get(camera))?.needed_fps()
+    }
+
+    pub fn visibility(&self, camera: &str) -> Visibility {
+        self.cameras.get(camera).map(CameraTracks::visibility).unwrap_or_default()
     }
 
     /// Returns the camera's zones and lines with their counts.

@@ -20,6 +20,19 @@ use crate::vision::{
 const MIN_UNUSABLE_TIME: Seconds = 2.0;
 /// For a slow model, it must also be this many results.
 const MIN_UNUSABLE_RESULTS: u64 = 3;
+/// Whoever is in a zone when the model begins to see has been counted after this long.
+const SETTLING_TIME: Seconds = 1.0;
+
+/// How far the latest result on a camera tells what is there.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Visibility {
+    /// The lens is covered, or the results cannot be used.
+    Blocked,
+    /// The model has just begun to see, so not everything in a zone may have been counted yet.
+    #[default]
+    Settling,
+    Clear,
+}
 
 pub struct CameraTracks {
     name: String,
@@ -32,6 +45,9 @@ pub struct CameraTracks {
     is_interrupted: bool,
     /// The clock's time at the last interruption.
     interrupted_at: Seconds,
+    is_covered: bool,
+    /// The clock's time at the counter's first update since the model last stopped seeing.
+    seeing_since: Option<Seconds>,
     /// The results that have been dropped since the last good one.
     dropped: Option<DroppedRun>,
     /// The log has been told that the rate is too low, and not yet that this is over.
@@ -63,6 +79,8 @@ impl CameraTracks {
             last_frame: None,
             is_interrupted: false,
             interrupted_at: f64::NEG_INFINITY,
+            is_covered: false,
+            seeing_since: None,
             dropped: None,
             has_warned_of_rate: false,
         }
@@ -137,6 +155,7 @@ impl CameraTracks {
         let GoodResult { findings, threshold, stamp, thumbnail } = good_result;
         let (now, mut events) = self.advance(stamp, model);
         self.dropped = None;
+        self.is_covered = false;
         if model.tracking.is_some()
             && let Findings::Detections(detections) = findings
         {
@@ -145,6 +164,7 @@ impl CameraTracks {
                 self.cover.update(thumbnail, &boxes, stamp.size, now.seconds)
             });
             if view == CameraView::Covered {
+                self.is_covered = true;
                 events.extend(self.interrupt(Reason::Lost, model));
             } else {
                 self.counter.set_view_is_clear(view == CameraView::Clear);
@@ -154,6 +174,7 @@ impl CameraTracks {
                 let frame = EventTime::of(stamp);
                 self.last_frame = Some(frame);
                 self.is_interrupted = false;
+                self.seeing_since.get_or_insert(now.seconds);
                 events.extend(occurrences.into_iter().map(|occurrence| self.event(occurrence, frame, model)));
                 self.log_rate(model);
             }
@@ -208,6 +229,14 @@ impl CameraTracks {
         self.dropped.as_ref().is_some_and(|run| run.count >= MIN_UNUSABLE_RESULTS && has_lasted(run))
     }
 
+    pub fn visibility(&self) -> Visibility {
+        match self.seeing_since {
+            _ if self.is_covered || self.is_unusable() => Visibility::Blocked,
+            Some(since) if self.clock.seconds() - since >= SETTLING_TIME => Visibility::Clear,
+            _ => Visibility::Settling,
+        }
+    }
+
     pub fn stop_seeing(&mut self, model: &ModelSpec) -> Vec<PendingEvent> {
         self.dropped = None;
         self.interrupt(Reason::Lost, model)
@@ -216,6 +245,9 @@ impl CameraTracks {
     /// Tracks and stays are held. Those that are not found again afterwards end with `reason`.
     fn interrupt(&mut self, reason: Reason, model: &ModelSpec) -> Vec<PendingEvent> {
         self.interrupted_at = self.clock.seconds();
+        if reason == Reason::Lost {
+            self.seeing_since = None;
+        }
         // A file's end must be heard even during an interruption, since no motion goes on across it.
         if self.is_interrupted && reason != Reason::Ended {
             return Vec::new();

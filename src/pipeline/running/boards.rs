@@ -11,6 +11,7 @@ use super::clients::ClientBoard;
 use super::statistics::Recent;
 use super::status::PlaceStatus;
 use crate::camera::{CameraStatus, Captured, PushedFrames, Stamp};
+use crate::pipeline::interpreter::Visibility;
 use crate::schedule::CameraId;
 use crate::vision::Findings;
 
@@ -49,6 +50,7 @@ pub struct CameraResults {
     pub dropped: u64,
     /// This is `None` while the model does not see through the camera.
     pub latest: Option<LatestResult>,
+    pub visibility: Visibility,
     /// This is `None` for a model that does not track.
     pub tracks: Option<usize>,
     /// This is set while the rate is too low for how fast things move.

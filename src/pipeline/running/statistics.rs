@@ -45,6 +45,10 @@ impl Recent {
         self.inference.observe(device_time);
     }
 
+    pub fn latest_time(&self) -> Option<Seconds> {
+        self.samples.back().map(|sample| sample.at)
+    }
+
     pub fn samples(&self) -> Vec<Sample> {
         self.samples.iter().copied().collect()
     }

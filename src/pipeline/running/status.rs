@@ -85,6 +85,9 @@ pub struct CameraFigures {
     /// What it saw last, in a few words and by label.
     pub sees: String,
     pub counts: BTreeMap<Arc<str>, usize>,
+    /// The labels that are in view now, or `None` while the model cannot see. One value says both, so that they
+    /// agree even when telemetry comes in parts.
+    pub current_counts: Option<BTreeMap<Arc<str>, usize>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tracks: Option<usize>,
     /// While the rate is too low to follow what moves, this is the rate that would do.
@@ -109,10 +112,7 @@ impl CameraFigures {
     pub fn combine(cameras: &BTreeMap<String, Self>) -> Option<(String, Self)> {
         let (name, worst) = cameras.iter().min_by(|(_, a), (_, b)| a.fps.total_cmp(&b.fps))?;
         let all = || cameras.values();
-        let mut counts = BTreeMap::new();
-        for (label, count) in all().flat_map(|camera| &camera.counts) {
-            *counts.entry(label.clone()).or_default() += count;
-        }
+        let current_counts: Option<Vec<_>> = all().map(|camera| camera.current_counts.as_ref()).collect();
         let combined = Self {
             granted_fps: all().filter_map(|camera| camera.granted_fps).reduce(f64::min),
             jitter_p99_ms: all().filter_map(|camera| camera.jitter_p99_ms).reduce(f64::max),
@@ -120,7 +120,8 @@ impl CameraFigures {
             missed: all().map(|camera| camera.missed).sum(),
             results: all().map(|camera| camera.results).sum(),
             dropped_results: all().map(|camera| camera.dropped_results).sum(),
-            counts,
+            counts: sum_by_label(all().map(|camera| &camera.counts)),
+            current_counts: current_counts.map(sum_by_label),
             tracks: all().map(|camera| camera.tracks).sum(),
             needed_fps: all().filter_map(|camera| camera.needed_fps).reduce(f64::max),
             short: worst.short.clone().or_else(|| all().find_map(|camera| camera.short.clone())),
@@ -128,6 +129,14 @@ impl CameraFigures {
         };
         Some((name.clone(), combined))
     }
+}
+
+fn sum_by_label<'a>(all: impl IntoIterator<Item = &'a BTreeMap<Arc<str>, usize>>) -> BTreeMap<Arc<str>, usize> {
+    let mut sums = BTreeMap::new();
+    for (label, count) in all.into_iter().flatten() {
+        *sums.entry(label.clone()).or_default() += count;
+    }
+    sums
 }
 
 /// What several cameras show together, in a few words.
@@ -156,6 +165,9 @@ pub struct PlaceStatus {
     pub shape: Shape,
     #[serde(flatten)]
     pub all: PlaceCounts,
+    /// A line has none. For a zone it is the occupancy, or `Some(None)` while the model cannot see.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub current_occupancy: Option<Option<usize>>,
     pub labels: BTreeMap<Arc<str>, PlaceCounts>,
     /// When the totals began, if that is known.
     pub since: Option<String>,
@@ -188,7 +200,8 @@ impl PlaceStatus {
             }
         };
         let labels = totals.keys().map(|label| (label.clone(), of(&|other| other == &**label))).collect();
-        Self { camera, shape: place.shape.clone(), all: of(&|_| true), labels, since: None }
+        let current_occupancy = is_zone.then_some(None);
+        Self { camera, shape: place.shape.clone(), all: of(&|_| true), current_occupancy, labels, since: None }
     }
 }
 

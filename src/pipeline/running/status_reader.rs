@@ -7,21 +7,26 @@ use std::time::Instant;
 
 use super::boards::{CameraResults, ModelBoard};
 use super::planner::PlanBoard;
-use super::shared::Shared;
+use super::shared::{Roster, Shared};
 use super::statistics::live_measures;
 use super::status::{
     BackendStatus, CameraFigures, FastPathStatus, GpuStatus, ModelStatus, PlanStatus, ServeStatus, Status,
 };
-use super::totals::{self, TotalsFile};
+use super::totals;
 use super::view::View;
 use crate::camera::CameraState;
 use crate::error::{Error, Result};
 use crate::pipeline::dispatch::ModelSnapshot;
-use crate::pipeline::loading::{DeployedModel, Deployment};
+use crate::pipeline::interpreter::Visibility;
+use crate::pipeline::loading::{DeployedCamera, DeployedModel, Deployment};
 use crate::pipeline::memory::{MemoryReport, mebibytes};
 use crate::pipeline::messages::Identity;
 use crate::schedule::{Account, CameraId, Seconds, TaskInput};
 use crate::vision::{Shape, rounded};
+
+/// A result says nothing of the present once it is older than this time and than this many of the model's periods.
+const MIN_STALE_AGE: Seconds = 10.0;
+const STALE_PERIODS: f64 = 3.0;
 
 #[derive(Clone)]
 pub struct StatusReader {
@@ -30,8 +35,8 @@ pub struct StatusReader {
 
 /// What the figures of all models at one moment are drawn from.
 struct Moment<'a> {
-    deployment: &'a Deployment,
-    totals: &'a TotalsFile,
+    shared: &'a Shared,
+    roster: &'a Roster,
     accounts: Vec<Account>,
     plan: PlanBoard,
     first_turn: Seconds,
@@ -114,8 +119,8 @@ impl StatusReader {
         let roster = self.shared.roster();
         let now = submitter.now();
         let moment = Moment {
-            deployment: &roster.deployment,
-            totals,
+            shared: &self.shared,
+            roster: &roster,
             accounts: submitter.accounts(),
             plan: self.shared.plan.lock().clone(),
             first_turn: self.first_turn().map_or(now, |at| self.since_start(at)),
@@ -168,22 +173,23 @@ impl Moment<'_> {
         let mut zones = BTreeMap::new();
         let mut lines = BTreeMap::new();
         let mut all_findings = Vec::new();
-        for camera in self.deployment.cameras_of(model) {
-            let Some(account) = self
-                .accounts
-                .iter()
-                .find(|account| account.model == model.id && account.input.camera() == Some(camera.id))
-            else {
-                continue;
-            };
+        for camera in self.roster.deployment.cameras_of(model) {
+            let Some(account) = self.account(model, camera) else { continue };
             let results = results.remove(&camera.id).unwrap_or_default();
+            let is_seeing = self.is_seeing(model, camera, &results);
+            let has_boxes = results.latest.as_ref().is_some_and(|latest| !latest.findings.detections().is_empty());
+            let may_be_uncounted = has_boxes && results.visibility == Visibility::Settling;
             for (name, mut place) in results.places.iter().cloned() {
-                place.since = self.totals.since(&model.spec.name, &name, &place.shape);
+                place.since = self.shared.totals.since(&model.spec.name, &name, &place.shape);
+                if let Some(occupancy) = place.all.occupancy {
+                    let is_known = is_seeing && (occupancy > 0 || !may_be_uncounted);
+                    place.current_occupancy = Some(is_known.then_some(occupancy));
+                }
                 let of_its_kind = if matches!(place.shape, Shape::Zone { .. }) { &mut zones } else { &mut lines };
                 of_its_kind.insert(name, place);
             }
             all_findings.extend(results.latest.as_ref().map(|latest| latest.findings.clone()));
-            cameras.insert(camera.settings.name.clone(), self.camera_figures(model, account, results));
+            cameras.insert(camera.settings.name.clone(), self.camera_figures(model, account, results, is_seeing));
         }
         let serve = self.serve_status(model, &snapshot, board);
         let (camera, mut figures) = match CameraFigures::combine(&cameras) {
@@ -220,6 +226,28 @@ impl Moment<'_> {
         })
     }
 
+    fn account(&self, model: &DeployedModel, camera: &DeployedCamera) -> Option<&Account> {
+        self.accounts.iter().find(|account| account.model == model.id && account.input.camera() == Some(camera.id))
+    }
+
+    /// Returns whether the model's results tell what is in front of that camera now.
+    fn is_seeing(&self, model: &DeployedModel, camera: &DeployedCamera, results: &CameraResults) -> bool {
+        let works = self.shared.submitter.model(model.id).is_some_and(|model| model.is_enabled && !model.is_failing);
+        let has_frames = self.roster.cameras[&camera.id].status.lock().state == CameraState::Running;
+        if !works || !has_frames || results.visibility == Visibility::Blocked {
+            return false;
+        }
+        // A cascade has no result while its parent finds nothing, and that is a true 0.
+        if let Some(parent) = model.spec.on.as_ref().and_then(|on| self.roster.deployment.model_named(&on.parent)) {
+            let parents_results = self.roster.models[&parent.id].cameras.lock().get(&camera.id).cloned();
+            return self.is_seeing(parent, camera, &parents_results.unwrap_or_default());
+        }
+        let granted_fps = self.account(model, camera).and_then(Account::granted_fps).filter(|fps| *fps > 0.0);
+        let fps = granted_fps.into_iter().chain(camera.settings.fps).fold(f64::INFINITY, f64::min);
+        let max_age = MIN_STALE_AGE.max(STALE_PERIODS / fps);
+        results.latest.is_some() && results.recent.latest_time().is_some_and(|time| self.now - time <= max_age)
+    }
+
     fn serve_status(&self, model: &DeployedModel, snapshot: &ModelSnapshot, board: &ModelBoard) -> Option<ServeStatus> {
         let account =
             self.accounts.iter().find(|account| account.model == model.id && account.input == TaskInput::Clients)?;
@@ -239,7 +267,13 @@ impl Moment<'_> {
         })
     }
 
-    fn camera_figures(&self, model: &DeployedModel, account: &Account, results: CameraResults) -> CameraFigures {
+    fn camera_figures(
+        &self,
+        model: &DeployedModel,
+        account: &Account,
+        results: CameraResults,
+        is_seeing: bool,
+    ) -> CameraFigures {
         let granted_fps = granted_fps(account);
         let measures =
             live_measures(&results.recent.samples(), self.first_turn, self.now, granted_fps.filter(|fps| *fps > 0.0));
@@ -261,6 +295,7 @@ impl Moment<'_> {
                 .map(|label| (label, 0))
                 .chain(findings.iter().flat_map(|findings| findings.counts()))
                 .collect(),
+            current_counts: is_seeing.then(|| findings.iter().flat_map(|findings| findings.counts()).collect()),
             tracks: results.tracks,
             needed_fps: results.needed_fps,
             short: self.plan.shorts.get(&(model.id, account.input)).cloned(),

@@ -21,7 +21,7 @@ use crate::camera::Captured;
 use crate::pipeline::dispatch::{
     CascadeBoxes, FinishedJob, MAX_WAITING, Notice, ResultId, ResultOutcome, ResultReview, Ticket, TrackedBox,
 };
-use crate::pipeline::interpreter::{Interpreter, JobOutputs};
+use crate::pipeline::interpreter::{Interpreter, JobOutputs, Visibility};
 use crate::pipeline::messages::{Event, PendingEvent, Report, TurnSpan};
 use crate::schedule::{CameraId, Sample, Seconds};
 use crate::vision::{Detection, Findings, Reason, Thumbnail};
@@ -208,6 +208,7 @@ impl InterpreterThread<'_> {
             Err(dropped) => {
                 self.count_dropped_result(id, &dropped.cause.to_string());
                 self.publish_track_events(id.camera, interpreted.events, None);
+                self.show_visibility(id.camera, self.interpreter.visibility(&camera.settings.name));
                 return if dropped.fails_model {
                     ResultOutcome::ModelFailed(dropped.cause.to_string())
                 } else {
@@ -222,6 +223,11 @@ impl InterpreterThread<'_> {
         let latest =
             LatestResult { stamp, findings: findings.clone(), pixels: if is_shown { pixels.clone() } else { None } };
         self.board.results.store(self.interpreter.numbering().next_result, Relaxed);
+        // A worse visibility is shown before the result and a better one after its counts, so no false 0 is in between.
+        let visibility = self.interpreter.visibility(&camera.settings.name);
+        if visibility != Visibility::Clear {
+            self.show_visibility(id.camera, visibility);
+        }
         let mut cameras = self.board.cameras.lock();
         let results = cameras.entry(id.camera).or_default();
         results.recent.record(sample, device_time);
@@ -233,6 +239,7 @@ impl InterpreterThread<'_> {
 
         let has_snapshots = interpreted.events.iter().any(|event| event.snapshot.is_some());
         self.publish_track_events(id.camera, interpreted.events, if has_snapshots { pixels.clone() } else { None });
+        self.show_visibility(id.camera, visibility);
         if self.counts_stored_at.elapsed() >= STAYS_INTERVAL {
             self.store_counts();
         }
@@ -302,6 +309,10 @@ impl InterpreterThread<'_> {
         let is_from_recording =
             self.configuration.deployment.camera(camera).is_some_and(|camera| camera.settings.on_demand);
         self.shared.events.publish_batch(EventBatch { events, captured, is_from_recording });
+    }
+
+    fn show_visibility(&self, camera: CameraId, visibility: Visibility) {
+        self.board.cameras.lock().entry(camera).or_default().visibility = visibility;
     }
 
     fn show_all_counts(&self) {

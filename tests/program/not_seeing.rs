@@ -1,0 +1,115 @@
+//! While a model cannot see, nothing says that nobody is there.
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+const TELEMETRY: &str = "tasuki/gate/telemetry";
+
+fn current(figures: &Value) -> Value {
+    json!([figures["current_counts"], figures["zones"]["bays"]["current_occupancy"]])
+}
+
+#[test]
+fn the_status_and_the_metrics_have_no_count_while_the_camera_is_absent_or_covered() {
+    let project = Project::new();
+    CarPark::write_detector(&project);
+    let camera = CarParkCamera::start();
+    project.configure_with("backend = 'cpu'", &camera.source(), &format!("{CARS}classes = ['car']\n{BAYS}{HTTP}"));
+    let running = project.appliance();
+    let site = running.site();
+    let expect = |expected: Value| {
+        site.wait_for_status(&expected.to_string(), |status| current(&status["models"]["m"]) == expected);
+        let is_seeing = !expected[0].is_null();
+        wait_for("the metrics", || {
+            let metrics = site.text("/metrics");
+            let has_counts = ["tasuki_model_objects{", "tasuki_zone_occupancy{"].map(|name| metrics.contains(name));
+            let seeing = format!("tasuki_model_seeing{{model=\"m\",camera=\"front\"}} {}", u8::from(is_seeing));
+            (has_counts == [is_seeing; 2] && metrics.contains(&seeing)).then_some(())
+        });
+    };
+    expect(json!([null, null]));
+    let shown = project.run(&["status", "--address", &site.0], 0).output();
+    assert!(shown.contains("zone bays: ? inside"), "{shown}");
+    camera.show(CarPark::LeftCar, 64);
+    expect(json!([{"car": 1}, 1]));
+    camera.show(CarPark::Covered, 64);
+    expect(json!([null, null]));
+    camera.show(CarPark::Empty, 64);
+    expect(json!([{}, 0]));
+    camera.hang_up();
+    expect(json!([null, null]));
+}
+
+/// Each reading is the list of its parts. One that has not come whole is left out.
+fn readings(broker: &Broker) -> Vec<Vec<Value>> {
+    let all = broker.messages(TELEMETRY);
+    let readings = all.chunk_by(|first, second| first["time"] == second["time"]);
+    readings.filter(|parts| parts[0]["parts"].as_u64().unwrap_or(1) == parts.len() as u64).map(<[_]>::to_vec).collect()
+}
+
+/// Waits for a new reading that has these values, each under the model at its pointer.
+fn wait_for_reading(broker: &Broker, expected: &[(&str, Value)]) {
+    let before = readings(broker).len();
+    let has = |parts: &[Value], (pointer, value): &(&str, Value)| {
+        parts.iter().any(|part| part["models"]["m"].pointer(pointer) == Some(value))
+    };
+    wait_for_every(std::time::Duration::from_millis(200), &format!("{expected:?}"), || {
+        readings(broker).iter().skip(before).any(|parts| expected.iter().all(|field| has(parts, field))).then_some(())
+    });
+}
+
+fn states_in_home_assistant(mqtt: &str) -> Value {
+    let project = Project::new();
+    let mut broker = Broker::new();
+    broker.start(true);
+    CarPark::write_detector(&project);
+    CarPark::BothCars.write(&project, "back.png");
+    let camera = CarParkCamera::start();
+    let tables = format!(
+        "{CARS}classes = ['car']\ncamera = ['front', 'back']\nfps = 5\n{BAYS}camera = 'front'\n\
+         [cameras.back]\nsource = 'back.png'\nfps = 5\n[telemetry]\ninterval = '300ms'\n\
+         {}commands = true\nhome_assistant = true\n{mqtt}",
+        broker.table()
+    );
+    project.configure_with("backend = 'cpu'", &camera.source(), &tables);
+    let running = project.appliance();
+    let occupancy = |count: Value| ("/zones/bays/current_occupancy", count);
+    wait_for_reading(&broker, &[occupancy(Value::Null), ("/cameras/back/current_counts/car", json!(2))]);
+    for _ in 0..2 {
+        camera.show(CarPark::LeftCar, 64);
+        wait_for_reading(&broker, &[occupancy(json!(1))]);
+        camera.hang_up();
+        wait_for_reading(&broker, &[occupancy(Value::Null)]);
+    }
+    broker.publish("tasuki/gate/models/m/set", r#"{"enabled":false}"#, false);
+    wait_for_reading(&broker, &[("/enabled", json!(false))]);
+    drop(running);
+
+    let topics = (1..60).map(|part| if part == 1 { String::new() } else { format!("/part-{part}") });
+    let last = |part| broker.texts(&format!("homeassistant/device/tasuki-gate{part}/config")).pop();
+    let configs: Vec<Value> = topics.filter_map(last).filter_map(|text| serde_json::from_str(&text).ok()).collect();
+    for key in ["models-m-counts-car", "models-m-cameras-back-counts-car", "models-m-zones-bays-occupancy"] {
+        assert!(configs.iter().any(|config| config["components"][key]["unique_id"] == format!("tasuki-gate-{key}")));
+    }
+    project.write("messages.json", json!({"configs": configs, "history": readings(&broker)}).to_string());
+    let python = path_in("TASUKI_TEST_HOME_ASSISTANT_PYTHON");
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/home_assistant.py");
+    project.shell(&format!("{python:?} {script:?} <messages.json >states.json"));
+    serde_json::from_slice(&std::fs::read(project.path("states.json")).unwrap()).unwrap()
+}
+
+#[test_with::env(TASUKI_TEST_HOME_ASSISTANT_PYTHON)]
+#[test]
+fn home_assistant_has_a_count_as_unavailable_and_never_as_0_in_whole_telemetry_and_in_parts() {
+    const NONE: &str = "unavailable";
+    for mqtt in ["", "message_limit = '1300B'"] {
+        let states = states_in_home_assistant(mqtt);
+        assert_eq!(states["m bays occupancy"], json!([NONE, "1", NONE, "1", NONE]), "{states}");
+        assert_eq!(states["m front car"], json!([NONE, "1", NONE, "1", NONE]), "{states}");
+        assert_eq!(states["m car"], json!([NONE, "3", NONE, "3", NONE]), "{states}");
+        let list = |name: &str| states[name].as_array().unwrap().clone();
+        assert!(list("m back car").ends_with(&[json!("2"), json!(NONE)]) && list("m back car").len() <= 3, "{states}");
+        assert!(list("m bays entries").ends_with(&[json!("0"), json!("1")]), "{states}");
+    }
+}
