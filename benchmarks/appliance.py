@@ -39,7 +39,7 @@ def running(*command: str | Path, **options: Any) -> Iterator["subprocess.Popen[
 def broker(port: int) -> Iterator[Path]:
     """Mosquitto, with a subscriber that writes the results to the file that is given."""
     settings, received = SCRATCH / "mosquitto.conf", SCRATCH / "received"
-    settings.write_text(f"listener {port} 127.0.0.1\nallow_anonymous true\nmax_queued_messages 0\n")
+    settings.write_text(f"listener {port} 127.0.0.1\nallow_anonymous true\n")
     with running(shutil.which("mosquitto") or "/usr/sbin/mosquitto", "-c", settings, stderr=subprocess.DEVNULL):
         time.sleep(0.3)
         subscriber = ("mosquitto_sub", "-p", str(port), "-t", "+/+/models/+/result")
@@ -84,7 +84,8 @@ def backlog() -> None:
     payload = json.dumps({"padding": "x" * 500}).encode()
     for count in (10_000, 100_000, 1_000_000):
         port = free_port()
-        config = with_tables(configure("", SMALL, m="sim_ms = 1\nfps = 0.01"), mqtt(port) + "spool_limit = '2GiB'")
+        tables = mqtt(port) + "spool_limit = '2GiB'\nmax_rate = 1000000"
+        config = with_tables(configure("", SMALL, m="sim_ms = 1\nfps = 0.01"), tables)
         subprocess.run([TASUKI, "run", config, "--silent", "--duration", "0.1"], check=True)
         database = sqlite3.connect(SCRATCH / "state/spool.sqlite")
         with database:

@@ -1,4 +1,4 @@
-"""Draining a backlog through a broker with a quota and over a long link, beside mosquitto_pub."""
+"""Draining a backlog to a slow subscriber, through a broker with a quota, and over a long link, beside mosquitto_pub."""
 
 import asyncio
 import json
@@ -6,21 +6,26 @@ import shutil
 import sqlite3
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from appliance import broker, free_port
 from harness import SCRATCH, TASUKI, configure
+from paho.mqtt.client import Client, MQTTMessage
+from paho.mqtt.enums import CallbackAPIVersion
 
 TOPIC = "backlog"
 CAMERA = "source = 'test://'\nwidth = 8\nheight = 8"
 PEER_SECONDS = 10
+IDLE_MODEL = "sim_ms = 1\nfps = 1\npublish = 'none'"
 
 
 @dataclass
 class Broker:
-    """Answers after `round_trip`, and discards without a word what is beyond `quota` in a second of its clock."""
+    """Speaks MQTT 5, answers after `round_trip`, and refuses what is beyond `quota` in a second of its clock."""
 
     round_trip: float = 0.0
     quota: float = float("inf")
@@ -39,18 +44,19 @@ class Broker:
                 kind, body = await read_packet(reader)
             except (asyncio.IncompleteReadError, ConnectionError):
                 return
-            answer = {1: b"\x20\x02\0\0", 12: b"\xd0\0"}.get(kind >> 4, b"")
+            answer = {1: b"\x20\x03\0\0\0", 12: b"\xd0\0"}.get(kind >> 4, b"")
             if kind >> 4 == 3:
                 second = int(time.monotonic())
                 in_second[second] = in_second.get(second, 0) + 1
-                answer = self.accept(kind, body) if in_second[second] <= self.quota else b""
+                answer = self.answer(kind, body, in_second[second] <= self.quota)
             asyncio.get_running_loop().call_later(self.round_trip, send_if_open, writer, answer)
 
-    def accept(self, kind: int, body: bytes) -> bytes:
+    def answer(self, kind: int, body: bytes, is_accepted: bool) -> bytes:
         topic_end = 2 + int.from_bytes(body[:2])
-        if body[2:topic_end].decode() == TOPIC:
-            self.arrivals.append((time.monotonic(), json.loads(body[topic_end + 2 :])["seq"]))
-        return b"\x40\x02" + body[topic_end : topic_end + 2] if kind & 0b110 else b""
+        if is_accepted and body[2:topic_end].decode() == TOPIC:
+            self.arrivals.append((time.monotonic(), json.loads(body[topic_end + 3 :])["seq"]))
+        reason_code = b"\0" if is_accepted else b"\x97"
+        return b"\x40\x03" + body[topic_end : topic_end + 2] + reason_code if kind & 0b110 else b""
 
     def first_arrivals(self) -> list[int]:
         return list(dict.fromkeys(number for _, number in self.arrivals))
@@ -77,20 +83,54 @@ def appliance(port: int, model: str, mqtt: str = "") -> list[str]:
     return [TASUKI, "run", str(config), "--silent"]
 
 
-def drain(count: int, round_trip: float, quota: float = float("inf"), mqtt: str = "") -> None:
+def fill_spool(count: int) -> list[bytes]:
     payloads = [json.dumps({"seq": number, "padding": "x" * 480}).encode() for number in range(count)]
     shutil.rmtree(SCRATCH / "state", ignore_errors=True)
-    idle = "sim_ms = 1\nfps = 1\npublish = 'none'"
-    subprocess.run([*appliance(Broker().start(), idle), "--duration", "0.1"], check=True)
+    subprocess.run([*appliance(Broker().start(), IDLE_MODEL), "--duration", "0.1"], check=True)
     database = sqlite3.connect(SCRATCH / "state/spool.sqlite")
     with database:
         database.executemany(
             "INSERT INTO results VALUES (?, ?, ?)", [(n + 1, TOPIC, p) for n, p in enumerate(payloads)]
         )
     database.close()
+    return payloads
 
+
+def slow_subscriber() -> None:
+    """Mosquitto with its own defaults, and a paho client that takes 1 ms for each message."""
+    payloads = fill_spool(12_710)
+    port = free_port()
+    senders = {
+        "tasuki": appliance(port, IDLE_MODEL),
+        "mosquitto_pub": f"mosquitto_pub -h 127.0.0.1 -p {port} -q 1 -t {TOPIC} -l".split(),
+    }
+    for name, command in senders.items():
+        arrivals: list[float] = []
+
+        def take(_client: Client, _data: object, _message: MQTTMessage, arrivals: list[float] = arrivals) -> None:
+            time.sleep(0.001)
+            arrivals.append(time.monotonic())
+
+        with broker(port), tempfile.TemporaryFile() as lines:
+            subscriber = Client(CallbackAPIVersion.VERSION2)
+            subscriber.on_message = take
+            subscriber.connect("127.0.0.1", port)
+            subscriber.subscribe(TOPIC, qos=1)
+            subscriber.loop_start()
+            lines.write(b"\n".join(payloads) + b"\n")
+            lines.seek(0)
+            with subprocess.Popen(command, stdin=lines) as process:
+                while not arrivals or time.monotonic() < arrivals[-1] + 2:
+                    time.sleep(0.25)
+                process.terminate()
+            subscriber.loop_stop()
+        print(f"{name}: {len(arrivals)} of {len(payloads)} arrived, in {arrivals[-1] - arrivals[0]:.1f} s")
+
+
+def drain(count: int, round_trip: float, quota: float = float("inf"), mqtt: str = "") -> None:
+    payloads = fill_spool(count)
     ours = Broker(round_trip, quota)
-    with subprocess.Popen(appliance(ours.start(), idle, mqtt)) as process:
+    with subprocess.Popen(appliance(ours.start(), IDLE_MODEL, mqtt)) as process:
         while len(ours.first_arrivals()) < count:
             time.sleep(0.25)
         process.terminate()
@@ -101,8 +141,8 @@ def drain(count: int, round_trip: float, quota: float = float("inf"), mqtt: str 
         highest = max(highest, number)
 
     theirs = Broker(round_trip, quota)
-    peer = f"timeout {PEER_SECONDS} mosquitto_pub -h 127.0.0.1 -p {theirs.start()} -q 1 -t {TOPIC} -l"
-    subprocess.run(peer.split(), input=b"\n".join(payloads), check=False)
+    peer = f"timeout {PEER_SECONDS} mosquitto_pub -h 127.0.0.1 -p {theirs.start()} -V 5 -q 1 -t {TOPIC} -l"
+    subprocess.run(peer.split(), input=b"\n".join(payloads), stderr=subprocess.DEVNULL, check=False)
     print(
         f"{count} messages, {round_trip * 1e3:.0f} ms, quota {quota} {mqtt}: {rate:.0f} a second, {overtaken} out of order, "
         f"{len(ours.arrivals) - count} twice; mosquitto_pub: {len(theirs.arrivals) / PEER_SECONDS:.0f} a second"
@@ -116,7 +156,8 @@ def quota() -> None:
 
 
 def long_link() -> None:
-    drain(20_000, 0.3)
+    drain(4000, 0.3)
+    drain(4000, 0.3, mqtt="max_rate = 1000")
 
 
 def flash() -> None:
@@ -133,6 +174,6 @@ def flash() -> None:
 
 
 if __name__ == "__main__":
-    benchmarks = {benchmark.__name__: benchmark for benchmark in (quota, long_link, flash)}
+    benchmarks = {benchmark.__name__: benchmark for benchmark in (slow_subscriber, quota, long_link, flash)}
     for name in sys.argv[1:] or benchmarks:
         benchmarks[name]()

@@ -173,6 +173,21 @@ fn one_message_that_the_broker_will_not_take_stays_in_the_spool_and_holds_up_no_
 }
 
 #[test]
+fn a_broker_that_hangs_up_on_every_event_for_a_while_costs_none_and_no_snapshot() {
+    let broker = MockBroker { forbids: Some(EVENTS), ..MockBroker::default() };
+    let project = idle_appliance(broker.start(None), "protocol = '3.1.1'");
+    let events = messages("snapshot", &[5000; 4]);
+    fill_spool(&project, "events", EVENTS, &events);
+    fill_spool(&project, "results", RESULTS, &messages("outputs", &[1]));
+    let running = project.appliance();
+    wait_for("the result", || broker.payloads(RESULTS).pop());
+    broker.has_relented.store(true, std::sync::atomic::Ordering::Relaxed);
+    let status = running.site().wait_for_status("an empty spool", |status| status["mqtt"]["waiting"] == 0);
+    assert_nothing_dropped(&status["mqtt"]);
+    assert!(events.iter().all(|event| broker.payloads(EVENTS).contains(event)));
+}
+
+#[test]
 fn discovery_that_the_broker_hangs_up_on_costs_no_stored_message() {
     over_both_protocols(|protocol| {
         let broker = MockBroker { forbids: Some("homeassistant/"), ..MockBroker::default() };

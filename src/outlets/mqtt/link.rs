@@ -116,7 +116,7 @@ impl Link {
     async fn keep_connected(mut self) {
         let settings = &self.broker.settings;
         let mut profile = LinkProfile {
-            pace: Pace::new(settings.max_rate, self.broker.outbox.count_made(), Instant::now()),
+            pace: Pace::new(settings.max_rate, Instant::now()),
             refusals: Refusals::default(),
             sizes: Sizes::new(settings.message_limit as usize),
             timeout_factor: 1,

@@ -6,38 +6,33 @@ use std::time::{Duration, Instant};
 /// A backlog shrinks by this many messages a second.
 const DRAIN_RATE: f64 = 200.0;
 const MIN_DRAIN_RATE: f64 = 5.0;
-/// What is made in one burst leaves at once up to this many, which is half of what Mosquitto queues for a subscriber.
-const MAX_BURST: u64 = 500;
-/// A timer that is this late is caught up with.
-const CATCH_UP: Duration = Duration::from_millis(20);
-/// This keeps any one second within `max_rate`, in spite of that.
+/// This many may leave at once, which is half of what Mosquitto 1 queues for a subscriber.
+const MAX_BURST: f64 = 50.0;
+/// The rate at which messages are made is averaged over about this long.
+const AVERAGED_OVER_SECONDS: f64 = 1.0;
+/// Under `max_rate`, a burst is this share of a second's messages, and the rate leaves room for it.
+const BURST_SHARE_OF_MAX_RATE: f64 = 0.02;
 const SHARE_OF_MAX_RATE: f64 = 0.97;
 
+/// This is a token bucket.
 pub struct Pace {
     max_rate: Option<f64>,
     drain_rate: f64,
-    next_slot: Instant,
-    /// Each message that is made lets one leave without a slot. This is how many may.
-    credit: u64,
+    /// Messages a second.
+    making_rate: f64,
+    /// The outbox's count of messages, and how many may leave, as they were at `updated_at`.
     made: u64,
+    tokens: f64,
+    updated_at: Instant,
 }
 
 impl Pace {
-    /// `made` is the outbox's count, here and in `note_made`.
-    pub fn new(max_rate: Option<f64>, made: u64, now: Instant) -> Self {
-        Self { max_rate, drain_rate: DRAIN_RATE, next_slot: now, credit: 0, made }
+    pub fn new(max_rate: Option<f64>, now: Instant) -> Self {
+        Self { max_rate, drain_rate: DRAIN_RATE, making_rate: 0.0, made: 0, tokens: 1.0, updated_at: now }
     }
 
-    /// What was made while there was no connection is backlog, and earns no credit.
+    /// What was made while there was no connection is backlog, and does not raise the rate.
     pub fn start_connection(&mut self, made: u64) {
-        self.made = made;
-        self.credit = 0;
-    }
-
-    pub fn note_made(&mut self, made: u64) {
-        if self.max_rate.is_none() {
-            self.credit = MAX_BURST.min(self.credit + (made - self.made));
-        }
         self.made = made;
     }
 
@@ -46,19 +41,29 @@ impl Pace {
         self.max_rate.map(|rate| rate * SHARE_OF_MAX_RATE)
     }
 
-    /// Returns when the next message may leave, or `None` if it may now.
-    pub fn wait_until(&self, now: Instant) -> Option<Instant> {
-        if self.credit > 0 || self.next_slot <= now { None } else { Some(self.next_slot) }
+    fn rate(&self) -> f64 {
+        self.rate_limit().unwrap_or(self.drain_rate + self.making_rate)
     }
 
-    pub fn note_sent(&mut self, now: Instant) {
-        if self.credit > 0 {
-            self.credit -= 1;
-            return;
-        }
-        let interval = Duration::from_secs_f64(self.rate_limit().unwrap_or(self.drain_rate).recip());
-        let is_on_time = now <= self.next_slot + CATCH_UP;
-        self.next_slot = if is_on_time { self.next_slot } else { now } + interval;
+    /// `made` is the outbox's count.
+    pub fn update(&mut self, made: u64, now: Instant) {
+        let seconds = (now - self.updated_at).as_secs_f64();
+        let max_tokens = self.max_rate.map_or(MAX_BURST, |rate| (rate * BURST_SHARE_OF_MAX_RATE).max(1.0));
+        self.tokens = max_tokens.min(self.tokens + self.rate() * seconds);
+        self.making_rate *= (-seconds / AVERAGED_OVER_SECONDS).exp();
+        self.making_rate += (made - self.made) as f64 / AVERAGED_OVER_SECONDS;
+        self.made = made;
+        self.updated_at = now;
+    }
+
+    /// Returns when the next message may leave, or `None` if it may now.
+    pub fn wait_until(&self) -> Option<Instant> {
+        let missing = 1.0 - self.tokens;
+        if missing > 0.0 { Some(self.updated_at + Duration::from_secs_f64(missing / self.rate())) } else { None }
+    }
+
+    pub fn note_sent(&mut self) {
+        self.tokens -= 1.0;
     }
 
     /// This is for a connection that was lost in the middle of a backlog, as some brokers enforce a quota.
@@ -76,57 +81,43 @@ impl Pace {
 mod tests {
     use super::*;
 
-    /// Returns how many leave in each of ten seconds from an endless backlog, while that many are made a second.
-    fn sent_by_second(mut pace: Pace, start: Instant, making: u64) -> [u64; 10] {
-        let mut sent = [0; 10];
+    /// Returns how many leave from an endless backlog in each tenth of ten seconds. `made` goes by the millisecond.
+    fn sent_by_tenth(max_rate: Option<f64>, made: impl Fn(u64) -> u64) -> Vec<u64> {
+        let start = Instant::now();
+        let mut pace = Pace::new(max_rate, start);
+        pace.start_connection(made(0));
+        let mut sent = vec![0; 100];
         for millisecond in 0..10_000 {
-            let now = start + Duration::from_millis(millisecond);
-            pace.note_made(millisecond * making / 1000);
-            while pace.wait_until(now).is_none() {
-                pace.note_sent(now);
-                sent[millisecond as usize / 1000] += 1;
+            pace.update(made(millisecond), start + Duration::from_secs(3600) + Duration::from_millis(millisecond));
+            while pace.wait_until().is_none() {
+                pace.note_sent();
+                sent[millisecond as usize / 100] += 1;
             }
         }
         sent
     }
 
     #[test]
-    fn a_backlog_drains_at_200_a_second_beyond_what_is_made() {
-        let start = Instant::now();
+    fn a_backlog_drains_at_200_a_second_beyond_what_is_made_however_long_the_outage_was() {
         for making in [0, 30, 5000] {
-            let sent = sent_by_second(Pace::new(None, 0, start), start, making);
-            assert_eq!(sent[1..], [making + 200; 9]);
-            assert!(sent[0] <= making + 200);
+            let sent = sent_by_tenth(None, |millisecond| 1_000_000 + millisecond * making / 1000);
+            assert!(sent[90..].iter().sum::<u64>().abs_diff(making + 200) <= 3, "{sent:?}");
+            assert!(sent[..10].iter().sum::<u64>() <= making + 250, "{sent:?}");
         }
     }
 
     #[test]
     fn max_rate_takes_its_place_and_is_never_passed() {
-        let start = Instant::now();
         for max_rate in [100, 5000] {
-            let sent = sent_by_second(Pace::new(Some(max_rate as f64), 0, start), start, 1000);
-            assert!(sent.iter().all(|sent| (max_rate * 95 / 100..=max_rate).contains(sent)), "{sent:?}");
+            let sent = sent_by_tenth(Some(max_rate as f64), |millisecond| millisecond);
+            let mut seconds = sent.windows(10).map(|tenths| tenths.iter().sum::<u64>());
+            assert!(seconds.all(|sent| (max_rate * 95 / 100..=max_rate).contains(&sent)), "{sent:?}");
         }
     }
 
     #[test]
-    fn an_outage_or_a_stall_saves_up_no_flood() {
-        let start = Instant::now();
-        let later = start + Duration::from_secs(3600);
-        let burst = |mut pace: Pace| {
-            let mut sent = 0;
-            while pace.wait_until(later).is_none() {
-                pace.note_sent(later);
-                sent += 1;
-            }
-            sent
-        };
-        let mut after_outage = Pace::new(None, 0, start);
-        after_outage.start_connection(100_000);
-        after_outage.note_made(100_000);
-        assert_eq!(burst(after_outage), 1);
-        let mut after_stall = Pace::new(None, 0, start);
-        after_stall.note_made(100_000);
-        assert_eq!(burst(after_stall), MAX_BURST + 1);
+    fn a_burst_of_300_is_spread_over_less_than_a_second() {
+        let sent = sent_by_tenth(None, |millisecond| if millisecond > 0 { 300 } else { 0 });
+        assert!(sent[0] <= 100 && sent[..7].iter().sum::<u64>() >= 300, "{sent:?}");
     }
 }

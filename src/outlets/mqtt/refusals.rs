@@ -5,18 +5,20 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use super::client::{Refusal, RefusalKind};
-use super::publication::{Publication, Role};
+use super::publication::Publication;
 use crate::outlets::outbox::MessageId;
 use crate::util::backoff::Backoff;
 
 /// A refusal that may be an accident must come this often in a row before any other message may overtake.
 const TRIES: u32 = 3;
+const MAX_QUOTA_BACKOFF: Duration = Duration::from_millis(500);
 const MAX_BACKOFF: Duration = Duration::from_secs(5);
 const MAX_UNCLEAR_BACKOFF: Duration = Duration::from_secs(60);
 /// A try that costs the connection also makes the broker publish the last will.
 const MAX_COSTLY_BACKOFF: Duration = Duration::from_secs(10 * 60);
-/// Messages that have been passed over are tried again after this long.
-const PASSED_OVER_FOR: Duration = Duration::from_secs(3600);
+/// Messages that have been passed over are tried again after this long, and then after four times as long each time.
+const FIRST_PASSED_OVER_FOR: Duration = Duration::from_secs(10);
+const MAX_PASSED_OVER_FOR: Duration = Duration::from_secs(3600);
 const MAX_PASSED_OVER: usize = 1024;
 /// A quota refuses now and then, so its cause is shown for a while after each time.
 const QUOTA_SHOWN_FOR: Duration = Duration::from_secs(10);
@@ -38,7 +40,10 @@ struct Hold {
     /// `None` while `first` is on its way.
     retry_at: Option<Instant>,
     backoff: Backoff,
+    max_backoff: Duration,
     tries: u32,
+    /// Size is then not the cause, so no event is to lose its snapshot.
+    refuses_small_messages: bool,
     cause: String,
 }
 
@@ -52,6 +57,8 @@ pub struct Refusals {
     passed_over: BTreeSet<MessageId>,
     /// Why messages are passed over, and until when.
     passing_over: Option<(String, Instant)>,
+    /// How long they were last passed over for, and until when.
+    last_passed_over: Option<(Duration, Instant)>,
     quota: Option<(String, Instant)>,
 }
 
@@ -65,7 +72,8 @@ impl Refusals {
             self.quota = Some((cause.clone(), now + QUOTA_SHOWN_FOR));
         }
         let max_backoff = match kind {
-            RefusalKind::Quota => MAX_BACKOFF,
+            RefusalKind::Quota if evidence.has_cost_connection => MAX_BACKOFF,
+            RefusalKind::Quota => MAX_QUOTA_BACKOFF,
             _ if evidence.has_cost_connection => MAX_COSTLY_BACKOFF,
             RefusalKind::Unclear => MAX_UNCLEAR_BACKOFF,
             _ => MAX_BACKOFF,
@@ -74,7 +82,9 @@ impl Refusals {
             first: None,
             retry_at: None,
             backoff: Backoff::up_to(max_backoff),
+            max_backoff,
             tries: 0,
+            refuses_small_messages: false,
             cause: String::new(),
         });
         let is_behind_first = hold.first.is_some() && hold.retry_at.is_some();
@@ -85,32 +95,46 @@ impl Refusals {
         }
         let is_same_message = hold.first.as_ref().is_some_and(|first| first.role == publication.role);
         let id = publication.id();
+        if hold.max_backoff != max_backoff {
+            hold.backoff = Backoff::up_to(max_backoff);
+            hold.max_backoff = max_backoff;
+        }
         hold.first = Some(publication);
         hold.retry_at = Some(now + hold.backoff.after_attempt(false));
         // Rights are not refused by accident.
         hold.tries = if kind == RefusalKind::Forbidden { TRIES } else { hold.tries + 1 };
         hold.cause = cause.clone();
+        let large_bytes = evidence.untried_bytes.filter(|bytes| *bytes > MIN_SUSPECT_BYTES);
+        if large_bytes.is_none() {
+            hold.refuses_small_messages = true;
+            self.suspect_bytes.remove(&topic);
+        }
         if kind != RefusalKind::Unclear || hold.tries < TRIES || !is_same_message {
             return None;
         }
 
         // The fault may be this one message's, so the topic's others get their chance.
-        match (evidence.untried_bytes.filter(|bytes| *bytes > MIN_SUSPECT_BYTES), id) {
-            (Some(bytes), _) => {
-                self.holds.remove(&topic);
-                self.suspect_bytes.insert(topic, bytes);
-            }
-            (None, Some(id)) if self.passed_over.len() < MAX_PASSED_OVER => {
-                hold.first = None;
-                // A small message is refused too, so size was not the cause, and costs no event its snapshot.
-                self.suspect_bytes.remove(&topic);
-                self.passed_over.insert(id);
-            }
-            (None, _) => return None,
+        match (large_bytes, id) {
+            (Some(bytes), _) if !hold.refuses_small_messages => _ = self.suspect_bytes.insert(topic, bytes),
+            (_, Some(id)) if self.passed_over.len() < MAX_PASSED_OVER => _ = self.passed_over.insert(id),
+            _ => return None,
         }
-        let until = self.passing_over.take().map_or(now + PASSED_OVER_FOR, |(_, until)| until);
-        self.passing_over = Some((cause, until));
+        hold.first = None;
+        self.pass_over_for(cause, now);
         id
+    }
+
+    fn pass_over_for(&mut self, cause: String, now: Instant) {
+        let until = match (&self.passing_over, self.last_passed_over) {
+            (Some((_, until)), _) => *until,
+            (None, last) => {
+                let recent = last.filter(|(_, until)| now < *until + MAX_PASSED_OVER_FOR);
+                let time = recent.map_or(FIRST_PASSED_OVER_FOR, |(time, _)| MAX_PASSED_OVER_FOR.min(4 * time));
+                self.last_passed_over = Some((time, now + time));
+                now + time
+            }
+        };
+        self.passing_over = Some((cause, until));
     }
 
     /// Returns whether this ends a hold, so that the topic's later messages must be read again.
@@ -135,14 +159,15 @@ impl Refusals {
         }
     }
 
-    /// Returns whether the message is not to be sent now. A reply or a reading takes the place of its topic's older one.
+    /// Returns whether the message is not to be sent now. A held topic goes on with its oldest result or event, and
+    /// with its newest message of any other role.
     pub fn holds_back(&mut self, publication: &Publication) -> bool {
         if publication.id().is_some_and(|id| self.passed_over.contains(&id)) {
             return true;
         }
         let hold = self.holds.get_mut(&publication.message.topic);
         let Some(first) = hold.and_then(|hold| hold.first.as_mut()) else { return false };
-        if !matches!(publication.role, Role::Backlog(_)) {
+        if publication.id() <= first.id() {
             *first = publication.clone();
         }
         true
@@ -218,6 +243,7 @@ fn explain(topic: &str, evidence: &Evidence) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::outlets::mqtt::publication::Role;
     use crate::outlets::outbox::{Kind, Message};
 
     fn event(number: u64, topic: &str) -> Publication {
@@ -248,7 +274,8 @@ mod tests {
         let forbidden = evidence(RefusalKind::Forbidden, Some(50_000));
         let now = refuse(&mut refusals, event(7, "a"), &forbidden, 1000);
         refusals.note_refused(event(9, "a"), &forbidden, now);
-        refusals.note_refused(event(5, "a"), &forbidden, now);
+        refusals.note_refused(event(6, "a"), &forbidden, now);
+        assert!(refusals.holds_back(&event(5, "a")), "a new connection has brought it again");
         assert!(refusals.holds_back(&event(10, "a")) && !refusals.holds_back(&event(11, "b")));
         assert!(!refusals.holds_all_back() && refusals.suspect_bytes("a").is_none());
         assert!(refusals.cause(now).unwrap().contains("on a (no). Allow this client"));
@@ -272,13 +299,15 @@ mod tests {
     }
 
     #[test]
-    fn a_message_that_is_refused_three_times_for_no_clear_reason_is_passed_over_for_an_hour() {
+    fn a_message_that_is_refused_three_times_for_no_clear_reason_is_passed_over_for_longer_and_longer() {
         let mut refusals = Refusals::default();
         let now = refuse(&mut refusals, event(1, "a"), &evidence(RefusalKind::Unclear, None), 2);
         assert!(refusals.holds_back(&event(1, "a")) && !refusals.holds_back(&event(2, "a")));
         assert!(refusals.note_accepted(&event(2, "a")) && refusals.cause(now).is_some());
-        assert!(!refusals.forget_passed_over(now) && refusals.forget_passed_over(now + PASSED_OVER_FOR));
+        assert!(!refusals.forget_passed_over(now) && refusals.forget_passed_over(now + FIRST_PASSED_OVER_FOR));
         assert!(!refusals.holds_back(&event(1, "a")));
+        let now = refuse(&mut refusals, event(1, "a"), &evidence(RefusalKind::Unclear, None), 2);
+        assert_eq!([3, 4].map(|times| refusals.forget_passed_over(now + times * FIRST_PASSED_OVER_FOR)), [false, true]);
     }
 
     #[test]
@@ -286,7 +315,11 @@ mod tests {
         let mut refusals = Refusals::default();
         refuse(&mut refusals, event(1, "a"), &evidence(RefusalKind::Unclear, Some(50_000)), 2);
         assert_eq!([refusals.suspect_bytes("a"), refusals.suspect_bytes("b")], [Some(50_000), None]);
-        refuse(&mut refusals, event(1, "a"), &evidence(RefusalKind::Unclear, Some(400)), 2);
+        refuse(&mut refusals, event(1, "a"), &evidence(RefusalKind::Unclear, Some(400)), 0);
+        assert_eq!(refusals.suspect_bytes("a"), None);
+        let now = refusals.next_retry_at().unwrap();
+        let retry = refusals.take_retry(now).unwrap();
+        refusals.note_refused(retry, &evidence(RefusalKind::Unclear, Some(50_000)), now);
         assert_eq!(refusals.suspect_bytes("a"), None);
     }
 }

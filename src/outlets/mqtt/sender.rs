@@ -125,11 +125,11 @@ impl<'a> Sender<'a> {
     fn send_what_may_go(&mut self) -> Result<Option<Instant>> {
         loop {
             let now = Instant::now();
-            self.profile.pace.note_made(self.broker.outbox.count_made());
+            self.profile.pace.update(self.broker.outbox.count_made(), now);
             if !self.has_room(now) {
                 return Ok(None);
             }
-            if let Some(slot) = self.profile.pace.wait_until(now) {
+            if let Some(slot) = self.profile.pace.wait_until() {
                 return Ok(Some(slot));
             }
             let Some(next) = self.upcoming.take().or_else(|| self.prepare_next(now)) else {
@@ -244,7 +244,7 @@ impl<'a> Sender<'a> {
     }
 
     fn send(&mut self, prepared: Prepared, is_alone: bool, now: Instant) -> Result<()> {
-        self.profile.pace.note_sent(now);
+        self.profile.pace.note_sent();
         self.was_telemetry_last = prepared.publication.role == Role::Telemetry;
         let mut flags = prepared.publication.flags();
         // Only an acknowledgement can say that telemetry is refused.
@@ -253,6 +253,9 @@ impl<'a> Sender<'a> {
         if flags.is_acknowledged {
             let is_mid_backlog = !self.broker.outbox.is_all_sent();
             self.in_flight.push_back(InFlight { prepared, sent_at: now, is_alone, is_mid_backlog, answer });
+        } else {
+            // The cause of a refusal ends with time, also on a link that has only telemetry.
+            self.broker.note_profile(self.profile, self.round_trip.usual());
         }
         Ok(())
     }

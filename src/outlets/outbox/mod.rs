@@ -155,7 +155,15 @@ impl Outbox {
 
     /// Counts an event that has been sent without its snapshot, since the receiver would not take the whole.
     pub fn count_oversized_snapshot(&self) {
-        self.shared.state.lock().status.dropped_snapshots += 1;
+        let mut state = self.shared.state.lock();
+        if state.status.dropped_snapshots == 0 {
+            tracing::warn!(
+                "{}: an event is too large with its snapshot, so such ones go without. Lower `snapshot_limit`, or raise \
+                 the broker's limit and `message_limit`",
+                state.outlet
+            );
+        }
+        state.status.dropped_snapshots += 1;
     }
 
     /// The count rises by one with each message.

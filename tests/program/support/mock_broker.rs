@@ -2,7 +2,7 @@
 
 use std::io::{self, Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::mpsc::channel;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -33,6 +33,8 @@ pub struct MockBroker {
     pub dislikes: Option<&'static str>,
     /// It hangs up on a publish to a topic that starts with this, as AWS IoT Core does where its policy is silent.
     pub forbids: Option<&'static str>,
+    /// Once this is set, it forbids nothing.
+    pub has_relented: Arc<AtomicBool>,
     /// It answers publishes on this topic in pairs, the later one first.
     pub swaps_answers_on: Option<&'static str>,
     pub answers_after: Duration,
@@ -142,7 +144,8 @@ impl MockBroker {
         // In MQTT 5 an empty list of properties comes first.
         let payload = String::from_utf8_lossy(&rest[usize::from(is_5)..]);
         let is_disliked = self.dislikes.is_some_and(|text| payload.contains(text));
-        if self.forbids.is_some_and(|start| topic.starts_with(start)) || is_disliked && !is_5 {
+        let is_forbidden = self.forbids.is_some_and(|start| topic.starts_with(start));
+        if is_forbidden && !self.has_relented.load(Ordering::Relaxed) || is_disliked && !is_5 {
             return Err(io::ErrorKind::PermissionDenied.into());
         }
         let refusal = match is_within_quota {
