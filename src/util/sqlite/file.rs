@@ -5,9 +5,9 @@ use std::io;
 use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use rusqlite::{Connection, Result, ffi};
+use rusqlite::{Connection, Result, Transaction, TransactionBehavior, ffi};
 
-use super::journal_of;
+use super::{journal_of, unused};
 
 const FILE_MODE: u32 = 0o600;
 const FOLDER_MODE: u32 = 0o700;
@@ -61,6 +61,14 @@ impl DatabaseFile {
         }
     }
 
+    /// Call this before reading a file that may be gone. Without an exclusive lock, SQLite refuses to read while it finds
+    /// a journal with no file beside it.
+    pub fn remove_orphaned_journal(&self) {
+        if matches!(self.path.try_exists(), Ok(false)) {
+            fs::remove_file(journal_of(&self.path)).ok();
+        }
+    }
+
     /// Overwrites the old pages that a persistent journal holds. The journal keeps its blocks, for a full disk.
     ///
     /// Call it after the commit of a deletion or an update that must leave no trace. It reads the whole journal, but
@@ -72,8 +80,27 @@ impl DatabaseFile {
         wipe(&journal_of(&self.path)).map_err(failed("cannot erase its journal"))
     }
 
+    /// Erases what was deleted without `secure_delete`, as by an earlier release, from one part of the file. Begin with
+    /// part 0. Returns whether another part follows. The connection must not have `locking_mode = EXCLUSIVE`.
+    pub fn erase_unused(&self, database: &Connection, part: u64) -> Result<bool> {
+        let failed = failed("cannot erase its free pages");
+        // Closing this drops the process's locks on the file, so it outlives the transaction.
+        let file = File::options().read(true).write(true).open(&self.path).map_err(&failed)?;
+        if self.is_gone() {
+            return Err(failed(io::ErrorKind::NotFound.into()));
+        }
+        let lock = Transaction::new_unchecked(database, TransactionBehavior::Immediate)?;
+        let has_more = unused::erase_part(&file, part).map_err(&failed)?;
+        lock.rollback()?;
+        // Pages in the cache would bring the erased bytes back when they are next written.
+        database.execute_batch("PRAGMA shrink_memory")?;
+        Ok(has_more)
+    }
+
     /// Lengthens the journal to `bytes`, so that rows can still be deleted once the disk is full. Erasing a page takes a
     /// page of the journal, so one transaction can then delete somewhat less than `bytes`.
+    ///
+    /// Call it once the file has tables, since SQLite deletes the journal of an empty one.
     pub fn reserve_journal(&self, bytes: u64) -> Result<()> {
         lengthen(&journal_of(&self.path), bytes).map_err(failed("cannot make its journal"))
     }

@@ -2,6 +2,7 @@
 
 pub mod ages;
 mod file;
+mod unused;
 
 use std::path::{Path, PathBuf};
 

@@ -22,7 +22,7 @@ use crate::util::wall_clock;
 
 /// A mark says that the rows up to `last_id` were stored by `stored_ms` of the `AgeClock`. It has `dated_ms` while the
 /// wall clock has yet to tell how much older than that they are.
-const SCHEMA: &str = "
+pub const SCHEMA: &str = "
     CREATE TABLE IF NOT EXISTS age_marks (last_id INTEGER PRIMARY KEY, stored_ms INTEGER NOT NULL, dated_ms INTEGER);
     CREATE TABLE IF NOT EXISTS age_clock (id INTEGER PRIMARY KEY, json TEXT NOT NULL);";
 /// Rows that are stored close together share a mark. They expire late by at most this part of the maximum age.
