@@ -1,22 +1,31 @@
-"""Questions to a history of a million events, beside the table that an MQTT recorder usually has."""
+"""Migrates a history of a million events from version 1, and then puts questions to it, beside the table that an MQTT
+recorder usually has. An argument sets another number of events."""
 
 import json
 import random
 import re
+import shutil
 import sqlite3
 import statistics
 import subprocess
+import sys
 import time
 import urllib.request
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from harness import SCRATCH, TASUKI
 
-COUNT, DAYS = 1_000_000, 30
+COUNT = int(sys.argv[1]) if len(sys.argv) > 1 else 1_000_000
+SMALL_COUNT = COUNT // 50
+DAYS = 30
+VERSION_1 = Path(__file__).parent.parent / "tests/released/82bdb43/history.sqlite"
+HISTORY = SCRATCH / "state/history.sqlite"
 EVENTS = ["track_start", "track_end", "zone_enter", "zone_leave", "line_cross"]
 LABELS = ["person", "car", "truck", "bicycle", "dog", "bus", "cat", "motorcycle"]
 KINDS = [(event, f"camera{camera}", label) for event in EVENTS for camera in range(6) for label in LABELS]
@@ -41,6 +50,7 @@ QUESTIONS = [
         "events?event=line_cross&camera=camera3&label=dog",
         NEWEST.format("event = 'line_cross' AND camera = 'camera3' AND label = 'dog'"),
     ),
+    ("events?direction=out", NEWEST.format("json LIKE '%\"out\"%'")),
     ("events?label=bear", NEWEST.format("label = 'bear'")),
     ("events?until=20d", NEWEST.format(f"time_ms < {NOW - 20 * DAY}")),
     ("events?limit=1000", NEWEST.format("1") + "0"),
@@ -48,35 +58,52 @@ QUESTIONS = [
         "events/counts?event=line_cross&since=7d",
         f"SELECT count(*) FROM events WHERE event = 'line_cross' AND time_ms > {NOW - 7 * DAY} GROUP BY time_ms / 3600000, label",
     ),
+    (
+        "events/counts?event=zone_leave&since=7d&by=camera",
+        f"SELECT sum(json_extract(json, '$.duration_s')) FROM events WHERE event = 'zone_leave' AND time_ms > {NOW - 7 * DAY} GROUP BY time_ms / 3600000, camera, label",
+    ),
     ("events/counts", "SELECT count(*) FROM events GROUP BY time_ms / 3600000, label"),
 ]
 
 
+@dataclass
+class Appliance:
+    process_id: int
+    ask: Callable[[str], Any]
+
+    def peak_memory_mb(self) -> float:
+        status = Path(f"/proc/{self.process_id}/status").read_text()
+        return int(status.split("VmHWM:")[1].split()[0]) / 1024
+
+    def wait_for_history(self, condition: Callable[[Any], bool]) -> None:
+        while not condition(json.loads(self.ask("status"))["history"]):
+            time.sleep(0.05)
+
+
 @contextmanager
-def appliance() -> Iterator[Callable[[str], Any]]:
+def appliance() -> Iterator[Appliance]:
     (SCRATCH / "tasuki.toml").write_text(CONFIG)
     with subprocess.Popen([TASUKI, "run", SCRATCH / "tasuki.toml"], stderr=subprocess.PIPE, text=True) as process:
         assert process.stderr is not None
         address = next(match[1] for line in process.stderr if (match := re.search(r"page is at (\S+)", line)))
         client = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-
-        def ask(path: str) -> Any:
-            return client.open(f"{address}api/{path}").read()
-
         try:
-            while not json.loads(ask("status"))["history"]["bytes"]:
-                time.sleep(0.1)
-            yield ask
+            yield Appliance(process.pid, lambda path: client.open(f"{address}api/{path}").read())
         finally:
             process.terminate()
 
 
-def events() -> Iterator[tuple[int, int, str]]:
+def events(count: int) -> Iterator[tuple[int, int, str]]:
     chance = random.Random(1)
-    for seq in range(COUNT):
-        time_ms, kind = NOW - DAYS * DAY + seq * DAYS * DAY // COUNT, chance.randrange(len(KINDS))
+    for seq in range(count):
+        time_ms = NOW - DAYS * DAY + seq * DAYS * DAY // count
+        kind = chance.randrange(len(KINDS))
         event, camera, label = KINDS[kind]
         header = {"schema": 1, "type": "event", "device": "gate", "boot": "0" * 32, "seq": seq, "event": event}
+        if event == "line_cross":
+            header["direction"] = chance.choice(["in", "out"])
+        if event in ("zone_leave", "track_end"):
+            header["duration_s"] = round(chance.uniform(1, 60), 3)
         track = {
             "label": label,
             "class_id": 0,
@@ -93,16 +120,24 @@ def events() -> Iterator[tuple[int, int, str]]:
         yield time_ms, kind, json.dumps(header | track | where, separators=(",", ":"))
 
 
-def fill() -> sqlite3.Connection:
-    """The appliance makes the file. A million real events would take hours, so they are put in directly."""
-    with appliance():
-        pass
-    with sqlite3.connect(SCRATCH / "state/history.sqlite") as history:
-        history.executescript("DELETE FROM events; DELETE FROM kinds; PRAGMA cache_size = -100000")
-        history.executemany(
-            "INSERT INTO kinds VALUES (?, ?, 'm', ?, ?, '')", [(at, *it) for at, it in enumerate(KINDS)]
+def write_version_1(count: int) -> None:
+    """A million real events would take hours, so they are put directly into a file that a release wrote."""
+    shutil.rmtree(HISTORY.parent, ignore_errors=True)
+    HISTORY.parent.mkdir()
+    shutil.copyfile(VERSION_1, HISTORY)
+    with sqlite3.connect(HISTORY) as history:
+        history.executescript(
+            "DELETE FROM events; DELETE FROM kinds; DELETE FROM sqlite_sequence; PRAGMA cache_size = -100000"
         )
-        history.executemany("INSERT INTO events VALUES (NULL, ?, ?, ?)", events())
+        history.executemany(
+            "INSERT INTO kinds VALUES (?, ?, 'm', ?, ?, '')", [(number, *kind) for number, kind in enumerate(KINDS)]
+        )
+        history.executemany("INSERT INTO events VALUES (NULL, ?, ?, ?)", events(count))
+    history.close()
+
+
+def copy_to_plain_table() -> sqlite3.Connection:
+    history = sqlite3.connect(HISTORY)
     history.execute("ATTACH ? AS plain", [str(SCRATCH / "plain.sqlite")])
     history.executescript(
         "CREATE TABLE plain.events AS SELECT time_ms, event, camera, label, json FROM events JOIN kinds ON kind = kinds.id;"
@@ -110,6 +145,25 @@ def fill() -> sqlite3.Connection:
     )
     history.close()
     return sqlite3.connect(SCRATCH / "plain.sqlite")
+
+
+def migrate(count: int) -> None:
+    write_version_1(count)
+    size_before = HISTORY.stat().st_size
+    start = time.perf_counter()
+    with appliance() as running:
+        running.ask("status")
+        started_s = time.perf_counter() - start
+        running.wait_for_history(lambda history: history["bytes"] > 0 and not history["migrating"])
+        migrated_s = time.perf_counter() - start
+        memory_mb = running.peak_memory_mb()
+        hours = json.loads(running.ask("events/counts?model=m"))["hours"]
+    summed = sum(hour["labels"].get(label, 0) for hour in hours for label in LABELS)
+    assert summed == count, f"the sums have {summed} of {count} events"
+    print(
+        f"{count} events: running after {started_s:.2f} s, migrated after {migrated_s:.1f} s, in at most {memory_mb:.1f} MiB;"
+        f" {size_before / count:.0f} bytes an event before, and {HISTORY.stat().st_size / count:.0f} after"
+    )
 
 
 def median_ms(work: Callable[[], object]) -> float:
@@ -122,13 +176,16 @@ def median_ms(work: Callable[[], object]) -> float:
 
 
 if __name__ == "__main__":
-    plain = fill()
+    migrate(SMALL_COUNT)
+    migrate(COUNT)
+    plain = copy_to_plain_table()
 
     def ask_plain(query: str) -> object:
         return plain.execute(query).fetchall()
 
-    print(f"{(SCRATCH / 'state/history.sqlite').stat().st_size / COUNT:.0f} bytes an event")
-    with appliance() as ask:
+    with appliance() as running:
+        running.wait_for_history(lambda history: history["bytes"] > 0)
         for path, query in QUESTIONS:
-            ours, theirs = median_ms(partial(ask, path)), median_ms(partial(ask_plain, query))
+            ours = median_ms(partial(running.ask, path))
+            theirs = median_ms(partial(ask_plain, query))
             print(f"{path}: {ours:.1f} ms over HTTP; the plain table {theirs:.1f} ms, with no HTTP")

@@ -12,7 +12,7 @@ use crate::outlets::history::{Filter, Moment, Reader, path_in};
 /// The file is locked against the appliance only while one page is read.
 const PAGE_LENGTH: usize = 1000;
 const SERVICE_STATE_DIR: &str = "/var/lib/tasuki";
-const COLUMNS: [&str; 16] = [
+const COLUMNS: [&str; 17] = [
     "time",
     "event",
     "model",
@@ -29,6 +29,7 @@ const COLUMNS: [&str; 16] = [
     "reason",
     "id",
     "snapshot_url",
+    "clock_unset",
 ];
 
 #[derive(clap::Args)]
@@ -41,7 +42,7 @@ pub struct Arguments {
     /// Before this time
     #[arg(long, value_name = "TIME")]
     until: Option<Moment>,
-    /// Only this event, such as line_cross. This and the next four may be repeated
+    /// Only this event, such as line_cross. This and the next five may be repeated
     #[arg(long, value_name = "NAME")]
     event: Vec<String>,
     /// Only those of this model
@@ -56,6 +57,9 @@ pub struct Arguments {
     /// Only those of this zone or line
     #[arg(long, value_name = "NAME")]
     place: Vec<String>,
+    /// Only crossings in this direction
+    #[arg(long, value_parser = Filter::DIRECTIONS, ignore_case = true)]
+    direction: Vec<String>,
     /// At most this many, the newest
     #[arg(long, value_name = "COUNT")]
     limit: Option<usize>,
@@ -77,6 +81,7 @@ pub fn execute(arguments: &Arguments) -> Result<()> {
         cameras: arguments.camera.clone(),
         labels: arguments.label.clone(),
         places: arguments.place.clone(),
+        directions: arguments.direction.clone(),
         since: arguments.since,
         until: arguments.until,
     };
@@ -90,6 +95,12 @@ pub fn execute(arguments: &Arguments) -> Result<()> {
     let mut left = arguments.limit.unwrap_or(usize::MAX);
     while left > 0 {
         let page = reader.page(&filter, after, left.min(PAGE_LENGTH))?;
+        if let Some(whole_since) = page.whole_since.events
+            && page.next.is_none()
+            && filter.since < Some(whole_since)
+        {
+            tracing::info!("the history is whole since {whole_since}. Events from before then have gone");
+        }
         if page.events.is_empty() {
             tracing::info!("the history has no such event");
             break;
@@ -170,6 +181,7 @@ fn to_text(event: &Event) -> String {
         with("  after ", "duration_s", " s"),
         with("  ", "fps", " FPS"),
         with("  ", "reason", ""),
+        if event.contains_key("clock_unset") { "  (the clock was not set)".into() } else { String::new() },
     ];
     printable(parts.concat().trim_end())
 }

@@ -8,14 +8,16 @@ use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
-use serde_json::json;
+use serde::Serialize;
 use tokio::sync::Mutex;
 
 use crate::error::{Result, refuse};
-use crate::outlets::history::{Cursor, Filter, History};
+use crate::outlets::history::{Cursor, Field, Filter, History};
+use crate::util::json::to_json;
 use crate::util::spelling::nearest;
 
-const KEYS: [&str; 9] = ["event", "model", "camera", "label", "place", "since", "until", "limit", "next"];
+const KEYS: [&str; 11] =
+    ["event", "model", "camera", "label", "place", "direction", "by", "since", "until", "limit", "next"];
 const DEFAULT_LIMIT: usize = 100;
 const MAX_EVENTS: usize = 1000;
 
@@ -37,6 +39,7 @@ pub fn router<S>(history: Arc<History>) -> Router<S> {
 #[derive(Default)]
 struct EventQuery {
     filter: Filter,
+    by: Vec<Field>,
     limit: Option<usize>,
     next: Option<Cursor>,
 }
@@ -62,6 +65,15 @@ impl EventQuery {
             "camera" => self.filter.cameras.push(value),
             "label" => self.filter.labels.push(value),
             "place" => self.filter.places.push(value),
+            "direction" if Filter::DIRECTIONS.contains(&value.to_ascii_lowercase().as_str()) => {
+                self.filter.directions.push(value);
+            }
+            "direction" => refuse!("give \"in\" or \"out\""),
+            "by" => {
+                for name in value.split(',') {
+                    self.by.push(name.parse()?);
+                }
+            }
             "since" => self.filter.since = Some(value.parse()?),
             "until" => self.filter.until = Some(value.parse()?),
             "next" => self.next = Some(value.parse()?),
@@ -83,36 +95,37 @@ impl HistoryReader {
         });
         match answer.await {
             Ok(Ok(response)) => response,
+            Ok(Err(error)) if error.is_refusal() => (StatusCode::BAD_REQUEST, format!("{error}\n")).into_response(),
             Ok(Err(error)) => (StatusCode::SERVICE_UNAVAILABLE, format!("{error}\n")).into_response(),
             Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
         }
     }
 
-    async fn answer(
+    async fn answer<T: Serialize + 'static>(
         self,
         query: Option<String>,
-        answer: fn(&History, EventQuery) -> Result<serde_json::Value>,
+        answer: fn(&History, EventQuery) -> Result<T>,
     ) -> Response {
         let parsed = match EventQuery::parse(query) {
             Ok(parsed) => parsed,
             Err(error) => return (StatusCode::BAD_REQUEST, format!("{error}\n")).into_response(),
         };
         self.ask(move |history| {
-            Ok(([(CONTENT_TYPE, "application/json")], answer(history, parsed)?.to_string()).into_response())
+            Ok(([(CONTENT_TYPE, "application/json")], to_json(&answer(history, parsed)?)).into_response())
         })
         .await
     }
 }
 
 async fn page(State(reader): State<HistoryReader>, RawQuery(query): RawQuery) -> Response {
-    let answer = |history: &History, EventQuery { filter, limit, next }| {
-        Ok(json!(history.page(&filter, next, limit.unwrap_or(DEFAULT_LIMIT))?))
+    let answer = |history: &History, EventQuery { filter, limit, next, .. }| {
+        history.page(&filter, next, limit.unwrap_or(DEFAULT_LIMIT))
     };
     reader.answer(query, answer).await
 }
 
 async fn counts(State(reader): State<HistoryReader>, RawQuery(query): RawQuery) -> Response {
-    reader.answer(query, |history, parsed| Ok(json!({"hours": history.hours(&parsed.filter)?}))).await
+    reader.answer(query, |history, parsed| history.counts(&parsed.filter, &parsed.by)).await
 }
 
 async fn snapshot(State(reader): State<HistoryReader>, Path(id): Path<i64>) -> Response {

@@ -1,6 +1,6 @@
 //! The history: through HTTP and `tasuki events`, and across crashes, reloads and a full disk.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
@@ -54,8 +54,13 @@ fn events_are_found_again_after_a_kill() {
     assert_eq!((&page["events"], &rest), (&json!(crossings[1..2]), &json!({"events": crossings[2..], "next": null})));
     let label: String = url::form_urlencoded::byte_serialize(LABEL.as_bytes()).collect();
     assert_eq!(ask(&site, &format!("place=gate&label={label}&{until}"))["events"], json!(crossings[1..]));
+    assert_eq!(
+        ask(&site, &format!("direction=in&since=2026-05-01T14:00:00+02:00&{until}"))["events"],
+        json!(crossings[1..])
+    );
+    assert_eq!(ask(&site, "direction=out")["events"], json!([]));
     assert_eq!(ask(&site, "label=%27+OR+1%3D1+--")["events"], json!([]));
-    for query in ["since=soon", "limit=0", "next=x", "lable=person"] {
+    for query in ["since=soon", "until=2026-02-31", "limit=0", "next=x", "lable=person", "direction=up", "by=colour"] {
         assert_eq!(site.ask(&format!("/api/events?{query}"), "").0, 400, "{query}");
     }
 
@@ -65,6 +70,10 @@ fn events_are_found_again_after_a_kill() {
     };
     assert!(listed(&["--json"]).messages().ends_with(&crossings));
     assert!(listed(&["--limit", "1"]).output().trim_end().ends_with("gate in"));
+    assert!(listed(&["--direction", "out"]).output().is_empty());
+    assert!(listed(&["--until", "20260501"]).output().is_empty());
+    assert!(listed(&["--until", "20990501", "--direction", "in", "--json"]).messages().ends_with(&crossings));
+    project.run(&["events", "tasuki.toml", "--since", "2026-02-31"], 2).assert_logged(&["that the calendar has"]);
     let csv = listed(&["--csv"]).output();
     let row: std::collections::BTreeMap<String, String> =
         csv::Reader::from_reader(csv.as_bytes()).deserialize().last().unwrap().unwrap();
@@ -163,4 +172,121 @@ fn events_that_a_stuck_disk_has_not_taken_at_the_deadline_are_counted_and_the_st
     let lost = count_before(" events were lost, since the history");
     assert!(stored < printed_events && (printed_events - stored..printed_events).contains(&lost), "{log}");
     assert!(count_before(" results and events were lost, since they could not be spooled") > 0);
+}
+
+/// Returns how many events the sums have of those that match.
+fn count(site: &Site, query: &str) -> u64 {
+    let counts: Value = serde_json::from_str(&site.text(&format!("/api/events/counts?{query}"))).unwrap();
+    let hours = counts["hours"].as_array().unwrap();
+    hours.iter().flat_map(|hour| hour["labels"].as_object().unwrap().values()).filter_map(Value::as_u64).sum()
+}
+
+fn stored(project: &Project, flags: &[&str]) -> Vec<Value> {
+    project.run(&[&["events", "tasuki.toml", "--json"], flags].concat(), 0).messages()
+}
+
+fn printed_events(running: &Running) -> usize {
+    running.messages().iter().filter(|message| message["type"] == "event").count()
+}
+
+#[test]
+fn no_wall_clock_deletes_an_event_and_those_from_1970_get_their_true_time() {
+    let mut project = Project::new();
+    write_scene(&project);
+    configure(&project, "[history]\ndays = 30");
+    let began = SystemTime::now() - Duration::from_secs(1);
+    let in_1970 = format!("-{}", began.duration_since(SystemTime::UNIX_EPOCH).unwrap().as_secs() - 1000);
+    set_wall_clock(&mut project, &in_1970);
+    let mut first = project.appliance();
+    let crossing = wait_for_crossings(&first.site(), 1).pop().unwrap();
+    assert!(crossing["time"].as_str().unwrap().starts_with("1970") && crossing["clock_unset"] == true, "{crossing}");
+    first.terminate();
+
+    // The clock is set during the next run, and is then wrong again in each direction.
+    let mut second = project.appliance();
+    let site = second.site();
+    for clock in [in_1970.as_str(), "+0", "+10y", "+0", "+90d", "-10y", "+0"] {
+        set_wall_clock(&mut project, clock);
+        let seq = second.wait_for_messages("type", "event", printed_events(&second) + 1).pop().unwrap()["seq"].clone();
+        let all_made = printed_events(&first) as u64 + seq.as_u64().unwrap();
+        wait_for("the event in the history", || (count(&site, "") > all_made).then_some(()));
+    }
+    wait_for("the true times", || (count(&site, "until=1d") + count(&site, "since=2036-01-01") == 0).then_some(()));
+    second.terminate();
+
+    let events = stored(&project, &["--since", "1h"]);
+    assert_eq!(events.len(), printed_events(&first) + printed_events(&second));
+    assert!(events.iter().all(|event| event.get("clock_unset").is_none()));
+    let redated = events.iter().find(|event| event["id"] == crossing["id"]).unwrap();
+    let time = humantime::parse_rfc3339(redated["time"].as_str().unwrap()).unwrap();
+    assert!((began..SystemTime::now()).contains(&time), "{redated}");
+}
+
+#[test]
+fn what_expires_is_erased_and_a_deleted_file_is_made_again() {
+    let project = Project::new();
+    write_scene(&project);
+    configure(&project, "[history]");
+    let mut running = project.appliance();
+    let site = running.site();
+    let crossing = wait_for_crossings(&site, 1).pop().unwrap();
+    let snapshot_url = crossing["snapshot_url"].as_str().unwrap();
+    std::fs::remove_file(project.path("state/history.sqlite")).unwrap();
+    let status = site.wait_for_status("the new file", |status| status["history"]["replaced"] == 1);
+    assert!(status["history"]["error"].as_str().unwrap().contains("was deleted"), "{status}");
+    assert_eq!(status["history"]["whole_since"]["events"], Value::Null);
+    let more = wait_for_crossings(&site, 1).len() + 1;
+    assert_eq!(wait_for_crossings(&site, more).last(), Some(&crossing));
+    let metrics = site.text("/metrics");
+    assert!(metrics.contains("tasuki_history_replaced_total 1\n") && metrics.contains("tasuki_history_up 1\n"));
+    assert_eq!(site.ask(snapshot_url, "").0, 200);
+    running.terminate();
+
+    let holds = |name: &str, trace: &str| {
+        String::from_utf8_lossy(&std::fs::read(project.path("state").join(name)).unwrap()).contains(trace)
+    };
+    let traces = ["JFIF", "track_id"];
+    assert!(traces.iter().all(|trace| holds("history.sqlite", trace)));
+    let crossings = stored(&project, &["--event", "line_cross"]).len() as u64;
+    project.configure("sim", &format!("[models.m]\nsim_ms = 1\nfps = 1\n{HTTP}[history]\ndays = 0.00001"));
+    let running = project.appliance();
+    let site = running.site();
+    site.wait_for_status("the expiry", |status| status["history"]["whole_since"]["events"].is_string());
+    for name in ["history.sqlite", "history.sqlite-journal"] {
+        wait_for("the erasing", || (!traces.iter().any(|trace| holds(name, trace))).then_some(()));
+    }
+    assert_eq!(site.ask(snapshot_url, "").0, 404);
+    assert_eq!(count(&site, "place=gate&direction=in"), crossings);
+}
+
+#[test]
+fn on_a_full_disk_old_snapshots_and_events_make_room_and_each_is_counted() {
+    let project = Project::new();
+    write_swayers(&project, 30);
+    let configure = |camera: &str| {
+        let line = "lines.gate = { from = [0.5, 1], to = [0.5, 0] }\nsnapshots = ['track_start']\ncamera = 'front'\n";
+        let live =
+            "[cameras.live]\nsource = 'sway/0000.png'\nfps = 1\n[models.n]\ncamera = 'live'\nsim_ms = 1\nfps = 1\n";
+        project.configure_with("backend = 'cpu'", camera, &format!("{SWAYERS}{line}{live}{HTTP}[history]"));
+    };
+    configure("source = 'sway/0000.png'\nfps = 10");
+    // This leaves the file about 200 KiB, beside its journal and what is kept free.
+    let mut running = project.appliance_after("mkdir state; mount -t tmpfs -o size=5360k small state");
+    let site = running.site();
+    wait_for("the snapshots", || ask(&site, "event=track_start")["events"].get(SWAYER_COUNT - 1).map(drop));
+    project.shell(&format!("! cat /dev/zero >/proc/{}/cwd/state/filler", running.id()));
+    configure("source = 'sway'\nfps = 30\nrealtime = false");
+    running.signal(Signal::HUP);
+    let ended = running.wait_for_messages("event", "camera_ended", 1).remove(0);
+    wait_for("the last event", || ask(&site, "event=camera_ended")["events"].get(0).map(drop));
+
+    let history = site.wait_for_status("an empty queue", |status| status["history"]["waiting"] == 0)["history"].clone();
+    let dropped = history["dropped"].as_u64().unwrap();
+    assert!(dropped > 0 && history["dropped_snapshots"].as_u64() >= Some(SWAYER_COUNT as u64), "{history}");
+    assert!(history["error"].is_string() && site.text("/metrics").contains("tasuki_history_up 0\n"));
+    let mut kept = ask(&site, "limit=1000")["events"].as_array().unwrap().clone();
+    kept.retain(|event| event["seq"].as_u64() <= ended["seq"].as_u64());
+    assert_eq!(kept.len() as u64 + dropped, ended["seq"].as_u64().unwrap() + 1);
+    let crossings_each_way = 15 * SWAYER_COUNT as u64;
+    assert_eq!([count(&site, "direction=in"), count(&site, "direction=out")], [crossings_each_way; 2]);
 }

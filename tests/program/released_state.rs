@@ -7,6 +7,8 @@
 //! in `configure_82bdb43` with one more model called `old`, lost its broker, and played the folder `walk` once.
 //! `82bdb43-events.jsonl` is what its own `tasuki events --json` printed afterwards.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -29,6 +31,16 @@ fn spooled(project: &Project) -> Vec<(String, String)> {
         UNION SELECT topic, CAST(payload AS TEXT), number FROM events ORDER BY number";
     let mut query = spool.prepare(all).unwrap();
     query.query_map([], |row| Ok((row.get(0)?, row.get(1)?))).unwrap().map(Result::unwrap).collect()
+}
+
+/// Events go ahead of old results, and each of the two keeps its own order.
+fn assert_arrived_first(arrived: &[(String, String)], waiting: &[(String, String)]) {
+    for topic_end in ["result", "events"] {
+        let is_of_kind = |(topic, _): &&(String, String)| topic.ends_with(topic_end);
+        let waiting: Vec<_> = waiting.iter().filter(is_of_kind).collect();
+        let arrived: Vec<_> = arrived.iter().filter(is_of_kind).take(waiting.len()).collect();
+        assert_eq!(arrived, waiting);
+    }
 }
 
 #[test]
@@ -56,9 +68,7 @@ fn a_state_folder_of_the_first_release_opens_whole() {
     broker.wait_for_message("tasuki/gate/models/m/result", |result| result["boot"] == boot);
     running.terminate();
 
-    let mut arrived = broker.take_all();
-    arrived.retain(|(topic, _)| topic.ends_with("result") || topic.ends_with("events"));
-    assert_eq!(arrived[..waiting.len()], waiting);
+    assert_arrived_first(&broker.take_all(), &waiting);
     assert_eq!(Standin::details(&standin.take_clean_calls(), "build"), [""; 0], "the cached engine is used");
     assert!(!running.log().contains("set aside"));
 }
@@ -124,9 +134,7 @@ fn a_state_folder_of_82bdb43_opens_whole_with_its_history() {
     broker.wait_for_message("tasuki/gate/models/m/result", |result| result["boot"] == status["boot"]);
     running.terminate();
 
-    let mut arrived = broker.take_all();
-    arrived.retain(|(topic, _)| topic.ends_with("result") || topic.ends_with("events"));
-    assert_eq!(arrived[..waiting.len()], waiting);
+    assert_arrived_first(&broker.take_all(), &waiting);
     assert!(events_now().ends_with(&events_then));
     assert_eq!(Standin::details(&standin.take_clean_calls(), "build"), [""; 0], "the cached engine is used");
     assert!(!running.log().contains("set aside") && !running.log().contains("damaged"), "{}", running.log());
@@ -143,4 +151,76 @@ fn an_exit_that_82bdb43_recorded_delays_the_next_one() {
     project.write("daemon", "second");
     running.wait_for_log("that waits until 10m after");
     running.terminate();
+}
+
+const COPIES: u64 = 2000;
+
+/// Adds copies of the released events, each time a minute earlier, and of the snapshot to every 20th crossing.
+fn project_with_a_long_82bdb43_history(limit: &str) -> Project {
+    let project = project_with_82bdb43_state();
+    let copy = format!(
+        "WITH RECURSIVE copies(number) AS (SELECT 1 UNION ALL SELECT number + 1 FROM copies WHERE number < {COPIES} - 1)
+         INSERT INTO events SELECT NULL, time_ms - number * 60000, kind, json FROM copies, events ORDER BY number, id;
+         INSERT INTO snapshots SELECT events.id, jpeg FROM events, snapshots WHERE events.id % 120 = 9;"
+    );
+    rusqlite::Connection::open(project.path("state/history.sqlite")).unwrap().execute_batch(&copy).unwrap();
+    project.configure("sim", &format!("[models.n]\nsim_ms = 1\nfps = 1\n{HTTP}[history]\nlimit = '{limit}'"));
+    project
+}
+
+fn assert_migrated_with_all_sums(site: &Site) -> Value {
+    let is_migrated = |status: &Value| status["history"]["bytes"] != 0 && status["history"]["migrating"] == false;
+    let status = site.wait_for_status("the migration's end", is_migrated);
+    let total = |query: &str, field: &str| -> f64 {
+        let counts: Value = serde_json::from_str(&site.text(&format!("/api/events/counts?by=place&{query}"))).unwrap();
+        counts["hours"].as_array().unwrap().iter().map(|hour| hour["groups"][0][field].as_f64().unwrap()).sum()
+    };
+    assert_eq!(total("direction=in", "count"), COPIES as f64);
+    assert_eq!(total("place=porch", "count"), 2.0 * COPIES as f64);
+    assert_eq!(total("place=porch", "seconds").round(), (2.8 * COPIES as f64).round());
+    status["history"].clone()
+}
+
+#[test]
+fn a_history_of_82bdb43_is_migrated_whole_though_it_is_killed_again_and_again() {
+    let mut project = project_with_a_long_82bdb43_history("8MiB");
+    project.slow_down_syncs(Duration::from_millis(10));
+    let crossings = || project.run(&["events", "tasuki.toml", "--direction", "in", "--json"], 0).output();
+    let before = crossings();
+    assert_eq!(before.lines().count() as u64, COPIES);
+    let mut random = fastrand::Rng::with_seed(7);
+    let mut interrupted = 0;
+    for _ in 0..6 {
+        let running = project.appliance();
+        running.site();
+        std::thread::sleep(Duration::from_millis(random.u64(..100)));
+        drop(running);
+        assert!(crossings() == before);
+        let history = rusqlite::Connection::open(project.path("state/history.sqlite")).unwrap();
+        let is_done = history.query_row("SELECT unerased_part IS NULL FROM progress", [], |row| row.get(0));
+        interrupted += usize::from(is_done != Ok(true));
+    }
+    assert!(interrupted > 0);
+    let running = project.appliance();
+    assert_eq!(assert_migrated_with_all_sums(&running.site())["replaced"], 0);
+    assert!(crossings() == before);
+}
+
+#[test]
+fn a_history_of_82bdb43_is_migrated_on_a_disk_that_is_all_but_full() {
+    // The second is too large for what is left to the journal.
+    for snapshot_bytes in [1000, 200_000] {
+        let project = project_with_a_long_82bdb43_history("256MiB");
+        let resize = "UPDATE snapshots SET jpeg = zeroblob(?) WHERE id < 1000";
+        let history = rusqlite::Connection::open(project.path("state/history.sqlite")).unwrap();
+        history.execute(resize, [snapshot_bytes]).unwrap();
+        history.execute_batch("VACUUM").unwrap();
+        project.shell("mkdir old; mv state/history.sqlite old");
+        let fill = "mount -t tmpfs -o size=8m small state; cp old/* state; head -c 160k /dev/zero >state/room; \
+            ! cat /dev/zero >state/filler; rm state/room";
+        let running = project.appliance_after(fill);
+        let history = assert_migrated_with_all_sums(&running.site());
+        assert_eq!(history["replaced"], 0);
+        assert!(snapshot_bytes == 1000 || history["dropped"] == 0, "{history}");
+    }
 }

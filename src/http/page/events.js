@@ -54,7 +54,9 @@ function headline(event) {
 
 /** @param {PastEvent} event */
 function entry(event) {
-  const where = [clock(new Date(event.time), "medium"), event.camera, event.model].filter(Boolean).join(" · ");
+  const time = event.clock_unset ? "before the clock was set" : clock(new Date(event.time), "medium");
+  const lostPicture = event.snapshot_error && `no picture: ${event.snapshot_error}`;
+  const where = [time, event.camera, event.model, lostPicture].filter(Boolean).join(" · ");
   const item = html("li", "", html("div", "", html("div", "", headline(event)), html("div", "quiet", where)));
   if (event.snapshot_url) {
     const href = String(address(event.snapshot_url));
@@ -62,6 +64,20 @@ function entry(event) {
     item.prepend(Object.assign(html("a", "", picture), { href, target: "_blank" }));
   }
   return item;
+}
+
+/**
+ * Says since when the history lacks nothing, if anything has gone.
+ * @param {WholeSince | undefined} whole
+ */
+function wholeness(whole) {
+  const since = (/** @type {string} */ time) => clock(new Date(time), "medium");
+  const sentences = [
+    whole?.events && `All events are kept since ${since(whole.events)}.`,
+    whole?.snapshots && whole.snapshots !== whole.events && `All pictures are kept since ${since(whole.snapshots)}.`,
+    whole?.sums && `The hours are complete since ${since(whole.sums)}.`,
+  ];
+  return sentences.filter(Boolean).join(" ");
 }
 
 /**
@@ -114,6 +130,7 @@ export class EventsPanel {
   #period = new Choice("Last", () => this.#turn([]));
   #note = html("p", "quiet");
   #list = html("ul", "events");
+  #wholeness = html("p", "quiet");
   #countsHeading = html("h3", "");
   #hours = html("div", "hours");
   #newer = button("Newer", () => this.#turn(this.#turned.slice(0, -1)));
@@ -131,6 +148,7 @@ export class EventsPanel {
       html("h3", "", "Latest"),
       this.#list,
       html("div", "controls", this.#newer, this.#older),
+      this.#wholeness,
     );
     const counts = html("div", "", this.#countsHeading, this.#hours);
     element.append(html("div", "controls", ...menus), html("div", "halves", latest, counts), this.#note);
@@ -172,7 +190,7 @@ export class EventsPanel {
    * @param {PastEvent[]} events
    */
   #showEvents(events) {
-    const key = (/** @type {PastEvent} */ event) => `${event.time} ${event.id}`;
+    const key = (/** @type {PastEvent} */ event) => `${event.time} ${event.id} ${event.snapshot_url}`;
     this.#entries = new Map(events.map((event) => [key(event), this.#entries.get(key(event)) ?? entry(event)]));
     const items = events.length > 0 ? [...this.#entries.values()] : [html("li", "quiet", "None.")];
     const shown = this.#list.children;
@@ -197,7 +215,7 @@ export class EventsPanel {
     const which = { since: hours ? last(hours) : "", limit: String(PAGE_LENGTH), next: this.#turned.at(-1) ?? "" };
     show(this.#countsHeading, [new Text(hours ? "By hour and label" : "By hour and label, for the last 7 days")]);
     try {
-      /** @type {[{ events: PastEvent[], next: string | null }, { hours: Hour[] }]} */
+      /** @type {[EventPage, { hours: Hour[] }]} */
       const [page, counts] = await Promise.all([
         getJson("api/events", { ...query, ...which }),
         getJson("api/events/counts", { ...query, since: last(hours || MOST_HOURS_COUNTED) }),
@@ -206,6 +224,7 @@ export class EventsPanel {
       this.#next = page.next;
       this.#labels = [...new Set([...this.#labels, ...counts.hours.flatMap((hour) => Object.keys(hour.labels))])];
       this.#showEvents(page.events);
+      show(this.#wholeness, [new Text(wholeness(page.whole_since))]);
       show(this.#hours, counts.hours.length > 0 ? bars(counts.hours, this.#labels) : [html("p", "quiet", "None.")]);
     } catch (error) {
       if (request !== this.#requests) return;

@@ -153,6 +153,21 @@ interface PastEvent {
   reason?: string;
   advice?: string;
   snapshot_url?: string;
+  snapshot_error?: string;
+  clock_unset?: boolean;
+}
+
+interface EventPage {
+  events: PastEvent[];
+  next: string | null;
+  whole_since?: WholeSince;
+}
+
+/** Each is the time from which on none is missing, or null if none has gone. */
+interface WholeSince {
+  events: string | null;
+  snapshots: string | null;
+  sums: string | null;
 }
 
 interface Hour {

@@ -1,19 +1,33 @@
-//! Keeps events and their snapshots, so that they can be found again: in `history.sqlite`, or
-//! without `[history]` the last few in memory.
+//! Keeps events, their snapshots and their sums, so that they can be found again: in `history.sqlite`, or without
+//! `[history]` the last few in memory.
 
+mod counts;
+mod kind;
+mod losses;
+mod migration;
 mod moment;
 mod outlet;
 mod query;
 mod record;
+mod removal;
+mod rescue;
 mod room;
+mod schema;
+mod state;
 mod store;
+mod stored_event;
+mod sums;
 #[cfg(test)]
 mod tests;
+mod unsaved;
+mod unset_clocks;
+mod whole_since;
 mod writer;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+pub use counts::Field;
 pub use moment::Moment;
 pub use outlet::History;
 pub use query::{Cursor, Filter, Reader};

@@ -8,9 +8,14 @@ use rusqlite::Connection;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use super::query::{self, Cursor, Filter, Hour, Page};
+use super::counts::{Counts, Field, HourTally};
+use super::losses::Losses;
+use super::query::{self, Cursor, Filter, Page};
 use super::record::Record;
-use super::writer::{Shared, State, Wanted, Writer};
+use super::state::{State, Wanted};
+use super::whole_since::WholeSince;
+use super::writer::{Shared, Writer};
+use super::{migration, sums};
 use crate::error::{Error, Result, fail};
 use crate::outlets::outlet::{Commit, Outlet};
 use crate::outlets::{Metrics, Outgoing, OutletSettings, TelemetryMessage};
@@ -23,8 +28,14 @@ pub struct HistoryStatus {
     pub limit_bytes: u64,
     /// Events that have not been stored yet.
     pub waiting: usize,
-    /// Events that could not be stored.
-    pub dropped: u64,
+    #[serde(flatten)]
+    pub losses: Losses,
+    pub whole_since: WholeSince,
+    pub migrating: bool,
+    /// How often the file was lost and a new one took its place.
+    pub replaced: u64,
+    /// It stores what it should now. `error` may also tell of the past, or of what is to come.
+    pub up: bool,
     pub error: Option<String>,
 }
 
@@ -61,21 +72,44 @@ impl History {
     /// Returns `None` without `[history]`.
     pub(super) fn status(&self) -> Option<HistoryStatus> {
         let state = self.shared.state.lock();
+        let mut whole_since = state.health.whole_since;
+        whole_since.merge(state.unsaved.whole_since());
         Some(HistoryStatus {
-            bytes: state.used_bytes,
+            bytes: state.health.used_bytes,
             limit_bytes: state.wanted.settings.as_ref()?.limit,
             waiting: state.unstored(),
-            dropped: state.dropped,
-            error: state.error.clone(),
+            losses: Losses { unsummed_events: state.unsaved.dropped, ..state.losses },
+            whole_since,
+            migrating: state.health.is_migrating,
+            replaced: state.replaced,
+            up: state.health.error.is_none(),
+            error: state.problems(),
         })
     }
 
     pub fn page(&self, filter: &Filter, after: Option<Cursor>, limit: usize) -> Result<Page> {
-        self.read(|database| query::page(database, filter, after, limit))
+        self.read(|database| {
+            Ok(Page { whole_since: self.whole_since(database)?, ..query::page(database, filter, after, limit)? })
+        })
     }
 
-    pub fn hours(&self, filter: &Filter) -> Result<Vec<Hour>> {
-        self.read(|database| query::hours(database, filter))
+    /// Each hour is also split by the fields in `by`, if there are any.
+    pub fn counts(&self, filter: &Filter, by: &[Field]) -> Result<Counts> {
+        let mut tally = HourTally::new(filter, by);
+        let quarters = tally.quarters();
+        let whole_since = self.read(|database| {
+            sums::collect(database, &quarters, &mut tally)?;
+            migration::collect(database, &quarters, &mut tally)?;
+            self.shared.state.lock().unsaved.collect(&quarters, &mut tally);
+            self.whole_since(database)
+        })?;
+        Ok(Counts { hours: tally.into_hours()?, whole_since })
+    }
+
+    fn whole_since(&self, database: &Connection) -> rusqlite::Result<WholeSince> {
+        let mut whole_since = WholeSince::read(database)?;
+        whole_since.merge(self.shared.state.lock().unsaved.whole_since());
+        Ok(whole_since)
     }
 
     pub fn snapshot(&self, id: i64) -> Result<Option<Vec<u8>>> {
@@ -85,10 +119,12 @@ impl History {
     fn read<T>(&self, read: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
         let mut storage = self.shared.storage.lock();
         let Some(store) = &storage.store else {
-            let cause = self.shared.state.lock().error.clone();
+            let cause = self.shared.state.lock().problems();
             fail!("the history is not open: {}", cause.as_deref().unwrap_or("it is starting"))
         };
-        read(&store.database).map_err(|error| {
+        // One transaction spares each statement the locking of the file.
+        let outcome = store.for_reading().unchecked_transaction().and_then(|reading| read(&reading));
+        outcome.map_err(|error| {
             if is_damage(&error) {
                 storage.damage = Some(error.to_string());
             }
@@ -138,9 +174,17 @@ impl Outlet for History {
 
     fn add_metrics(&self, _message: &TelemetryMessage, metrics: &mut Metrics) {
         let Some(status) = self.status() else { return };
-        metrics.add("history_up", "Whether the history works", &[], f64::from(status.error.is_none()));
-        metrics.add("history_bytes", "What the history holds", &[], status.bytes as f64);
-        metrics.add("history_dropped_events_total", "Events that could not be stored", &[], status.dropped as f64);
+        let mut add = |name, help, value: u64| metrics.add(name, help, &[], value as f64);
+        let losses = status.losses;
+        add("history_up", "Whether the history works", status.up.into());
+        add("history_bytes", "What the history holds", status.bytes);
+        add("history_waiting_events", "Events that have not been stored yet", status.waiting as u64);
+        add("history_replaced_total", "Times that the history's file was lost and replaced", status.replaced);
+        add("history_dropped_events_total", "Events lost to a full, slow or failing disk", losses.dropped_events);
+        add("history_dropped_snapshots_total", "Snapshots lost to a full or slow disk", losses.dropped_snapshots);
+        add("history_evicted_events_total", "Events that made room within the limit", losses.evicted_events);
+        add("history_evicted_snapshots_total", "Snapshots that made room within the limit", losses.evicted_snapshots);
+        add("history_unsummed_events_total", "Events that are missing from the sums", losses.unsummed_events);
     }
 
     fn close(&self, deadline: Instant) -> Result<()> {
@@ -150,13 +194,17 @@ impl Outlet for History {
             thread.join_until(deadline);
         }
         // Without `[history]`, the events were never meant to outlast the process.
-        let Some(HistoryStatus { waiting, dropped, error, .. }) = self.status() else { return Ok(()) };
-        if dropped > 0 {
-            tracing::warn!("the history dropped {dropped} events that it could not store in time");
+        let Some(HistoryStatus { waiting, losses, error, .. }) = self.status() else { return Ok(()) };
+        if losses.dropped_events > 0 {
+            tracing::warn!("the history dropped {} events that it could not keep", losses.dropped_events);
         }
+        let cause = error.as_deref().unwrap_or("the disk is too slow");
         if waiting > 0 {
-            let cause = error.as_deref().unwrap_or("the disk is too slow");
             fail!("{waiting} events were lost, since the history could not store them: {cause}");
+        }
+        let unsummed = self.shared.state.lock().unsaved.events();
+        if unsummed > 0 {
+            fail!("the sums of {unsummed} events were lost, since the history could not store them: {cause}");
         }
         Ok(())
     }

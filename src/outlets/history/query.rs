@@ -1,18 +1,21 @@
-//! Finds events in the history, and counts them by the hour.
+//! Finds events in the history.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BinaryHeap};
+use std::collections::BinaryHeap;
 use std::fmt;
 use std::path::Path;
 use std::str::FromStr;
 
 use rusqlite::types::Type;
-use rusqlite::{Connection, OpenFlags, OptionalExtension, params};
+use rusqlite::{Connection, OpenFlags, OptionalExtension};
 use serde::{Serialize, Serializer};
 use serde_json::{Map, Value};
 
+use super::kind::Kind;
+use super::migration;
 use super::moment::Moment;
-use super::store::{FORMAT, QUARTER_MS};
+use super::schema::{FORMAT, FORMAT_1};
+use super::whole_since::WholeSince;
 use crate::error::{Context, Error, Result};
 use crate::util::sqlite::is_blank;
 
@@ -25,6 +28,8 @@ pub struct Filter {
     pub labels: Vec<String>,
     /// The names of zones and lines.
     pub places: Vec<String>,
+    /// Only a crossing has a direction.
+    pub directions: Vec<String>,
     pub since: Option<Moment>,
     /// An event at this very moment is left out.
     pub until: Option<Moment>,
@@ -64,55 +69,39 @@ pub struct Page {
     pub events: Vec<Map<String, Value>>,
     /// Where the older ones go on, if there are any.
     pub next: Option<Cursor>,
-}
-
-#[derive(Debug, Serialize)]
-pub struct Hour {
-    pub start: String,
-    /// An event that has no label is counted under its own name.
-    pub labels: BTreeMap<String, i64>,
-}
-
-/// A row of the table `kinds` that a filter lets through.
-struct MatchingKind {
-    id: i64,
-    counted_as: String,
+    #[serde(skip_serializing_if = "WholeSince::lacks_nothing")]
+    pub whole_since: WholeSince,
 }
 
 impl Filter {
-    fn kinds(&self, database: &Connection) -> rusqlite::Result<Vec<MatchingKind>> {
+    pub const DIRECTIONS: [&str; 2] = Kind::DIRECTIONS;
+
+    pub(super) fn matches(&self, kind: &Kind) -> bool {
         let is_in = |wanted: &[String], value: &str| {
             wanted.is_empty() || wanted.iter().any(|wanted| wanted.eq_ignore_ascii_case(value))
         };
-        let mut query = database.prepare_cached("SELECT id, event, model, camera, label, place FROM kinds")?;
-        let mut rows = query.query([])?;
-        let mut kinds = Vec::new();
-        while let Some(row) = rows.next()? {
-            let (id, event, model, camera, label, place): (i64, String, String, String, String, String) =
-                row.try_into()?;
-            let counted_as = if label.is_empty() { event.clone() } else { label };
-            // Two models or cameras may differ only by case.
-            let is_named = |wanted: &[String], name| wanted.is_empty() || wanted.contains(name);
-            if is_in(&self.events, &event)
-                && is_in(&self.labels, &counted_as)
-                && is_named(&self.models, &model)
-                && is_named(&self.cameras, &camera)
-                && is_named(&self.places, &place)
-            {
-                kinds.push(MatchingKind { id, counted_as });
-            }
-        }
-        Ok(kinds)
+        // Two models or cameras may differ only by case.
+        let is_named = |wanted: &[String], name| wanted.is_empty() || wanted.contains(name);
+        is_in(&self.events, &kind.event)
+            && is_in(&self.labels, kind.counted_as())
+            && is_in(&self.directions, &kind.direction)
+            && is_named(&self.models, &kind.model)
+            && is_named(&self.cameras, &kind.camera)
+            && is_named(&self.places, &kind.place)
     }
 
-    fn times(&self) -> std::ops::Range<i64> {
+    /// Returns whether it takes the text of each event of that kind to tell if it matches.
+    fn depends_on_text(&self, kind: &Kind) -> bool {
+        kind.lacks_direction() && self.directions.iter().any(|direction| self.matches(&kind.with_direction(direction)))
+    }
+
+    pub(super) fn times(&self) -> std::ops::Range<i64> {
         self.since.map_or(0, |since| since.0)..self.until.map_or(i64::MAX, |until| until.0)
     }
 }
 
+/// It reads a file of version 1 too, and leaves `whole_since` to the caller.
 pub fn page(database: &Connection, filter: &Filter, after: Option<Cursor>, limit: usize) -> rusqlite::Result<Page> {
-    // The transaction gives one view of the file, though another process may be writing it.
-    let _reading = database.unchecked_transaction()?;
     let times = filter.times();
     let end = Cursor { time_ms: times.end, id: 0 };
     let end = after.map_or(end, |after| after.min(end));
@@ -122,9 +111,19 @@ pub fn page(database: &Connection, filter: &Filter, after: Option<Cursor>, limit
     )?;
     // One more than is asked for shows whether there is a next page. The oldest is on top.
     let mut newest = BinaryHeap::new();
-    for kind in filter.kinds(database)? {
-        let mut rows = of_kind.query([kind.id, times.start, end.time_ms, end.id])?;
+    for (kind_id, kind) in Kind::all(database)? {
+        let depends_on_text = filter.depends_on_text(&kind);
+        if !depends_on_text && !filter.matches(&kind) {
+            continue;
+        }
+        let mut rows = of_kind.query([kind_id, times.start, end.time_ms, end.id])?;
         while let Some(row) = rows.next()? {
+            if depends_on_text {
+                let details = migration::details_of(database, row.get(1)?)?;
+                if !filter.matches(&kind.with_direction(&details.direction)) {
+                    continue;
+                }
+            }
             let found = Reverse(Cursor { time_ms: row.get(0)?, id: row.get(1)? });
             newest.push(found);
             if newest.len() > limit + 1 {
@@ -138,7 +137,7 @@ pub fn page(database: &Connection, filter: &Filter, after: Option<Cursor>, limit
     let newest = newest.into_sorted_vec();
     let events = newest.iter().take(limit).map(|Reverse(cursor)| event(database, cursor.id));
     let next = if newest.len() > limit { Some(newest[limit.saturating_sub(1)].0) } else { None };
-    Ok(Page { events: events.collect::<rusqlite::Result<_>>()?, next })
+    Ok(Page { events: events.collect::<rusqlite::Result<_>>()?, next, whole_since: WholeSince::default() })
 }
 
 fn event(database: &Connection, id: i64) -> rusqlite::Result<Map<String, Value>> {
@@ -157,30 +156,6 @@ pub fn snapshot(database: &Connection, id: i64) -> rusqlite::Result<Option<Vec<u
     database.query_row("SELECT jpeg FROM snapshots WHERE id = ?", [id], |row| row.get(0)).optional()
 }
 
-/// The hours that have any, the newest first. `since` and `until` are widened to quarters of an
-/// hour, and hours are counted from `since`.
-pub fn hours(database: &Connection, filter: &Filter) -> rusqlite::Result<Vec<Hour>> {
-    let times = filter.times();
-    let first = times.start.div_euclid(QUARTER_MS);
-    let last = times.end.saturating_sub(1).div_euclid(QUARTER_MS);
-    let mut of_kind =
-        database.prepare_cached("SELECT quarter, count FROM counts WHERE kind = ? AND quarter BETWEEN ? AND ?")?;
-    let mut hours = BTreeMap::<i64, BTreeMap<&str, i64>>::new();
-    let kinds = filter.kinds(database)?;
-    for kind in &kinds {
-        let mut rows = of_kind.query(params![kind.id, first, last])?;
-        while let Some(row) = rows.next()? {
-            let (quarter, count): (i64, i64) = row.try_into()?;
-            *hours.entry(quarter - (quarter - first) % 4).or_default().entry(&kind.counted_as).or_default() += count;
-        }
-    }
-    let hour = |(quarter, labels): (i64, BTreeMap<&str, i64>)| Hour {
-        start: Moment(quarter.saturating_mul(QUARTER_MS)).to_string(),
-        labels: labels.into_iter().map(|(label, count)| (label.into(), count)).collect(),
-    };
-    Ok(hours.into_iter().rev().map(hour).collect())
-}
-
 /// Reads a history's file, whether or not an appliance is writing it.
 pub struct Reader {
     database: Connection,
@@ -197,11 +172,16 @@ impl Reader {
 
     pub fn page(&self, filter: &Filter, after: Option<Cursor>, limit: usize) -> Result<Page> {
         let read = || {
+            // The transaction gives one view of the file, though another process may be writing or migrating it.
+            let _reading = self.database.unchecked_transaction()?;
             if is_blank(&self.database)? {
                 return Ok(Page::default());
             }
+            if FORMAT_1.check(&self.database).is_ok() {
+                return page(&self.database, filter, after, limit);
+            }
             FORMAT.check(&self.database)?;
-            page(&self.database, filter, after, limit)
+            Ok(Page { whole_since: WholeSince::read(&self.database)?, ..page(&self.database, filter, after, limit)? })
         };
         read().or_fail(&self.doing)
     }

@@ -7,91 +7,23 @@ use std::time::{Duration, Instant};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::HistorySettings;
-use super::moment::Moment;
 use super::record::Record;
-use super::room;
-use super::store::{FORMAT, MAX_BATCH_BYTES, Store};
-use crate::outlets::outbox::SpoolSettings;
-use crate::util::queue::BoundedQueue;
-use crate::util::sqlite::is_damage;
+use super::rescue::{self, Rescue};
+use super::room::{MIN_FILE_BYTES, Room};
+use super::schema::FORMAT;
+use super::state::{Health, Replacement, State, Wanted};
+use super::store::Store;
+use super::whole_since::WholeSince;
+use crate::util::sqlite::ages::Clocks;
+use crate::util::sqlite::{DatabaseFile, PAGE_BYTES, is_damage, is_full};
 
 /// A crash loses little more than this, and the flash is written no more often unless a batch is full.
 const BATCH_INTERVAL: Duration = Duration::from_secs(1);
-/// Beyond this the oldest snapshots are given up, and then the oldest events.
-const MAX_QUEUED_BYTES: usize = 8 << 20;
 /// The history has this much memory when there is no `[history]`.
 const MEMORY_ROOM: u64 = 1 << 20;
-/// This is enough for the empty tables and a few events.
-const MIN_ROOM: u64 = 128 << 10;
-/// This is the `snapshot_error` of an event whose snapshot was given up.
-const TOO_SLOW: &str = "the history could not store it in time";
+/// A disk with less than this to spare lets the file grow by hardly an event with its snapshot.
+const MIN_SPARE: u64 = 64 << 10;
 const NO_ROOM: &str = "the disk has no room for it, beyond what is kept free for the spool";
-
-#[derive(Clone, Default)]
-pub struct Wanted {
-    /// `None` keeps the last few events in memory.
-    pub settings: Option<HistorySettings>,
-    pub spools: Vec<SpoolSettings>,
-}
-
-pub struct State {
-    pub wanted: Wanted,
-    pub wanted_since: Instant,
-    queue: BoundedQueue<Record>,
-    /// How many events the writer has taken from the queue and not stored yet, and when the first was queued.
-    batch_length: usize,
-    batch_queued_at: Option<Instant>,
-    pub dropped: u64,
-    has_dropped_snapshots: bool,
-    pub used_bytes: u64,
-    pub error: Option<String>,
-    /// The last attempt to store has failed. An `error` alone may only say that old events go early.
-    pub is_failing: bool,
-    /// The writer is not to wait for the end of its interval.
-    pub is_urgent: bool,
-    /// This is set when the history is closed.
-    pub deadline: Option<Instant>,
-}
-
-impl State {
-    pub fn push(&mut self, mut record: Record) {
-        if !self.queue.has_room_for(record.bytes() as usize) {
-            self.drop_snapshots_to(MAX_QUEUED_BYTES.saturating_sub(record.bytes() as usize));
-        }
-        if !self.queue.has_room_for(record.bytes() as usize) {
-            record.drop_snapshot(TOO_SLOW);
-        }
-        let size = record.bytes() as usize;
-        self.queue.push(record, size);
-        self.dropped += self.queue.take_dropped();
-    }
-
-    /// Gives up the oldest snapshots, until no more than that many bytes are queued.
-    fn drop_snapshots_to(&mut self, bytes: usize) {
-        let before = self.queue.size();
-        self.queue.shrink_to(bytes, |record| {
-            record.drop_snapshot(TOO_SLOW);
-            record.bytes() as usize
-        });
-        if self.queue.size() < before && !self.has_dropped_snapshots {
-            tracing::warn!("the disk does not keep up with the history, so events are kept without their snapshots");
-            self.has_dropped_snapshots = true;
-        }
-    }
-
-    pub fn has_full_batch(&self) -> bool {
-        self.queue.size() as u64 > MAX_BATCH_BYTES
-    }
-
-    pub fn unstored(&self) -> usize {
-        self.batch_length + self.queue.len()
-    }
-
-    /// Returns when the oldest event that is not stored yet was queued.
-    pub fn oldest_unstored(&self) -> Option<Instant> {
-        self.batch_queued_at.or(self.queue.oldest().map(|record| record.queued_at))
-    }
-}
 
 /// The open store, and the settings that it was opened with.
 #[derive(Default)]
@@ -105,6 +37,7 @@ pub struct Storage {
 pub struct Shared {
     /// This is never locked while the disk is used.
     pub state: Mutex<State>,
+    /// Whoever needs both locks this one first.
     pub storage: Mutex<Storage>,
     pub writer_needed: Condvar,
     /// This is notified when a batch has been taken, has been stored, or has failed.
@@ -119,7 +52,19 @@ enum StoreError {
 
 impl From<rusqlite::Error> for StoreError {
     fn from(error: rusqlite::Error) -> Self {
-        if is_damage(&error) { Self::Damage(error.to_string()) } else { Self::Transient(error.to_string()) }
+        if is_damage(&error) {
+            Self::Damage(error.to_string())
+        } else if is_full(&error) {
+            Self::Transient("the disk is full, or `limit` is too small, so events wait in memory".into())
+        } else {
+            Self::Transient(error.to_string())
+        }
+    }
+}
+
+impl From<std::io::Error> for StoreError {
+    fn from(error: std::io::Error) -> Self {
+        Self::Transient(error.to_string())
     }
 }
 
@@ -130,31 +75,27 @@ pub struct Writer {
     batch: Vec<Record>,
     /// How long the last batch took to store.
     pub(super) batch_time: Duration,
+    /// A pass that has more to do ends after this long, so that neither new events nor upkeep wait for long.
+    pub(super) pass_time: Duration,
+    pub(super) clocks: fn() -> Clocks,
 }
 
 impl Writer {
     pub fn new(state_dir: &Path) -> Self {
-        let state = State {
-            wanted: Wanted::default(),
-            wanted_since: Instant::now(),
-            queue: BoundedQueue::new(MAX_QUEUED_BYTES),
-            batch_length: 0,
-            batch_queued_at: None,
-            dropped: 0,
-            has_dropped_snapshots: false,
-            used_bytes: 0,
-            error: None,
-            is_failing: false,
-            is_urgent: false,
-            deadline: None,
-        };
         let shared = Arc::new(Shared {
-            state: Mutex::new(state),
+            state: Mutex::new(State::new()),
             storage: Mutex::default(),
             writer_needed: Condvar::new(),
             batch_done: Condvar::new(),
         });
-        Self { shared, path: super::path_in(state_dir), batch: Vec::new(), batch_time: Duration::ZERO }
+        Self {
+            shared,
+            path: super::path_in(state_dir),
+            batch: Vec::new(),
+            batch_time: Duration::ZERO,
+            pass_time: BATCH_INTERVAL,
+            clocks: Clocks::now,
+        }
     }
 
     /// Begins at the first change, and returns after the history has been closed.
@@ -165,16 +106,18 @@ impl Writer {
         loop {
             let due = Instant::now() + BATCH_INTERVAL;
             let is_last = shared.state.lock().deadline.is_some();
-            self.pass();
+            let has_more = self.pass();
             if is_last {
                 return;
             }
-            shared.writer_needed.wait_while_until(&mut shared.state.lock(), is_idle, due);
+            if !has_more {
+                shared.writer_needed.wait_while_until(&mut shared.state.lock(), is_idle, due);
+            }
         }
     }
 
-    /// Does all that is due, and updates the status.
-    pub fn pass(&mut self) {
+    /// Does what is due, and updates the status. Returns whether more is to be done at once.
+    pub fn pass(&mut self) -> bool {
         let shared = self.shared.clone();
         let wanted = {
             let mut state = shared.state.lock();
@@ -182,43 +125,74 @@ impl Writer {
             state.wanted.clone()
         };
         let mut storage = shared.storage.lock();
+        if let Some(store) = storage.store.take_if(|store| store.is_gone()) {
+            storage.damage = None;
+            let room = storage.settings.as_ref().and_then(|settings| self.room(settings, &wanted).ok());
+            self.note_replacement(rescue::from_deleted(store, &self.path, room));
+        }
         let mut outcome = self.bring_up_to_date(&mut storage, &wanted);
         if let Err(StoreError::Damage(cause)) = &outcome
             && wanted.settings.is_some()
         {
-            storage.store = None;
-            let moved = FORMAT.set_aside(&self.path, cause).map_err(|error| StoreError::Transient(error.to_string()));
+            let moved = self.set_aside(&mut storage, cause);
             outcome = moved.and_then(|()| self.bring_up_to_date(&mut storage, &wanted));
         }
-        let used_bytes = storage.store.as_ref().and_then(|store| store.used_bytes().ok()).unwrap_or(0);
-        drop(storage);
-
         let is_failing = outcome.is_err();
-        let cause = match outcome {
-            Ok(room) if is_short_of_room(&wanted, room, used_bytes) => {
-                Some(format!("{NO_ROOM}, so old events go early. Free some, or lower `limit`"))
-            }
-            Ok(_) => None,
-            Err(StoreError::Damage(cause) | StoreError::Transient(cause)) => Some(cause),
-        };
-        let error = match &wanted.settings {
-            Some(_) => cause.map(|cause| format!("{}: {cause}", self.path.display())),
-            None => cause,
-        };
-        let mut state = shared.state.lock();
-        if let Some(error) = &error
-            && state.error.is_none()
+        let has_more = matches!(outcome, Ok(true));
+        let mut health = storage.store.as_mut().and_then(|store| health_of(store).ok()).unwrap_or_default();
+        if let Err(StoreError::Damage(cause) | StoreError::Transient(cause)) = outcome {
+            health.error = Some(cause);
+        }
+        if let Some(store) = &mut storage.store {
+            self.report_batch(store);
+        }
+        MutexGuard::unlock_fair(storage);
+        if wanted.settings.is_some() {
+            health.error = health.error.map(|cause| format!("{}: {cause}", self.path.display()));
+        } else {
+            health.warning = None;
+        }
+        self.report(health, is_failing);
+        has_more
+    }
+
+    fn report(&self, health: Health, is_failing: bool) {
+        let mut state = self.shared.state.lock();
+        if let Some(error) = &health.error
+            && state.health.error.is_none()
         {
             tracing::warn!("the history does not work as it should: {error}. Inference goes on, and it is tried again");
         }
-        state.used_bytes = used_bytes;
-        state.error = error;
+        if let Some(warning) = &health.warning
+            && state.health.warning.is_none()
+        {
+            tracing::warn!("{warning}");
+        }
+        state.health = health;
         state.is_failing = is_failing;
-        shared.batch_done.notify_all();
+        self.shared.batch_done.notify_all();
     }
 
-    /// Returns the room that the store has.
-    fn bring_up_to_date(&mut self, storage: &mut MutexGuard<Storage>, wanted: &Wanted) -> Result<u64, StoreError> {
+    fn set_aside(&self, storage: &mut Storage, cause: &str) -> Result<(), StoreError> {
+        let rescue = rescue::from_damaged(storage.store.take(), cause);
+        FORMAT.set_aside(&self.path, cause).map_err(|error| StoreError::Transient(error.to_string()))?;
+        self.note_replacement(rescue);
+        Ok(())
+    }
+
+    fn note_replacement(&self, rescue: Rescue) {
+        let text = format!("{} {}", self.path.display(), rescue.outcome);
+        tracing::warn!("{text}");
+        let mut state = self.shared.state.lock();
+        state.replaced += 1;
+        state.replacement = Some(Replacement { at: Instant::now(), text });
+        state.losses.dropped_events += rescue.lost_events;
+        let waiting = std::mem::replace(&mut state.unsaved, rescue.unsaved);
+        state.unsaved.merge(waiting);
+    }
+
+    /// Returns whether more is to be done.
+    fn bring_up_to_date(&mut self, storage: &mut MutexGuard<Storage>, wanted: &Wanted) -> Result<bool, StoreError> {
         if let Some(cause) = storage.damage.take() {
             return Err(StoreError::Damage(cause));
         }
@@ -226,52 +200,144 @@ impl Writer {
             // These events came while there was still a `[history]`. If the file fails, they go into memory.
             self.store_queued(storage).ok();
         }
-        let room = storage.open(&self.path, wanted)?;
-        self.store_queued(storage)?;
-        let too_old = wanted.settings.as_ref().and_then(|settings| settings.max_age).map(Moment::ago);
-        let mut stored_at = Instant::now();
-        while let Some(store) = &mut storage.store {
-            if self.shared.state.lock().deadline.is_some() {
-                break;
-            }
-            let has_tidied = tidy(store, too_old)?;
-            if !has_tidied {
-                break;
-            }
-            MutexGuard::bump(storage);
-            // Shrinking a large file takes minutes, and new events must not wait for that.
-            if stored_at.elapsed() > BATCH_INTERVAL {
-                self.store_queued(storage)?;
-                stored_at = Instant::now();
-            }
+        let stored = self.open(storage, wanted).and_then(|()| Ok(self.store_queued(storage)?));
+        match &stored {
+            Err(StoreError::Damage(_)) => return stored,
+            Err(StoreError::Transient(_)) => self.store_sums_ahead(storage),
+            Ok(_) => {}
         }
-        Ok(room)
+        // Events expire and are erased even while no new one can be stored.
+        let tidied = self.tidy(storage);
+        let wiped = storage.store.as_mut().map_or(Ok(()), Store::wipe_journal);
+        let has_more_to_store = stored?;
+        let has_more_to_tidy = tidied?;
+        wiped?;
+        Ok(has_more_to_store || has_more_to_tidy)
     }
 
-    /// What comes after a batch that was not full waits for the next pass, to spare the flash.
-    fn store_queued(&mut self, storage: &mut MutexGuard<Storage>) -> rusqlite::Result<()> {
+    fn room(&self, settings: &HistorySettings, wanted: &Wanted) -> std::io::Result<Room> {
+        DatabaseFile::create_folder(&self.path)?;
+        Room::on_disk(&self.path, settings.limit, &wanted.spools)
+    }
+
+    /// Opens the store that is wanted, if that is not open, and tells it the room that it has now.
+    fn open(&self, storage: &mut Storage, wanted: &Wanted) -> Result<(), StoreError> {
+        if storage.settings != wanted.settings {
+            if let Some(mut store) = storage.store.take() {
+                store.wipe_journal().ok();
+            }
+            if storage.settings.is_none() {
+                let mut state = self.shared.state.lock();
+                // What has left the history in memory is no loss of the file's.
+                state.losses.evicted_events = 0;
+                state.losses.evicted_snapshots = 0;
+            }
+            storage.settings = wanted.settings.clone();
+        }
+        let room = match &wanted.settings {
+            Some(settings) => self.room(settings, wanted)?,
+            None => Room::in_memory(MEMORY_ROOM),
+        };
+        match &mut storage.store {
+            Some(store) => store.set_room(room)?,
+            None if wanted.settings.is_none() => storage.store = Some(Store::in_memory(room, &(self.clocks)())?),
+            None if room.file < MIN_FILE_BYTES && !self.path.exists() => {
+                return Err(StoreError::Transient(format!("{NO_ROOM}. Free some")));
+            }
+            None => {
+                rescue::remove_partial_copy(&self.path);
+                storage.store = Some(Store::open(&self.path, room, &(self.clocks)())?);
+            }
+        }
+        Ok(())
+    }
+
+    /// What comes after a batch that was not full waits for the next pass, to spare the flash. Returns whether it ran
+    /// out of time.
+    fn store_queued(&mut self, storage: &mut MutexGuard<Storage>) -> rusqlite::Result<bool> {
+        let began = Instant::now();
+        let max_age = storage.settings.as_ref().and_then(|settings| settings.max_age);
         while let Some(store) = &mut storage.store {
-            let is_full = self.fill_batch(store.batch_bytes());
+            self.store_unsaved(store)?;
+            let is_batch_full = self.fill_batch(store.step_bytes().max(PAGE_BYTES));
             if self.batch.is_empty() {
                 break;
             }
             let start = Instant::now();
-            store.store(&mut self.batch)?;
+            while !self.batch.is_empty() {
+                store.store(&mut self.batch, max_age, &(self.clocks)())?;
+            }
             self.batch_time = start.elapsed();
-            self.batch.clear();
-            self.report_batch(&mut self.shared.state.lock());
+            self.report_batch(store);
             // A change of the settings waits only for older events, since a recording can keep every batch full.
             let state = self.shared.state.lock();
             let has_older = state.oldest_unstored().is_some_and(|queued_at| queued_at <= state.wanted_since);
-            let is_outdated = storage.settings != state.wanted.settings && !has_older;
+            let is_outdated = storage.settings != state.wanted.settings;
+            let must_go_on = state.deadline.is_some() || (is_outdated && has_older);
             drop(state);
-            if !is_full || is_outdated {
+            if !is_batch_full {
                 break;
+            }
+            if !must_go_on && (is_outdated || began.elapsed() > self.pass_time) {
+                return Ok(true);
             }
             // Queries get their turn between transactions.
             MutexGuard::bump(storage);
         }
-        Ok(())
+        Ok(false)
+    }
+
+    /// The sums take little room, so they may fit where their events do not. Queries find them either way.
+    fn store_sums_ahead(&mut self, storage: &mut Storage) {
+        let mut state = self.shared.state.lock();
+        for record in &mut self.batch {
+            state.unsaved.take_from(record);
+        }
+        state.take_queued_sums();
+        drop(state);
+        if let Some(store) = &mut storage.store {
+            // The status has the cause already, from the events.
+            self.store_unsaved(store).ok();
+        }
+    }
+
+    fn store_unsaved(&self, store: &mut Store) -> rusqlite::Result<()> {
+        let mut unsaved = std::mem::take(&mut self.shared.state.lock().unsaved);
+        let outcome = store.store_sums(&mut unsaved);
+        let mut state = self.shared.state.lock();
+        let newer = std::mem::replace(&mut state.unsaved, unsaved);
+        state.unsaved.merge(newer);
+        outcome
+    }
+
+    /// Corrects times, expires events, migrates and shrinks, a step at a time. Returns whether more is to be done.
+    fn tidy(&mut self, storage: &mut MutexGuard<Storage>) -> rusqlite::Result<bool> {
+        let began = Instant::now();
+        let max_age = storage.settings.as_ref().and_then(|settings| settings.max_age);
+        while let Some(store) = &mut storage.store {
+            let state = self.shared.state.lock();
+            let is_closing = state.deadline.is_some();
+            let is_urgent = state.is_urgent;
+            // An event and its sum must be corrected together, or it would count twice.
+            let has_parted_sum = self.batch.first().or(state.queue.oldest()).is_some_and(|first| first.sum.is_none());
+            drop(state);
+            let mut has_worked = if has_parted_sum { false } else { store.redate()? };
+            if is_closing {
+                break;
+            }
+            let now = (self.clocks)();
+            has_worked |= store.expire(max_age, &now)?;
+            // Shrinking moves pages, which would take them past the erasing.
+            has_worked |= if store.is_migrating()? { store.migrate(&now)? } else { store.shrink()? };
+            if !has_worked {
+                break;
+            }
+            if is_urgent || began.elapsed() >= self.pass_time {
+                return Ok(true);
+            }
+            MutexGuard::bump(storage);
+        }
+        Ok(false)
     }
 
     /// Returns whether enough was queued to fill it.
@@ -290,11 +356,17 @@ impl Writer {
             bytes += record.bytes();
             self.batch.push(record);
         }
-        self.report_batch(&mut state);
+        self.note_batch(&mut state);
         bytes >= batch_bytes
     }
 
-    fn report_batch(&self, state: &mut State) {
+    fn report_batch(&self, store: &mut Store) {
+        let mut state = self.shared.state.lock();
+        state.losses.add(std::mem::take(&mut store.losses));
+        self.note_batch(&mut state);
+    }
+
+    fn note_batch(&self, state: &mut State) {
         state.batch_length = self.batch.len();
         state.batch_queued_at = self.batch.first().map(|record| record.queued_at);
         if self.batch.is_empty() {
@@ -304,41 +376,21 @@ impl Writer {
     }
 }
 
-impl Storage {
-    /// Opens the store that is wanted, if that is not open. Returns the room that it has now.
-    fn open(&mut self, path: &Path, wanted: &Wanted) -> Result<u64, StoreError> {
-        if self.settings != wanted.settings {
-            self.store = None;
-            self.settings = wanted.settings.clone();
-        }
-        let Some(HistorySettings { limit, .. }) = &wanted.settings else {
-            if self.store.is_none() {
-                self.store = Some(Store::in_memory(MEMORY_ROOM)?);
-            }
-            return Ok(MEMORY_ROOM);
-        };
-        let room = room::for_the_file(path, *limit, &wanted.spools);
-        let room = room.map_err(|error| StoreError::Transient(error.to_string()))?;
-        let store = match &mut self.store {
-            Some(store) => store,
-            None if room < MIN_ROOM && !path.exists() => {
-                return Err(StoreError::Transient(format!("{NO_ROOM}. Free some")));
-            }
-            none => none.insert(Store::open(path, room, room::for_the_journal(*limit))?),
-        };
-        store.set_room(room)?;
-        Ok(room)
-    }
-}
-
-/// Returns whether it is the disk, and not `limit`, that is about to push the oldest events out.
-fn is_short_of_room(wanted: &Wanted, room: u64, used_bytes: u64) -> bool {
-    let is_below_limit = |settings: &HistorySettings| room < settings.limit - room::for_the_journal(settings.limit);
-    wanted.settings.as_ref().is_some_and(is_below_limit) && used_bytes > room / 8 * 7
-}
-
-/// Takes one step towards the limits on age and size. Returns whether any was needed.
-fn tidy(store: &mut Store, too_old: Option<Moment>) -> rusqlite::Result<bool> {
-    let has_deleted = too_old.map_or(Ok(false), |moment| store.delete_before(moment))?;
-    if has_deleted { Ok(true) } else { store.shrink() }
+fn health_of(store: &mut Store) -> rusqlite::Result<Health> {
+    let room = store.room();
+    let used_bytes = store.used_bytes()?;
+    let is_short_of_room = room.is_bound_by_disk() && (room.spare < MIN_SPARE || used_bytes > room.file / 8 * 7);
+    // The sums are read to be measured, so that is left until they can be that large.
+    let half = room.file_by_limit / 2;
+    let has_large_sums = used_bytes > half && store.sums_bytes()? > half;
+    Ok(Health {
+        used_bytes,
+        whole_since: WholeSince::read(store.for_reading())?,
+        is_migrating: store.is_migrating()?,
+        error: is_short_of_room
+            .then(|| format!("{NO_ROOM}, so old snapshots and events go early. Free some, or lower `limit`")),
+        warning: has_large_sums.then(|| {
+            "The history's sums, which are never deleted, take more than half of its `limit`. Raise it".into()
+        }),
+    })
 }

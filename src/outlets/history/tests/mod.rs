@@ -1,16 +1,24 @@
+mod clocks;
+mod limits;
+mod lost_files;
+mod version_1;
+
 use std::path::Path;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
-use serde_json::json;
+use serde_json::{Value, json};
 
+use super::outlet::HistoryStatus;
 use super::record::{Record, Snapshot};
-use super::writer::{Wanted, Writer};
+use super::state::Wanted;
+use super::writer::Writer;
 use super::*;
 use crate::outlets::outbox::SpoolSettings;
 use crate::outlets::outgoing::BareEvent;
 use crate::outlets::tests::event;
 use crate::outlets::{Outgoing, Outlet};
 use crate::pipeline::Report;
+use crate::util::sqlite::ages::Clocks;
 
 const HOUR: i64 = 3_600_000;
 
@@ -20,8 +28,13 @@ fn record(seq: usize, time_ms: i64) -> Record {
     record
 }
 
+/// Every part of it tells whose it is.
+fn jpeg(seq: usize, bytes: usize) -> Vec<u8> {
+    format!("<jpeg {seq}>").bytes().cycle().take(bytes).collect()
+}
+
 fn with_snapshot(seq: usize, jpeg_bytes: usize) -> Record {
-    let snapshot = Snapshot { jpeg: vec![seq as u8; jpeg_bytes], event: BareEvent(Box::new(event(seq, seq as i64))) };
+    let snapshot = Snapshot { jpeg: jpeg(seq, jpeg_bytes), event: BareEvent(Box::new(event(seq, seq as i64))) };
     Record { snapshot: Some(snapshot), ..record(seq, seq as i64) }
 }
 
@@ -51,7 +64,38 @@ impl Rig {
 
     fn store(&mut self, events: impl IntoIterator<Item = Record>) {
         self.queue(events);
-        self.writer.pass();
+        while self.writer.pass() {}
+    }
+
+    /// From now on the file cannot grow, since a spool has a claim on the whole disk.
+    fn take_the_disk(&self) {
+        let whole_disk = SpoolSettings { outlet: "test", file_name: "spool.sqlite".into(), limit_bytes: 1 << 60 };
+        self.history.shared.state.lock().wanted.spools = vec![whole_disk];
+    }
+
+    fn free_the_disk(&self) {
+        self.history.shared.state.lock().wanted.spools.clear();
+    }
+
+    fn status(&self) -> HistoryStatus {
+        self.history.status().unwrap()
+    }
+
+    fn seqs(&self) -> Vec<u64> {
+        seqs(&self.history, &Filter::default(), 1000)
+    }
+
+    fn events(&self) -> Vec<serde_json::Map<String, Value>> {
+        self.history.page(&Filter::default(), None, usize::MAX - 1).unwrap().events
+    }
+
+    /// Returns how many events the sums have of those that match.
+    fn count(&self, filter: &Filter) -> u64 {
+        self.history.counts(filter, &[]).unwrap().hours.iter().flat_map(|hour| hour.labels.values()).sum()
+    }
+
+    fn total(&self) -> u64 {
+        self.count(&Filter::default())
     }
 
     fn is_flushed(&self) -> bool {
@@ -72,6 +116,38 @@ fn seqs(history: &History, filter: &Filter, limit: usize) -> Vec<u64> {
             return seqs;
         }
     }
+}
+
+fn limited_to(limit: u64) -> HistorySettings {
+    HistorySettings { limit, max_age: None }
+}
+
+fn for_a_day() -> HistorySettings {
+    HistorySettings { max_age: Some(Duration::from_secs(86_400)), ..HistorySettings::default() }
+}
+
+fn hours_later<const HOURS: u64>() -> Clocks {
+    let now = Clocks::now();
+    let later = Duration::from_secs(HOURS * 3600);
+    Clocks { uptime: now.uptime + later, wall: now.wall.map(|wall| wall + later), ..now }
+}
+
+/// Returns the lowest number that follows `prefix` anywhere in the folder's files, and that `end` follows.
+fn lowest_in_files(folder: &Path, prefix: &str, end: char) -> Option<u64> {
+    let lowest_in = |file: std::io::Result<std::fs::DirEntry>| {
+        let bytes = std::fs::read(file.unwrap().path()).unwrap();
+        let text = String::from_utf8_lossy(&bytes);
+        text.split(prefix).skip(1).filter_map(|rest| rest.split_once(end)?.0.parse::<u64>().ok()).min()
+    };
+    folder.read_dir().unwrap().filter_map(lowest_in).min()
+}
+
+fn oldest_snapshot_in_files(folder: &Path) -> Option<u64> {
+    lowest_in_files(folder, "<jpeg ", '>')
+}
+
+fn oldest_event_in_files(folder: &Path) -> Option<u64> {
+    lowest_in_files(folder, "\"seq\":", ',')
 }
 
 fn bytes_in(folder: &Path) -> u64 {
@@ -110,91 +186,29 @@ fn every_filter_gives_what_a_plain_search_does() {
         expected.sort_by_key(|seq| std::cmp::Reverse((times[*seq], *seq)));
         assert_eq!(json!(seqs(&rig.history, &filter, random.usize(1..30))), json!(expected));
 
-        let hours = rig.history.hours(&filter).unwrap();
-        assert_eq!(hours.iter().flat_map(|hour| hour.labels.values()).sum::<i64>(), expected.len() as i64);
+        let hours = rig.history.counts(&filter, &[]).unwrap().hours;
+        assert_eq!(hours.iter().flat_map(|hour| hour.labels.values()).sum::<u64>(), expected.len() as u64);
         for hour in hours {
-            let start = hour.start.parse::<Moment>().unwrap().0;
+            let start = hour.start.0;
             let within = expected.iter().filter(|seq| (start..start + HOUR).contains(&times[**seq])).count();
-            assert_eq!([(start - since) % HOUR, hour.labels.values().sum()], [0, within as i64]);
+            assert_eq!((start - since) % HOUR, 0);
+            assert_eq!(hour.labels.values().sum::<u64>(), within as u64);
         }
-    }
-}
-
-#[test]
-fn the_files_stay_within_the_limit_and_the_oldest_go_first() {
-    let folder = tempfile::tempdir().unwrap();
-    let mut random = fastrand::Rng::with_seed(4);
-    let mut count = 0;
-    // The second limit is below what the file then has.
-    for limit in [1 << 20, HistorySettings::MIN_LIMIT] {
-        let mut rig = Rig::open(folder.path(), HistorySettings { limit, max_age: None });
-        for _ in 0..12 {
-            let mut event = |seq| {
-                let mut event = record(seq, seq as i64);
-                if seq % 10 == 9 {
-                    event = with_snapshot(seq, random.usize(100..40_000));
-                }
-                event
-            };
-            rig.store((count..count + 50).map(&mut event));
-            count += 50;
-            assert!(bytes_in(folder.path()) <= limit, "{} of {limit}", bytes_in(folder.path()));
-        }
-        let kept = seqs(&rig.history, &Filter::default(), 100);
-        let status = rig.history.status().unwrap();
-        assert!(kept.iter().copied().eq((count - kept.len()..count).rev().map(|seq| seq as u64)), "{kept:?}");
-        assert!(status.bytes > limit / 2 && status.dropped == 0 && status.error.is_none(), "{status:?}");
-        assert_eq!(rig.history.hours(&Filter::default()).unwrap()[0].labels["person"], kept.len() as i64);
-        assert_eq!(rig.history.snapshot(count as i64).unwrap().unwrap()[0], (count - 1) as u8);
-        assert_eq!(rig.history.snapshot(10).unwrap(), None);
-    }
-}
-
-#[test]
-fn events_go_when_they_are_too_old() {
-    let folder = tempfile::tempdir().unwrap();
-    let max_age = Some(Duration::from_secs(86_400));
-    let mut rig = Rig::open(folder.path(), HistorySettings { max_age, ..HistorySettings::default() });
-    let now = Moment::of(SystemTime::now()).0;
-    rig.store([30, 2, 25, 1].into_iter().enumerate().map(|(seq, age)| record(seq, now - age * HOUR)));
-    assert_eq!(seqs(&rig.history, &Filter::default(), 10), [3, 1]);
-}
-
-#[test]
-fn a_damaged_or_later_file_is_set_aside() {
-    let spoil: [fn(&Path); 3] = [
-        |path| std::fs::write(path, "not a database, but long enough to have a header").unwrap(),
-        |path| rusqlite::Connection::open(path).unwrap().execute_batch("PRAGMA user_version = 2").unwrap(),
-        |path| {
-            let mut bytes = std::fs::read(path).unwrap();
-            bytes[12 * 4096..].fill(0xa5);
-            std::fs::write(path, bytes).unwrap();
-        },
-    ];
-    for spoil in spoil {
-        let folder = tempfile::tempdir().unwrap();
-        Rig::open(folder.path(), HistorySettings::default()).store((0..500).map(|seq| record(seq, 0)));
-        spoil(&folder.path().join("history.sqlite"));
-        let mut rig = Rig::open(folder.path(), HistorySettings::default());
-        rig.store([record(500, 1)]);
-        assert_eq!(seqs(&rig.history, &Filter::default(), 10), [500]);
-        assert!(folder.path().join("history.sqlite.damaged-1").exists());
     }
 }
 
 #[test]
 fn it_leaves_the_spool_its_room_and_events_wait_meanwhile() {
     let folder = tempfile::tempdir().unwrap();
-    let mut rig = Rig::new(folder.path());
-    let settings = Some(HistorySettings::default());
-    let whole_disk = SpoolSettings { outlet: "test", file_name: "spool.sqlite".into(), limit_bytes: 1 << 60 };
-    rig.history.configure(Wanted { settings: settings.clone(), spools: vec![whole_disk] });
+    let mut rig = Rig::open(folder.path(), HistorySettings::default());
+    rig.take_the_disk();
     rig.store([record(0, 0)]);
     assert!(rig.history.status().unwrap().error.unwrap().contains("spool") && bytes_in(folder.path()) == 0);
     assert!(rig.is_flushed(), "a recording does not wait for a disk that has no room");
-    rig.history.configure(Wanted { settings, spools: Vec::new() });
+    rig.free_the_disk();
     rig.store([record(1, 0)]);
     assert_eq!((seqs(&rig.history, &Filter::default(), 10), rig.history.status().unwrap().error), (vec![1, 0], None));
+    assert_eq!(rig.total(), 2);
 }
 
 #[test]
@@ -203,20 +217,6 @@ fn without_a_file_the_last_few_are_kept() {
     rig.store((0..20_000).map(|seq| record(seq, 0)));
     let kept = seqs(&rig.history, &Filter::default(), 1000);
     assert!(kept[0] == 19_999 && (1000..10_000).contains(&kept.len()) && rig.history.status().is_none());
-}
-
-#[test]
-fn times_are_read_as_people_write_them() {
-    let noon = Moment(1_777_636_800_000);
-    for text in ["2026-05-01T12:00:00Z", "2026-05-01 14:00+02:00", "2026-05-01T12:00:00.000+00:00", "1777636800"] {
-        assert_eq!(text.parse::<Moment>().unwrap(), noon, "{text}");
-    }
-    let before = Moment::ago(Duration::from_secs(5400));
-    let ages = ["1h 30min", "5400"].map(|text| text.parse::<Moment>().unwrap());
-    assert!(ages.iter().all(|age| (before..=Moment::ago(Duration::from_secs(5400))).contains(age)));
-    for text in ["", "yesterday", "12:00", "-5", "NaN", "1e30", "2026-13-01"] {
-        assert!(text.parse::<Moment>().is_err(), "{text}");
-    }
 }
 
 /// Returns the `seq` of each event that has kept its snapshot.
@@ -237,10 +237,12 @@ fn a_disk_that_falls_behind_holds_a_recording_back_and_costs_snapshots_but_no_ev
     let mut rig = Rig::open(folder.path(), HistorySettings::default());
     rig.queue(with_large_snapshots(40));
     assert!(!rig.history.wait_for_room(Instant::now()) && !rig.is_flushed());
-    rig.writer.pass();
+    rig.store([]);
     assert!(rig.history.wait_for_room(Instant::now()) && rig.is_flushed());
     assert_eq!(seqs(&rig.history, &Filter::default(), 100).len(), 40);
     assert_eq!(seqs_with_snapshots(&rig.history), (13..40).rev().collect::<Vec<_>>());
+    assert_eq!(rig.status().losses.dropped_snapshots, 13);
+    assert_eq!(rig.status().whole_since.snapshots, Some(Moment(13)));
 }
 
 #[test]

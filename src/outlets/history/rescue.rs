@@ -1,0 +1,106 @@
+//! Saves what can be saved from a store whose file has been deleted, replaced or damaged.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+
+use rusqlite::Connection;
+
+use super::migration;
+use super::moment::Moment;
+use super::room::{Room, size_of};
+use super::store::Store;
+use super::sums::{self, ALL_QUARTERS};
+use super::unsaved::UnsavedSums;
+use super::whole_since::WholeSince;
+use crate::error::{Context, Result};
+use crate::util::sqlite::{self, DatabaseFile, journal_of};
+use crate::util::wall_clock;
+
+/// New events and queries wait for the copy, so a history that is larger than the default limit is not copied.
+const MAX_COPIED_BYTES: u64 = 256 << 20;
+
+#[derive(Default)]
+pub struct Rescue {
+    /// What has become of the file and its contents, for the log and the status.
+    pub outcome: String,
+    pub lost_events: u64,
+    /// These are for the new file.
+    pub unsaved: UnsavedSums,
+}
+
+/// The store's file is no longer at `path`, but can still be read. `room` is `None` if the disk cannot be asked.
+pub fn from_deleted(store: Store, path: &Path, room: Option<Room>) -> Rescue {
+    let database = store.for_reading();
+    if size_of(path) > 0 {
+        // The other file may be a backup of this one, so adding the sums to it could count them twice.
+        let lost_events = count_events(database);
+        let outcome = "was replaced by another file while it was in use, and the history goes on in that".into();
+        return Rescue { outcome, lost_events, ..Rescue::default() };
+    }
+    let max_bytes = room.map_or(0, |room| room.spare.min(MAX_COPIED_BYTES));
+    if store.used_bytes().is_ok_and(|bytes| bytes <= max_bytes) {
+        match copy(database, path) {
+            Ok(()) => {
+                let outcome = "was deleted while it was in use, so a new file has been made with all that it held";
+                return Rescue { outcome: outcome.into(), ..Rescue::default() };
+            }
+            Err(error) => tracing::warn!("{error}"),
+        }
+        remove_partial_copy(path);
+    }
+    let outcome =
+        "was deleted while it was in use, so a new file takes its place. Its sums are kept, but not its events";
+    Rescue { outcome: outcome.into(), ..sums_of(Some(database)) }
+}
+
+/// The store is `None` if the file could not even be opened.
+pub fn from_damaged(store: Option<Store>, cause: &str) -> Rescue {
+    let outcome = format!("could not be used ({cause}), so it has been set aside and a new file takes its place");
+    Rescue { outcome, ..sums_of(store.as_ref().map(Store::for_reading)) }
+}
+
+fn partial_copy_of(path: &Path) -> PathBuf {
+    path.with_added_extension("partial")
+}
+
+fn copy(database: &Connection, path: &Path) -> Result<()> {
+    let partial = &partial_copy_of(path);
+    let doing = format!("cannot save the deleted history to {}", partial.display());
+    DatabaseFile::create(partial).or_fail(&doing)?;
+    database.execute("VACUUM INTO CAST(? AS TEXT)", [partial.as_os_str().as_encoded_bytes()]).or_fail(&doing)?;
+    File::open(partial).and_then(|file| file.sync_all()).or_fail(&doing)?;
+    fs::remove_file(journal_of(path)).ok();
+    fs::rename(partial, path).or_fail(&doing)
+}
+
+/// A copy that a crash has cut short would keep its snapshots for ever.
+pub fn remove_partial_copy(path: &Path) {
+    let partial = partial_copy_of(path);
+    fs::remove_file(journal_of(&partial)).ok();
+    fs::remove_file(partial).ok();
+}
+
+fn sums_of(database: Option<&Connection>) -> Rescue {
+    let mut unsaved = UnsavedSums::default();
+    let mut read_sums = |database| {
+        sums::collect(database, &ALL_QUARTERS, &mut unsaved)?;
+        migration::collect(database, &ALL_QUARTERS, &mut unsaved)?;
+        WholeSince::read(database)
+    };
+    let now = wall_clock::date(wall_clock::now());
+    let lost_until = Moment::of(now.time);
+    match database.map(&mut read_sums) {
+        Some(Ok(before)) => {
+            unsaved.note_missing(None, before);
+            unsaved.note_missing(now.unset_clock.as_ref(), WholeSince::after_event(lost_until));
+        }
+        _ => unsaved.note_missing(now.unset_clock.as_ref(), WholeSince::after_sum(lost_until)),
+    }
+    Rescue { outcome: String::new(), lost_events: database.map_or(0, count_events), unsaved }
+}
+
+/// Ids have no gaps, so this reads only the two ends of the table. A damaged one may not even tell those.
+fn count_events(database: &Connection) -> u64 {
+    sqlite::number(database, "SELECT ifnull((SELECT max(id) FROM events) - (SELECT min(id) FROM events) + 1, 0)")
+        .unwrap_or(0)
+}
