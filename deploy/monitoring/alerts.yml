@@ -64,7 +64,100 @@ groups:
         expr: increase(tasuki_mqtt_dropped_messages_total[10m]) > 0
         labels: { severity: critical }
         annotations:
-          summary: "{{ $labels.instance }} has dropped messages for lack of room"
+          summary: "{{ $labels.instance }} has dropped messages of the kind \"{{ $labels.kind }}\""
+      - alert: TasukiBrokerRefusing
+        expr: tasuki_mqtt_refusing == 1
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "The broker refuses the messages of {{ $labels.instance }}. `tasuki status` says why"
+      - alert: TasukiDroppingEvents
+        expr: increase(tasuki_dropped_events_total[10m]) > 0
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} has lost events before they reached any output"
+      - alert: TasukiDroppingSnapshots
+        expr: >-
+          increase(tasuki_mqtt_dropped_snapshots_total[10m]) > 0
+          or increase(tasuki_history_dropped_snapshots_total[10m]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} has sent or stored events without their snapshots"
+      - alert: TasukiDroppingResults
+        expr: increase(tasuki_model_dropped_results_total[10m]) > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.model }} on {{ $labels.instance }} has given results that could not be used"
+      - alert: TasukiDroppingPrintedLines
+        expr: increase(tasuki_print_dropped_lines_total[10m]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "The reader of --print on {{ $labels.instance }} is too slow, and has lost lines"
+      - alert: TasukiHistoryDroppingEvents
+        expr: increase(tasuki_history_dropped_events_total[10m]) > 0
+        labels: { severity: critical }
+        annotations:
+          summary: "The history of {{ $labels.instance }} has lost events to its disk"
+      - alert: TasukiSpoolFailing
+        expr: tasuki_spool_up == 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} cannot write its spool"
+      - alert: TasukiHistoryFailing
+        expr: tasuki_history_up == 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} cannot write its history"
+      - alert: TasukiTotalsFailing
+        expr: tasuki_totals_up == 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} cannot write the totals of its zones and lines"
+      - alert: TasukiStateFileFailing
+        expr: tasuki_state_files_up == 0
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} cannot write a file in its state folder. `tasuki status` says which"
+      # A file that is set aside at the start is counted before the first scrape, so no increase shows it.
+      - alert: TasukiSpoolReplaced
+        expr: >-
+          increase(tasuki_spool_replaced_total[1h]) > 0
+          or tasuki_spool_replaced_total > 0 and tasuki_uptime_seconds < 3600
+        labels: { severity: critical }
+        annotations:
+          summary: "The spool of {{ $labels.instance }} was deleted or set aside"
+      - alert: TasukiHistoryReplaced
+        expr: >-
+          increase(tasuki_history_replaced_total[1h]) > 0
+          or tasuki_history_replaced_total > 0 and tasuki_uptime_seconds < 3600
+        labels: { severity: critical }
+        annotations:
+          summary: "The history of {{ $labels.instance }} was deleted or set aside"
+      - alert: TasukiTotalsReplaced
+        expr: >-
+          increase(tasuki_totals_replaced_total[1h]) > 0
+          or tasuki_totals_replaced_total > 0 and tasuki_uptime_seconds < 3600
+        labels: { severity: warning }
+        annotations:
+          summary: "The file with the totals of {{ $labels.instance }} was deleted or set aside"
+      - alert: TasukiStateFileReplaced
+        expr: >-
+          increase(tasuki_state_files_replaced_total[1h]) > 0
+          or tasuki_state_files_replaced_total > 0 and tasuki_uptime_seconds < 3600
+        labels: { severity: warning }
+        annotations:
+          summary: "A file in the state folder of {{ $labels.instance }} was deleted or set aside"
+      - alert: TasukiClockUnset
+        expr: tasuki_clock_unset == 1
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "The clock of {{ $labels.instance }} is not set"
       - alert: TasukiRestarting
         expr: resets(tasuki_uptime_seconds[1h]) > 3
         labels: { severity: warning }

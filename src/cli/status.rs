@@ -203,6 +203,47 @@ fn problems(status: &Value) -> Vec<String> {
     lines
 }
 
+/// Returns a line for each thing that cannot be stored or dated, and one for all that has been lost.
+fn storage_problems(status: &Value) -> Vec<String> {
+    let mut lines = Vec::new();
+    for (title, pointer) in [
+        ("commands", "/mqtt/commands_error"),
+        ("spool", "/mqtt/spool_error"),
+        ("history", "/history/error"),
+        ("totals", "/totals_error"),
+        ("state folder", "/state_error"),
+    ] {
+        if let Some(error @ Value::String(_)) = status.pointer(pointer) {
+            lines.push(format!("{title}: {}", text(error)));
+        }
+    }
+    let mut losses = Vec::new();
+    for (what, pointer) in [
+        ("events before any output", "/events_dropped"),
+        ("events for the broker", "/mqtt/dropped_events"),
+        ("results for the broker", "/mqtt/dropped_results"),
+        ("snapshots for the broker", "/mqtt/dropped_snapshots"),
+        ("messages too large for the broker", "/mqtt/dropped_oversized"),
+        ("events for the history", "/history/dropped"),
+        ("snapshots for the history", "/history/dropped_snapshots"),
+        ("lines of --print", "/print_dropped"),
+    ] {
+        if let Some(count @ 1..) = status.pointer(pointer).and_then(Value::as_u64) {
+            losses.push(format!("{count} {what}"));
+        }
+    }
+    if !losses.is_empty() {
+        lines.push(format!("lost since the start: {}", losses.join(", ")));
+    }
+    if status["clock_unset"] == true {
+        lines.push(format!(
+            "the clock is not set: it says {}. Events get their true time once it is. Run `sudo timedatectl set-ntp true`",
+            text(&status["time"])
+        ));
+    }
+    lines
+}
+
 fn to_text(status: &Value) -> String {
     let uptime = humantime::format_duration(Duration::from_secs(status["uptime_s"].as_u64().unwrap_or(0)));
     let mut lines =
@@ -212,6 +253,7 @@ fn to_text(status: &Value) -> String {
         lines.push(format!("model {name}: {}", text(&model["error"])));
     }
     lines.extend(problems(status));
+    lines.extend(storage_problems(status));
     for (name, camera) in entries(&status["cameras"]) {
         let detail =
             if camera["error"].is_string() { text(&camera["error"]) } else { format!("{} FPS", text(&camera["fps"])) };
@@ -226,10 +268,10 @@ fn to_text(status: &Value) -> String {
     lines.push(super::telemetry::describe(status));
     let link = &status["mqtt"];
     if link.is_object() {
-        let state = if link["connected"] == true {
-            "connected".into()
-        } else {
-            format!("not connected ({})", text(&link["error"]))
+        let state = match (link["connected"] == true, &link["error"]) {
+            (true, Value::Null) => format!("connected with MQTT {}", text(&link["protocol"])),
+            (true, error) => format!("connected, but it refuses messages ({})", text(error)),
+            (false, error) => format!("not connected ({})", text(error)),
         };
         let waiting = text(&link["waiting"]);
         let spooled = text(&link["spooled"]);
@@ -241,4 +283,37 @@ fn to_text(status: &Value) -> String {
         ));
     }
     lines.join("\n")
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn every_fault_and_loss_is_shown_and_a_healthy_status_has_none() {
+        let status = json!({
+            "time": "1970-01-01T00:00:40.000Z", "clock_unset": true, "events_dropped": 11, "print_dropped": 12,
+            "totals_error": "no room for totals", "state_error": "no room for commands",
+            "history": {"error": "set aside", "dropped": 13, "dropped_snapshots": 14},
+            "mqtt": {
+                "connected": true, "error": "not authorized", "spool_error": "deleted", "commands_error": "denied",
+                "dropped_events": 15, "dropped_results": 16, "dropped_snapshots": 17, "dropped_oversized": 18,
+            },
+        });
+        let shown = to_text(&status);
+        for part in ["it says 1970", "refuses messages (not authorized)", "spool: deleted", "history: set aside"] {
+            assert!(shown.contains(part), "{part} in {shown}");
+        }
+        for part in ["totals: no room for totals", "state folder: no room for commands", "commands: denied"] {
+            assert!(shown.contains(part), "{part} in {shown}");
+        }
+        let losses = shown.lines().find(|line| line.starts_with("lost")).unwrap();
+        assert!((11..=18).all(|count| losses.contains(&format!(" {count} "))), "{losses}");
+
+        let healthy =
+            json!({"events_dropped": 0, "totals_error": null, "history": null, "mqtt": {"dropped_events": 0}});
+        assert_eq!(storage_problems(&healthy), [""; 0]);
+    }
 }

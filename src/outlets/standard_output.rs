@@ -5,8 +5,10 @@ use std::time::Instant;
 use serde_json::{Map, Value};
 
 use super::line_writer::LineWriter;
+use super::metrics::Metrics;
 use super::outgoing::Outgoing;
 use super::outlet::Outlet;
+use super::status::TelemetryMessage;
 use crate::error::Result;
 use crate::pipeline::Report;
 use crate::util::stdio::print_line;
@@ -55,6 +57,11 @@ impl Outlet for StandardOutput {
 
     fn add_status(&self, fields: &mut Map<String, Value>) {
         fields.insert("print_dropped".into(), self.writer.as_ref().map(LineWriter::dropped).into());
+    }
+
+    fn add_metrics(&self, _message: &TelemetryMessage, metrics: &mut Metrics) {
+        let dropped = self.writer.as_ref().map(|writer| writer.dropped() as f64);
+        metrics.add("print_dropped_lines_total", "Lines of --print that a slow reader has lost", &[], dropped);
     }
 
     fn close(&self, deadline: Instant) -> Result<()> {

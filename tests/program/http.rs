@@ -17,8 +17,9 @@ fn start(project: &Project, http: &str) -> Running {
     );
     let places = "[models.m.zones.door]\npolygon = [[0.6, 0.5], [1, 0.5], [1, 1], [0.6, 1]]\n[models.m.lines.gate]\nfrom = [0.5, 1]\nto = [0.5, 0]";
     let mqtt = Proxy::start(0, Traffic::IsCut).table();
-    let models =
-        format!("{WALKER}labels = ['{LABEL}']\n{places}\n[models.n]\nsim_ms = 5\nfps = 4\n{mqtt}{TEGRASTATS}{http}");
+    let models = format!(
+        "{WALKER}labels = ['{LABEL}']\n{places}\n[models.n]\nsim_ms = 5\nfps = 4\n{mqtt}{TEGRASTATS}[history]\n{http}"
+    );
     project.configure_with(
         "backend = 'cpu'",
         "source = 'walk'\nloop = true\nfps = 20\nwidth = 480\nheight = 320",
@@ -64,6 +65,48 @@ fn promtool_accepts_the_metrics_the_rules_and_the_dashboards_queries() {
     {
         assert!(metrics.lines().any(|line| line.split([' ', '{']).next() == Some(name)), "there is no metric {name}");
     }
+}
+
+#[test]
+fn each_loss_and_each_failure_to_write_fires_one_alert_and_health_fires_none() {
+    let rules = format!("{}/deploy/monitoring/alerts.yml", env!("CARGO_MANIFEST_DIR"));
+    let mut cases = Vec::new();
+    let mut add = |metric: &str, values: &str, fires: bool| {
+        let firing = if fires { json!([{"labels": "{}", "value": 1}]) } else { json!([]) };
+        cases.push(json!({
+            "name": format!("{metric} {values}"),
+            "interval": "1m",
+            "input_series": [
+                {"series": format!("tasuki_{metric}{{instance='a'}}"), "values": values},
+                {"series": "tasuki_uptime_seconds{instance='a'}", "values": "10+60x15"},
+            ],
+            "promql_expr_test": [{"expr": "count(ALERTS{alertstate='firing'})", "eval_time": "15m", "exp_samples": firing}],
+        }));
+    };
+    for metric in ["spool_up", "history_up", "totals_up", "state_files_up"] {
+        add(metric, "0x15", true);
+        add(metric, "1x15", false);
+    }
+    let replaced = ["spool", "history", "totals", "state_files"].map(|file| format!("{file}_replaced_total"));
+    for metric in replaced.iter().map(String::as_str).chain(["mqtt_refusing", "clock_unset"]) {
+        add(metric, "1x15", true);
+        add(metric, "0x15", false);
+    }
+    for lost in [
+        "dropped_events",
+        "model_dropped_results",
+        "mqtt_dropped_messages",
+        "mqtt_dropped_snapshots",
+        "history_dropped_events",
+        "history_dropped_snapshots",
+        "print_dropped_lines",
+    ] {
+        add(&format!("{lost}_total"), "0+1x15", true);
+        add(&format!("{lost}_total"), "0x15", false);
+    }
+    let project = Project::new();
+    project.write("cases.yml", json!({"rule_files": [rules], "tests": cases}).to_string());
+    project.shell("promtool test rules cases.yml");
 }
 
 #[test]

@@ -155,6 +155,7 @@ fn on_a_phone_the_faults_of_a_board_come_first_and_stay_selected() {
     project.configure("sim", &format!("{models}{absent}{}{HTTP}", Proxy::start(0, Traffic::IsCut).table()));
     // No spool can be made where a folder has its name.
     project.write("state/spool.sqlite/in the way", "");
+    project.write("state/totals.json", "damaged");
     let running = project.appliance_after(
         r#"mkdir host; mount --rbind /proc host; ln -s "$PWD"/host/* tx2/proc; mount --bind tx2/sys /sys; mount --bind tx2/proc /proc"#,
     );
@@ -166,6 +167,7 @@ fn on_a_phone_the_faults_of_a_board_come_first_and_stay_selected() {
             ("#warnings li:first-child", "The camera yard is lost"),
             ("#warnings li", "is not connected"),
             ("#warnings li", "The spool does not work"),
+            ("#warnings li", "totals.json has been set aside"),
             ("#warnings li", "throttling for heat"),
             ("#warnings li", "a gets"),
             ("#about", "Jetson TX2"),
@@ -190,6 +192,41 @@ fn on_a_phone_the_faults_of_a_board_come_first_and_stay_selected() {
     browser.wait_until(&format!("document.getElementById('mqtt').textContent != {link}"));
     assert!(selected.as_str().unwrap().contains("Messages waiting"), "{selected}");
     assert_eq!(browser.evaluate("getSelection().toString()"), selected);
+}
+
+#[test]
+fn a_refusing_broker_lost_data_an_unset_clock_and_a_zone_that_is_not_seen_are_said_in_words() {
+    let mut project = Project::new();
+    write_scene(&project);
+    let mqtt = Proxy::start(0, Traffic::IsCut).table();
+    let tables = format!("{WALKER}{PLACES}[history]\n{mqtt}{HTTP}");
+    project.configure_with("backend = 'cpu'", "source = '/dev/video-absent'", &tables);
+    set_wall_clock(&mut project, "@1970-01-02 00:00:00");
+    let running = project.appliance();
+    let browser = open(&running);
+    wait_for_texts(&browser, &[("#warnings li", "The clock is not set. It says 1970"), ("#cameras dd", "? inside")]);
+
+    // Other tests bring these faults about, and check the status. Here they are put into its answer.
+    let faults = json!({
+        "mqtt": {"connected": true, "error": "not authorized", "dropped_events": 7},
+        "history": {"error": "the disk is full", "dropped": 8},
+    });
+    browser.evaluate(&format!(
+        "((read) => Response.prototype.json = async function () {{
+            const answer = await read.call(this);
+            if (answer.mqtt) for (const [part, fields] of Object.entries({faults})) Object.assign(answer[part], fields);
+            return answer;
+        }})(Response.prototype.json), null"
+    ));
+    wait_for_texts(
+        &browser,
+        &[
+            ("#warnings li", "refuses messages. Not authorized."),
+            ("#warnings li", "The history does not work as it should. The disk is full."),
+            ("#warnings li", "Events for the broker: 7; events for the history: 8"),
+            ("#mqtt .bad", "refuses messages"),
+        ],
+    );
 }
 
 #[test]

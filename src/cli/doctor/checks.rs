@@ -203,7 +203,9 @@ fn clock() -> Finding {
         true => Finding::fine("clock", says),
         false => Finding::warning(
             "clock",
-            format!("it says {says}, so TLS fails and results bear that time. Run `sudo timedatectl set-ntp true`"),
+            format!(
+                "it says {says}, so TLS fails and messages are marked `clock_unset`. Run `sudo timedatectl set-ntp true`"
+            ),
         ),
     }
 }

@@ -69,12 +69,19 @@ export function machine(status) {
 export function mqtt({ mqtt }) {
   if (!mqtt) return [html("p", "quiet", "No broker is set. Add an [mqtt] table to the configuration.")];
   const spool = `${size(mqtt.spool_bytes / 2 ** 20)} of ${size(mqtt.spool_limit_bytes / 2 ** 20)}`;
+  const link = mqtt.error ? "refuses messages" : `connected, MQTT ${mqtt.protocol}`;
   return [
     list([
-      [mqtt.broker, html("span", mqtt.connected ? "good" : "bad", mqtt.connected ? "connected" : "not connected")],
+      [
+        mqtt.broker,
+        html("span", mqtt.connected && !mqtt.error ? "good" : "bad", mqtt.connected ? link : "not connected"),
+      ],
       ["waiting", String(mqtt.waiting)],
-      ["dropped", `${mqtt.dropped_results} results, ${mqtt.dropped_events} events`],
-      ["refused or too large", String(mqtt.dropped_oversized)],
+      [
+        "dropped",
+        `${mqtt.dropped_results} results, ${mqtt.dropped_events} events, ${mqtt.dropped_snapshots} snapshots`,
+      ],
+      ["too large", String(mqtt.dropped_oversized)],
     ]),
     meter("spool", spool, mqtt.spool_bytes / mqtt.spool_limit_bytes, NEUTRAL),
   ];

@@ -76,6 +76,25 @@ function lowRates(status) {
   return entries;
 }
 
+/**
+ * One entry for everything that has been given up since the start.
+ * @param {Status} status
+ */
+function losses({ mqtt, history, events_dropped, print_dropped }) {
+  const counts = {
+    "events before any output": events_dropped,
+    "events for the broker": mqtt?.dropped_events,
+    "results for the broker": mqtt?.dropped_results,
+    "snapshots for the broker": mqtt?.dropped_snapshots,
+    "messages too large for the broker": mqtt?.dropped_oversized,
+    "events for the history": history?.dropped,
+    "snapshots for the history": history?.dropped_snapshots,
+    "lines of --print": print_dropped,
+  };
+  const lost = Object.entries(counts).flatMap(([what, count]) => (count ? [`${what}: ${count}`] : []));
+  return lost.length > 0 ? [problem("Data has been lost since the start", lost.join("; "))] : [];
+}
+
 /** @param {Status} status */
 export function problems(status) {
   const { mqtt, history, backend } = status;
@@ -86,13 +105,20 @@ export function problems(status) {
   for (const [name, model] of Object.entries(status.models)) {
     if (model.error) entries.push(problem(`The model ${name} is failing`, model.error));
   }
-  if (mqtt && !mqtt.connected) {
-    entries.push(
-      problem(`The broker ${mqtt.broker} is not connected`, mqtt.error, `Messages waiting: ${mqtt.waiting}`),
-    );
+  if (mqtt && (!mqtt.connected || mqtt.error)) {
+    const fault = mqtt.connected ? "refuses messages" : "is not connected";
+    entries.push(problem(`The broker ${mqtt.broker} ${fault}`, mqtt.error, `Messages waiting: ${mqtt.waiting}`));
   }
-  if (mqtt?.spool_error) entries.push(problem("The spool does not work", mqtt.spool_error));
-  if (history?.error) entries.push(problem("The history does not work", history.error));
+  if (mqtt?.commands_error) entries.push(problem("Commands cannot arrive", mqtt.commands_error));
+  if (mqtt?.spool_error) entries.push(problem("The spool does not work as it should", mqtt.spool_error));
+  if (history?.error) entries.push(problem("The history does not work as it should", history.error));
+  if (status.totals_error) entries.push(problem("The totals are not stored as they should be", status.totals_error));
+  if (status.state_error) entries.push(problem("The state folder does not work as it should", status.state_error));
+  entries.push(...losses(status));
+  if (status.clock_unset) {
+    const remedy = "Connect the machine to a time server. Events get their true time once the clock is set";
+    entries.push(problem("The clock is not set", `It says ${status.time.slice(0, 10)}`, remedy));
+  }
   if (status.reload_error) {
     entries.push(problem("The last reload failed, so the configuration before it still runs", status.reload_error));
   }

@@ -74,6 +74,7 @@ interface Camera {
 interface Status {
   device: string;
   time: string;
+  clock_unset?: boolean;
   uptime_s: number;
   policy: string;
   backend: { description: string; fallback_reason: string | null };
@@ -82,7 +83,11 @@ interface Status {
   loading?: string;
   reload_error?: string;
   plan?: { fits: boolean; utilization: number; advice: string[] };
-  history: { error: string | null } | null;
+  history: { error: string | null; dropped: number; dropped_snapshots: number } | null;
+  totals_error: string | null;
+  state_error: string | null;
+  events_dropped: number;
+  print_dropped: number | null;
   ram_used_mb: number | null;
   ram_total_mb: number | null;
   cpu_load_pct: (number | null)[] | null;
@@ -100,7 +105,9 @@ interface Status {
   mqtt: {
     broker: string;
     connected: boolean;
+    protocol: string | null;
     error: string | null;
+    commands_error: string | null;
     waiting: number;
     spool_bytes: number;
     spool_limit_bytes: number;
@@ -108,6 +115,7 @@ interface Status {
     dropped_results: number;
     dropped_events: number;
     dropped_oversized: number;
+    dropped_snapshots: number;
   } | null;
 }
 
