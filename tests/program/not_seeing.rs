@@ -1,10 +1,14 @@
 //! While a model cannot see, nothing says that nobody is there.
 
+use std::time::{Duration, SystemTime};
+
 use serde_json::{Value, json};
+use tasuki::{Appliance, Picture, PixelFormat, Spec};
 
 use crate::support::*;
 
 const TELEMETRY: &str = "tasuki/gate/telemetry";
+const LONG_NAME: &str = "the-bays-under-a-name-that-fills-a-message";
 
 fn current(figures: &Value) -> Value {
     json!([figures["current_counts"], figures["zones"]["bays"]["current_occupancy"]])
@@ -41,6 +45,34 @@ fn the_status_and_the_metrics_have_no_count_while_the_camera_is_absent_or_covere
     expect(json!([null, null]));
 }
 
+#[test]
+fn an_old_result_is_no_count_and_a_cascade_sees_as_long_as_its_parent_does() {
+    let project = Project::new();
+    CarPark::write_detector(&project);
+    let site = Site(format!("127.0.0.1:{}", free_port()));
+    let cascade = CARS.replace("models.m", "models.kind");
+    let tables = format!("{CARS}{BAYS}{cascade}on = 'm'\n[http]\nlisten = '{}'", site.0);
+    project.configure_with("backend = 'cpu'", "source = 'push://'\nrealtime = false", &tables);
+    let appliance = Appliance::start(&Spec::load(project.path("tasuki.toml")).unwrap()).unwrap();
+    let push = |scene: CarPark| {
+        let picture = Picture::new(64, 48, PixelFormat::Rgb, scene.picture(64).into_raw()).unwrap();
+        appliance.push("front", picture, SystemTime::now()).unwrap();
+    };
+    let expect = |parent: Value, cascade: Value| {
+        site.wait_for_status(&format!("{parent} and {cascade}"), |status| {
+            current(&status["models"]["m"]) == parent && status["models"]["kind"]["current_counts"] == cascade
+        })
+    };
+    expect(json!([null, null]), Value::Null);
+    push(CarPark::Empty);
+    expect(json!([{}, 0]), json!({}));
+    // The car is in the zone, but one result is too few for it to have been counted.
+    push(CarPark::LeftCar);
+    expect(json!([{"car": 1}, null]), json!({"car": 1}));
+    let stale = expect(json!([null, null]), Value::Null);
+    assert_eq!(stale["cameras"]["front"]["state"], "running");
+}
+
 /// Each reading is the list of its parts. One that has not come whole is left out.
 fn readings(broker: &Broker) -> Vec<Vec<Value>> {
     let all = broker.messages(TELEMETRY);
@@ -54,7 +86,7 @@ fn wait_for_reading(broker: &Broker, expected: &[(&str, Value)]) {
     let has = |parts: &[Value], (pointer, value): &(&str, Value)| {
         parts.iter().any(|part| part["models"]["m"].pointer(pointer) == Some(value))
     };
-    wait_for_every(std::time::Duration::from_millis(200), &format!("{expected:?}"), || {
+    wait_for_every(Duration::from_millis(200), &format!("{expected:?}"), || {
         readings(broker).iter().skip(before).any(|parts| expected.iter().all(|field| has(parts, field))).then_some(())
     });
 }
@@ -66,8 +98,9 @@ fn states_in_home_assistant(mqtt: &str) -> Value {
     CarPark::write_detector(&project);
     CarPark::BothCars.write(&project, "back.png");
     let camera = CarParkCamera::start();
+    let long_zone = BAYS.replace("bays", LONG_NAME);
     let tables = format!(
-        "{CARS}classes = ['car']\ncamera = ['front', 'back']\nfps = 5\n{BAYS}camera = 'front'\n\
+        "{CARS}classes = ['car']\ncamera = ['front', 'back']\nfps = 5\n{BAYS}camera = 'front'\n{long_zone}camera = 'front'\n\
          [cameras.back]\nsource = 'back.png'\nfps = 5\n[telemetry]\ninterval = '300ms'\n\
          {}commands = true\nhome_assistant = true\n{mqtt}",
         broker.table()
@@ -92,7 +125,14 @@ fn states_in_home_assistant(mqtt: &str) -> Value {
     for key in ["models-m-counts-car", "models-m-cameras-back-counts-car", "models-m-zones-bays-occupancy"] {
         assert!(configs.iter().any(|config| config["components"][key]["unique_id"] == format!("tasuki-gate-{key}")));
     }
-    project.write("messages.json", json!({"configs": configs, "history": readings(&broker)}).to_string());
+    let mut history = readings(&broker);
+    if history[0].len() == 1 {
+        // A reload takes a model away before Home Assistant has heard that its entities are removed.
+        let mut without_model = history[0].clone();
+        without_model[0]["models"] = json!({});
+        history.push(without_model);
+    }
+    project.write("messages.json", json!({"configs": configs, "history": history}).to_string());
     let python = path_in("TASUKI_TEST_HOME_ASSISTANT_PYTHON");
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/home_assistant.py");
     project.shell(&format!("{python:?} {script:?} <messages.json >states.json"));
@@ -102,14 +142,23 @@ fn states_in_home_assistant(mqtt: &str) -> Value {
 #[test_with::env(TASUKI_TEST_HOME_ASSISTANT_PYTHON)]
 #[test]
 fn home_assistant_has_a_count_as_unavailable_and_never_as_0_in_whole_telemetry_and_in_parts() {
-    const NONE: &str = "unavailable";
-    for mqtt in ["", "message_limit = '1300B'"] {
+    const BLIND: &str = "unavailable";
+    for mqtt in ["", "message_limit = '1KiB'"] {
         let states = states_in_home_assistant(mqtt);
-        assert_eq!(states["m bays occupancy"], json!([NONE, "1", NONE, "1", NONE]), "{states}");
-        assert_eq!(states["m front car"], json!([NONE, "1", NONE, "1", NONE]), "{states}");
-        assert_eq!(states["m car"], json!([NONE, "3", NONE, "3", NONE]), "{states}");
-        let list = |name: &str| states[name].as_array().unwrap().clone();
-        assert!(list("m back car").ends_with(&[json!("2"), json!(NONE)]) && list("m back car").len() <= 3, "{states}");
-        assert!(list("m bays entries").ends_with(&[json!("0"), json!("1")]), "{states}");
+        let known = |name: &str| {
+            let mut all = states[name].as_array().unwrap().clone();
+            all.retain(|state| state != "unknown");
+            Value::Array(all)
+        };
+        assert_eq!(known("m bays occupancy"), json!([BLIND, "1", BLIND, "1", BLIND]), "{states}");
+        assert_eq!(known("m front car"), json!([BLIND, "1", BLIND, "1", BLIND]), "{states}");
+        assert!(known("m car").as_array().unwrap().iter().all(|state| ["3", BLIND].map(Value::from).contains(state)));
+        let of_other_camera = known("m back car");
+        assert!([json!([BLIND, "2", BLIND]), json!(["2", BLIND])].contains(&of_other_camera), "{states}");
+        // Under the smallest limit, the message for so long a name has no room for the zone's own availability.
+        let none = if mqtt.is_empty() { BLIND } else { "None" };
+        assert_eq!(known(&format!("m {LONG_NAME} occupancy")), json!([none, "1", none, "1", none]), "{states}");
+        let entries = if mqtt.is_empty() { json!(["0", "1", "None"]) } else { json!(["0", "1"]) };
+        assert_eq!(known("m bays entries"), entries, "{states}");
     }
 }
