@@ -1,7 +1,6 @@
 //! Saves what can be saved from a store whose file has been deleted, replaced or damaged.
 
-use std::fs::{self, File};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use rusqlite::Connection;
 
@@ -12,8 +11,7 @@ use super::store::Store;
 use super::sums::{self, ALL_QUARTERS};
 use super::unsaved::UnsavedSums;
 use super::whole_since::WholeSince;
-use crate::error::{Context, Result};
-use crate::util::sqlite::{self, DatabaseFile, journal_of};
+use crate::util::sqlite::{self, DatabaseFile};
 use crate::util::wall_clock;
 
 /// New events and queries wait for the copy, so a history that is larger than the default limit is not copied.
@@ -39,14 +37,13 @@ pub fn from_deleted(store: Store, path: &Path, room: Option<Room>) -> Rescue {
     }
     let max_bytes = room.map_or(0, |room| room.spare.min(MAX_COPIED_BYTES));
     if store.used_bytes().is_ok_and(|bytes| bytes <= max_bytes) {
-        match copy(database, path) {
+        match DatabaseFile::restore(database, path) {
             Ok(()) => {
                 let outcome = "was deleted while it was in use, so a new file has been made with all that it held";
                 return Rescue { outcome: outcome.into(), ..Rescue::default() };
             }
             Err(error) => tracing::warn!("{error}"),
         }
-        remove_partial_copy(path);
     }
     let outcome =
         "was deleted while it was in use, so a new file takes its place. Its sums are kept, but not its events";
@@ -57,27 +54,6 @@ pub fn from_deleted(store: Store, path: &Path, room: Option<Room>) -> Rescue {
 pub fn from_damaged(store: Option<Store>, cause: &str) -> Rescue {
     let outcome = format!("could not be used ({cause}), so it has been set aside and a new file takes its place");
     Rescue { outcome, ..sums_of(store.as_ref().map(Store::for_reading)) }
-}
-
-fn partial_copy_of(path: &Path) -> PathBuf {
-    path.with_added_extension("partial")
-}
-
-fn copy(database: &Connection, path: &Path) -> Result<()> {
-    let partial = &partial_copy_of(path);
-    let doing = format!("cannot save the deleted history to {}", partial.display());
-    DatabaseFile::create(partial).or_fail(&doing)?;
-    database.execute("VACUUM INTO CAST(? AS TEXT)", [partial.as_os_str().as_encoded_bytes()]).or_fail(&doing)?;
-    File::open(partial).and_then(|file| file.sync_all()).or_fail(&doing)?;
-    fs::remove_file(journal_of(path)).ok();
-    fs::rename(partial, path).or_fail(&doing)
-}
-
-/// A copy that a crash has cut short would keep its snapshots for ever.
-pub fn remove_partial_copy(path: &Path) {
-    let partial = partial_copy_of(path);
-    fs::remove_file(journal_of(&partial)).ok();
-    fs::remove_file(partial).ok();
 }
 
 fn sums_of(database: Option<&Connection>) -> Rescue {

@@ -14,8 +14,9 @@ use super::schema::FORMAT;
 use super::state::{Health, Replacement, State, Wanted};
 use super::store::Store;
 use super::whole_since::WholeSince;
+use crate::util::private;
 use crate::util::sqlite::ages::Clocks;
-use crate::util::sqlite::{DatabaseFile, PAGE_BYTES, is_damage, is_full};
+use crate::util::sqlite::{PAGE_BYTES, is_damage, is_full};
 
 /// A crash loses little more than this, and the flash is written no more often unless a batch is full.
 const BATCH_INTERVAL: Duration = Duration::from_secs(1);
@@ -216,7 +217,7 @@ impl Writer {
     }
 
     fn room(&self, settings: &HistorySettings, wanted: &Wanted) -> std::io::Result<Room> {
-        DatabaseFile::create_folder(&self.path)?;
+        private::create_folder(private::folder_of(&self.path))?;
         Room::on_disk(&self.path, settings.limit, &wanted.spools)
     }
 
@@ -245,7 +246,6 @@ impl Writer {
                 return Err(StoreError::Transient(format!("{NO_ROOM}. Free some")));
             }
             None => {
-                rescue::remove_partial_copy(&self.path);
                 storage.store = Some(Store::open(&self.path, room, &(self.clocks)())?);
             }
         }

@@ -86,6 +86,7 @@ fn a_healthy_link_writes_nothing() {
     let files =
         || ["spool.sqlite", "spool.sqlite-journal"].map(|name| std::fs::read(folder.path().join(name)).unwrap());
     let before = files();
+    assert_eq!(before[1].len(), 512 << 10, "the journal has its room for a full disk");
     for id in 0..100 {
         let came = Instant::now();
         rig.push(Kind::Result, id);

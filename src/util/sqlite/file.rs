@@ -1,16 +1,16 @@
 //! The files behind a database: they are private, what is deleted is erased from them, and their loss is noticed.
 
-use std::fs::{self, DirBuilder, File, Metadata, Permissions};
+use std::fs::{self, File, Metadata};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use rusqlite::{Connection, Result, Transaction, TransactionBehavior, ffi};
 
 use super::{journal_of, unused};
+use crate::error::Context;
+use crate::util::private;
 
-const FILE_MODE: u32 = 0o600;
-const FOLDER_MODE: u32 = 0o700;
 static ZEROS: [u8; 32 << 10] = [0; 32 << 10];
 
 /// The file that a connection has open, which need not be the one that is at its path now.
@@ -27,6 +27,7 @@ impl DatabaseFile {
     /// a deletion and its wipe.
     pub fn open(path: &Path) -> Result<(Connection, Self)> {
         let opened = Self::create(path).and_then(|()| path.metadata()).map_err(failed("cannot open it"))?;
+        remove_partial_copy(path);
         make_private(path);
         make_private(&journal_of(path));
         let database = Connection::open(path)?;
@@ -35,18 +36,10 @@ impl DatabaseFile {
     }
 
     /// Makes an empty private file, and its folder, unless the file is there. SQLite gives a journal its file's mode.
-    pub fn create(path: &Path) -> io::Result<()> {
-        Self::create_folder(path)?;
+    fn create(path: &Path) -> io::Result<()> {
+        private::create_folder(private::folder_of(path))?;
         // Closing a file drops all of the process's locks on it, so one that exists is not opened here.
-        match File::options().write(true).create_new(true).mode(FILE_MODE).open(path) {
-            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
-            created => created.map(drop),
-        }
-    }
-
-    /// Makes the private folder that `path` is to be in, unless it is there.
-    pub fn create_folder(path: &Path) -> io::Result<()> {
-        DirBuilder::new().recursive(true).mode(FOLDER_MODE).create(path.parent().unwrap_or(Path::new(".")))
+        if path.exists() { Ok(()) } else { private::open_file(path).map(drop) }
     }
 
     /// Returns whether the file has been deleted, renamed or replaced, alone or with its folder. It costs one `stat`,
@@ -67,6 +60,21 @@ impl DatabaseFile {
         if matches!(self.path.try_exists(), Ok(false)) {
             fs::remove_file(journal_of(&self.path)).ok();
         }
+    }
+
+    /// Writes all that a connection to a deleted file can still read into a new file at `path`.
+    pub fn restore(database: &Connection, path: &Path) -> crate::error::Result<()> {
+        let partial = partial_copy_of(path);
+        let doing = format!("cannot save what was deleted to {}", partial.display());
+        let copy = || {
+            Self::create(&partial).or_fail(&doing)?;
+            let name = partial.as_os_str().as_encoded_bytes();
+            database.execute("VACUUM INTO CAST(? AS TEXT)", [name]).or_fail(&doing)?;
+            File::open(&partial).and_then(|file| file.sync_all()).or_fail(&doing)?;
+            fs::remove_file(journal_of(path)).ok();
+            fs::rename(&partial, path).or_fail(&doing)
+        };
+        copy().inspect_err(|_| remove_partial_copy(path))
     }
 
     /// Overwrites the old pages that a persistent journal holds. The journal keeps its blocks, for a full disk.
@@ -106,13 +114,22 @@ impl DatabaseFile {
     }
 }
 
+fn partial_copy_of(path: &Path) -> PathBuf {
+    path.with_added_extension("partial")
+}
+
+/// A copy that a crash has cut short would keep its snapshots for ever.
+fn remove_partial_copy(path: &Path) {
+    let partial = partial_copy_of(path);
+    fs::remove_file(journal_of(&partial)).ok();
+    fs::remove_file(partial).ok();
+}
+
 /// Some file systems have no modes. The data is still worth keeping there.
 fn make_private(path: &Path) {
-    let is_open_to_others = path.metadata().is_ok_and(|file| file.is_file() && file.mode() & 0o077 != 0);
-    if !is_open_to_others {
-        return;
-    }
-    if let Err(error) = fs::set_permissions(path, Permissions::from_mode(FILE_MODE)) {
+    if let Ok(metadata) = path.metadata()
+        && let Err(error) = private::restrict(path, &metadata)
+    {
         tracing::warn!("other users may be able to read {}, since its mode cannot be set: {error}", path.display());
     }
 }
@@ -144,7 +161,7 @@ fn wipe(journal: &Path) -> io::Result<()> {
 }
 
 fn lengthen(journal: &Path, bytes: u64) -> io::Result<()> {
-    let journal = File::options().write(true).create(true).truncate(false).mode(FILE_MODE).open(journal)?;
+    let journal = private::open_file(journal)?;
     for offset in (journal.metadata()?.len()..bytes).step_by(ZEROS.len()) {
         let length = (bytes - offset).min(ZEROS.len() as u64);
         journal.write_all_at(&ZEROS[..length as usize], offset)?;
@@ -163,6 +180,9 @@ fn failed(doing: &str) -> impl Fn(io::Error) -> rusqlite::Error {
 
 #[cfg(test)]
 mod tests {
+    use std::fs::Permissions;
+    use std::os::unix::fs::PermissionsExt;
+
     use super::*;
 
     const SECRET: &str = "a picture of a person";

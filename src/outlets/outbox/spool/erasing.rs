@@ -1,43 +1,36 @@
 //! Erases snapshots that may no longer be kept, and the traces of messages that have gone.
 
-use rusqlite::{OptionalExtension, Result, params};
+use rusqlite::{Connection, OptionalExtension, Result, params};
 
 use super::{Spool, message_of, table_of, unless_full, unset_clocks};
 use crate::outlets::outbox::message::{Dropped, Kind};
 use crate::util::sqlite::ages::{self, Clocks};
-use crate::util::sqlite::{self, number};
+use crate::util::sqlite::{self, DatabaseFile, number};
 
 const MAX_STRIPPED_AT_ONCE: i64 = 32;
 /// An empty spool keeps this much of its file, for the day when the disk is full.
 const RESERVE_BYTES: u64 = 1 << 20;
-/// A `VACUUM` copies the whole spool through memory.
-const MAX_VACUUMED_BYTES: u64 = 4 << 20;
 /// This is the `snapshot_error` of an event whose snapshot has expired.
 const EXPIRED: &str = "it was older than the history's `days` before it could be sent";
 
+/// Releases that kept no ages also left what they had sent in the file.
+pub fn erase_leftovers(database: &Connection, file: &DatabaseFile) -> Result<()> {
+    let has_ages = database.prepare("SELECT 1 FROM sqlite_schema WHERE name = 'age_marks'")?.exists([])?;
+    let mut has_more = !has_ages;
+    let mut part = 0;
+    while has_more {
+        has_more = file.erase_unused(database, part)?;
+        part += 1;
+    }
+    Ok(())
+}
+
 impl Spool {
     pub(super) fn open_ages(&mut self) -> Result<()> {
-        let has_tables = self.database.prepare("SELECT 1 FROM sqlite_schema WHERE name = 'age_marks'")?.exists([])?;
-        if !has_tables {
-            self.erase_leftovers()?;
-        }
         let last_event = self.ends.events.checked_sub(1).map(|number| number as i64);
         ages::open(&self.database, last_event, &Clocks::now())?;
         self.has_ages = true;
         Ok(())
-    }
-
-    /// Releases that kept no ages also left what they had sent in the file. In a large spool, the pages that are still
-    /// in use are erased as it drains.
-    fn erase_leftovers(&mut self) -> Result<()> {
-        self.needs_wipe = true;
-        if sqlite::used_bytes(&self.database)? <= MAX_VACUUMED_BYTES {
-            unless_full(self.database.execute_batch("VACUUM"))?;
-        }
-        match sqlite::free_bytes(&self.database)? {
-            0 => Ok(()),
-            free_bytes => unless_full(sqlite::release_free_bytes(&self.database, free_bytes)),
-        }
     }
 
     /// Does the work that can wait: it erases a few snapshots that have expired, and what has been deleted.

@@ -12,7 +12,6 @@ use rusqlite::{Connection, Result, params};
 
 use super::backlog::Entry;
 use super::message::{ByKind, Kind, Message};
-use crate::error::Context;
 use crate::util::sqlite::ages::{self, Clocks};
 use crate::util::sqlite::{self, DatabaseFile, Format, damage, is_full, number};
 
@@ -55,16 +54,18 @@ impl Spool {
     pub fn open(path: &Path, limit_bytes: u64) -> Result<Self> {
         let (database, file) = DatabaseFile::open(path)?;
         database.execute_batch(&format!(
-            "PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = PERSIST; PRAGMA synchronous = FULL;
+            "PRAGMA journal_mode = PERSIST; PRAGMA synchronous = FULL;
              PRAGMA journal_size_limit = {JOURNAL_BYTES}; PRAGMA cache_size = -256; PRAGMA temp_store = MEMORY;"
         ))?;
         sqlite::set_max_bytes(&database, limit_bytes)?;
-        // A spool on a disk that is full already must still be read and sent.
-        file.reserve_journal(JOURNAL_BYTES).ok();
         FORMAT.create_or_check(&database, SCHEMA)?;
         if database.query_row("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0))? != "ok" {
             return Err(damage("it fails SQLite's check"));
         }
+        unless_full(erasing::erase_leftovers(&database, &file))?;
+        // A spool on a disk that is full already must still be read and sent.
+        file.reserve_journal(JOURNAL_BYTES).ok();
+        database.execute_batch("PRAGMA locking_mode = EXCLUSIVE")?;
         let mut counts = ByKind::default();
         let mut ends = ByKind::default();
         for kind in Kind::ALL {
@@ -85,7 +86,7 @@ impl Spool {
             needs_wipe: true,
         };
         unless_full(spool.open_ages())?;
-        spool.clean_up()?;
+        unless_full(spool.clean_up())?;
         Ok(spool)
     }
 
@@ -191,15 +192,11 @@ impl Spool {
 
     /// Writes all that a file which is gone still holds into a new one at its path.
     pub fn copy_into_place(self, path: &Path) -> crate::error::Result<()> {
-        let doing = format!("cannot write {}", path.display());
-        let partial = path.with_added_extension("partial");
-        std::fs::remove_file(&partial).ok();
-        DatabaseFile::create(&partial).or_fail(&doing)?;
-        self.database
-            .execute("VACUUM INTO CAST(? AS TEXT)", [partial.as_os_str().as_encoded_bytes()])
-            .or_fail(&doing)?;
-        std::fs::remove_file(sqlite::journal_of(path)).ok();
-        std::fs::rename(partial, path).or_fail(&doing)
+        // Another file that has taken its place has numbers of its own, and may be somebody's backup.
+        if path.metadata().is_ok_and(|other| other.len() > 0) {
+            FORMAT.set_aside(path, "it has taken the place of the spool that was in use")?;
+        }
+        DatabaseFile::restore(&self.database, path)
     }
 }
 
