@@ -20,7 +20,7 @@ use crate::error::{Context, Error, Result, refuse};
 const LOCK_FILE: &str = "run.lock";
 const CHECK_INTERVAL: Duration = Duration::from_secs(2);
 /// That a file has been replaced is reported for this long.
-const REPORT_TIME: Duration = Duration::from_secs(3600);
+pub const REPLACEMENT_SHOWN_FOR: Duration = Duration::from_secs(3600);
 /// Everything that tasuki keeps here has one of these names, perhaps with a suffix after a `.` or a `-`.
 const OWN_NAMES: [&str; 9] = [
     LOCK_FILE,
@@ -317,7 +317,8 @@ impl StateFile {
 
     pub fn health(&self) -> FileHealth {
         let faults = self.faults.lock();
-        let recent = faults.last_replacement.as_ref().filter(|replacement| replacement.at.elapsed() < REPORT_TIME);
+        let recent =
+            faults.last_replacement.as_ref().filter(|replacement| replacement.at.elapsed() < REPLACEMENT_SHOWN_FOR);
         FileHealth {
             is_failing: faults.write_error.is_some(),
             error: faults.write_error.clone().or_else(|| recent.map(|replacement| replacement.cause.clone())),

@@ -9,14 +9,14 @@ use parking_lot::Mutex;
 use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 
-/// The end of 2026: no clock that is right says less.
+/// This is 30 November 2026, and no clock that is right says less.
 const LONG_AGO: Duration = Duration::from_secs(1_796_000_000);
 /// Two readings that are further apart than this more likely come from a wrong clock than from so long a break.
 const MAX_BREAK: Duration = Duration::from_secs(365 * 24 * 3600);
 /// A clock that has jumped further ahead than `MAX_BREAK` is believed once it has stayed there for this long.
 const JUMP_BELIEVED_AFTER: Duration = Duration::from_secs(10 * 60);
 /// A smaller change against the uptime may only be a pause between the readings of the two clocks.
-const MIN_STEP_MS: i64 = 1000;
+pub const MIN_STEP_MS: i64 = 1000;
 /// Readings are dated within seconds, so only the latest few unset clocks are of use.
 const MAX_REMEMBERED: usize = 4;
 

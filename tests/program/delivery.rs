@@ -165,6 +165,29 @@ fn at_the_limit_every_missing_result_is_counted_and_events_are_kept() {
 }
 
 #[test]
+fn on_a_full_disk_messages_wait_in_memory_and_the_status_says_so() {
+    let mut broker = Broker::new();
+    broker.start(true);
+    let proxy = Proxy::start(broker.port, Traffic::IsCut);
+    let project = Project::new();
+    project.configure("sim", &format!("{MODEL}{HTTP}{}", proxy.table()));
+    let running = project.appliance_after("mkdir state; mount -t tmpfs -o size=2m tmpfs state");
+    let site = running.site();
+    wait_until_spooled(&site);
+    let filler = format!("/proc/{}/cwd/state/filler", running.id());
+    project.shell(&format!("! cat /dev/zero >{filler}"));
+    let status = site.wait_for_status("the fault, and messages in memory", |status| {
+        let count = |field: &str| status["mqtt"][field].as_u64().unwrap();
+        status["mqtt"]["spool_error"].is_string() && count("waiting") > count("spooled") + 100
+    });
+    assert!(site.text("/metrics").contains("tasuki_spool_up 0"));
+    proxy.set(Traffic::Passes);
+    broker.wait_for_message(RESULTS, |result| result["seq"] == status["models"]["m"]["results"]);
+    assert_no_gap(&broker.first_deliveries(RESULTS));
+    assert_eq!(site.status()["mqtt"]["dropped_results"], 0);
+}
+
+#[test]
 fn a_backlog_reaches_a_subscriber_that_takes_a_millisecond_for_each_and_events_come_first() {
     over_both_protocols(|protocol| {
         let mut broker = Broker::new();

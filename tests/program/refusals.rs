@@ -143,6 +143,30 @@ fn above_either_size_limit_an_event_goes_without_its_picture_and_a_result_is_cou
 }
 
 #[test]
+fn a_status_that_is_denied_does_not_keep_a_size_limit_from_being_found() {
+    let mut broker = Broker::new();
+    broker.set_acl(&format!("topic write {EVENTS}"));
+    broker.start_with(true, "acl_file acl\nmessage_size_limit 6000");
+    let project = idle_appliance(broker.port, "");
+    fill_spool(&project, "events", EVENTS, &messages("snapshot", &[9000]));
+    let _running = project.appliance();
+    assert!(broker.wait_for_message(EVENTS, |_| true)["snapshot_error"].is_string());
+}
+
+#[test]
+fn a_message_that_was_passed_over_is_tried_again_on_a_link_that_is_never_idle() {
+    let broker = MockBroker { dislikes: Some("disliked"), ..MockBroker::default() };
+    let (port, _) = delaying_proxy(broker.start(None), std::time::Duration::from_millis(200));
+    let project = idle_appliance(port, "[models.other]\nsim_ms = 1\nfps = 30");
+    let disliked = messages("disliked", &[1]);
+    fill_spool(&project, "results", OTHER_RESULTS, &disliked);
+    let _running = project.appliance();
+    wait_for("a later result", || broker.payloads(OTHER_RESULTS).pop());
+    broker.has_relented.store(true, std::sync::atomic::Ordering::Relaxed);
+    wait_for("the first result", || broker.payloads(OTHER_RESULTS).contains(&disliked[0]).then_some(()));
+}
+
+#[test]
 fn a_large_result_that_the_broker_only_hangs_up_on_stays_in_the_spool_and_holds_up_no_other() {
     let (mut broker, mut running, project) = send_large_messages("max_packet_size", "protocol = '3.1.1'");
     assert_eq!(wait_for_cause(&running, "set `message_limit`")["dropped_oversized"], 0);

@@ -1,6 +1,6 @@
 //! What the writer shares with the threads that make events: the queue, and the status.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use super::HistorySettings;
 use super::losses::Losses;
@@ -10,13 +10,12 @@ use super::unsaved::UnsavedSums;
 use super::whole_since::WholeSince;
 use crate::outlets::outbox::SpoolSettings;
 use crate::util::queue::BoundedQueue;
+use crate::util::state_folder::REPLACEMENT_SHOWN_FOR;
 
 /// Beyond this the oldest snapshots are given up, and then the oldest events.
 const MAX_QUEUED_BYTES: usize = 8 << 20;
 /// This is the `snapshot_error` of an event whose snapshot was given up.
 const TOO_SLOW: &str = "the history could not store it in time";
-/// The status says for this long that the file was replaced.
-const REPLACEMENT_SHOWN_FOR: Duration = Duration::from_secs(3600);
 
 #[derive(Clone, Default)]
 pub struct Wanted {

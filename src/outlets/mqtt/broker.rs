@@ -10,7 +10,7 @@ use tokio::sync::watch;
 
 use super::client::Limits;
 use super::home_assistant::HomeAssistant;
-use super::link::LinkProfile;
+use super::link::{LASTING_CONNECTION, LinkProfile};
 use super::notices::Notices;
 use super::parts;
 use super::settings::{MqttSettings, Protocol};
@@ -19,7 +19,6 @@ use crate::outlets::outbox::{Message, Outbox, OutboxStatus};
 use crate::outlets::{Resources, TelemetryMessage};
 
 const MAX_LOGGED: usize = 64;
-const LASTING_CONNECTION: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Debug, Serialize)]
 pub struct LinkStatus {
@@ -207,7 +206,7 @@ impl Broker {
         state.rate_limit = profile.pace.rate_limit();
         state.round_trip = round_trip;
         state.sizes = profile.sizes;
-        state.suspect_bytes = profile.refusals.smallest_suspect_bytes();
+        state.suspect_bytes = profile.refusals.passed_over.smallest_suspect_bytes();
         let refusal = profile.refusals.cause(Instant::now());
         if let Some(cause) = &refusal {
             let is_news = state.is_news(cause);

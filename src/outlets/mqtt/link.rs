@@ -15,6 +15,7 @@ use super::commands;
 use super::pace::Pace;
 use super::refusals::Refusals;
 use super::sender::Sender;
+use super::settings::Protocol;
 use super::sizes::Sizes;
 use crate::error::{Error, Result};
 use crate::outlets::outbox::Message;
@@ -31,8 +32,8 @@ const DISCONNECT_TIMEOUT: Duration = Duration::from_secs(1);
 /// After this has run out, one attempt gets the long one.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const LONG_CONNECT_TIMEOUT: Duration = Duration::from_secs(60);
-/// A connection that has lasted this long had timeouts that were long enough.
-const LASTING_CONNECTION: Duration = Duration::from_secs(20);
+/// A connection that has lasted this long has worked.
+pub const LASTING_CONNECTION: Duration = Duration::from_secs(30);
 /// A timeout with more than this on its way may have been a slow link rather than a dead one.
 const SLOW_BYTES: usize = 8 << 10;
 const MAX_TIMEOUT_FACTOR: u32 = 16;
@@ -59,11 +60,18 @@ struct Link {
     handles: Handles,
     connect_timeout: Duration,
     listen_from: Instant,
+    last_protocol: Option<Protocol>,
 }
 
 /// Keeps the broker connected, and returns after `Broker::end_link`.
 pub async fn run(broker: Arc<Broker>, handles: Handles) {
-    let link = Link { broker: broker.clone(), handles, connect_timeout: CONNECT_TIMEOUT, listen_from: Instant::now() };
+    let link = Link {
+        broker: broker.clone(),
+        handles,
+        connect_timeout: CONNECT_TIMEOUT,
+        listen_from: Instant::now(),
+        last_protocol: None,
+    };
     let timeout = async {
         broker.wait_for_link_end().await;
         tokio::time::sleep(DISCONNECT_TIMEOUT).await;
@@ -108,6 +116,7 @@ impl Broker {
         let offline = Message::new(self.topic("status"), "offline");
         let answer = sender.publish(&offline, PublishFlags { is_acknowledged: true, is_retained: true })?;
         answer.await;
+        sender.take_last_answers();
         Ok(client.disconnect().await?)
     }
 }
@@ -150,7 +159,14 @@ impl Link {
         let broker = self.broker.clone();
         let timeout = self.connect_timeout;
         let options = off_the_network_thread(move || broker.connect_options(timeout, timeout_factor)).await;
-        let connected = client::connect(&options.map_err(ConnectError::Other)?, self.broker.settings.protocol).await;
+        let options = options.map_err(ConnectError::Other)?;
+        let connected = match self.broker.settings.protocol {
+            Some(protocol) => client::connect(&options, protocol).await,
+            None => client::connect_with_either(&options, self.last_protocol).await,
+        };
+        if let Ok(connection) = &connected {
+            self.last_protocol = Some(connection.protocol);
+        }
         let may_be_slow = matches!(connected, Err(ConnectError::TimedOut)) && timeout == CONNECT_TIMEOUT;
         self.connect_timeout = if may_be_slow { LONG_CONNECT_TIMEOUT } else { CONNECT_TIMEOUT };
         connected

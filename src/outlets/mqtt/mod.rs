@@ -11,6 +11,7 @@ mod link;
 mod notices;
 mod pace;
 mod parts;
+mod passed_over;
 mod publication;
 mod refusals;
 mod round_trip;

@@ -5,7 +5,9 @@ use std::time::{Duration, Instant};
 
 /// A backlog shrinks by this many messages a second.
 const DRAIN_RATE: f64 = 200.0;
-const MIN_DRAIN_RATE: f64 = 5.0;
+const MIN_DRAIN_RATE: f64 = 25.0;
+/// A backlog that has been slowed down goes twice as fast again after this long.
+const SPEED_UP_AFTER: Duration = Duration::from_secs(60);
 /// This many may leave at once, which is half of what Mosquitto 1 queues for a subscriber.
 const MAX_BURST: f64 = 50.0;
 /// The rate at which messages are made is averaged over about this long.
@@ -18,6 +20,7 @@ const SHARE_OF_MAX_RATE: f64 = 0.97;
 pub struct Pace {
     max_rate: Option<f64>,
     drain_rate: f64,
+    speed_up_at: Instant,
     /// Messages a second.
     making_rate: f64,
     /// The outbox's count of messages, and how many may leave, as they were at `updated_at`.
@@ -28,7 +31,15 @@ pub struct Pace {
 
 impl Pace {
     pub fn new(max_rate: Option<f64>, now: Instant) -> Self {
-        Self { max_rate, drain_rate: DRAIN_RATE, making_rate: 0.0, made: 0, tokens: 1.0, updated_at: now }
+        Self {
+            max_rate,
+            drain_rate: DRAIN_RATE,
+            speed_up_at: now,
+            making_rate: 0.0,
+            made: 0,
+            tokens: 1.0,
+            updated_at: now,
+        }
     }
 
     /// What was made while there was no connection is backlog, and does not raise the rate.
@@ -54,6 +65,10 @@ impl Pace {
         self.making_rate += (made - self.made) as f64 / AVERAGED_OVER_SECONDS;
         self.made = made;
         self.updated_at = now;
+        if now >= self.speed_up_at {
+            self.drain_rate = DRAIN_RATE.min(self.drain_rate * 2.0);
+            self.speed_up_at = now + SPEED_UP_AFTER;
+        }
     }
 
     /// Returns when the next message may leave, or `None` if it may now.
@@ -66,14 +81,10 @@ impl Pace {
         self.tokens -= 1.0;
     }
 
-    /// This is for a connection that was lost in the middle of a backlog, as some brokers enforce a quota.
+    /// This is for a connection that seems to have been lost to a quota.
     pub fn slow_down(&mut self) {
         self.drain_rate = MIN_DRAIN_RATE.max(self.drain_rate / 2.0);
-    }
-
-    /// Doubles the rate of draining again, up to the usual one.
-    pub fn speed_up(&mut self) {
-        self.drain_rate = DRAIN_RATE.min(self.drain_rate * 2.0);
+        self.speed_up_at = self.updated_at + SPEED_UP_AFTER;
     }
 }
 
@@ -113,6 +124,18 @@ mod tests {
             let mut seconds = sent.windows(10).map(|tenths| tenths.iter().sum::<u64>());
             assert!(seconds.all(|sent| (max_rate * 95 / 100..=max_rate).contains(&sent)), "{sent:?}");
         }
+    }
+
+    #[test]
+    fn a_backlog_that_was_slowed_down_doubles_its_rate_each_minute() {
+        let start = Instant::now();
+        let mut pace = Pace::new(None, start);
+        (0..10).for_each(|_| pace.slow_down());
+        let rates = [59, 60, 120, 180, 240].map(|seconds| {
+            pace.update(0, start + Duration::from_secs(seconds));
+            pace.rate()
+        });
+        assert_eq!(rates, [25.0, 50.0, 100.0, 200.0, 200.0]);
     }
 
     #[test]

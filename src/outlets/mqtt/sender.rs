@@ -1,7 +1,7 @@
 //! Sends on one connection, and follows each message until the broker has answered it.
 
 use std::collections::{BTreeSet, VecDeque};
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
@@ -22,8 +22,8 @@ const MAX_BYTES_IN_FLIGHT: usize = 2 << 20;
 /// swallows messages. A large one gets more, at that many bytes a second.
 const ACKNOWLEDGEMENT_TIMEOUT: Duration = Duration::from_secs(15);
 const MIN_BYTES_PER_SECOND: u32 = 4000;
-/// After this long without a loss, a backlog that had been slowed down goes twice as fast again.
-const SPEED_UP_AFTER: Duration = Duration::from_secs(60);
+/// A quota that a broker enforces in silence strikes within this time of a backlog's start, and a bad link at any time.
+const QUOTA_STRIKES_WITHIN: Duration = Duration::from_secs(3);
 
 /// A publication as it goes to the broker.
 struct Prepared {
@@ -55,7 +55,7 @@ pub struct Sender<'a> {
     accepted_bytes: usize,
     round_trip: RoundTrip,
     last_answer_at: Instant,
-    speed_up_at: Instant,
+    connected_at: Instant,
     was_telemetry_last: bool,
     growth: Growth,
 }
@@ -70,18 +70,20 @@ impl<'a> Sender<'a> {
         profile.sizes.max_packet_bytes = limits.max_packet_bytes;
         broker.note_profile(profile, None);
         let online = Publication { role: Role::Retained, message: Message::new(broker.topic("status"), "online") };
+        let is_status_held = profile.refusals.holds_back(&online);
+        let online = Prepared { message: online.message.clone(), publication: online, is_shortened: false };
         Self {
             broker,
             client,
             limits,
             profile,
-            upcoming: Some(Prepared { message: online.message.clone(), publication: online, is_shortened: false }),
+            upcoming: if is_status_held { None } else { Some(online) },
             in_flight: VecDeque::new(),
             accepted_topics: BTreeSet::new(),
             accepted_bytes: 0,
             round_trip: RoundTrip::default(),
             last_answer_at: now,
-            speed_up_at: now + SPEED_UP_AFTER,
+            connected_at: now,
             was_telemetry_last: false,
             growth: Growth::new(made),
         }
@@ -136,7 +138,7 @@ impl<'a> Sender<'a> {
                 // A retry waits until nothing else is on its way.
                 return Ok(if self.in_flight.is_empty() { self.profile.refusals.next_retry_at() } else { None });
             };
-            let is_alone = self.is_untried(&next.message);
+            let is_alone = self.is_untried(&next);
             if is_alone && !self.in_flight.is_empty() {
                 self.upcoming = Some(next);
                 return Ok(None);
@@ -160,18 +162,22 @@ impl<'a> Sender<'a> {
 
     /// A message that the broker may well refuse goes alone, so that none overtakes it, and a connection that
     /// ends over it shows which it was.
-    fn is_untried(&self, message: &Message) -> bool {
+    fn is_untried(&self, Prepared { publication, message, .. }: &Prepared) -> bool {
         message.payload.len() > self.accepted_bytes
             || !self.accepted_topics.contains(&message.topic)
-            || self.profile.refusals.has_hold(&message.topic)
+            || self.profile.refusals.is_likely_refused(publication, message.payload.len())
     }
 
     fn prepare_next(&mut self, now: Instant) -> Option<Prepared> {
-        if self.profile.refusals.next_retry_at().is_some_and(|at| at <= now) {
+        while self.profile.refusals.next_retry_at().is_some_and(|at| at <= now) {
             if !self.in_flight.is_empty() {
                 return None;
             }
-            let retry = self.profile.refusals.take_retry(now)?;
+            let Some(retry) = self.profile.refusals.take_retry(now) else {
+                self.profile.refusals.passed_over.start_round(now);
+                self.broker.outbox.rewind();
+                break;
+            };
             if let Some(prepared) = self.fit(retry.clone(), now) {
                 return Some(prepared);
             }
@@ -180,12 +186,6 @@ impl<'a> Sender<'a> {
         }
         if self.profile.refusals.holds_all_back() {
             return None;
-        }
-        if self.in_flight.is_empty() {
-            let is_time_to_try_again = self.profile.refusals.forget_passed_over(now);
-            if is_time_to_try_again {
-                self.broker.outbox.rewind();
-            }
         }
         loop {
             let next = self.take_next()?;
@@ -221,12 +221,11 @@ impl<'a> Sender<'a> {
     fn fit(&self, publication: Publication, now: Instant) -> Option<Prepared> {
         let mut message = publication.message.with_true_time();
         let max_bytes = self.profile.sizes.max_payload(message.topic.len(), now);
-        let suspect_bytes = self.profile.refusals.suspect_bytes(&message.topic).unwrap_or(usize::MAX);
+        let suspect_bytes = self.profile.refusals.passed_over.skipped_bytes(&message.topic).unwrap_or(usize::MAX);
         let fits = |message: &Message| message.payload.len() <= max_bytes && message.payload.len() < suspect_bytes;
         let mut is_shortened = false;
         if !fits(&message)
-            && publication.id().is_some_and(|id| id.kind == Kind::Event)
-            && let Some(shorter) = message.without_snapshot("it is too large for the broker. Lower `snapshot_limit`")
+            && let Some(shorter) = shortened(&publication, &message)
         {
             message = shorter;
             is_shortened = true;
@@ -302,20 +301,16 @@ impl<'a> Sender<'a> {
         if *is_shortened {
             self.broker.outbox.count_oversized_snapshot();
         }
-        let has_ended_hold = self.profile.refusals.note_accepted(publication);
+        let has_ended_hold = self.profile.refusals.note_accepted(publication, message.payload.len());
         if has_ended_hold {
             self.read_again_from(publication);
-        }
-        if now >= self.speed_up_at {
-            self.profile.pace.speed_up();
-            self.speed_up_at = now + SPEED_UP_AFTER;
         }
         if self.growth.is_due() {
             self.growth.check(self.broker.outbox.count_made(), self.profile);
         }
     }
 
-    /// The later messages of a topic that was held have been skipped.
+    /// The topic's later messages may have been skipped.
     fn read_again_from(&self, publication: &Publication) {
         if let Some(id) = publication.id() {
             self.broker.outbox.rewind_to(id);
@@ -323,13 +318,16 @@ impl<'a> Sender<'a> {
     }
 
     fn note_refused(&mut self, prepared: Prepared, refusal: Refusal, has_cost_connection: bool) {
-        let bytes = prepared.message.payload.len();
-        let untried_bytes = if bytes > self.profile.sizes.largest_accepted { Some(bytes) } else { None };
-        let evidence = Evidence { refusal, has_cost_connection, untried_bytes };
+        let Prepared { publication, message, .. } = prepared;
+        let bytes = message.payload.len();
+        let is_largest_so_far = bytes > self.profile.sizes.largest_accepted;
+        let has_snapshot = shortened(&publication, &message).is_some();
+        let evidence = Evidence { refusal, has_cost_connection, bytes, is_largest_so_far, has_snapshot };
         // What was to go next on that topic must not overtake it. It is read again when the hold ends.
-        self.upcoming.take_if(|upcoming| upcoming.message.topic == prepared.message.topic);
-        if let Some(id) = self.profile.refusals.note_refused(prepared.publication, &evidence, Instant::now()) {
-            self.broker.outbox.rewind_to(id);
+        self.upcoming.take_if(|upcoming| upcoming.message.topic == message.topic);
+        let is_passed_over = self.profile.refusals.note_refused(publication.clone(), &evidence, Instant::now());
+        if is_passed_over {
+            self.read_again_from(&publication);
         }
     }
 
@@ -341,33 +339,58 @@ impl<'a> Sender<'a> {
         Some(since + (ACKNOWLEDGEMENT_TIMEOUT + transfer) * self.profile.timeout_factor)
     }
 
+    /// Deals with the answers that have come since `send_all` was left.
+    pub fn take_last_answers(&mut self) {
+        let _ = self.take_answers(&mut Context::from_waker(Waker::noop()));
+    }
+
     /// Learns what it can from the end of the connection. Returns whether one message is to blame for it.
     pub fn finish(mut self, loss: &Loss) -> bool {
-        let _ = self.take_answers(&mut Context::from_waker(std::task::Waker::noop()));
-        let unclear = |reason: &str| Some(Refusal { kind: RefusalKind::Unclear, reason: reason.into() });
+        self.take_last_answers();
+        let unclear = |reason: &str| Refusal { kind: RefusalKind::Unclear, reason: reason.into() };
         let refusal = match loss {
-            Loss::Refused(refusal) => Some(refusal.clone()),
+            Loss::Refused(refusal) => refusal.clone(),
             Loss::HungUp => unclear("it hangs up"),
             Loss::AcknowledgementTimedOut => unclear("it does not answer"),
-            _ => None,
+            _ => return false,
         };
-        let Some(refusal) = refusal else { return false };
-        // Until the broker has taken something, the fault may be the connection's own.
-        let has_worked = !self.accepted_topics.is_empty();
-        let culprit = self.in_flight.pop_front_if(|only| only.is_alone && has_worked);
+        let was_early_in_backlog = self
+            .in_flight
+            .front()
+            .is_some_and(|oldest| oldest.is_mid_backlog && oldest.sent_at < self.connected_at + QUOTA_STRIKES_WITHIN);
+        // The status is the first on each connection, so any connection that is bad in itself fails on it.
+        let status_topic = self.broker.topic("status");
+        let may_be_blamed = |only: &mut InFlight| {
+            only.is_alone && (refusal.kind != RefusalKind::Unclear || only.prepared.message.topic != status_topic)
+        };
+        let culprit = self.in_flight.pop_front_if(may_be_blamed);
         let has_culprit = culprit.is_some();
+        let has_worked = !self.accepted_topics.is_empty();
+        if refusal.kind == RefusalKind::Quota || has_worked && was_early_in_backlog && !has_culprit {
+            self.profile.pace.slow_down();
+        }
         match culprit {
             Some(sent) if refusal.kind == RefusalKind::TooLarge => {
                 self.profile.sizes.note_too_large(sent.prepared.message.payload.len(), Instant::now());
             }
             Some(sent) => self.note_refused(sent.prepared, refusal, true),
-            // Some brokers enforce a quota by hanging up, or by not answering.
-            None if has_worked && self.in_flight.front().is_some_and(|oldest| oldest.is_mid_backlog) => {
-                self.profile.pace.slow_down()
-            }
             None => {}
         }
         self.broker.note_profile(self.profile, None);
         has_culprit
+    }
+}
+
+impl Drop for Sender<'_> {
+    fn drop(&mut self) {
+        self.broker.outbox.stop_reading();
+    }
+}
+
+/// Returns an event without its snapshot, or `None` if the message has none.
+fn shortened(publication: &Publication, message: &Message) -> Option<Message> {
+    match publication.id()?.kind {
+        Kind::Event => message.without_snapshot("it is too large for the broker. Lower `snapshot_limit`"),
+        Kind::Result => None,
     }
 }

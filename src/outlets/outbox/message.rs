@@ -57,7 +57,7 @@ impl Kind {
     pub const ALL: [Self; 2] = [Self::Event, Self::Result];
 }
 
-/// Numbers rise over both kinds, and across restarts.
+/// Numbers rise over both kinds. After a restart they go on from the highest in the spool.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct MessageId {
     pub kind: Kind,

@@ -1,7 +1,7 @@
 //! Keeps results and events until their receiver has acknowledged them: in memory at first, and in a spool file
 //! once they have waited for most of a second. Any outlet can have one. Only the spooler's thread touches the disk.
 
-mod backlog;
+mod in_memory;
 mod message;
 mod spool;
 mod spooler;
@@ -76,7 +76,7 @@ impl Outbox {
 
     fn push_message(&self, kind: Kind, message: Message, has_snapshot: bool) {
         let mut state = self.shared.state.lock();
-        let dropped = state.backlog.push(kind, message, has_snapshot, Instant::now());
+        let dropped = state.in_memory.push(kind, message, has_snapshot, Instant::now());
         state.count_dropped_for_room(dropped);
         if state.is_crowded() {
             self.shared.spooler_needed.notify_one();
@@ -103,9 +103,18 @@ impl Outbox {
     /// Has `next` give the unacknowledged messages of that kind again, from that one on.
     pub fn rewind_to(&self, id: MessageId) {
         let mut state = self.shared.state.lock();
-        state.queues[id.kind].rewind_to(id.number);
-        state.rewinds += 1;
+        state.has_sender = true;
+        state.rewind_to(id);
         self.wake_sender();
+    }
+
+    /// The sender has gone, so nothing is read from the spool until the next rewind.
+    pub fn stop_reading(&self) {
+        let mut state = self.shared.state.lock();
+        state.has_sender = false;
+        for kind in Kind::ALL {
+            state.rewind_to(MessageId { kind, number: 0 });
+        }
     }
 
     /// Returns the next event, or else the next result. It also returns `None` while that is being read from the disk.
@@ -117,7 +126,7 @@ impl Outbox {
         let mut next = queue.read_ahead.pop_front();
         if next.is_none()
             && !queue.has_unread()
-            && let Some(entry) = state.backlog.first_from(kind, queue.cursor)
+            && let Some(entry) = state.in_memory.first_from(kind, queue.cursor)
         {
             queue.cursor = entry.id.number + 1;
             next = Some((entry.id.number, entry.message.clone()));
@@ -131,11 +140,12 @@ impl Outbox {
     /// The message is forgotten, and erased from the spool.
     pub fn acknowledge(&self, id: MessageId) {
         let mut state = self.shared.state.lock();
-        state.backlog.forget(id);
-        if id.number < state.stored_before {
+        state.in_memory.forget(id);
+        let was_dropped = state.queues[id.kind].read_and_dropped.remove(&id.number);
+        if id.number < state.stored_before && !was_dropped {
             state.queues[id.kind].acknowledged.insert(id.number);
         }
-        self.shared.backlog_shrunk.notify_all();
+        self.shared.memory_freed.notify_all();
     }
 
     /// Counts a message that is given up, since the receiver takes none above `max_bytes`.
@@ -168,7 +178,7 @@ impl Outbox {
 
     /// The count rises by one with each message.
     pub fn count_made(&self) -> u64 {
-        self.shared.state.lock().backlog.next_number()
+        self.shared.state.lock().in_memory.next_number()
     }
 
     pub fn is_all_sent(&self) -> bool {
@@ -178,7 +188,7 @@ impl Outbox {
 
     pub fn status(&self) -> OutboxStatus {
         let state = self.shared.state.lock();
-        OutboxStatus { waiting: state.backlog.count() + state.status.spooled, ..state.status.clone() }
+        OutboxStatus { waiting: state.in_memory.count() + state.status.spooled, ..state.status.clone() }
     }
 
     pub fn wait_for_room(&self, deadline: Instant) -> bool {
@@ -187,19 +197,20 @@ impl Outbox {
 
     /// A message is flushed once it is in the spool or acknowledged, so this never depends on the receiver.
     pub fn wait_until_flushed(&self, queued_by: Instant, deadline: Instant) -> bool {
-        self.wait_until(deadline, |state| state.backlog.oldest().is_none_or(|oldest| oldest.queued_at > queued_by))
+        self.wait_until(deadline, |state| state.in_memory.oldest().is_none_or(|oldest| oldest.queued_at > queued_by))
     }
 
     /// Returns whether the condition held by the deadline, or the spool does not work and waiting would not help.
     fn wait_until(&self, deadline: Instant, condition: impl Fn(&State) -> bool) -> bool {
         let is_waiting = |state: &mut State| !state.status.is_spool_failing && !condition(state);
         let mut state = self.shared.state.lock();
-        self.shared.backlog_shrunk.wait_while_until(&mut state, is_waiting, deadline);
+        self.shared.memory_freed.wait_while_until(&mut state, is_waiting, deadline);
         !is_waiting(&mut state)
     }
 
     /// Puts all that is left into the spool. The error says how much did not get there by the deadline.
     pub fn close(&self, deadline: Instant) -> Result<()> {
+        let dropped_events_before = self.shared.state.lock().status.dropped_events;
         self.end_spooler(deadline);
         let state = self.shared.state.lock();
         let outlet = state.outlet;
@@ -213,10 +224,11 @@ impl Outbox {
                 "{outlet}: {dropped_results} results and {dropped_events} events were dropped for lack of room"
             );
         }
-        let lost = state.backlog.count();
+        let lost = state.in_memory.count() + dropped_events - dropped_events_before;
         if lost > 0 {
             let cause = match spool_error {
                 Some(error) if *is_spool_failing => error,
+                _ if state.in_memory.count() == 0 => "the spool has no room",
                 _ => "the disk is too slow",
             };
             fail!("{outlet}: {lost} results and events were lost, since they could not be spooled: {cause}");
@@ -235,7 +247,7 @@ impl Outbox {
 
 fn has_unsent(state: &State, kind: Kind) -> bool {
     let queue = &state.queues[kind];
-    !queue.read_ahead.is_empty() || queue.has_unread() || state.backlog.first_from(kind, queue.cursor).is_some()
+    !queue.read_ahead.is_empty() || queue.has_unread() || state.in_memory.first_from(kind, queue.cursor).is_some()
 }
 
 /// An outbox that was opened for a change that failed lets go of its file, so that the next change can open it.

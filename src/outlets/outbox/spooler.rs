@@ -8,13 +8,14 @@ use parking_lot::{Condvar, Mutex};
 use tokio::sync::Notify;
 
 use super::SpoolSettings;
-use super::backlog::Backlog;
+use super::in_memory::{Entry, InMemory};
 use super::message::{ByKind, Dropped, Kind, MessageId};
-use super::spool::{FORMAT, Spool};
-use super::state::{MAX_BACKLOG_BYTES, OutboxStatus, Queue, Shared, State};
+use super::spool::{FORMAT, MayDrop, Spool};
+use super::state::{MAX_MEMORY_BYTES, OutboxStatus, Queue, Shared, State};
 use crate::error::{Result, refuse};
 use crate::util::sqlite::ages::Clocks;
-use crate::util::sqlite::{PAGE_BYTES, is_damage};
+use crate::util::sqlite::{PAGE_BYTES, is_damage, is_full};
+use crate::util::state_folder::REPLACEMENT_SHOWN_FOR;
 
 /// Once one message has waited this long, all that wait are stored together. So a link with a shorter
 /// round trip writes nothing, an outage writes about once a second, and a crash loses less than a second.
@@ -29,8 +30,6 @@ const STORE_BACKOFF: Duration = Duration::from_secs(2);
 const BACKOFF: Duration = Duration::from_millis(50);
 /// A step that fails is soon tried again, so the spool works once none has failed for this long.
 const FAILURE_SHOWN_FOR: Duration = Duration::from_secs(5);
-/// The status says for this long that the file has been replaced.
-const REPLACEMENT_SHOWN_FOR: Duration = Duration::from_secs(3600);
 
 pub struct Spooler {
     pub shared: Arc<Shared>,
@@ -76,10 +75,11 @@ impl Spooler {
         let queue_of = |spool_end| Queue { spool_end, ..Queue::default() };
         let state = State {
             outlet,
-            backlog: Backlog::new(end.max(1), MAX_BACKLOG_BYTES),
+            in_memory: InMemory::new(end.max(1), MAX_MEMORY_BYTES),
             queues: ByKind { events: queue_of(ends.events), results: queue_of(ends.results) },
             stored_before: end,
             rewinds: 0,
+            has_sender: false,
             max_age: None,
             status: OutboxStatus { spool_limit_bytes: limit_bytes, ..OutboxStatus::default() },
             is_closing: false,
@@ -88,7 +88,7 @@ impl Spooler {
             state: Mutex::new(state),
             spooler_needed: Condvar::new(),
             sender_needed: Notify::new(),
-            backlog_shrunk: Condvar::new(),
+            memory_freed: Condvar::new(),
         });
         let now = Instant::now();
         let mut spooler = Self {
@@ -177,7 +177,7 @@ impl Spooler {
                 );
             }
             self.failure = Some((error.to_string(), now));
-            self.shared.backlog_shrunk.notify_all();
+            self.shared.memory_freed.notify_all();
         }
         self.failure.take_if(|(_, at)| now > *at + FAILURE_SHOWN_FOR);
         self.replacement.take_if(|(_, at)| now > *at + REPLACEMENT_SHOWN_FOR);
@@ -286,35 +286,65 @@ impl Spooler {
         tidied
     }
 
-    /// Returns when the backlog is to be stored, or `None` if it is empty.
+    /// Returns when the messages in memory are to be stored, or `None` if there are none.
     fn store_due(&self, state: &State) -> Option<Instant> {
         let delay = if state.is_crowded() { Duration::ZERO } else { STORE_DELAY };
-        Some((state.backlog.oldest()?.queued_at + delay).max(self.store_from))
+        Some((state.in_memory.oldest()?.queued_at + delay).max(self.store_from))
     }
 
     fn store(&mut self, now: Instant) -> rusqlite::Result<()> {
         let mut state = self.shared.state.lock();
-        let entries = state.backlog.all();
+        let entries = state.in_memory.all();
         let Some(last) = entries.last() else { return Ok(()) };
         state.stored_before = last.id.number + 1;
+        let for_events = if state.is_closing {
+            MayDrop::Anything
+        } else if state.is_nearly_full() {
+            MayDrop::ResultsAndSnapshots
+        } else {
+            MayDrop::Results
+        };
         drop(state);
         self.store_from = now + STORE_BACKOFF;
-        let spool = self.open_spool()?;
-        let ids: Vec<MessageId> = entries.iter().map(|entry| entry.id).collect();
-        let mut dropped = Dropped::default();
-        let stored = spool.store(entries, &mut dropped);
-        let spooled = spool.count();
-        let mut state = self.shared.state.lock();
-        state.count_dropped_for_room(dropped);
-        stored?;
+        // On a full disk, memory is the next place for them. Events are still worth more than the results on disk.
+        let events: Vec<Entry> = entries.iter().filter(|entry| entry.id.kind == Kind::Event).cloned().collect();
+        match self.store_entries(entries, MayDrop::Nothing, now) {
+            Err(error) if is_full(&error) && !events.is_empty() => {
+                return self.store_entries(events, for_events, now).and(Err(error));
+            }
+            stored => stored?,
+        }
         self.store_from = now;
         self.failure = None;
+        Ok(())
+    }
+
+    fn store_entries(&mut self, entries: Vec<Entry>, on_full_disk: MayDrop, now: Instant) -> rusqlite::Result<()> {
+        let ids: Vec<MessageId> = entries.iter().map(|entry| entry.id).collect();
+        let mut dropped = Dropped::default();
+        let mut stored = self.open_spool()?.insert(&entries);
+        if stored.as_ref().is_err_and(is_full) {
+            self.delete_acknowledged(now)?;
+            stored = self.open_spool()?.make_room_and_insert(entries, on_full_disk, &mut dropped);
+        }
+        let spool = self.open_spool()?;
+        let spooled = spool.count();
+        let first_numbers = spool.first_numbers()?;
+        let mut state = self.shared.state.lock();
+        for kind in Kind::ALL {
+            if dropped.messages[kind] > 0 {
+                let not_lost = state.queues[kind].note_dropped_before(first_numbers[kind]);
+                dropped.messages[kind] = dropped.messages[kind].saturating_sub(not_lost);
+            }
+        }
+        state.count_dropped_for_room(dropped);
+        stored?;
         state.status.spooled = spooled;
         for id in ids {
-            state.backlog.forget(id);
+            state.in_memory.forget(id);
             state.queues[id.kind].spool_end = id.number + 1;
         }
-        self.shared.backlog_shrunk.notify_all();
+        self.shared.memory_freed.notify_all();
         Ok(())
     }
 

@@ -7,11 +7,11 @@ use parking_lot::{Condvar, Mutex};
 use serde::Serialize;
 use tokio::sync::Notify;
 
-use super::backlog::Backlog;
-use super::message::{ByKind, Dropped, Kind, Message};
+use super::in_memory::InMemory;
+use super::message::{ByKind, Dropped, Kind, Message, MessageId};
 
 /// Memory holds only what a slow or a full disk has not taken.
-pub const MAX_BACKLOG_BYTES: usize = 8 << 20;
+pub const MAX_MEMORY_BYTES: usize = 8 << 20;
 /// The spool is read again when fewer messages than this are left from the last reading, and they are small.
 const FEW_READ_AHEAD: usize = 128;
 const READ_AHEAD_BYTES: usize = 128 << 10;
@@ -39,7 +39,7 @@ pub struct OutboxStatus {
 }
 
 /// The messages of one kind, which are sent in their order. Every one before `spool_end` is in the spool or gone, and
-/// every later one is in the backlog.
+/// every later one is in memory.
 #[derive(Default)]
 pub struct Queue {
     pub spool_end: u64,
@@ -49,6 +49,8 @@ pub struct Queue {
     pub cursor: u64,
     /// These have been acknowledged, and may still be in the spool.
     pub acknowledged: BTreeSet<u64>,
+    /// These had been read when the spool dropped them for room, so they are lost only if they are not sent now.
+    pub read_and_dropped: BTreeSet<u64>,
 }
 
 impl Queue {
@@ -56,22 +58,27 @@ impl Queue {
         self.cursor < self.spool_end
     }
 
-    pub fn rewind_to(&mut self, number: u64) {
-        let next = self.read_ahead.front().map_or(self.cursor, |(next, _)| *next);
-        self.cursor = next.min(number);
-        self.read_ahead.clear();
+    /// The spool has dropped all before `first_kept`. Returns how many of those have been sent, or are about to be.
+    pub fn note_dropped_before(&mut self, first_kept: u64) -> u64 {
+        let kept = self.acknowledged.split_off(&first_kept);
+        let sent = std::mem::replace(&mut self.acknowledged, kept).len();
+        let known = self.read_and_dropped.len();
+        let read = self.read_ahead.iter().map(|(number, _)| *number);
+        self.read_and_dropped.extend(read.take_while(|number| *number < first_kept));
+        (sent + self.read_and_dropped.len() - known) as u64
     }
 }
 
 pub struct State {
     /// The outlet's name, for the log.
     pub outlet: &'static str,
-    pub backlog: Backlog,
+    pub in_memory: InMemory,
     pub queues: ByKind<Queue>,
     /// No message from this number on has been given to the spool.
     pub stored_before: u64,
     /// Rewinds are counted, so that the spooler notices when what it has read is no longer next.
     pub rewinds: u64,
+    pub has_sender: bool,
     pub max_age: Option<Duration>,
     pub status: OutboxStatus,
     pub is_closing: bool,
@@ -81,17 +88,32 @@ impl State {
     pub fn needs_read_ahead(&self, kind: Kind) -> bool {
         let queue = &self.queues[kind];
         let bytes = || queue.read_ahead.iter().map(|(_, message)| message.size()).sum::<usize>();
-        let has_sender = self.rewinds > 0;
-        has_sender && queue.has_unread() && queue.read_ahead.len() < FEW_READ_AHEAD && bytes() < READ_AHEAD_BYTES
+        self.has_sender && queue.has_unread() && queue.read_ahead.len() < FEW_READ_AHEAD && bytes() < READ_AHEAD_BYTES
     }
 
     pub fn needs_any_read_ahead(&self) -> bool {
         Kind::ALL.into_iter().any(|kind| self.needs_read_ahead(kind))
     }
 
-    /// A backlog this large is spooled at once, and a recording waits for that.
+    /// This much in memory is spooled at once, and a recording waits for that.
     pub fn is_crowded(&self) -> bool {
-        self.backlog.bytes() > MAX_BACKLOG_BYTES / 4
+        self.in_memory.bytes() > MAX_MEMORY_BYTES / 4
+    }
+
+    pub fn rewind_to(&mut self, id: MessageId) {
+        self.rewinds += 1;
+        let queue = &mut self.queues[id.kind];
+        let next = queue.read_ahead.front().map_or(queue.cursor, |(next, _)| *next);
+        queue.cursor = next.min(id.number);
+        queue.read_ahead.clear();
+        let mut dropped = Dropped::default();
+        dropped.messages[id.kind] = std::mem::take(&mut queue.read_and_dropped).len() as u64;
+        self.count_dropped_for_room(dropped);
+    }
+
+    /// Memory is about to give something up.
+    pub fn is_nearly_full(&self) -> bool {
+        self.in_memory.bytes() > MAX_MEMORY_BYTES / 4 * 3
     }
 
     pub fn count_dropped(&mut self, dropped: Dropped) {
@@ -124,5 +146,5 @@ pub struct Shared {
     pub spooler_needed: Condvar,
     pub sender_needed: Notify,
     /// This is also notified when the spool has failed.
-    pub backlog_shrunk: Condvar,
+    pub memory_freed: Condvar,
 }

@@ -160,6 +160,29 @@ fn what_the_sender_skips_stays_through_a_restart_while_later_ones_go() {
 }
 
 #[test]
+fn what_a_full_spool_drops_while_it_is_being_sent_is_counted_only_if_it_does_not_arrive() {
+    for sent in [50, 10_000] {
+        let folder = tempfile::tempdir().unwrap();
+        let mut rig = Rig::open(folder.path(), 256 << 10);
+        (0..400).for_each(|id| rig.push(Kind::Result, id));
+        rig.wait_a_while();
+        let mut arrived = rig.send(20, 20).len();
+        (400..700).for_each(|id| rig.push(Kind::Result, id));
+        rig.wait_a_while();
+        while arrived < sent
+            && let Some((id, _)) = rig.next()
+        {
+            rig.outbox.acknowledge(id);
+            arrived += 1;
+        }
+        rig.outbox.stop_reading();
+        arrived += rig.drain().len();
+        assert_eq!(arrived == 700, sent > 700);
+        assert_eq!(rig.outbox.status().dropped_results, 700 - arrived as u64);
+    }
+}
+
+#[test]
 fn at_the_limit_snapshots_go_before_any_event() {
     let folder = tempfile::tempdir().unwrap();
     let mut rig = Rig::open(folder.path(), 256 << 10);

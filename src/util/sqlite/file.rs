@@ -54,6 +54,11 @@ impl DatabaseFile {
         }
     }
 
+    /// Returns the room that its disk has left, which is none if the disk cannot be asked.
+    pub fn free_disk_bytes(&self) -> u64 {
+        rustix::fs::statvfs(&self.path).map_or(0, |disk| disk.f_bavail * disk.f_frsize)
+    }
+
     /// Call this before reading a file that may be gone. Without an exclusive lock, SQLite refuses to read while it finds
     /// a journal with no file beside it.
     pub fn remove_orphaned_journal(&self) {

@@ -33,7 +33,7 @@ pub struct MockBroker {
     pub dislikes: Option<&'static str>,
     /// It hangs up on a publish to a topic that starts with this, as AWS IoT Core does where its policy is silent.
     pub forbids: Option<&'static str>,
-    /// Once this is set, it forbids nothing.
+    /// Once this is set, it forbids and dislikes nothing.
     pub has_relented: Arc<AtomicBool>,
     /// It answers publishes on this topic in pairs, the later one first.
     pub swaps_answers_on: Option<&'static str>,
@@ -143,9 +143,10 @@ impl MockBroker {
         let (id, rest) = rest.split_at(if kind & 0b110 == 0 { 0 } else { 2 });
         // In MQTT 5 an empty list of properties comes first.
         let payload = String::from_utf8_lossy(&rest[usize::from(is_5)..]);
-        let is_disliked = self.dislikes.is_some_and(|text| payload.contains(text));
-        let is_forbidden = self.forbids.is_some_and(|start| topic.starts_with(start));
-        if is_forbidden && !self.has_relented.load(Ordering::Relaxed) || is_disliked && !is_5 {
+        let is_strict = !self.has_relented.load(Ordering::Relaxed);
+        let is_disliked = is_strict && self.dislikes.is_some_and(|text| payload.contains(text));
+        let is_forbidden = is_strict && self.forbids.is_some_and(|start| topic.starts_with(start));
+        if is_forbidden || is_disliked && !is_5 {
             return Err(io::ErrorKind::PermissionDenied.into());
         }
         let refusal = match is_within_quota {

@@ -23,7 +23,8 @@ pub const MAX_IN_FLIGHT: usize = 100;
 const QUEUE_LENGTH: usize = 4 * MAX_IN_FLIGHT;
 /// The link judges whether a broker is too slow, so the libraries' own timeouts are out of its way.
 const LIBRARY_TIMEOUT_SECONDS: u64 = 3600;
-const MIN_SECOND_TRY: Duration = Duration::from_secs(3);
+/// After a timeout, MQTT 5 gets this long beyond a multiple of what MQTT 3.1.1 has needed.
+const MIN_COMPARED_TIMEOUT: Duration = Duration::from_secs(2);
 
 const LOGIN_REFUSED: &str = "the broker refused the login. Check `username` and the password";
 const CLIENT_ID_REFUSED: &str = "the broker refused the client id. Set `client_id` to one that it allows";
@@ -175,26 +176,34 @@ impl ConnectError {
     }
 }
 
-/// Without a `protocol`, MQTT 3.1.1 is used only with a broker that refuses MQTT 5.
-pub async fn connect(options: &ConnectOptions, protocol: Option<Protocol>) -> Result<Connection, ConnectError> {
-    match protocol {
-        Some(protocol) => connect_within(options.timeout, options, protocol).await,
-        None => connect_with_either(options).await,
-    }
+pub async fn connect(options: &ConnectOptions, protocol: Protocol) -> Result<Connection, ConnectError> {
+    connect_within(options.timeout, options, protocol).await
 }
 
-async fn connect_with_either(options: &ConnectOptions) -> Result<Connection, ConnectError> {
-    let mut connected = connect_within(options.timeout, options, Protocol::V5).await;
-    if let Err(ConnectError::HungUp | ConnectError::TimedOut) = connected {
-        // An old broker refuses in the format of MQTT 3.1.1, which the library ignores. That looks just like a broker
-        // that is starting, so MQTT 5 gets a second try once the broker is known to answer.
+/// Uses MQTT 3.1.1 only with a broker that refuses MQTT 5. `last` is what that broker spoke the last time.
+///
+/// An old broker refuses in the format of MQTT 3.1.1, which the library ignores. That looks just like a bad link, and
+/// a needless MQTT 3.1.1 would hide the broker's refusals. So MQTT 5 must keep failing while MQTT 3.1.1 is answered.
+pub async fn connect_with_either(options: &ConnectOptions, last: Option<Protocol>) -> Result<Connection, ConnectError> {
+    let comparisons = match last {
+        Some(Protocol::V5) => 10,
+        None => 2,
+        Some(Protocol::V3) => 1,
+    };
+    let mut connected = connect(options, Protocol::V5).await;
+    for _ in 0..comparisons {
+        let Err(error @ (ConnectError::HungUp | ConnectError::TimedOut)) = &connected else { break };
         let began = Instant::now();
-        drop(connect_within(options.timeout, options, Protocol::V3).await?);
-        connected = connect_within(MIN_SECOND_TRY + 3 * began.elapsed(), options, Protocol::V5).await;
+        drop(connect(options, Protocol::V3).await?);
+        let timeout = match error {
+            ConnectError::TimedOut => MIN_COMPARED_TIMEOUT + 3 * began.elapsed(),
+            _ => options.timeout,
+        };
+        connected = connect_within(timeout, options, Protocol::V5).await;
     }
     match connected {
         Err(ConnectError::WrongProtocol | ConnectError::HungUp | ConnectError::TimedOut) => {
-            connect_within(options.timeout, options, Protocol::V3).await
+            connect(options, Protocol::V3).await
         }
         connected => connected,
     }

@@ -173,7 +173,6 @@ fn connect_error_of(error: ConnectionError) -> ConnectError {
 }
 
 fn loss_of(error: ConnectionError) -> Loss {
-    const TOO_LARGE: u8 = DisconnectReasonCode::PacketTooLarge as u8;
     let state = match error {
         ConnectionError::MqttState(state) => state,
         ConnectionError::Io(_) => return Loss::HungUp,
@@ -181,10 +180,10 @@ fn loss_of(error: ConnectionError) -> Loss {
     };
     match state {
         StateError::ServerDisconnect { reason_code, reason_string } => disconnection(reason_code, reason_string),
-        // Mosquitto 2 acknowledges a message above its `message_size_limit` with this code. The standard does not
-        // allow it there, so the library ends the connection.
-        StateError::Deserialization(Malformed::InvalidConnectReturnCode(TOO_LARGE)) => {
-            disconnection(DisconnectReasonCode::PacketTooLarge, None)
+        // Mosquitto 2 acknowledges a message above its `message_size_limit` with a disconnection's code. The standard
+        // does not allow those there, so the library ends the connection.
+        StateError::Deserialization(Malformed::InvalidConnectReturnCode(code)) => {
+            disconnection(code.try_into().unwrap_or(DisconnectReasonCode::UnspecifiedError), None)
         }
         StateError::IncomingPacketTooLarge { .. }
         | StateError::Deserialization(Malformed::PayloadSizeLimitExceeded { .. }) => Loss::CommandTooLarge,
@@ -205,13 +204,17 @@ fn disconnection(code: DisconnectReasonCode, words: Option<String>) -> Loss {
         Code::QuotaExceeded => (RefusalKind::Quota, "quota exceeded"),
         Code::MessageRateTooHigh => (RefusalKind::Quota, "message rate too high"),
         Code::PacketTooLarge => (RefusalKind::TooLarge, "packet too large"),
-        Code::PayloadFormatInvalid => (RefusalKind::Unclear, "payload format invalid"),
-        Code::ImplementationSpecificError => (RefusalKind::Unclear, "implementation specific error"),
-        Code::UnspecifiedError => (RefusalKind::Unclear, "unspecified error"),
-        other => {
-            let cause = reason(&format!("{other:?}"), words);
+        Code::NormalDisconnection
+        | Code::ServerShuttingDown
+        | Code::ServerBusy
+        | Code::KeepAliveTimeout
+        | Code::MaximumConnectTime
+        | Code::UseAnotherServer
+        | Code::ServerMoved => {
+            let cause = reason(&format!("{code:?}"), words);
             return Error::failure(format!("the broker has ended the connection ({cause})")).into();
         }
+        other => (RefusalKind::Unclear, &*format!("{other:?}")),
     };
     Loss::Refused(Refusal { kind, reason: reason(meaning, words) })
 }

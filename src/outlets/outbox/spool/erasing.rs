@@ -2,10 +2,10 @@
 
 use rusqlite::{Connection, OptionalExtension, Result, params};
 
-use super::{Spool, message_of, table_of, unless_full, unset_clocks};
-use crate::outlets::outbox::message::{Dropped, Kind};
+use super::{Spool, message_of, unless_full, unset_clocks};
+use crate::outlets::outbox::message::Dropped;
 use crate::util::sqlite::ages::{self, Clocks};
-use crate::util::sqlite::{self, DatabaseFile, number};
+use crate::util::sqlite::{self, DatabaseFile};
 
 const MAX_STRIPPED_AT_ONCE: i64 = 32;
 /// An empty spool keeps this much of its file, for the day when the disk is full.
@@ -96,17 +96,14 @@ impl Spool {
 
     /// Numbers start again in an empty spool, so nothing may be remembered of messages that have gone.
     fn forget_what_has_gone(&mut self) -> Result<()> {
-        let first_of =
-            |kind| number(&self.database, &format!("SELECT ifnull(min(number), {}) FROM {}", i64::MAX, table_of(kind)));
-        let first_event = first_of(Kind::Event)? as i64;
-        let first_result = first_of(Kind::Result)? as i64;
+        let first = self.first_numbers()?;
         if self.has_unset_clocks {
             let last = self.ends.events.max(self.ends.results) as i64 - 1;
-            unset_clocks::keep_only(&self.database, first_event.min(first_result), last)?;
+            unset_clocks::keep_only(&self.database, first.events.min(first.results) as i64, last)?;
             self.has_unset_clocks = unset_clocks::has_any(&self.database)?;
         }
         if self.has_ages {
-            ages::forget(&self.database, first_event - 1)?;
+            ages::forget(&self.database, first.events as i64 - 1)?;
         }
         Ok(())
     }

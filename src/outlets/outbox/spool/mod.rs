@@ -10,10 +10,12 @@ use std::time::Duration;
 
 use rusqlite::{Connection, Result, params};
 
-use super::backlog::Entry;
+use super::in_memory::Entry;
 use super::message::{ByKind, Kind, Message};
 use crate::util::sqlite::ages::{self, Clocks};
 use crate::util::sqlite::{self, DatabaseFile, Format, damage, is_full, number};
+
+pub use room::MayDrop;
 
 pub const FORMAT: Format = Format { name: "spool", application_id: u32::from_be_bytes(*b"tsuk") as u64, version: 1 };
 /// Each kind has a table of its own, so that the oldest result is found without passing old events.
@@ -94,11 +96,19 @@ impl Spool {
         self.counts.events + self.counts.results
     }
 
+    /// For a kind of which it has none, the number is above any other.
+    pub fn first_numbers(&self) -> Result<ByKind<u64>> {
+        let first_of =
+            |kind| number(&self.database, &format!("SELECT ifnull(min(number), {}) FROM {}", i64::MAX, table_of(kind)));
+        Ok(ByKind { events: first_of(Kind::Event)?, results: first_of(Kind::Result)? })
+    }
+
     pub fn set_limit(&self, limit_bytes: u64) -> Result<()> {
         sqlite::set_max_bytes(&self.database, limit_bytes)
     }
 
-    fn insert(&mut self, entries: &[Entry]) -> Result<()> {
+    /// Stores them in one transaction.
+    pub fn insert(&mut self, entries: &[Entry]) -> Result<()> {
         let transaction = self.database.transaction()?;
         for Entry { id, message, .. } in entries {
             let mut insert =

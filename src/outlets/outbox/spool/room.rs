@@ -3,46 +3,70 @@
 use rusqlite::Result;
 
 use super::{Spool, table_of};
-use crate::outlets::outbox::backlog::Entry;
+use crate::outlets::outbox::in_memory::Entry;
 use crate::outlets::outbox::message::{Dropped, Kind};
 use crate::util::sqlite::{self, PAGE_BYTES, is_full, number};
 
+/// The tables' inner pages take up to this much more.
+const SLACK_BYTES: u64 = 4 * PAGE_BYTES;
 const MAX_DROPPED_AT_ONCE: u64 = 32;
 /// This is the `snapshot_error` of an event whose snapshot was given up.
 const NO_ROOM: &str = "the spool had no room for it";
 
+/// What may be given up to make room.
+#[derive(Clone, Copy)]
+pub enum MayDrop {
+    Nothing,
+    /// These two are only of what the spool holds already.
+    Results,
+    ResultsAndSnapshots,
+    Anything,
+}
+
 impl Spool {
-    /// Stores them in one transaction, giving up what must go to make room. That is added to
-    /// `dropped`, even if it then fails.
-    pub fn store(&mut self, mut entries: Vec<Entry>, dropped: &mut Dropped) -> Result<()> {
+    /// At the spool's own limit anything may be given up. What has gone is added to `dropped`, even if it then fails.
+    pub fn make_room_and_insert(
+        &mut self,
+        mut entries: Vec<Entry>,
+        on_full_disk: MayDrop,
+        dropped: &mut Dropped,
+    ) -> Result<()> {
+        let size_of = |entries: &[Entry]| entries.iter().map(|entry| entry.message.size()).sum::<usize>() as u64;
+        let may_drop = if self.is_at_limit(size_of(&entries))? { MayDrop::Anything } else { on_full_disk };
         loop {
             let full = match self.insert(&entries) {
                 Err(error) if is_full(&error) => error,
                 outcome => return outcome,
             };
-            let wanted = entries.iter().map(|entry| entry.message.size()).sum::<usize>() as u64;
-            let has_dropped_results = self.drop_oldest(Kind::Result, wanted, dropped)?;
-            if has_dropped_results {
-                continue;
-            }
-            // With nothing on disk to give up, memory is the better place for them.
-            if self.count() == 0 && !self.is_at_limit(wanted)? {
-                return Err(full);
-            }
-            let has_made_room = drop_older_half(&mut entries, Kind::Result, dropped)
-                || self.drop_oldest_snapshots(wanted, dropped)?
-                || drop_first_snapshot(&mut entries, dropped)
-                || self.drop_oldest(Kind::Event, wanted, dropped)?
-                || drop_older_half(&mut entries, Kind::Event, dropped);
+            let wanted = size_of(&entries);
+            let has_made_room = match may_drop {
+                MayDrop::Nothing => false,
+                MayDrop::Results => self.drop_oldest(Kind::Result, wanted, dropped)?,
+                MayDrop::ResultsAndSnapshots => {
+                    self.drop_oldest(Kind::Result, wanted, dropped)? || self.drop_oldest_snapshots(wanted, dropped)?
+                }
+                MayDrop::Anything => {
+                    self.drop_oldest(Kind::Result, wanted, dropped)?
+                        || drop_older_half(&mut entries, Kind::Result, dropped)
+                        || self.drop_oldest_snapshots(wanted, dropped)?
+                        || drop_first_snapshot(&mut entries, dropped)
+                        || self.drop_oldest(Kind::Event, wanted, dropped)?
+                        || drop_older_half(&mut entries, Kind::Event, dropped)
+                }
+            };
             if !has_made_room {
                 return Err(full);
             }
         }
     }
 
+    /// Returns whether it is the limit, and not the disk, that has no room for that many bytes.
     fn is_at_limit(&self, wanted: u64) -> Result<bool> {
         let max_bytes = number(&self.database, "PRAGMA max_page_count")? * PAGE_BYTES;
-        Ok(sqlite::file_bytes(&self.database)? + 2 * wanted.next_multiple_of(PAGE_BYTES) >= max_bytes)
+        let may_grow = max_bytes.saturating_sub(sqlite::file_bytes(&self.database)?);
+        // Pages are seldom filled to their ends, so rows can need twice their size.
+        let may_be_too_much = 2 * wanted.next_multiple_of(PAGE_BYTES) + SLACK_BYTES >= may_grow;
+        Ok(may_be_too_much && self.file.free_disk_bytes() >= may_grow)
     }
 
     /// Deletes until that many more bytes are free, or none of the kind is left. Returns whether any went.

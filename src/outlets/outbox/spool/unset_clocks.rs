@@ -3,7 +3,7 @@
 
 use rusqlite::{Connection, OptionalExtension, Result, params};
 
-use crate::outlets::outbox::backlog::Entry;
+use crate::outlets::outbox::in_memory::Entry;
 use crate::outlets::outbox::message::Message;
 use crate::util::wall_clock::{self, UnsetClock};
 
@@ -36,17 +36,15 @@ pub fn note(database: &Connection, entries: &[Entry]) -> Result<()> {
     Ok(())
 }
 
-/// Stores the corrections that have become known, since the machine's next start would make them unknown again.
+/// Stores the corrections as they are known now, since the machine's next start would make them unknown again. A clock
+/// that has first been set wrongly changes them.
 pub fn store_corrections(database: &Connection) -> Result<()> {
-    let mut uncorrected = database
-        .prepare_cached("SELECT offset_ms FROM unset_clocks WHERE machine_boot = ? AND correction_ms IS NULL")?;
     let machine_boot = wall_clock::machine_boot();
-    let Some(offset_ms) = uncorrected.query_row([machine_boot], |row| row.get(0)).optional()? else { return Ok(()) };
-    let clock = UnsetClock { machine_boot: machine_boot.into(), offset_ms };
-    let Some(correction_ms) = clock.correction_ms() else { return Ok(()) };
-    let update =
-        "UPDATE unset_clocks SET correction_ms = ? - offset_ms WHERE machine_boot = ? AND correction_ms IS NULL";
-    database.execute(update, params![offset_ms.saturating_add(correction_ms), machine_boot]).map(drop)
+    let clock_from_zero = UnsetClock { machine_boot: machine_boot.into(), offset_ms: 0 };
+    let Some(true_offset_ms) = clock_from_zero.correction_ms() else { return Ok(()) };
+    let update = "UPDATE unset_clocks SET correction_ms = ?1 - offset_ms
+        WHERE machine_boot = ?2 AND (correction_ms IS NULL OR abs(?1 - offset_ms - correction_ms) > ?3)";
+    database.prepare_cached(update)?.execute(params![true_offset_ms, machine_boot, wall_clock::MIN_STEP_MS]).map(drop)
 }
 
 /// Returns a stored message with its true time, or else with the clock that it has its time from.

@@ -13,7 +13,7 @@ pub struct Entry {
 }
 
 /// When it is full it gives up the oldest results, then snapshots, and events last.
-pub struct Backlog {
+pub struct InMemory {
     /// These are by number.
     entries: ByKind<BTreeMap<u64, Entry>>,
     /// The numbers of the events that have a snapshot.
@@ -23,7 +23,7 @@ pub struct Backlog {
     max_bytes: usize,
 }
 
-impl Backlog {
+impl InMemory {
     pub fn new(next_number: u64, max_bytes: usize) -> Self {
         Self { entries: ByKind::default(), with_snapshots: BTreeSet::new(), next_number, bytes: 0, max_bytes }
     }
