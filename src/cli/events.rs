@@ -102,7 +102,14 @@ pub fn execute(arguments: &Arguments) -> Result<()> {
             tracing::info!("the history is whole since {whole_since}. Events from before then have gone");
         }
         if page.events.is_empty() {
-            tracing::info!("the history has no such event");
+            // A page may hold only events that cannot be read.
+            if page.next.is_some() {
+                after = page.next;
+                continue;
+            }
+            if after.is_none() {
+                tracing::info!("the history has no such event");
+            }
             break;
         }
         left -= page.events.len();

@@ -214,7 +214,8 @@ fn no_wall_clock_deletes_an_event_and_those_from_1970_get_their_true_time() {
     wait_for("the true times", || (count(&site, "until=1d") + count(&site, "since=2036-01-01") == 0).then_some(()));
     second.terminate();
 
-    let events = stored(&project, &["--since", "1h"]);
+    // A clock that is 90 days ahead is believed, so its events are found only with an `until`.
+    let events = stored(&project, &["--since", "1h", "--until", "2036-01-01"]);
     assert_eq!(events.len(), printed_events(&first) + printed_events(&second));
     assert!(events.iter().all(|event| event.get("clock_unset").is_none()));
     let redated = events.iter().find(|event| event["id"] == crossing["id"]).unwrap();

@@ -6,14 +6,15 @@
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
+use std::path::Path;
 
-use rusqlite::{Connection, OptionalExtension, Result};
+use rusqlite::{Connection, OpenFlags, OptionalExtension, Result};
 
 use super::kind::Kind;
 use super::moment::Moment;
 use super::record::Details;
 use super::removal::Removal;
-use super::schema::{FORMAT, OTHER_TABLES};
+use super::schema::{FORMAT, FORMAT_1, OTHER_TABLES};
 use super::stored_event::StoredEvent;
 use super::sums::{Collector, QUARTER_MS, SumBatch, quarter_of};
 use super::whole_since::WholeSince;
@@ -63,7 +64,7 @@ pub fn begin(database: &Connection, room_from: RoomFrom, now: &Clocks) -> Result
          ALTER TABLE events ADD COLUMN clock INTEGER NOT NULL DEFAULT 0;
          CREATE TEMP TABLE old_kinds AS SELECT * FROM kinds; DROP TABLE kinds;",
     )?;
-    let whole_since = whole_since_of_version_1(database)?;
+    let whole_since = whole_since_of_version_1(database, now)?;
     let last_id = last_id(database)?;
     let removals = room_from.make_room(database)?;
     database.execute_batch(&format!(
@@ -85,14 +86,30 @@ pub fn last_id(database: &Connection) -> Result<Option<i64>> {
 }
 
 /// Version 1 took the events that it deleted out of its counts.
-fn whole_since_of_version_1(database: &Connection) -> Result<WholeSince> {
-    let first = StoredEvent::read(database, "TRUE", [], 0)?.pop();
-    let has_had_events = database.prepare("SELECT 1 FROM sqlite_sequence WHERE seq > 0")?.exists([])?;
-    Ok(match first {
-        Some(first) if first.id > 1 => WholeSince::after_sum(first.time.shifted(-1)),
-        None if has_had_events => WholeSince::after_sum(Moment::now()),
-        _ => WholeSince::default(),
-    })
+fn whole_since_of_version_1(database: &Connection, now: &Clocks) -> Result<WholeSince> {
+    let has_lost_events = "SELECT 1 FROM sqlite_sequence WHERE seq > 0 AND 1 NOT IN (SELECT id FROM events)";
+    if !database.prepare(has_lost_events)?.exists([])? {
+        return Ok(WholeSince::default());
+    }
+    let first = "SELECT time_ms FROM events WHERE time_ms <= ? ORDER BY id LIMIT 1";
+    let first = database.query_row(first, [latest_true_date(now).0], |row| row.get(0)).optional()?;
+    Ok(WholeSince::after_sum(first.map_or_else(Moment::now, |time_ms| Moment(time_ms).shifted(-1))))
+}
+
+/// A later date came from a wrong clock. While the clock is not set, no date can be ruled out.
+fn latest_true_date(now: &Clocks) -> Moment {
+    now.wall.map_or(Moment(i64::MAX), Moment::of)
+}
+
+/// Opens a file of version 1 for queries, as when the disk is too full for `begin`. The new tables are in memory.
+pub fn open_unmigrated(path: &Path) -> Result<Connection> {
+    let database = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+    FORMAT_1.check(&database)?;
+    let tables = OTHER_TABLES.replace("CREATE TABLE", "CREATE TEMP TABLE");
+    database.execute_batch(&format!("PRAGMA temp_store = MEMORY; {tables} DROP TABLE temp.kinds;"))?;
+    database.execute("UPDATE progress SET last_unsummed = ?", [i64::MAX])?;
+    whole_since_of_version_1(&database, &Clocks::now())?.save(&database, 0)?;
+    Ok(database)
 }
 
 /// Returns the ids of the events that are not in the sums yet.
@@ -108,9 +125,10 @@ pub fn step(database: &Connection, bytes: u64, now: &Clocks) -> Result<()> {
     add_to_sums(database, &events)?;
     // The dates of the old events tell their ages, to the hour.
     let mut latest = Moment(0);
-    for (index, event) in events.iter().enumerate() {
+    let dated: Vec<&StoredEvent> = events.iter().filter(|event| event.time <= latest_true_date(now)).collect();
+    for (index, event) in dated.iter().enumerate() {
         latest = latest.max(event.time);
-        let ends_an_hour = events.get(index + 1).is_none_or(|next| next.time.0 / HOUR_MS > latest.0 / HOUR_MS);
+        let ends_an_hour = dated.get(index + 1).is_none_or(|next| next.time.0 / HOUR_MS > latest.0 / HOUR_MS);
         if ends_an_hour {
             ages::note_dates(database, event.id, latest.to_system_time(), now)?;
         }
@@ -175,6 +193,6 @@ pub fn collect<C: Collector>(database: &Connection, quarters: &RangeInclusive<i6
 
 pub fn details_of(database: &Connection, id: i64) -> Result<Details> {
     let mut query = database.prepare_cached("SELECT json FROM events WHERE id = ?")?;
-    let details = query.query_row([id], |row| Ok(Details::of(row.get_ref(0)?.as_str()?)));
+    let details = query.query_row([id], |row| Ok(Details::of(&String::from_utf8_lossy(row.get_ref(0)?.as_bytes()?))));
     Ok(details.optional()?.unwrap_or_default())
 }

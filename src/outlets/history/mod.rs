@@ -11,6 +11,7 @@ mod query;
 mod record;
 mod removal;
 mod rescue;
+mod rescued_sums;
 mod room;
 mod schema;
 mod state;

@@ -1,6 +1,7 @@
 //! A point in time, as the history keeps it and as people name it.
 
 use std::fmt;
+use std::ops::RangeInclusive;
 use std::str::FromStr;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
@@ -83,7 +84,7 @@ impl FromStr for Moment {
 /// The error goes on from the text, as in `"2026" is ambiguous`.
 type Parsed = std::result::Result<Moment, &'static str>;
 
-const NOT_A_TIME: &str = "is not a time";
+const NOT_A_TIME: &str = "is not a time in a known form";
 const AMBIGUOUS: &str = "is ambiguous";
 
 /// The number of digits tells seconds ago, a date without dashes, Unix seconds and Unix milliseconds apart.
@@ -99,9 +100,9 @@ fn from_number(text: &str, number: f64, now: Moment, zone: &TimeZone) -> Parsed 
     match digits.len() {
         _ if number == 0.0 => Ok(Moment(0)),
         2.. if digits.starts_with('0') => Err(AMBIGUOUS),
-        4 if (1970.0..2100.0).contains(&number) => Err(AMBIGUOUS),
-        0..=5 => Ok(now.before(Duration::from_secs_f64(number))),
         8 if begins_with_a_year => on_the_calendar(text, zone),
+        _ if could_be_a_date(digits) => Err(AMBIGUOUS),
+        0..=8 => Ok(now.before(Duration::from_secs_f64(number))),
         10 if unix_seconds > now.shifted(YEAR_MS) && text.starts_with("20") && as_date_and_time().is_ok() => {
             Err(AMBIGUOUS)
         }
@@ -109,6 +110,22 @@ fn from_number(text: &str, number: f64, now: Moment, zone: &TimeZone) -> Parsed 
         9..=12 => Ok(unix_seconds),
         13 => Ok(Moment(number.round() as i64)),
         _ => Err(AMBIGUOUS),
+    }
+}
+
+/// Returns whether the digits could be a year, a month or a day, as in 2026, 202605, 260501 and 31052026.
+fn could_be_a_date(digits: &str) -> bool {
+    let is_in =
+        |part: &str, range: RangeInclusive<u32>| part.parse::<u32>().is_ok_and(|number| range.contains(&number));
+    let is_year = |part| is_in(part, 1970..=2099);
+    let is_month = |part| is_in(part, 1..=12);
+    let is_day = |part| is_in(part, 1..=31);
+    match digits.len() {
+        4 => is_year(digits),
+        6 if is_year(&digits[..4]) && is_month(&digits[4..]) => true,
+        6 => is_month(&digits[2..4]) && is_day(&digits[4..]),
+        8 => is_day(&digits[..2]) && is_day(&digits[2..4]) && is_year(&digits[4..]),
+        _ => false,
     }
 }
 
@@ -127,8 +144,9 @@ fn with_plain_offset(text: &str) -> String {
 }
 
 fn on_the_calendar(text: &str, zone: &TimeZone) -> Parsed {
-    let is_like_a_date = text.len() >= 8 && text.bytes().take(4).all(|byte| byte.is_ascii_digit());
-    let cause = if is_like_a_date { "is not a day or a time that the calendar has" } else { NOT_A_TIME };
+    // Ones are valid in every field, so with them only a wrong form fails.
+    let has_known_form = Pieces::parse(&text.replace(|character: char| character.is_ascii_digit(), "1")).is_ok();
+    let cause = if has_known_form { "is not a day or a time that the calendar has" } else { NOT_A_TIME };
     let pieces = Pieces::parse(text).map_err(|_| cause)?;
     let local = DateTime::from_parts(pieces.date(), pieces.time().unwrap_or_default());
     let named_zone = pieces.to_time_zone().map_err(|_| "names a time zone that this machine does not know")?;
@@ -190,6 +208,23 @@ mod tests {
         assert_eq!(parse("999999999").unwrap(), 999_999_999_000);
         assert_eq!(parse("9999-12-31T23:59:59.999Z").unwrap(), LATEST);
         assert_eq!(parse("2026-10-25 02:30").unwrap(), parse("2026-10-25T00:30Z").unwrap());
+    }
+
+    #[test]
+    fn a_number_that_is_no_date_is_an_age_in_seconds() {
+        for seconds in [90, 1800, 3600, 86_400, 100_000, 172_800, 432_000, 604_800, 2_592_000, 31_536_000] {
+            assert_eq!(parse(&seconds.to_string()).unwrap(), NOON + HOUR - seconds * 1000);
+        }
+    }
+
+    #[test]
+    fn only_a_time_in_a_known_form_is_said_not_to_exist() {
+        for text in ["2026-5-1", "2026/05/01", "2026-05-01 9:00", "2026-05-01 14:00 UTC"] {
+            assert!(parse(text).unwrap_err().to_string().contains(NOT_A_TIME), "{text}");
+        }
+        for text in ["2026-02-31", "20261301", "2026-05-01 12:60", "2026-04-31T12:00:00+02:00"] {
+            assert!(parse(text).unwrap_err().to_string().contains("that the calendar has"), "{text}");
+        }
     }
 
     #[test]

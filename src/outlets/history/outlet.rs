@@ -118,12 +118,19 @@ impl History {
 
     fn read<T>(&self, read: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
         let mut storage = self.shared.storage.lock();
-        let Some(store) = &storage.store else {
-            let cause = self.shared.state.lock().problems();
-            fail!("the history is not open: {}", cause.as_deref().unwrap_or("it is starting"))
+        let unmigrated;
+        let database = if let Some(store) = &storage.store {
+            store.for_reading()
+        } else {
+            unmigrated = migration::open_unmigrated(&self.shared.path);
+            let Ok(database) = &unmigrated else {
+                let cause = self.shared.state.lock().problems();
+                fail!("the history is not open: {}", cause.as_deref().unwrap_or("it is starting"))
+            };
+            database
         };
         // One transaction spares each statement the locking of the file.
-        let outcome = store.for_reading().unchecked_transaction().and_then(|reading| read(&reading));
+        let outcome = database.unchecked_transaction().and_then(|reading| read(&reading));
         outcome.map_err(|error| {
             if is_damage(&error) {
                 storage.damage = Some(error.to_string());

@@ -6,7 +6,6 @@ use std::fmt;
 use std::path::Path;
 use std::str::FromStr;
 
-use rusqlite::types::Type;
 use rusqlite::{Connection, OpenFlags, OptionalExtension};
 use serde::{Serialize, Serializer};
 use serde_json::{Map, Value};
@@ -18,6 +17,10 @@ use super::schema::{FORMAT, FORMAT_1};
 use super::whole_since::WholeSince;
 use crate::error::{Context, Error, Result};
 use crate::util::sqlite::is_blank;
+use crate::util::wall_clock;
+
+/// An event that is dated further ahead got its time from a wrong clock, and is not among the recent ones.
+const MAX_AHEAD_MS: i64 = 24 * 3600 * 1000;
 
 /// An event must match each list that is not empty, in any of its entries.
 #[derive(Clone, Debug, Default)]
@@ -31,7 +34,7 @@ pub struct Filter {
     /// Only a crossing has a direction.
     pub directions: Vec<String>,
     pub since: Option<Moment>,
-    /// An event at this very moment is left out.
+    /// An event at this very moment is left out. With only a `since` that has passed, it is a day from now.
     pub until: Option<Moment>,
 }
 
@@ -96,7 +99,13 @@ impl Filter {
     }
 
     pub(super) fn times(&self) -> std::ops::Range<i64> {
-        self.since.map_or(0, |since| since.0)..self.until.map_or(i64::MAX, |until| until.0)
+        let now = Moment::now();
+        let end = match self.until {
+            Some(until) => until.0,
+            None if self.since.is_some_and(|since| since <= now) && wall_clock::is_set() => now.0 + MAX_AHEAD_MS,
+            None => i64::MAX,
+        };
+        self.since.map_or(0, |since| since.0)..end
     }
 }
 
@@ -135,21 +144,22 @@ pub fn page(database: &Connection, filter: &Filter, after: Option<Cursor>, limit
         }
     }
     let newest = newest.into_sorted_vec();
-    let events = newest.iter().take(limit).map(|Reverse(cursor)| event(database, cursor.id));
+    let events = newest.iter().take(limit).filter_map(|Reverse(cursor)| event(database, cursor.id).transpose());
     let next = if newest.len() > limit { Some(newest[limit.saturating_sub(1)].0) } else { None };
     Ok(Page { events: events.collect::<rusqlite::Result<_>>()?, next, whole_since: WholeSince::default() })
 }
 
-fn event(database: &Connection, id: i64) -> rusqlite::Result<Map<String, Value>> {
-    let query = "SELECT json, EXISTS (SELECT 1 FROM snapshots WHERE id = ?1) FROM events WHERE id = ?1";
-    let (json, has_snapshot): (String, bool) = database.prepare_cached(query)?.query_row([id], |row| row.try_into())?;
-    let mut fields: Map<String, Value> = serde_json::from_str(&json)
-        .map_err(|error| rusqlite::Error::FromSqlConversionFailure(0, Type::Text, error.into()))?;
+/// Returns `None` for an event whose text cannot be read, which is no reason to give up the others.
+fn event(database: &Connection, id: i64) -> rusqlite::Result<Option<Map<String, Value>>> {
+    let query = "SELECT CAST(json AS BLOB), EXISTS (SELECT 1 FROM snapshots WHERE id = ?1) FROM events WHERE id = ?1";
+    let (json, has_snapshot): (Vec<u8>, bool) =
+        database.prepare_cached(query)?.query_row([id], |row| row.try_into())?;
+    let Ok(mut fields) = serde_json::from_slice::<Map<String, Value>>(&json) else { return Ok(None) };
     fields.insert("id".into(), id.into());
     if has_snapshot {
         fields.insert("snapshot_url".into(), format!("/api/events/{id}/snapshot.jpg").into());
     }
-    Ok(fields)
+    Ok(Some(fields))
 }
 
 pub fn snapshot(database: &Connection, id: i64) -> rusqlite::Result<Option<Vec<u8>>> {

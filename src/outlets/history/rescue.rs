@@ -4,11 +4,10 @@ use std::path::Path;
 
 use rusqlite::Connection;
 
-use super::migration;
 use super::moment::Moment;
+use super::rescued_sums::RescuedSums;
 use super::room::{Room, size_of};
 use super::store::Store;
-use super::sums::{self, ALL_QUARTERS};
 use super::unsaved::UnsavedSums;
 use super::whole_since::WholeSince;
 use crate::util::sqlite::{self, DatabaseFile};
@@ -16,6 +15,7 @@ use crate::util::wall_clock;
 
 /// New events and queries wait for the copy, so a history that is larger than the default limit is not copied.
 const MAX_COPIED_BYTES: u64 = 256 << 20;
+const REPLACED: &str = "was replaced by another file while it was in use, and the history goes on in that";
 
 #[derive(Default)]
 pub struct Rescue {
@@ -31,9 +31,7 @@ pub fn from_deleted(store: Store, path: &Path, room: Option<Room>) -> Rescue {
     let database = store.for_reading();
     if size_of(path) > 0 {
         // The other file may be a backup of this one, so adding the sums to it could count them twice.
-        let lost_events = count_events(database);
-        let outcome = "was replaced by another file while it was in use, and the history goes on in that".into();
-        return Rescue { outcome, lost_events, ..Rescue::default() };
+        return Rescue { outcome: REPLACED.into(), lost_events: count_events(database), ..Rescue::default() };
     }
     let max_bytes = room.map_or(0, |room| room.spare.min(MAX_COPIED_BYTES));
     if store.used_bytes().is_ok_and(|bytes| bytes <= max_bytes) {
@@ -56,17 +54,18 @@ pub fn from_damaged(store: Option<Store>, cause: &str) -> Rescue {
     Rescue { outcome, ..sums_of(store.as_ref().map(Store::for_reading)) }
 }
 
+/// Nothing of the earlier contents is left to count.
+pub fn from_overwritten() -> Rescue {
+    Rescue { outcome: REPLACED.into(), ..Rescue::default() }
+}
+
 fn sums_of(database: Option<&Connection>) -> Rescue {
-    let mut unsaved = UnsavedSums::default();
-    let mut read_sums = |database| {
-        sums::collect(database, &ALL_QUARTERS, &mut unsaved)?;
-        migration::collect(database, &ALL_QUARTERS, &mut unsaved)?;
-        WholeSince::read(database)
-    };
+    let sums = database.map(RescuedSums::read).unwrap_or_default();
+    let mut unsaved = UnsavedSums::of_lost_file(sums.days);
     let now = wall_clock::date(wall_clock::now());
     let lost_until = Moment::of(now.time);
-    match database.map(&mut read_sums) {
-        Some(Ok(before)) => {
+    match database.map(WholeSince::read) {
+        Some(Ok(before)) if sums.is_whole => {
             unsaved.note_missing(None, before);
             unsaved.note_missing(now.unset_clock.as_ref(), WholeSince::after_event(lost_until));
         }
@@ -75,8 +74,8 @@ fn sums_of(database: Option<&Connection>) -> Rescue {
     Rescue { outcome: String::new(), lost_events: database.map_or(0, count_events), unsaved }
 }
 
-/// Ids have no gaps, so this reads only the two ends of the table. A damaged one may not even tell those.
+/// Where damage stops the count, the first and the last id give an upper bound, if those can be read.
 fn count_events(database: &Connection) -> u64 {
-    sqlite::number(database, "SELECT ifnull((SELECT max(id) FROM events) - (SELECT min(id) FROM events) + 1, 0)")
-        .unwrap_or(0)
+    let span = "SELECT ifnull((SELECT max(id) FROM events) - (SELECT min(id) FROM events) + 1, 0)";
+    sqlite::number(database, "SELECT count(*) FROM events").or_else(|_| sqlite::number(database, span)).unwrap_or(0)
 }

@@ -1,9 +1,11 @@
 //! How much of the disk the history may take.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use crate::outlets::outbox::SpoolSettings;
-use crate::util::sqlite::journal_of;
+use crate::util::private::folder_of;
+use crate::util::sqlite::{journal_of, resolve};
 
 /// This much is left free for the totals, the spool's journal and other small files.
 const ALWAYS_FREE: u64 = 1 << 20;
@@ -27,11 +29,12 @@ pub struct Room {
 impl Room {
     /// The spools have the first claim on the disk, since what they hold has not been delivered yet.
     pub fn on_disk(path: &Path, limit: u64, spools: &[SpoolSettings]) -> std::io::Result<Self> {
-        let state_dir = path.parent().unwrap_or(Path::new("."));
-        let disk = rustix::fs::statvfs(state_dir)?;
+        let disk = rustix::fs::statvfs(folder_of(&resolve(path)))?;
         let free = disk.f_bavail * disk.f_frsize;
-        let growth =
-            |spool: &SpoolSettings| spool.limit_bytes.saturating_sub(size_of(&state_dir.join(&spool.file_name)));
+        let growth = |spool: &SpoolSettings| {
+            let file = path.with_file_name(&spool.file_name);
+            if device_of(&file) == device_of(path) { spool.limit_bytes.saturating_sub(size_of(&file)) } else { 0 }
+        };
         let spools_may_grow: u64 = spools.iter().map(growth).sum();
         let journal = (limit / 8).clamp(64 << 10, 4 << 20);
         let journal_may_grow = journal.saturating_sub(size_of(&journal_of(path)));
@@ -51,6 +54,10 @@ impl Room {
     pub fn is_bound_by_disk(&self) -> bool {
         self.file < self.file_by_limit
     }
+}
+
+fn device_of(path: &Path) -> Option<u64> {
+    folder_of(&resolve(path)).metadata().ok().map(|folder| folder.dev())
 }
 
 pub fn size_of(path: &Path) -> u64 {

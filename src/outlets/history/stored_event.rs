@@ -48,7 +48,7 @@ impl StoredEvent {
                 time: Moment(row.get(1)?),
                 kind: row.get(2)?,
                 clock: row.get(3)?,
-                json: row.get(4)?,
+                json: String::from_utf8_lossy(row.get_ref(4)?.as_bytes()?).into(),
             };
             bytes += stored_bytes(event.json.len() + row.get::<_, u32>(5)? as usize);
             events.push(event);

@@ -15,7 +15,7 @@ use crate::util::sqlite::{self, damage};
 
 /// Every time zone is a whole number of quarters of an hour from UTC.
 pub const QUARTER_MS: i64 = 15 * 60 * 1000;
-const QUARTERS_PER_DAY: i64 = 96;
+pub const QUARTERS_PER_DAY: i64 = 96;
 pub const ALL_QUARTERS: RangeInclusive<i64> = 0..=i64::MAX / QUARTER_MS - 1;
 
 pub fn quarter_of(time: Moment) -> i64 {
@@ -98,20 +98,29 @@ impl PackedDay {
     }
 }
 
+/// The keys are the quarters, which must all be of one day.
+pub fn pack(quarters: &BTreeMap<i64, Sum>) -> Vec<u8> {
+    PackedDay::of(quarters).encode_to_vec()
+}
+
+pub fn unpack(day: i64, bytes: &[u8]) -> Result<BTreeMap<i64, Sum>> {
+    let mut packed = PackedDay::default();
+    packed.read(bytes)?;
+    Ok(packed.sums(day).collect())
+}
+
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct RowKey {
-    day: i64,
-    kind: i64,
-    clock: i64,
+pub struct RowKey {
+    pub day: i64,
+    pub kind: i64,
+    pub clock: i64,
 }
 
 impl RowKey {
     fn read(self, database: &Connection) -> Result<BTreeMap<i64, Sum>> {
         let mut query = database.prepare_cached("SELECT quarters FROM sums WHERE (day, kind, clock) = (?, ?, ?)")?;
         let bytes: Option<Vec<u8>> = query.query_row([self.day, self.kind, self.clock], |row| row.get(0)).optional()?;
-        let mut packed = PackedDay::default();
-        packed.read(&bytes.unwrap_or_default())?;
-        Ok(packed.sums(self.day).collect())
+        unpack(self.day, &bytes.unwrap_or_default())
     }
 
     fn write(self, database: &Connection, quarters: &BTreeMap<i64, Sum>) -> Result<()> {
@@ -121,7 +130,7 @@ impl RowKey {
             return database.prepare_cached(delete)?.execute([day, kind, clock]).map(drop);
         }
         let mut replace = database.prepare_cached("REPLACE INTO sums VALUES (?, ?, ?, ?)")?;
-        replace.execute(params![day, kind, clock, PackedDay::of(quarters).encode_to_vec()]).map(drop)
+        replace.execute(params![day, kind, clock, pack(quarters)]).map(drop)
     }
 }
 

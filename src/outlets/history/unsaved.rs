@@ -8,9 +8,11 @@ use rusqlite::{Connection, Result};
 use super::kind::Kind;
 use super::moment::Moment;
 use super::record::Record;
-use super::sums::{Collector, QUARTER_MS, Sum, SumBatch, quarter_of};
+use super::rescued_sums::RescuedDay;
+use super::sums::{Collector, QUARTER_MS, QUARTERS_PER_DAY, Sum, SumBatch, quarter_of};
 use super::unset_clocks;
 use super::whole_since::WholeSince;
+use crate::util::sqlite::PAGE_BYTES;
 use crate::util::wall_clock::UnsetClock;
 
 /// This many take about 12 MiB, and last 50 kinds of event for 40 days.
@@ -22,6 +24,8 @@ const SUM_BYTES: u64 = 256;
 pub struct UnsavedSums {
     by_clock: Vec<OfClock>,
     length: usize,
+    /// These are of a lost file, whose size bounds them. They are written after the others, the newest first.
+    rescued: Vec<RescuedDay>,
     /// The events whose sums there was no room for here either.
     pub dropped: u64,
 }
@@ -40,13 +44,18 @@ impl OfClock {
 }
 
 impl UnsavedSums {
+    pub fn of_lost_file(rescued: Vec<RescuedDay>) -> Self {
+        Self { rescued, ..Self::default() }
+    }
+
     pub fn is_empty(&self) -> bool {
-        self.by_clock.is_empty()
+        self.by_clock.is_empty() && self.rescued.is_empty()
     }
 
     /// Returns how many events it holds the sums of.
     pub fn events(&self) -> u64 {
-        self.by_clock.iter().flat_map(OfClock::iter).map(|(_, _, sum)| sum.count).sum()
+        let rescued = self.rescued.iter().flat_map(|day| day.sums().into_values());
+        self.by_clock.iter().flat_map(OfClock::iter).map(|(_, _, sum)| sum).chain(rescued).map(|sum| sum.count).sum()
     }
 
     /// Takes the event's share of the sums from it, unless that has been done.
@@ -70,6 +79,7 @@ impl UnsavedSums {
 
     pub fn merge(&mut self, other: Self) {
         self.dropped += other.dropped;
+        self.rescued.extend(other.rescued);
         for of_clock in other.by_clock {
             self.note_missing(of_clock.clock.as_ref(), of_clock.whole_since);
             for (kind, quarter, sum) in of_clock.iter() {
@@ -85,11 +95,18 @@ impl UnsavedSums {
                 collector.add(&group, *quarter, *sum);
             }
         }
+        let days = quarters.start() / QUARTERS_PER_DAY..=quarters.end() / QUARTERS_PER_DAY;
+        for day in self.rescued.iter().filter(|rescued| days.contains(&rescued.day)) {
+            let Some(group) = collector.group_of(&day.kind) else { continue };
+            for (quarter, sum) in day.sums().into_iter().filter(|(quarter, _)| quarters.contains(quarter)) {
+                collector.add(&group, quarter, sum);
+            }
+        }
     }
 
     /// Writes as many of the first as suit a transaction of that size. Returns how many, for `remove_first`.
     pub fn write_first(&self, database: &Connection, bytes: u64) -> Result<usize> {
-        let Some(first) = self.by_clock.first() else { return Ok(0) };
+        let Some(first) = self.by_clock.first() else { return self.write_rescued(database, bytes) };
         let clock = unset_clocks::id_of(database, first.clock.as_ref())?;
         first.whole_since.save(database, clock)?;
         let mut batch = SumBatch::default();
@@ -102,8 +119,24 @@ impl UnsavedSums {
         Ok(count)
     }
 
+    fn write_rescued(&self, database: &Connection, bytes: u64) -> Result<usize> {
+        let count = self.rescued.len().min((bytes / PAGE_BYTES).max(1) as usize);
+        let mut batch = SumBatch::default();
+        for day in self.rescued.iter().rev().take(count) {
+            let kind = day.kind.id(database)?;
+            for (quarter, sum) in day.sums() {
+                batch.add(kind, 0, quarter, sum);
+            }
+        }
+        batch.add_to(database)?;
+        Ok(count)
+    }
+
     pub fn remove_first(&mut self, count: usize) {
-        let Some(first) = self.by_clock.first_mut() else { return };
+        let Some(first) = self.by_clock.first_mut() else {
+            self.rescued.truncate(self.rescued.len() - count);
+            return;
+        };
         for _ in 0..count {
             let Some(mut of_kind) = first.sums.first_entry() else { break };
             of_kind.get_mut().pop_first();
@@ -143,18 +176,5 @@ impl UnsavedSums {
             });
         }
         &mut self.by_clock[index]
-    }
-}
-
-/// This saves the sums of a file that is lost.
-impl Collector for UnsavedSums {
-    type Group = Kind;
-
-    fn group_of(&mut self, kind: &Kind) -> Option<Kind> {
-        Some(kind.clone())
-    }
-
-    fn add(&mut self, kind: &Kind, quarter: i64, sum: Sum) {
-        self.add_for(None, kind, quarter, sum);
     }
 }

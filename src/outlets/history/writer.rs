@@ -36,6 +36,7 @@ pub struct Storage {
 }
 
 pub struct Shared {
+    pub path: PathBuf,
     /// This is never locked while the disk is used.
     pub state: Mutex<State>,
     /// Whoever needs both locks this one first.
@@ -71,7 +72,6 @@ impl From<std::io::Error> for StoreError {
 
 pub struct Writer {
     pub shared: Arc<Shared>,
-    path: PathBuf,
     /// A batch that has failed stays here, and is tried first.
     batch: Vec<Record>,
     /// How long the last batch took to store.
@@ -84,19 +84,13 @@ pub struct Writer {
 impl Writer {
     pub fn new(state_dir: &Path) -> Self {
         let shared = Arc::new(Shared {
+            path: super::path_in(state_dir),
             state: Mutex::new(State::new()),
             storage: Mutex::default(),
             writer_needed: Condvar::new(),
             batch_done: Condvar::new(),
         });
-        Self {
-            shared,
-            path: super::path_in(state_dir),
-            batch: Vec::new(),
-            batch_time: Duration::ZERO,
-            pass_time: BATCH_INTERVAL,
-            clocks: Clocks::now,
-        }
+        Self { shared, batch: Vec::new(), batch_time: Duration::ZERO, pass_time: BATCH_INTERVAL, clocks: Clocks::now }
     }
 
     /// Begins at the first change, and returns after the history has been closed.
@@ -129,14 +123,14 @@ impl Writer {
         if let Some(store) = storage.store.take_if(|store| store.is_gone()) {
             storage.damage = None;
             let room = storage.settings.as_ref().and_then(|settings| self.room(settings, &wanted).ok());
-            self.note_replacement(rescue::from_deleted(store, &self.path, room));
+            self.note_replacement(rescue::from_deleted(store, &self.shared.path, room));
         }
         let mut outcome = self.bring_up_to_date(&mut storage, &wanted);
         if let Err(StoreError::Damage(cause)) = &outcome
             && wanted.settings.is_some()
         {
-            let moved = self.set_aside(&mut storage, cause);
-            outcome = moved.and_then(|()| self.bring_up_to_date(&mut storage, &wanted));
+            let closed = self.close_damaged(&mut storage, cause);
+            outcome = closed.and_then(|()| self.bring_up_to_date(&mut storage, &wanted));
         }
         let is_failing = outcome.is_err();
         let has_more = matches!(outcome, Ok(true));
@@ -149,7 +143,7 @@ impl Writer {
         }
         MutexGuard::unlock_fair(storage);
         if wanted.settings.is_some() {
-            health.error = health.error.map(|cause| format!("{}: {cause}", self.path.display()));
+            health.error = health.error.map(|cause| format!("{}: {cause}", self.shared.path.display()));
         } else {
             health.warning = None;
         }
@@ -174,15 +168,21 @@ impl Writer {
         self.shared.batch_done.notify_all();
     }
 
-    fn set_aside(&self, storage: &mut Storage, cause: &str) -> Result<(), StoreError> {
+    /// Sets the file aside, unless it is a sound backup that only needs to be opened again.
+    fn close_damaged(&self, storage: &mut Storage, cause: &str) -> Result<(), StoreError> {
+        if storage.store.as_ref().is_some_and(Store::is_overwritten) {
+            storage.store = None;
+            self.note_replacement(rescue::from_overwritten());
+            return Ok(());
+        }
         let rescue = rescue::from_damaged(storage.store.take(), cause);
-        FORMAT.set_aside(&self.path, cause).map_err(|error| StoreError::Transient(error.to_string()))?;
+        FORMAT.set_aside(&self.shared.path, cause).map_err(|error| StoreError::Transient(error.to_string()))?;
         self.note_replacement(rescue);
         Ok(())
     }
 
     fn note_replacement(&self, rescue: Rescue) {
-        let text = format!("{} {}", self.path.display(), rescue.outcome);
+        let text = format!("{} {}", self.shared.path.display(), rescue.outcome);
         tracing::warn!("{text}");
         let mut state = self.shared.state.lock();
         state.replaced += 1;
@@ -217,8 +217,8 @@ impl Writer {
     }
 
     fn room(&self, settings: &HistorySettings, wanted: &Wanted) -> std::io::Result<Room> {
-        private::create_folder(private::folder_of(&self.path))?;
-        Room::on_disk(&self.path, settings.limit, &wanted.spools)
+        private::create_folder(private::folder_of(&self.shared.path))?;
+        Room::on_disk(&self.shared.path, settings.limit, &wanted.spools)
     }
 
     /// Opens the store that is wanted, if that is not open, and tells it the room that it has now.
@@ -242,11 +242,11 @@ impl Writer {
         match &mut storage.store {
             Some(store) => store.set_room(room)?,
             None if wanted.settings.is_none() => storage.store = Some(Store::in_memory(room, &(self.clocks)())?),
-            None if room.file < MIN_FILE_BYTES && !self.path.exists() => {
+            None if room.file < MIN_FILE_BYTES && !self.shared.path.exists() => {
                 return Err(StoreError::Transient(format!("{NO_ROOM}. Free some")));
             }
             None => {
-                storage.store = Some(Store::open(&self.path, room, &(self.clocks)())?);
+                storage.store = Some(Store::open(&self.shared.path, room, &(self.clocks)())?);
             }
         }
         Ok(())
@@ -328,7 +328,7 @@ impl Writer {
             let now = (self.clocks)();
             has_worked |= store.expire(max_age, &now)?;
             // Shrinking moves pages, which would take them past the erasing.
-            has_worked |= if store.is_migrating()? { store.migrate(&now)? } else { store.shrink()? };
+            has_worked |= if store.is_migrating_or_erasing()? { store.migrate(&now)? } else { store.shrink()? };
             if !has_worked {
                 break;
             }

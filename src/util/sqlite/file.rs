@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use rusqlite::{Connection, Result, Transaction, TransactionBehavior, ffi};
 
-use super::{journal_of, unused};
+use super::{journal_of, resolve, unused};
 use crate::error::Context;
 use crate::util::private;
 
@@ -15,6 +15,8 @@ static ZEROS: [u8; 32 << 10] = [0; 32 << 10];
 
 /// The file that a connection has open, which need not be the one that is at its path now.
 pub struct DatabaseFile {
+    /// This is the path that was asked for, which may be a link to `path`.
+    name: PathBuf,
     path: PathBuf,
     opened: Metadata,
 }
@@ -25,19 +27,21 @@ impl DatabaseFile {
     ///
     /// Then set `journal_mode = PERSIST`, read something, and call `wipe_journal`, since a crash may have come between
     /// a deletion and its wipe.
-    pub fn open(path: &Path) -> Result<(Connection, Self)> {
-        let opened = Self::create(path).and_then(|()| path.metadata()).map_err(failed("cannot open it"))?;
+    pub fn open(name: &Path) -> Result<(Connection, Self)> {
+        let path = &resolve(name);
+        let opened = Self::create(name, path).and_then(|()| path.metadata()).map_err(failed("cannot open it"))?;
         remove_partial_copy(path);
         make_private(path);
         make_private(&journal_of(path));
         let database = Connection::open(path)?;
         database.execute_batch("PRAGMA secure_delete = ON")?;
-        Ok((database, Self { path: path.into(), opened }))
+        Ok((database, Self { name: name.into(), path: path.into(), opened }))
     }
 
-    /// Makes an empty private file, and its folder, unless the file is there. SQLite gives a journal its file's mode.
-    fn create(path: &Path) -> io::Result<()> {
-        private::create_folder(private::folder_of(path))?;
+    /// Makes an empty private file at `path`, unless one is there. SQLite gives a journal its file's mode.
+    fn create(name: &Path, path: &Path) -> io::Result<()> {
+        // A folder that a link leads to is not made, since it may be on a disk that is not mounted.
+        private::create_folder(private::folder_of(name))?;
         // Closing a file drops all of the process's locks on it, so one that exists is not opened here.
         if path.exists() { Ok(()) } else { private::open_file(path).map(drop) }
     }
@@ -48,7 +52,7 @@ impl DatabaseFile {
     /// The connection can then still be read, but its writes fail or reach nobody. Take from it what is to be saved,
     /// and drop it before `open` is called again: SQLite finds a journal by its name, so the two would share one.
     pub fn is_gone(&self) -> bool {
-        match self.path.metadata() {
+        match self.name.metadata() {
             Ok(named) => named.dev() != self.opened.dev() || named.ino() != self.opened.ino(),
             Err(error) => matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory),
         }
@@ -67,12 +71,13 @@ impl DatabaseFile {
         }
     }
 
-    /// Writes all that a connection to a deleted file can still read into a new file at `path`.
-    pub fn restore(database: &Connection, path: &Path) -> crate::error::Result<()> {
+    /// Writes all that a connection to a deleted file can still read into a new file at `name`.
+    pub fn restore(database: &Connection, name: &Path) -> crate::error::Result<()> {
+        let path = &resolve(name);
         let partial = partial_copy_of(path);
         let doing = format!("cannot save what was deleted to {}", partial.display());
         let copy = || {
-            Self::create(&partial).or_fail(&doing)?;
+            Self::create(name, &partial).or_fail(&doing)?;
             let name = partial.as_os_str().as_encoded_bytes();
             database.execute("VACUUM INTO CAST(? AS TEXT)", [name]).or_fail(&doing)?;
             File::open(&partial).and_then(|file| file.sync_all()).or_fail(&doing)?;

@@ -9,9 +9,11 @@ use std::path::{Path, PathBuf};
 use rusqlite::{Connection, ErrorCode, Result};
 
 pub use self::file::DatabaseFile;
-use super::state_file;
+use super::{private, state_file};
 
 pub const PAGE_BYTES: u64 = 4096;
+/// Linux follows no more than this many either.
+const MAX_LINKS: usize = 40;
 
 /// Tells one kind of file, in one version, from every other SQLite file.
 pub struct Format {
@@ -43,8 +45,9 @@ impl Format {
         Ok(())
     }
 
-    /// Renames a damaged file and its journal, so that a new one can take its place.
+    /// Renames a damaged file and its journal, so that a new one can take its place. A link to it stays.
     pub fn set_aside(&self, path: &Path, cause: &str) -> crate::error::Result<()> {
+        let path = &resolve(path);
         let aside = state_file::set_aside(path, &format!("{cause}. A new {} takes its place", self.name))?;
         std::fs::rename(journal_of(path), journal_of(&aside)).ok();
         Ok(())
@@ -66,8 +69,18 @@ pub fn is_full(error: &rusqlite::Error) -> bool {
     error.sqlite_error_code() == Some(ErrorCode::DiskFull)
 }
 
+/// Follows symbolic links, also to a file that is missing. SQLite keeps the journal beside the file that they lead to.
+pub fn resolve(path: &Path) -> PathBuf {
+    let mut path = path.to_path_buf();
+    for _ in 0..MAX_LINKS {
+        let Ok(target) = path.read_link() else { break };
+        path = private::folder_of(&path).join(target);
+    }
+    path
+}
+
 pub fn journal_of(path: &Path) -> PathBuf {
-    let mut name = path.as_os_str().to_owned();
+    let mut name = resolve(path).into_os_string();
     name.push("-journal");
     name.into()
 }

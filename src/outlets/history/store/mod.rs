@@ -110,6 +110,11 @@ impl Store {
         self.file.as_ref().is_some_and(DatabaseFile::is_gone)
     }
 
+    /// Returns whether a file of version 1 has been copied over it, whose tables then look like damage.
+    pub fn is_overwritten(&self) -> bool {
+        FORMAT_1.check(&self.database).is_ok()
+    }
+
     /// Returns the connection for a query. That works even if the file has been deleted since the writer's last pass.
     pub fn for_reading(&self) -> &Connection {
         if let Some(file) = &self.file {
@@ -192,11 +197,16 @@ impl Store {
         Ok(true)
     }
 
+    /// The erasing that ends a migration is part of it, but not that which a full disk has put off.
     pub fn is_migrating(&self) -> Result<bool> {
+        Ok(*migration::unsummed(&self.database)?.end() > 0 && self.is_migrating_or_erasing()?)
+    }
+
+    pub fn is_migrating_or_erasing(&self) -> Result<bool> {
         Ok(!migration::unsummed(&self.database)?.is_empty() || self.unerased_part()?.is_some())
     }
 
-    /// Takes one step of a migration. Returns whether any was needed.
+    /// Takes one step of a migration, or of erasing. Returns whether any was needed.
     pub fn migrate(&mut self, now: &Clocks) -> Result<bool> {
         if !migration::unsummed(&self.database)?.is_empty() {
             self.write(&mut [], |database, _, bytes| migration::step(database, bytes, now))?;
@@ -204,7 +214,11 @@ impl Store {
         }
         let Some(part) = self.unerased_part()? else { return Ok(false) };
         let has_more = self.file.as_ref().map_or(Ok(false), |file| file.erase_unused(&self.database, part as u64))?;
-        self.database.execute("UPDATE progress SET unerased_part = ?", [has_more.then_some(part + 1)])?;
+        if has_more {
+            self.database.execute("UPDATE progress SET unerased_part = ?", [part + 1])?;
+        } else {
+            self.database.execute("UPDATE progress SET unerased_part = NULL, last_unsummed = 0", [])?;
+        }
         self.needs_wipe = true;
         Ok(true)
     }

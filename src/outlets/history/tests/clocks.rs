@@ -60,3 +60,17 @@ fn events_of_an_unset_clock_get_their_true_time_unless_the_machine_has_booted_si
     assert_eq!([rig.count(&around_the_boot), rig.total()], [1000, 1001]);
     assert!((rig.status().whole_since.events.unwrap().0 - booted).abs() < 2000);
 }
+
+#[test]
+fn events_from_a_clock_that_was_years_ahead_are_not_among_the_recent_ones() {
+    let mut rig = Rig::new(Path::new("/absent"));
+    let now = Moment::now();
+    let ahead = now.shifted(100_000 * HOUR);
+    rig.store([record(0, ahead.0), record(1, now.0), record(2, now.0 + HOUR)]);
+    let recent = Filter { since: Some(now.shifted(-HOUR)), ..Filter::default() };
+    assert_eq!(seqs(&rig.history, &recent, 10), [2, 1]);
+    assert_eq!(rig.count(&recent), 2);
+    assert_eq!(rig.count(&Filter { until: Some(ahead.shifted(1)), ..recent }), 3);
+    assert_eq!(rig.count(&Filter { since: Some(now.shifted(2 * HOUR)), ..Filter::default() }), 1);
+    assert_eq!(rig.seqs(), [0, 2, 1]);
+}

@@ -135,3 +135,61 @@ fn old_events_expire_by_their_dates_once_the_clock_has_held() {
     assert!((22 * 60 - 1..=23 * 60).contains(&rig.seqs().len()), "{}", rig.seqs().len());
     assert_sums(&rig, 0, 2000);
 }
+
+#[test]
+fn a_date_in_the_future_changes_neither_the_expiry_of_others_nor_whole_since() {
+    let folder = tempfile::tempdir().unwrap();
+    let spoil = "DELETE FROM events WHERE id = 1; UPDATE events SET time_ms = 2 * time_ms WHERE id IN (2, 2000)";
+    write_version_1(folder.path(), 2000).execute_batch(spoil).unwrap();
+    let mut rig = Rig::open(folder.path(), for_a_day());
+    rig.store([]);
+    assert!(rig.status().whole_since.sums.unwrap() < Moment::now().shifted(-33 * HOUR));
+    rig.writer.clocks = hours_later::<2>;
+    rig.store([]);
+    assert!((22 * 60 - 1..=23 * 60).contains(&rig.seqs().len()), "{}", rig.seqs().len());
+}
+
+#[test]
+fn a_file_whose_migration_cannot_begin_still_answers() {
+    let folder = tempfile::tempdir().unwrap();
+    write_version_1(folder.path(), 100).execute("DELETE FROM events WHERE id <= 4", []).unwrap();
+    // This leaves no way to make a journal, as a full disk does.
+    let journal = folder.path().join("history.sqlite-journal");
+    std::os::unix::fs::symlink("absent/journal", &journal).unwrap();
+    let mut rig = Rig::open(folder.path(), HistorySettings::default());
+    rig.store([]);
+    assert!(!rig.status().up);
+    assert_sums(&rig, 4, 100);
+    assert_eq!(rig.seqs().len(), 96);
+    assert_eq!(rig.history.snapshot(21).unwrap(), Some(jpeg(20, 5000)));
+
+    fs::remove_file(journal).unwrap();
+    rig.store([]);
+    assert!(rig.status().up);
+    assert_sums(&rig, 4, 100);
+}
+
+#[test]
+fn a_backup_that_is_copied_over_the_open_file_is_used() {
+    let folder = tempfile::tempdir().unwrap();
+    let backup = tempfile::tempdir().unwrap();
+    write_version_1(backup.path(), 100);
+    let mut rig = Rig::open(folder.path(), HistorySettings::default());
+    rig.store([record(500, 0)]);
+    fs::copy(path_in(backup.path()), path_in(folder.path())).unwrap();
+    rig.store([record(501, 0)]);
+    assert_eq!([rig.seqs().len() as u64, rig.total()], [101; 2]);
+    assert!(rig.status().error.unwrap().contains("replaced by another file"));
+}
+
+#[test]
+fn erasing_that_a_full_disk_has_put_off_is_no_migration() {
+    let folder = tempfile::tempdir().unwrap();
+    write_version_1(folder.path(), 100);
+    let mut rig = Rig::open(folder.path(), HistorySettings::default());
+    rig.store([]);
+    Connection::open(path_in(folder.path())).unwrap().execute("UPDATE progress SET unerased_part = 0", []).unwrap();
+    let storage = rig.history.shared.storage.lock();
+    let store = storage.store.as_ref().unwrap();
+    assert!(store.is_migrating_or_erasing().unwrap() && !store.is_migrating().unwrap());
+}

@@ -10,6 +10,10 @@ use crate::util::wall_clock;
 const HOLD_MS: i64 = 3600 * 1000;
 /// A smaller change of the wall clock against the uptime is drift, and not a step.
 const MAX_DRIFT_MS: i64 = 60 * 1000;
+/// A clock that shows a shorter break may only have gone on from the last shutdown, as with `fake-hwclock`.
+const MIN_SHOWN_DOWNTIME_MS: i64 = 3600 * 1000;
+/// NTP has this long to step such a clock. A later step is more likely a mistake than news of the last boot.
+const STEP_TIMEOUT_MS: i64 = 24 * 3600 * 1000;
 /// A machine that boots again and again with no clock would add one each time.
 const MAX_UNCONFIRMED_BOOTS: usize = 32;
 
@@ -63,8 +67,16 @@ struct Offset {
 struct Boot {
     at_ms: i64,
     offset_before_ms: i64,
-    /// The lowest offset since the wall clock was first set after the boot.
+    /// The lowest offset since the wall clock was first set after the boot, or since the step that was awaited.
     lowest_after: Option<Offset>,
+}
+
+impl Boot {
+    /// Only the current boot can await one, or a step would count once for each.
+    fn awaits_a_step(&self, current_boot_ms: i64) -> bool {
+        let shows_no_downtime = |after: Offset| after.offset_ms - self.offset_before_ms < MIN_SHOWN_DOWNTIME_MS;
+        self.at_ms == current_boot_ms && self.lowest_after.is_some_and(shows_no_downtime)
+    }
 }
 
 /// A time for which the machine was off.
@@ -111,6 +123,9 @@ impl AgeClock {
         let latest = unchanged.unwrap_or(seen);
         self.latest = Some(latest);
         for boot in &mut self.unconfirmed_boots {
+            if boot.awaits_a_step(self.boot_ms) {
+                boot.lowest_after = None;
+            }
             let lowest = boot.lowest_after.get_or_insert(latest);
             lowest.offset_ms = lowest.offset_ms.min(latest.offset_ms);
         }
@@ -125,7 +140,11 @@ impl AgeClock {
     /// Returns the downtimes that the wall clock has now stood by for long enough, the earliest first.
     pub fn take_confirmed_downtimes(&mut self) -> Vec<Downtime> {
         let now_ms = self.now_ms;
-        let has_held = |boot: &mut Boot| boot.lowest_after.is_some_and(|after| now_ms - after.since_ms >= HOLD_MS);
+        let boot_ms = self.boot_ms;
+        let has_held = |boot: &mut Boot| {
+            let is_waiting = boot.awaits_a_step(boot_ms) && now_ms - boot_ms < STEP_TIMEOUT_MS;
+            !is_waiting && boot.lowest_after.is_some_and(|after| now_ms - after.since_ms >= HOLD_MS)
+        };
         let downtime = |boot: Boot| {
             let before = from_unix_ms(boot.at_ms + boot.offset_before_ms);
             let after = from_unix_ms(boot.at_ms + boot.lowest_after?.offset_ms);

@@ -139,9 +139,38 @@ fn a_step_just_before_or_after_a_boot_ages_nothing() {
         machine.run(MINUTE);
         machine.switch_off_for(MINUTE);
         machine.clock_error = 0;
-        machine.run(MINUTE);
+        // Within the first day, months ahead cannot be told from what NTP does to a clock that stood still.
+        machine.run(if error == 90 * DAY { DAY } else { MINUTE });
         machine.clock_error = error;
         assert_eq!(machine.run(DAY), None, "{error}");
+    }
+}
+
+#[test]
+fn a_clock_that_goes_on_from_the_shutdown_gives_the_downtime_once_its_step_has_held() {
+    for time_to_step in [MINUTE, 5 * HOUR] {
+        let mut machine = Machine::new(30 * DAY);
+        machine.add(1);
+        machine.run(10 * DAY);
+        machine.add(2);
+        machine.clock_error = -25 * DAY;
+        // The step must not count for both boots.
+        for break_time in [25 * DAY, 0] {
+            machine.switch_off_for(break_time);
+            assert_eq!(machine.run(time_to_step), None);
+        }
+        for excursion in [90 * DAY, 10 * YEAR] {
+            machine.clock_error = excursion;
+            assert_eq!(machine.run(59 * MINUTE), None);
+            machine.clock_error = -25 * DAY;
+            assert_eq!(machine.run(2 * HOUR), None);
+        }
+        machine.clock_error = 0;
+        assert_eq!(machine.run(59 * MINUTE), None);
+        assert_eq!(machine.run(MINUTE), Some(1));
+        machine.clock_error = 90 * DAY;
+        assert_eq!(machine.run(4 * DAY), Some(1));
+        assert_eq!(machine.run(DAY), Some(2));
     }
 }
 
