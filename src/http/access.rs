@@ -90,10 +90,7 @@ pub async fn guard(State(token): State<Token>, mut request: Request, next: Next)
 fn refusal(token: Option<&Secret>, request: &Request) -> Option<Refusal> {
     let path = request.uri().path();
     let headers = request.headers();
-    let is_inference = is_for_programs(path) && path.ends_with("/infer");
     let host = Host::of(request);
-    // Small devices post their pictures with no `Host`. No browser does, and they learn nothing of the cameras.
-    let is_local = host == Host::Loopback || host == Host::Missing && is_inference;
     let is_open_to_other_sites = page::is_file(path) || is_navigation(request) && !is_for_programs(path);
     let text = |name| headers.get(name).and_then(|value| value.to_str().ok());
     // Comparing digests takes a time that tells nothing of the token.
@@ -116,13 +113,14 @@ fn refusal(token: Option<&Secret>, request: &Request) -> Option<Refusal> {
             let challenge = if is_from_page { "Bearer realm=\"tasuki\"" } else { "Basic realm=\"tasuki\"" };
             Some(Refusal { challenge: Some(challenge), ..Refusal::new(StatusCode::UNAUTHORIZED, advice) })
         }
-        // Otherwise any web page could read this one, by pointing its own name at 127.0.0.1.
-        None if !is_local => Some(Refusal::new(
+        // Otherwise any web page could read this one, by pointing its own name at 127.0.0.1. Health checks
+        // and small devices may send no `Host`, but a browser always does.
+        None if host == Host::Other => Some(Refusal::new(
             StatusCode::FORBIDDEN,
             "Without `token_file`, only requests whose `Host` is localhost are served.",
         )),
         // These have limits of their own.
-        _ if is_inference => None,
+        _ if is_for_programs(path) && path.ends_with("/infer") => None,
         _ => text(header::CONTENT_LENGTH)
             .is_some_and(|length| length.parse().is_ok_and(|length: u64| length > MAX_BODY_BYTES))
             .then(|| Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, "The limit on a request's body is 64 KiB.")),

@@ -159,8 +159,6 @@ fn a_host_that_is_odd_and_a_request_from_another_sites_page_are_refused() {
     for head in [
         &b"GET /api/status HTTP/1.1\r\nHost: ex\xe4mple.com"[..],
         b"GET / HTTP/1.1\r\nHost: localhost\xc2\xa0",
-        b"GET /api/status HTTP/1.1",
-        b"GET /api/status HTTP/1.0",
         b"GET /api/status HTTP/1.1\r\nHost:",
         b"GET /api/status HTTP/1.1\r\nHost: localhost\r\nHost: example.com",
         b"GET /api/status HTTP/1.1\r\nHost: localhost:example.com",
@@ -171,6 +169,9 @@ fn a_host_that_is_odd_and_a_request_from_another_sites_page_are_refused() {
         assert_eq!(status_of(&site, head), 403, "{}", head.escape_ascii());
     }
     assert_eq!(status_of(&site, b"GET http://localhost/healthz HTTP/1.1\r\nHost: localhost"), 200);
+    for without_host in ["GET /healthz HTTP/1.0", "GET /metrics HTTP/1.0", "GET /api/status HTTP/1.1"] {
+        assert_eq!(status_of(&site, without_host.as_bytes()), 200, "{without_host}");
+    }
 
     let link = "Sec-Fetch-Site: cross-site\r\nSec-Fetch-Mode: navigate\r\nSec-Fetch-Dest: document";
     let embedded = [
