@@ -67,6 +67,10 @@ fn check_model(model: &ModelSpec, spec: &Spec) -> Result<Checked> {
         return Ok(Checked { description, is_complete: true });
     };
     let hub = Hub::new(&spec.state_dir);
+    if let ModelSource::Hub(file) = source {
+        // A damaged pin would otherwise look like a file that is still to be downloaded.
+        hub.commit_of(file)?;
+    }
     let is_from_catalog = matches!(source, ModelSource::Catalog(_));
     if !source.is_local(&hub) {
         return Ok(Checked {

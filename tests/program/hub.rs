@@ -235,3 +235,62 @@ fn a_model_that_an_earlier_release_or_another_program_has_cached_is_held_from_it
         assert_eq!(first_output(&project), "mean");
     }
 }
+
+#[test]
+fn an_offline_appliance_moves_on_to_a_newer_copy_of_the_cache_and_each_advice_works() {
+    let (mut project, requests) = with_hub();
+    use_the_hubs_model(project.set("HF_HUB_OFFLINE", "1"));
+    let infer = ["infer", "tasuki.toml", "m", "color.png"];
+    let update = ["models", "update", "tasuki.toml"];
+    project.run(&update, 2).assert_logged(&[REPOSITORY, "copy that folder"]);
+    let advice = project.run(&infer, 2).log();
+    project.write(advice.split_once("copy the file to ").unwrap().1.trim(), MeanColor::default().onnx());
+    assert_eq!(first_output(&project), "mean");
+
+    project.shell(&format!("rm -r {REPOSITORY}/snapshots"));
+    move_the_branch(&project);
+    project.run(&infer, 2);
+    assert!(project.run(&update, 0).output().contains(&format!("to {LATER_COMMIT}")));
+    assert_eq!(first_output(&project), "boxes");
+
+    let pin = project.write("state/hub-pins-v1/acme/nets/main/mean.onnx", "damaged");
+    project.run(&["check", "tasuki.toml"], 2).assert_logged(&["Remove it, and run `tasuki models update`"]);
+    std::fs::remove_file(pin).unwrap();
+    project.write(&format!("{REPOSITORY}/.tasuki-v1/main/mean.onnx"), COMMIT);
+    project.run(&infer, 2).assert_logged(&["`tasuki models update` moves it on"]);
+    project.run(&update, 0);
+    assert_eq!(first_output(&project), "boxes");
+    assert!(requests.lock().unwrap().is_empty());
+}
+
+#[test]
+fn an_offline_update_does_not_undo_an_online_one() {
+    let (mut project, _) = with_hub();
+    let address = "hf://acme/nets/mean.onnx";
+    project.run(&["models", "get", address], 0);
+    project.write("moved-on", "");
+    project.run(&["models", "update", address], 0);
+    let output = project.set("HF_HUB_OFFLINE", "1").run(&["models", "update", address], 0).output();
+    assert!(output.contains(&format!("is at {LATER_COMMIT}")), "{output}");
+}
+
+#[test]
+fn a_user_who_may_not_read_the_state_folder_can_try_a_cached_model() {
+    let (project, _) = with_hub();
+    use_the_hubs_model(&project);
+    assert_eq!(first_output(&project), "mean");
+    move_the_branch(&project);
+    project.shell("chmod 0 state");
+    let output_of = |arguments: &[&str]| {
+        // In a user namespace of its own, not even root may read that folder.
+        let mut command = std::process::Command::new("unshare");
+        command.arg("--user").arg(binary());
+        let mut running = project.spawn(command, arguments);
+        running.wait(0);
+        assert_eq!(running.log().matches("may not read").count(), 1, "{}", running.log());
+        running.output()
+    };
+    assert!(output_of(&["infer", "tasuki.toml", "m", "color.png"]).contains("\"mean\""));
+    assert!(output_of(&["check", "tasuki.toml"]).contains("is fine"));
+    project.shell("chmod 700 state");
+}

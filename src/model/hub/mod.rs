@@ -16,7 +16,7 @@ use client::{FileMetadata, Retries};
 use download::{TOO_LARGE, sha256_of};
 pub use file::HubFile;
 use file::is_commit;
-use pins::{Pins, parse_commit, write_commit};
+use pins::{Pins, read_commit, write_commit};
 
 pub struct Hub {
     folder: PathBuf,
@@ -58,9 +58,8 @@ impl Hub {
         if is_commit(&file.revision) {
             return Ok(Some(file.revision.clone()));
         }
-        let read = |path: PathBuf| parse_commit(&std::fs::read_to_string(path).ok()?, file);
-        let mut others = read(self.branch_file(file)).into_iter().chain([file.revision.clone()]);
-        let commit = self.pins.get(file)?.or_else(|| read(self.note_file(file)));
+        let mut others = read_commit(&self.branch_file(file), file).into_iter().chain([file.revision.clone()]);
+        let commit = self.pins.get(file)?.or_else(|| read_commit(&self.note_file(file), file));
         Ok(commit.or_else(|| others.find(|commit| self.snapshot(file, commit).is_file())))
     }
 
@@ -76,7 +75,7 @@ impl Hub {
             Some(commit) if self.is_intact(file, &commit) => commit,
             commit => self.download(file, commit)?,
         };
-        if !is_commit(&file.revision) && self.pins.get(file)?.is_none() {
+        if !is_commit(&file.revision) && self.pins.is_missing(file) {
             // A full disk must not keep a model that is there from running.
             if let Err(error) = self.pins.set(file, &commit) {
                 tracing::warn!("{file} is not pinned to its revision yet: {error}");
@@ -91,6 +90,9 @@ impl Hub {
     /// Downloads the file as its branch has it now, and returns that commit. The pin stays where it is.
     pub fn get_latest(&self, file: &HubFile) -> Result<String> {
         let latest = || {
+            if environment::is_offline() {
+                return self.latest_in_cache(file);
+            }
             let metadata = self.describe(file)?;
             match &metadata.commit {
                 Some(commit) if self.is_intact(file, commit) => Ok(commit.clone()),
@@ -100,10 +102,28 @@ impl Hub {
         latest().map_err(|error| error.about(format!("cannot update {file}")))
     }
 
+    /// A file that was fetched after the cache's branch was written is only at the commit of its note.
+    fn latest_in_cache(&self, file: &HubFile) -> Result<String> {
+        let records = [self.branch_file(file), self.note_file(file)];
+        let mut commits = records.iter().filter_map(|path| read_commit(path, file)).chain([file.revision.clone()]);
+        let Some(commit) = commits.find(|commit| self.is_intact(file, commit)) else {
+            refuse!(
+                "HF_HUB_OFFLINE is set, and {} does not have the file. Unset it once, or copy that folder from a \
+                 cache that does",
+                self.repository_folder(file).display()
+            );
+        };
+        Ok(commit)
+    }
+
     pub fn move_pin(&self, file: &HubFile, commit: &str) -> Result<()> {
         if !is_commit(&file.revision) {
             self.pins.set(file, commit)?;
             self.note_commit(file, commit);
+            // An offline update follows the cache's branch, and would otherwise go back to an older commit.
+            if is_commit(commit) {
+                write_commit(&self.branch_file(file), self.access, commit).ok();
+            }
         }
         Ok(())
     }
@@ -152,7 +172,8 @@ impl Hub {
 
     fn describe(&self, file: &HubFile) -> Result<FileMetadata> {
         if environment::is_offline() {
-            refuse!("HF_HUB_OFFLINE is set. Unset it once, or copy the file into {}", self.folder.display());
+            let path = self.snapshot(file, &file.revision);
+            refuse!("HF_HUB_OFFLINE is set. Unset it once, or copy the file to {}", path.display());
         }
         let mut retries = Retries::default();
         loop {
