@@ -46,6 +46,22 @@ fn the_status_and_the_metrics_have_no_count_while_the_camera_is_absent_or_covere
 }
 
 #[test]
+fn a_detector_with_no_zone_has_no_count_while_the_lens_is_covered() {
+    let project = Project::new();
+    CarPark::write_detector(&project);
+    let camera = CarParkCamera::start();
+    project.configure_with("backend = 'cpu'", &camera.source(), &format!("{CARS}{HTTP}"));
+    let running = project.appliance();
+    let site = running.site();
+    for (scene, counts) in
+        [(CarPark::LeftCar, json!({"car": 1})), (CarPark::Covered, Value::Null), (CarPark::Empty, json!({}))]
+    {
+        camera.show(scene, 64);
+        site.wait_for_status(&counts.to_string(), |status| status["models"]["m"]["current_counts"] == counts);
+    }
+}
+
+#[test]
 fn an_old_result_is_no_count_and_a_cascade_sees_as_long_as_its_parent_does() {
     let project = Project::new();
     CarPark::write_detector(&project);

@@ -85,10 +85,12 @@ impl Setup {
         self.model.decode.threshold.or_else(|| Some(self.interpretation.as_ref()?.decoder.usual_threshold()))
     }
 
-    /// Returns whether that camera's jobs need a thumbnail, which keeps the stays in its zones through a covered lens.
+    /// Returns whether that camera's jobs need a thumbnail, which tells a covered lens from an empty scene. A cascade
+    /// sees as long as its parent does.
     pub fn needs_thumbnail(&self, camera: &str) -> bool {
-        let mut places = self.cameras.iter().filter(|own| own.name == camera).flat_map(|own| &own.places);
-        places.any(Place::is_zone)
+        let finds_boxes =
+            self.interpretation.as_ref().is_some_and(|interpretation| interpretation.decoder.finds_boxes());
+        finds_boxes && self.model.on.is_none() && self.cameras.iter().any(|own| own.name == camera)
     }
 
     /// Returns whether snapshots or cascades may need a frame after the engine has read it.

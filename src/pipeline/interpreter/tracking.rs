@@ -155,16 +155,19 @@ impl CameraTracks {
         let GoodResult { findings, threshold, stamp, thumbnail } = good_result;
         let (now, mut events) = self.advance(stamp, model);
         self.dropped = None;
-        self.is_covered = false;
+        let view = thumbnail.map_or(CameraView::Unknown, |thumbnail| {
+            let boxes: Vec<&Detection> =
+                findings.detections().iter().filter(|found| found.class.score >= threshold).collect();
+            self.cover.update(thumbnail, &boxes, stamp.size, now.seconds)
+        });
+        self.is_covered = view == CameraView::Covered;
         if model.tracking.is_some()
             && let Findings::Detections(detections) = findings
         {
-            let view = thumbnail.map_or(CameraView::Unknown, |thumbnail| {
-                let boxes: Vec<&Detection> = detections.iter().filter(|found| found.class.score >= threshold).collect();
-                self.cover.update(thumbnail, &boxes, stamp.size, now.seconds)
-            });
+            // Tracks are held through a covered lens only for the sake of their stays.
+            let has_zone = self.tallies().iter().any(|tally| tally.place.is_zone());
+            let view = if has_zone { view } else { CameraView::Unknown };
             if view == CameraView::Covered {
-                self.is_covered = true;
                 events.extend(self.interrupt(Reason::Lost, model));
             } else {
                 self.counter.set_view_is_clear(view == CameraView::Clear);
