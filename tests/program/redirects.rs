@@ -142,23 +142,70 @@ fn redirections_within_the_camera_keep_the_login_and_those_that_need_none_are_fo
 }
 
 #[test]
+fn cookies_follow_a_redirection_within_their_host_and_path() {
+    let project = Project::new();
+    project.write("picture", picture(BLUE, Jpeg));
+    let with_cookies = |head: &str| {
+        let has_all = ["challenged=1", "session=2", "user=3"].iter().all(|cookie| head.contains(cookie));
+        if has_all && !head.contains("narrow") { "200 OK".to_string() } else { "403 Forbidden".into() }
+    };
+    let other_port = Server::http(&project, None, with_cookies).port;
+    let other_host = Server::http(&project, None, |_| "200 OK".into());
+    let camera = Server::http(&project, None, move |head| {
+        let location = match path_in_head(head) {
+            _ if !has_login(head) => return format!("{}\r\nSet-Cookie: challenged=1", challenge(BASIC)),
+            "/own" => "/picture".into(),
+            "/port" => format!("http://127.0.0.1:{other_port}/picture"),
+            "/host" => format!("http://localhost:{}/picture", other_host.port),
+            _ => return with_cookies(head),
+        };
+        let cookies = "Set-Cookie: session=2\r\nSet-Cookie: user=3; HttpOnly\r\nSet-Cookie: narrow=4; Path=/elsewhere";
+        format!("{}\r\n{cookies}", redirection(&location))
+    });
+    for path in ["own", "port", "host"] {
+        assert_plays(watch(&project, &format!("http://admin:secret@127.0.0.1:{}/{path}", camera.port), ""));
+    }
+    let heads = other_host.heads.lock().concat();
+    assert!(!heads.is_empty() && !heads.contains("Cookie"), "{heads}");
+}
+
+#[test]
 fn playlists_and_segments_on_another_port_get_no_password() {
     let project = watching("");
     project.shell(
         "ffmpeg -v error -f lavfi -i color=s=64x48:r=10:d=4 -c:v libx264 -preset ultrafast -g 10 -pix_fmt yuv420p \
          -hls_time 1 -hls_flags omit_endlist live.m3u8",
     );
-    let other = Server::http(&project, None, |_| "200 OK".into());
+    let closed = project.path("closed");
+    let other = Server::http(&project, None, move |_| if closed.exists() { challenge(BASIC) } else { "200 OK".into() });
     let camera = Server::http(&project, None, move |head| match path_in_head(head) {
         _ if !has_login(head) => challenge(BASIC),
-        path if path.ends_with(".ts") => redirection(&format!("http://127.0.0.1:{}{path}", other.port)),
+        path if path.ends_with(".ts") || path == "/moved.m3u8" => {
+            redirection(&format!("http://127.0.0.1:{}{path}", other.port))
+        }
         _ => "200 OK".into(),
     });
     let variant = format!("#EXT-X-STREAM-INF:BANDWIDTH=1000\nhttp://127.0.0.1:{}/live.m3u8", other.port);
     project.write("master.m3u8", format!("#EXTM3U\n{variant}\n"));
+    project.write("indirect.m3u8", "#EXTM3U\n#EXT-X-STREAM-INF:BANDWIDTH=1000\nmoved.m3u8\n");
+    let play = |playlist: &str| {
+        other.heads.lock().clear();
+        watch(&project, &format!("http://admin:secret@127.0.0.1:{}/{playlist}", camera.port), "")
+    };
     for playlist in ["live.m3u8", "master.m3u8"] {
-        assert_plays(watch(&project, &format!("http://admin:secret@127.0.0.1:{}/{playlist}", camera.port), ""));
+        assert_plays(play(playlist));
         other.assert_was_asked_with_no_secret();
+    }
+    project.write("closed", "");
+    let running = play("live.m3u8");
+    // A password would be in the request that follows the challenge.
+    wait_for("a second request for a segment", || (other.heads.lock().len() >= 2).then_some(()));
+    drop(running);
+    other.assert_was_asked_with_no_secret();
+    for playlist in ["master.m3u8", "indirect.m3u8"] {
+        let reason = play(playlist).wait_for_messages("event", "camera_lost", 1)[0]["reason"].to_string();
+        other.assert_was_asked_with_no_secret();
+        assert!(reason.contains("asks for a login") && !reason.contains("secret"), "{playlist}: {reason}");
     }
 }
 

@@ -1,5 +1,6 @@
 //! Sources that GStreamer reads. Nothing here is newer than its 1.14.
 
+mod cookies;
 mod elements;
 mod faults;
 mod http;

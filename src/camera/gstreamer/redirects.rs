@@ -8,6 +8,7 @@ use gstreamer::prelude::*;
 use parking_lot::Mutex;
 use url::Url;
 
+use super::cookies::Cookies;
 use super::elements::is_made_by;
 use super::network::set_login;
 use super::referer;
@@ -53,6 +54,14 @@ pub fn guard_rtsp_login(bin: &gst::Pipeline, address: &Address) {
 
 /// Explains a source's refused login, if it was not the camera that refused it.
 pub fn explain_foreign_login(source: &gst::Element, address: &Address) -> Option<Error> {
+    // HLS fetches playlists and keys with sources that are in no pipeline, and reports their errors as its own.
+    if source.factory().is_some_and(|factory| factory.klass().contains("Adaptive")) {
+        let cause = Error::failure("a playlist or another part of the stream asks for a login");
+        return Some(cause.with_remedy(format!(
+            "A password is sent only to {address}. If that part is at another address that you trust, put its \
+             playlist into `source` with its login. Otherwise check the user's rights in the camera"
+        )));
+    }
     let location = location_of(source).filter(|location| !address.is_origin_of(location))?;
     // An RTSP camera may have only named another address for its stream, and then the login was sent.
     if source.find_property("user-id").is_some() && source.property::<Option<String>>("user-id").is_some() {
@@ -72,27 +81,39 @@ pub struct HttpRedirects {
     current: Url,
     /// The `Location` of the latest answer, if that was a redirection.
     next: Arc<Mutex<Option<String>>>,
+    cookies: Arc<Mutex<Cookies>>,
     followed: u32,
 }
 
 impl HttpRedirects {
     pub fn new(bin: &gst::Pipeline, source: &gst::Element, address: &Address) -> Self {
         let next = Arc::<Mutex<Option<String>>>::default();
+        let cookies = Arc::<Mutex<Cookies>>::default();
         if address.login.is_some() {
             referer::keep_logins_out();
             source.set_property("automatic-redirect", false);
             let own = source.downgrade();
             let next = next.clone();
+            let cookies = cookies.clone();
             watch_messages(bin, move |source, message| {
                 if let Some(answer) = message.structure()
                     && answer.has_name("http-headers")
                     && own.upgrade().as_ref() == Some(source)
                 {
-                    *next.lock() = redirection_in(answer);
+                    let redirection = redirection_in(answer);
+                    cookies.lock().note(answer, redirection.is_some());
+                    *next.lock() = redirection;
                 }
             });
         }
-        Self { source: source.clone(), address: address.clone(), current: address.url().clone(), next, followed: 0 }
+        Self {
+            source: source.clone(),
+            address: address.clone(),
+            current: address.url().clone(),
+            next,
+            cookies,
+            followed: 0,
+        }
     }
 
     /// The source reports a redirection as an error.
@@ -121,11 +142,13 @@ impl HttpRedirects {
     }
 
     fn point_to(&mut self, url: Url, bin: &gst::Pipeline) -> Result<()> {
-        // The source keeps its connection, its cookies and the logins that have worked, unless it is stopped fully.
+        // The source may keep its connection and the logins that have worked, unless it is stopped fully.
         let state = if url.origin() == self.current.origin() { gst::State::Ready } else { gst::State::Null };
-        bin.set_state(state).or_fail("cannot make the next request")?;
+        // A redirection leaves errors, and one that comes while the pipeline is stopping makes that fail.
+        bin.set_state(state).or_else(|_| bin.set_state(gst::State::Null)).or_fail("cannot make the next request")?;
         *self.next.lock() = None;
         self.source.set_property("location", self.address.with_login_if_own(&url));
+        self.cookies.lock().give_to(&self.source, &url);
         if self.address.is_origin_of(&url) {
             set_login(&self.source, &self.address, "user-id", "user-pw");
         } else {
