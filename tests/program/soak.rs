@@ -188,7 +188,16 @@ fn cameras_broker_tegrastats_and_disk_fail_in_rounds() {
             received.kill(&mut broker, &proxy);
             site.wait_for_status("the spool grow", |status| status["mqtt"]["spooled"].as_u64() > Some(200));
             project.shell("! cat /dev/zero >disk/filler");
-            site.wait_for_status("a drop", |status| status["mqtt"]["dropped_results"].as_u64() > dropped);
+            let has_dropped = |status: &Value| status["mqtt"]["dropped_results"].as_u64() > dropped;
+            site.wait_for_status("the full disk", |status| {
+                status["mqtt"]["spool_error"].is_string() || has_dropped(status)
+            });
+            // Filling the memory too, and draining it again, takes a minute.
+            if round.is_multiple_of(MIN_ROUNDS) {
+                // The first few may have reached the broker before the cut, so only many leave a gap for certain.
+                let many = dropped.map(|dropped| dropped + 100);
+                site.wait_for_status("drops", |status| status["mqtt"]["dropped_results"].as_u64() > many);
+            }
             cameras[round % 3].start();
             if round % 2 == 0 {
                 std::fs::remove_file(project.path("disk/filler")).unwrap();

@@ -12,13 +12,12 @@ use serde_json::Value;
 
 use super::{Project, free_port, wait_for};
 
-/// Runs a test once for each `protocol`, side by side. It gets that line for its `[mqtt]`.
+/// Runs a test with MQTT 5, which is the default, and with MQTT 3.1.1, side by side. It gets the lines for its `[mqtt]`.
 pub fn over_both_protocols(test: impl Fn(&str) + Sync) {
     let test = &test;
     std::thread::scope(|scope| {
-        for protocol in ["5", "3.1.1"] {
-            let thread = std::thread::Builder::new().name(format!("MQTT {protocol}"));
-            thread.spawn_scoped(scope, move || test(&format!("protocol = '{protocol}'\n"))).unwrap();
+        for (name, lines) in [("MQTT 5", ""), ("MQTT 3.1.1", "protocol = '3.1.1'\n")] {
+            std::thread::Builder::new().name(name.into()).spawn_scoped(scope, move || test(lines)).unwrap();
         }
     });
 }
