@@ -18,9 +18,7 @@ use crate::serving::Frigate;
 use crate::util::blocking::wait_for;
 use crate::util::state_folder::StateFolder;
 use crate::util::supervisor::Supervisor;
-
-/// This is the end of the year 9999, after which no time can be published.
-const LATEST_TIME: Duration = Duration::from_secs(253_402_300_799);
+use crate::util::wall_clock;
 
 /// Cameras and models that run on threads of their own, and publish as their [`Spec`] says.
 ///
@@ -70,7 +68,7 @@ impl Appliance {
     /// It does not wait, and each model takes the frames that its rate needs. If the camera has
     /// `realtime = false`, it waits instead, so that every model sees every frame.
     pub fn push(&self, camera: &str, picture: Picture, time: SystemTime) -> Result<(), Error> {
-        if !time.duration_since(SystemTime::UNIX_EPOCH).is_ok_and(|since| since <= LATEST_TIME) {
+        if !time.duration_since(SystemTime::UNIX_EPOCH).is_ok_and(|since| since <= wall_clock::LATEST) {
             return Err(Error::invalid("a frame's time must lie between the years 1970 and 9999"));
         }
         self.handles.frames.push(camera, picture.0, time).map_err(Error::of)?;

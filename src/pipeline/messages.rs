@@ -87,7 +87,7 @@ fn as_true<S: Serializer>(_: &Option<UnsetClock>, serializer: S) -> Result<S::Ok
 
 /// A board with no battery can wake up before 1970, and RFC 3339 ends with the year 9999.
 fn time_as_text(time: SystemTime) -> String {
-    let latest = SystemTime::UNIX_EPOCH + Duration::from_secs(253_402_300_799);
+    let latest = SystemTime::UNIX_EPOCH + wall_clock::LATEST;
     humantime::format_rfc3339_millis(time.clamp(SystemTime::UNIX_EPOCH, latest)).to_string()
 }
 

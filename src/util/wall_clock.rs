@@ -11,6 +11,8 @@ use serde::{Deserialize, Serialize};
 
 /// This is 30 November 2026, and no clock that is right says less.
 const LONG_AGO: Duration = Duration::from_secs(1_796_000_000);
+/// This is the last second of the year 9999, counted from 1970. RFC 3339 can write no later one.
+pub const LATEST: Duration = Duration::from_secs(253_402_300_799);
 /// Two readings that are further apart than this more likely come from a wrong clock than from so long a break.
 const MAX_BREAK: Duration = Duration::from_secs(365 * 24 * 3600);
 /// A clock that has jumped further ahead than `MAX_BREAK` is believed once it has stayed there for this long.
@@ -101,7 +103,8 @@ pub fn shifted(time: SystemTime, milliseconds: i64) -> SystemTime {
     sum.unwrap_or(time)
 }
 
-fn milliseconds_of(time: SystemTime) -> i64 {
+/// Returns the milliseconds since 1970, which are negative before it.
+pub fn unix_ms(time: SystemTime) -> i64 {
     match time.duration_since(SystemTime::UNIX_EPOCH) {
         Ok(after) => after.as_millis() as i64,
         Err(before) => -(before.duration().as_millis() as i64),
@@ -136,7 +139,7 @@ impl Watch {
     }
 
     fn note(&mut self, time: SystemTime, uptime: Duration) {
-        let offset_ms = milliseconds_of(time) - uptime.as_millis() as i64;
+        let offset_ms = unix_ms(time) - uptime.as_millis() as i64;
         let is_same_clock = |period: &&mut UnsetPeriod| (period.clock.offset_ms - offset_ms).abs() < MIN_STEP_MS;
         let period = if self.is_set { None } else { self.unset_periods.front_mut().filter(is_same_clock) };
         let has_jumped = self.true_offset_ms.is_some_and(|before| offset_ms - before > MAX_BREAK.as_millis() as i64);
@@ -162,7 +165,7 @@ impl Watch {
 
     fn date(&self, reading: SystemTime) -> Dated {
         let has_given_it = |period: &&UnsetPeriod| {
-            let uptime_ms = milliseconds_of(reading).saturating_sub(period.clock.offset_ms);
+            let uptime_ms = unix_ms(reading).saturating_sub(period.clock.offset_ms);
             (-MIN_STEP_MS..=period.last_read.as_millis() as i64 + MIN_STEP_MS).contains(&uptime_ms)
         };
         let Some(UnsetPeriod { clock, .. }) = self.unset_periods.iter().find(has_given_it) else {

@@ -11,9 +11,10 @@ use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 use serde::{Serialize, Serializer};
 
 use crate::error::{Error, Result};
+use crate::util::wall_clock;
 
-/// The end of the year 9999, which is the last that RFC 3339 can write.
-const LATEST: i64 = 253_402_300_799_999;
+/// This is the last millisecond that RFC 3339 can write.
+const LATEST: i64 = wall_clock::LATEST.as_millis() as i64 + 999;
 const YEAR_MS: i64 = 365 * 24 * 3600 * 1000;
 const ADVICE: &str = "Give an age such as 90s or 1h, a date such as 2026-05-01, or a time such as 2026-05-01T12:00:00Z";
 

@@ -13,7 +13,7 @@ const REFUSAL_REMEMBERED_FOR: Duration = Duration::from_secs(3600);
 
 #[derive(Clone, Copy, Default)]
 pub struct Sizes {
-    pub message_limit: usize,
+    message_limit: usize,
     /// The broker has stated this on connecting.
     pub max_packet_bytes: Option<usize>,
     /// These two are payloads. The broker has called the first too large, at that time.

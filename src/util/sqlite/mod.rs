@@ -64,6 +64,14 @@ pub fn is_damage(error: &rusqlite::Error) -> bool {
     code.is_none_or(|code| matches!(code, ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase | ErrorCode::Unknown))
 }
 
+/// This is for a step that can wait until there is room.
+pub fn unless_full(outcome: Result<()>) -> Result<()> {
+    match outcome {
+        Err(error) if is_full(&error) => Ok(()),
+        outcome => outcome,
+    }
+}
+
 /// Returns whether the disk is full, or the file has reached the size that `set_max_bytes` allows.
 pub fn is_full(error: &rusqlite::Error) -> bool {
     error.sqlite_error_code() == Some(ErrorCode::DiskFull)

@@ -18,7 +18,7 @@ use super::unsaved::UnsavedSums;
 use super::unset_clocks::{self, Correction};
 use super::whole_since::WholeSince;
 use crate::util::sqlite::ages::{self, Clocks};
-use crate::util::sqlite::{self, DatabaseFile, PAGE_BYTES, is_full, journal_of};
+use crate::util::sqlite::{self, DatabaseFile, PAGE_BYTES, is_full, journal_of, unless_full};
 
 /// This is a quarter of the largest journal, and about 2,500 events.
 pub const MAX_BATCH_BYTES: u64 = 1 << 20;
@@ -263,10 +263,6 @@ impl Store {
 
 fn create_or_check(database: &Connection) -> Result<()> {
     FORMAT.create_or_check(database, &format!("{EVENT_TABLES} {OTHER_TABLES} {}", ages::SCHEMA))
-}
-
-fn unless_full(outcome: Result<()>) -> Result<()> {
-    outcome.or_else(|error| if is_full(&error) { Ok(()) } else { Err(error) })
 }
 
 /// Returns how many there were.

@@ -2,10 +2,10 @@
 
 use rusqlite::{Connection, OptionalExtension, Result, params};
 
-use super::{Spool, message_of, unless_full, unset_clocks};
+use super::{Spool, message_of, unset_clocks};
 use crate::outlets::outbox::message::Dropped;
 use crate::util::sqlite::ages::{self, Clocks};
-use crate::util::sqlite::{self, DatabaseFile};
+use crate::util::sqlite::{self, DatabaseFile, unless_full};
 
 const MAX_STRIPPED_AT_ONCE: i64 = 32;
 /// An empty spool keeps this much of its file, for the day when the disk is full.
@@ -15,7 +15,7 @@ const EXPIRED: &str = "it was older than the history's `days` before it could be
 
 /// Releases that kept no ages also left what they had sent in the file.
 pub fn erase_leftovers(database: &Connection, file: &DatabaseFile) -> Result<()> {
-    let has_ages = database.prepare("SELECT 1 FROM sqlite_schema WHERE name = 'age_marks'")?.exists([])?;
+    let has_ages = database.table_exists(None, "age_marks")?;
     let mut has_more = !has_ages;
     let mut part = 0;
     while has_more {

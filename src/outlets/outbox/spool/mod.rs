@@ -1,5 +1,5 @@
-//! Messages on disk, in SQLite. `spool_limit` is the database's own limit, so reaching it and
-//! filling the disk are one and the same case. What is deleted is erased.
+//! Messages on disk, in SQLite. `spool_limit` is the database's own limit, so SQLite reports reaching it as a full
+//! disk. What is deleted is erased.
 
 mod erasing;
 mod room;
@@ -13,7 +13,7 @@ use rusqlite::{Connection, Result, params};
 use super::in_memory::Entry;
 use super::message::{ByKind, Kind, Message};
 use crate::util::sqlite::ages::{self, Clocks};
-use crate::util::sqlite::{self, DatabaseFile, Format, damage, is_full, number};
+use crate::util::sqlite::{self, DatabaseFile, Format, damage, is_full, number, unless_full};
 
 pub use room::MayDrop;
 
@@ -213,12 +213,4 @@ impl Spool {
 fn message_of(row: &rusqlite::Row) -> Result<(u64, Message)> {
     let message = Message { topic: row.get(1)?, payload: row.get::<_, Vec<u8>>(2)?.into(), unset_clock: None };
     Ok((row.get::<_, i64>(0)? as u64, message))
-}
-
-/// This is for a step that can wait until the disk has room.
-fn unless_full(outcome: Result<()>) -> Result<()> {
-    match outcome {
-        Err(error) if is_full(&error) => Ok(()),
-        outcome => outcome,
-    }
 }

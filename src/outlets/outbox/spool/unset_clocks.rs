@@ -14,7 +14,7 @@ const SCHEMA: &str = "
         machine_boot TEXT NOT NULL, offset_ms INTEGER NOT NULL, correction_ms INTEGER)";
 
 pub fn has_any(database: &Connection) -> Result<bool> {
-    let has_table = database.prepare_cached("SELECT 1 FROM sqlite_schema WHERE name = 'unset_clocks'")?.exists([])?;
+    let has_table = database.table_exists(None, "unset_clocks")?;
     Ok(has_table && database.prepare_cached("SELECT 1 FROM unset_clocks")?.exists([])?)
 }
 

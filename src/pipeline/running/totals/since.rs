@@ -2,7 +2,7 @@
 //! time is known.
 
 use std::collections::BTreeMap;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 
@@ -39,11 +39,12 @@ impl StartTimes {
         self.known.remove(key);
         self.unset.remove(key);
         let now = wall_clock::date(wall_clock::now());
+        let seconds = wall_clock::unix_ms(now.time) / 1000;
         match now.unset_clock {
             Some(clock) => {
-                self.unset.insert(key.into(), UnsetTime { seconds: seconds_of(now.time), clock });
+                self.unset.insert(key.into(), UnsetTime { seconds, clock });
             }
-            None => self.known.extend(text_of(seconds_of(now.time)).map(|text| (key.into(), text))),
+            None => self.known.extend(text_of(seconds).map(|text| (key.into(), text))),
         }
     }
 
@@ -72,16 +73,9 @@ impl UnsetTime {
     }
 }
 
-fn seconds_of(time: SystemTime) -> i64 {
-    match time.duration_since(UNIX_EPOCH) {
-        Ok(after) => after.as_secs() as i64,
-        Err(before) => -(before.duration().as_secs() as i64),
-    }
-}
-
 /// Returns `None` for a time that RFC 3339 cannot hold, as a damaged file may give.
 fn text_of(seconds: i64) -> Option<String> {
-    const YEAR_10000: i64 = 253_402_300_800;
-    let time = (0..YEAR_10000).contains(&seconds).then(|| UNIX_EPOCH + Duration::from_secs(seconds as u64))?;
+    let since_1970 = Duration::from_secs(seconds.try_into().ok()?);
+    let time = (since_1970 <= wall_clock::LATEST).then(|| UNIX_EPOCH + since_1970)?;
     Some(humantime::format_rfc3339_seconds(time).to_string())
 }

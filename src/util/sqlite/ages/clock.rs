@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 
-use crate::util::wall_clock;
+use crate::util::wall_clock::{self, unix_ms};
 
 /// The wall clock is believed once it has run for this long. NTP mends a wrong one much sooner.
 const HOLD_MS: i64 = 3600 * 1000;
@@ -164,10 +164,6 @@ impl AgeClock {
     pub fn knows_the_same_as(&self, other: &Self) -> bool {
         *self == Self { now_ms: self.now_ms, ..other.clone() }
     }
-}
-
-pub fn unix_ms(time: SystemTime) -> i64 {
-    time.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as i64
 }
 
 pub fn from_unix_ms(milliseconds: i64) -> SystemTime {

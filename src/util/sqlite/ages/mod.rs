@@ -16,9 +16,9 @@ use std::time::{Duration, SystemTime};
 
 use rusqlite::{Connection, OptionalExtension, Result, params};
 
+use self::clock::AgeClock;
 pub use self::clock::Clocks;
-use self::clock::{AgeClock, unix_ms};
-use crate::util::wall_clock;
+use crate::util::wall_clock::{self, unix_ms};
 
 /// A mark says that the rows up to `last_id` were stored by `stored_ms` of the `AgeClock`. It has `dated_ms` while the
 /// wall clock has yet to tell how much older than that they are.
