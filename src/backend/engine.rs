@@ -1,5 +1,7 @@
 //! One model on one device. It does device work and nothing else.
 
+use std::sync::Arc;
+
 use crate::error::{Result, refuse};
 use crate::model::SIZE_INPUT;
 use crate::vision::{Frame, RawTensor, Sampling, ScoreTable, Tensor, TensorInfo};
@@ -48,6 +50,14 @@ pub enum Input<'a> {
     Tensors(&'a [RawTensor]),
 }
 
+/// What came of building a model.
+#[derive(Clone, Debug, Default)]
+pub struct EngineBuild {
+    /// It changes with the content of any of the plans.
+    pub digest: String,
+    pub is_int8: bool,
+}
+
 pub trait Engine: Send {
     fn signature(&self) -> &Signature;
 
@@ -56,9 +66,9 @@ pub trait Engine: Send {
         0
     }
 
-    /// Whether it was built just now, rather than taken from the cache.
-    fn is_newly_built(&self) -> bool {
-        false
+    /// `None` unless tasuki has built it from an ONNX file.
+    fn build(&self) -> Option<&EngineBuild> {
+        None
     }
 
     /// Starts one slice. A result takes every slice in order, and the first comes with the input.
@@ -95,7 +105,22 @@ impl Drop for InFlight<'_> {
 
 /// A result's outputs, which no longer need the engine or a turn. Reading them may take CPU time,
 /// so that is left to the thread that wants them.
-pub struct Outputs(Box<dyn FnOnce() -> Result<Vec<Tensor>> + Send>);
+pub struct Outputs {
+    fetch: Box<dyn FnOnce() -> Result<Vec<Tensor>> + Send>,
+    finisher: Option<Arc<dyn Finisher>>,
+}
+
+/// Makes a model's outputs of the tensors that come off the device, as by running an embedded NMS.
+pub trait Finisher: Send + Sync {
+    fn finish(&self, fetched: Vec<Tensor>) -> Result<Vec<Tensor>>;
+}
+
+/// A result at both of its stages.
+pub struct StagedOutputs {
+    /// What the device computed.
+    pub fetched: Vec<Tensor>,
+    pub finished: Vec<Tensor>,
+}
 
 impl Outputs {
     pub fn none() -> Self {
@@ -106,11 +131,25 @@ impl Outputs {
         Self::deferred(|| Ok(tensors))
     }
 
-    pub fn deferred(read: impl FnOnce() -> Result<Vec<Tensor>> + Send + 'static) -> Self {
-        Self(Box::new(read))
+    pub fn deferred(fetch: impl FnOnce() -> Result<Vec<Tensor>> + Send + 'static) -> Self {
+        Self { fetch: Box::new(fetch), finisher: None }
+    }
+
+    pub fn finished_by(self, finisher: Arc<dyn Finisher>) -> Self {
+        Self { finisher: Some(finisher), ..self }
     }
 
     pub fn read(self) -> Result<Vec<Tensor>> {
-        (self.0)()
+        let fetched = (self.fetch)()?;
+        match self.finisher {
+            Some(finisher) => finisher.finish(fetched),
+            None => Ok(fetched),
+        }
+    }
+
+    pub fn read_staged(self) -> Result<StagedOutputs> {
+        let fetched = (self.fetch)()?;
+        let finished = Self { finisher: self.finisher, ..Self::ready(fetched.clone()) }.read()?;
+        Ok(StagedOutputs { fetched, finished })
     }
 }

@@ -22,7 +22,7 @@ use std::sync::Arc;
 pub use choose::{BackendKind, BackendSettings, Chosen, choose};
 pub use cuda::{Gpu, Overtaking, Synthetic, measure_overtaking};
 pub use device::{DeviceInfo, DeviceKind};
-pub use engine::{Engine, InFlight, Input, Outputs, Signature};
+pub use engine::{Engine, EngineBuild, Finisher, InFlight, Input, Outputs, Signature, StagedOutputs};
 pub use fast_paths::{FastPath, TrialResult};
 pub use host::Cpu;
 pub use ledger::{Charge, Ledger, MemoryKind, Usage};

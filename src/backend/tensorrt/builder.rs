@@ -4,14 +4,15 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::child::{self, BuildSettings, ChildCommand, ChildExit, ChildReply, ChildRequest};
-use super::operators::{self, Adapted};
+use super::build_job::BuildSettings;
+use super::child::{self, ChildCommand, ChildExit, ChildReply, ChildRequest};
+use super::operators::{self, Adapted, Target};
 use super::runtime::{LoadedPlan, Runtime};
 use super::version::Version;
 use crate::backend::cuda::Gpu;
-use crate::backend::{EngineSettings, Precision};
+use crate::backend::{EngineBuild, EngineSettings, Precision};
 use crate::error::{Error, Result, refuse};
-use crate::model::{Cache, Onnx, Sliced, Tail, digest, in_half_precision};
+use crate::model::{Cache, HalfPrecision, Onnx, Sliced, Tail, digest};
 
 /// Where the cache counts each build's deaths.
 const DEATHS_FOLDER: &str = "deaths";
@@ -33,6 +34,7 @@ pub struct Built {
     /// Where the plans are in the cache.
     pub entries: Vec<String>,
     pub tails: Vec<Tail>,
+    pub build: EngineBuild,
 }
 
 /// Lets builds that have died too often be started again.
@@ -55,7 +57,8 @@ impl Builder {
 
     pub fn load_parts(&self, runtime: &Arc<Runtime>, sliced: &Sliced, settings: &EngineSettings) -> Result<Built> {
         // All are adapted first, so that no slice is built for a model whose last is refused.
-        let adapt = |part| Adapted::new(part, self.version, !settings.plugins.is_empty());
+        let target = Target { version: self.version, has_plugins: !settings.plugins.is_empty(), has_int8: false };
+        let adapt = |part| Adapted::new(part, target);
         let parts: Vec<Adapted> = sliced.parts.iter().map(adapt).collect::<Result<_>>()?;
         let mut built = Built::default();
         for (index, part) in parts.into_iter().enumerate() {
@@ -79,14 +82,13 @@ impl Builder {
                     let precision = if build.fp16 { "FP16" } else { "FP32" };
                     part.prove(&settings.name, self.version)?;
                     let title = format!("{}: building an {precision} engine{of_parts}", settings.name);
-                    self.build(&part.lowered.onnx, &build, settings, &title)?;
+                    self.build(&part, &build, settings, &title)?;
                     let missing = || Error::failure("the engine that was just built is not in the cache");
-                    let mut plan = load_cached().ok_or_else(missing)??;
-                    plan.is_newly_built = true;
-                    plan
+                    load_cached().ok_or_else(missing)??
                 }
             };
             built.plans.push(plan);
+            built.build.is_int8 |= part.is_int8();
             built.entries.push(build.plan_entry);
             built.tails.extend(part.tail);
         }
@@ -114,7 +116,7 @@ impl Builder {
         }
     }
 
-    fn build(&self, onnx: &Onnx, build: &BuildSettings, settings: &EngineSettings, title: &str) -> Result<()> {
+    fn build(&self, part: &Adapted, build: &BuildSettings, settings: &EngineSettings, title: &str) -> Result<()> {
         // More RAM or swap is reason enough to try again.
         let system = rustix::system::sysinfo();
         let circumstances = format!("{} {} {}", build.plan_entry, system.totalram, system.totalswap);
@@ -128,12 +130,8 @@ impl Builder {
         }
         tracing::info!("{title}. On a Jetson this takes minutes, once");
         let start = Instant::now();
-        let bytes = match self.version.major {
-            6 => onnx.with_weights_as_inputs().to_bytes(),
-            8 => onnx.with_allowzero_stated().to_bytes(),
-            11.. if build.fp16 => in_half_precision(onnx, &build.half_tensors.iter().cloned().collect()).to_bytes(),
-            _ => onnx.to_bytes(),
-        };
+        let half = HalfPrecision { carried: build.half_tensors.iter().cloned().collect(), ..HalfPrecision::default() };
+        let bytes = part.for_parser(build.fp16.then_some(&half));
         let attempt =
             |build: BuildSettings| child::run(&self.request(ChildCommand::Build(build), settings), &bytes, title);
         let ending = match attempt(build.clone())? {
@@ -152,7 +150,9 @@ impl Builder {
                 return Ok(());
             }
             ChildExit::Replied(ChildReply::Refused(cause)) => {
-                return Err(Error::refusal(cause).with_remedy(operators::export_remedy(onnx, self.version)));
+                return Err(
+                    Error::refusal(cause).with_remedy(operators::export_remedy(&part.lowered.onnx, self.version))
+                );
             }
             ChildExit::Replied(ChildReply::Failed(cause)) => return Err(Error::failure(cause)),
             ChildExit::Interrupted => return Err(Error::failure("the build was interrupted")),

@@ -8,6 +8,7 @@ use std::process::{ExitStatus, Stdio};
 
 use serde::{Deserialize, Serialize};
 
+use super::build_job::BuildSettings;
 use crate::backend::fast_paths::TrialOutcome;
 use crate::error::{Context, Result};
 use crate::model::Cache;
@@ -37,15 +38,6 @@ pub enum ChildCommand {
         plan_entries: Vec<String>,
         input_size: Option<[usize; 2]>,
     },
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct BuildSettings {
-    pub plan_entry: String,
-    pub timings_entry: String,
-    pub fp16: bool,
-    pub half_tensors: Vec<String>,
-    pub without_libraries: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

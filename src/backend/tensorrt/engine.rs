@@ -11,7 +11,7 @@ use super::staging::Staging;
 use super::trials::Trials;
 use crate::backend::cuda::{DeviceBuffer, Frames, Readback, Stream};
 use crate::backend::fast_paths::FastPath;
-use crate::backend::{Engine, EngineSettings, InFlight, Input, Outputs, Signature};
+use crate::backend::{Engine, EngineBuild, EngineSettings, InFlight, Input, Outputs, Signature};
 use crate::error::Result;
 use crate::vision::{Sampling, ScoreTable, TensorInfo};
 
@@ -37,7 +37,7 @@ pub struct GpuEngine {
     frames: Arc<Frames>,
     trials: Arc<Trials>,
     uses_graphs: bool,
-    is_newly_built: bool,
+    build: Option<EngineBuild>,
     signature: Signature,
     name: String,
 }
@@ -45,12 +45,12 @@ pub struct GpuEngine {
 impl GpuEngine {
     pub fn new(
         plans: Vec<LoadedPlan>,
+        build: Option<EngineBuild>,
         mut assembly: Assembly,
         SharedOnGpu { frames, scratch, trials }: SharedOnGpu,
         settings: &EngineSettings,
     ) -> Result<Self> {
         let gpu = frames.gpu();
-        let is_newly_built = plans.iter().any(|plan| plan.is_newly_built);
         let stream = Stream::new(gpu, settings.express)?;
         let plans = BoundPlans::new(gpu, plans, settings.input_size, &stream, &settings.ledger)?;
         let fetched = assembly.fetch_from(&plans.output_names).iter().map(|name| plans.tensor(name));
@@ -70,7 +70,7 @@ impl GpuEngine {
             plans,
             frames,
             trials,
-            is_newly_built,
+            build,
         })
     }
 }
@@ -84,8 +84,8 @@ impl Engine for GpuEngine {
         self.scratch.bytes as u64
     }
 
-    fn is_newly_built(&self) -> bool {
-        self.is_newly_built
+    fn build(&self) -> Option<&EngineBuild> {
+        self.build.as_ref()
     }
 
     fn submit<'a>(&'a mut self, slice: usize, input: Option<Input<'a>>) -> Result<InFlight<'a>> {
@@ -153,7 +153,7 @@ impl Engine for GpuEngine {
             drop(block);
             let Some(finish) = finish? else { return Ok(Outputs::none()) };
             let read = finish()?;
-            Ok(Outputs::deferred(move || assembly.outputs(read())))
+            Ok(Outputs::deferred(move || Ok(read())).finished_by(assembly))
         }))
     }
 }

@@ -3,6 +3,7 @@
 mod allocator;
 mod api;
 mod bound;
+mod build_job;
 mod builder;
 mod child;
 mod compile;
@@ -158,16 +159,16 @@ impl Backend for TensorRt {
 
     fn load(&self, program: &Program, settings: &EngineSettings) -> Result<Box<dyn Engine>> {
         api::load_plugins(&settings.plugins)?;
-        let (plans, assembly) = match program {
+        let (plans, build, assembly) = match program {
             Program::Onnx(sliced) => {
                 let built = self.builder.load_parts(&self.runtime, sliced, settings)?;
                 self.trials.try_graphs(settings, built.entries, &[]);
-                (built.plans, Assembly::of_onnx(sliced, built.tails)?)
+                (built.plans, Some(built.build), Assembly::of_onnx(sliced, built.tails)?)
             }
             Program::Plan(plan) => {
                 let loaded = self.runtime.load(&plan.bytes, false, &settings.ledger)?;
                 self.trials.try_graphs(settings, Vec::new(), &plan.bytes);
-                (vec![loaded], Assembly::of_plan(&plan.bytes, self.builder.version, &settings.name))
+                (vec![loaded], None, Assembly::of_plan(&plan.bytes, self.builder.version, &settings.name))
             }
             Program::Costs(_) => refuse!("the model has only a `sim_ms`. Give it a `file`, or set backend = \"sim\""),
         };
@@ -177,6 +178,6 @@ impl Backend for TensorRt {
             Scratch::new(self.builder.gpu, settings.ledger.clone())
         };
         let shared = SharedOnGpu { frames: self.frames.clone(), scratch, trials: self.trials.clone() };
-        Ok(Box::new(GpuEngine::new(plans, assembly, shared, settings)?))
+        Ok(Box::new(GpuEngine::new(plans, build, assembly, shared, settings)?))
     }
 }

@@ -4,7 +4,7 @@
 use super::version::Version;
 use crate::backend::host::run_on_cpu;
 use crate::error::{Error, Result, refuse};
-use crate::model::{Comparison, Dialect, Lowered, Onnx, Tail, lower, split_off_tail};
+use crate::model::{Comparison, Dialect, HalfPrecision, Lowered, Onnx, Tail, in_half_precision, lower, split_off_tail};
 
 /// The last version known to lack each, of those that JetPack has shipped. Where a version is
 /// not known to lack an operator, the parser itself gets to say.
@@ -29,15 +29,26 @@ const QUANTISED: [&str; 5] = ["ConvInteger", "DynamicQuantizeLinear", "MatMulInt
 const SHIPPED: [(i32, &str); 7] =
     [(6001, "4.3"), (7103, "4.4"), (8001, "4.6"), (8201, "4.6.1"), (8502, "5.1"), (100300, "6.2"), (110401, "7.2.2")];
 
+/// What a graph is adapted for.
+#[derive(Clone, Copy, Debug)]
+pub struct Target {
+    pub version: Version,
+    /// A plugin may have an operator that TensorRT lacks.
+    pub has_plugins: bool,
+    /// Whether a quantised graph may run in INT8.
+    pub has_int8: bool,
+}
+
 /// A graph in the form in which it is built.
 pub struct Adapted {
     pub lowered: Lowered,
     pub tail: Option<Tail>,
+    pub target: Target,
 }
 
 impl Adapted {
-    /// With plugins, one of them may have what TensorRT lacks.
-    pub fn new(onnx: &Onnx, version: Version, has_plugins: bool) -> Result<Self> {
+    pub fn new(onnx: &Onnx, target: Target) -> Result<Self> {
+        let Target { version, has_plugins, .. } = target;
         let (head, tail) = split_off_tail(onnx).map_or((onnx.clone(), None), |(head, tail)| (head, Some(tail)));
         let is_lacked = |(until, _): &&((i32, i32), &str)| (version.major, version.minor) <= *until;
         let dialect = Dialect {
@@ -63,7 +74,23 @@ impl Adapted {
                 );
             }
         }
-        Ok(Self { lowered, tail })
+        Ok(Self { lowered, tail, target })
+    }
+
+    /// Whether it has quantising nodes left, which TensorRT builds only in INT8.
+    pub fn is_int8(&self) -> bool {
+        self.target.has_int8 && self.lowered.onnx.is_quantised()
+    }
+
+    /// The file that the parser gets. `half` is given for an engine that is to compute in FP16.
+    pub fn for_parser(&self, half: Option<&HalfPrecision>) -> Vec<u8> {
+        let onnx = &self.lowered.onnx;
+        match (self.target.version.major, half) {
+            (6, _) => onnx.with_weights_as_inputs().to_bytes(),
+            (8, _) => onnx.with_allowzero_stated().to_bytes(),
+            (11.., Some(half)) => in_half_precision(onnx, half).to_bytes(),
+            _ => onnx.to_bytes(),
+        }
     }
 
     /// What was rewritten, for people to read.
@@ -110,7 +137,8 @@ pub struct TensorRtSupport {
 pub fn support_for(onnx: &Onnx) -> Vec<TensorRtSupport> {
     let support = |(number, jetpack): (i32, &'static str)| {
         let version = Version::from_number(number);
-        let outcome = Adapted::new(onnx, version, false).map(|adapted| adapted.changes());
+        let outcome = Adapted::new(onnx, Target { version, has_plugins: false, has_int8: false })
+            .map(|adapted| adapted.changes());
         TensorRtSupport { tensorrt: version.to_string(), jetpack, outcome }
     };
     SHIPPED.map(support).into()

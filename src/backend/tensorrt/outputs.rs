@@ -3,7 +3,7 @@
 use super::bound::differs_across_a_cut;
 use super::version::Version;
 use crate::backend::host::CpuTail;
-use crate::backend::{Signature, tensor_info};
+use crate::backend::{Finisher, Signature, tensor_info};
 use crate::error::{Result, fail, refuse};
 use crate::model::{Declared, Onnx, Sliced, Tail};
 use crate::vision::{Element, ScoreTable, Tensor, TensorInfo};
@@ -69,7 +69,7 @@ impl Assembly {
         };
         // What a tail gives has a shape only once it has run.
         let zeros = |info: &TensorInfo| Tensor::new(info.clone(), vec![0.0; info.elements()]);
-        let outputs = self.outputs(fetched.iter().map(zeros).collect())?;
+        let outputs = self.finish(fetched.iter().map(zeros).collect())?;
         Ok(Signature { inputs, outputs: outputs.into_iter().map(|output| output.info).collect() })
     }
 
@@ -87,8 +87,10 @@ impl Assembly {
         };
         tables.iter().filter_map(placed).collect()
     }
+}
 
-    pub fn outputs(&self, mut tensors: Vec<Tensor>) -> Result<Vec<Tensor>> {
+impl Finisher for Assembly {
+    fn finish(&self, mut tensors: Vec<Tensor>) -> Result<Vec<Tensor>> {
         if self.may_have_faulty_nms && has_negative_scores(&tensors) {
             refuse!("{FAULTY_NMS}");
         }

@@ -54,13 +54,7 @@ impl Runtime {
         if handle.is_null() {
             return Err(self.explain(&log::cause()));
         }
-        Ok(LoadedPlan {
-            runtime: self.clone(),
-            handle,
-            ledger: ledger.clone(),
-            scratch_address: 0,
-            is_newly_built: false,
-        })
+        Ok(LoadedPlan { runtime: self.clone(), handle, ledger: ledger.clone(), scratch_address: 0 })
     }
 
     fn explain(&self, cause: &str) -> Error {
@@ -98,7 +92,6 @@ pub struct LoadedPlan {
     handle: *mut c_void,
     ledger: Arc<Ledger>,
     scratch_address: u64,
-    pub is_newly_built: bool,
 }
 
 // SAFETY: an execution context may move between threads, as long as one at a time uses it.

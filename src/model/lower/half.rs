@@ -19,8 +19,16 @@ const PLAIN: &str = "Add AveragePool BatchNormalization Clip Concat DepthToSpace
                      PRelu Pad Relu Reshape Resize Sigmoid Slice SpaceToDepth Split Squeeze Sum Tanh Tile Transpose \
                      Unsqueeze";
 
-/// The graph's inputs and outputs keep their types, but for the `carried` ones, which become FP16.
-pub fn in_half_precision(onnx: &Onnx, carried: &HashSet<String>) -> Onnx {
+/// The exceptions to the rules of `in_half_precision`.
+#[derive(Clone, Debug, Default)]
+pub struct HalfPrecision {
+    /// These inputs and outputs cross a cut, and become FP16. The others keep their types.
+    pub carried: HashSet<String>,
+    /// A node that reads or makes one of these tensors stays in FP32.
+    pub overflowing: HashSet<String>,
+}
+
+pub fn in_half_precision(onnx: &Onnx, HalfPrecision { carried, overflowing }: &HalfPrecision) -> Onnx {
     let source = &onnx.proto.graph;
     let inferred = Inferred::of(onnx);
     let mut converter = Converter {
@@ -47,7 +55,9 @@ pub fn in_half_precision(onnx: &Onnx, carried: &HashSet<String>) -> Onnx {
     let leading =
         if source.node.iter().any(Node::has_subgraph) { HashSet::new() } else { leading_to_a_product(source, carried) };
     for node in &source.node {
-        converter.add(node, node.outputs().any(|name| leading.contains(name)), &port_types);
+        let overflows = node.inputs().chain(node.outputs()).any(|name| overflowing.contains(name));
+        let leads_to_a_product = node.outputs().any(|name| leading.contains(name));
+        converter.add(node, leads_to_a_product && !overflows, &port_types);
     }
     let mut graph = converter.graph;
     for port in graph.input.iter_mut().chain(&mut graph.output).filter(|port| is_halved(port)) {
@@ -80,14 +90,14 @@ struct Converter<'a> {
 }
 
 impl Converter<'_> {
-    fn add(&mut self, original: &Node, leads_to_a_product: bool, port_types: &HashMap<&String, i32>) {
+    fn add(&mut self, original: &Node, may_be_half: bool, port_types: &HashMap<&String, i32>) {
         // A `Resize` takes its scales in FP32, whatever it resizes.
         let data_inputs = if original.op_type == "Resize" { 1 } else { original.input.len() };
         let inferred = self.inferred;
         let is_float = |name: &String| inferred.element(name) == FLOAT;
         let data: Vec<&String> = original.input.iter().take(data_inputs).filter(|name| !name.is_empty()).collect();
         let is_plain = PLAIN.split(' ').any(|operator| operator == original.op_type);
-        let is_half = leads_to_a_product
+        let is_half = may_be_half
             && original.is_standard()
             && original.outputs().next().is_some_and(is_float)
             && data.iter().all(|name| self.inferred.element(name) != 0 && self.fits_in_half(name))

@@ -18,7 +18,7 @@ use super::inference::Inferred;
 use super::onnx::proto::{Graph, Node};
 use crate::error::Result;
 pub use check::Comparison;
-pub use half::in_half_precision;
+pub use half::{HalfPrecision, in_half_precision};
 use replacement::Replacement;
 pub(super) use tail::starts_tail;
 pub use tail::{Suppression, SuppressionKind, Tail, split_off_tail};

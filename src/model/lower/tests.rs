@@ -459,7 +459,7 @@ fn real_models_are_well_typed_in_half_precision_and_all_their_convolutions_are_i
         |onnx: &Onnx| onnx.size() < 4 << 20 && onnx.operators().all(|(operator, _)| operator != "ConvInteger");
     for onnx in real_models().filter(is_quick) {
         let onnx = split_off_tail(&onnx).map_or(onnx, |(head, _)| head);
-        let halved = in_half_precision(&onnx, &HashSet::new());
+        let halved = in_half_precision(&onnx, &HalfPrecision::default());
         let inferred = Inferred::of(&halved);
         let mut convolutions = halved.proto.graph.node.iter().filter(|node| node.op_type == "Conv");
         assert!(convolutions.all(|node| node.inputs().all(|name| inferred.element(name) == FLOAT16)));

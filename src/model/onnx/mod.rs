@@ -250,6 +250,10 @@ impl Onnx {
         self.proto.graph.node.iter().filter(|node| node.is_standard()).map(|node| (&*node.op_type, node.title()))
     }
 
+    pub fn is_quantised(&self) -> bool {
+        self.operators().any(|(operator, _)| ["QuantizeLinear", "DequantizeLinear"].contains(&operator))
+    }
+
     pub fn metadata(&self) -> Metadata {
         about::metadata(&self.proto)
     }

@@ -167,7 +167,7 @@ impl<'a> EngineLoader<'a> {
             loaded.memory.scratch = kept.saturating_sub(settings.ledger.now().in_ram());
         }
         loaded.choose_decoder(&self.model, self.turns)?;
-        if loaded.engine.is_newly_built() {
+        if loaded.engine.build().is_some() {
             self.compare_with_cpu(&mut loaded)?;
         }
         Ok(loaded)
