@@ -60,6 +60,8 @@ pub struct EngineSettings {
     pub precision: Precision,
     pub plugins: Vec<PathBuf>,
     pub input_size: Option<[usize; 2]>,
+    /// The size of the largest camera's frames, at which fast paths are tried.
+    pub frame_size: Option<[usize; 2]>,
     /// It asks the device for preference.
     pub express: bool,
     /// It never runs beside another that takes turns, so they can share scratch memory.
@@ -68,6 +70,8 @@ pub struct EngineSettings {
     pub quantum: Option<f64>,
     /// On a CPU: it computes on threads of its own, which have the priority of the thread that loads it.
     pub own_threads: bool,
+    /// Other models are running on its device, so nothing that is timed now is sound.
+    pub is_beside_others: bool,
     pub ledger: Arc<Ledger>,
 }
 

@@ -159,7 +159,7 @@ impl CameraSettings {
         Duration::from_secs_f64(3.0 / self.requested_mode().fps)
     }
 
-    pub(super) fn requested_mode(&self) -> VideoMode {
+    pub fn requested_mode(&self) -> VideoMode {
         let default = VideoMode::default();
         VideoMode { size: self.size.unwrap_or(default.size), fps: self.fps.unwrap_or(default.fps) }
     }

@@ -71,7 +71,12 @@ impl Selftest {
                 .map(|(name, slices)| cut(name, slices))
                 .collect::<Result<_>>()?,
         };
-        Ok(Self { loader: Arc::new(Loader::open(&spec)?), spec, mirror, _folder: folder })
+        let loader = Arc::new(Loader::open(&spec)?);
+        if let Some(tensorrt) = &loader.chosen().backend.device().tensorrt {
+            // These networks are so small that trials at their sizes would say nothing of real ones.
+            tensorrt.expect_typical_sizes();
+        }
+        Ok(Self { loader, spec, mirror, _folder: folder })
     }
 
     pub fn backend(&self) -> Arc<dyn crate::backend::Backend> {

@@ -2,6 +2,7 @@
 
 pub mod backoff;
 pub mod blocking;
+pub mod build_id;
 pub mod child;
 pub mod crypto;
 #[allow(unsafe_code)]

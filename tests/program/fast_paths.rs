@@ -7,12 +7,12 @@ use serde_json::Value;
 use crate::sources::BLUE;
 use crate::support::*;
 
-const INFER: [&str; 4] = ["infer", "tasuki.toml", "m", "color.png"];
-const COLOR: [u8; 3] = [30, 200, 90];
-const FULL_HD: &str = "width = 1920\nheight = 1080";
+pub const INFER: [&str; 4] = ["infer", "tasuki.toml", "m", "color.png"];
+pub const COLOR: [u8; 3] = [30, 200, 90];
+pub const FULL_HD: &str = "width = 1920\nheight = 1080";
 const NV12_BYTES: &str = "3110400";
 
-fn with_standins(version: &str) -> (Project, Standin) {
+pub fn with_standins(version: &str) -> (Project, Standin) {
     let mut project = Project::new();
     let standin = Standin::install(&mut project, version);
     project.write("mean.onnx", MeanColor::default().onnx());
@@ -20,14 +20,14 @@ fn with_standins(version: &str) -> (Project, Standin) {
     (project, standin)
 }
 
-fn on_jetson(version: &str) -> (Project, Standin) {
+pub fn on_jetson(version: &str) -> (Project, Standin) {
     let (mut project, standin) = with_standins(version);
     Gstreamer::System.use_as_jetson_in(&mut project);
     project.set("STANDIN_JETPACK", if ["8.0.1", "8.2.1"].contains(&version) { "4" } else { "6" });
     (project, standin)
 }
 
-fn runtime(fast_paths: bool) -> String {
+pub fn runtime(fast_paths: bool) -> String {
     format!("backend = 'tensorrt'\nfallback = false\nfast_paths = {fast_paths}")
 }
 
@@ -35,7 +35,7 @@ fn doctor(project: &Project) -> Running {
     project.run(&["doctor"], 0)
 }
 
-fn warnings(running: &Running) -> Vec<String> {
+pub fn warnings(running: &Running) -> Vec<String> {
     running
         .log()
         .lines()
@@ -59,7 +59,7 @@ fn steady_calls(project: &Project, standin: &Standin) -> (Vec<Call>, Vec<Value>)
     (calls, running.messages())
 }
 
-fn count(calls: &[Call], name: &str) -> usize {
+pub fn count(calls: &[Call], name: &str) -> usize {
     Standin::details(calls, name).len()
 }
 
@@ -221,7 +221,7 @@ fn a_verdict_is_kept_and_shown_and_a_slow_path_is_not_used() {
     assert_eq!(count(&standin.take_clean_calls(), "cuGraphLaunch"), 0);
 
     project.shell("rm -r state/cache-v1/trials");
-    assert_eq!(warnings(&project.set("STANDIN_FAULT", "mapped-crash").run(&INFER, 0)).len(), 1);
+    assert_eq!(warnings(&project.set("STANDIN_FAULT", "mapped-wrong").run(&INFER, 0)).len(), 1);
     standin.take_calls();
     assert_eq!(warnings(&project.set("STANDIN_FAULT", "").run(&INFER, 0)).len(), 1);
     assert_eq!(count(&standin.take_all_calls(), "cuEventElapsedTime"), 0, "no trial was held again");
@@ -239,6 +239,7 @@ fn selftest_reports_each_path_and_what_it_saves() {
             "{path} in {report}"
         );
     }
+    assert!(report.contains("frames of 1280 × 720 and an input of 640 × 640"), "{report}");
 }
 
 #[test]
@@ -299,7 +300,8 @@ fn thinning_changes_no_box_however_many_pass() {
     let (project, standin) = with_standins("8.2.1");
     let picture = data.join("images/vtest_200.png");
     // The first has a row for each candidate, in FP16, and the second a column.
-    for (model, whole_bytes) in [("yolov5n", "4284000"), ("yolov8n_float", "2822400")] {
+    for (model, whole_bytes, shape) in [("yolov5n", "4284000", "25200 × 85"), ("yolov8n_float", "2822400", "8400 × 84")]
+    {
         for (threshold, is_a_crowd) in [(0.25, false), (0.0002, true)] {
             let configure = |fast_paths| {
                 let table = format!("{}threshold = {threshold}\nslices = 1", model_table(&data, "m", model));
@@ -312,6 +314,7 @@ fn thinning_changes_no_box_however_many_pass() {
             let mut running = project.appliance();
             let results = running.wait_for_messages("type", "result", 4);
             assert!(results[3]["detections"] == plain && plain.as_array().unwrap().len() > 5, "{model} at {threshold}");
+            running.assert_logged(&[&format!("with the same outputs, for a table of {shape}")]);
             drop(running);
             let mut calls = standin.take_calls();
             calls.retain(|call| call.thread == "model m");

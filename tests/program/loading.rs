@@ -48,7 +48,7 @@ fn the_status_answers_while_a_reload_tries_the_fast_paths_of_another_gpu() {
     std::io::copy(&mut log, &mut std::io::sink()).unwrap();
 
     let status = status.unwrap();
-    assert_eq!(status["loading"], "opening device 1");
+    assert!(status["loading"].as_str().unwrap().contains("model second"), "{status}");
     assert_eq!(status["backend"]["name"], "tensorrt");
     assert!(status["fast_paths"].as_array().unwrap().iter().any(|path| path["gpu"] == 0), "{status}");
     running.wait_for_results("second", 1);

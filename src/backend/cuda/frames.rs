@@ -2,6 +2,7 @@
 //! when the last of them has let go of the frame.
 
 use std::collections::VecDeque;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -63,7 +64,7 @@ struct Copier {
 pub struct Frames {
     gpu: &'static Gpu,
     ledger: Arc<Ledger>,
-    is_mapped: bool,
+    is_mapped: AtomicBool,
     copier: Mutex<Copier>,
     pool: Mutex<FramePool>,
 }
@@ -78,10 +79,14 @@ pub struct Resident {
 }
 
 impl Frames {
-    /// With `is_mapped`, frames from RAM are not uploaded, but put where the GPU can read them.
-    pub fn new(gpu: &'static Gpu, ledger: Arc<Ledger>, is_mapped: bool) -> Result<Arc<Self>> {
+    pub fn new(gpu: &'static Gpu, ledger: Arc<Ledger>) -> Result<Arc<Self>> {
         let copier = Mutex::new(Copier { stream: Stream::new(gpu, false)?, staging: None });
-        Ok(Arc::new(Self { gpu, ledger, is_mapped, copier, pool: Mutex::default() }))
+        Ok(Arc::new(Self { gpu, ledger, is_mapped: AtomicBool::new(false), copier, pool: Mutex::default() }))
+    }
+
+    /// With `is_mapped`, later frames from RAM are not uploaded, but put where the GPU can read them.
+    pub fn set_mapped(&self, is_mapped: bool) {
+        self.is_mapped.store(is_mapped, Ordering::Relaxed);
     }
 
     pub fn gpu(&self) -> &'static Gpu {
@@ -92,7 +97,7 @@ impl Frames {
     /// for a frame, or for any crop of it, brings them there.
     pub fn address_of(self: &Arc<Self>, frame: &Frame) -> Result<u64> {
         frame.address_on(self.gpu.index, |pixels| {
-            let mut resident = self.lend(pixels.len(), self.is_mapped)?;
+            let mut resident = self.lend(pixels.len(), self.is_mapped.load(Ordering::Relaxed))?;
             match &mut resident.block {
                 Some(Block::Mapped(buffer, _)) => buffer.contents()[..pixels.len()].copy_from_slice(pixels),
                 _ => self.with_staging(pixels.len(), |stream, staging| {

@@ -12,7 +12,7 @@ use crate::vision::{Element, ScoreTable, Tensor, TensorInfo};
 
 /// For the kept rows of all of a model's tables: 578 rows of a YOLOv8. If more are kept, as in a
 /// dense crowd, the whole table is fetched after all.
-const THINNED_BYTES: usize = 192 << 10;
+pub const THINNED_BYTES: usize = 192 << 10;
 /// Outputs up to this size are copied out at once, which is quicker than it is to lend their buffers.
 const SMALL_BYTES: usize = 16 << 10;
 const WORD: usize = size_of::<u32>();

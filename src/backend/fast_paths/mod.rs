@@ -3,6 +3,7 @@
 
 mod frames;
 mod race;
+mod sizes;
 mod thinning;
 
 use std::fmt;
@@ -10,7 +11,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 pub(super) use frames::{Preprocessor, try_mapped_frames};
-pub(super) use race::{Way, race};
+pub(super) use race::{Contest, Way, race};
+pub(super) use sizes::{PictureSize, TableShape, TrialSizes};
 pub(super) use thinning::try_thinning;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -42,7 +44,7 @@ impl FastPath {
     }
 }
 
-/// Median milliseconds for the same work.
+/// The milliseconds that each way takes for the same work.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Times {
     pub plain_ms: f64,
@@ -53,12 +55,23 @@ pub struct Times {
 pub enum TrialOutcome {
     Quicker(Times),
     Slower(Times),
+    /// It is no slower in all, but it moves work into the turn, where every other model waits for it.
+    SlowerInTurn(Times),
+    /// It gave other outputs than the plain way.
+    WrongValues,
     /// It is switched off, or this machine has no such thing.
     Absent(String),
-    /// It gave other outputs than the plain way, failed, or crashed.
-    Faulty(String),
-    /// The trial could not be held, for lack of memory perhaps. It is held again at the next start.
+    /// It gave an error, crashed, or hung.
+    Failed(String),
+    /// The trial could not be held, for lack of memory perhaps.
     Untried(String),
+}
+
+impl TrialOutcome {
+    /// Both ways gave the same outputs, and so their times decided.
+    pub fn is_timing(&self) -> bool {
+        matches!(self, Self::Quicker(_) | Self::Slower(_) | Self::SlowerInTurn(_))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -66,6 +79,8 @@ pub struct TrialResult {
     pub path: FastPath,
     /// Graphs are tried for each model, and the others once for the GPU.
     pub model: Option<String>,
+    /// The sizes at which it is tried, in words. Graphs are tried on a model's own engines.
+    pub sizes: Option<String>,
     pub outcome: TrialOutcome,
 }
 
@@ -80,17 +95,24 @@ impl TrialResult {
 
     /// Something is amiss, rather than merely absent or of no gain here.
     pub fn is_fault(&self) -> bool {
-        matches!(self.outcome, TrialOutcome::Faulty(_) | TrialOutcome::Untried(_))
+        matches!(self.outcome, TrialOutcome::WrongValues | TrialOutcome::Failed(_) | TrialOutcome::Untried(_))
     }
 
     /// Whether it is used, and why.
     pub fn explanation(&self) -> String {
+        let at_sizes = self.sizes.as_ref().map_or(String::new(), |sizes| format!(", for {sizes}"));
         let cause = match &self.outcome {
             TrialOutcome::Quicker(Times { plain_ms, fast_ms }) => {
-                return format!("in use: {fast_ms:.2} ms in place of {plain_ms:.2}, with the same outputs");
+                return format!("in use: {fast_ms:.2} ms in place of {plain_ms:.2}, with the same outputs{at_sizes}");
             }
-            TrialOutcome::Slower(Times { plain_ms, fast_ms }) => format!("{fast_ms:.2} ms is no gain on {plain_ms:.2}"),
-            TrialOutcome::Absent(cause) | TrialOutcome::Faulty(cause) => cause.clone(),
+            TrialOutcome::Slower(Times { plain_ms, fast_ms }) => {
+                format!("{fast_ms:.2} ms is no gain on {plain_ms:.2}{at_sizes}")
+            }
+            TrialOutcome::SlowerInTurn(Times { plain_ms, fast_ms }) => {
+                format!("within a turn, {fast_ms:.2} ms is no gain on {plain_ms:.2}{at_sizes}")
+            }
+            TrialOutcome::WrongValues => format!("in its trial it gave other values than the plain way{at_sizes}"),
+            TrialOutcome::Absent(cause) | TrialOutcome::Failed(cause) => cause.clone(),
             TrialOutcome::Untried(cause) => format!("the trial could not be held: {cause}"),
         };
         format!("not in use, so {}: {cause}", self.path.plain_way())

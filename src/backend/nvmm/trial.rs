@@ -1,90 +1,164 @@
-//! The trial of NVMM frames: a moving test pattern, from NVMM memory to a network's input.
+//! The trial of NVMM frames: moving colour bars, from a pipeline's sink to a network's input.
 
 use std::sync::Arc;
 
 use gstreamer as gst;
 use gstreamer::prelude::*;
-use gstreamer_app::AppSink;
+use gstreamer_app::{AppSink, AppSrc};
 use gstreamer_video::VideoInfo;
 
 use super::Nvmm;
 use crate::backend::cuda::{Frames, Gpu, Stream};
-use crate::backend::fast_paths::{Preprocessor, TrialOutcome, Way, race};
+use crate::backend::fast_paths::{Contest, PictureSize, Preprocessor, TrialOutcome, Way, race};
 use crate::error::{Context, Error, Result, fail};
 use crate::vision::{Frame, PixelFormat, Plane, YuvEncoding};
 
-const SIZE: [usize; 2] = [1280, 720];
 const IN_NVMM: &str = "nvvidconv ! video/x-raw(memory:NVMM),format=NV12";
 /// These two are what a camera's pipeline ends in.
 const STAYING: &str = "nvvidconv bl-output=false ! video/x-raw(memory:NVMM),format=NV12";
 const IN_RAM: &str = "nvvidconv ! video/x-raw,format=NV12";
+/// `nvvidconv` takes its frames from a pool of this many buffers, in turn.
+const POOL_BUFFERS: usize = 4;
 const TIMEOUT: gst::ClockTime = gst::ClockTime::from_seconds(20);
+/// Either way the turn reads the frame from the device's own memory, so the size of the input decides nothing.
+const INPUT: PictureSize = PictureSize { width: 320, height: 180 };
 
-/// Stopped when dropped.
-struct Pattern {
-    pipeline: gst::Element,
+/// A pipeline that is idle unless it has been given a frame, so that it never works while a way is timed. It is
+/// stopped when dropped.
+struct Converter {
+    pipeline: gst::Bin,
+    source: AppSrc,
     sink: AppSink,
 }
 
-impl Pattern {
-    fn play(conversions: &str) -> Result<Self> {
-        let [width, height] = SIZE;
+impl Converter {
+    fn start(size: PictureSize, last_conversion: &str) -> Result<Self> {
+        let PictureSize { width, height } = size;
+        // The plain way reads its frames as BT.601. Unless that is stated, GStreamer assumes BT.709 for large frames.
         let description = format!(
-            "videotestsrc pattern=smpte75 horizontal-speed=16 ! video/x-raw,format=NV12,width={width},height={height} \
-             ! {conversions} ! appsink name=sink sync=false max-buffers=1 enable-last-sample=false"
+            "appsrc name=source format=time \
+             ! video/x-raw,format=NV12,width={width},height={height},framerate=30/1,colorimetry=bt601 \
+             ! {IN_NVMM} ! {last_conversion} ! appsink name=sink sync=false enable-last-sample=false"
         );
+        let incomplete = || Error::failure("its pipeline is not complete");
         let pipeline = gst::parse::launch(&description).or_fail("its pipeline cannot be made")?;
-        let sink = pipeline.downcast_ref::<gst::Bin>().and_then(|bin| bin.by_name("sink")).and_downcast();
-        let this = Self { pipeline, sink: sink.ok_or_else(|| Error::failure("its pipeline has no sink"))? };
+        let pipeline: gst::Bin = pipeline.downcast().map_err(|_| incomplete())?;
+        let this = Self {
+            source: pipeline.by_name("source").and_downcast().ok_or_else(incomplete)?,
+            sink: pipeline.by_name("sink").and_downcast().ok_or_else(incomplete)?,
+            pipeline,
+        };
         this.pipeline.set_state(gst::State::Playing).or_fail("its pipeline does not start")?;
         Ok(this)
     }
 
-    fn next(&self) -> Result<gst::Sample> {
+    fn convert(&self, picture: &gst::Buffer) -> Result<gst::Sample> {
+        self.source.push_buffer(picture.clone()).or_fail("its pipeline takes no frames")?;
         self.sink.try_pull_sample(TIMEOUT).ok_or_else(|| Error::failure("nvvidconv gives no frames"))
     }
 }
 
-impl Drop for Pattern {
+impl Drop for Converter {
     fn drop(&mut self) {
         self.pipeline.set_state(gst::State::Null).ok();
     }
 }
 
-pub fn try_nvmm_frames(gpu: &'static Gpu) -> Result<TrialOutcome> {
-    let frames = Frames::new(gpu, Arc::default(), false)?;
-    let nvmm = match Nvmm::open(frames.clone()) {
+/// One picture as each pipeline has given it.
+struct Samples {
+    in_ram: gst::Sample,
+    in_nvmm: gst::Sample,
+}
+
+/// The fields drop in this order: the pipelines get their buffers back before they stop.
+struct NvmmFrames<'a> {
+    preprocessor: Preprocessor<'a>,
+    samples: Option<Samples>,
+    to_ram: Converter,
+    within_nvmm: Converter,
+    nvmm: Nvmm,
+    size: PictureSize,
+}
+
+impl Contest for NvmmFrames<'_> {
+    /// Each buffer is registered with CUDA when it first comes, and never again.
+    const WARM_UP_ROUNDS: usize = POOL_BUFFERS;
+
+    /// Both frames are pulled here, so that neither way is charged for the wait for its source.
+    fn prepare(&mut self, round: usize) -> Result<()> {
+        self.samples = None;
+        let picture = color_bars(self.size, round);
+        self.samples =
+            Some(Samples { in_ram: self.to_ram.convert(&picture)?, in_nvmm: self.within_nvmm.convert(&picture)? });
+        Ok(())
+    }
+
+    fn before_turn(&mut self, way: Way) -> Result<()> {
+        let Some(samples) = &self.samples else { fail!("no frame has been pulled") };
+        let frame = if way == Way::Fast { self.nvmm.import(&samples.in_nvmm)? } else { frame_in_ram(&samples.in_ram)? };
+        self.preprocessor.bring_to_device(&self.nvmm.frames, frame)
+    }
+
+    fn in_turn(&mut self, _: Way) -> Result<()> {
+        self.preprocessor.run()
+    }
+
+    fn outputs(&mut self) -> Result<Vec<f32>> {
+        self.preprocessor.finish()
+    }
+}
+
+pub fn try_nvmm_frames(gpu: &'static Gpu, size: PictureSize) -> Result<TrialOutcome> {
+    let nvmm = match Nvmm::open(Frames::new(gpu, Arc::default())?) {
         Ok(nvmm) => nvmm,
         Err(error) => return Ok(TrialOutcome::Absent(error.to_string())),
     };
     gst::init().or_fail("GStreamer cannot start")?;
-    if let Some(lacking) =
-        ["nvvidconv", "videotestsrc"].into_iter().find(|name| gst::ElementFactory::find(name).is_none())
-    {
-        return Ok(TrialOutcome::Absent(format!("GStreamer has no {lacking}")));
+    if gst::ElementFactory::find("nvvidconv").is_none() {
+        return Ok(TrialOutcome::Absent("GStreamer has no nvvidconv".into()));
     }
-    let plain = Pattern::play(&format!("{IN_NVMM} ! {IN_RAM}"))?;
-    let fast = Pattern::play(&format!("{IN_NVMM} ! {STAYING}"))?;
     let stream = Stream::new(gpu, false)?;
-    // The pipelines work ahead while the other way has its turn, so what is timed is the way from
-    // the sink on. That leaves out the plain way's pass through RAM, to its advantage.
-    let work = |preprocessor: &mut Preprocessor, way, round| {
-        if round == 0 {
-            // The plain way has this round to itself, and the two must stay at the same frame.
-            fast.next()?;
-        }
-        let sample = if way == Way::Fast { fast.next()? } else { plain.next()? };
-        let (Some(buffer), Some(caps)) = (sample.buffer_owned(), sample.caps()) else { fail!("a frame came empty") };
-        let frame = if way == Way::Fast {
-            nvmm.import(&sample)?
-        } else {
-            let info = VideoInfo::from_caps(caps).or_fail("a frame's format is not understood")?;
-            let planes =
-                [0, 1].map(|plane| Plane { offset: info.offset()[plane], stride: info.stride()[plane] as usize });
-            let Ok(pixels) = buffer.into_mapped_buffer_readable() else { fail!("a frame's memory cannot be read") };
-            Frame::new(PixelFormat::Nv12, YuvEncoding::default(), SIZE, &planes, Arc::new(pixels))?
-        };
-        preprocessor.run(&frames, &frame)
+    let mut contest = NvmmFrames {
+        preprocessor: Preprocessor::new(gpu, &stream, INPUT)?,
+        samples: None,
+        to_ram: Converter::start(size, IN_RAM)?,
+        within_nvmm: Converter::start(size, STAYING)?,
+        nvmm,
+        size,
     };
-    race(&stream, &mut Preprocessor::new(gpu, &stream)?, work, Preprocessor::values)
+    race(&stream, &mut contest)
+}
+
+fn frame_in_ram(sample: &gst::Sample) -> Result<Frame> {
+    let Some(buffer) = sample.buffer_owned() else { fail!("a frame came empty") };
+    let Some(caps) = sample.caps() else { fail!("a frame came with no format") };
+    let info = VideoInfo::from_caps(caps).or_fail("a frame's format is not understood")?;
+    let size = [info.width() as usize, info.height() as usize];
+    let planes = [0, 1].map(|plane| Plane { offset: info.offset()[plane], stride: info.stride()[plane] as usize });
+    let Ok(pixels) = buffer.into_mapped_buffer_readable() else { fail!("a frame's memory cannot be read") };
+    Frame::new(PixelFormat::Nv12, YuvEncoding::default(), size, &planes, Arc::new(pixels))
+}
+
+/// An NV12 picture of eight bars, which move on by one in each round and in each band of rows.
+fn color_bars(size: PictureSize, round: usize) -> gst::Buffer {
+    const BARS: usize = 8;
+    const ROWS_IN_BAND: usize = 16;
+    let rows = size.height * 3 / 2;
+    let mut pixels = Vec::with_capacity(size.width * rows);
+    for y in 0..rows {
+        let level = |x: usize| {
+            let bar = (x / 2 * 2 * BARS / size.width + y / ROWS_IN_BAND + round) % BARS;
+            // The two channels of chroma differ, so that they cannot be swapped unnoticed.
+            let is_second_chroma = y >= size.height && x % 2 == 1;
+            (64 + 16 * bar + 8 * usize::from(is_second_chroma)) as u8
+        };
+        if y % ROWS_IN_BAND == 0 || y == size.height {
+            pixels.extend((0..size.width).map(level));
+        } else {
+            pixels.extend_from_within(pixels.len() - size.width..);
+        }
+    }
+    let mut buffer = gst::Buffer::from_mut_slice(pixels);
+    buffer.make_mut().set_pts(gst::ClockTime::SECOND * round as u64 / 30);
+    buffer
 }

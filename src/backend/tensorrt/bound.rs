@@ -119,11 +119,17 @@ impl BoundPlans {
         }
     }
 
-    /// Captures the slice as a graph, if it has none and has run in this block before: TensorRT
-    /// does work in a first run that cannot be captured.
+    /// Whether the slice has no graph, and has run in this block before: TensorRT does work in a first run that
+    /// cannot be captured.
+    pub fn is_ready_to_capture(&self, slice: usize, scratch: &DeviceBuffer) -> bool {
+        let Slice { graph, last_scratch, .. } = &self.slices[slice];
+        graph.is_none() && *last_scratch == Some(scratch.address())
+    }
+
+    /// Captures the slice as a graph, if it is ready for that.
     pub fn capture(&mut self, slice: usize, scratch: &DeviceBuffer, stream: &Stream) -> Result<()> {
-        let Slice { graph, plan, last_scratch } = &mut self.slices[slice];
-        if graph.is_none() && *last_scratch == Some(scratch.address()) {
+        if self.is_ready_to_capture(slice, scratch) {
+            let Slice { graph, plan, .. } = &mut self.slices[slice];
             // SAFETY: nothing runs in a capture, and the graph is dropped when the block has moved.
             *graph = Some(Graph::capture(stream, || unsafe { plan.enqueue(scratch, stream) })?);
         }

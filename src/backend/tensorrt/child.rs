@@ -9,7 +9,7 @@ use std::process::{ExitStatus, Stdio};
 use serde::{Deserialize, Serialize};
 
 use super::build_job::BuildSettings;
-use crate::backend::fast_paths::TrialOutcome;
+use crate::backend::fast_paths::{PictureSize, TableShape, TrialOutcome};
 use crate::error::{Context, Result};
 use crate::model::Cache;
 
@@ -30,9 +30,16 @@ pub struct ChildRequest {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum ChildCommand {
     Build(BuildSettings),
-    TryMappedFrames,
-    TryNvmmFrames,
-    TryThinning,
+    TryMappedFrames {
+        frame: PictureSize,
+        input: PictureSize,
+    },
+    TryNvmmFrames {
+        frame: PictureSize,
+    },
+    TryThinning {
+        table: TableShape,
+    },
     /// Tries graphs on the plans in these entries of the cache, or else on the one that follows the request.
     TryGraphs {
         plan_entries: Vec<String>,

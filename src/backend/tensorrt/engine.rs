@@ -10,10 +10,14 @@ use super::scratch::{Claim, Scratch};
 use super::staging::Staging;
 use super::trials::Trials;
 use crate::backend::cuda::{DeviceBuffer, Frames, Readback, Stream};
-use crate::backend::fast_paths::FastPath;
+use crate::backend::fast_paths::{FastPath, TrialSizes};
 use crate::backend::{Engine, EngineBuild, EngineSettings, InFlight, Input, Outputs, Signature};
 use crate::error::Result;
 use crate::vision::{Sampling, ScoreTable, TensorInfo};
+
+/// Any thread that waits for the whole device breaks a capture that is under way, and TensorRT may do so as it loads
+/// another engine. So graphs are given up only when this many captures in a row have failed.
+const MAX_FAILED_CAPTURES: u32 = 5;
 
 /// What an engine shares with the others on its GPU.
 pub struct SharedOnGpu {
@@ -37,6 +41,8 @@ pub struct GpuEngine {
     frames: Arc<Frames>,
     trials: Arc<Trials>,
     uses_graphs: bool,
+    /// The captures that have failed since the last that succeeded.
+    failed_captures: u32,
     build: Option<EngineBuild>,
     signature: Signature,
     name: String,
@@ -56,15 +62,21 @@ impl GpuEngine {
         let fetched = assembly.fetch_from(&plans.output_names).iter().map(|name| plans.tensor(name));
         let fetched: Vec<&(TensorInfo, DeviceBuffer)> = fetched.collect::<Result<_>>()?;
         let infos: Vec<TensorInfo> = fetched.iter().map(|(info, _)| info.clone()).collect();
+        let inputs: Vec<TensorInfo> = plans.inputs().map(|(info, _)| info.clone()).collect();
+        // A ready engine tells its sizes only once it has been loaded.
+        trials.include_sizes(TrialSizes::of_engine(settings.frame_size, &inputs, &infos));
+        trials.try_shared_paths(settings.is_beside_others);
+        frames.set_mapped(trials.is_used(FastPath::MappedFrames, None));
         Ok(Self {
-            signature: assembly.signature(plans.inputs().map(|(info, _)| info.clone()).collect(), &infos)?,
+            signature: assembly.signature(inputs, &infos)?,
             staging: Staging::new(gpu, settings.ledger.clone()),
-            readback: Readback::new(gpu, infos, trials.is_used(FastPath::Thinning, None), &settings.ledger)?,
+            readback: Readback::new(gpu, infos, trials.are_enabled, &settings.ledger)?,
             sources: fetched.iter().map(|(_, buffer)| buffer.address()).collect(),
             assembly: Arc::new(assembly),
             tables: Vec::new(),
             scratch: scratch.claim(plans.scratch_size()),
             uses_graphs: trials.is_used(FastPath::CudaGraphs, Some(&settings.name)),
+            failed_captures: 0,
             name: settings.name.clone(),
             stream,
             plans,
@@ -101,6 +113,7 @@ impl Engine for GpuEngine {
             frames,
             trials,
             uses_graphs,
+            failed_captures,
             signature,
             name,
             ..
@@ -111,13 +124,20 @@ impl Engine for GpuEngine {
             staging.fill(plans, tensors)?;
         }
         let block = scratch.block()?;
-        let captured = if *uses_graphs { plans.capture(slice, &block, stream) } else { Ok(()) };
-        if let Err(error) = captured {
-            if error.is_fatal() {
-                return Err(error);
+        if *uses_graphs && plans.is_ready_to_capture(slice, &block) {
+            // After a failure the slice has no graph, so this turn launches its layers.
+            match plans.capture(slice, &block, stream) {
+                Ok(()) => *failed_captures = 0,
+                Err(error) if error.is_fatal() => return Err(error),
+                Err(error) if *failed_captures + 1 < MAX_FAILED_CAPTURES => {
+                    *failed_captures += 1;
+                    tracing::debug!("model {name}: a CUDA graph will be captured again, since {error}");
+                }
+                Err(error) => {
+                    *uses_graphs = false;
+                    trials.withdraw(FastPath::CudaGraphs, Some(name), &error);
+                }
             }
-            *uses_graphs = false;
-            trials.withdraw(FastPath::CudaGraphs, Some(name), &error);
         }
         let is_last = slice + 1 == plans.slices();
         let queue = || {
@@ -126,7 +146,7 @@ impl Engine for GpuEngine {
             unsafe {
                 match input {
                     Some(Input::Picture { frame, sampling, score_tables }) => {
-                        *tables = assembly.as_fetched(score_tables);
+                        *tables = if trials.uses_thinning() { assembly.as_fetched(score_tables) } else { Vec::new() };
                         let (info, tensor) = plans.tensor(&signature.picture()?.name)?;
                         // A model of bytes may have been rewritten to take floats.
                         let sampling = Sampling { element_size: info.element.size() as i32, ..*sampling };

@@ -9,10 +9,56 @@ use super::bound::BoundPlans;
 use super::runtime::Runtime;
 use crate::backend::MemoryKind;
 use crate::backend::cuda::{DeviceBuffer, Gpu, PinnedBuffer, Readback, Stream};
-use crate::backend::fast_paths::{TrialOutcome, Way, race};
+use crate::backend::fast_paths::{Contest, TrialOutcome, Way, race};
 use crate::error::{Error, Result};
 use crate::model::Cache;
 use crate::vision::{Element, TensorInfo};
+
+/// An input on the device, and what the rounds put there in turn.
+struct NoisyInput {
+    address: u64,
+    contents: [PinnedBuffer; 2],
+}
+
+/// The fields drop in this order, as the graphs hold the scratch block's address.
+struct Graphs<'a> {
+    plans: BoundPlans,
+    scratch: DeviceBuffer,
+    inputs: Vec<NoisyInput>,
+    readback: Readback,
+    /// The addresses of what `readback` fetches.
+    sources: Vec<u64>,
+    stream: &'a Stream,
+}
+
+impl Contest for Graphs<'_> {
+    fn prepare(&mut self, round: usize) -> Result<()> {
+        for input in &self.inputs {
+            let content = &input.contents[round % 2];
+            // SAFETY: the two have one size, and are held until the wait.
+            self.stream.finish(unsafe { self.stream.upload(content, input.address, content.bytes()) })?;
+        }
+        Ok(())
+    }
+
+    fn in_turn(&mut self, way: Way) -> Result<()> {
+        let as_graph = way == Way::Fast;
+        for slice in 0..self.plans.slices() {
+            if as_graph {
+                self.plans.capture(slice, &self.scratch, self.stream)?;
+            }
+            // SAFETY: the block has the plans' size, and is held with the tensors until the wait.
+            self.stream.finish(unsafe { self.plans.launch(slice, as_graph, &self.scratch, self.stream) })?;
+        }
+        Ok(())
+    }
+
+    fn outputs(&mut self) -> Result<Vec<f32>> {
+        // SAFETY: the addresses are the outputs', which are held until the wait.
+        let finish = self.stream.finish(unsafe { self.readback.queue(self.stream, &self.sources, &[]) })?;
+        Ok(finish()?().into_iter().flat_map(|output| output.values).collect())
+    }
+}
 
 /// On the plans in those entries of the cache, or where there are none, on `ready_plan`.
 pub fn try_graphs(
@@ -35,37 +81,16 @@ pub fn try_graphs(
     };
     // Every piece of work below is waited for, so the stream may outlive the buffers.
     let stream = Stream::new(gpu, false)?;
-    let mut plans = BoundPlans::new(gpu, plans, input_size, &stream, &ledger)?;
+    let plans = BoundPlans::new(gpu, plans, input_size, &stream, &ledger)?;
     let scratch = DeviceBuffer::new(gpu, plans.scratch_size(), &ledger, MemoryKind::Scratch)?;
     let mut inputs = Vec::new();
     for (input, buffer) in plans.main_inputs() {
-        inputs.push((buffer.address(), [noise(gpu, input, 1)?, noise(gpu, input, 2)?]));
+        inputs.push(NoisyInput { address: buffer.address(), contents: [noise(gpu, input, 1)?, noise(gpu, input, 2)?] });
     }
     let outputs = plans.output_names.iter().map(|name| plans.tensor(name)).collect::<Result<Vec<_>>>()?;
     let sources: Vec<u64> = outputs.iter().map(|(_, buffer)| buffer.address()).collect();
-    let mut readback = Readback::new(gpu, outputs.iter().map(|(info, _)| info.clone()).collect(), false, &ledger)?;
-
-    let work = |(plans, _): &mut (&mut BoundPlans, &mut Readback), way, round: usize| {
-        // SAFETY: each buffer has the size that it is used for, and is held until the wait.
-        unsafe {
-            for (address, noises) in &inputs {
-                stream.finish(stream.upload(&noises[round % 2], *address, noises[0].bytes()))?;
-            }
-            for slice in 0..plans.slices() {
-                if way == Way::Fast {
-                    plans.capture(slice, &scratch, &stream)?;
-                }
-                stream.finish(plans.launch(slice, way == Way::Fast, &scratch, &stream))?;
-            }
-        }
-        Ok(())
-    };
-    let values = |(_, readback): &mut (&mut BoundPlans, &mut Readback)| {
-        // SAFETY: the addresses are the outputs', which are held until the wait.
-        let finish = stream.finish(unsafe { readback.queue(&stream, &sources, &[]) })?;
-        Ok(finish()?().into_iter().flat_map(|output| output.values).collect())
-    };
-    race(&stream, &mut (&mut plans, &mut readback), work, values)
+    let readback = Readback::new(gpu, outputs.iter().map(|(info, _)| info.clone()).collect(), false, &ledger)?;
+    race(&stream, &mut Graphs { plans, scratch, inputs, readback, sources, stream: &stream })
 }
 
 fn noise(gpu: &'static Gpu, input: &TensorInfo, seed: u64) -> Result<PinnedBuffer> {

@@ -16,6 +16,7 @@ mod runtime;
 mod scratch;
 mod serve;
 mod staging;
+mod trial_cache;
 mod trials;
 mod version;
 
@@ -26,10 +27,10 @@ use gstreamer as gst;
 pub use builder::forget_failed_builds;
 pub use operators::{TensorRtSupport, support_for};
 pub use serve::serve_build_request;
-pub use trials::recorded_trials;
+pub use trial_cache::recorded_trials;
 
 use super::cuda::{Frames, Gpu};
-use super::fast_paths::{FastPath, TrialResult};
+use super::fast_paths::{FastPath, TrialResult, TrialSizes};
 use super::nvmm::Nvmm;
 use super::{Backend, BackendSettings, DeviceInfo, DeviceKind, Engine, EngineSettings, FrameImporter, Ledger, Program};
 use crate::error::{Context, Result, refuse};
@@ -80,7 +81,12 @@ impl TensorRtDevice {
         self.trials.results()
     }
 
-    /// Opens the same TensorRT on another GPU. That takes long if its fast paths have yet to be tried.
+    /// Has the fast paths tried at the sizes of a typical detector and camera, unless larger ones come into use.
+    pub fn expect_typical_sizes(&self) {
+        self.trials.include_sizes(TrialSizes::TYPICAL);
+    }
+
+    /// Opens the same TensorRT on another GPU.
     pub fn open_on_gpu(&self, index: usize) -> Result<Arc<dyn Backend>> {
         let builder = Builder { gpu: Gpu::open(index)?, ..self.builder.clone() };
         Ok(Arc::new(TensorRt::start(self.api, builder, self.allows_fast_paths())?))
@@ -104,8 +110,8 @@ impl TensorRt {
         let gpu = builder.gpu;
         let shared_ledger = Arc::<Ledger>::default();
         let runtime = Arc::new(Runtime::new(api, gpu)?);
-        let trials = Arc::new(Trials::run(builder.clone(), allows_fast_paths));
-        let frames = Frames::new(gpu, shared_ledger.clone(), trials.is_used(FastPath::MappedFrames, None))?;
+        let trials = Arc::new(Trials::new(builder.clone(), allows_fast_paths));
+        let frames = Frames::new(gpu, shared_ledger.clone())?;
         let shared_scratch = Scratch::new(gpu, shared_ledger.clone());
         let device = DeviceInfo {
             backend: "tensorrt",

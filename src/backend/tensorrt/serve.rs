@@ -52,12 +52,12 @@ fn serve(request: &ChildRequest, attachment: &[u8]) -> Result<ChildReply> {
     };
     let outcome = match &request.command {
         ChildCommand::Build(settings) => return build(&tensorrt()?, gpu, settings, &request.cache, attachment),
-        ChildCommand::TryMappedFrames => try_mapped_frames(gpu),
-        ChildCommand::TryNvmmFrames => {
+        ChildCommand::TryMappedFrames { frame, input } => try_mapped_frames(gpu, *frame, *input),
+        ChildCommand::TryNvmmFrames { frame } => {
             api::reserve_thread_local_storage();
-            try_nvmm_frames(gpu)
+            try_nvmm_frames(gpu, *frame)
         }
-        ChildCommand::TryThinning => try_thinning(gpu),
+        ChildCommand::TryThinning { table } => try_thinning(gpu, *table),
         ChildCommand::TryGraphs { plan_entries, input_size } => {
             try_graphs(tensorrt()?, gpu, &request.cache, plan_entries, attachment, *input_size)
         }

@@ -50,6 +50,11 @@ fn survey_gpus() -> Result<Vec<DeviceState>> {
     Ok(gpus.iter().map(|gpu| state(gpu.index, gpu.bus_id.as_deref())).collect())
 }
 
+/// Returns the width and height that have the most pixels.
+pub fn largest_size(sizes: impl Iterator<Item = [usize; 2]>) -> Option<[usize; 2]> {
+    sizes.max_by_key(|[width, height]| width * height)
+}
+
 /// A simulation has as many devices as the specification names.
 pub fn simulated_devices(spec: &Spec) -> Vec<DeviceState> {
     let listed = spec.models.iter().filter_map(|model| match &model.engine.device {
@@ -105,7 +110,7 @@ impl Devices {
         Ok(Some(Self { chosen, states, on_gpus: Mutex::new(first_gpu.into_iter().collect()) }))
     }
 
-    /// The first use of a GPU tries its fast paths, which can take minutes.
+    /// The first use of a GPU opens TensorRT on it.
     pub fn backend_on(&self, device: usize) -> Result<Arc<dyn Backend>> {
         let Some(tensorrt) = &self.chosen.backend.device().tensorrt else { return Ok(self.chosen.backend.clone()) };
         let mut on_gpus = self.on_gpus.lock();

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::content::{Content, CuttingTools, Shares, simulated_costs};
-use super::devices::{DeviceNeed, UNKNOWN_LOAD};
+use super::devices::{DeviceNeed, UNKNOWN_LOAD, largest_size};
 use super::drift;
 use super::engine::{Arrangement, LoadedEngine, Measured, UNKNOWN_COST};
 use super::loader::Loader;
@@ -36,6 +36,8 @@ pub struct EngineLoader<'a> {
     pub content: Arc<Content>,
     pub device: usize,
     pub backend: Arc<dyn Backend>,
+    /// The size of the largest camera's frames, as far as it is known.
+    pub(super) frame_size: Option<[usize; 2]>,
     policy: Policy,
     /// On `sim`: how long it keeps the device before other work gets a go.
     quantum: Option<Seconds>,
@@ -77,6 +79,7 @@ impl<'a> EngineLoader<'a> {
             content,
             device,
             backend,
+            frame_size: largest_size(spec.cameras.iter().map(|camera| camera.requested_mode().size)),
             policy: spec.policy,
             quantum,
             loaded: Mutex::default(),
@@ -180,10 +183,12 @@ impl<'a> EngineLoader<'a> {
             precision: self.model.engine.precision,
             plugins: self.model.engine.plugins.clone(),
             input_size: self.model.engine.input_size,
+            frame_size: self.frame_size,
             express: lane == Lane::Express,
             takes_turns: self.policy != Policy::Free && lane == Lane::Shared,
             quantum: self.quantum,
             own_threads: lane == Lane::Background,
+            is_beside_others: self.turns.is_beside_others(),
             ledger: Arc::default(),
         }
     }

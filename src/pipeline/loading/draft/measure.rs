@@ -8,7 +8,7 @@ use crate::camera::{VideoMode, test_pattern};
 use crate::error::Result;
 use crate::pipeline::loading::content::{Content, FileContent};
 use crate::pipeline::loading::deployment::{DeployedCamera, DeployedModel};
-use crate::pipeline::loading::devices::{DeviceNeed, UNKNOWN_LOAD};
+use crate::pipeline::loading::devices::{DeviceNeed, UNKNOWN_LOAD, largest_size};
 use crate::pipeline::loading::engine::{Arrangement, Measured};
 use crate::pipeline::loading::engine_loader::{Costs, EngineLoader};
 use crate::pipeline::loading::loader::Loader;
@@ -124,7 +124,7 @@ impl<'a> Draft<'a> {
 
     fn measure_on_first_device(&self, model: &ReadModel, placement: Placement) -> Result<DraftModel<'a>> {
         let sizes = self.cameras_of(model.spec).map(|camera| camera.mode.size);
-        let size = sizes.max_by_key(|[width, height]| width * height).unwrap_or(VideoMode::default().size);
+        let size = largest_size(sizes).unwrap_or(VideoMode::default().size);
         let id = model.before.map_or_else(|| ModelId(self.loader.new_id()), |before| before.id);
         let kept = if model.is_kept { self.running.and_then(|running| running.deployment.model(id)) } else { None };
         // Nothing is run for a model that is kept, unless it comes to be cut anew.
@@ -171,6 +171,7 @@ impl<'a> Draft<'a> {
     ) -> Result<DraftEngine<'a>> {
         let mut loader =
             EngineLoader::new(self.loader, self.turns, &model.spec, &self.spec, read.content.clone(), device)?;
+        loader.frame_size = largest_size(self.cameras.iter().map(|camera| camera.mode.size));
         let before = read.before.and_then(|before| before.engines.iter().find(|engine| engine.device == device));
         let is_of_this_engine = |task: &&Task| task.id.model == model.id && task.id.device == device;
         let live = self.running.and_then(|running| running.workload.tasks.iter().find(is_of_this_engine));
