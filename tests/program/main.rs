@@ -52,5 +52,6 @@ mod tasks;
 mod telemetry;
 mod tensorrt;
 mod tracking;
+mod trials;
 mod typos;
 mod v4l2;

@@ -116,6 +116,10 @@ bool fault_is_due(const std::string& name) {
            ++state.fault_calls[name] > std::stoi(fault.substr(name.size() + 1));
 }
 
+bool fault_lasts(const std::string& name) {
+    return !is_child() && variable("STANDIN_FAULT").rfind(name + ":", 0) == 0 && !fault_is_due(name);
+}
+
 bool is_child() {
     static const bool answer = [] {
         std::string arguments;
@@ -126,6 +130,7 @@ bool is_child() {
 }
 
 void maybe_crash(const std::string& path) {
+    if (has_fault(path + "-hang") && alarm(0) != 0) std::raise(SIGALRM);
     if (!has_fault(path + "-crash")) return;
     std::signal(SIGSEGV, SIG_DFL);
     std::raise(SIGSEGV);
@@ -301,6 +306,12 @@ void Stream::queue(std::vector<uint64_t> uses, std::function<void()> work, std::
 
 void require_no_capture(const std::string& call) { require(captures_of_this_thread == 0, call + " during a capture"); }
 
+void wait_for_whole_device() {
+    log("device-wide wait");
+    const Lock lock(state.mutex);
+    for (void* stream : state.streams) static_cast<Stream*>(stream)->invalidate_capture();
+}
+
 bool Stream::submit(Operation operation) {
     if (!is_capturing_) {
         // What it takes the host to make the call, which a graph saves.
@@ -358,3 +369,6 @@ void Stream::serve() {
 }
 
 }  // namespace standin
+
+// For the GStreamer plugin, which also runs where this library is not loaded, and so looks it up by name.
+extern "C" void standin_spend(double milliseconds) { standin::spend(milliseconds); }

@@ -9,11 +9,17 @@
 //                  PATH-wrong | PATH-crash | PATH-slow, where PATH is mapped, nvmm, thin or graph
 //                  capture-refused | capture-refused-later | nvmm-refused-later; the last two spare the children and so
 //                  the trial
+//                  PATH-hang, which ends as a trial's timeout does
+//                  device-wide-wait:N, where another thread waits for the device in N captures outside the children
+//                  mapped-uncached, where the GPU reads mapped memory at a cost by the pixel, as on a TX2
+//                  display-unusable, where no EGL image can be made while DISPLAY is set and not empty
+//                  idle-clock, where kernels take ten times as long until the GPU has had 150 ms of work
 // STANDIN_GOVERNOR the milliseconds that an engine takes at the full clock, which then rises only under load
 // STANDIN_BROKEN   a file; while it exists, enqueues on the thread that it names are refused
 // CUDA_VISIBLE_DEVICES hides and renumbers devices for CUDA, but not for NVML
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <cstddef>
 #include <cstdint>
@@ -33,10 +39,12 @@ std::string variable(const char* name);
 bool has_fault(const std::string& name);
 // True from the call after the Nth on.
 bool fault_is_due(const std::string& name);
+// True for the first N calls.
+bool fault_lasts(const std::string& name);
 
 // Whether this process was started to build an engine or to try a fast path.
 bool is_child();
-// Crashes if the fault "PATH-crash" is set.
+// Crashes if the fault "PATH-crash" is set. With "PATH-hang", the process's alarm goes off at once.
 void maybe_crash(const std::string& path);
 
 // Events tell a modelled time, so that no trial's verdict depends on how busy the test machine is.
@@ -93,6 +101,9 @@ using Operation = std::function<bool(Stream&)>;
 // Aborts in a thread that is capturing, where allocating and waiting are forbidden.
 void require_no_capture(const std::string& call);
 
+// What cuCtxSynchronize does to captures: it breaks those of every thread, whatever their mode.
+void wait_for_whole_device();
+
 class Stream {
 public:
     Stream();
@@ -120,7 +131,8 @@ public:
 private:
     void serve();
 
-    bool is_capturing_ = false, is_capture_valid_ = false;
+    bool is_capturing_ = false;
+    std::atomic<bool> is_capture_valid_{false};
     std::vector<Operation> recorded_;
 
     Counted counted_{"stream"};

@@ -49,6 +49,8 @@ extern "C" {
 int cuGraphicsEGLRegisterImage(Resource** resource, EglImage* image, unsigned) {
     maybe_crash("nvmm");
     if (has_fault("nvmm-refused-later") && !is_child()) return kInvalidValue;
+    // A registration costs far more than a frame's copy.
+    spend(2);
     static uint64_t last_handle = 0;
     const std::lock_guard<std::mutex> lock(mutex);
     *resource = new Resource;

@@ -40,7 +40,8 @@ size_t frame_extent(const Sampling& sampling) {
 // Threads run last to first, as nobody may count on their order.
 template <typename Kernel>
 bool launch(Stream& stream, int across, int down, const std::vector<uint64_t>& uses, Kernel kernel) {
-    spend(0.02 + 1e-6 * across * down);
+    const bool is_at_idle_clock = has_fault("idle-clock") && modelled_milliseconds() < 150;
+    spend((0.02 + 1e-6 * across * down) * (is_at_idle_clock ? 10 : 1));
     stream.queue(uses, [=] {
         for (thread_y = down - 1; thread_y >= 0; --thread_y) {
             for (thread_x = across - 1; thread_x >= 0; --thread_x) kernel();
@@ -53,7 +54,9 @@ Operation burning(int across, int down, void** arguments) {
     return [=, rounds = argument<unsigned>(arguments, 0), address = argument<uint64_t>(arguments, 1)](Stream& stream) {
         auto* sink = reinterpret_cast<float*>(device_bytes(address, sizeof(float), "burn"));
         spend(0.05 * rounds);
-        return launch(stream, across, down, {address}, [=] { burn(rounds, sink); });
+        // A trial reads only the modelled time, so the test machine is spared the work.
+        const unsigned real_rounds = is_child() ? 1 : rounds;
+        return launch(stream, across, down, {address}, [=] { burn(real_rounds, sink); });
     };
 }
 
@@ -69,6 +72,7 @@ Operation preprocessing(int across, int down, void** arguments) {
             log("read mapped frame", &stream);
             if (has_fault("mapped-wrong")) std::swap(sampling.channels[1], sampling.channels[2]);
             if (has_fault("mapped-slow")) spend(10);
+            if (has_fault("mapped-uncached")) spend(5e-7 * sampling.content_size[0] * sampling.content_size[1]);
         }
         return launch(stream, across, down, {from, to}, [=] { preprocess(sampling, frame, tensor); });
     };

@@ -118,6 +118,9 @@ struct OnStandin final : Execution {
         } else if (!has_run || bindings.synchronises) {
             stream.invalidate_capture();
             return "Cuda Runtime (operation not permitted when stream is capturing)";
+        } else if (fault_lasts("device-wide-wait")) {
+            std::thread(wait_for_whole_device).join();
+            return "Cuda Runtime (operation failed due to a previous error during capture)";
         }
         const bool is_queued =
             stream.submit([state = state, bindings](Stream& on) { return launch(state, bindings, on); });

@@ -7,4 +7,4 @@ $(OUT)/rtsp_server: rtsp_server.cpp gstreamer.mk
 	$(CXX) $< -o $@ $$(pkg-config --cflags --libs gstreamer-rtsp-server-1.0)
 
 $(OUT)/libgstjetson.so: jetson_gstreamer.cpp $(wildcard *.h) gstreamer.mk
-	$(CXX) $< -o $@ -shared -fPIC $$(pkg-config --cflags --libs gstreamer-base-1.0)
+	$(CXX) $< -o $@ -shared -fPIC $$(pkg-config --cflags --libs gstreamer-base-1.0) -ldl

@@ -2,11 +2,14 @@
 // NVMM buffer gives a descriptor and no pixels.
 //   STANDIN_JETPACK       5 or later for descriptors that are an NvBufSurface
 //   STANDIN_ALWAYS_TILED  nvvidconv passes tiled frames through, whatever `bl-output` says
+//   STANDIN_CONVERTER_MS  the modelled milliseconds for which each conversion keeps a frame waiting
 #pragma once
 
+#include <dlfcn.h>
 #include <gst/base/gstbasetransform.h>
 #include <gst/gst.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -164,16 +167,29 @@ inline GstFlowReturn next_buffer(GstBaseTransform* element, GstBuffer* input, Gs
                          static_cast<GstBufferCopyFlags>(GST_BUFFER_COPY_FLAGS | GST_BUFFER_COPY_TIMESTAMPS), 0, 0);
     if (!to.is_in_nvmm) return GST_FLOW_OK;
     auto& pool = *static_cast<std::vector<NvmmMemory*>*>(g_object_get_data(G_OBJECT(element), "pool"));
-    size_t free = 0;
-    while (free < pool.size() && GST_MINI_OBJECT_REFCOUNT_VALUE(&pool[free]->memory) > 1) ++free;
-    if (free == pool.size())
+    // As in a GstBufferPool, the least recently used of at least four buffers is next.
+    const auto is_free = [](const NvmmMemory* own) { return GST_MINI_OBJECT_REFCOUNT_VALUE(&own->memory) == 1; };
+    const auto free = std::find_if(pool.begin(), pool.end(), is_free);
+    if (pool.size() < 4 || free == pool.end()) {
         pool.push_back(new_memory(to.width, to.height, gives_tiles(element), is_nvvidconv(element)));
-    gst_buffer_append_memory(*output, gst_memory_ref(&pool[free]->memory));
+    } else {
+        std::rotate(free, free + 1, pool.end());
+    }
+    gst_buffer_append_memory(*output, gst_memory_ref(&pool.back()->memory));
     return GST_FLOW_OK;
+}
+
+inline void spend_on_conversion() {
+    const char* milliseconds = std::getenv("STANDIN_CONVERTER_MS");
+    if (milliseconds == nullptr) return;
+    void* core = dlopen("libstandin.so", RTLD_NOW | RTLD_NOLOAD);
+    if (core == nullptr) g_error("STANDIN_CONVERTER_MS needs the stand-in driver");
+    reinterpret_cast<void (*)(double)>(dlsym(core, "standin_spend"))(std::strtod(milliseconds, nullptr));
 }
 
 // To the nearest pixel.
 inline GstFlowReturn convert(GstBaseTransform* element, GstBuffer* input, GstBuffer* output) {
+    spend_on_conversion();
     const Picture from(input, Format::of(element->sinkpad), GST_MAP_READ),
         to(output, Format::of(element->srcpad), GST_MAP_WRITE);
     for (uint32_t plane = 0; plane < 2; ++plane) {

@@ -14,6 +14,7 @@ std::mutex mutex;
 auto& images = *new std::map<EglImage*, Counted>;
 
 EglImage* make_image(Surface* surface) {
+    if (has_fault("display-unusable") && !variable("DISPLAY").empty()) return nullptr;
     const std::lock_guard<std::mutex> lock(mutex);
     auto* image = new EglImage{surface};
     ++surface->egl_images;
