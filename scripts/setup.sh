@@ -91,6 +91,16 @@ need_clients() {
   export TASUKI_TEST_CLIENTS_PYTHON=$downloads/clients/bin/python
 }
 
+# Exports TASUKI_TEST_RTX_PYTHON and TASUKI_TEST_OLD_RTX_PYTHON, which each have a release of NVIDIA's TensorRT-RTX.
+# Its licence is proprietary, so it is only for tests. Fails where there are no such wheels.
+need_tensorrt_rtx() {
+  local readers=(onnx==1.24.0 onnxruntime==1.32.0)
+  need_python tensorrt-rtx tensorrt-rtx-cu12-{libs,bindings}==1.7.1.116 "${readers[@]}" || return
+  need_python old-tensorrt-rtx tensorrt-rtx-cu12-{libs,bindings}==1.4.0.76 "${readers[@]}" || return
+  export TASUKI_TEST_RTX_PYTHON=$downloads/tensorrt-rtx/bin/python
+  export TASUKI_TEST_OLD_RTX_PYTHON=$downloads/old-tensorrt-rtx/bin/python
+}
+
 need_test_tools() {
   need_build_tools
   need_packages gstreamer1.0-tools gstreamer1.0-plugins-ugly libgstrtspserver-1.0-dev mosquitto mosquitto-clients \

@@ -12,6 +12,8 @@ mod graph_trial;
 mod log;
 mod operators;
 mod outputs;
+#[cfg(test)]
+mod real_builder;
 mod runtime;
 mod scratch;
 mod serve;

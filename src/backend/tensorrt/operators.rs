@@ -26,7 +26,7 @@ const LACKING: [((i32, i32), &str); 6] = [
 ];
 const QUANTISED: [&str; 5] = ["ConvInteger", "DynamicQuantizeLinear", "MatMulInteger", "QLinearConv", "QLinearMatMul"];
 /// Each with the JetPack that has it.
-const SHIPPED: [(i32, &str); 7] =
+pub(super) const SHIPPED: [(i32, &str); 7] =
     [(6001, "4.3"), (7103, "4.4"), (8001, "4.6"), (8201, "4.6.1"), (8502, "5.1"), (100300, "6.2"), (110401, "7.2.2")];
 
 /// What a graph is adapted for.
