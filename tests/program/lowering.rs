@@ -1,7 +1,7 @@
 //! Today's models on TensorRTs that lack their operators.
 
 use rten_onnx::onnx::*;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::support::*;
 
@@ -70,6 +70,28 @@ fn new_models_run_on_older_and_newer_ones_too() {
     for version in ["7.1.3", "8.5.2", "11.4.1"] {
         gives_onnx_runtime_s_answer("tensorrt", version, &["yolo26n-e2e", "yolov8n-nms", "yolov8n-rtdetr"], &[2]);
     }
+}
+
+#[test_with::env(TASUKI_TEST_DATA, ORT_DYLIB_PATH)]
+#[test]
+fn jetpack_5_0_runs_models_that_have_mod_and_grid_sample() {
+    gives_onnx_runtime_s_answer("tensorrt", "8.4.1", &["yolo26n-e2e", "yolov8n-rtdetr"], &[1]);
+}
+
+#[test]
+fn jetpack_6_0_runs_a_model_that_has_gelu() {
+    let mut project = Project::new();
+    Standin::install(&mut project, "8.6.2");
+    // Of numbers this large, `Gelu` gives the number itself.
+    project.write("mean.onnx", MeanColor { extra: Some(("", "Gelu")), ..Default::default() }.onnx());
+    project.write_picture("color.png", [30, 200, 90]);
+    project.configure("tensorrt", MeanColor::TABLE);
+    MeanColor::assert_sees(&project.infer("color.png"), [30, 200, 90], 0.01);
+    let report = project.run(&["inspect", "mean.onnx", "--json"], 0).messages().remove(0);
+    let rewrites = |jetpack: &str| {
+        report["tensorrt"].as_array().unwrap().iter().find(|row| row["jetpack"] == jetpack).unwrap()["rewrites"].clone()
+    };
+    assert_eq!(["5.0.2", "6.0", "6.2"].map(rewrites), [json!(["Gelu"]), json!(["Gelu"]), json!([])]);
 }
 
 #[test_with::env(TASUKI_TEST_DATA, ORT_DYLIB_PATH)]

@@ -35,14 +35,14 @@ fn to_form(node: &NodeProto, graph: &GraphProto, opset: i64, version: i32) -> Op
         "Reshape" if (800..805).contains(&version) && opset >= 14 && int(node, "allowzero").is_none() => {
             "Attribute not found: allowzero"
         }
-        "Resize" if version < 805 && inputs == 3 && is_computed(2) => "Resize scales must be an initializer",
+        "Resize" if version < 804 && inputs == 3 && is_computed(2) => "Resize scales must be an initializer",
         "TopK" if version <= 805 && is_computed(1) => {
             "This version of TensorRT only supports input K as an initializer"
         }
         "TopK" if version <= 805 && int(node, "largest") == Some(0) => "`largest` would be ignored",
-        "Shape" if version <= 805 && !node.attribute.is_empty() => "`start` and `end` would be ignored",
+        "Shape" if version <= 806 && !node.attribute.is_empty() => "`start` and `end` would be ignored",
         "ReduceSum" => return None,
-        _ if version <= 805 && operator.starts_with("Reduce") && inputs > 1 => "its axes would be ignored",
+        _ if version <= 806 && operator.starts_with("Reduce") && inputs > 1 => "its axes would be ignored",
         _ => return None,
     })
 }

@@ -1,6 +1,6 @@
 // The operators that each version's ONNX parser added. These are the names that the sources of
-// onnx/onnx-tensorrt register an importer for, at 6.0, 7.1, 8.0, 8.2, 8.5, 10.0 and 10.1. The list
-// for TensorRT 11 is taken to be that of 10.1.
+// onnx/onnx-tensorrt register an importer for, at 6.0, 7.1, 8.0, 8.2, 8.4, 8.5, 8.6, 10.0 and 10.1.
+// The list for TensorRT 11 is taken to be that of 10.1.
 #pragma once
 
 namespace standin {
@@ -26,10 +26,10 @@ constexpr Addition kAdditions[] = {
      "Celu CumSum EyeLike GatherElements GreaterOrEqual LessOrEqual LpNormalization LpPool NonMaxSuppression "
      "ReverseSequence "},
     {802, "Einsum GatherND IsNaN Round Scatter ScatterElements ScatterND Sign "},
-    {805,
-     "GridSample HardSwish MeanVarianceNormalization Mod NonZero OneHot RandomNormal RandomNormalLike RoiAlign "
-     "Shrink Trilu Xor "},
-    {1000, "CastLike Gelu GroupNormalization Hardmax IsInf LayerNormalization Mish "},
+    {804, "HardSwish Shrink Xor "},
+    {805, "GridSample MeanVarianceNormalization Mod NonZero OneHot RandomNormal RandomNormalLike RoiAlign Trilu "},
+    {806, "GroupNormalization IsInf LayerNormalization "},
+    {1000, "CastLike Gelu Hardmax Mish "},
     {1001, "DeformConv "},
 };
 

@@ -7,8 +7,8 @@ use crate::error::{Error, Result, refuse};
 use crate::model::{Comparison, Dialect, HalfPrecision, Lowered, Onnx, Tail, in_half_precision, lower, split_off_tail};
 
 /// The last version known to lack each, of those that JetPack has shipped. Where a version is
-/// not known to lack an operator, the parser itself gets to say.
-const LACKING: [((i32, i32), &str); 6] = [
+/// not known to lack an operator, the parser itself gets to say. The order is part of engines' keys.
+const LACKING: [((i32, i32), &str); 13] = [
     (
         (6, 0),
         "And ConstantOfShape DequantizeLinear Equal Erf Expand GRU GlobalLpPool Greater If LSTM Less Loop Not Or \
@@ -20,14 +20,31 @@ const LACKING: [((i32, i32), &str); 6] = [
          ReverseSequence",
     ),
     ((8, 0), "Einsum GatherND IsNaN Round Scatter ScatterElements ScatterND Sign"),
-    ((8, 2), "GridSample HardSwish MeanVarianceNormalization Mod NonZero OneHot RoiAlign Shrink Trilu Xor"),
-    ((8, 5), "CastLike Gelu GroupNormalization Hardmax IsInf LayerNormalization Mish"),
+    ((8, 4), "GridSample"),
+    ((8, 2), "HardSwish"),
+    ((8, 4), "MeanVarianceNormalization Mod NonZero OneHot RoiAlign"),
+    ((8, 2), "Shrink"),
+    ((8, 4), "Trilu"),
+    ((8, 2), "Xor"),
+    // 8.6 has an importer for `GroupNormalization`, but not the opset that defines it.
+    ((8, 6), "CastLike Gelu GroupNormalization Hardmax"),
+    ((8, 5), "IsInf LayerNormalization"),
+    ((8, 6), "Mish"),
     ((i32::MAX, 0), "RMSNormalization Swish"),
 ];
 const QUANTISED: [&str; 5] = ["ConvInteger", "DynamicQuantizeLinear", "MatMulInteger", "QLinearConv", "QLinearMatMul"];
 /// Each with the JetPack that has it.
-pub(super) const SHIPPED: [(i32, &str); 7] =
-    [(6001, "4.3"), (7103, "4.4"), (8001, "4.6"), (8201, "4.6.1"), (8502, "5.1"), (100300, "6.2"), (110401, "7.2.2")];
+pub(super) const SHIPPED: [(i32, &str); 9] = [
+    (6001, "4.3"),
+    (7103, "4.4"),
+    (8001, "4.6"),
+    (8201, "4.6.1"),
+    (8401, "5.0.2"),
+    (8502, "5.1"),
+    (8602, "6.0"),
+    (100300, "6.2"),
+    (110401, "7.2.2"),
+];
 
 /// What a graph is adapted for.
 #[derive(Clone, Copy, Debug)]

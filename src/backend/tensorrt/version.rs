@@ -21,7 +21,7 @@ impl Version {
     }
 
     pub fn highest_opset(self) -> i64 {
-        [((10, 0), 20), ((8, 5), 17), ((8, 0), 13), ((7, 0), 11)]
+        [((10, 0), 20), ((8, 4), 17), ((8, 0), 13), ((7, 0), 11)]
             .into_iter()
             .find(|(since, _)| self.at_least(*since))
             .map_or(10, |(_, opset)| opset)

@@ -33,12 +33,14 @@ pub struct Call {
 
 impl Standin {
     /// Each TensorRT with the CUDA that JetPack gives it.
-    pub const VERSIONS: [(&str, &str); 8] = [
+    pub const VERSIONS: [(&str, &str); 10] = [
         ("6.0.1", "10000"),
         ("7.1.3", "10020"),
         ("8.0.1", "10020"),
         ("8.2.1", "10020"),
+        ("8.4.1", "11040"),
         ("8.5.2", "11040"),
+        ("8.6.2", "12020"),
         ("10.0.1", "12000"),
         ("10.3.0", "12000"),
         ("11.4.1", "12000"),
