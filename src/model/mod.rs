@@ -16,8 +16,8 @@ mod source;
 pub use cache::{Cache, digest};
 pub use hub::{Hub, HubFile};
 pub use lower::{
-    Comparison, Dialect, HalfPrecision, Lowered, Suppression, SuppressionKind, Tail, in_half_precision, lower,
-    split_off_tail,
+    Comparison, Dialect, HalfPrecision, Lowered, QuantisedGraph, Suppression, SuppressionKind, Tail, in_half_precision,
+    lower, split_off_tail,
 };
 pub use metadata::{Metadata, names_by_id, names_in, parse_yaml};
 pub use onnx::{Declared, Onnx, SIZE_INPUT};

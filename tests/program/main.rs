@@ -31,6 +31,7 @@ mod not_seeing;
 mod nothing_lost;
 mod page;
 mod planning;
+mod quantised;
 mod recordings;
 mod redirects;
 mod reference;

@@ -4,13 +4,15 @@
 
 use std::collections::HashMap;
 
-use rten_onnx::onnx::{DataType, GraphProto, ModelProto, NodeProto};
+use rten_onnx::onnx::{DataType, GraphProto, ModelProto, NodeProto, TensorProto};
 
 pub fn first(model: &ModelProto, version: i32) -> Option<String> {
     let (graph, opset) = (model.graph.as_ref()?, model.opset_import.first()?.version?);
     let elements = element_types(graph);
     graph.node.iter().find_map(|node| {
-        let objection = to_form(node, graph, opset, version).or_else(|| to_types(node, &elements, version))?;
+        let objection = to_form(node, graph, opset, version)
+            .or_else(|| to_quantisation(node, graph, &elements, version))
+            .or_else(|| to_types(node, &elements, version))?;
         Some(format!("{}: {objection}", node.op_type.as_deref()?))
     })
 }
@@ -43,6 +45,63 @@ fn to_form(node: &NodeProto, graph: &GraphProto, opset: i64, version: i32) -> Op
         "Shape" if version <= 806 && !node.attribute.is_empty() => "`start` and `end` would be ignored",
         "ReduceSum" => return None,
         _ if version <= 806 && operator.starts_with("Reduce") && inputs > 1 => "its axes would be ignored",
+        _ => return None,
+    })
+}
+
+fn maker<'a>(graph: &'a GraphProto, name: &String) -> Option<&'a NodeProto> {
+    graph.node.iter().find(|maker| maker.output.contains(name))
+}
+
+/// An input that the parser holds as weights: an initializer, or what a `Constant` gives.
+fn weights<'a>(graph: &'a GraphProto, node: &NodeProto, input: usize) -> Option<&'a TensorProto> {
+    let name = node.input.get(input)?;
+    match maker(graph, name) {
+        Some(maker) if maker.op_type.as_deref() == Some("Constant") => maker.attribute.first()?.t.as_ref(),
+        Some(_) => None,
+        None => graph.initializer.iter().find(|weights| weights.name.as_ref() == Some(name)),
+    }
+}
+
+fn is_all_zeros(weights: &TensorProto) -> bool {
+    let has_zero_bytes = weights.raw_data.as_ref().is_none_or(|bytes| bytes.borrow().iter().all(|byte| *byte == 0));
+    has_zero_bytes && weights.int32_data.iter().all(|number| *number == 0)
+}
+
+/// By the importers, and by what `NvInfer.h` says of `IQuantizeLayer` and `IDequantizeLayer`.
+fn to_quantisation(
+    node: &NodeProto,
+    graph: &GraphProto,
+    elements: &HashMap<&String, DataType>,
+    version: i32,
+) -> Option<&'static str> {
+    let operator = node.op_type.as_deref()?;
+    let element = |input: usize| elements.get(node.input.get(input)?).copied();
+    let comes_from = |operator: &str| {
+        node.input
+            .first()
+            .and_then(|name| maker(graph, name))
+            .is_some_and(|maker| maker.op_type.as_deref() == Some(operator))
+    };
+    let is_by_channel = weights(graph, node, 1).is_some_and(|scale| scale.dims.iter().product::<i64>() > 1);
+    Some(match operator {
+        "Cast" if comes_from("DequantizeLinear") && int(node, "to") == Some(DataType::FLOAT16.0.into()) => {
+            let reads_it = |reader: &&NodeProto| node.output.iter().any(|name| reader.input.contains(name));
+            graph.node.iter().filter(reads_it).find(|reader| reader.op_type.as_deref() == Some("Conv"))?;
+            "the convolution after it would not run in INT8"
+        }
+        _ if !["QuantizeLinear", "DequantizeLinear"].contains(&operator) => return None,
+        _ if version < 800 => "it would be taken for a plain scaling, with no rounding or clipping",
+        _ if version < 1000 && node.input.len() != 3 => "Assertion failed: inputs.size() == 3",
+        _ if weights(graph, node, 2).is_some_and(|zero_point| !is_all_zeros(zero_point)) => {
+            "TensorRT only supports symmetric quantization"
+        }
+        _ if element(2).is_some_and(|element| element != DataType::INT8) => "only INT8 is supported",
+        _ if version < 1000 && element(1) != Some(DataType::FLOAT) => "its scale would be read as FP32",
+        _ if is_by_channel && int(node, "axis").is_none() => "its axis would be taken for 0",
+        "QuantizeLinear" if is_by_channel && weights(graph, node, 0).is_none() => {
+            "activations cannot be quantized per channel"
+        }
         _ => return None,
     })
 }
@@ -85,7 +144,8 @@ fn element_types(graph: &GraphProto) -> HashMap<&String, DataType> {
                 }
                 ("Shape" | "Size" | "ArgMax" | "ArgMin", _) | ("TopK", 1) => Some(DataType::INT64),
                 ("Equal" | "Less" | "Greater" | "LessOrEqual" | "GreaterOrEqual" | "IsNaN", _) => Some(DataType::BOOL),
-                ("Where", _) => of_input(1),
+                ("Where" | "DequantizeLinear", _) => of_input(1),
+                ("QuantizeLinear", _) => of_input(2).or(Some(DataType::UINT8)),
                 _ => of_input(0),
             };
             elements.extend(element.map(|element| (name, element)));

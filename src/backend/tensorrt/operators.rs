@@ -4,7 +4,9 @@
 use super::version::Version;
 use crate::backend::host::run_on_cpu;
 use crate::error::{Error, Result, refuse};
-use crate::model::{Comparison, Dialect, HalfPrecision, Lowered, Onnx, Tail, in_half_precision, lower, split_off_tail};
+use crate::model::{
+    Comparison, Dialect, HalfPrecision, Lowered, Onnx, QuantisedGraph, Tail, in_half_precision, lower, split_off_tail,
+};
 
 /// The last version known to lack each, of those that JetPack has shipped. Where a version is
 /// not known to lack an operator, the parser itself gets to say. The order is part of engines' keys.
@@ -32,7 +34,8 @@ const LACKING: [((i32, i32), &str); 13] = [
     ((8, 6), "Mish"),
     ((i32::MAX, 0), "RMSNormalization Swish"),
 ];
-const QUANTISED: [&str; 5] = ["ConvInteger", "DynamicQuantizeLinear", "MatMulInteger", "QLinearConv", "QLinearMatMul"];
+const INTEGER_OPERATORS: [&str; 5] =
+    ["ConvInteger", "DynamicQuantizeLinear", "MatMulInteger", "QLinearConv", "QLinearMatMul"];
 /// Each with the JetPack that has it.
 pub(super) const SHIPPED: [(i32, &str); 9] = [
     (6001, "4.3"),
@@ -61,12 +64,27 @@ pub struct Adapted {
     pub lowered: Lowered,
     pub tail: Option<Tail>,
     pub target: Target,
+    /// For a quantised graph that was folded to floats, why it was.
+    obstacle_to_int8: Option<&'static str>,
 }
 
 impl Adapted {
     pub fn new(onnx: &Onnx, target: Target) -> Result<Self> {
         let Target { version, has_plugins, .. } = target;
         let (head, tail) = split_off_tail(onnx).map_or((onnx.clone(), None), |(head, tail)| (head, Some(tail)));
+        // A plugin may supply any operator.
+        let integer_node = head.operators().find(|(operator, _)| INTEGER_OPERATORS.contains(operator));
+        if let Some((operator, node)) = integer_node.filter(|_| !has_plugins) {
+            refuse!(
+                "the node {node:?} is a {operator}, which TensorRT does not have. Quantise the model statically, in the \
+                 QDQ format, or use it from before it was quantised"
+            );
+        }
+        let (head, obstacle_to_int8) = if head.is_quantised() && integer_node.is_none() {
+            in_int8_or_floats(&head, target)?
+        } else {
+            (head, None)
+        };
         let is_lacked = |(until, _): &&((i32, i32), &str)| (version.major, version.minor) <= *until;
         let dialect = Dialect {
             opset: version.highest_opset(),
@@ -76,22 +94,14 @@ impl Adapted {
         let lowered = lower(&head, &dialect).map_err(|error| {
             error.about(format!("TensorRT {version} cannot read it")).with_remedy(export_remedy(onnx, version))
         })?;
-        // A plugin may supply any operator.
-        let checked: Vec<_> = if has_plugins { Vec::new() } else { lowered.onnx.operators().collect() };
-        for (operator, node) in checked {
-            if QUANTISED.contains(&operator) {
-                refuse!(
-                    "the node {node:?} is a {operator}, which TensorRT does not have. Use the model from before it was quantised: it will run in FP16"
-                );
-            }
-            if dialect.lacking.contains(&operator) {
-                refuse!(
-                    "the node {node:?} is a {operator}, which TensorRT {version} does not have. {}",
-                    export_remedy(onnx, version)
-                );
-            }
+        let lacked_node = lowered.onnx.operators().find(|(operator, _)| dialect.lacking.contains(operator));
+        if let Some((operator, node)) = lacked_node.filter(|_| !has_plugins) {
+            refuse!(
+                "the node {node:?} is a {operator}, which TensorRT {version} does not have. {}",
+                export_remedy(onnx, version)
+            );
         }
-        Ok(Self { lowered, tail, target })
+        Ok(Self { lowered, tail, target, obstacle_to_int8 })
     }
 
     /// Whether it has quantising nodes left, which TensorRT builds only in INT8.
@@ -112,13 +122,22 @@ impl Adapted {
 
     /// What was rewritten, for people to read.
     pub fn changes(&self) -> Vec<String> {
-        self.lowered.changes.iter().cloned().chain(self.tail.as_ref().map(|_| "NMS on the CPU".into())).collect()
+        let mut changes: Vec<String> = self.lowered.changes.iter().cloned().collect();
+        changes.extend(self.tail.as_ref().map(|_| "NMS on the CPU".into()));
+        changes.extend(self.obstacle_to_int8.map(|obstacle| format!("Q/DQ in floats, since {obstacle}")));
+        if self.is_int8() {
+            changes.push("Q/DQ in INT8, or in floats on a GPU without it".into());
+        }
+        changes
     }
 
     /// Runs a rewritten graph and its original on the CPU, and refuses it if they differ.
     pub fn prove(&self, model: &str, version: Version) -> Result<()> {
         if self.tail.is_some() {
             tracing::info!("{model}: its embedded NMS will run on the CPU, after the engine");
+        }
+        if let Some(obstacle) = self.obstacle_to_int8 {
+            tracing::info!("{model}: it is quantised, and will run in floats, since {obstacle}");
         }
         if self.lowered.changes.is_empty() {
             return Ok(());
@@ -142,6 +161,26 @@ impl Adapted {
     }
 }
 
+/// A quantised graph as the target is to have it and, if that is in floats, the reason.
+fn in_int8_or_floats(onnx: &Onnx, target: Target) -> Result<(Onnx, Option<&'static str>)> {
+    let is_recent = target.version.at_least((10, 0));
+    let graph = match QuantisedGraph::of(onnx) {
+        Ok(graph) => graph,
+        // These versions have FP8 and INT4 for some GPUs, so the builder gets to say.
+        Err(_) if is_recent && target.has_int8 => return Ok((onnx.clone(), None)),
+        Err(error) => return Err(error),
+    };
+    let obstacle = if !target.version.at_least((8, 0)) {
+        Some("INT8 needs TensorRT 8")
+    } else if !target.has_int8 {
+        Some("INT8 is not in use on this GPU")
+    } else {
+        graph.obstacle_to_int8(is_recent)
+    };
+    // Clipping by less than a step changes no more than the rounding that is dropped.
+    Ok((if obstacle.is_some() { graph.in_floats(1.0) } else { graph.in_int8() }, obstacle))
+}
+
 /// Whether one TensorRT can run a model.
 pub struct TensorRtSupport {
     pub tensorrt: String,
@@ -154,8 +193,8 @@ pub struct TensorRtSupport {
 pub fn support_for(onnx: &Onnx) -> Vec<TensorRtSupport> {
     let support = |(number, jetpack): (i32, &'static str)| {
         let version = Version::from_number(number);
-        let outcome = Adapted::new(onnx, Target { version, has_plugins: false, has_int8: false })
-            .map(|adapted| adapted.changes());
+        let outcome =
+            Adapted::new(onnx, Target { version, has_plugins: false, has_int8: true }).map(|adapted| adapted.changes());
         TensorRtSupport { tensorrt: version.to_string(), jetpack, outcome }
     };
     SHIPPED.map(support).into()

@@ -19,6 +19,7 @@ pub fn of_output(site: &Site, output: usize) -> i32 {
             BOOL
         }
         ("QuantizeLinear", _) if site.has_input(2) => site.element(2),
+        ("QuantizeLinear", _) if site.int("output_dtype", 0) != 0 => site.int("output_dtype", 0) as i32,
         ("QuantizeLinear", _) | ("DynamicQuantizeLinear", 0 | 2) => UINT8,
         ("DynamicQuantizeLinear", _) => FLOAT,
         ("ConvInteger" | "MatMulInteger", _) => INT32,

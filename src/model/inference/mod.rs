@@ -135,6 +135,11 @@ impl Inferred {
         Site { node, opset, inputs: node.input.iter().map(|name| self.get(name)).collect() }
     }
 
+    /// The order of a `Transpose`'s axes.
+    pub fn permutation(&self, node: &Node) -> Option<Vec<usize>> {
+        self.site(node, self.opset).permutation()
+    }
+
     pub fn get(&self, name: &str) -> Option<&Known> {
         self.tensors.get(name).filter(|_| !name.is_empty())
     }

@@ -21,7 +21,7 @@ pub fn of_outputs(site: &Site) -> Option<Vec<Shape>> {
     let operator = site.operator();
     let is_among = |operators: &str| operators.split(' ').any(|known| known == operator);
     let first = match operator {
-        _ if !site.node.is_standard() => return None,
+        _ if !site.node.is_standard() && !site.node.is_quantising() => return None,
         _ if DATA_DEPENDENT.contains(&operator) => None,
         _ if is_among(KEEPING_THE_SHAPE) => site.shape(0).map(<[i64]>::to_vec),
         _ if is_among(BROADCASTING) => {

@@ -16,8 +16,8 @@ pub fn as_floats(onnx: &Onnx, takes_bytes: bool) -> Result<Option<Onnx>> {
     let inferred = Inferred::of(onnx);
     let is_bytes = |name: &String| inferred.element(name) == UINT8;
     let touches_bytes = |node: &&Node| node.inputs().chain(node.outputs()).any(is_bytes);
-    // Quantised graphs have a refusal of their own.
-    let is_quantised = source.node.iter().any(|node| node.op_type.ends_with("uantizeLinear"));
+    // Whatever still quantises to bytes is left to a plugin.
+    let is_quantised = source.node.iter().filter(touches_bytes).any(|node| node.op_type.ends_with("uantizeLinear"));
     let is_at_the_edge = |node: &Node| {
         let is_port = |name: &String| source.input.iter().chain(&source.output).any(|port| port.name == *name);
         node.op_type == "Cast" && node.inputs().chain(node.outputs()).filter(|name| is_bytes(name)).all(is_port)

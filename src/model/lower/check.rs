@@ -1,6 +1,6 @@
 //! Compares a rewritten graph with its original, by running both.
 
-use super::Lowered;
+use super::{Lowered, QuantisedGraph};
 use crate::error::{Error, Result};
 use crate::model::Onnx;
 use crate::model::inference::Inferred;
@@ -29,6 +29,18 @@ impl Lowered {
     /// picks, and everything after it differs. So the rewritten graph is given the original's
     /// picks, and the values that each picked from are compared as well.
     pub fn check(&self, run: impl Fn(&Onnx, &[Vec<f32>]) -> Result<Vec<Vec<f32>>>) -> Result<Comparison> {
+        if !self.original.is_quantised() {
+            return self.compare(run);
+        }
+        // Rounding to integers would turn the last bit of a difference into a whole step, so both go without it.
+        let in_floats = |onnx| QuantisedGraph::of(onnx).map(|graph| graph.in_floats(0.0));
+        match in_floats(&self.original) {
+            Ok(original) => Self { onnx: in_floats(&self.onnx)?, changes: self.changes.clone(), original }.compare(run),
+            Err(error) => Ok(Comparison::Unknown(error)),
+        }
+    }
+
+    fn compare(&self, run: impl Fn(&Onnx, &[Vec<f32>]) -> Result<Vec<Vec<f32>>>) -> Result<Comparison> {
         let original = &self.original.proto.graph;
         let inferred = Inferred::of(&self.original);
         let is_computed = |name: &String| self.onnx.proto.graph.node.iter().any(|node| node.output.contains(name));

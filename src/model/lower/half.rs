@@ -54,10 +54,14 @@ pub fn in_half_precision(onnx: &Onnx, HalfPrecision { carried, overflowing }: &H
     // A body may read any tensor by its name, and then expects FP32.
     let leading =
         if source.node.iter().any(Node::has_subgraph) { HashSet::new() } else { leading_to_a_product(source, carried) };
+    let dequantised: HashSet<&String> =
+        source.node.iter().filter(|node| node.op_type == "DequantizeLinear").flat_map(Node::outputs).collect();
     for node in &source.node {
         let overflows = node.inputs().chain(node.outputs()).any(|name| overflowing.contains(name));
         let leads_to_a_product = node.outputs().any(|name| leading.contains(name));
-        converter.add(node, leads_to_a_product && !overflows, &port_types);
+        // What reads a `DequantizeLinear` is fused with it into INT8, unless a `Cast` comes between them.
+        let is_int8 = node.inputs().any(|name| dequantised.contains(name));
+        converter.add(node, leads_to_a_product && !overflows && !is_int8, &port_types);
     }
     let mut graph = converter.graph;
     for port in graph.input.iter_mut().chain(&mut graph.output).filter(|port| is_halved(port)) {

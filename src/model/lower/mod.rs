@@ -2,10 +2,12 @@
 
 mod bytes;
 mod check;
+mod constants;
 mod forms;
 mod grid_sample;
 mod half;
 mod operators;
+mod quantised;
 mod replacement;
 mod tail;
 #[cfg(test)]
@@ -19,6 +21,7 @@ use super::onnx::proto::{Graph, Node};
 use crate::error::Result;
 pub use check::Comparison;
 pub use half::{HalfPrecision, in_half_precision};
+pub use quantised::QuantisedGraph;
 use replacement::Replacement;
 pub(super) use tail::starts_tail;
 pub use tail::{Suppression, SuppressionKind, Tail, split_off_tail};

@@ -43,6 +43,12 @@ impl Replacement {
         name
     }
 
+    pub fn weights(&mut self, weights: Tensor) -> String {
+        let name = self.next_name("constant");
+        self.constants.push(Tensor { name: name.clone(), ..weights });
+        name
+    }
+
     pub fn number(&mut self, value: f64) -> String {
         self.constant(self.element, &[], &[value])
     }

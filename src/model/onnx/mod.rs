@@ -251,7 +251,7 @@ impl Onnx {
     }
 
     pub fn is_quantised(&self) -> bool {
-        self.operators().any(|(operator, _)| ["QuantizeLinear", "DequantizeLinear"].contains(&operator))
+        self.proto.graph.node.iter().any(proto::Node::is_quantising)
     }
 
     pub fn metadata(&self) -> Metadata {

@@ -2,7 +2,7 @@
 
 use half::f16;
 
-use super::proto::{BOOL, DOUBLE, FLOAT, FLOAT16, INT8, INT32, INT64, Node, Tensor, UINT8};
+use super::proto::{BOOL, DOUBLE, FLOAT, FLOAT16, INT8, INT16, INT32, INT64, Node, Tensor, UINT8, UINT16};
 
 impl Tensor {
     /// `None` for an element type that is not a plain number.
@@ -17,13 +17,17 @@ impl Tensor {
             (DOUBLE, Some(bytes)) => each(bytes, f64::from_le_bytes),
             (INT64, Some(bytes)) => each(bytes, |chunk| i64::from_le_bytes(chunk) as f64),
             (INT32, Some(bytes)) => each(bytes, |chunk| i32::from_le_bytes(chunk).into()),
+            (INT16, Some(bytes)) => each(bytes, |chunk| i16::from_le_bytes(chunk).into()),
+            (UINT16, Some(bytes)) => each(bytes, |chunk| u16::from_le_bytes(chunk).into()),
             (INT8, Some(bytes)) => each(bytes, |chunk| i8::from_le_bytes(chunk).into()),
             (UINT8 | BOOL, Some(bytes)) => each(bytes, |[byte]| byte.into()),
             (FLOAT, None) => self.float_data.iter().map(|value| f64::from(*value)).collect(),
             (FLOAT16, None) => self.int32_data.iter().map(|bits| f16::from_bits(*bits as u16).into()).collect(),
             (DOUBLE, None) => self.double_data.clone(),
             (INT64, None) => self.int64_data.iter().map(|value| *value as f64).collect(),
-            (INT32 | INT8 | UINT8 | BOOL, None) => self.int32_data.iter().map(|value| f64::from(*value)).collect(),
+            (INT32 | INT16 | UINT16 | INT8 | UINT8 | BOOL, None) => {
+                self.int32_data.iter().map(|value| f64::from(*value)).collect()
+            }
             _ => return None,
         })
     }
@@ -38,6 +42,8 @@ impl Tensor {
             DOUBLE => each(values, f64::to_le_bytes),
             INT64 => each(values, |value| (value as i64).to_le_bytes()),
             INT32 => each(values, |value| (value as i32).to_le_bytes()),
+            INT16 => each(values, |value| (value as i16).to_le_bytes()),
+            UINT16 => each(values, |value| (value as u16).to_le_bytes()),
             INT8 => each(values, |value| (value as i8).to_le_bytes()),
             UINT8 | BOOL => each(values, |value| [value as u8]),
             _ => return None,

@@ -9,6 +9,8 @@ use prost::Message;
 pub const FLOAT: i32 = 1;
 pub const UINT8: i32 = 2;
 pub const INT8: i32 = 3;
+pub const UINT16: i32 = 4;
+pub const INT16: i32 = 5;
 pub const INT32: i32 = 6;
 pub const INT64: i32 = 7;
 pub const BOOL: i32 = 9;
@@ -214,6 +216,11 @@ impl Attribute {
 impl Node {
     pub fn is_standard(&self) -> bool {
         ["", "ai.onnx"].contains(&&*self.domain)
+    }
+
+    /// A `QuantizeLinear` or a `DequantizeLinear`. ONNX Runtime also has both in a domain of its own.
+    pub fn is_quantising(&self) -> bool {
+        ["QuantizeLinear", "DequantizeLinear"].contains(&&*self.op_type)
     }
 
     /// The name by which a viewer shows it.

@@ -2,10 +2,11 @@
 //!
 //! The input's size is fixed, so every `Shape` becomes a constant. Shape arithmetic and whatever
 //! else depends on constants alone is copied into each part that needs it. Only floating-point
-//! tensors of a known shape cross a cut.
+//! tensors of a known shape cross a cut, so none falls inside a Q/DQ pair.
 
 mod analysis;
 mod balance;
+mod requantising;
 mod work;
 
 use std::collections::HashSet;
@@ -15,6 +16,7 @@ use super::onnx::proto::{Graph, Value};
 use super::{Declared, Onnx};
 use crate::error::{Result, refuse};
 use analysis::Analysis;
+use requantising::Requantising;
 
 /// A model as the parts that run one after another. They are joined by their tensors' names.
 #[derive(Clone)]
@@ -84,8 +86,10 @@ impl Slicer {
     fn part(&self, start: usize, end: usize) -> Onnx {
         let Analysis { graph, steps, tensors, .. } = &self.analysis;
         let own = &steps[start..end];
+        let requantised = Requantising::for_part(&self.analysis, start, end);
         // Backwards, so that each constant node is reached after those that need it.
         let mut needed: HashSet<&String> = own.iter().flat_map(|node| graph.node[*node].inputs()).collect();
+        needed.extend(requantised.iter().flat_map(|pair| pair.quantiser.inputs()));
         let mut nodes = Vec::new();
         for (index, node) in graph.node.iter().enumerate().rev() {
             if own.binary_search(&index).is_ok()
@@ -96,6 +100,9 @@ impl Slicer {
             }
         }
         nodes.reverse();
+        for pair in &requantised {
+            pair.insert_into(&mut nodes);
+        }
 
         let mut input = Vec::new();
         let mut output = Vec::new();
@@ -109,7 +116,7 @@ impl Slicer {
             }
         }
         let initializer = graph.initializer.iter().filter(|weights| needed.contains(&weights.name)).cloned().collect();
-        let name = format!("steps {start} to {end}");
+        let name = format!("steps {start} to {end}{}", if requantised.is_empty() { "" } else { ", requantised" });
         self.onnx
             .derived(Graph { node: nodes, name: name.clone(), initializer, input, output, ..Graph::default() }, &name)
     }
