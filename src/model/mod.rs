@@ -16,8 +16,8 @@ mod source;
 pub use cache::{Cache, digest};
 pub use hub::{Hub, HubFile};
 pub use lower::{
-    Comparison, Dialect, HalfPrecision, Lowered, QuantisedGraph, Suppression, SuppressionKind, Tail, in_half_precision,
-    lower, split_off_tail,
+    Comparison, Dialect, HalfPrecision, LOWEST_TOP_K_LIMIT, Lowered, QuantisedGraph, Suppression, SuppressionKind,
+    Tail, in_half_precision, lower, split_off_tail, split_off_tail_for, top_k_above,
 };
 pub use metadata::{Metadata, names_by_id, names_in, parse_yaml};
 pub use onnx::{Declared, Onnx, SIZE_INPUT};

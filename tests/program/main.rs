@@ -30,6 +30,7 @@ mod network_cameras;
 mod not_seeing;
 mod nothing_lost;
 mod page;
+mod parsers;
 mod planning;
 mod quantised;
 mod recordings;

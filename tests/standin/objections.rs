@@ -11,6 +11,8 @@ pub fn first(model: &ModelProto, version: i32) -> Option<String> {
     let elements = element_types(graph);
     graph.node.iter().find_map(|node| {
         let objection = to_form(node, graph, opset, version)
+            .or_else(|| to_computed_input(node, graph, version))
+            .or_else(|| to_booleans(node, graph, version))
             .or_else(|| to_quantisation(node, graph, &elements, version))
             .or_else(|| to_types(node, &elements, version))?;
         Some(format!("{}: {objection}", node.op_type.as_deref()?))
@@ -21,12 +23,14 @@ fn int(node: &NodeProto, name: &str) -> Option<i64> {
     node.attribute.iter().find(|attribute| attribute.name.as_deref() == Some(name)).map(|found| found.i.unwrap_or(0))
 }
 
+fn text<'a>(node: &'a NodeProto, name: &str) -> Option<&'a str> {
+    node.attribute.iter().find(|attribute| attribute.name.as_deref() == Some(name))?.s.as_deref()
+}
+
 fn to_form(node: &NodeProto, graph: &GraphProto, opset: i64, version: i32) -> Option<&'static str> {
     let (operator, inputs) = (node.op_type.as_deref()?, node.input.len());
-    let is_computed = |input: usize| {
-        let makes_it = |maker: &&NodeProto| node.input.get(input).is_some_and(|name| maker.output.contains(name));
-        graph.node.iter().find(makes_it).is_some_and(|maker| maker.op_type.as_deref() != Some("Constant"))
-    };
+    let element = |input: usize| weights(graph, node, input)?.data_type;
+    let has_no_axes = inputs == 1 && node.attribute.iter().all(|attribute| attribute.name.as_deref() != Some("axes"));
     Some(match operator {
         "Resize" if version < 700 && inputs != 2 => "Assertion failed: inputs.size() == 2",
         "Clip" | "Pad" if version < 700 && inputs > 1 => "its settings must be attributes",
@@ -37,16 +41,102 @@ fn to_form(node: &NodeProto, graph: &GraphProto, opset: i64, version: i32) -> Op
         "Reshape" if (800..805).contains(&version) && opset >= 14 && int(node, "allowzero").is_none() => {
             "Attribute not found: allowzero"
         }
-        "Resize" if version < 804 && inputs == 3 && is_computed(2) => "Resize scales must be an initializer",
-        "TopK" if version <= 805 && is_computed(1) => {
-            "This version of TensorRT only supports input K as an initializer"
+        "TopK" if version <= 804 && int(node, "largest") == Some(0) => "`largest` would be ignored",
+        "TopK" if integers(graph, node, 1).iter().any(|count| *count > if version < 804 { 1024 } else { 3840 }) => {
+            "K exceeds the maximum value allowed"
         }
-        "TopK" if version <= 805 && int(node, "largest") == Some(0) => "`largest` would be ignored",
         "Shape" if version <= 806 && !node.attribute.is_empty() => "`start` and `end` would be ignored",
+        "GridSample" if !["bilinear", "bicubic", "nearest"].contains(&text(node, "mode").unwrap_or("bilinear")) => {
+            "its mode would be taken for nearest"
+        }
+        "Resize" | "Upsample" => return to_sampling(node, opset, version),
+        "Gather" | "GatherElements" if version <= 800 && integers(graph, node, 1).iter().any(|index| *index < 0) => {
+            "a negative index would read outside the tensor"
+        }
+        "Clip" if version <= 804 && [element(1), element(2)].contains(&Some(DataType::FLOAT16)) => {
+            "its bounds would be read as FP32"
+        }
+        "Pad" if version <= 802 && element(2).is_some_and(|element| element != DataType::FLOAT) => {
+            "its value would be read as FP32"
+        }
+        "Gemm" if (800..=802).contains(&version) && weights(graph, node, 1).is_some() => match int(node, "transA") {
+            Some(1) => "`transA` would be ignored",
+            _ if inputs < 3 => "a fully connected layer would have no outputs",
+            _ => return None,
+        },
+        "RoiAlign" if int(node, "sampling_ratio").is_none() => "`sampling_ratio` would be taken for 1",
+        "ScatterND" | "ScatterElements"
+            if version <= 806 && text(node, "reduction").is_some_and(|kind| kind != "none") =>
+        {
+            "`reduction` would be ignored"
+        }
+        "LSTM" | "GRU" | "RNN" if int(node, "layout") == Some(1) => "`layout` would be ignored",
+        "AveragePool" if version < 700 && int(node, "count_include_pad") == Some(1) && is_padded(node) => {
+            "`count_include_pad` would be ignored"
+        }
+        "ReduceSum" if version <= 806 && has_no_axes && int(node, "noop_with_empty_axes") == Some(1) => {
+            "it would sum over every axis"
+        }
         "ReduceSum" => return None,
         _ if version <= 806 && operator.starts_with("Reduce") && inputs > 1 => "its axes would be ignored",
         _ => return None,
     })
+}
+
+fn is_padded(node: &NodeProto) -> bool {
+    node.attribute.iter().any(|pads| pads.name.as_deref() == Some("pads") && pads.ints.iter().any(|pad| *pad != 0))
+}
+
+fn to_sampling(node: &NodeProto, opset: i64, version: i32) -> Option<&'static str> {
+    let mode = text(node, "mode").unwrap_or("nearest");
+    let transformation = text(node, "coordinate_transformation_mode").unwrap_or("half_pixel");
+    let is_upsample = node.op_type.as_deref() == Some("Upsample");
+    Some(match (version, mode, transformation) {
+        (..805, "cubic", _) => "This version of TensorRT does not support cubic interpolation",
+        (_, _, "half_pixel_symmetric" | "tf_crop_and_resize") => "Unsupported coordinate transformation mode",
+        (701, "linear", _) if is_upsample => "it would sample at the pixels' centres",
+        (701, ..) if is_upsample => return None,
+        (701, ..) if opset < 11 => "it would align the corners",
+        (701, "linear", "asymmetric") => "it would align the corners",
+        (701, "nearest", _) if text(node, "nearest_mode") != Some("floor") => "Assertion failed: nearest_mode == floor",
+        _ => return None,
+    })
+}
+
+/// Every importer makes a tensor of an `Identity`, so one that passes weights on counts as computed.
+fn to_computed_input(node: &NodeProto, graph: &GraphProto, version: i32) -> Option<&'static str> {
+    let is_computed = |input: usize| {
+        node.input.get(input).is_some_and(|name| !name.is_empty()) && weights(graph, node, input).is_none()
+    };
+    let wanted: &[usize] = match (node.op_type.as_deref()?, version) {
+        ("Conv" | "ConvTranspose" | "Clip", ..800) | ("Pad", ..802) | ("InstanceNormalization", ..1000) => &[1, 2],
+        ("Conv" | "ConvTranspose", ..805) => &[2],
+        ("BatchNormalization" | "Reshape" | "Slice", ..700) => &[1, 2, 3, 4],
+        ("Resize", ..804) if node.input.len() == 3 => &[2],
+        ("Split", ..802) | ("Upsample", ..804) | ("TopK", ..806) => &[1],
+        ("CumSum" | "Squeeze" | "Unsqueeze" | "ReduceSum", _) => &[1],
+        _ => &[],
+    };
+    wanted.iter().any(|input| is_computed(*input)).then_some("one of its inputs is required to be an initializer")
+}
+
+fn to_booleans(node: &NodeProto, graph: &GraphProto, version: i32) -> Option<&'static str> {
+    let filling = node.attribute.first().filter(|_| node.op_type.as_deref() == Some("ConstantOfShape"));
+    let inputs = (0..node.input.len()).filter_map(|input| weights(graph, node, input));
+    let mut constants = inputs.chain(filling.and_then(|value| value.t.as_ref()));
+    let is_misread = version == 701 && constants.any(|constant| constant.data_type == Some(DataType::BOOL));
+    is_misread.then_some("four bytes would be read for each boolean of its constant")
+}
+
+/// An input's values, if it is weights of 64-bit integers.
+fn integers(graph: &GraphProto, node: &NodeProto, input: usize) -> Vec<i64> {
+    let Some(weights) = weights(graph, node, input).filter(|weights| weights.data_type == Some(DataType::INT64)) else {
+        return Vec::new();
+    };
+    match &weights.raw_data {
+        Some(bytes) => bytes.borrow().as_chunks().0.iter().map(|bytes| i64::from_le_bytes(*bytes)).collect(),
+        None => weights.int64_data.clone(),
+    }
 }
 
 fn maker<'a>(graph: &'a GraphProto, name: &String) -> Option<&'a NodeProto> {

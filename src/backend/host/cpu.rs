@@ -14,7 +14,7 @@ use crate::error::{Error, Result, refuse};
 use crate::model::{Onnx, split_off_tail};
 use crate::vision::{Tensor, TensorInfo};
 
-const REMEDY: &str = "Try backend = \"onnxruntime\", or export the model again at opset 11 to 17";
+const REMEDY: &str = "Try backend = \"onnxruntime\", or export the model again at opset 17";
 
 pub struct Cpu {
     device: DeviceInfo,

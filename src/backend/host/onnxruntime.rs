@@ -101,7 +101,7 @@ impl Backend for OnnxRuntime {
         let open = |onnx: &Onnx| -> Result<Box<dyn Session>> {
             let session = self.session(onnx, settings.own_threads).or_refuse("ONNX Runtime cannot load it");
             Ok(Box::new(session.map_err(|error| {
-                error.with_remedy("Export the model again at opset 11 to 17, with standard operators only")
+                error.with_remedy("Export the model again at opset 17, with standard operators only")
             })?))
         };
         Ok(Box::new(HostEngine::load(program, &settings.ledger, open)?))

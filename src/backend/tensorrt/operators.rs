@@ -5,7 +5,8 @@ use super::version::Version;
 use crate::backend::host::run_on_cpu;
 use crate::error::{Error, Result, refuse};
 use crate::model::{
-    Comparison, Dialect, HalfPrecision, Lowered, Onnx, QuantisedGraph, Tail, in_half_precision, lower, split_off_tail,
+    Comparison, Dialect, HalfPrecision, Lowered, Onnx, QuantisedGraph, Tail, in_half_precision, lower,
+    split_off_tail_for, top_k_above,
 };
 
 /// The last version known to lack each, of those that JetPack has shipped. Where a version is
@@ -36,6 +37,8 @@ const LACKING: [((i32, i32), &str); 13] = [
 ];
 const INTEGER_OPERATORS: [&str; 5] =
     ["ConvInteger", "DynamicQuantizeLinear", "MatMulInteger", "QLinearConv", "QLinearMatMul"];
+/// The first that keeps a layer normalisation in one node. Older TensorRTs get it rewritten.
+const ADVISED_OPSET: i64 = 17;
 /// Each with the JetPack that has it.
 pub(super) const SHIPPED: [(i32, &str); 9] = [
     (6001, "4.3"),
@@ -71,7 +74,8 @@ pub struct Adapted {
 impl Adapted {
     pub fn new(onnx: &Onnx, target: Target) -> Result<Self> {
         let Target { version, has_plugins, .. } = target;
-        let (head, tail) = split_off_tail(onnx).map_or((onnx.clone(), None), |(head, tail)| (head, Some(tail)));
+        let (head, tail) = split_off_tail_for(onnx, version.top_k_limit())
+            .map_or((onnx.clone(), None), |(head, tail)| (head, Some(tail)));
         // A plugin may supply any operator.
         let integer_node = head.operators().find(|(operator, _)| INTEGER_OPERATORS.contains(operator));
         if let Some((operator, node)) = integer_node.filter(|_| !has_plugins) {
@@ -87,6 +91,7 @@ impl Adapted {
         };
         let is_lacked = |(until, _): &&((i32, i32), &str)| (version.major, version.minor) <= *until;
         let dialect = Dialect {
+            release: (version.major, version.minor),
             opset: version.highest_opset(),
             lacking: LACKING.iter().filter(is_lacked).flat_map(|(_, operators)| operators.split(' ')).collect(),
             takes_bytes: version.at_least((8, 5)),
@@ -99,6 +104,13 @@ impl Adapted {
             refuse!(
                 "the node {node:?} is a {operator}, which TensorRT {version} does not have. {}",
                 export_remedy(onnx, version)
+            );
+        }
+        let limit = version.top_k_limit();
+        if let Some((node, count)) = top_k_above(&lowered.onnx, limit) {
+            refuse!(
+                "the node {node:?} is a TopK that keeps {count} values, and TensorRT {version} keeps at most {limit}. \
+                 Export the model with at most {limit} queries or candidates, or use backend = \"onnxruntime\""
             );
         }
         Ok(Self { lowered, tail, target, obstacle_to_int8 })
@@ -123,7 +135,7 @@ impl Adapted {
     /// What was rewritten, for people to read.
     pub fn changes(&self) -> Vec<String> {
         let mut changes: Vec<String> = self.lowered.changes.iter().cloned().collect();
-        changes.extend(self.tail.as_ref().map(|_| "NMS on the CPU".into()));
+        changes.extend(self.tail.as_ref().map(|tail| format!("{} on the CPU", tail.title())));
         changes.extend(self.obstacle_to_int8.map(|obstacle| format!("Q/DQ in floats, since {obstacle}")));
         if self.is_int8() {
             changes.push("Q/DQ in INT8, or in floats on a GPU without it".into());
@@ -133,8 +145,8 @@ impl Adapted {
 
     /// Runs a rewritten graph and its original on the CPU, and refuses it if they differ.
     pub fn prove(&self, model: &str, version: Version) -> Result<()> {
-        if self.tail.is_some() {
-            tracing::info!("{model}: its embedded NMS will run on the CPU, after the engine");
+        if let Some(tail) = &self.tail {
+            tracing::info!("{model}: its embedded {} will run on the CPU, after the engine", tail.title());
         }
         if let Some(obstacle) = self.obstacle_to_int8 {
             tracing::info!("{model}: it is quantised, and will run in floats, since {obstacle}");
@@ -201,13 +213,9 @@ pub fn support_for(onnx: &Onnx) -> Vec<TensorRtSupport> {
 }
 
 pub fn export_remedy(onnx: &Onnx, version: Version) -> String {
-    let opset = version.highest_opset();
-    let lower = if onnx.opset() > opset {
-        format!(" at opset {opset} or lower (it is at {})", onnx.opset())
-    } else {
-        String::new()
-    };
+    let opset = if onnx.opset() == ADVISED_OPSET { String::new() } else { format!(" at opset {ADVISED_OPSET}") };
     format!(
-        "Export the model again{lower}, and simplify it with `onnxsim`; or name a library that has the operator in `plugins`"
+        "Export the model again{opset}, and simplify it with `onnxsim`; or name a library that has the operator for \
+         TensorRT {version} in `plugins`"
     )
 }

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::model::LOWEST_TOP_K_LIMIT;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Version {
     pub major: i32,
@@ -18,6 +20,11 @@ impl Version {
 
     pub fn at_least(self, (major, minor): (i32, i32)) -> bool {
         (self.major, self.minor) >= (major, minor)
+    }
+
+    /// The most values that a `TopK` may keep, by what `NvInfer.h` says of `addTopK`.
+    pub fn top_k_limit(self) -> i64 {
+        if self.at_least((8, 4)) { 3840 } else { LOWEST_TOP_K_LIMIT }
     }
 
     pub fn highest_opset(self) -> i64 {

@@ -135,9 +135,8 @@ impl Inferred {
         Site { node, opset, inputs: node.input.iter().map(|name| self.get(name)).collect() }
     }
 
-    /// The order of a `Transpose`'s axes.
-    pub fn permutation(&self, node: &Node) -> Option<Vec<usize>> {
-        self.site(node, self.opset).permutation()
+    pub fn opset(&self) -> i64 {
+        self.opset
     }
 
     pub fn get(&self, name: &str) -> Option<&Known> {

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use super::misreadings::{EVERY_RELEASE, Release};
 use crate::model::inference::{Inferred, element_count};
 use crate::model::onnx::proto::{BOOL, Graph, Node, Tensor};
 
@@ -9,6 +10,35 @@ use crate::model::onnx::proto::{BOOL, Graph, Node, Tensor};
 const PASSING: [&str; 7] = ["Cast", "Flatten", "Identity", "Reshape", "Squeeze", "Transpose", "Unsqueeze"];
 /// Far more such nodes in a row than any exporter writes. A malformed graph may have a circle of them.
 const MAX_CHAIN: usize = 256;
+
+/// Operators, those of their inputs that a parser takes only as weights, and the last version of which that is true.
+const ONLY_AS_WEIGHTS: [(&str, &[usize], Release); 12] = [
+    ("BatchNormalization Reshape Slice", &[1, 2, 3, 4], (6, 0)),
+    ("Conv ConvTranspose", &[1], (7, 2)),
+    ("Clip", &[1, 2], (7, 2)),
+    ("Pad Split", &[1, 2], (8, 0)),
+    ("Resize", &[2], (8, 2)),
+    ("Upsample", &[1], (8, 2)),
+    ("Conv ConvTranspose", &[2], (8, 4)),
+    ("TopK", &[1], (8, 5)),
+    ("InstanceNormalization", &[1, 2], (8, 6)),
+    ("CumSum Squeeze Unsqueeze", &[1], EVERY_RELEASE),
+    ("ReduceL1 ReduceL2 ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum ReduceSumSquare", &[1], EVERY_RELEASE),
+    ("Pad", &[3], EVERY_RELEASE),
+];
+
+/// The positions of the node's inputs that the parser takes only as weights, and not as another node's result.
+pub fn inputs_needed_as_weights(node: &Node, release: Release) -> Vec<usize> {
+    // A `Resize` that is given sizes does not read its scales.
+    if node.op_type == "Resize" && node.input.len() > 3 {
+        return Vec::new();
+    }
+    let rows = ONLY_AS_WEIGHTS
+        .iter()
+        .filter(|(operators, _, last)| release <= *last && operators.split(' ').any(|known| known == node.op_type));
+    let is_given = |input: &usize| node.input.get(*input).is_some_and(|name| !name.is_empty());
+    rows.flat_map(|(_, inputs, _)| inputs.iter().copied()).filter(is_given).collect()
+}
 
 pub struct Constants<'a> {
     initializers: HashMap<&'a str, &'a Tensor>,
@@ -62,7 +92,8 @@ fn passed_through(node: &Node, weights: Tensor, inferred: &Inferred) -> Option<T
     let element = inferred.element(output);
     let mut numbers = numbers_of(&weights)?;
     if node.op_type == "Transpose" {
-        let order = inferred.permutation(node).filter(|order| order.len() == weights.dims.len())?;
+        let order =
+            inferred.site(node, inferred.opset()).permutation().filter(|order| order.len() == weights.dims.len())?;
         numbers = transposed(&numbers, &weights.dims, &order);
     } else if element == BOOL {
         numbers = numbers.into_iter().map(|number| f64::from(number != 0.0)).collect();

@@ -56,8 +56,8 @@ pub fn must_be_folded(node: &Node, newest: i64) -> bool {
     }
 }
 
-/// An input that a parser of opsets up to `newest` takes only as weights, and not as computed.
-pub fn input_that_must_be_given(node: &Node, newest: i64) -> Option<&String> {
+/// An input that sets an output's size. The builders of opsets up to `newest` are safe with it only as weights.
+pub fn input_that_sets_size(node: &Node, newest: i64) -> Option<&String> {
     let input = match (&*node.op_type, node.input.len()) {
         ("TopK" | "Resize" | "Upsample", 2) => node.input.get(1),
         ("Resize", 3) => node.input.get(2),
@@ -125,7 +125,7 @@ pub fn in_older_form(site: &Site, opset: i64, newest: i64) -> Result<Option<Repl
         "Resize" if changed_in(18) && has("axes") => resize,
         "Gemm" if changed_in(11) && !site.has_input(2) => with_zero_bias,
         "Dropout" if changed_in(12) && site.node.outputs().count() == 1 => identity,
-        "GridSample" if changed_in(20) && site.text("mode", "nearest") != "nearest" => with_older_mode_name,
+        "GridSample" if changed_in(20) && ["linear", "cubic"].contains(&site.text("mode", "")) => with_older_mode_name,
         "GroupNormalization" if changed_in(21) => operators::without,
         "TopK" if newest <= LAST_WITH_GAPS && site.int("largest", 1) == 0 => smallest_as_largest,
         "Cast" if newest <= LAST_WITHOUT_CAST && site.int("to", 0) == i64::from(site.element(0)) => identity,
@@ -142,7 +142,7 @@ pub fn in_older_form(site: &Site, opset: i64, newest: i64) -> Result<Option<Repl
 }
 
 /// The same operator with these inputs after its first, and these attributes in place of `dropped`.
-fn restated(
+pub fn restated(
     mut new: Replacement,
     site: &Site,
     inputs: &[&str],
@@ -163,7 +163,7 @@ fn identity(site: &Site, opset: i64) -> Option<Replacement> {
     Some(new.finish())
 }
 
-fn with_axes_as_attribute(site: &Site, opset: i64) -> Option<Replacement> {
+pub fn with_axes_as_attribute(site: &Site, opset: i64) -> Option<Replacement> {
     let mut axes = site.list("axes", 1)?;
     if axes.is_empty() && site.int("noop_with_empty_axes", 0) != 0 {
         return identity(site, opset);
@@ -286,14 +286,14 @@ fn resize(site: &Site, opset: i64) -> Option<Replacement> {
     restated(new, site, &[&unused, &scales], &["axes"], Vec::new())
 }
 
-fn with_zero_bias(site: &Site, opset: i64) -> Option<Replacement> {
+pub fn with_zero_bias(site: &Site, opset: i64) -> Option<Replacement> {
     let mut new = Replacement::in_forms_of(site, opset);
     let columns = *output_shapes(site)?.first()?.last().filter(|columns| **columns < 1 << 20)?;
     let bias = new.constant(site.element(0), &[columns], &vec![0.0; columns as usize]);
     restated(new, site, &[site.node.input.get(1)?, &bias], &[], Vec::new())
 }
 
-fn with_older_mode_name(site: &Site, opset: i64) -> Option<Replacement> {
+pub fn with_older_mode_name(site: &Site, opset: i64) -> Option<Replacement> {
     let mode = Attribute::of_text("mode", &format!("bi{}", site.text("mode", "")));
     restated(Replacement::in_forms_of(site, opset), site, &[site.node.input.get(1)?], &["mode"], vec![mode])
 }

@@ -38,7 +38,8 @@ pub fn without(site: &Site, opset: i64) -> Option<Replacement> {
         }
         "Gelu" => gelu(&mut new, x, site.text("approximate", "none") == "tanh"),
         "LayerNormalization" | "RMSNormalization" => layer_normalization(&mut new, site)?,
-        "GroupNormalization" => group_normalization(&mut new, site)?,
+        "GroupNormalization" => group_normalization(&mut new, site, site.int("num_groups", 0))?,
+        "InstanceNormalization" => group_normalization(&mut new, site, *site.shape(0)?.get(1)?)?,
         "GridSample" => grid_sample::by_gathering(&mut new, site)?,
         "GatherElements" => gather_elements(&mut new, site)?,
         "Trilu" => triangle(&mut new, site)?,
@@ -95,19 +96,29 @@ fn gelu(new: &mut Replacement, x: &str, by_tanh: bool) -> String {
 /// `x / sqrt(mean(x²) + epsilon)`. An engine may compute this in FP16, where the square of 256
 /// overflows, so values are first divided by the largest of them if that is above 1.
 fn to_unit_size(new: &mut Replacement, x: &str, axes: &[i64], epsilon: f32) -> String {
-    let sizes = new.node("Abs", &[x]);
-    let largest = new.reduce("ReduceMax", &sizes, axes);
-    let unit = new.with_number("Max", &largest, 1.0);
+    let unit = scale_for_squaring(new, x, axes);
     let scaled = new.node("Div", &[x, &unit]);
     let squares = new.node("Mul", &[&scaled, &scaled]);
     let mean_square = new.reduce("ReduceMean", &squares, axes);
-    // The root of the usual 1e-5 is a normal number in FP16, and 1e-5 itself is not.
-    let root_of_epsilon = new.number(f64::from(epsilon).sqrt());
-    let scaled_root = new.node("Div", &[&root_of_epsilon, &unit]);
-    let scaled_epsilon = new.node("Mul", &[&scaled_root, &scaled_root]);
+    let scaled_epsilon = scaled_term(new, epsilon.into(), &unit);
     let padded = new.node("Add", &[&mean_square, &scaled_epsilon]);
     let size = new.node("Sqrt", &[&padded]);
     new.node("Div", &[&scaled, &size])
+}
+
+/// The largest size among the values along `axes`, and at least 1.
+pub fn scale_for_squaring(new: &mut Replacement, x: &str, axes: &[i64]) -> String {
+    let sizes = new.node("Abs", &[x]);
+    let largest = new.reduce("ReduceMax", &sizes, axes);
+    new.with_number("Max", &largest, 1.0)
+}
+
+/// `term / unit²`, for a term that goes with the squares of values which were divided by `unit`.
+pub fn scaled_term(new: &mut Replacement, term: f64, unit: &str) -> String {
+    // The root of the usual epsilon, 1e-5, is a normal number in FP16, and 1e-5 itself is not.
+    let root = new.number(term.sqrt());
+    let scaled_root = new.node("Div", &[&root, unit]);
+    new.node("Mul", &[&scaled_root, &scaled_root])
 }
 
 fn centred(new: &mut Replacement, x: &str, axes: &[i64]) -> String {
@@ -128,11 +139,10 @@ fn layer_normalization(new: &mut Replacement, site: &Site) -> Option<String> {
     Some(if site.has_input(2) { new.node("Add", &[&scaled, &inputs[2]]) } else { scaled })
 }
 
-fn group_normalization(new: &mut Replacement, site: &Site) -> Option<String> {
+fn group_normalization(new: &mut Replacement, site: &Site, groups: i64) -> Option<String> {
     let [x, scale, bias] = site.node.input.as_array()?;
     let shape = site.shape(0)?;
     let batch = *shape.first()?;
-    let groups = site.int("num_groups", 0);
     let grouped = new.reshape(x, &[batch, groups, -1]);
     let centred = centred(new, &grouped, &[2]);
     let normalised = to_unit_size(new, &centred, &[2], site.float("epsilon", 1e-5));

@@ -15,6 +15,8 @@ pub struct Replacement {
     /// The type of the replaced node's first input, which `number` gives too.
     element: i32,
     replaced_output: String,
+    /// New names start with it.
+    prefix: String,
 }
 
 impl Replacement {
@@ -24,17 +26,25 @@ impl Replacement {
     }
 
     pub fn in_forms_of(site: &Site, opset: i64) -> Self {
+        let replaced_output = site.node.output.first().cloned().unwrap_or_default();
+        // The last node of a replacement may be replaced in turn. It has the same output, and reads
+        // tensors whose names the new ones must not repeat.
+        let mut prefix = format!("{replaced_output}/tasuki_");
+        while site.node.inputs().any(|name| name.starts_with(&prefix)) {
+            prefix.push_str("again_");
+        }
         Self {
             nodes: Vec::new(),
             constants: Vec::new(),
             opset,
             element: if site.element(0) == 0 { FLOAT } else { site.element(0) },
-            replaced_output: site.node.output.first().cloned().unwrap_or_default(),
+            replaced_output,
+            prefix,
         }
     }
 
     fn next_name(&self, kind: &str) -> String {
-        format!("{}/tasuki_{kind}_{}", self.replaced_output, self.nodes.len() + self.constants.len())
+        format!("{}{kind}_{}", self.prefix, self.nodes.len() + self.constants.len())
     }
 
     pub fn constant(&mut self, element: i32, shape: &[i64], values: &[f64]) -> String {
@@ -97,9 +107,13 @@ impl Replacement {
         self.node_with("Transpose", &[input], vec![Attribute::of_ints("perm", order)])
     }
 
-    /// `ReduceMean` or `ReduceMax`, keeping the axes.
+    pub fn gather(&mut self, input: &str, indices: &str, axis: usize) -> String {
+        self.node_with("Gather", &[input, indices], vec![Attribute::of_int("axis", axis as i64)])
+    }
+
+    /// A reduction that keeps the axes.
     pub fn reduce(&mut self, operator: &str, input: &str, axes: &[i64]) -> String {
-        if self.opset < 18 {
+        if self.opset < if operator == "ReduceSum" { 13 } else { 18 } {
             return self.node_with(operator, &[input], vec![Attribute::of_ints("axes", axes)]);
         }
         let axes = self.list(axes);

@@ -1,5 +1,6 @@
 //! Takes an embedded NMS off a graph. What is left has fixed shapes throughout, as an engine needs,
 //! and the part that was taken off runs on the CPU, so the model's outputs stay what they were.
+//! A `TopK` that keeps more values than an engine can is taken off in the same way.
 
 use std::collections::HashSet;
 
@@ -18,6 +19,14 @@ pub struct Tail {
     pub inputs: Vec<Declared>,
     /// Those of the model's outputs that it computes.
     pub outputs: Vec<Declared>,
+}
+
+impl Tail {
+    /// What it is there for, for people to read.
+    pub fn title(&self) -> &'static str {
+        let selects = !self.suppressions.is_empty() || self.onnx.operators().any(|(operator, _)| operator == "NonZero");
+        if selects { "NMS" } else { "TopK" }
+    }
 }
 
 /// One NMS node. Tensors go by their names in `Tail::onnx`.
@@ -45,8 +54,43 @@ pub enum SuppressionKind {
 /// More than any exporter asks for, and little enough to allocate without a thought.
 const MAX_EFFICIENT_BOXES: i64 = 100_000;
 
-pub fn starts_tail(node: &Node) -> bool {
-    ["NonZero", "NonMaxSuppression", "EfficientNMS_TRT"].contains(&&*node.op_type)
+/// The most values that a `TopK` may keep on every TensorRT.
+pub const LOWEST_TOP_K_LIMIT: i64 = 1024;
+
+fn is_suppression(node: &Node) -> bool {
+    ["NonMaxSuppression", "EfficientNMS_TRT"].contains(&&*node.op_type)
+}
+
+/// How many values the node keeps, if it is a `TopK` that keeps more than `limit`.
+fn kept_above(node: &Node, inferred: &Inferred, limit: i64) -> Option<i64> {
+    let values = node.output.first().filter(|_| node.op_type == "TopK")?;
+    let axis = inferred.site(node, inferred.opset()).axis(-1)?;
+    inferred.shape(values)?.get(axis).copied().filter(|count| *count > limit)
+}
+
+/// The name of the first `TopK` that keeps more than `limit` values, and how many it keeps.
+pub fn top_k_above(onnx: &Onnx, limit: i64) -> Option<(&str, i64)> {
+    let inferred = Inferred::of(onnx);
+    onnx.proto.graph.node.iter().find_map(|node| Some((node.title(), kept_above(node, &inferred, limit)?)))
+}
+
+/// The outputs of the nodes from which on a graph runs on the CPU. A `TopK` that keeps more than
+/// `top_k_limit` values is one of them, unless layers that are too slow for the CPU come after it.
+pub fn tail_starts(graph: &Graph, inferred: &Inferred, top_k_limit: i64) -> HashSet<String> {
+    let mut starts = HashSet::new();
+    let mut before_a_layer: HashSet<&String> = HashSet::new();
+    for node in graph.node.iter().rev() {
+        let is_layer = ["Conv", "ConvTranspose", "MatMul", "Gemm", "Einsum"].contains(&&*node.op_type);
+        let leads_to_a_layer = is_layer || node.outputs().any(|name| before_a_layer.contains(name));
+        if leads_to_a_layer {
+            before_a_layer.extend(node.inputs());
+        }
+        let keeps_too_many = !leads_to_a_layer && kept_above(node, inferred, top_k_limit).is_some();
+        if node.op_type == "NonZero" || is_suppression(node) || keeps_too_many {
+            starts.extend(node.outputs().cloned());
+        }
+    }
+    starts
 }
 
 impl Suppression {
@@ -94,11 +138,17 @@ impl Suppression {
 
 /// The graph up to its tail, and the tail. `None` if it has none that can be taken off.
 pub fn split_off_tail(onnx: &Onnx) -> Option<(Onnx, Tail)> {
+    split_off_tail_for(onnx, i64::MAX)
+}
+
+/// The same, for a runtime whose `TopK` keeps at most `top_k_limit` values.
+pub fn split_off_tail_for(onnx: &Onnx, top_k_limit: i64) -> Option<(Onnx, Tail)> {
     let source = &onnx.proto.graph;
-    if !source.node.iter().any(starts_tail) || source.node.iter().any(Node::has_subgraph) {
+    let inferred = Inferred::of(onnx);
+    let starts = tail_starts(source, &inferred, top_k_limit);
+    if starts.is_empty() || source.node.iter().any(Node::has_subgraph) {
         return None;
     }
-    let inferred = Inferred::of(onnx);
     let mut whole = Graph { node: Vec::new(), value_info: Vec::new(), ..source.clone() };
     let mut flowing: HashSet<&String> = source.input.iter().map(|input| &input.name).collect();
     for node in &source.node {
@@ -111,7 +161,7 @@ pub fn split_off_tail(onnx: &Onnx) -> Option<(Onnx, Tail)> {
         }
         whole.node.push(node.clone());
     }
-    let made_in_tail = made_in_tail(&whole, &flowing, &inferred);
+    let made_in_tail = made_in_tail(&whole, &starts, &flowing, &inferred);
     let is_in_tail = |node: &Node| node.outputs().any(|name| made_in_tail.contains(name));
 
     // Both start from the whole, so that each has the constants that it needs.
@@ -141,7 +191,7 @@ pub fn split_off_tail(onnx: &Onnx) -> Option<(Onnx, Tail)> {
                 tail.input.push(port);
             }
         }
-        if node.op_type == "NonZero" || !starts_tail(node) {
+        if !is_suppression(node) {
             tail.node.push(node.clone());
             continue;
         }
@@ -159,10 +209,17 @@ pub fn split_off_tail(onnx: &Onnx) -> Option<(Onnx, Tail)> {
     head.prune();
     tail.prune();
     let tail = Tail { onnx: onnx.derived(tail, "tail"), suppressions, inputs, outputs };
-    (!tail.inputs.is_empty() && !tail.outputs.is_empty()).then(|| (onnx.derived(head, "without its tail"), tail))
+    let has_taken_top_k = starts != tail_starts(source, &inferred, i64::MAX);
+    let change = if has_taken_top_k { "without its tail, from a TopK on" } else { "without its tail" };
+    (!tail.inputs.is_empty() && !tail.outputs.is_empty()).then(|| (onnx.derived(head, change), tail))
 }
 
-fn made_in_tail(graph: &Graph, flowing: &HashSet<&String>, inferred: &Inferred) -> HashSet<String> {
+fn made_in_tail(
+    graph: &Graph,
+    starts: &HashSet<String>,
+    flowing: &HashSet<&String>,
+    inferred: &Inferred,
+) -> HashSet<String> {
     let mut made = HashSet::new();
     loop {
         // An engine hands out neither truth values nor single numbers, so the tail makes those too.
@@ -177,7 +234,8 @@ fn made_in_tail(graph: &Graph, flowing: &HashSet<&String>, inferred: &Inferred) 
         };
         let before = made.len();
         for node in graph.node.iter().filter(|node| node.outputs().any(|name| flowing.contains(name))) {
-            if starts_tail(node) || node.inputs().any(|name| made.contains(name)) || node.outputs().any(cannot_cross) {
+            let is_start = node.outputs().any(|name| starts.contains(name));
+            if is_start || node.inputs().any(|name| made.contains(name)) || node.outputs().any(cannot_cross) {
                 made.extend(node.outputs().cloned());
             }
         }

@@ -1,7 +1,10 @@
 //! Each rewrite against ONNX Runtime, on random shapes, attributes and values. ONNX Runtime also
 //! refuses a graph that is not valid in the opset and the types that it states.
 
-use std::collections::HashSet;
+mod misread;
+mod overflow;
+mod quantisers;
+
 use std::sync::LazyLock;
 
 use fastrand::Rng;
@@ -10,7 +13,10 @@ use ort::session::builder::{GraphOptimizationLevel, SessionBuilder};
 use ort::session::{Session, SessionInputValue};
 
 use super::*;
-use crate::model::onnx::proto::{Attribute, BOOL, FLOAT, FLOAT16, INT64, Model, OperatorSet, Tensor, UINT8, Value};
+use crate::model::inference::Inferred;
+use crate::model::onnx::proto::{
+    Attribute, BOOL, FLOAT, FLOAT16, Graph, INT64, Model, Node, OperatorSet, Tensor, UINT8, Value,
+};
 
 const REWRITTEN: &str = "CastLike Celu GatherElements Gelu GreaterOrEqual GridSample GroupNormalization HardSwish IsNaN \
                          LayerNormalization LessOrEqual Mish Mod RMSNormalization Round Sign Swish Trilu Xor";
@@ -137,7 +143,14 @@ fn int(name: &str, value: i64) -> Attribute {
 }
 
 fn dialect(opset: i64) -> Dialect {
-    Dialect { opset, lacking: REWRITTEN.split(' ').collect(), takes_bytes: false }
+    let release = match opset {
+        ..=10 => (6, 0),
+        11..=12 => (7, 1),
+        13..=16 => (8, 2),
+        17..=19 => (8, 5),
+        _ => (10, 3),
+    };
+    Dialect { release, opset, lacking: REWRITTEN.split(' ').collect(), takes_bytes: false }
 }
 
 #[track_caller]

@@ -67,6 +67,13 @@ pub struct Graph {
     pub sparse_initializer: Vec<Bytes>,
 }
 
+/// Only read, and never written again.
+#[derive(Clone, PartialEq, Message)]
+pub struct Function {
+    #[prost(message, repeated, tag = "7")]
+    pub node: Vec<Node>,
+}
+
 #[derive(Clone, PartialEq, Message)]
 pub struct Node {
     #[prost(string, repeated, tag = "1")]

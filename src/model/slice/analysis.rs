@@ -5,13 +5,13 @@ use std::collections::{BTreeMap, HashSet};
 use super::work::{WORK_PER_ELEMENT, starts_kernel, work};
 use crate::error::{Result, refuse};
 use crate::model::inference::Inferred;
-use crate::model::lower::starts_tail;
+use crate::model::lower::{LOWEST_TOP_K_LIMIT, squares_in, tail_starts};
 use crate::model::onnx::proto::{FLOAT, FLOAT16, Graph, Node};
 
 /// A tensor that depends on the picture.
 pub struct Flowing {
     pub element: i32,
-    /// `None` if it depends on the picture too, or on an operator that is not known.
+    /// `None` if it depends on the picture too or on an operator that is not known, or must not cross a cut.
     pub shape: Option<Vec<usize>>,
     /// Both count the steps that have run: after so many it exists, and is no longer read.
     pub ready_at: usize,
@@ -46,7 +46,7 @@ impl Analysis {
         };
         let mut tensors: BTreeMap<_, _> = graph.input.iter().map(|input| flowing(&input.name, 0)).collect();
         let mut steps = Vec::new();
-        let mut in_tail = HashSet::new();
+        let mut in_tail = tail_starts(&graph, inferred, LOWEST_TOP_K_LIMIT);
         for (index, node) in graph.node.iter().enumerate() {
             if let Some(early) = node.inputs().find(|name| !made.contains(name)) {
                 refuse!("its nodes are not in order: {early:?} is read before it is made");
@@ -58,15 +58,17 @@ impl Analysis {
             for name in node.inputs() {
                 tensors.entry(name.clone()).and_modify(|tensor| tensor.needed_until = steps.len());
             }
-            let is_in_tail = starts_tail(node) || node.inputs().any(|name| in_tail.contains(name));
+            let is_in_tail = node.inputs().any(|name| in_tail.contains(name));
             for name in node.outputs() {
                 made.insert(name);
-                in_tail.extend(is_in_tail.then_some(name));
+                in_tail.extend(is_in_tail.then(|| name.clone()));
                 tensors.extend(is_step.then(|| flowing(name, steps.len())));
             }
         }
         // An embedded NMS runs after the last slice, so nothing that comes of it can cross a cut.
-        for (_, tensor) in tensors.iter_mut().filter(|(name, _)| in_tail.contains(name)) {
+        // Neither can the squares inside a normalisation.
+        let squares = squares_in(&graph, inferred);
+        for (_, tensor) in tensors.iter_mut().filter(|(name, _)| in_tail.contains(*name) || squares.contains(*name)) {
             tensor.shape = None;
         }
         if let Some(output) =

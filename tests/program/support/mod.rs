@@ -28,7 +28,7 @@ pub use car_park::{BAYS, CARS, CarPark, CarParkCamera};
 pub use exports::Export;
 pub use golden::{MODELS, PICTURES, assert_matches_reference, model_table, overlap};
 pub use mock_broker::{MockBroker, Mqtt5, delaying_proxy};
-pub use network::{MeanColor, int, node, value};
+pub use network::{MeanColor, floats, int, integers, ints, node, value};
 pub use project::{Project, Running, binary, set_wall_clock};
 pub use proxy::{Proxy, Traffic};
 pub use quantised::QuantisedColor;

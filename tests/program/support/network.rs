@@ -46,6 +46,16 @@ pub fn ints(name: &str, values: &[i64]) -> Vec<AttributeProto> {
     }]
 }
 
+pub fn floats(name: &str, shape: &[i64], values: &[f32]) -> TensorProto {
+    TensorProto { float_data: values.into(), ..integers(name, DataType::FLOAT, shape, &[]) }
+}
+
+/// Of any type that a file keeps among its 32-bit integers.
+pub fn integers(name: &str, element: DataType, shape: &[i64], values: &[i32]) -> TensorProto {
+    let name = Some(name.into());
+    TensorProto { name, dims: shape.into(), data_type: Some(element), int32_data: values.into(), ..Default::default() }
+}
+
 /// An extent of 0 is dynamic.
 pub fn value(name: &str, element: DataType, shape: &[i64]) -> ValueInfoProto {
     let axis = |extent: &i64| Dimension {

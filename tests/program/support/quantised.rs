@@ -2,7 +2,7 @@
 
 use rten_onnx::onnx::*;
 
-use super::network::{MeanColor, int, node};
+use super::network::{MeanColor, floats, int, integers, node};
 
 /// Each form gives exactly the colour that it sees, if that is made of even numbers below 255.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -60,14 +60,4 @@ impl QuantisedColor {
         }
         nodes
     }
-}
-
-pub fn floats(name: &str, shape: &[i64], values: &[f32]) -> TensorProto {
-    TensorProto { float_data: values.into(), ..integers(name, DataType::FLOAT, shape, &[]) }
-}
-
-/// Of any type that a file keeps among its 32-bit integers.
-pub fn integers(name: &str, element: DataType, shape: &[i64], values: &[i32]) -> TensorProto {
-    let name = Some(name.into());
-    TensorProto { name, dims: shape.into(), data_type: Some(element), int32_data: values.into(), ..Default::default() }
 }

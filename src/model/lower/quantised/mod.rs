@@ -23,7 +23,7 @@ const PRODUCTS: [&str; 4] = ["Conv", "ConvTranspose", "Gemm", "MatMul"];
 
 /// What one `DequantizeLinear` gives.
 enum Dequantised<'a> {
-    Weights(Tensor),
+    Weights(Box<Tensor>),
     /// This tensor, after a `QuantizeLinear` with the same scale.
     Pair(&'a str),
     /// Integers that came some other way, such as an input of bytes.
@@ -101,11 +101,11 @@ impl<'a> QuantisedGraph<'a> {
     pub fn in_int8(&self) -> Onnx {
         let graph = self.rewritten(|new, site, scale, dequantised| match dequantised {
             Dequantised::Weights(weights) if self.is_kernel(site.node) => {
-                let floats = new.weights(weights);
+                let floats = new.weights(*weights);
                 signed_pair(new, &floats, scale);
             }
             Dequantised::Pair(input) => signed_pair(new, input, scale),
-            Dequantised::Weights(weights) => new.constants.push(weights),
+            Dequantised::Weights(weights) => new.constants.push(*weights),
             Dequantised::Integers => dequantise_by_arithmetic(new, site, scale),
         });
         self.onnx.derived(graph, "Q/DQ for INT8")
@@ -115,7 +115,7 @@ impl<'a> QuantisedGraph<'a> {
     pub fn in_floats(&self, negligible_steps: f64) -> Onnx {
         let bounds = self.bounds_that_matter(negligible_steps);
         let graph = self.rewritten(|new, site, scale, dequantised| match dequantised {
-            Dequantised::Weights(weights) => new.constants.push(weights),
+            Dequantised::Weights(weights) => new.constants.push(*weights),
             Dequantised::Pair(input) if scale.axis.is_some() => clip_by_channel(new, input, scale),
             Dequantised::Pair(input) => match bounds.get(&*site.node.output[0]) {
                 Some(bounds) => self.clip(new, input, *bounds, scale.float_type),
@@ -189,7 +189,7 @@ impl<'a> QuantisedGraph<'a> {
             Tensor::of_numbers(&node.output[0], scale.float_type, &stored.dims, &numbers)
         });
         match (weights, self.pair_of(node)) {
-            (Some(weights), _) => Dequantised::Weights(weights),
+            (Some(weights), _) => Dequantised::Weights(Box::new(weights)),
             (None, Some(input)) => Dequantised::Pair(input),
             (None, None) => Dequantised::Integers,
         }
