@@ -1,5 +1,6 @@
 //! The ways to run a model: TensorRT, ONNX Runtime, the built-in CPU runtime, and a simulation.
 
+mod cache_lock;
 mod choose;
 #[allow(unsafe_code)]
 mod cuda;
@@ -19,6 +20,7 @@ mod tensorrt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+pub use cache_lock::CacheLock;
 pub use choose::{BackendKind, BackendSettings, Chosen, choose};
 pub use cuda::{Gpu, Overtaking, Synthetic, measure_overtaking};
 pub use device::{DeviceInfo, DeviceKind};
@@ -35,6 +37,7 @@ pub use tensorrt::{
 
 use crate::error::{Result, refuse};
 use crate::model::{Declared, ModelFile, Plan, Sliced};
+use crate::util::activity::Activity;
 use crate::vision::{Element, Frame, TensorInfo};
 
 /// What a back end is asked to run.
@@ -57,7 +60,19 @@ pub enum Precision {
 pub struct EngineSettings {
     pub name: String,
     pub device: usize,
+    /// That of the whole model's file, whichever slices are loaded.
+    pub model_digest: String,
     pub precision: Precision,
+    /// A quantised model is folded to floats, even on a GPU that has INT8.
+    pub must_use_floats: bool,
+    /// In an FP16 engine, a layer that reads or makes one of these computes in FP32.
+    pub overflowing_tensors: Vec<String>,
+    /// An engine that is not in the cache is an error.
+    pub must_not_build: bool,
+    /// Other models are running on its device, so nothing that is timed now is sound.
+    pub is_beside_others: bool,
+    /// A build says here what it is doing.
+    pub activity: Activity,
     pub plugins: Vec<PathBuf>,
     pub input_size: Option<[usize; 2]>,
     /// The size of the largest camera's frames, at which fast paths are tried.
@@ -70,8 +85,6 @@ pub struct EngineSettings {
     pub quantum: Option<f64>,
     /// On a CPU: it computes on threads of its own, which have the priority of the thread that loads it.
     pub own_threads: bool,
-    /// Other models are running on its device, so nothing that is timed now is sound.
-    pub is_beside_others: bool,
     pub ledger: Arc<Ledger>,
 }
 

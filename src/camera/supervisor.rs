@@ -26,7 +26,7 @@ use crate::util::heap::give_back_free_memory;
 use crate::util::stop::Stop;
 
 /// A stream shows nothing until its next key frame, which can be this far off.
-const FIRST_FRAME_TIMEOUT: Duration = Duration::from_secs(12);
+pub(super) const FIRST_FRAME_TIMEOUT: Duration = Duration::from_secs(12);
 /// A camera that is just starting can ignore a request, so the first wait for a response is short.
 const SHORT_RESPONSE_TIMEOUT: Duration = Duration::from_millis(2500);
 /// The next attempt waits longer, since a relay may have to reach its own camera first.

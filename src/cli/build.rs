@@ -24,14 +24,18 @@ pub fn execute(arguments: &Arguments) -> Result<()> {
     for (model, tasks) in draft.models.iter().zip(draft.workload.models()) {
         for (engine, tasks) in model.engines.iter().zip(tasks.chunk_by(|a, b| a.id.device == b.id.device)) {
             let task = &tasks[0];
+            let proof = engine.loader.proof();
+            let proof = proof.as_ref();
             rows.push(vec![
                 task.name.clone(),
                 engine.loader.backend.name().into(),
                 task.id.device.to_string(),
                 task.slices.len().to_string(),
+                proof.and_then(|proof| proof.precision).unwrap_or("-").into(),
+                proof.map_or("-", |proof| proof.state.name()).into(),
                 format!("{:.1}", task.inference_time() * 1e3),
             ]);
         }
     }
-    say(table(&["model", "back end", ">device", ">slices", ">cost ms"], &rows))
+    say(table(&["model", "back end", ">device", ">slices", "precision", "proof", ">cost ms"], &rows))
 }

@@ -164,7 +164,7 @@ fn ask(address: &str, token: Option<&Secret>) -> Result<Value> {
             refuse!("the appliance at {address} needs its token. Name its configuration, or give --token-file")
         }
         Err(cause) => fail!(
-            "no appliance answers at {address} ({cause}). It may be stopped or still loading; if it listens elsewhere, name its configuration"
+            "no appliance answers at {address} ({cause}). It may be stopped or still loading, which `systemctl status tasuki` and its log would show. If it listens elsewhere, name its configuration"
         ),
     }
 }
@@ -192,13 +192,32 @@ fn problems(status: &Value) -> Vec<String> {
     let advice = status["plan"]["advice"].as_array().into_iter().flatten().map(text);
     let further_advice: Vec<String> = advice.filter(|advice| !lines.iter().any(|line| line.contains(advice))).collect();
     lines.extend(further_advice.iter().map(|advice| format!("the rates do not fit: {advice}")));
-    for (key, title) in [("loading", "now"), ("reload_error", "the last reload failed")] {
-        if status[key].is_string() {
-            lines.push(format!("{title}: {}", text(&status[key])));
-        }
+    if let (Some(doing), Some(seconds)) = (status["loading"].as_str(), status["loading_s"].as_u64()) {
+        lines.push(format!("now: {doing}, {} so far", humantime::format_duration(Duration::from_secs(seconds))));
+    }
+    if status["reload_error"].is_string() {
+        lines.push(format!("the last reload failed: {}", text(&status["reload_error"])));
     }
     if let Some(keys) = status["needs_restart"].as_array() {
         lines.push(format!("not in effect until a restart: {}", keys.iter().map(text).collect::<Vec<_>>().join(", ")));
+    }
+    lines
+}
+
+/// Returns a line for each engine that is unchecked, and for each that is slower because a faster one was wrong.
+fn engine_problems(status: &Value) -> Vec<String> {
+    let mut lines = Vec::new();
+    for (name, model) in entries(&status["models"]) {
+        if model["proof"] == "unchecked" {
+            lines.push(format!("model {name} is unchecked: {}", text(&model["proof_reason"])));
+        }
+        if model["precision_reason"].is_string() {
+            let precision = text(&model["precision"]);
+            lines.push(format!(
+                "model {name} has the precision {precision}, since {}",
+                text(&model["precision_reason"])
+            ));
+        }
     }
     lines
 }
@@ -252,6 +271,7 @@ fn to_text(status: &Value) -> String {
     for (name, model) in entries(&status["models"]).filter(|(_, model)| model["error"].is_string()) {
         lines.push(format!("model {name}: {}", text(&model["error"])));
     }
+    lines.extend(engine_problems(status));
     lines.extend(problems(status));
     lines.extend(storage_problems(status));
     for (name, camera) in entries(&status["cameras"]) {

@@ -2,7 +2,7 @@
 
 use crate::camera::CameraState;
 use crate::outlets::{Labels, Metrics, StatusSource, TelemetryMessage};
-use crate::pipeline::{CameraFigures, ModelStatus, ServeStatus};
+use crate::pipeline::{CameraFigures, ModelStatus, ProofState, ServeStatus};
 use crate::schedule::Cause;
 
 const MIB: f64 = 1_048_576.0;
@@ -99,6 +99,9 @@ fn add_model(metrics: &mut Metrics, model: &ModelStatus) {
     }
     let bytes = model.memory_mb.map(|size| (size * MIB).round());
     metrics.add("model_memory_bytes", "Its own RAM and GPU memory", &labels, bytes);
+    let is_unchecked = model.proof.as_ref().map(|proof| f64::from(proof.state != ProofState::Proved));
+    let help = "Whether its TensorRT engine could not be compared with the CPU";
+    metrics.add("model_unchecked", help, &[("model", &model.name)], is_unchecked);
     if let Some(serve) = &model.serve {
         add_serving(metrics, &[("model", &model.name)], serve);
     }

@@ -18,6 +18,7 @@ use crate::outlets::{LocalOutputs, Outlet, OutletSettings, Outlets, Resources, S
 use crate::pipeline::{Change, Ending, First, Loader, Pipeline};
 use crate::serving::{Frigate, FrigateChange};
 use crate::telemetry::TelemetrySettings;
+use crate::util::activity::Activity;
 use crate::util::state_folder::StateFolder;
 use crate::util::stop::Stop;
 use crate::util::supervisor::Supervisor;
@@ -40,6 +41,8 @@ pub struct Hosting {
     pub is_the_command: bool,
     /// A loader that has measured the models already.
     pub loader: Option<Arc<Loader>>,
+    /// A loader that is opened for the appliance says here what it is doing.
+    pub activity: Activity,
     /// The folder for the spool, the history and the totals, in place of `state_dir`.
     pub records_folder: Option<PathBuf>,
     /// This is called once the models are loaded. From then on a stop has something to store.
@@ -107,7 +110,7 @@ impl Appliance {
 
         let loader = match hosting.loader.take() {
             Some(loader) => loader,
-            None => Arc::new(Loader::open(&config.spec)?),
+            None => Arc::new(Loader::open_showing(&config.spec, hosting.activity.clone())?),
         };
         let pipeline = Pipeline::new(&config.spec, loader, Some(&state_folder), outlets.clone(), &supervisor)?;
         let source = Arc::new(StatusSource::new(pipeline.handles(), outlets.clone()));

@@ -1,21 +1,25 @@
-//! What is slow to make and can be made again: engines, the shim, timings, costs and cuts.
+//! What is slow to make and can be made again: engines, the shim, timings, costs and proofs.
 //!
 //! An entry is its content, the content's SHA-256, and `SEAL`. With those at the end, a shared
 //! library still loads straight from its entry.
 
+use std::fs::File;
 use std::io::Write;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::error::{Context, Result};
-use crate::util::state_file::{Access, write_atomically};
+use crate::error::{Context, Result, fail};
+use crate::util::private::{self, folder_of};
+use crate::util::state_file::{Access, cannot_write, write_atomically};
 
 /// A change to the entries' format gets a new folder and a new seal.
 const FOLDER: &str = "cache-v1";
 const SEAL: &[u8] = b"tasuki-cache-1";
+const WHERE_IT_IS: &str = "`state_dir` says where the cache is";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Cache {
@@ -53,13 +57,40 @@ impl Cache {
         Some(bytes)
     }
 
+    /// The SHA-256 that an entry states of its content, which is not read.
+    pub fn checksum(&self, entry: &str) -> Option<[u8; 32]> {
+        let file = File::open(self.path(entry)).ok()?;
+        let mut checksum = [0; 32];
+        let offset = file.metadata().ok()?.len().checked_sub((checksum.len() + SEAL.len()) as u64)?;
+        file.read_exact_at(&mut checksum, offset).ok().map(|()| checksum)
+    }
+
+    /// Opens an entry that has no content and no seal, and is only there to be locked.
+    pub fn open_lock_file(&self, entry: &str) -> Result<File> {
+        let path = self.path(entry);
+        let opened = private::create_folder(folder_of(&path)).and_then(|()| private::open_file(&path));
+        opened.or_fail(cannot_write(&path)).map_err(|error| error.with_remedy(WHERE_IT_IS))
+    }
+
+    /// Fails if an entry of that size would not fit, which is better known before it is made.
+    pub fn check_room(&self, bytes: u64) -> Result<()> {
+        let disk = rustix::fs::statvfs(&self.root).or_fail(cannot_write(&self.root))?;
+        let free = disk.f_bavail.saturating_mul(disk.f_frsize);
+        if free < bytes {
+            let [needed, free] = [bytes, free].map(|bytes| bytes as f64 / f64::from(1 << 20));
+            let root = self.root.display();
+            fail!("{root} needs room for {needed:.1} MiB, and has {free:.1}. Free some of its disk. {WHERE_IT_IS}");
+        }
+        Ok(())
+    }
+
     pub fn put(&self, entry: &str, content: &[u8]) -> Result<()> {
         let path = self.path(entry);
         write_atomically(&path, Access::Private, |file| {
             let written = [content, &Sha256::digest(content), SEAL].iter().try_for_each(|part| file.write_all(part));
             written.or_fail(format!("cannot write {}", path.display()))
         })
-        .map_err(|error| error.with_remedy("`state_dir` says where the cache is"))
+        .map_err(|error| error.with_remedy(WHERE_IT_IS))
     }
 
     /// The oldest first.

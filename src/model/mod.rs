@@ -9,6 +9,7 @@ mod lower;
 mod metadata;
 mod onnx;
 mod plan_file;
+mod probe;
 mod reading;
 mod slice;
 mod source;
@@ -22,5 +23,6 @@ pub use lower::{
 pub use metadata::{Metadata, names_by_id, names_in, parse_yaml};
 pub use onnx::{Declared, Onnx, SIZE_INPUT};
 pub use plan_file::Plan;
+pub use probe::{MASK_VALUE, RangeProbe};
 pub use slice::{Sliced, Slicer};
 pub use source::{Feeding, ModelFile, ModelSource};

@@ -16,7 +16,7 @@ mod spec;
 
 pub use forecast::{Forecast, Sharing, SimulatedRun};
 pub use interpretation::{Interpretation, ModelFacts, check_file, hints};
-pub use loading::{Alone, Costs, Draft, First, LoadedEngine, Loader};
+pub use loading::{Alone, Costs, Draft, First, LoadedEngine, Loader, ProofState};
 pub use memory::{Amount, CameraMemory, MemoryLimit, MemoryReport};
 pub use messages::{Event, EventMessage, Header, Identity, Report, ResultMessage, Sink, TurnSpan, redate};
 pub use offline::Offline;

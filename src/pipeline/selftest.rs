@@ -7,7 +7,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tempfile::TempDir;
 
-use super::loading::{Alone, Loader, drift};
+use super::loading::{Alone, Loader, Proof, ProofState};
 use super::messages::{Report, TurnSpan};
 use super::running::{Change, Ending, Pipeline};
 use super::spec::{EngineSpec, ModelSpec, Spec};
@@ -21,6 +21,8 @@ use crate::vision::{
     DecodeSettings, DecoderKind, Frame, PixelFormat, Plane, PreprocessSettings, Resize, Rotation, YuvEncoding,
 };
 
+/// For the outputs of the generated network, which are about 1 in size.
+const MAX_DIFFERENCE: f32 = 0.05;
 const FPS: f64 = 10.0;
 const RUN_FOR: Duration = Duration::from_secs(4);
 
@@ -87,13 +89,29 @@ impl Selftest {
         self.loader.chosen().backend.description()
     }
 
-    fn compare(&self, model: &ModelSpec, slices: usize, frames: &[Frame]) -> Result<Vec<drift::Drift>> {
+    /// Returns the largest difference from the CPU in any output for any of the frames.
+    fn compare(&self, model: &ModelSpec, slices: usize, frames: &[Frame]) -> Result<f32> {
         let mut loader = self.loader.open_alone(model, &self.spec)?;
         let mut tested = loader.take_engine(loader.arrangement(slices))?;
-        let mut reference = loader.reference()?;
-        let compare =
-            |frame| Ok(drift::between(&tested.outputs_for(frame, &Alone)?, &reference.outputs_for(frame, &Alone)?));
-        frames.iter().map(compare).collect()
+        if let Some(Proof { precision_reason: Some(reason), .. } | Proof { state: ProofState::Unchecked(reason), .. }) =
+            &tested.proof
+        {
+            fail!("{reason}");
+        }
+        let mut on_cpu = loader.on_cpu()?;
+        let mut largest = 0.0_f32;
+        for frame in frames {
+            let actual = tested.outputs_for(frame, &Alone)?;
+            for (actual, expected) in actual.iter().zip(on_cpu.outputs_for(frame, &Alone)?) {
+                if actual.values.len() != expected.values.len() || !actual.values.iter().all(|value| value.is_finite())
+                {
+                    fail!("values of {:?} are missing, NaN or infinite", expected.info.name);
+                }
+                let differences = actual.values.iter().zip(&expected.values).map(|(a, b)| (a - b).abs());
+                largest = differences.fold(largest, f32::max);
+            }
+        }
+        Ok(largest)
     }
 
     pub fn preprocessing(&self) -> Result<String> {
@@ -106,11 +124,8 @@ impl Selftest {
             let frame = Frame::new(format, YuvEncoding::default(), [122, 70], &planes, noise.clone())?;
             frames.extend([frame.clone(), frame.cropped([30.0, 10.0, 61.0, 55.0]).0, frame.rotated(Rotation::Quarter)]);
         }
-        let drifts = self.compare(&self.mirror, 1, &frames)?;
-        let largest = drifts.iter().map(|drift| drift.largest).fold(0.0, f32::max);
-        if let Some(fault) = drifts.iter().find_map(|drift| drift.fault(false)) {
-            fail!("{fault}");
-        } else if largest > 1.0 {
+        let largest = self.compare(&self.mirror, 1, &frames)?;
+        if largest > 1.0 {
             fail!("a pixel is {largest} levels of 255 from the CPU's, and at most 1 is rounding");
         }
         Ok(format!(
@@ -120,11 +135,11 @@ impl Selftest {
     }
 
     pub fn network(&self, slices: usize) -> Result<String> {
-        let drift = self.compare(&self.spec.models[0], slices, &[test_pattern([640, 480])?])?.remove(0);
-        match drift.fault(true) {
-            Some(fault) => fail!("{fault}"),
-            None => Ok(format!("{} outputs are within {:.4} of the CPU's", drift.values, drift.largest)),
+        let largest = self.compare(&self.spec.models[0], slices, &[test_pattern([640, 480])?])?;
+        if largest > MAX_DIFFERENCE {
+            fail!("an output is {largest} from the CPU's, and at most {MAX_DIFFERENCE} is rounding");
         }
+        Ok(format!("the outputs are within {largest:.4} of the CPU's"))
     }
 
     pub fn turns(&self) -> Result<String> {

@@ -38,6 +38,23 @@ impl Spec {
         self.models.iter().find(|model| model.name == name)
     }
 
+    /// Whether it has the same models on the same cameras at the same rates, however their results are used.
+    pub fn asks_for_same_work(&self, other: &Self) -> bool {
+        let is_same_model = |a: &ModelSpec, b: &ModelSpec| {
+            let budget = |model: &ModelSpec| model.serve.as_ref().map(|serve| serve.fps);
+            let has_same_inputs = a.cameras == b.cameras && a.on.is_some() == b.on.is_some();
+            a.engine == b.engine && has_same_inputs && a.fps == b.fps && budget(a) == budget(b)
+        };
+        let has_same_model =
+            |model: &ModelSpec| other.model(&model.name).is_some_and(|same| is_same_model(model, same));
+        let has_same_camera = |camera: &CameraSettings| {
+            other.cameras.iter().any(|same| same.name == camera.name && same.fps == camera.fps)
+        };
+        self.models.len() == other.models.len()
+            && self.models.iter().all(has_same_model)
+            && self.cameras.iter().all(has_same_camera)
+    }
+
     /// The models that run on the boxes of that one.
     pub fn cascades_on(&self, name: &str) -> impl Iterator<Item = (&ModelSpec, &Cascade)> {
         let cascades = self.models.iter().filter_map(|model| Some((model, model.on.as_ref()?)));

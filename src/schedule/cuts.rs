@@ -11,10 +11,12 @@ const CUT_COST: Seconds = 0.000_5;
 
 #[derive(Clone, Debug, Default)]
 pub struct Cuts {
-    /// Entry `n - 1` holds the costs of `n` slices.
+    /// Entry `n - 1` holds the costs of `n` slices, or none if that number is ruled out.
     costs: Vec<Vec<Seconds>>,
     /// The numbers of slices whose engines are in the cache, and so take no time to build.
     pub built: BTreeSet<usize>,
+    /// No engine may be built now, so only advice may name a number that is not `built`.
+    pub is_limited_to_built: bool,
     /// The configuration sets the number, so only advice may name another.
     pub is_fixed: bool,
 }
@@ -52,13 +54,23 @@ impl Cuts {
     }
 
     pub fn costs(&self, count: usize) -> Option<&[Seconds]> {
-        self.costs.get(count.checked_sub(1)?).map(Vec::as_slice)
+        self.costs.get(count.checked_sub(1)?).map(Vec::as_slice).filter(|costs| !costs.is_empty())
     }
 
     /// The fewest slices, and at least `least`, with which no turn is longer than `limit`.
     pub fn min_count_within(&self, limit: Seconds, least: usize) -> Option<usize> {
-        let mut enough = self.costs.iter().filter(|costs| costs.len() >= least);
+        let mut enough = self.costs.iter().filter(|costs| costs.len() >= least.max(1));
         enough.find(|costs| costs.iter().all(|cost| cost + HAND_OVER <= limit)).map(Vec::len)
+    }
+
+    fn without_those_ruled_out(&self) -> Self {
+        let mut cuts = self.clone();
+        for costs in
+            cuts.costs.iter_mut().filter(|costs| self.is_limited_to_built && !self.built.contains(&costs.len()))
+        {
+            costs.clear();
+        }
+        cuts
     }
 
     fn times(&self, factor: f64) -> Self {
@@ -80,9 +92,10 @@ impl CutTable {
         self.0.get(&(task.model, task.device))
     }
 
-    /// Those whose number of slices the configuration leaves open.
+    /// Those that may be chosen from without the user.
     pub fn open_ones(&self) -> Self {
-        Self(self.0.iter().filter(|(_, cuts)| !cuts.is_fixed).map(|(key, cuts)| (*key, cuts.clone())).collect())
+        let open = self.0.iter().filter(|(_, cuts)| !cuts.is_fixed);
+        Self(open.map(|(key, cuts)| (*key, cuts.without_those_ruled_out())).collect())
     }
 
     pub fn with_costs_times(&self, factor: f64) -> Self {

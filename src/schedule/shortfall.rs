@@ -27,10 +27,12 @@ pub enum Cause {
     Blocked,
     /// Its results are made faster than they can be decoded.
     Cpu,
+    /// An engine is being built, which takes the device between the turns and in them.
+    Build,
 }
 
 impl Cause {
-    pub const ALL: [Self; 4] = [Self::Camera, Self::Overload, Self::Blocked, Self::Cpu];
+    pub const ALL: [Self; 5] = [Self::Camera, Self::Overload, Self::Blocked, Self::Cpu, Self::Build];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -38,6 +40,7 @@ impl Cause {
             Self::Overload => "overload",
             Self::Blocked => "blocked",
             Self::Cpu => "cpu",
+            Self::Build => "build",
         }
     }
 }
@@ -65,6 +68,7 @@ pub struct Account {
     pub is_paced_by_camera: bool,
     pub is_held: bool,
     pub is_overloaded: bool,
+    pub is_beside_build: bool,
 }
 
 impl Account {
@@ -76,7 +80,11 @@ impl Account {
     }
 
     fn cause_of_missed_turns(&self) -> Cause {
-        if self.is_overloaded { Cause::Overload } else { Cause::Blocked }
+        if self.is_overloaded || self.is_beside_build { self.cause_of_lowered_rate() } else { Cause::Blocked }
+    }
+
+    fn cause_of_lowered_rate(&self) -> Cause {
+        if self.is_beside_build { Cause::Build } else { Cause::Overload }
     }
 }
 
@@ -102,7 +110,7 @@ struct Sums {
     owed: f64,
     made: f64,
     /// By `Cause`.
-    lost: [f64; 4],
+    lost: [f64; Cause::ALL.len()],
 }
 
 impl Sums {
@@ -205,7 +213,8 @@ impl FeedHistory {
                     sums.lost[Cause::Camera as usize] += (counts.frameless - earlier.frameless) as f64;
                 }
                 if account.is_paced_by_camera || account.has_supply {
-                    sums.lost[Cause::Overload as usize] += (target - account.ticking_fps).max(0.0) * step;
+                    sums.lost[account.cause_of_lowered_rate() as usize] +=
+                        (target - account.ticking_fps).max(0.0) * step;
                 }
             }
             // A model with no rate is owed some result for the time in which it had an input.
@@ -305,6 +314,7 @@ mod tests {
                 is_paced_by_camera: true,
                 is_held: false,
                 is_overloaded: false,
+                is_beside_build: false,
             };
             told.extend(watch.observe(&[account], now).iter().map(|news| news.cause));
             assert!(account.is_owed || watch.shortfalls().count() == 0);

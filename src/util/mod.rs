@@ -1,5 +1,6 @@
 //! Small helpers that know nothing of models or cameras, and that any folder may use.
 
+pub mod activity;
 pub mod backoff;
 pub mod blocking;
 pub mod build_id;

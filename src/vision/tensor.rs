@@ -29,6 +29,10 @@ impl Element {
         }
     }
 
+    pub fn is_float(self) -> bool {
+        matches!(self, Self::F32 | Self::F16)
+    }
+
     /// From a value of ONNX's `TensorProto.DataType`.
     pub fn from_onnx(code: i32) -> Option<Self> {
         Some(match code {
@@ -93,6 +97,19 @@ pub struct RawTensor {
 impl RawTensor {
     pub fn zeros(info: &TensorInfo) -> Self {
         Self { info: info.clone(), bytes: vec![0; info.bytes()].into() }
+    }
+
+    /// The same values every time, of a kind that a network is likely to take.
+    pub fn noise(info: &TensorInfo) -> Result<Self> {
+        let mut random = fastrand::Rng::with_seed(1);
+        let value = |_| match info.element {
+            Element::F32 | Element::F16 => random.f32(),
+            Element::U8 => random.u8(..).into(),
+            Element::I8 => random.i8(..).into(),
+            // These may be indices, sizes or masks, and 1 is valid as any of them.
+            Element::I32 | Element::I64 | Element::Bool => 1.0,
+        };
+        Tensor::new(info.clone(), (0..info.elements()).map(value).collect()).into_raw()
     }
 }
 

@@ -73,7 +73,7 @@ fn video_in_two_engines_in_turn_and_results_and_telemetry_out() {
     );
 
     let mut calls = standin.take_clean_calls();
-    assert_eq!(Standin::details(&calls, "build"), ["fp16 libraries=0 timings=0", "fp16 libraries=0 timings=1"]);
+    assert_eq!(Standin::details(&calls, "build"), ["fp16 libraries=cudnn timings=0", "fp16 libraries=none timings=1"]);
     calls.retain(|call| call.process == running.id());
     // There is a stream for each engine, and one for the frames.
     for (name, count) in [("cuDevicePrimaryCtxRetain", 1), ("createInferRuntime", 1), ("cuStreamCreateWithPriority", 3)]

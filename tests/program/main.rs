@@ -3,6 +3,7 @@
 mod appliance;
 mod bad_input;
 mod brokers;
+mod builds;
 mod cameras;
 mod commands;
 mod counting_rates;
@@ -32,6 +33,7 @@ mod nothing_lost;
 mod page;
 mod parsers;
 mod planning;
+mod proof;
 mod quantised;
 mod recordings;
 mod redirects;

@@ -24,6 +24,53 @@ fn a_quantised_file_runs_whole_and_sliced_where_there_is_no_int8() {
     }
 }
 
+/// The quantised network on a GPU of that compute capability.
+fn on_gpu(compute: &str, version: &str, form: QuantisedColor, lines: &str) -> (Project, Standin) {
+    let mut project = Project::new();
+    let standin = Standin::install(&mut project, version);
+    project.set("STANDIN_COMPUTE", compute).write("mean.onnx", form.onnx());
+    project.write_picture("color.png", COLOR);
+    let runtime = "backend = 'tensorrt'\nfallback = false\nfast_paths = false";
+    project.configure_with(runtime, "source = 'color.png'", &format!("{}{lines}", MeanColor::TABLE));
+    (project, standin)
+}
+
+/// Checks the answer too.
+fn precisions_built(project: &Project, standin: &Standin) -> Vec<String> {
+    MeanColor::assert_sees(&project.infer("color.png"), COLOR, 0.01);
+    Standin::details(&standin.take_clean_calls(), "build").iter().map(|build| build[..4].into()).collect()
+}
+
+#[test]
+fn it_runs_in_int8_on_a_xavier_and_an_orin_and_not_on_a_tx2_or_a_nano() {
+    for (compute, version, form, lines, expected) in [
+        ("7.2", "8.2.1", QuantisedColor::Nvidia, "", "int8"),
+        ("7.2", "8.5.2", QuantisedColor::Symmetric, "", "int8"),
+        ("8.7", "10.3.0", QuantisedColor::Symmetric, "", "int8"),
+        ("8.7", "11.4.1", QuantisedColor::Nvidia, "", "int8"),
+        ("8.7", "10.3.0", QuantisedColor::Unsigned, "", "fp16"),
+        ("8.7", "10.3.0", QuantisedColor::Nvidia, "precision = 'fp32'", "fp32"),
+        ("6.2", "8.2.1", QuantisedColor::Nvidia, "", "fp16"),
+        ("5.3", "8.2.1", QuantisedColor::Nvidia, "", "fp16"),
+    ] {
+        let (project, standin) = on_gpu(compute, version, form, lines);
+        assert_eq!(precisions_built(&project, &standin), [expected], "{compute} {version} {form:?}");
+        let table = project.run(&["build", "tasuki.toml"], 0).output();
+        assert!(table.contains(expected) && table.contains("proved"), "{table}");
+    }
+}
+
+#[test]
+fn an_int8_engine_that_is_wrong_or_cannot_be_built_gives_way_to_floats_for_good() {
+    for fault in ["int8-finds-nothing", "no-int8-kernel"] {
+        let (mut project, standin) = on_gpu("8.7", "10.3.0", QuantisedColor::Nvidia, "");
+        let mut built = precisions_built(project.set("STANDIN_FAULT", fault), &standin);
+        built.dedup();
+        assert_eq!(built, ["int8", "fp16"], "{fault}");
+        assert!(precisions_built(&project, &standin).is_empty(), "{fault}");
+    }
+}
+
 #[test]
 fn inspect_says_where_a_quantised_file_runs_in_int8() {
     let project = Project::new();

@@ -166,15 +166,6 @@ fn systemd_hears_of_the_start_and_is_fed_even_with_no_camera() {
 }
 
 #[test]
-fn a_new_engine_is_compared_with_the_cpu() {
-    on_tensorrt("").run(&["build", "tasuki.toml"], 0).assert_logged(&["the new engine agrees with the CPU"]);
-    on_tensorrt("")
-        .set("STANDIN_FAULT", "nan")
-        .run(&["build", "tasuki.toml"], 0)
-        .assert_logged(&["WARN model m: in the new engine 3 of 4 output values are NaN"]);
-}
-
-#[test]
 fn selftest_passes_on_a_sound_gpu_and_fails_on_a_broken_one() {
     let mut project = on_tensorrt("");
     let report = project.run(&["selftest"], 0).output();

@@ -38,7 +38,7 @@ fn every_version_builds_cuts_and_runs_without_a_leak() {
             "{version}: {builds:?}"
         );
         if !version.starts_with(['6', '7']) {
-            assert!(builds[2].ends_with("libraries=0 timings=2"), "{version}");
+            assert!(builds[2].ends_with("timings=2"), "{version}");
         }
         let runner = calls.iter().find(|call| call.name == "enqueue").unwrap().process;
         assert!(calls.iter().all(|call| call.name != "build" || call.process != runner), "builds are in a child");
@@ -115,32 +115,6 @@ fn the_cache_goes_by_content_and_mends_itself() {
     assert_eq!(builds(project.set("STANDIN_FAULT", "foreign-plan")), "fp16");
     project.set("STANDIN_FAULT", "").configure("tensorrt", &(moved + "precision = 'fp32'"));
     assert_eq!(builds(&project), "fp32");
-}
-
-#[test]
-fn a_build_that_needs_cudnn_gets_it_on_the_second_try() {
-    let (mut project, standin) = set_up("8.2.1", MeanColor::default(), "");
-    project.set("STANDIN_FAULT", "needs-cudnn").run(&INFER, 0).assert_logged(&["now with cuDNN"]);
-    assert_eq!(
-        Standin::details(&standin.take_clean_calls(), "build"),
-        ["fp16 libraries=0 timings=0", "fp16 libraries=1 timings=0"]
-    );
-}
-
-#[test]
-fn a_builder_that_lacks_memory_is_not_given_more_to_hold_nor_started_for_ever() {
-    for (fault, cause) in [("builder-crash", "the engine builder died"), ("builder-oom", "OutOfMemory")] {
-        let (mut project, standin) = set_up("8.2.1", MeanColor::default(), "");
-        project.set("STANDIN_FAULT", fault);
-        for _ in 0..2 {
-            project.run(&INFER, 1).assert_logged(&[cause, "add swap"]);
-        }
-        // Status 2 is the one after which the service is not restarted.
-        project.run(&["run", "tasuki.toml"], 2).assert_logged(&["has died 2 times", "`tasuki build`"]);
-        assert_eq!(Standin::details(&standin.take_calls(), "build"), ["fp16 libraries=0 timings=0"; 2]);
-        project.set("STANDIN_FAULT", "").run(&["build", "tasuki.toml"], 0);
-        assert_works(&project);
-    }
 }
 
 #[test]

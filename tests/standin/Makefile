@@ -57,7 +57,7 @@ $(common)/%.o: %.cpp $(core)
 $(lib)/libnvidia-ml.so.1: nvml.cpp $(core)
 	$(compile) $< $(link_core)
 
-$(lib)/libnvinfer.so.$(major): runtime.cpp builder.cpp $(common)/$(EXECUTION:.cpp=.o) $(lib)/libcuda.so.1 $(headers)
+$(lib)/libnvinfer.so.$(major): runtime.cpp builder.cpp $(common)/damage.o $(common)/$(EXECUTION:.cpp=.o) $(lib)/libcuda.so.1 $(headers)
 	$(compile) $(filter %.cpp %.o,$^) $(link_core) -Wl,--as-needed $(lib)/libcuda.so.1
 	ln -sf $(@F) $(lib)/libnvinfer.so
 

@@ -1,5 +1,8 @@
 // The builder's half of libnvinfer.so.
 
+#include <unistd.h>
+
+#include <algorithm>
 #include <csignal>
 
 #include "execution.h"
@@ -8,7 +11,15 @@
 namespace standin {
 namespace {
 
-constexpr uint32_t kLibraryTactics = 7;
+// The bits of the tactic sources.
+constexpr uint32_t kCublas = 3, kCudnn = 4;
+// More than a board gives a build at first.
+constexpr size_t kLargeWorkspace = size_t{1} << 30;
+
+bool has_operator(const Graph& graph, const std::string& part) {
+    const auto is_it = [&](const auto& node) { return node.second.find(part) != std::string::npos; };
+    return std::any_of(graph.nodes.begin(), graph.nodes.end(), is_it);
+}
 
 #if STANDIN_VERSION >= 800
 // It holds a letter for each build that it has seen.
@@ -22,7 +33,9 @@ struct TimingCache final : ITimingCache {
 
 struct Config final : IBuilderConfig {
 #if STANDIN_VERSION < 1100
-    void setFlag(BuilderFlag) override { fp16 = true; }
+    void setFlag(BuilderFlag flag) override {
+        (flag == BuilderFlag::kFP16 ? fp16 : flag == BuilderFlag::kINT8 ? int8 : keeps_precisions) = true;
+    }
 #endif
 #if STANDIN_VERSION < 1000
     void setMaxWorkspaceSize(size_t bytes) override { workspace = bytes; }
@@ -50,18 +63,27 @@ struct Config final : IBuilderConfig {
 #if STANDIN_VERSION >= 804
     void setMemoryPoolLimit(MemoryPoolType, size_t bytes) override { workspace = bytes; }
 #endif
+#if STANDIN_VERSION >= 805 && STANDIN_VERSION < 1000
+    void setPreviewFeature(PreviewFeature, bool enable) override { ignores_libraries = enable; }
+#endif
+#if STANDIN_VERSION >= 806
+    void setMaxAuxStreams(int32_t streams) override { may_use_other_streams = streams != 0; }
+#endif
 #if STANDIN_VERSION >= 1000
-    void setMaxAuxStreams(int32_t) override {}
     void setProgressMonitor(IProgressMonitor* given) override { monitor = given; }
 
     IProgressMonitor* monitor = nullptr;
 #endif
 
     Counted counted{"builder config"};
-    bool fp16 = false;
+    bool fp16 = false, int8 = false, keeps_precisions = false;
+    bool ignores_libraries = STANDIN_VERSION >= 806;
+    bool may_use_other_streams = STANDIN_VERSION >= 806;
     size_t workspace = 0;
     size_t earlier_builds = 0;
-    uint32_t tactics = NV_TENSORRT_MAJOR >= 10 ? 0 : kLibraryTactics;
+    uint32_t tactics = NV_TENSORRT_MAJOR >= 10 ? 0 : kCublas | kCudnn;
+
+    bool uses(uint32_t library) const { return !ignores_libraries && (tactics & library) != 0; }
 };
 
 struct Builder final : IBuilder {
@@ -96,22 +118,49 @@ struct Builder final : IBuilder {
     }
 #endif
 
+    // The error that the real builder gives, by users' reports. It is empty if there is none.
+    static std::string obstacle_to(const Graph& graph, const Config& config, bool int8) {
+        const std::string no_way = "Could not find any implementation for node ";
+        if (has_operator(graph, "uantizeLinear") && !int8) {
+            return "Int8 precision has been set for a layer or layer output, but int8 is not configured in the builder";
+        }
+        if (has_fault("no-int8-kernel") && int8) return no_way + "QuantizeLinear + Conv";
+        if (has_fault("no-kernel")) return no_way + "Conv";
+        if (has_fault("needs-cudnn") && !config.uses(kCudnn)) return no_way + "Conv";
+        if (has_fault("needs-cublas") && !config.uses(kCublas)) return no_way + "MatMul";
+        const bool pools_need_cudnn = STANDIN_VERSION >= 800 && STANDIN_VERSION < 804;
+        if (pools_need_cudnn && has_operator(graph, "Pool") && !config.uses(kCudnn)) return no_way + "MaxPool";
+        if (has_fault("needs-workspace") && config.workspace < kLargeWorkspace) {
+            return STANDIN_VERSION >= 800 ? no_way + "ArgMax_260."
+                                          : no_way + "[TopK], try increasing the workspace size; OutOfMemory Error";
+        }
+        return "";
+    }
+
     bool build(const Network& network, const Config& config, Plan& plan) {
         current_context("a build");
         require(network.parsers == 1, "the parser owns the weights, and must live through the build");
         require(config.workspace > 0, "no limit was set on the workspace");
-        const bool libraries = (config.tactics & kLibraryTactics) != 0;
+        require(!config.may_use_other_streams, "an engine that may run on streams of its own, outside its turn");
+        const auto graph = Graph::open(network.onnx);
+        const bool int8 = STANDIN_VERSION >= 1100 ? has_operator(*graph, "uantizeLinear") : config.int8;
+        const char* libraries = config.uses(kCublas) ? "all" : config.uses(kCudnn) ? "cudnn" : "none";
         const bool fp16 = STANDIN_VERSION >= 1100 ? network.has_half_weights : config.fp16;
         log("build", nullptr,
-            std::string(fp16 ? "fp16" : "fp32") + " libraries=" + (libraries ? "1" : "0") +
-                " timings=" + std::to_string(config.earlier_builds));
+            std::string(int8   ? "int8"
+                        : fp16 ? "fp16"
+                               : "fp32") +
+                " libraries=" + libraries + " timings=" + std::to_string(config.earlier_builds));
+        log("workspace", nullptr, std::to_string(config.workspace >> 20));
+        while (is_build_held()) usleep(10000);
         if (has_fault("builder-crash")) std::raise(SIGKILL);
         if (has_fault("builder-oom")) {
             complain(logger, "Error Code 2: OutOfMemory (no further information)");
             return false;
         }
-        if (has_fault("needs-cudnn") && !libraries) {
-            complain(logger, "Could not find any implementation for node");
+        const std::string obstacle = obstacle_to(*graph, config, int8);
+        if (!obstacle.empty()) {
+            complain(logger, obstacle);
             return false;
         }
 #if STANDIN_VERSION >= 1000
@@ -123,8 +172,15 @@ struct Builder final : IBuilder {
 #endif
         plan.onnx = network.onnx;
         plan.fields = {{"version", std::to_string(STANDIN_VERSION_NUMBER)},
-                       {"compute", "6.2"},
+                       {"compute", compute_capability()},
+                       {"fp16", fp16 ? "1" : "0"},
+                       {"int8", int8 ? "1" : "0"},
+                       {"typed", STANDIN_VERSION >= 1100 ? "1" : "0"},
                        {"implicit", network.explicit_batch ? "0" : "1"}};
+        for (size_t index = 0; index < network.layers.size() && config.keeps_precisions; ++index) {
+            const NetworkLayer& layer = network.layers[index];
+            if (layer.computes_in_fp32 && layer.gives_fp32) plan.fields["fp32 layer " + std::to_string(index)] = "1";
+        }
         for (const auto* tensors : {&network.inputs, &network.outputs}) {
             for (const Tensor& tensor : *tensors) {
                 require(STANDIN_VERSION >= 1100 || config.fp16 || tensor.port.element != kHalf,

@@ -28,7 +28,7 @@ pub struct Values {
 }
 
 /// Lines of `input`, `output` or `node`, a name, and then a type and extents or an operator.
-/// A line of `half` says that there are FP16 weights.
+/// A line of `layer` has a node's inputs and its outputs. A line of `half` says that there are FP16 weights.
 fn describe(model: ModelProto) -> Option<String> {
     let graph = model.graph?;
     let tensor = |kind: &str, value: &ValueInfoProto| {
@@ -47,6 +47,9 @@ fn describe(model: ModelProto) -> Option<String> {
         .map(|input| tensor("input", input))
         .chain(graph.output.iter().map(|output| tensor("output", output)))
         .chain(nodes)
+        .chain(
+            graph.node.iter().map(|node| Some(format!("layer\t{}\t{}\n", node.input.join("|"), node.output.join("|")))),
+        )
         .chain(has_half_weights.then(|| Some("half\tweights\t\n".into())))
         .collect()
 }

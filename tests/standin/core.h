@@ -14,6 +14,11 @@
 //                  mapped-uncached, where the GPU reads mapped memory at a cost by the pixel, as on a TX2
 //                  display-unusable, where no EGL image can be made while DISPLAY is set and not empty
 //                  idle-clock, where kernels take ten times as long until the GPU has had 150 ms of work
+//                  needs-cublas | needs-workspace | no-kernel | no-int8-kernel, which fail a build
+//                  and those of damage.h, which give wrong answers
+// STANDIN_COMPUTE  the GPU's compute capability; the default is a TX2's 6.2
+// STANDIN_NODE_MS  the milliseconds that each node of an engine takes
+// STANDIN_BUILD_WAITS_FOR a file; while it exists, builds wait, and engines are as slow as beside a builder
 // STANDIN_GOVERNOR the milliseconds that an engine takes at the full clock, which then rises only under load
 // STANDIN_BROKEN   a file; while it exists, enqueues on the thread that it names are refused
 // CUDA_VISIBLE_DEVICES hides and renumbers devices for CUDA, but not for NVML

@@ -80,10 +80,12 @@ int cuDeviceGetPCIBusId(char* id, int length, int device) {
 
 int cuDeviceGetAttribute(int* value, int attribute, int) {
     enum { kMultiprocessors = 16, kIntegrated = 18, kMajor = 75, kMinor = 76 };
-    *value = attribute == kMajor                                    ? 6
-             : attribute == kMinor || attribute == kMultiprocessors ? 2
-             : attribute == kIntegrated                             ? is_jetson()
-                                                                    : -1;
+    const std::string compute = variable("STANDIN_COMPUTE").empty() ? "6.2" : variable("STANDIN_COMPUTE");
+    *value = attribute == kMajor             ? compute.front() - '0'
+             : attribute == kMinor           ? compute.back() - '0'
+             : attribute == kMultiprocessors ? 2
+             : attribute == kIntegrated      ? is_jetson()
+                                             : -1;
     return *value < 0 ? kInvalidValue : kSuccess;
 }
 

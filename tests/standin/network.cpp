@@ -78,6 +78,13 @@ std::vector<Values> compute(void* graph, const std::vector<Port>& ports, const s
     return values;
 }
 
+std::vector<std::string> names_in(const std::string& list) {
+    std::vector<std::string> names;
+    std::istringstream stream(list);
+    for (std::string name; std::getline(stream, name, '|');) names.push_back(name);
+    return names;
+}
+
 }  // namespace
 
 bool Port::is_dynamic() const { return shape.empty() || *std::min_element(shape.begin(), shape.end()) < 0; }
@@ -101,6 +108,10 @@ std::shared_ptr<Graph> Graph::open(const std::string& onnx) {
          std::getline(lines, kind, '\t') && std::getline(lines, name, '\t') && std::getline(lines, rest);) {
         if (kind == "half") {
             graph->has_half_weights = true;
+            continue;
+        }
+        if (kind == "layer") {
+            graph->layers.push_back({names_in(name), names_in(rest)});
             continue;
         }
         if (kind == "node") {
@@ -142,6 +153,11 @@ void Graph::run(const std::vector<Port>& given, const std::vector<char*>& memory
             if (port.element == kInt64) at<int64_t>(memory[output], index) = static_cast<int64_t>(value);
         }
     }
+}
+
+std::string Plan::field(const std::string& key) const {
+    const auto found = fields.find(key);
+    return found == fields.end() ? "" : found->second;
 }
 
 std::string Plan::serialise() const {

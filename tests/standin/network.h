@@ -23,6 +23,10 @@ struct Port {
     size_t bytes() const;
 };
 
+struct Layer {
+    std::vector<std::string> inputs, outputs;
+};
+
 class Graph {
 public:
     // Null if the bytes are not ONNX.
@@ -41,17 +45,22 @@ public:
     std::vector<Port> ports;
     // Each node's domain and operator.
     std::vector<std::pair<std::string, std::string>> nodes;
+    // Each node's tensors.
+    std::vector<Layer> layers;
 
 private:
     void* handle_ = nullptr;
 };
 
 // "ptrt", lines of key=value, an empty line, and then the ONNX file. The keys: version, compute,
-// fp16, implicit, profiles, plugin, size, and "type NAME" for a port that differs from the file.
+// fp16, int8, typed, implicit, profiles, plugin, size, "fp32 layer INDEX" for one that is kept out of FP16, and
+// "type NAME" for a port that differs from the file.
 struct Plan {
     std::map<std::string, std::string> fields;
     std::string onnx;
 
+    // Empty if it has no such key.
+    std::string field(const std::string& key) const;
     std::string serialise() const;
     bool parse(const std::string& bytes);
 };

@@ -1,7 +1,10 @@
 // The runtime's half of libnvinfer.so.
 
 #include <algorithm>
+#include <chrono>
+#include <thread>
 
+#include "damage.h"
 #include "execution.h"
 #include "tensorrt.h"
 
@@ -117,6 +120,13 @@ struct Engine final : ICudaEngine {
     void* weights = nullptr;
 };
 
+// STANDIN_NODE_MS is what each node of a graph costs. A builder takes most of the GPU for itself.
+void take_time(const Graph& graph) {
+    const std::string node_ms = variable("STANDIN_NODE_MS");
+    const size_t own_ms = node_ms.empty() ? 0 : std::stoul(node_ms) * graph.nodes.size();
+    std::this_thread::sleep_for(std::chrono::milliseconds(own_ms + (is_build_held() ? 100 : 0)));
+}
+
 struct Context final : IExecutionContext {
     explicit Context(Engine& given) : engine(given), ports(given.ports), addresses(ports.size()) { ++engine.contexts; }
     ~Context() override {
@@ -190,6 +200,8 @@ struct Context final : IExecutionContext {
 
     void compute(const std::vector<Port>& given, const std::vector<char*>& memory) {
         engine.graph->run(given, memory);
+        take_time(*engine.graph);
+        damage(engine.plan, *engine.graph, given, memory);
         auto& fields = engine.plan.fields;
         if (STANDIN_VERSION < 804 && fields["plugin"] == "EfficientNMS_TRT" && fields["fp16"] == "1")
             lower_scores(given, memory);
@@ -225,10 +237,9 @@ struct Runtime final : IRuntime {
         if (plan.fields["version"] != std::to_string(STANDIN_VERSION_NUMBER) || seems_foreign) {
             return refuse("Version tag does not match. Note: Current Version: 205, Serialized Engine Version: 213");
         }
-        if (plan.fields["compute"] != "6.2") {
-            return refuse(
-                "The engine plan file is generated on an incompatible device, expecting compute 6.2 got compute " +
-                plan.fields["compute"]);
+        if (plan.fields["compute"] != compute_capability()) {
+            return refuse("The engine plan file is generated on an incompatible device, expecting compute " +
+                          compute_capability() + " got compute " + plan.fields["compute"]);
         }
         if (plan.fields.count("plugin") != 0 && !has_plugin(plan.fields["plugin"])) {
             return refuse("getPluginCreator could not find plugin " + plan.fields["plugin"] + " version 1");

@@ -3,6 +3,7 @@
 
 #include <NvInfer.h>
 
+#include <fstream>
 #include <utility>
 
 #include "core.h"
@@ -22,6 +23,13 @@ inline DataType data_type(int element) {
 
 // Before 10, INT64 is narrowed.
 inline int as_supported(int element) { return element == kInt64 && NV_TENSORRT_MAJOR < 10 ? int{kInt32} : element; }
+
+inline std::string compute_capability() {
+    return variable("STANDIN_COMPUTE").empty() ? "6.2" : variable("STANDIN_COMPUTE");
+}
+
+// A test holds every build up for as long as this file is there.
+inline bool is_build_held() { return std::ifstream(variable("STANDIN_BUILD_WAITS_FOR")).good(); }
 
 inline void complain(ILogger& logger, const std::string& text) { logger.log(ILogger::Severity::kERROR, text.c_str()); }
 
@@ -49,12 +57,43 @@ struct Tensor final : ITensor {
     Port port;
 };
 
+struct NetworkLayer final : ILayer {
+    explicit NetworkLayer(const Layer& layer) {
+        for (const std::string& name : layer.inputs) inputs.emplace_back().port = {name, false, kFloat, {}};
+        for (const std::string& name : layer.outputs) outputs.emplace_back().port = {name, false, kFloat, {}};
+    }
+
+    int getNbInputs() const override { return static_cast<int>(inputs.size()); }
+    int getNbOutputs() const override { return static_cast<int>(outputs.size()); }
+    // An input that the layer does without is null.
+    ITensor* getInput(int index) override {
+        Tensor& input = inputs.at(static_cast<size_t>(index));
+        return input.port.name.empty() ? nullptr : &input;
+    }
+    ITensor* getOutput(int index) override { return &outputs.at(static_cast<size_t>(index)); }
+#if STANDIN_VERSION < 1100
+    void setPrecision(DataType type) override { computes_in_fp32 = type == DataType::kFLOAT; }
+    void setOutputType(int, DataType type) override { gives_fp32 = type == DataType::kFLOAT; }
+#endif
+
+    std::vector<Tensor> inputs, outputs;
+    bool computes_in_fp32 = false, gives_fp32 = false;
+};
+
 struct Network final : INetworkDefinition {
     ~Network() override { require(parsers == 0, "a network was released before its parser"); }
     int getNbInputs() const override { return static_cast<int>(inputs.size()); }
     int getNbOutputs() const override { return static_cast<int>(outputs.size()); }
     ITensor* getInput(int index) override { return &inputs.at(static_cast<size_t>(index)); }
     ITensor* getOutput(int index) override { return &outputs.at(static_cast<size_t>(index)); }
+    int getNbLayers() override {
+        if (layers.empty()) {
+            const auto graph = Graph::open(onnx);
+            for (const Layer& layer : graph->layers) layers.emplace_back(layer);
+        }
+        return static_cast<int>(layers.size());
+    }
+    ILayer* getLayer(int index) override { return &layers.at(static_cast<size_t>(index)); }
 
     Counted counted{"network"};
     bool explicit_batch = false;
@@ -62,6 +101,7 @@ struct Network final : INetworkDefinition {
     int parsers = 0;
     std::string onnx;
     std::vector<Tensor> inputs, outputs;
+    std::vector<NetworkLayer> layers;
 };
 
 // For the builders of 6 and 7, which return an engine.

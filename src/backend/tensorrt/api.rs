@@ -11,7 +11,7 @@ use super::{allocator, log};
 use crate::backend::cuda::Gpu;
 use crate::error::{Context, Error, Result, fail, refuse};
 
-const INTERFACE_VERSION: i32 = 1;
+const INTERFACE_VERSION: i32 = 2;
 const MAJOR_VERSIONS: [i32; 5] = [11, 10, 8, 7, 6];
 /// Looked for only so that the refusal can name what is installed.
 const OTHER_MAJOR_VERSIONS: [i32; 6] = [14, 13, 12, 9, 5, 4];
@@ -34,16 +34,24 @@ pub struct TensorDescription {
 }
 
 #[repr(C)]
+pub struct Names {
+    pub names: *const *const c_char,
+    pub count: usize,
+}
+
+#[repr(C)]
 pub struct BuildArguments {
     pub onnx: *const u8,
     pub onnx_size: usize,
     pub timings: *const u8,
     pub timings_size: usize,
-    pub half_tensors: *const *const c_char,
-    pub half_tensor_count: usize,
+    pub half_tensors: Names,
+    pub overflowing_tensors: Names,
     pub workspace: usize,
     pub fp16: bool,
-    pub without_libraries: bool,
+    pub int8: bool,
+    pub may_use_cudnn: bool,
+    pub may_use_cublas: bool,
     pub user: *mut c_void,
     pub deliver: unsafe extern "C" fn(user: *mut c_void, is_plan: bool, data: *const u8, size: usize),
     pub progress: unsafe extern "C" fn(phase: *const c_char, step: i32, steps: i32),

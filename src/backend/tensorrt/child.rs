@@ -52,6 +52,8 @@ pub enum ChildReply {
     Built,
     Tried(TrialOutcome),
     Refused(String),
+    /// TensorRT has read the model, and found no way to run it.
+    NotBuilt(String),
     OutOfMemory(String),
     Failed(String),
 }

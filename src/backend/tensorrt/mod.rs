@@ -3,7 +3,9 @@
 mod allocator;
 mod api;
 mod bound;
+mod build_attempts;
 mod build_job;
+mod build_needs;
 mod builder;
 mod child;
 mod compile;
@@ -26,7 +28,7 @@ use std::sync::Arc;
 
 use gstreamer as gst;
 
-pub use builder::forget_failed_builds;
+pub use build_attempts::forget_failed_builds;
 pub use operators::{TensorRtSupport, support_for};
 pub use serve::serve_build_request;
 pub use trial_cache::recorded_trials;
@@ -72,6 +74,16 @@ impl TensorRtDevice {
     /// Whether a tensor can cross a cut only if its first axis is 1.
     pub fn needs_batch_axis(&self) -> bool {
         self.builder.version.major == 6
+    }
+
+    /// A `TopK` that keeps more values than this runs on the CPU, after the engine.
+    pub fn top_k_limit(&self) -> i64 {
+        self.builder.version.top_k_limit()
+    }
+
+    /// Refuses a model that this TensorRT could not read, without building anything.
+    pub fn check(&self, onnx: &crate::model::Onnx, settings: &EngineSettings) -> Result<()> {
+        self.builder.check(onnx, settings)
     }
 
     pub fn allows_fast_paths(&self) -> bool {

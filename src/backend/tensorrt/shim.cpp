@@ -42,16 +42,23 @@ struct TensorDescription {
     bool is_linear;
 };
 
+struct Names {
+    const char* const* names;
+    size_t count;
+};
+
 struct BuildJob {
     const void* onnx;
     size_t onnx_size;
     const void* timings;
     size_t timings_size;
-    const char* const* half_tensors;
-    size_t half_tensor_count;
+    Names half_tensors;
+    Names overflowing_tensors;
     size_t workspace;
     bool fp16;
-    bool without_libraries;
+    bool int8;
+    bool may_use_cudnn;
+    bool may_use_cublas;
     void* user;
     void (*deliver)(void* user, bool is_plan, const void* data, size_t size);
     void (*progress)(const char* phase, int32_t step, int32_t steps);
@@ -142,7 +149,7 @@ struct Engine {
     std::vector<void*> bindings;
 };
 
-EXPORT int32_t tasuki_interface_version() noexcept { return 1; }
+EXPORT int32_t tasuki_interface_version() noexcept { return 2; }
 
 // In the form of getInferLibVersion().
 EXPORT int32_t tasuki_header_version() noexcept {
@@ -325,17 +332,52 @@ std::vector<trt::ITensor*> inputs_and_outputs(trt::INetworkDefinition& network) 
     return tensors;
 }
 
-// From 11 on, the graph itself says what is computed in FP16.
+// From 11 on, the graph itself says what is computed in which type.
 #if !AT_LEAST(11, 0)
+// The tensor is null for an input that a layer does without.
+bool is_among(const trt::ITensor* tensor, const Names& list) {
+    for (size_t index = 0; tensor != nullptr && index < list.count; ++index) {
+        if (std::strcmp(tensor->getName(), list.names[index]) == 0) return true;
+    }
+    return false;
+}
+
+bool touches(trt::ILayer& layer, const Names& tensors) {
+    for (int index = 0; index < layer.getNbInputs(); ++index) {
+        if (is_among(layer.getInput(index), tensors)) return true;
+    }
+    for (int index = 0; index < layer.getNbOutputs(); ++index) {
+        if (is_among(layer.getOutput(index), tensors)) return true;
+    }
+    return false;
+}
+
+void keep_overflowing_layers_in_fp32(trt::INetworkDefinition& network, trt::IBuilderConfig& config,
+                                     const Names& tensors) {
+    for (int index = 0; index < network.getNbLayers(); ++index) {
+        trt::ILayer& layer = *network.getLayer(index);
+        // A layer that gives indices or truth values takes no precision.
+        if (!touches(layer, tensors) || layer.getOutput(0)->getType() != trt::DataType::kFLOAT) continue;
+        layer.setPrecision(trt::DataType::kFLOAT);
+        layer.setOutputType(0, trt::DataType::kFLOAT);
+    }
+    // Without one of these flags, the builder takes a layer's precision as a hint that it may ignore.
+#if AT_LEAST(8, 2)
+    config.setFlag(trt::BuilderFlag::kPREFER_PRECISION_CONSTRAINTS);
+#else
+    config.setFlag(trt::BuilderFlag::kSTRICT_TYPES);
+#endif
+}
+
 void choose_precision(trt::INetworkDefinition& network, trt::IBuilderConfig& config, const BuildJob& job) {
     bool needs_fp16 = job.fp16;
     for (trt::ITensor* tensor : inputs_and_outputs(network)) {
-        for (size_t half = 0; half < job.half_tensor_count; ++half) {
-            if (std::strcmp(tensor->getName(), job.half_tensors[half]) == 0) tensor->setType(trt::DataType::kHALF);
-        }
+        if (is_among(tensor, job.half_tensors)) tensor->setType(trt::DataType::kHALF);
         needs_fp16 = needs_fp16 || tensor->getType() == trt::DataType::kHALF;
     }
     if (needs_fp16) config.setFlag(trt::BuilderFlag::kFP16);
+    if (job.int8) config.setFlag(trt::BuilderFlag::kINT8);
+    if (job.overflowing_tensors.count > 0) keep_overflowing_layers_in_fp32(network, config, job.overflowing_tensors);
 }
 #endif
 
@@ -345,15 +387,19 @@ void limit_memory(trt::IBuilderConfig& config, const BuildJob& job) {
 #else
     config.setMaxWorkspaceSize(job.workspace);
 #endif
-#if AT_LEAST(10, 0)
+#if AT_LEAST(8, 6)
     config.setMaxAuxStreams(0);
-#elif AT_LEAST(8, 0)
-    if (job.without_libraries) {
-        const auto bit = [](trt::TacticSource source) { return 1U << static_cast<int>(source); };
-        const auto libraries =
-            bit(trt::TacticSource::kCUBLAS) | bit(trt::TacticSource::kCUBLAS_LT) | bit(trt::TacticSource::kCUDNN);
-        config.setTacticSources(config.getTacticSources() & ~libraries);
-    }
+#endif
+#if AT_LEAST(8, 0) && !AT_LEAST(10, 0)
+    const auto bit = [](trt::TacticSource source) { return 1U << static_cast<int>(source); };
+    auto sources = config.getTacticSources();
+    if (!job.may_use_cudnn) sources &= ~bit(trt::TacticSource::kCUDNN);
+    if (!job.may_use_cublas) sources &= ~(bit(trt::TacticSource::kCUBLAS) | bit(trt::TacticSource::kCUBLAS_LT));
+    config.setTacticSources(sources);
+#endif
+#if AT_LEAST(8, 6) && !AT_LEAST(10, 0)
+    // By default, 8.6 leaves the libraries to plugins, whatever the sources say.
+    config.setPreviewFeature(trt::PreviewFeature::kDISABLE_EXTERNAL_TACTIC_SOURCES_FOR_CORE_0805, !job.may_use_cudnn);
 #endif
 }
 
@@ -395,7 +441,8 @@ BuildStatus build(const BuildJob& job) {
         if (!timings || !config->setTimingCache(*timings, false)) return kNotBuilt;
     }
     const Owned<trt::IHostMemory> plan(builder->buildSerializedNetwork(*network, *config));
-    const Owned<trt::IHostMemory> learned(plan ? config->getTimingCache()->serialize() : nullptr);
+    // What a build has timed before it fails spares the next attempt that work.
+    const Owned<trt::IHostMemory> learned(timings->serialize());
     if (learned) job.deliver(job.user, false, learned->data(), learned->size());
 #else
     builder->setMaxBatchSize(1);

@@ -221,7 +221,9 @@ fn outcome_of(ending: Result<ChildExit>) -> TrialOutcome {
         Ok(ChildExit::Replied(
             ChildReply::Refused(cause) | ChildReply::OutOfMemory(cause) | ChildReply::Failed(cause),
         )) => TrialOutcome::Untried(cause),
-        Ok(ChildExit::Replied(ChildReply::Built)) => TrialOutcome::Untried("the child built an engine instead".into()),
+        Ok(ChildExit::Replied(ChildReply::Built | ChildReply::NotBuilt(_))) => {
+            TrialOutcome::Untried("the child built an engine instead".into())
+        }
         Ok(ChildExit::Killed) => TrialOutcome::Untried("it was killed, most likely for lack of memory".into()),
         Ok(ChildExit::Interrupted) => TrialOutcome::Untried("it was interrupted".into()),
         Ok(ChildExit::TimedOut) => TrialOutcome::Failed(format!("its trial did not end in {MAX_TRIAL_SECONDS} s")),

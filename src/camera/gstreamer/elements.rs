@@ -1,5 +1,7 @@
 //! Making elements, and joining them.
 
+use std::path::Path;
+
 use gstreamer as gst;
 use gstreamer::prelude::*;
 
@@ -130,4 +132,17 @@ pub fn plugin_faults(elements: &[&str]) -> Vec<String> {
     let plugins = of_elements.chain(gst::Registry::get().plugins().into_iter().filter(is_given_up));
     let files: std::collections::BTreeSet<_> = plugins.filter_map(|plugin| plugin.filename()).collect();
     files.iter().filter_map(|file| Some(gst::Plugin::load_file(file).err()?.message().to_string())).collect()
+}
+
+/// Whether a pipeline has a source whose bytes are gone once they have been read.
+pub fn reads_a_pipe(description: &str) -> bool {
+    let is_pipe = |element: gst::Element| match element.factory().map(|factory| factory.name()).as_deref() {
+        Some("fdsrc") => true,
+        Some("filesrc") => {
+            !element.property::<Option<String>>("location").is_some_and(|path| Path::new(&path).is_file())
+        }
+        _ => false,
+    };
+    let parsed = start_gstreamer().ok().and_then(|()| gst::parse::bin_from_description(description, false).ok());
+    parsed.is_some_and(|bin| bin.iterate_recurse().into_iter().flatten().any(is_pipe))
 }

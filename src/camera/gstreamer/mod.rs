@@ -19,7 +19,7 @@ mod tls_database;
 mod video;
 mod video_writer;
 
-pub use elements::{is_installed, plugin_faults};
+pub use elements::{is_installed, plugin_faults, reads_a_pipe};
 pub use http::Http;
 pub use live::Live;
 pub use video::Video;

@@ -69,9 +69,10 @@ pub fn execute(arguments: &Arguments) -> Result<()> {
     }
 }
 
-fn load(spec: &Spec, model: &ModelSpec) -> Result<LoadedEngine> {
-    // Here it gets pictures, so it needs a decoder even if it only serves.
-    let model = &ModelSpec { serve: None, ..model.clone() };
+fn load(spec: &Spec, model: &ModelSpec, input: &CameraSettings) -> Result<LoadedEngine> {
+    // Here it gets pictures, so it needs a decoder even if it only serves. A new engine is proved on the input.
+    let model = &ModelSpec { serve: None, cameras: vec![input.name.clone()], ..model.clone() };
+    let spec = &Spec { cameras: vec![input.clone()], ..spec.clone() };
     let loader = Loader::open(&Spec { models: vec![model.clone()], ..spec.clone() })?;
     let mut engine_loader = loader.open_alone(model, spec)?;
     let engine = engine_loader.take_engine(engine_loader.arrangement(model.engine.slices.unwrap_or(1)))?;
@@ -135,7 +136,8 @@ fn infer_recording(arguments: &Arguments, source: Source, spec: &Spec, model: &M
         copy_mode.fps = fps.min(mode.fps);
     }
     let picker = arguments.fps.map(|fps| FramePicker::new(fps, mode.fps));
-    let offline = Offline::new(load(spec, model)?, model, camera, Some(mode.fps), Identity::new(&spec.name))?;
+    let offline =
+        Offline::new(load(spec, model, &settings)?, model, camera, Some(mode.fps), Identity::new(&spec.name))?;
     let copy =
         arguments.draw.as_deref().map(|path| DrawnCopy::create(path, &settings.source, copy_mode)).transpose()?;
     let signals = Signals::listen(false)?;
@@ -151,7 +153,7 @@ fn infer_picture(arguments: &Arguments, spec: &Spec, model: &ModelSpec, camera: 
     }
     let settings = settings_for(Source::Picture(arguments.input.clone()), &arguments.input, spec, camera);
     let frame = read_picture(&arguments.input, settings.size)?.rotated(settings.rotation.unwrap_or_default());
-    let mut offline = Offline::new(load(spec, model)?, model, camera, None, Identity::new(&spec.name))?;
+    let mut offline = Offline::new(load(spec, model, &settings)?, model, camera, None, Identity::new(&spec.name))?;
     let captured = Captured::new(0, frame, Instant::now());
     let result = offline.process(&captured)?.result.map_err(|dropped| dropped.cause)?;
     say(serde_json::to_string(&result).or_fail("cannot write the result")?)?;

@@ -81,7 +81,8 @@ pub fn serve(spec: &Spec, hosting: Hosting, flags: &Flags, signals: &Signals, fi
         heartbeat: Some(systemd::feed_watchdog),
         ..hosting
     };
-    let appliance = match systemd::while_starting(|| Appliance::start_with(spec, hosting)) {
+    let activity = hosting.activity.clone();
+    let appliance = match systemd::while_starting(&activity, || Appliance::start_with(spec, hosting)) {
         Ok(appliance) => Arc::new(appliance),
         // A normal exit would run the libraries' destructors under a thread that is stuck, here and below.
         Err(error) if error.is_fatal() => crate::util::stdio::exit_now(super::report(&error)),

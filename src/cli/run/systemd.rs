@@ -5,21 +5,23 @@ use std::time::Duration;
 
 use sd_notify::NotifyState;
 
+use crate::util::activity::Activity;
+
 fn notify(states: &[NotifyState]) {
     if let Err(error) = sd_notify::notify(states) {
         tracing::debug!("cannot notify systemd: {error}");
     }
 }
 
-/// Keeps the start from timing out: downloads and engine builds take minutes.
-pub fn while_starting<T>(work: impl FnOnce() -> T) -> T {
+/// Keeps the start from timing out, since downloads and builds take minutes, and shows them in `systemctl status`.
+pub fn while_starting<T>(activity: &Activity, work: impl FnOnce() -> T) -> T {
     let (working, done) = channel::<()>();
+    let activity = activity.clone();
     let extend = move || loop {
-        notify(&[
-            NotifyState::Status("Loading the models. Building an engine takes minutes, once"),
-            NotifyState::ExtendTimeoutUsec(90_000_000),
-        ]);
-        let waited = done.recv_timeout(Duration::from_secs(15));
+        let status =
+            activity.current().map_or("Loading the models".into(), |step| format!("Loading the models: {step}"));
+        notify(&[NotifyState::Status(&status), NotifyState::ExtendTimeoutUsec(90_000_000)]);
+        let waited = done.recv_timeout(Duration::from_secs(1));
         if waited != Err(RecvTimeoutError::Timeout) {
             return;
         }

@@ -1,7 +1,7 @@
 // Whatever is wrong, the worst first, with its cause and what to do.
 
 import { html } from "./dom.js";
-import { sentence } from "./words.js";
+import { sentence, span } from "./words.js";
 
 /** @type {Record<string, string>} */
 const CAUSES = {
@@ -9,6 +9,7 @@ const CAUSES = {
   overload: "The device is overloaded",
   blocked: "Another model's turns are too long",
   cpu: "The CPU is the limit",
+  build: "A build is taking the device",
 };
 
 /**
@@ -104,6 +105,12 @@ export function problems(status) {
   }
   for (const [name, model] of Object.entries(status.models)) {
     if (model.error) entries.push(problem(`The model ${name} is failing`, model.error));
+    if (model.proof === "unchecked") {
+      entries.push(problem(`The engine of the model ${name} is unchecked`, model.proof_reason));
+    }
+    if (model.precision_reason) {
+      entries.push(problem(`The model ${name} runs in a slower precision, ${model.precision}`, model.precision_reason));
+    }
   }
   if (mqtt && (!mqtt.connected || mqtt.error)) {
     const fault = mqtt.connected ? "refuses messages" : "is not connected";
@@ -127,6 +134,6 @@ export function problems(status) {
   }
   if (status.throttled) entries.push(problem("The board is throttled", status.throttled));
   entries.push(...shortfalls(status), ...lowRates(status));
-  if (status.loading) entries.push(html("li", "notice", sentence(status.loading)));
+  if (status.loading) entries.push(html("li", "notice", sentence(`${status.loading}, ${span(status.loading_s ?? 0)} so far`)));
   return entries;
 }

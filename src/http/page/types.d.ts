@@ -58,6 +58,10 @@ interface Model extends Task {
   cameras?: Record<string, Task>;
   on?: string;
   backend: string;
+  precision?: string | null;
+  precision_reason?: string;
+  proof?: string;
+  proof_reason?: string;
   slices: number;
   zones?: Record<string, Place>;
   lines?: Record<string, Place>;
@@ -81,6 +85,7 @@ interface Status {
   board?: { name: string | null; jetpack: string | null; power_mode: string | null };
   throttled?: string;
   loading?: string;
+  loading_s?: number;
   reload_error?: string;
   plan?: { fits: boolean; utilization: number; advice: string[] };
   history: { error: string | null; dropped: number; dropped_snapshots: number } | null;

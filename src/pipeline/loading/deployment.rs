@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::content::{Fingerprint, Shares, cuts_of};
 use super::engine::Arrangement;
+use super::proof::{Proof, ProofState};
 use crate::backend::{Backend, Gpu, Ledger, Placement};
 use crate::camera::{CameraSettings, VideoMode};
 use crate::error::Error;
@@ -55,6 +56,8 @@ pub struct DeployedEngine {
     /// Its cost when uncut, over its cost as arranged.
     pub uncut_share: f64,
     pub memory: EngineMemory,
+    /// `None` unless it is on TensorRT.
+    pub proof: Option<Proof>,
 }
 
 impl DeployedModel {
@@ -63,6 +66,12 @@ impl DeployedModel {
             name: self.spec.name.clone(),
             engines: self.engines.iter().map(|engine| engine.memory.clone()).collect(),
         }
+    }
+
+    /// Of several copies, it is that of one with something to report, if there is one.
+    pub fn proof(&self) -> Option<&Proof> {
+        let proofs = self.engines.iter().filter_map(|engine| engine.proof.as_ref());
+        proofs.max_by_key(|proof| (proof.state != ProofState::Proved, proof.precision_reason.is_some()))
     }
 
     pub fn is_simulated(&self) -> bool {

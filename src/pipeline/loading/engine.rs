@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use super::proof::Proof;
 use super::settling::Settling;
 use super::turns::{Trial, TrialTurns};
 use crate::backend::{Engine, Input, MemoryKind, Outputs};
@@ -36,6 +37,8 @@ pub struct LoadedEngine {
     /// `None` for a model that takes only clients' tensors.
     pub interpretation: Option<Interpretation>,
     pub memory: EngineMemory,
+    /// `None` unless it is on TensorRT.
+    pub proof: Option<Proof>,
     /// What each slice cost when it last ran.
     pub expected: Vec<Seconds>,
 }
@@ -60,7 +63,7 @@ impl LoadedEngine {
         self.run_on(Input::Tensors(&zeros), turns)
     }
 
-    fn run_on(&mut self, input: Input, turns: &dyn TrialTurns) -> Result<Outputs> {
+    pub(super) fn run_on(&mut self, input: Input, turns: &dyn TrialTurns) -> Result<Outputs> {
         let mut input = Some(input);
         let mut outputs = Outputs::none();
         for slice in 0..self.arrangement.slices {

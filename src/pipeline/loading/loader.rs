@@ -1,18 +1,18 @@
 //! What all the models of one process share while they load: the cache, the back end and the devices.
 
+use std::fs::File;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use parking_lot::Mutex;
-
 use super::content::{Content, FileContent};
 use super::devices::{DeviceNeed, Devices, place, simulated_devices};
-use crate::backend::{Backend, Chosen, Placement, Sim};
+use crate::backend::{Backend, CacheLock, Chosen, Placement, Sim};
 use crate::error::{Result, refuse};
 use crate::model::{Cache, Hub};
 use crate::pipeline::interpretation::check_file;
 use crate::pipeline::memory::{Accounts, Need};
 use crate::pipeline::spec::{ModelSpec, Spec};
+use crate::util::activity::Activity;
 
 pub struct Loader {
     pub(super) cache: Cache,
@@ -26,21 +26,27 @@ pub struct Loader {
     pub among_processes: bool,
     /// Models, cameras and engines all take their ids from here.
     next_id: AtomicU64,
-    activity: Mutex<Option<String>>,
+    /// What it is doing now, if that can take long.
+    pub activity: Activity,
 }
 
 impl Loader {
     pub fn open(spec: &Spec) -> Result<Self> {
+        Self::open_showing(spec, Activity::default())
+    }
+
+    pub fn open_showing(spec: &Spec, activity: Activity) -> Result<Self> {
         let cache = Cache::new(&spec.state_dir);
+        let devices = activity.while_doing("opening the back end".into(), || Devices::open(spec, &cache))?;
         Ok(Self {
-            devices: Devices::open(spec, &cache)?.map_or_else(OnceLock::new, OnceLock::from),
+            devices: devices.map_or_else(OnceLock::new, OnceLock::from),
             cache,
             hub: Hub::new(&spec.state_dir),
             accounts: Arc::new(Accounts::open(spec.memory_limit)),
             simulated: Arc::new(Sim::new()),
             among_processes: false,
             next_id: AtomicU64::new(0),
-            activity: Mutex::default(),
+            activity,
         })
     }
 
@@ -50,7 +56,7 @@ impl Loader {
             return Ok(());
         }
         let open = || self.accounts.as_overhead(|| Devices::open(spec, &self.cache));
-        if let Some(devices) = self.while_doing("opening the back end".into(), open)? {
+        if let Some(devices) = self.activity.while_doing("opening the back end".into(), open)? {
             self.devices.get_or_init(|| devices);
         }
         Ok(())
@@ -65,16 +71,14 @@ impl Loader {
         self.next_id.fetch_add(1, Ordering::Relaxed)
     }
 
-    /// What it is doing now, if that can take long.
-    pub fn activity(&self) -> Option<String> {
-        self.activity.lock().clone()
+    /// Whether this process, or another with the same cache, is building an engine.
+    pub fn is_engine_being_built(&self) -> bool {
+        self.chosen().backend.device().tensorrt.is_some() && CacheLock::Building.is_held(&self.cache)
     }
 
-    pub(super) fn while_doing<T>(&self, activity: String, work: impl FnOnce() -> T) -> T {
-        let before = self.activity.lock().replace(activity);
-        let outcome = work();
-        *self.activity.lock() = before;
-        outcome
+    /// For as long as the file is kept, a build in any process knows that it does not have the GPU to itself.
+    pub fn note_running_engine(&self) -> Option<File> {
+        CacheLock::Running.hold(&self.cache, &self.activity).inspect_err(|error| tracing::warn!("{error}")).ok()
     }
 
     /// Reads the model's file, and checks its decoder as far as that can be done without loading it.
@@ -88,6 +92,7 @@ impl Loader {
         };
         match (source, model.engine.sim_cost) {
             (Some(source), _) => self
+                .activity
                 .while_doing(format!("reading model {}", model.name), || read(source))
                 .map_err(|error: crate::error::Error| error.about(format!("model {}", model.name))),
             (None, Some(cost)) => Ok(Content::Cost(cost)),
@@ -100,7 +105,7 @@ impl Loader {
     pub(super) fn backend_for(&self, content: &Content, device: usize) -> Result<Arc<dyn Backend>> {
         match (content, self.devices.get()) {
             (Content::File(_), Some(devices)) => {
-                self.while_doing(format!("opening device {device}"), || devices.backend_on(device))
+                self.activity.while_doing(format!("opening device {device}"), || devices.backend_on(device))
             }
             _ => Ok(self.simulated.clone()),
         }

@@ -5,10 +5,10 @@ mod deadline;
 mod deployment;
 mod devices;
 mod draft;
-pub mod drift;
 mod engine;
 mod engine_loader;
 mod loader;
+mod proof;
 mod settling;
 mod turns;
 
@@ -18,4 +18,5 @@ pub use draft::{Draft, Running};
 pub use engine::LoadedEngine;
 pub use engine_loader::Costs;
 pub use loader::Loader;
+pub use proof::{Proof, ProofState};
 pub use turns::{Alone, First, Trial, TrialTurns};

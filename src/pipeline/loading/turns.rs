@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 
 use super::deadline::{Alarm, end_the_process, raise_after};
 use crate::error::Result;
-use crate::schedule::{Seconds, TrialTurn};
+use crate::schedule::{CameraId, Seconds, TrialTurn};
+use crate::vision::Frame;
 
 /// For a run on a GPU: an engine's first, in which libraries load, and any later one.
 const FIRST_RUN_TIMEOUT: Duration = Duration::from_secs(60);
@@ -32,6 +33,11 @@ pub trait TrialTurns: Sync {
 
     /// Whether models are running, which loading must disturb as little as it can.
     fn is_beside_others(&self) -> bool;
+
+    /// A copy of the newest frame of a camera that is running.
+    fn frame_of(&self, _camera: CameraId) -> Option<Frame> {
+        None
+    }
 }
 
 /// For when nothing else runs, and so no watchdog does either. A hang raises the alarm.

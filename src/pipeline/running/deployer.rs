@@ -118,8 +118,7 @@ impl Deployer {
         let Shared { submitter, supervisor, loader, .. } = &*self.shared;
         let before = self.shared.deployment();
         let workload = submitter.workload();
-        let running =
-            Running { deployment: &before, workload: &workload, reads_files_again: kind == ChangeKind::Apply };
+        let running = Running { deployment: &before, workload: &workload, is_reload: kind == ChangeKind::Apply };
         let mut draft = if before.models.is_empty() {
             Draft::measure(loader, spec, None, first, Costs::Cached)?
         } else {
@@ -258,7 +257,10 @@ impl Change<'_> {
         for NewEngine { id, loaded, thread } in self.new_engines.drain(..) {
             let shared = self.deployer.shared.clone();
             let grants = shared.submitter.add_engine(id);
-            threads.engines.push(thread.run(move || take_turns(loaded, &grants, &shared.submitter)));
+            threads.engines.push(thread.run(move || {
+                let _running = loaded.memory.is_on_gpu.then(|| shared.loader.note_running_engine());
+                take_turns(loaded, &grants, &shared.submitter)
+            }));
         }
         for configuration in &self.configurations {
             let model = &configuration.model;

@@ -42,13 +42,17 @@ pub fn run(shared: &Shared, ask_for_recut: impl Fn() -> bool) {
     while shared.supervisor.stop.sleep(INTERVAL) {
         let deployment = shared.deployment();
         let now = submitter.now();
-        let news = watch.observe(&submitter.accounts(), now);
+        let is_beside_build = shared.loader.is_engine_being_built();
+        let accounts: Vec<Account> =
+            submitter.accounts().into_iter().map(|account| Account { is_beside_build, ..account }).collect();
+        let news = watch.observe(&accounts, now);
         if now >= next_plan || !news.is_empty() {
             let verdict = live_verdict(submitter, &deployment);
             shared.plan.lock().verdict = verdict;
             next_plan = now + PLAN_INTERVAL.max((submitter.now() - now) / MAX_SHARE_OF_A_CORE);
             let workload = submitter.workload();
-            if recut_timer.is_due(&workload, &deployment.workload, now) && ask_for_recut() {
+            // Costs that a build has raised are no reason to cut anew.
+            if !is_beside_build && recut_timer.is_due(&workload, &deployment.workload, now) && ask_for_recut() {
                 recut_timer.note_review(&workload, now);
             }
         }
@@ -118,6 +122,9 @@ fn advice(shared: &Shared, account: &Account, cause: Cause, verdict: &Verdict, d
             "the CPU decodes the results of {model} more slowly than they are made. Raise its threshold, narrow \
              its `classes`, or lower its fps"
         ),
+        (Cause::Build, _) => "an engine is being built, and the builder takes no turns. The rate comes back when that \
+                              has ended. To avoid this, stop the service for `tasuki build`"
+            .into(),
         (Cause::Overload | Cause::Blocked, _) => {
             let slowness = shared.machine.lock().cause_of_slowness.clone();
             let advice = if !verdict.fits() {

@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::statistics::Histogram;
 use crate::backend::Placement;
 use crate::camera::CameraStatus;
+use crate::pipeline::loading::Proof;
 use crate::schedule::{Cause, Verdict};
 use crate::telemetry::GpuReading;
 use crate::util::state_folder::FileHealth;
@@ -34,6 +35,9 @@ pub struct ModelStatus {
     /// `None` for a simulated model.
     pub memory_mb: Option<f64>,
     pub backend: &'static str,
+    /// `None` unless it is on TensorRT.
+    #[serde(flatten)]
+    pub proof: Option<Proof>,
     pub placement: Placement,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub zones: BTreeMap<String, PlaceStatus>,
@@ -264,6 +268,9 @@ pub struct Status {
     /// What is being read, built or measured for a change.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub loading: Option<String>,
+    /// How long that has gone on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub loading_s: Option<u64>,
     #[serde(flatten)]
     pub reloads: ReloadStatus,
     /// The models are in the order of the configuration file.

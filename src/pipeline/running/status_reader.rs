@@ -138,6 +138,7 @@ impl StatusReader {
             reading: None,
         });
         let cameras = roster.deployment.cameras.iter();
+        let step = loader.activity.current();
         Status {
             uptime_s: now as u64,
             backend: BackendStatus {
@@ -148,7 +149,8 @@ impl StatusReader {
             fast_paths: fast_paths(&roster.deployment),
             policy: roster.deployment.spec.policy.name(),
             plan: PlanStatus { fits: moment.plan.verdict.fits(), verdict: moment.plan.verdict.clone() },
-            loading: loader.activity(),
+            loading_s: step.as_ref().map(|step| step.since.elapsed().as_secs()),
+            loading: step.map(|step| step.doing),
             reloads: self.shared.reloads.lock().clone(),
             models: roster.deployment.models.iter().filter_map(model_status).collect(),
             cameras: cameras
@@ -218,6 +220,7 @@ impl Moment<'_> {
             threshold: snapshot.threshold,
             memory_mb: Some(model.memory().bytes()).filter(|bytes| *bytes > 0).map(mebibytes),
             backend: model.engines[0].backend.name(),
+            proof: model.proof().cloned(),
             placement: model.placement.clone(),
             zones,
             lines,

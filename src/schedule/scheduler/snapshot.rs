@@ -75,6 +75,7 @@ impl Scheduler {
                 is_paced_by_camera: source_of_frames.is_some() && !state.is_on_recording,
                 is_held: state.is_held,
                 is_overloaded: false,
+                is_beside_build: false,
             });
             if !state.is_paused {
                 account.ticking_fps += state.granted_fps().unwrap_or(0.0);

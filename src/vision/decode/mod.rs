@@ -207,9 +207,19 @@ impl Decoder {
         keypoints.map_or(0, |keypoints| keypoints.points)
     }
 
-    /// Whether the network sorts its boxes by score, so that the least difference can reorder them all.
-    pub fn ranks_its_outputs(&self) -> bool {
-        self.variant().layout().is_some_and(|layout| !layout.conventions.nms && layout.classes.is_none())
+    pub fn with_threshold(&self, threshold: f32) -> Self {
+        Self { threshold, ..self.clone() }
+    }
+
+    /// It keeps every candidate that reaches the threshold.
+    pub fn without_nms(self) -> Self {
+        Self { iou: 1.0, ..self }
+    }
+
+    /// The score of every class. `None` unless it is a classifier's.
+    pub fn class_scores(&self, outputs: &[Tensor]) -> Option<Vec<f32>> {
+        let Method::Classes(classifier) = &self.variant().method else { return None };
+        Some(classifier.scores(first_values(outputs)))
     }
 
     fn naming(&self) -> &Naming {

@@ -49,13 +49,16 @@ impl Classifier {
         Assessment::of_one(self.check(values).err().or_else(|| self.scorer.doubt()))
     }
 
-    pub fn best(&self, values: &[f32], naming: &Naming, threshold: f32) -> Vec<Class> {
-        let mut scores = self.scorer.probabilities(values);
-        if let [second] = scores[..]
-            && self.classes == 2
-        {
-            scores = vec![1.0 - second, second];
+    pub fn scores(&self, values: &[f32]) -> Vec<f32> {
+        let scores = self.scorer.probabilities(values);
+        match scores[..] {
+            [second] if self.classes == 2 => vec![1.0 - second, second],
+            _ => scores,
         }
+    }
+
+    pub fn best(&self, values: &[f32], naming: &Naming, threshold: f32) -> Vec<Class> {
+        let scores = self.scores(values);
         let mut kept: Vec<usize> =
             (0..scores.len()).filter(|class| scores[*class] >= threshold && naming.is_wanted(*class)).collect();
         kept.sort_by(|a, b| scores[*b].total_cmp(&scores[*a]));

@@ -38,7 +38,16 @@ struct Dims {
 enum class DataType : int32_t { kFLOAT = 0, kHALF = 1, kINT8 = 2, kINT32 = 3 };
 enum class TensorFormat : int32_t { kLINEAR = 0 };
 #if STANDIN_VERSION < 1100
-enum class BuilderFlag : int32_t { kFP16 = 0 };
+enum class BuilderFlag : int32_t {
+    kFP16 = 0,
+    kINT8 = 1,
+#if STANDIN_VERSION < 1000
+    kSTRICT_TYPES = 4,
+#endif
+#if STANDIN_VERSION >= 802
+    kPREFER_PRECISION_CONSTRAINTS = 11,
+#endif
+};
 #endif
 
 struct ILogger {
@@ -150,12 +159,28 @@ protected:
     ~ITensor() = default;
 };
 
+struct ILayer {
+    virtual int getNbInputs() const = 0;
+    virtual int getNbOutputs() const = 0;
+    virtual ITensor* getInput(int index) = 0;
+    virtual ITensor* getOutput(int index) = 0;
+#if STANDIN_VERSION < 1100
+    virtual void setPrecision(DataType type) = 0;
+    virtual void setOutputType(int index, DataType type) = 0;
+#endif
+
+protected:
+    ~ILayer() = default;
+};
+
 struct INetworkDefinition {
     STANDIN_RELEASABLE(INetworkDefinition)
     virtual int getNbInputs() const = 0;
     virtual int getNbOutputs() const = 0;
     virtual ITensor* getInput(int index) = 0;
     virtual ITensor* getOutput(int index) = 0;
+    virtual int getNbLayers() = 0;
+    virtual ILayer* getLayer(int index) = 0;
 };
 
 #if STANDIN_VERSION >= 800
@@ -168,6 +193,9 @@ struct ITimingCache {
 #endif
 #if STANDIN_VERSION >= 804
 enum class MemoryPoolType : int32_t { kWORKSPACE };
+#endif
+#if STANDIN_VERSION >= 805 && STANDIN_VERSION < 1000
+enum class PreviewFeature : int32_t { kDISABLE_EXTERNAL_TACTIC_SOURCES_FOR_CORE_0805 = 1 };
 #endif
 
 struct IBuilderConfig {
@@ -188,8 +216,13 @@ struct IBuilderConfig {
 #if STANDIN_VERSION >= 804
     virtual void setMemoryPoolLimit(MemoryPoolType pool, size_t bytes) = 0;
 #endif
-#if STANDIN_VERSION >= 1000
+#if STANDIN_VERSION >= 805 && STANDIN_VERSION < 1000
+    virtual void setPreviewFeature(PreviewFeature feature, bool enable) = 0;
+#endif
+#if STANDIN_VERSION >= 806
     virtual void setMaxAuxStreams(int32_t streams) = 0;
+#endif
+#if STANDIN_VERSION >= 1000
     virtual void setProgressMonitor(IProgressMonitor* monitor) = 0;
 #endif
 };

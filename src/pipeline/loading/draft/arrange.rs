@@ -20,6 +20,7 @@ impl<'a> Draft<'a> {
                     cuts_of(&model.spec, engine.loader.shares().as_ref(), engine.uncut, &engine.measured.slices);
                 cuts.built =
                     (1..=MAX_SLICES).filter(|count| engine.loader.has_been_built(*count, &model.sample)).collect();
+                cuts.is_limited_to_built = engine.loader.must_not_build;
                 table.insert(TaskId { model: model.id, device: engine.loader.device, ..TaskId::default() }, cuts);
             }
         }
@@ -54,8 +55,43 @@ impl<'a> Draft<'a> {
         schedule::choose_offsets(&mut self.workload, is_running);
     }
 
-    /// Chooses the slices in the simulator, builds them, and measures what they really cost.
+    /// Chooses the slices in the simulator, builds and proves them, and measures what they really cost.
     pub fn arrange(&mut self) -> Result<()> {
+        loop {
+            self.arrange_by_present_costs()?;
+            let has_new_costs = self.prove_engines()?;
+            if !has_new_costs {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Returns whether any engine has had to take another precision, in which it costs more than was planned with.
+    fn prove_engines(&mut self) -> Result<bool> {
+        let mut has_new_costs = false;
+        for model in &mut self.models {
+            for engine in &mut model.engines {
+                if model.kept.is_some_and(|kept| kept.engine_as(engine).is_some()) {
+                    continue;
+                }
+                engine.loader.prove_ahead(engine.arrangement)?;
+                if engine.fallback == engine.loader.fallback {
+                    continue;
+                }
+                engine.fallback = engine.loader.fallback.clone();
+                engine.measured = engine.loader.measure(engine.arrangement, &model.sample, self.costs)?;
+                engine.uncut = engine.measured.slices.iter().sum();
+                let device = engine.loader.device;
+                for task in self.workload.tasks_of_mut(model.id).filter(|task| task.id.device == device) {
+                    task.slices = engine.measured.slices.clone();
+                }
+                has_new_costs = true;
+            }
+        }
+        Ok(has_new_costs)
+    }
+
+    fn arrange_by_present_costs(&mut self) -> Result<()> {
         if self.running.is_none() {
             self.workload = self.chosen_afresh();
         } else {

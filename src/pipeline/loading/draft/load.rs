@@ -79,7 +79,7 @@ impl Draft<'_> {
 }
 
 impl DeployedModel {
-    fn engine_as(&self, draft: &DraftEngine) -> Option<&DeployedEngine> {
+    pub(super) fn engine_as(&self, draft: &DraftEngine) -> Option<&DeployedEngine> {
         self.engines
             .iter()
             .find(|engine| engine.device == draft.loader.device && engine.arrangement == draft.arrangement)
@@ -95,6 +95,7 @@ impl DraftEngine<'_> {
             arrangement: self.arrangement,
             uncut_share: self.uncut / self.measured.slices.iter().sum::<Seconds>(),
             memory: loaded.memory.clone(),
+            proof: loaded.proof.clone(),
         }
     }
 }

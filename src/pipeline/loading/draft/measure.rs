@@ -12,6 +12,7 @@ use crate::pipeline::loading::devices::{DeviceNeed, UNKNOWN_LOAD, largest_size};
 use crate::pipeline::loading::engine::{Arrangement, Measured};
 use crate::pipeline::loading::engine_loader::{Costs, EngineLoader};
 use crate::pipeline::loading::loader::Loader;
+use crate::pipeline::loading::proof::CameraFrames;
 use crate::pipeline::loading::turns::TrialTurns;
 use crate::pipeline::spec::{ModelSpec, Spec};
 use crate::schedule::{
@@ -42,7 +43,9 @@ impl<'a> Draft<'a> {
             loader,
             running,
             turns,
+            camera_frames: Arc::new(CameraFrames::new(spec, running, turns)),
             costs,
+            is_same_work: false,
             spec: spec.clone(),
             cameras: Vec::new(),
             models: Vec::new(),
@@ -62,7 +65,16 @@ impl<'a> Draft<'a> {
             }
             loader.place(spec, &needs)
         };
-        for (model, placement) in read.iter().zip(place(&vec![UNKNOWN_LOAD; read.len()])?) {
+        draft.is_same_work = running.is_some_and(|running| {
+            !running.is_reload
+                || read.iter().all(|model| model.is_kept) && spec.asks_for_same_work(&running.deployment.spec)
+        });
+        let first_placements = place(&vec![UNKNOWN_LOAD; read.len()])?;
+        // The first new model is checked by its own build.
+        for (model, placement) in read.iter().zip(&first_placements).filter(|(model, _)| !model.is_kept).skip(1) {
+            draft.engine_loader(model, placement.devices[0])?.check()?;
+        }
+        for (model, placement) in read.iter().zip(first_placements) {
             let drafted = draft.measure_on_first_device(model, placement)?;
             draft.models.push(drafted);
         }
@@ -99,10 +111,14 @@ impl<'a> Draft<'a> {
         'a: 's,
     {
         let before = self.running.and_then(|running| running.deployment.model_named(&model.name)).map(Arc::as_ref);
-        let same_settings = before.filter(|before| before.spec.engine == model.engine);
+        let same_settings = before.filter(|before| {
+            // FP16 may overflow with another scale of input, so the engine has to be proved again.
+            let needs_new_proof = before.proof().is_some() && before.spec.preprocess != model.preprocess;
+            before.spec.engine == model.engine && !needs_new_proof
+        });
         if let Some((before, running)) = same_settings.zip(self.running)
             && let Some(fingerprint) = &before.fingerprint
-            && (!running.reads_files_again || fingerprint.is_surely_current())
+            && (!running.is_reload || fingerprint.is_surely_current())
         {
             let content = FileContent::unread(model, fingerprint.clone(), before.shares.clone());
             let content = Arc::new(Content::File(Box::new(content)));
@@ -162,6 +178,16 @@ impl<'a> Draft<'a> {
         Ok(())
     }
 
+    fn engine_loader(&self, model: &ReadModel, device: usize) -> Result<EngineLoader<'a>> {
+        let content = model.content.clone();
+        let frames = self.camera_frames.clone();
+        let mut loader = EngineLoader::new(self.loader, self.turns, model.spec, &self.spec, content, frames, device)?;
+        loader.frame_size = largest_size(self.cameras.iter().map(|camera| camera.mode.size));
+        // A build takes a Jetson's only GPU, and much of its memory, from the running models for many minutes.
+        loader.must_not_build = self.is_same_work && loader.backend.device().gpu().is_some_and(|gpu| gpu.integrated);
+        Ok(loader)
+    }
+
     fn measure_engine(
         &self,
         model: &DraftModel,
@@ -169,9 +195,7 @@ impl<'a> Draft<'a> {
         device: usize,
         costs: Costs,
     ) -> Result<DraftEngine<'a>> {
-        let mut loader =
-            EngineLoader::new(self.loader, self.turns, &model.spec, &self.spec, read.content.clone(), device)?;
-        loader.frame_size = largest_size(self.cameras.iter().map(|camera| camera.mode.size));
+        let mut loader = self.engine_loader(read, device)?;
         let before = read.before.and_then(|before| before.engines.iter().find(|engine| engine.device == device));
         let is_of_this_engine = |task: &&Task| task.id.model == model.id && task.id.device == device;
         let live = self.running.and_then(|running| running.workload.tasks.iter().find(is_of_this_engine));
@@ -181,7 +205,13 @@ impl<'a> Draft<'a> {
         {
             let measured = Measured { slices: live.slices.clone(), interpretation: live.interpretation };
             let uncut = before.uncut_share * live.inference_time();
-            return Ok(DraftEngine { loader, arrangement: before.arrangement, measured, uncut });
+            return Ok(DraftEngine {
+                fallback: loader.fallback.clone(),
+                loader,
+                arrangement: before.arrangement,
+                measured,
+                uncut,
+            });
         }
 
         // A replacement is likely to be as heavy as the model that it replaces, so it is tried in the
@@ -202,7 +232,7 @@ impl<'a> Draft<'a> {
             Content::Cost(cost) => cost,
             Content::File(_) => measured.slices.iter().sum(),
         };
-        Ok(DraftEngine { loader, arrangement, measured, uncut })
+        Ok(DraftEngine { fallback: loader.fallback.clone(), loader, arrangement, measured, uncut })
     }
 
     fn tasks_of(&self, model: &DraftModel) -> Vec<Task> {

@@ -5,10 +5,13 @@ mod arrange;
 mod load;
 mod measure;
 
+use std::sync::Arc;
+
 use super::deployment::{DeployedCamera, DeployedModel, Deployment};
 use super::engine::{Arrangement, LoadedEngine, Measured};
 use super::engine_loader::{Costs, EngineLoader};
 use super::loader::Loader;
+use super::proof::{CameraFrames, Fallback};
 use super::turns::{Alone, TrialTurns};
 use crate::backend::Placement;
 use crate::error::Result;
@@ -22,15 +25,18 @@ pub struct Running<'a> {
     pub deployment: &'a Deployment,
     /// With the costs and the cameras' rates as they are now.
     pub workload: &'a Workload,
-    /// Whether a model whose file has changed is replaced.
-    pub reads_files_again: bool,
+    /// The user has asked for the change, so a model whose file has changed is replaced.
+    pub is_reload: bool,
 }
 
 pub struct Draft<'a> {
     loader: &'a Loader,
     running: Option<Running<'a>>,
     turns: &'a dyn TrialTurns,
+    camera_frames: Arc<CameraFrames<'a>>,
     costs: Costs,
+    /// The models that run are asked for no other work than before, so nobody is waiting for a build.
+    is_same_work: bool,
     spec: Spec,
     cameras: Vec<DeployedCamera>,
     pub models: Vec<DraftModel<'a>>,
@@ -53,6 +59,8 @@ pub struct DraftEngine<'a> {
     arrangement: Arrangement,
     measured: Measured,
     uncut: Seconds,
+    /// The one under which `uncut` was measured.
+    fallback: Option<Fallback>,
 }
 
 /// A deployment with the engines that are not running yet.

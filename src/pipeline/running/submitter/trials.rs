@@ -5,8 +5,12 @@ use std::time::Duration;
 use super::{State, Submitter};
 use crate::error::{Result, fail};
 use crate::pipeline::loading::{Trial, TrialTurns};
-use crate::schedule::{Lane, Seconds};
+use crate::schedule::{CameraId, Lane, Seconds};
 use crate::util::priority::at_low_priority;
+use crate::vision::Frame;
+
+/// A camera converts only the frames that its models take, so the next may be some seconds off.
+const FRAME_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
 pub struct TrialInProgress {
@@ -43,5 +47,9 @@ impl TrialTurns for Submitter {
 
     fn is_beside_others(&self) -> bool {
         true
+    }
+
+    fn frame_of(&self, camera: CameraId) -> Option<Frame> {
+        self.wait_for_frame(camera, FRAME_TIMEOUT).map(|captured| captured.frame.detached())
     }
 }

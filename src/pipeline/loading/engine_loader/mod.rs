@@ -1,17 +1,19 @@
-//! One model on one device, on its way to running: cut, loaded and measured.
+//! One model on one device, on its way to running: cut, loaded, proved and measured.
+
+mod proving;
 
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
 use super::content::{Content, CuttingTools, Shares, simulated_costs};
 use super::devices::{DeviceNeed, UNKNOWN_LOAD, largest_size};
-use super::drift;
 use super::engine::{Arrangement, LoadedEngine, Measured, UNKNOWN_COST};
 use super::loader::Loader;
+use super::proof::{CameraFrames, Fallback, Proof, Reference};
 use super::turns::{Alone, TrialTurns};
-use crate::backend::{Backend, Cpu, Engine, EngineSettings, Precision, Program, TensorRtDevice};
+use crate::backend::{Backend, CacheLock, Cpu, Engine, EngineSettings, Precision, Program, TensorRtDevice};
 use crate::error::{Error, Result, refuse};
 use crate::model::{ModelFile, digest};
 use crate::pipeline::interpretation::{Interpretation, ModelFacts};
@@ -41,6 +43,12 @@ pub struct EngineLoader<'a> {
     policy: Policy,
     /// On `sim`: how long it keeps the device before other work gets a go.
     quantum: Option<Seconds>,
+    /// Only engines that are in the cache may be loaded.
+    pub(super) must_not_build: bool,
+    /// `None` while no engine of the model has been found wrong.
+    pub(super) fallback: Option<Fallback>,
+    camera_frames: Arc<CameraFrames<'a>>,
+    reference: OnceLock<Result<Reference>>,
     /// The engine that was last measured, in case it is wanted. The lock is only there to make this type `Sync`.
     loaded: Mutex<Option<LoadedEngine>>,
 }
@@ -50,7 +58,9 @@ impl Loader {
     pub fn open_alone(&self, model: &ModelSpec, spec: &Spec) -> Result<EngineLoader<'_>> {
         let placement = self.place(spec, &[DeviceNeed { model, load: UNKNOWN_LOAD, placed: None }])?.remove(0);
         self.log_placement(&model.name, &placement);
-        EngineLoader::new(self, &Alone, model, spec, Arc::new(self.read(model, spec)?), placement.devices[0])
+        let content = Arc::new(self.read(model, spec)?);
+        let camera_frames = Arc::new(CameraFrames::new(spec, None, &Alone));
+        EngineLoader::new(self, &Alone, model, spec, content, camera_frames, placement.devices[0])
     }
 }
 
@@ -61,6 +71,7 @@ impl<'a> EngineLoader<'a> {
         model: &ModelSpec,
         spec: &Spec,
         content: Arc<Content>,
+        camera_frames: Arc<CameraFrames<'a>>,
         device: usize,
     ) -> Result<Self> {
         let is_beside_express = !model.engine.express && spec.models.iter().any(|other| other.engine.express);
@@ -72,7 +83,7 @@ impl<'a> EngineLoader<'a> {
             None
         };
         let backend = loader.backend_for(&content, device)?;
-        Ok(Self {
+        let mut engine_loader = Self {
             loader,
             turns,
             model: model.clone(),
@@ -82,8 +93,14 @@ impl<'a> EngineLoader<'a> {
             frame_size: largest_size(spec.cameras.iter().map(|camera| camera.requested_mode().size)),
             policy: spec.policy,
             quantum,
+            must_not_build: false,
+            fallback: None,
+            camera_frames,
+            reference: OnceLock::new(),
             loaded: Mutex::default(),
-        })
+        };
+        engine_loader.fallback = engine_loader.remembered_fallback();
+        Ok(engine_loader)
     }
 
     fn tools(&self) -> CuttingTools<'a> {
@@ -98,6 +115,11 @@ impl<'a> EngineLoader<'a> {
     /// `None` for a simulated model.
     fn file(&self) -> Result<Option<&ModelFile>> {
         self.content.as_file().map(|content| content.file(&self.loader.hub)).transpose()
+    }
+
+    /// Empty for a simulated model.
+    fn file_digest(&self) -> &str {
+        self.content.as_file().map_or("", |content| &content.fingerprint.digest)
     }
 
     /// Does work on the CPU without taking time from the models that are running.
@@ -122,6 +144,26 @@ impl<'a> EngineLoader<'a> {
         Arrangement { slices, lane: if self.model.engine.express { Lane::Express } else { Lane::Shared } }
     }
 
+    /// Refuses a model that its back end could not build, which is better known before other models' builds.
+    pub(super) fn check(&self) -> Result<()> {
+        let (Some(tensorrt), Some(ModelFile::Onnx(onnx))) = (self.tensorrt(), self.file()?) else { return Ok(()) };
+        let settings = self.settings(Lane::Shared);
+        self.in_background(|| tensorrt.check(onnx, &settings)).map_err(|error| self.with_model_name(error))
+    }
+
+    /// Loads an engine that has to be proved, and keeps it for `take_engine`.
+    pub(super) fn prove_ahead(&mut self, arrangement: Arrangement) -> Result<()> {
+        if self.tensorrt().is_some() {
+            *self.loaded.get_mut() = Some(self.take_engine(arrangement)?);
+        }
+        Ok(())
+    }
+
+    /// That of the engine that is kept for `take_engine`.
+    pub fn proof(&self) -> Option<Proof> {
+        self.loaded.lock().as_ref()?.proof.clone()
+    }
+
     /// Hands over the model as arranged, loading it unless it already is.
     pub fn take_engine(&mut self, arrangement: Arrangement) -> Result<LoadedEngine> {
         // One that is arranged otherwise goes first, so that the two never add up in memory.
@@ -134,15 +176,20 @@ impl<'a> EngineLoader<'a> {
         if self.turns.is_beside_others() {
             tracing::info!("{activity}, beside the running ones");
         }
-        self.loader.while_doing(activity, || self.load(arrangement)).map_err(|error| self.with_model_name(error))
+        let loaded = self.loader.activity.while_doing(activity, || {
+            let mut loaded = self.load_proved(arrangement)?;
+            loaded.choose_decoder(&self.model, self.turns).map(|()| loaded)
+        });
+        loaded.map_err(|error| self.with_model_name(error))
     }
 
     fn load(&self, arrangement: Arrangement) -> Result<LoadedEngine> {
         let accounts = &self.loader.accounts;
         let program = self.in_background(|| self.content.program(arrangement.slices, self.tools()))?;
+        let settings = self.settings(arrangement.lane);
         let file_size = self.file()?.map_or(0, ModelFile::size);
         let gpu = self.backend.device().gpu();
-        let is_halved = matches!(program, Program::Onnx(_)) && self.model.engine.precision == Precision::Fp16;
+        let is_halved = matches!(program, Program::Onnx(_)) && settings.precision == Precision::Fp16;
         let plan_size = if is_halved { file_size / 2 } else { file_size };
         // While it loads, the weights are there twice: as they are handed over, and as they are kept.
         accounts.admit(match gpu {
@@ -150,7 +197,6 @@ impl<'a> EngineLoader<'a> {
             None => Need::in_ram(2 * file_size),
         })?;
 
-        let settings = self.settings(arrangement.lane);
         let load = || accounts.loading(gpu, &settings.ledger, || self.backend.load(&program, &settings));
         // Threads that the engine starts keep the priority of the one that loads it.
         let (engine, kept) = if settings.own_threads {
@@ -169,15 +215,17 @@ impl<'a> EngineLoader<'a> {
             // It may hold on to the scratch memory of the run that loading makes.
             loaded.memory.scratch = kept.saturating_sub(settings.ledger.now().in_ram());
         }
-        loaded.choose_decoder(&self.model, self.turns)?;
-        if loaded.engine.build().is_some() {
-            self.compare_with_cpu(&mut loaded)?;
-        }
         Ok(loaded)
     }
 
     fn settings(&self, lane: Lane) -> EngineSettings {
-        EngineSettings {
+        let mut settings = EngineSettings {
+            model_digest: self.file_digest().into(),
+            must_use_floats: false,
+            overflowing_tensors: Vec::new(),
+            must_not_build: self.must_not_build,
+            is_beside_others: self.turns.is_beside_others() || self.is_beside_another_process(),
+            activity: self.loader.activity.clone(),
             name: self.model.name.clone(),
             device: self.device,
             precision: self.model.engine.precision,
@@ -188,9 +236,19 @@ impl<'a> EngineLoader<'a> {
             takes_turns: self.policy != Policy::Free && lane == Lane::Shared,
             quantum: self.quantum,
             own_threads: lane == Lane::Background,
-            is_beside_others: self.turns.is_beside_others(),
             ledger: Arc::default(),
+        };
+        if let Some(fallback) = &self.fallback {
+            fallback.apply_to(&mut settings);
         }
+        settings
+    }
+
+    /// Whether another process with the same cache is using the GPU, and takes no turns with this one.
+    fn is_beside_another_process(&self) -> bool {
+        let cache = &self.loader.cache;
+        let is_another_running = !self.turns.is_beside_others() && CacheLock::Running.is_held(cache);
+        self.tensorrt().is_some() && (is_another_running || CacheLock::Building.is_held(cache))
     }
 
     fn wrap(
@@ -208,6 +266,7 @@ impl<'a> EngineLoader<'a> {
             arrangement,
             interpretation: Interpretation::if_any(&self.model, &facts)?,
             facts,
+            proof: None,
             memory: EngineMemory {
                 ledger: settings.ledger.clone(),
                 after_load: settings.ledger.now(),
@@ -223,35 +282,13 @@ impl<'a> EngineLoader<'a> {
     }
 
     /// The model, uncut, on the built-in runtime.
-    pub fn reference(&self) -> Result<LoadedEngine> {
+    pub fn on_cpu(&self) -> Result<LoadedEngine> {
         let Some(content) = self.content.as_file() else { refuse!("a simulated model computes nothing") };
         self.loader.accounts.admit(Need::in_ram(2 * content.file(&self.loader.hub)?.size()))?;
         let settings = EngineSettings::default();
         let engine = Cpu::new(2).load(&self.content.program(1, self.tools())?, &settings)?;
         let mut loaded = self.wrap(engine, Arrangement { slices: 1, lane: Lane::Shared }, &settings, false)?;
         loaded.choose_decoder(&self.model, &Alone).map(|()| loaded)
-    }
-
-    /// FP16 can overflow, and an engine then detects nothing without any error.
-    fn compare_with_cpu(&self, engine: &mut LoadedEngine) -> Result<()> {
-        let name = &self.model.name;
-        let frame = ModelFacts::test_picture()?;
-        let expected = match self.in_background(|| self.reference()?.outputs_for(&frame, &Alone)) {
-            Ok(expected) => expected,
-            Err(error) => {
-                tracing::info!("model {name}: the new engine cannot be compared with the CPU: {error}");
-                return Ok(());
-            }
-        };
-        let is_ordered =
-            engine.interpretation.as_ref().is_some_and(|interpretation| !interpretation.decoder.ranks_its_outputs());
-        match drift::between(&engine.outputs_for(&frame, self.turns)?, &expected).fault(is_ordered) {
-            Some(fault) => tracing::warn!(
-                "model {name}: in the new engine {fault}. It may detect nothing: try precision = \"fp32\""
-            ),
-            None => tracing::info!("model {name}: the new engine agrees with the CPU"),
-        }
-        Ok(())
     }
 
     /// Where the cache has its measured costs. `None` for a simulated model.
@@ -264,6 +301,9 @@ impl<'a> EngineLoader<'a> {
             let clocks = Clocks::read(Path::new("/")).map_or(String::new(), |clocks| clocks.to_string());
             let fast_paths = tensorrt.allows_fast_paths();
             conditions += &format!(", warmed up, with clocks {clocks} and fast_paths = {fast_paths}");
+        }
+        if let Some(fallback) = &self.fallback {
+            conditions += &format!(", with {:?} in FP32", fallback.overflowing_tensors);
         }
         Some(format!("costs/{}.json", digest(&[file.as_bytes(), conditions.as_bytes()])))
     }
@@ -292,10 +332,13 @@ impl<'a> EngineLoader<'a> {
         let mut engine = self.take_engine(arrangement)?;
         let activity = format!("measuring {}", self.model.name);
         let _spinner = crate::util::progress::spinner(activity.clone());
-        let measured = self.loader.while_doing(activity, || engine.measure(frame, self.turns));
+        let measured = self.loader.activity.while_doing(activity, || engine.measure(frame, self.turns));
         let measured = measured.map_err(|error| self.with_model_name(error))?;
-        // Beside other work a CPU's figures are too high, and would mislead every later start.
-        if engine.memory.is_on_gpu || !self.turns.is_beside_others() {
+        // Figures from beside work that takes no turns are too high, and would mislead every later start.
+        let is_disturbed =
+            !engine.memory.is_on_gpu && self.turns.is_beside_others() || self.is_beside_another_process();
+        // The proof may have changed the engine's precision, and with it the entry.
+        if !is_disturbed && let Some(entry) = self.costs_entry(arrangement.slices, frame) {
             cache.keep_json(&entry, &measured.slices);
         }
         *self.loaded.get_mut() = Some(engine);

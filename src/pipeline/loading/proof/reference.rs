@@ -1,0 +1,223 @@
+//! What a model answers on the CPU, and whether an engine answers the same.
+
+use std::collections::{BTreeSet, HashSet};
+
+use super::boxes::BoxOrder;
+use super::findings::Reading;
+use super::pictures::{CameraFrames, text_picture};
+use super::{Agreement, Tolerance, tensors};
+use crate::backend::{Backend, Cpu, Engine, EngineSettings, Input, Program, StagedOutputs};
+use crate::error::Result;
+use crate::model::{Onnx, RangeProbe, Sliced, split_off_tail_for};
+use crate::pipeline::interpretation::ModelFacts;
+use crate::pipeline::loading::engine::LoadedEngine;
+use crate::pipeline::loading::turns::{Alone, TrialTurns};
+use crate::vision::{Decoder, Findings, Frame, RawTensor, Sampling, Tensor};
+
+/// Each costs a run on the CPU, and may cost the wait for a camera that is absent.
+const MAX_CAMERAS: usize = 3;
+
+#[derive(Debug, PartialEq)]
+pub enum Outcome {
+    /// With the name of the picture that showed it.
+    Proved(String),
+    /// With the reason.
+    Unchecked(String),
+    /// With the picture and the difference.
+    Wrong(String),
+}
+
+enum Sample {
+    Picture { frame: Frame, sampling: Box<Sampling> },
+    Tensors(Vec<RawTensor>),
+}
+
+impl Sample {
+    fn input(&self) -> Input<'_> {
+        match self {
+            Self::Picture { frame, sampling } => Input::Picture { frame, sampling, score_tables: &[] },
+            Self::Tensors(tensors) => Input::Tensors(tensors),
+        }
+    }
+}
+
+struct Case {
+    /// As in "on the test pattern".
+    name: String,
+    sample: Sample,
+    expected: StagedOutputs,
+}
+
+pub struct Reference {
+    /// The model without the tail that runs on the CPU, such as an embedded NMS. That is all that an engine computes.
+    network: Onnx,
+    cases: Vec<Case>,
+    decoder: Option<Decoder>,
+    order: BoxOrder,
+    ranked_outputs: HashSet<String>,
+    tolerance: Tolerance,
+    /// A detector has found nothing, and a camera that it might have found something on gave no frame.
+    camera_error: Option<String>,
+}
+
+fn on_cpu(onnx: &Onnx) -> Result<Box<dyn Engine>> {
+    Cpu::new(2).load(&Program::Onnx(Sliced::whole(onnx)), &EngineSettings::default())
+}
+
+fn run(engine: &mut dyn Engine, sample: &Sample) -> Result<Vec<Tensor>> {
+    engine.submit(0, Some(sample.input()))?.wait()?.read()
+}
+
+impl Reference {
+    /// `cpu` is `onnx`, uncut, on the CPU. The cameras are asked for frames only until the model finds something.
+    pub fn new(
+        onnx: &Onnx,
+        top_k_limit: i64,
+        mut cpu: LoadedEngine,
+        cameras: &[String],
+        frames: &CameraFrames,
+    ) -> Result<Self> {
+        let (head, tail) = split_off_tail_for(onnx, top_k_limit).unzip();
+        let network = head.unwrap_or_else(|| onnx.clone());
+        let mut reference = Self {
+            order: match &tail {
+                Some(tail) if !tail.suppressions.is_empty() => BoxOrder::Suppressed,
+                _ if onnx.ranked_outputs().is_empty() => BoxOrder::Fixed,
+                _ => BoxOrder::Ranked,
+            },
+            tolerance: if onnx.is_quantised() { Tolerance::QUANTISED } else { Tolerance::FLOATS },
+            decoder: cpu.interpretation.as_ref().map(|interpretation| interpretation.decoder.clone()),
+            cases: Vec::new(),
+            camera_error: None,
+            ranked_outputs: network.ranked_outputs(),
+            network,
+        };
+        reference.add_cases(&mut cpu, cameras, frames)?;
+        drop(cpu);
+        if tail.is_some() {
+            let mut network = on_cpu(&reference.network)?;
+            for case in &mut reference.cases {
+                case.expected.fetched = run(&mut *network, &case.sample)?;
+            }
+        }
+        Ok(reference)
+    }
+
+    fn add_cases(&mut self, cpu: &mut LoadedEngine, cameras: &[String], frames: &CameraFrames) -> Result<()> {
+        let Some(preprocess) = cpu.interpretation.as_ref().map(|interpretation| interpretation.preprocess.clone())
+        else {
+            let noise = cpu.facts.signature.inputs.iter().map(RawTensor::noise).collect::<Result<_>>()?;
+            return self.add_case(cpu, "random inputs".into(), Sample::Tensors(noise));
+        };
+        let picture = |frame: Frame| Sample::Picture { sampling: Box::new(preprocess.sampling(&frame)), frame };
+        self.add_case(cpu, "the test pattern".into(), picture(ModelFacts::test_picture()?))?;
+        if self.reads_text() {
+            self.add_case(cpu, "a picture of text".into(), picture(text_picture()?))?;
+        }
+        for camera in cameras.iter().take(MAX_CAMERAS) {
+            if self.finds_something() {
+                break;
+            }
+            match frames.of(camera) {
+                Some(Ok(frame)) => self.add_case(cpu, format!("a frame of the camera {camera}"), picture(frame))?,
+                Some(Err(error)) => self.camera_error = Some(format!("the camera {camera} gave no frame: {error}")),
+                None => {}
+            }
+        }
+        // Any other model's answer can be compared however weak it is.
+        if self.finds_something() || !self.decoder.as_ref().is_some_and(Decoder::finds_boxes) {
+            self.camera_error = None;
+        }
+        Ok(())
+    }
+
+    fn add_case(&mut self, cpu: &mut LoadedEngine, name: String, sample: Sample) -> Result<()> {
+        let expected = cpu.run_on(sample.input(), &Alone)?.read_staged()?;
+        if let (Some(decoder), Sample::Picture { sampling, .. }) = (&mut self.decoder, &sample) {
+            // This lets a decoder that is still open choose. A result that it refuses then has no findings to compare.
+            decoder.decode(&expected.finished, sampling).ok();
+        }
+        self.cases.push(Case { name, sample, expected });
+        Ok(())
+    }
+
+    fn reading<'a>(&'a self, case: &'a Case) -> Option<Reading<'a>> {
+        let Sample::Picture { sampling, .. } = &case.sample else { return None };
+        Some(Reading { decoder: self.decoder.as_ref()?, sampling, order: self.order, tolerance: &self.tolerance })
+    }
+
+    fn reads_text(&self) -> bool {
+        let gives_text = |reading: Reading, case: &Case| {
+            !reading.decoder.finds_boxes()
+                && matches!(reading.everything_in(&case.expected.finished), Findings::Text { .. })
+        };
+        self.cases.iter().any(|case| self.reading(case).is_some_and(|reading| gives_text(reading, case)))
+    }
+
+    fn finds_something(&self) -> bool {
+        self.cases
+            .iter()
+            .any(|case| self.reading(case).is_some_and(|reading| reading.finds_something(&case.expected.finished)))
+    }
+
+    pub fn compare(&self, engine: &mut LoadedEngine, turns: &dyn TrialTurns) -> Result<Outcome> {
+        self.compare_with(|input| engine.run_on(input, turns)?.read_staged())
+    }
+
+    pub(super) fn compare_with(&self, mut run: impl FnMut(Input) -> Result<StagedOutputs>) -> Result<Outcome> {
+        let mut proved_on = None;
+        for case in &self.cases {
+            match self.agreement(case, &run(case.sample.input())?) {
+                Agreement::Different(difference) => {
+                    return Ok(Outcome::Wrong(format!("on {}, {difference}", case.name)));
+                }
+                Agreement::Same => proved_on = Some(&case.name),
+                Agreement::Unknown => {}
+            }
+        }
+        Ok(match (&self.camera_error, proved_on) {
+            (Some(error), _) => Outcome::Unchecked(format!("the model finds nothing in the test pattern, and {error}")),
+            (None, Some(name)) => Outcome::Proved(name.clone()),
+            (None, None) => {
+                let names: Vec<&str> = self.cases.iter().map(|case| &*case.name).collect();
+                Outcome::Unchecked(format!("the model gives nothing to compare on {}", names.join(" or on ")))
+            }
+        })
+    }
+
+    /// Where a model has findings, only they can prove it. Its tensors can still show it to be wrong.
+    fn agreement(&self, case: &Case, actual: &StagedOutputs) -> Agreement {
+        let of_findings = self.reading(case).and_then(|reading| {
+            // What a model faintly sees in a picture that means nothing to it is the first thing that rounding changes.
+            let has_better_picture = !reading.finds_something(&case.expected.finished) && self.finds_something();
+            let agreement = reading.compare(&actual.finished, &case.expected.finished)?;
+            Some(if has_better_picture { Agreement::Unknown } else { agreement })
+        });
+        if let Some(different @ Agreement::Different(_)) = of_findings {
+            return different;
+        }
+        let tolerance = if of_findings.is_some() { self.tolerance.behind_findings() } else { self.tolerance };
+        let of_tensors = Agreement::of_all(case.expected.fetched.iter().filter_map(|expected| {
+            let name = &expected.info.name;
+            let actual = actual.fetched.iter().find(|actual| actual.info.name == *name)?;
+            Some(tensors::compare(actual, expected, self.ranked_outputs.contains(name), &tolerance))
+        }));
+        match of_tensors {
+            Agreement::Different(_) => of_tensors,
+            _ => of_findings.unwrap_or(of_tensors),
+        }
+    }
+
+    /// The tensors whose values, on the CPU, are too large for FP16 on any of the pictures.
+    pub fn overflowing_tensors(&self) -> Result<Vec<String>> {
+        let probe = RangeProbe::of(&self.network);
+        let mut engine = on_cpu(&probe.onnx)?;
+        let mut tensors = BTreeSet::new();
+        for case in &self.cases {
+            let outputs = run(&mut *engine, &case.sample)?;
+            tensors
+                .extend(probe.overflowing(outputs.iter().map(|output| output.values.first().copied().unwrap_or(0.0))));
+        }
+        Ok(tensors.into_iter().collect())
+    }
+}
