@@ -88,6 +88,27 @@ fn tensorrt_7_gets_no_booleans_no_negative_indices_and_no_resize_that_it_mistake
     assert_runs(&mut project_with(11, nodes, weights), "7.1.3", &["Gather", "Resize", "boolean constants"]);
 }
 
+#[test]
+fn a_normalisation_that_is_spelt_out_survives_squares_that_overflow() {
+    for (version, operator, second_input) in [("8.2.1", "Pow", "two"), ("11.4.1", "Mul", "large")] {
+        // A flat picture that is divided by its root mean square is 1 everywhere.
+        let nodes = vec![
+            node("Mul", &["joined", "twenty"], "large", Vec::new()),
+            node(operator, &["large", second_input], "squares", Vec::new()),
+            node("ReduceMean", &["squares"], "mean_square", ints("axes", &[-1])),
+            node("Add", &["mean_square", "epsilon"], "padded", Vec::new()),
+            node("Sqrt", &["padded"], "root", Vec::new()),
+            node("Div", &["large", "root"], "ones", Vec::new()),
+            node("Mul", &["joined", "ones"], "same", Vec::new()),
+        ];
+        let weights =
+            [("twenty", 20.0), ("two", 2.0), ("epsilon", 1e-5)].map(|(name, value)| floats(name, &[], &[value]));
+        let mut project = project_with(13, nodes, weights.into());
+        project.set("STANDIN_FAULT", "squares-overflow");
+        assert_runs(&mut project, version, &["normalisations, against overflow in FP16"]);
+    }
+}
+
 /// It keeps `count` of the 4096 values in each channel of an enlarged picture, and ends with `last`.
 fn project_with_top_k(count: i64, last: NodeProto) -> Project {
     let ranking = node("TopK", &["rows", "count"], "top", int("axis", -1));

@@ -9,7 +9,7 @@ use std::ffi::{CString, c_char};
 use std::sync::Arc;
 
 use rten::{Model, RunOptions, ThreadPool, Value, ValueOrView};
-use rten_onnx::onnx::{DataType, ModelProto, ValueInfoProto};
+use rten_onnx::onnx::{DataType, ModelProto, NodeProto, TensorProto, ValueInfoProto};
 use rten_tensor::{AsView, Layout, TensorView};
 
 pub struct Graph {
@@ -78,8 +78,41 @@ pub extern "C" fn compute_objection(graph: &mut Graph, version: i32) -> *const c
     graph.objection.as_ptr()
 }
 
+/// For the fault `squares-overflow`: a power, or a tensor times itself, is infinite from 2¹⁶ on, as in FP16.
+fn with_overflowing_squares(bytes: &[u8]) -> Vec<u8> {
+    let mut model = ModelProto::parse_buf(bytes).unwrap();
+    let graph = model.graph.as_mut().unwrap();
+    // FP32 ends at 2¹²⁸. A smaller number comes back unchanged from this factor and its reciprocal.
+    for (name, exponent) in [("standin up", 112), ("standin down", -112)] {
+        let float_data = vec![2_f32.powi(exponent)];
+        let data_type = Some(DataType::FLOAT);
+        graph.initializer.push(TensorProto { name: Some(name.into()), data_type, float_data, ..Default::default() });
+    }
+    let times = |input: &str, factor: &str, output: &str| NodeProto {
+        op_type: Some("Mul".into()),
+        input: vec![input.into(), factor.into()],
+        output: vec![output.into()],
+        ..Default::default()
+    };
+    for mut node in std::mem::take(&mut graph.node) {
+        let operator = node.op_type.as_deref().unwrap();
+        if operator == "Pow" || operator == "Mul" && node.input[0] == node.input[1] {
+            let output = node.output[0].clone();
+            let [exact, raised] = ["exact", "raised"].map(|stage| format!("{output} {stage}"));
+            node.output[0].clone_from(&exact);
+            graph.node.extend([node, times(&exact, "standin up", &raised), times(&raised, "standin down", &output)]);
+        } else {
+            graph.node.push(node);
+        }
+    }
+    model.write_buf().unwrap()
+}
+
 /// `rten` has opset 10's `Resize` only under its earlier name.
-fn load(bytes: Vec<u8>) -> Model {
+fn load(mut bytes: Vec<u8>) -> Model {
+    if std::env::var("STANDIN_FAULT").is_ok_and(|fault| fault == "squares-overflow") {
+        bytes = with_overflowing_squares(&bytes);
+    }
     let mut model = ModelProto::parse_buf(&bytes).unwrap();
     if model.opset_import[0].version != Some(10) {
         return Model::load(bytes).unwrap();

@@ -108,9 +108,15 @@ fn to_computed_input(node: &NodeProto, graph: &GraphProto, version: i32) -> Opti
     let is_computed = |input: usize| {
         node.input.get(input).is_some_and(|name| !name.is_empty()) && weights(graph, node, input).is_none()
     };
+    let is_dequantised = |input: usize| {
+        let maker = node.input.get(input).and_then(|name| maker(graph, name));
+        maker.is_some_and(|maker| maker.op_type.as_deref() == Some("DequantizeLinear"))
+    };
     let wanted: &[usize] = match (node.op_type.as_deref()?, version) {
         ("Conv" | "ConvTranspose" | "Clip", ..800) | ("Pad", ..802) | ("InstanceNormalization", ..1000) => &[1, 2],
-        ("Conv" | "ConvTranspose", ..805) => &[2],
+        // By `NvInfer.h`, the one kernel that may be a tensor is a dequantised one.
+        ("Conv" | "ConvTranspose", ..805) if is_dequantised(1) => &[2],
+        ("Conv" | "ConvTranspose", ..805) => &[1, 2],
         ("BatchNormalization" | "Reshape" | "Slice", ..700) => &[1, 2, 3, 4],
         ("Resize", ..804) if node.input.len() == 3 => &[2],
         ("Split", ..802) | ("Upsample", ..804) | ("TopK", ..806) => &[1],
@@ -167,19 +173,8 @@ fn to_quantisation(
 ) -> Option<&'static str> {
     let operator = node.op_type.as_deref()?;
     let element = |input: usize| elements.get(node.input.get(input)?).copied();
-    let comes_from = |operator: &str| {
-        node.input
-            .first()
-            .and_then(|name| maker(graph, name))
-            .is_some_and(|maker| maker.op_type.as_deref() == Some(operator))
-    };
     let is_by_channel = weights(graph, node, 1).is_some_and(|scale| scale.dims.iter().product::<i64>() > 1);
     Some(match operator {
-        "Cast" if comes_from("DequantizeLinear") && int(node, "to") == Some(DataType::FLOAT16.0.into()) => {
-            let reads_it = |reader: &&NodeProto| node.output.iter().any(|name| reader.input.contains(name));
-            graph.node.iter().filter(reads_it).find(|reader| reader.op_type.as_deref() == Some("Conv"))?;
-            "the convolution after it would not run in INT8"
-        }
         _ if !["QuantizeLinear", "DequantizeLinear"].contains(&operator) => return None,
         _ if version < 800 => "it would be taken for a plain scaling, with no rounding or clipping",
         _ if version < 1000 && node.input.len() != 3 => "Assertion failed: inputs.size() == 3",

@@ -12,14 +12,13 @@ const PASSING: [&str; 7] = ["Cast", "Flatten", "Identity", "Reshape", "Squeeze",
 const MAX_CHAIN: usize = 256;
 
 /// Operators, those of their inputs that a parser takes only as weights, and the last version of which that is true.
-const ONLY_AS_WEIGHTS: [(&str, &[usize], Release); 12] = [
+const ONLY_AS_WEIGHTS: [(&str, &[usize], Release); 11] = [
     ("BatchNormalization Reshape Slice", &[1, 2, 3, 4], (6, 0)),
-    ("Conv ConvTranspose", &[1], (7, 2)),
     ("Clip", &[1, 2], (7, 2)),
     ("Pad Split", &[1, 2], (8, 0)),
     ("Resize", &[2], (8, 2)),
     ("Upsample", &[1], (8, 2)),
-    ("Conv ConvTranspose", &[2], (8, 4)),
+    ("Conv ConvTranspose", &[1, 2], (8, 4)),
     ("TopK", &[1], (8, 5)),
     ("InstanceNormalization", &[1, 2], (8, 6)),
     ("CumSum Squeeze Unsqueeze", &[1], EVERY_RELEASE),

@@ -145,7 +145,9 @@ impl<'a> Rewriter<'a> {
             if self.worked_out.contains(name) {
                 self.changes.insert(origin.into());
             }
-            if self.weights.contains(name) {
+            // In INT8 a kernel comes from this node, and the builder works it out.
+            let is_dequantised = self.constants.maker(name).is_some_and(|maker| maker.op_type == "DequantizeLinear");
+            if self.weights.contains(name) || is_dequantised {
                 continue;
             }
             let Some(weights) = self.constants.get(name, &self.inferred) else {

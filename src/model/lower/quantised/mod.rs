@@ -69,8 +69,8 @@ impl<'a> QuantisedGraph<'a> {
         Ok(Self { onnx, inferred, constants, readers, scales })
     }
 
-    /// Why TensorRT cannot run it in INT8. `None` if it can, with FP16 scales only if `takes_fp16_scales`.
-    pub fn obstacle_to_int8(&self, takes_fp16_scales: bool) -> Option<&'static str> {
+    /// Why TensorRT cannot run it in INT8. `None` if it can. `takes_fp16` says whether its Q/DQ works in FP16.
+    pub fn obstacle_to_int8(&self, takes_fp16: bool) -> Option<&'static str> {
         let mut has_pairs = false;
         for node in self.onnx.proto.graph.node.iter().filter(|node| node.op_type == "DequantizeLinear") {
             let scale = &self.scales[&*node.output[0]];
@@ -89,8 +89,9 @@ impl<'a> QuantisedGraph<'a> {
             if !scale.is_symmetric_int8() {
                 return Some("its quantisation is not symmetric in 8 bits");
             }
-            if scale.float_type != FLOAT && !takes_fp16_scales {
-                return Some("its scales are FP16, which needs TensorRT 10");
+            let is_cast = self.readers_of(&node.output[0]).iter().any(|reader| reader.op_type == "Cast");
+            if (scale.float_type != FLOAT || is_cast && self.is_kernel(node)) && !takes_fp16 {
+                return Some("it is quantised from FP16, which needs TensorRT 10");
             }
         }
         if has_pairs { None } else { Some("only its weights are quantised") }
@@ -199,13 +200,20 @@ impl<'a> QuantisedGraph<'a> {
         self.readers.get(name).map_or(&[], Vec::as_slice)
     }
 
-    /// Whether a product multiplies by what the node gives. PyTorch transposes a matrix on the way.
+    /// Whether a product multiplies by what the node gives. On the way, PyTorch transposes a matrix,
+    /// and a model in FP16 may have a `Cast`.
     fn is_kernel(&self, dequantiser: &Node) -> bool {
+        let is_factor_of = |products: &[&str], name: &String| {
+            let multiplies = |reader: &&Node| reader.input.iter().take(2).any(|factor| factor == name);
+            self.readers_of(name).iter().filter(|reader| products.contains(&&*reader.op_type)).any(multiplies)
+        };
         let output = &dequantiser.output[0];
-        self.readers_of(output).iter().any(|reader| {
-            let is_factor = reader.input.iter().take(2).any(|name| name == output);
-            reader.op_type == "Transpose" || PRODUCTS.contains(&&*reader.op_type) && is_factor
-        })
+        let leads_to_a_product = |reader: &&Node| match &*reader.op_type {
+            "Transpose" => reader.outputs().any(|name| is_factor_of(&["Gemm", "MatMul"], name)),
+            "Cast" => reader.outputs().any(|name| is_factor_of(&PRODUCTS, name)),
+            _ => false,
+        };
+        is_factor_of(&PRODUCTS, output) || self.readers_of(output).iter().any(leads_to_a_product)
     }
 
     /// A sum of integer products can be scaled afterwards only if all its terms have the same scale.

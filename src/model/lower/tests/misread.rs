@@ -262,7 +262,7 @@ fn weights_that_pass_through_nodes_become_plain_weights() {
         let (original, inputs) = case.finish(&[output], 13);
         let onnx = lower(&original, &dialect(opset)).unwrap().onnx;
         let operators: Vec<&str> = onnx.operators().map(|(operator, _)| operator).collect();
-        let keeps_transpose = opset > 11 && channels > 4;
+        let keeps_transpose = opset > 13 && channels > 4;
         assert_eq!(operators, ["Transpose", "Conv", "Cast"][usize::from(!keeps_transpose)..]);
         assert_same(&original, &onnx, &inputs, 0.0);
     }

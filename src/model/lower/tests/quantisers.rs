@@ -191,3 +191,44 @@ fn in_every_slice_each_convolution_reads_a_whole_pair() {
         assert_eq!(values[0], run(&original, &inputs)[0].1);
     }
 }
+
+#[test_with::env(ORT_DYLIB_PATH)]
+#[test]
+fn a_model_in_fp16_with_casts_around_its_pairs_is_in_int8_only_from_tensorrt_10_on() {
+    let mut case = Case::new(0);
+    let x = case.input(&[1, 1, 4, 4], 1.0);
+    let weights = case.constant(FLOAT, &[300, 1, 1, 1], &[0.5; 300]);
+    let [x, kernel] = [x, weights].map(|floats| {
+        let dequantised = case.pair(&floats, SYMMETRIC, Habit::Nvidia);
+        case.cast(&dequantised, FLOAT16)
+    });
+    let output = case.node("Conv", &[&x, &kernel], &[]);
+    let (original, inputs) = case.finish(&[output], 13);
+    let graph = QuantisedGraph::of(&original).unwrap();
+    assert_eq!(graph.obstacle_to_int8(true), None);
+    assert_eq!(operators(&graph.in_int8()), operators(&original));
+    assert!(graph.obstacle_to_int8(false).unwrap().contains("needs TensorRT 10"));
+    let folded = lower(&graph.in_floats(1.0), &dialect(13)).unwrap().onnx;
+    assert_eq!(operators(&folded), "Clip Cast Conv Cast");
+    assert_same(&original, &folded, &inputs, 0.01);
+}
+
+#[test_with::env(ORT_DYLIB_PATH)]
+#[test]
+fn a_graph_in_int8_is_rewritten_and_checked_like_any_other() {
+    let mut case = Case::new(0);
+    let x = case.input(&[1, 3, 4, 4], 1.0);
+    let activated = case.node("HardSwish", &[&x], &[]);
+    let dequantised = case.pair(&activated, SYMMETRIC, Habit::Nvidia);
+    let output = case.quantised_convolution(&dequantised, [3, 2], Habit::OnnxRuntime);
+    let original = case.finish(&[output], 21).0;
+    let mut lowered = lower(&QuantisedGraph::of(&original).unwrap().in_int8(), &dialect(13)).unwrap();
+    assert!(operators(&lowered.onnx).starts_with("HardSigmoid Mul QuantizeLinear"));
+    let values =
+        |onnx: &Onnx, inputs: &[Vec<f32>]| Ok(run(onnx, inputs).into_iter().map(|(_, values)| values).collect());
+    assert!(matches!(lowered.check(values), Ok(Comparison::Same)));
+    let mut graph = lowered.onnx.proto.graph.clone();
+    graph.node[0].attribute.clear();
+    lowered.onnx = lowered.onnx.derived(graph, "with the default slope");
+    assert!(matches!(lowered.check(values), Ok(Comparison::Different { .. })));
+}
