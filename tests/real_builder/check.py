@@ -1,10 +1,9 @@
 """Puts graphs through the parser of NVIDIA's TensorRT-RTX, and with --build through its builder. Neither needs a GPU.
 
 Each line of standard input names two files: {"graph": what tasuki hands over, "original": the model that it came from}.
-Each line of standard output answers one: {"faults": [...], "read_back": the operators whose modes were compared}.
+Each line of standard output answers one: {"faults": [...], "read_back": the operators compared, "builds": 0 or 1}.
 """
 
-import functools
 import json
 import os
 import re
@@ -33,6 +32,7 @@ ELEMENT_TYPES = {
 class Reply:
     faults: list[str] = field(default_factory=list)
     read_back: list[str] = field(default_factory=list)
+    builds: int = 0
 
 
 class ErrorLog(trt.ILogger):
@@ -121,6 +121,20 @@ def read_back(network: trt.INetworkDefinition, graph: onnx.GraphProto, original:
         ]
 
 
+def outline(network: trt.INetworkDefinition) -> str:
+    """Each layer's kind, with the names, types and shapes of the tensors that it reads and makes."""
+
+    def described(tensor: trt.ITensor) -> str:
+        return f"{tensor.name} {tensor.dtype} {tensor.shape}"
+
+    lines = [described(port) for port in ports_of(network)]
+    for layer in network:
+        inputs = [layer.get_input(index) for index in range(layer.num_inputs)]
+        outputs = [described(layer.get_output(index)) for index in range(layer.num_outputs)]
+        lines.append(f"{layer.type} {[tensor and tensor.name for tensor in inputs]} {outputs}")
+    return "\n".join(lines)
+
+
 def can_build(builder: trt.Builder, network: trt.INetworkDefinition) -> bool:
     # The shim asks for the same layout.
     for tensor in ports_of(network):
@@ -133,7 +147,8 @@ def can_build(builder: trt.Builder, network: trt.INetworkDefinition) -> bool:
     return builder.build_serialized_network(network, config) is not None
 
 
-def check(builder: trt.Builder, log: ErrorLog, data: bytes, original: Original, builds: bool) -> Reply:
+def check(builder: trt.Builder, log: ErrorLog, data: bytes, original: Original, built: set[str] | None) -> Reply:
+    """`built` has the outlines of this model's networks that have been built. With None, nothing is built."""
     log.errors.clear()
     network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
     parser = trt.OnnxParser(network, log)
@@ -143,7 +158,16 @@ def check(builder: trt.Builder, log: ErrorLog, data: bytes, original: Original, 
     graph = onnx.load_from_string(data).graph
     reply = Reply([*port_faults(network, graph), *shape_faults(network, original)])
     read_back(network, graph, original, reply)
-    if builds and not can_build(builder, network):
+    if built is None:
+        return reply
+    # The files for two versions often differ only in what the parser drops, and a build takes up to several seconds.
+    layers = outline(network)
+    if layers in built:
+        return reply
+    reply.builds = 1
+    if can_build(builder, network):
+        built.add(layers)
+    else:
         reply.faults.append(f"the builder refuses it: {' '.join(log.errors)}")
     return reply
 
@@ -154,11 +178,14 @@ def main() -> None:
     os.dup2(2, 1)
     log = ErrorLog()
     builder = trt.Builder(log)
-    load_original = functools.lru_cache(maxsize=1)(Original)
+    original_path = None
     for line in sys.stdin:
         request = json.loads(line)
-        data = Path(request["graph"]).read_bytes()
-        reply = check(builder, log, data, load_original(request["original"]), "--build" in sys.argv)
+        if request["original"] != original_path:
+            original_path = request["original"]
+            original = Original(original_path)
+            built = set() if "--build" in sys.argv else None
+        reply = check(builder, log, Path(request["graph"]).read_bytes(), original, built)
         reply.faults = [f"TensorRT-RTX {trt.__version__}: {fault}" for fault in reply.faults]
         print(json.dumps(asdict(reply)), file=replies, flush=True)
 

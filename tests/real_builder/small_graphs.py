@@ -55,9 +55,10 @@ def model(opset: int, nodes: list[str], inputs: str = PICTURE) -> onnx.ModelProt
 
 
 def grid_samples(opset: int, modes: list[str]) -> onnx.ModelProto:
+    """Each padding comes only once, since the rewritten form of one node takes long to build."""
     nodes = [
         f'y# = GridSample <mode = "{mode}", padding_mode = "{padding}", align_corners = {number % 2}> (x, grid)'
-        for number, (mode, padding) in enumerate(itertools.product(modes, ["zeros", "border", "reflection"]))
+        for number, (mode, padding) in enumerate(zip(itertools.cycle(modes), ["zeros", "border", "reflection"]))
     ]
     return model(opset, [*nodes, "y# = GridSample (x, grid)"], f"{PICTURE}, {GRID}")
 

@@ -16,6 +16,8 @@ pub struct Findings {
     pub faults: Vec<String>,
     /// The operator of each node whose modes were compared with the original's.
     pub read_back: Vec<String>,
+    /// It is 0 if the graph was parsed into the same layers as one that has been built.
+    pub builds: usize,
 }
 
 fn script(python: &str, name: &str) -> Command {

@@ -51,6 +51,7 @@ struct Refusal {
 struct Report {
     /// Graphs with the same bytes count once.
     graphs: usize,
+    builds: usize,
     /// For each operator, the number of nodes whose modes were compared with the original's.
     read_back: BTreeMap<String, usize>,
     refusals: Vec<Refusal>,
@@ -79,6 +80,7 @@ fn check_model(Model { name, onnx }: &Model, checker: &mut Checker, report: &Mut
             std::fs::remove_file(path).unwrap();
             let mut report = report.lock().unwrap();
             report.graphs += 1;
+            report.builds += findings.builds;
             report.faults.extend(findings.faults.iter().map(|fault| format!("{title}: {fault}")));
             for operator in findings.read_back {
                 *report.read_back.entry(operator).or_default() += 1;
@@ -103,10 +105,10 @@ fn check_model(Model { name, onnx }: &Model, checker: &mut Checker, report: &Mut
     }
 }
 
-/// Uses every core. The largest models go first, so that the cores finish together.
+/// Uses every core. The models with the most nodes go first, so that the cores finish together.
 fn check_all(mut models: Vec<Model>) -> Report {
     let count = models.len();
-    models.sort_by_key(|model| model.onnx.size());
+    models.sort_by_key(|model| model.onnx.operators().count());
     let queue = Mutex::new(models);
     let next_model = || queue.lock().unwrap().pop();
     let report = Mutex::new(Report::default());
@@ -122,7 +124,8 @@ fn check_all(mut models: Vec<Model>) -> Report {
         }
     });
     let report = report.into_inner().unwrap();
-    eprintln!("{count} models gave {} different graphs. Nodes read back: {:?}", report.graphs, report.read_back);
+    let Report { graphs, builds, read_back, .. } = &report;
+    eprintln!("{count} models gave {graphs} different graphs, which took {builds} builds. Read back: {read_back:?}");
     report
 }
 
@@ -131,8 +134,8 @@ impl Report {
     fn assert_is_clean(&self, taken_since: (i32, i32)) {
         assert!(self.faults.is_empty(), "{} faults:\n{}", self.faults.len(), self.faults.join("\n"));
         for Refusal { model, version, cause } in &self.refusals {
-            // No TensorRT has this operator.
-            let is_expected = !version.at_least(taken_since) || cause.contains("ConvInteger");
+            // That model is quantised dynamically, with operators that no TensorRT has.
+            let is_expected = !version.at_least(taken_since) || model == "yolov8n_int8";
             assert!(is_expected, "tasuki refuses {model} for TensorRT {version}: {cause}");
         }
     }

@@ -56,7 +56,12 @@ impl Variants {
             let carried: HashSet<String> = ports.filter(|name| sliced.carried.contains(name)).collect();
             let mixed = HalfPrecision { carried: &carried - &self.overflowing, overflowing: self.overflowing.clone() };
             let half = HalfPrecision { carried, overflowing: HashSet::new() };
-            for (precision, half) in [("FP32", None), ("FP16", Some(&half)), ("mixed precision", Some(&mixed))] {
+            let mut precisions = vec![("FP32", None), ("FP16", Some(&half))];
+            // The slices have every change of type that the whole would have, and also those at their ports.
+            if parts.len() > 1 {
+                precisions.push(("mixed precision", Some(&mixed)));
+            }
+            for (precision, half) in precisions {
                 take(&format!("part {} of {} in {precision}", index + 1, parts.len()), &part.for_parser(half));
             }
         }
