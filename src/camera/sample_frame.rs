@@ -19,8 +19,6 @@ use crate::vision::Frame;
 
 /// A camera's first frames are dark until it has set its exposure, and a video may fade in.
 const SETTLING_TIME: Duration = Duration::from_secs(1);
-/// A second attempt can succeed where the first has failed, as with an RTSP camera that refuses TCP.
-const TIME_AFTER_LOSS: Duration = Duration::from_secs(2);
 
 /// Opens the source, and closes it again. A source whose frames can be read only once is refused.
 pub fn sample_frame(settings: &CameraSettings) -> Result<Frame> {
@@ -55,6 +53,8 @@ struct Received {
 struct Receiver {
     received: Mutex<Received>,
     changed: Condvar,
+    /// A second attempt can succeed where the first has failed, as with an RTSP camera that refuses TCP.
+    time_after_loss: Duration,
 }
 
 impl Consumer for Receiver {
@@ -77,7 +77,7 @@ impl Consumer for Receiver {
         let mut received = self.received.lock();
         if let (CameraHealth::Lost(cause), Err(_)) = (change, &received.frame) {
             received.frame = Err(Error::failure(cause));
-            received.deadline = received.deadline.min(Instant::now() + TIME_AFTER_LOSS);
+            received.deadline = received.deadline.min(Instant::now() + self.time_after_loss);
             self.changed.notify_all();
         }
     }
@@ -86,7 +86,8 @@ impl Consumer for Receiver {
 fn frame_of_live_source(settings: &CameraSettings) -> Result<Frame> {
     let received =
         Received { frame: Err(Error::failure("none came in time")), deadline: Instant::now() + FIRST_FRAME_TIMEOUT };
-    let receiver = Arc::new(Receiver { received: Mutex::new(received), changed: Condvar::new() });
+    let time_after_loss = if settings.source.address().is_some() { FIRST_FRAME_TIMEOUT } else { SETTLING_TIME };
+    let receiver = Arc::new(Receiver { received: Mutex::new(received), changed: Condvar::new(), time_after_loss });
     let consumer: Arc<dyn Consumer> = receiver.clone();
     // Without a state folder, nothing that happens here counts as one of the camera's restarts.
     let settings = CameraSettings { state_folder: None, ..settings.clone() };

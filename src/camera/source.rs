@@ -50,6 +50,14 @@ impl Source {
     }
 
     /// A video or a folder ends unless it is told to loop. One picture stands for a scene that does not change.
+    /// A device or a pipe has only one reader, and a pipeline may be of either.
+    pub fn has_one_reader(&self) -> bool {
+        !matches!(
+            self,
+            Self::Test | Self::Picture(_) | Self::Video(_) | Self::Rtsp(_) | Self::Http(_) | Self::Folder(_)
+        )
+    }
+
     pub fn loops_by_default(&self) -> bool {
         !matches!(self, Self::Video(_) | Self::Folder(_))
     }

@@ -3,8 +3,8 @@
 
 use std::ops::ControlFlow;
 use std::path::Path;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -38,6 +38,9 @@ const MAX_STUCK_THREADS: usize = 3;
 const MAX_ARGUS_ATTEMPTS: u32 = 3;
 const ARGUS_SOCKET: &str = "/tmp/argus_socket";
 
+/// The run of Argus's daemon that this process first connected to, for any camera.
+static FIRST_ARGUS_RUN: OnceLock<Option<DaemonRun>> = OnceLock::new();
+
 /// Runs until `stop`, or until the end of a file that does not loop. The camera's state becomes `Ended` only after
 /// the consumer has returned from `CameraHealth::Ended`. An error means that only a new process can bring the
 /// camera back.
@@ -47,6 +50,9 @@ pub fn supervise(
     consumer: &Arc<dyn Consumer>,
     stop: &Stop,
 ) -> Result<()> {
+    if settings.source.uses_argus() {
+        FIRST_ARGUS_RUN.get_or_init(|| DaemonRun::behind(Path::new(ARGUS_SOCKET)));
+    }
     let supervisor = CameraSupervisor {
         settings: settings.clone(),
         status,
@@ -55,7 +61,6 @@ pub fn supervise(
         stop,
         quirks: Arc::default(),
         restarts: Restarts::of(settings),
-        argus_at_start: DaemonRun::behind(Path::new(ARGUS_SOCKET)),
         has_worked: false,
         frames_delivered: 0,
         failures_in_a_row: 0,
@@ -75,7 +80,6 @@ struct CameraSupervisor<'a> {
     stop: &'a Stop,
     quirks: Arc<Quirks>,
     restarts: Restarts,
-    argus_at_start: Option<DaemonRun>,
     has_worked: bool,
     /// If a file that plays once is reopened, this many frames are skipped, so that none is counted twice.
     frames_delivered: u64,
@@ -286,7 +290,7 @@ impl CameraSupervisor<'_> {
             return None;
         }
         let argus_now = DaemonRun::behind(Path::new(ARGUS_SOCKET));
-        let has_restarted = argus_now.is_some() && argus_now != self.argus_at_start;
+        let has_restarted = argus_now.is_some() && Some(&argus_now) != FIRST_ARGUS_RUN.get();
         if self.has_worked || has_restarted || stuck > 0 {
             return Some("Argus no longer gives frames, and a process connects to its daemon only once");
         }

@@ -1,6 +1,6 @@
 //! Questions about a graph that come up when an engine is compared with it.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashMap};
 
 use half::f16;
 
@@ -8,12 +8,23 @@ use super::Onnx;
 use super::inference::Inferred;
 use super::onnx::proto::{Attribute, FLOAT, Graph, Node, Value};
 
-/// Where its inputs all but tie, the last bit of rounding decides what one of these picks.
-const RANKING_OPERATORS: [&str; 6] = ["ArgMax", "ArgMin", "EfficientNMS_TRT", "NonMaxSuppression", "NonZero", "TopK"];
+const RANKING_OPERATORS: [&str; 4] = ["EfficientNMS_TRT", "NonMaxSuppression", "NonZero", "TopK"];
+const PICKING_OPERATORS: [&str; 2] = ["ArgMax", "ArgMin"];
 /// A value this large stands for infinity, as in an attention mask, and is meant to be lost.
 pub const MASK_VALUE: f32 = 1e30;
 /// Other pictures give somewhat larger values than the one that was tried.
 const HEADROOM: f32 = 2.0;
+
+/// How much two right answers can differ in an output. Among values that all but tie, the last bit of rounding decides.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum OutputKind {
+    /// They differ only by rounding.
+    Computed,
+    /// It depends on an `ArgMax`, so single places can differ altogether.
+    Picked,
+    /// It depends on a `TopK` or an NMS, so every place can differ.
+    Ranked,
+}
 
 /// A graph whose outputs are the largest magnitudes in another graph's tensors.
 pub struct RangeProbe {
@@ -33,8 +44,13 @@ impl RangeProbe {
             for name in node.outputs().filter(|name| inferred.element(name) == FLOAT) {
                 let magnitudes = format!("{name}/tasuki_magnitudes");
                 let largest = format!("{name}/tasuki_largest");
-                graph.node.push(node_of("Abs", name, &magnitudes, Vec::new()));
-                graph.node.push(node_of("ReduceMax", &magnitudes, &largest, vec![Attribute::of_int("keepdims", 1)]));
+                graph.node.push(Node::simple("Abs", name, &magnitudes, Vec::new()));
+                graph.node.push(Node::simple(
+                    "ReduceMax",
+                    &magnitudes,
+                    &largest,
+                    vec![Attribute::of_int("keepdims", 1)],
+                ));
                 graph.output.push(Value::new(&largest, FLOAT, None));
                 tensors.push(name.clone());
             }
@@ -50,31 +66,24 @@ impl RangeProbe {
     }
 }
 
-fn node_of(operator: &str, input: &str, output: &str, attribute: Vec<Attribute>) -> Node {
-    Node {
-        op_type: operator.into(),
-        input: vec![input.into()],
-        output: vec![output.into()],
-        attribute,
-        ..Node::default()
-    }
-}
-
 impl Onnx {
-    /// The outputs that depend on a ranking, so that two right answers can differ in every place.
-    pub fn ranked_outputs(&self) -> HashSet<String> {
-        let mut ranked: HashSet<&String> = HashSet::new();
+    pub fn output_kinds(&self) -> HashMap<String, OutputKind> {
+        let mut kinds: HashMap<&String, OutputKind> = HashMap::new();
         for node in &self.proto.graph.node {
-            let ranks = RANKING_OPERATORS.contains(&&*node.op_type) || node.has_subgraph();
-            if ranks || node.inputs().any(|name| ranked.contains(name)) {
-                ranked.extend(node.outputs());
-            }
+            let own = match &*node.op_type {
+                operator if RANKING_OPERATORS.contains(&operator) || node.has_subgraph() => OutputKind::Ranked,
+                operator if PICKING_OPERATORS.contains(&operator) => OutputKind::Picked,
+                _ => OutputKind::Computed,
+            };
+            let kind = node.inputs().filter_map(|name| kinds.get(name).copied()).fold(own, Ord::max);
+            kinds.extend(node.outputs().map(|name| (name, kind)));
         }
-        self.outputs().into_iter().map(|output| output.name).filter(|name| ranked.contains(name)).collect()
+        let kind_of = |name: &String| kinds.get(name).copied().unwrap_or(OutputKind::Computed);
+        self.outputs().into_iter().map(|output| (output.name.clone(), kind_of(&output.name))).collect()
     }
 
     /// Every tensor that a node reads or makes, once and in the order of their names.
-    pub fn tensor_names(&self) -> std::collections::BTreeSet<&String> {
+    pub fn tensor_names(&self) -> BTreeSet<&String> {
         self.proto.graph.node.iter().flat_map(|node| node.inputs().chain(node.outputs())).collect()
     }
 

@@ -8,16 +8,16 @@ use parking_lot::Mutex;
 
 /// Clones share everything.
 #[derive(Clone, Debug, Default)]
-pub struct Activity(Arc<Mutex<Option<Step>>>);
+pub struct Activity(Arc<Mutex<Option<CurrentActivity>>>);
 
 #[derive(Clone, Debug)]
-pub struct Step {
+pub struct CurrentActivity {
     pub doing: String,
     pub since: Instant,
 }
 
 impl Activity {
-    pub fn current(&self) -> Option<Step> {
+    pub fn current(&self) -> Option<CurrentActivity> {
         self.0.lock().clone()
     }
 
@@ -25,14 +25,14 @@ impl Activity {
     pub fn while_doing<T>(&self, doing: String, work: impl FnOnce() -> T) -> T {
         let outer = self.current();
         let since = outer.as_ref().map_or_else(Instant::now, |outer| outer.since);
-        *self.0.lock() = Some(Step { doing, since });
+        *self.0.lock() = Some(CurrentActivity { doing, since });
         let outcome = work();
         *self.0.lock() = outer;
         outcome
     }
 }
 
-impl fmt::Display for Step {
+impl fmt::Display for CurrentActivity {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}, {} so far", self.doing, in_whole_seconds(self.since.elapsed()))
     }

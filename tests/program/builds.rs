@@ -101,6 +101,14 @@ fn a_builder_that_lacks_memory_is_not_given_more_to_hold_nor_started_for_ever() 
 }
 
 #[test]
+fn a_fault_of_the_gpu_in_a_build_is_not_blamed_on_the_model() {
+    let (mut project, standin) = set_up("8.5.2", "");
+    project.set("STANDIN_FAULT", "builder-cuda-error").run(&INFER, 1).assert_logged(&["timed out", "try again"]);
+    project.set("STANDIN_FAULT", "").run(&INFER, 0);
+    assert_eq!(builds(&standin), ["fp16 libraries=none timings=0"; 2]);
+}
+
+#[test]
 fn a_model_that_tensorrt_cannot_read_is_refused_before_any_other_is_built() {
     let second = MeanColor::TABLE.replace("models.m", "models.n").replace("mean.onnx", "hardmax.onnx");
     let (project, standin) = set_up("8.2.1", &second);

@@ -115,6 +115,8 @@ fn network_that_overflows() -> Vec<u8> {
         graph.initializer.push(TensorProto { name: Some(weights.into()), float_data, ..unit });
         graph.node.iter_mut().find(|node| node.output == [output]).unwrap().input[1] = weights.into();
     }
+    // The skip connection would carry the right colour past the fault.
+    graph.node.iter_mut().find(|node| node.output == ["joined"]).unwrap().input[0] = "fourth".into();
     let names = graph.node.iter_mut().flat_map(|node| node.input.iter_mut().chain(&mut node.output));
     names.filter(|name| *name == "second").for_each(|name| *name = "large".into());
     model.write_buf().unwrap()
@@ -122,24 +124,44 @@ fn network_that_overflows() -> Vec<u8> {
 
 #[test]
 fn only_the_layers_that_overflow_are_built_again_in_fp32() {
-    for (version, slices) in [("7.1.3", 1), ("8.2.1", 1), ("8.2.1", 3), ("10.3.0", 1), ("11.4.1", 1)] {
+    for (version, slices) in [("7.1.3", 1), ("8.2.1", 1), ("8.2.1", 3), ("8.2.1", 4), ("10.3.0", 1), ("11.4.1", 1)] {
         let (mut project, standin) = set_up(version, &format!("slices = {slices}\nfps = 5\n{HTTP}"));
         project.write("mean.onnx", network_that_overflows());
         let run = project.set("STANDIN_FAULT", "fp16-overflows-at:large").run(&INFER, 0);
         run.assert_logged(&["built again with the layers that overflow in FP32"]);
         MeanColor::assert_sees(&run.messages()[0], COLOR, 0.01);
-        assert!(precisions_built(&standin).iter().all(|precision| precision == "fp16"), "{version}");
+        assert!(!run.log().contains("built again in FP32"), "{}", run.log());
+        standin.take_clean_calls();
         assert_eq!(status_of_m(&project)["precision"], "mixed");
     }
 }
 
 #[test]
-fn where_those_layers_are_not_enough_all_of_it_is_built_in_fp32() {
-    let (mut project, standin) = set_up("8.2.1", "");
-    project.write("mean.onnx", network_that_overflows());
-    let run = project.set("STANDIN_FAULT", "fp16-finds-nothing").run(&INFER, 0);
-    MeanColor::assert_sees(&run.messages()[0], COLOR, 0.01);
-    assert_eq!(precisions_built(&standin), ["fp16", "fp16", "fp32"]);
+fn where_those_layers_are_not_enough_or_cannot_be_built_all_of_it_is_built_in_fp32() {
+    for fault in ["fp16-finds-nothing", "no-mixed-kernel"] {
+        let (mut project, standin) = set_up("10.3.0", "");
+        project.write("mean.onnx", network_that_overflows());
+        let run = project.set("STANDIN_FAULT", fault).run(&INFER, 0);
+        run.assert_logged(&["built again with the layers that overflow in FP32", "built again in FP32"]);
+        MeanColor::assert_sees(&run.messages()[0], COLOR, 0.01);
+        assert_eq!(precisions_built(&standin).last().unwrap(), "fp32");
+    }
+}
+
+#[test]
+fn a_file_that_was_exported_in_fp16_can_fall_back_to_fp32_too() {
+    let mut model = ModelProto::parse_buf(&MeanColor { fp16: true, ..Default::default() }.onnx()).unwrap();
+    let graph = model.graph.as_mut().unwrap();
+    graph.node[0].attribute = int("to", DataType::FLOAT16.0);
+    let unit = &mut graph.initializer[0];
+    unit.data_type = Some(DataType::FLOAT16);
+    unit.int32_data = unit.float_data.drain(..).map(|weight| half::f16::from_f32(weight).to_bits().into()).collect();
+    for version in ["8.2.1", "11.4.1"] {
+        let (mut project, standin) = set_up(version, "");
+        project.set("STANDIN_FAULT", "fp16-finds-nothing").write("mean.onnx", model.write_buf().unwrap());
+        MeanColor::assert_sees(&project.infer("color.png"), COLOR, 0.01);
+        assert_eq!(precisions_built(&standin), ["fp16", "fp32"], "{version}");
+    }
 }
 
 #[test]
@@ -228,6 +250,34 @@ fn a_detector_is_proved_on_its_camera_and_is_unchecked_until_that_gives_a_frame(
     let mut running = project.appliance();
     assert_matches_reference(&test_data(), "version-RFB-320", "astronaut", &running.wait_for_results("m", 1)[0]);
     running.assert_logged(&[WAS_WRONG, "agrees with the CPU on a frame of the camera front"]);
+}
+
+#[test_with::env(TASUKI_TEST_DATA)]
+#[test]
+fn an_empty_scene_proves_a_detector_only_for_now_and_clears_none_that_was_wrong() {
+    let (mut project, _) = set_up("8.2.1", "");
+    configure(&project, "test://", &file_table("exports/deimv2_hgnetv2_atto_coco.onnx"));
+    project.set("STANDIN_DAMAGE", "labels 0 0 1 exchange 0 1").write_picture("dark.png", [5, 5, 5]);
+    let log_on = |picture: &Path| project.run(&["infer", "tasuki.toml", "m", picture.to_str().unwrap()], 0).log();
+    assert!(!log_on(Path::new("dark.png")).contains(WAS_WRONG));
+    assert!(log_on(&test_data().join(BUS)).contains(WAS_WRONG));
+    project.shell("rm -r state/cache-v1/fallbacks-v1");
+    assert!(log_on(Path::new("dark.png")).contains(WAS_WRONG));
+}
+
+#[test_with::env(TASUKI_TEST_DATA)]
+#[test]
+fn a_reload_proves_an_engine_whose_camera_has_come_since() {
+    let (project, _) = set_up("8.2.1", "");
+    let table = format!("{}fps = 2\nslices = 1\n{HTTP}", model_table(&test_data(), "m", "version-RFB-320"));
+    configure(&project, "gst://multifilesrc location=late.png loop=true caps=image/png,framerate=5/1 ! pngdec", &table);
+    let mut running = project.appliance();
+    assert_eq!(running.site().status()["models"]["m"]["proof"], "unchecked");
+    std::os::unix::fs::symlink(test_data().join(ASTRONAUT), project.path("late.png")).unwrap();
+    running.wait_for_results("m", 1);
+    running.signal(Signal::HUP);
+    running.wait_for_messages("event", "reloaded", 1);
+    assert_eq!(running.site().status()["models"]["m"]["proof"], "proved");
 }
 
 /// Each of `damages` is planted in the FP16 engine's outputs in turn, as `tests/standin/damage.h` describes.

@@ -61,6 +61,22 @@ fn it_runs_in_int8_on_a_xavier_and_an_orin_and_not_on_a_tx2_or_a_nano() {
 }
 
 #[test]
+fn a_folded_engine_is_not_blamed_for_being_more_exact_than_its_file() {
+    let (project, standin) = on_gpu("6.2", "8.2.1", QuantisedColor::Nvidia, "");
+    // The file rounds to steps of 2, so it takes all of this faint input for 0.
+    let text = std::fs::read_to_string(project.path("tasuki.toml")).unwrap();
+    project.write("tasuki.toml", text.replace("std = 1", "std = 255"));
+    let run = project.run(&["infer", "tasuki.toml", "m", "color.png"], 0);
+    run.assert_logged(&["the engine agrees with the CPU"]);
+    assert_close(
+        &numbers(&run.messages()[0]["outputs"][0]["values"]),
+        &COLOR.map(|level| f64::from(level) / 255.0),
+        0.01,
+    );
+    assert_eq!(Standin::details(&standin.take_clean_calls(), "build").len(), 1);
+}
+
+#[test]
 fn an_int8_engine_that_is_wrong_or_cannot_be_built_gives_way_to_floats_for_good() {
     for fault in ["int8-finds-nothing", "no-int8-kernel"] {
         let (mut project, standin) = on_gpu("8.7", "10.3.0", QuantisedColor::Nvidia, "");

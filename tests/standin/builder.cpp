@@ -125,6 +125,9 @@ struct Builder final : IBuilder {
             return "Int8 precision has been set for a layer or layer output, but int8 is not configured in the builder";
         }
         if (has_fault("no-int8-kernel") && int8) return no_way + "QuantizeLinear + Conv";
+        if (has_fault("builder-cuda-error"))
+            return "Error Code 1: Cuda Runtime (the launch timed out and was terminated)";
+        if (has_fault("no-mixed-kernel") && config.keeps_precisions) return no_way + "Conv";
         if (has_fault("no-kernel")) return no_way + "Conv";
         if (has_fault("needs-cudnn") && !config.uses(kCudnn)) return no_way + "Conv";
         if (has_fault("needs-cublas") && !config.uses(kCublas)) return no_way + "MatMul";
@@ -137,6 +140,20 @@ struct Builder final : IBuilder {
         return "";
     }
 
+    static bool is_kept_in_fp32(const NetworkLayer& layer, const Config& config) {
+        const bool gives_half = layer.outputs.front()->port.element == kHalf;
+        require(!(gives_half && layer.gives_fp32), "a layer was told to give FP32 as an output that is FP16");
+        return config.keeps_precisions && layer.computes_in_fp32 && (layer.gives_fp32 || gives_half);
+    }
+
+    static bool may_use_fp16(const Network& network, const Config& config) {
+        const auto is_free = [&](const NetworkLayer& layer) {
+            return layer.outputs.front()->port.element == kFloat && !is_kept_in_fp32(layer, config);
+        };
+        const bool has_free_layer = std::any_of(network.layers.begin(), network.layers.end(), is_free);
+        return config.fp16 && (!config.keeps_precisions || has_free_layer || network.has_half_weights);
+    }
+
     bool build(const Network& network, const Config& config, Plan& plan) {
         current_context("a build");
         require(network.parsers == 1, "the parser owns the weights, and must live through the build");
@@ -145,7 +162,7 @@ struct Builder final : IBuilder {
         const auto graph = Graph::open(network.onnx);
         const bool int8 = STANDIN_VERSION >= 1100 ? has_operator(*graph, "uantizeLinear") : config.int8;
         const char* libraries = config.uses(kCublas) ? "all" : config.uses(kCudnn) ? "cudnn" : "none";
-        const bool fp16 = STANDIN_VERSION >= 1100 ? network.has_half_weights : config.fp16;
+        const bool fp16 = STANDIN_VERSION >= 1100 ? network.has_half_weights : may_use_fp16(network, config);
         log("build", nullptr,
             std::string(int8   ? "int8"
                         : fp16 ? "fp16"
@@ -177,9 +194,9 @@ struct Builder final : IBuilder {
                        {"int8", int8 ? "1" : "0"},
                        {"typed", STANDIN_VERSION >= 1100 ? "1" : "0"},
                        {"implicit", network.explicit_batch ? "0" : "1"}};
-        for (size_t index = 0; index < network.layers.size() && config.keeps_precisions; ++index) {
-            const NetworkLayer& layer = network.layers[index];
-            if (layer.computes_in_fp32 && layer.gives_fp32) plan.fields["fp32 layer " + std::to_string(index)] = "1";
+        for (size_t index = 0; index < network.layers.size(); ++index) {
+            if (is_kept_in_fp32(network.layers[index], config))
+                plan.fields["fp32 layer " + std::to_string(index)] = "1";
         }
         for (const auto* tensors : {&network.inputs, &network.outputs}) {
             for (const Tensor& tensor : *tensors) {

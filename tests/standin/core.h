@@ -14,7 +14,7 @@
 //                  mapped-uncached, where the GPU reads mapped memory at a cost by the pixel, as on a TX2
 //                  display-unusable, where no EGL image can be made while DISPLAY is set and not empty
 //                  idle-clock, where kernels take ten times as long until the GPU has had 150 ms of work
-//                  needs-cublas | needs-workspace | no-kernel | no-int8-kernel, which fail a build
+//                  needs-cublas | needs-workspace | no-kernel | no-int8-kernel | builder-cuda-error, which fail a build
 //                  and those of damage.h, which give wrong answers
 // STANDIN_COMPUTE  the GPU's compute capability; the default is a TX2's 6.2
 // STANDIN_NODE_MS  the milliseconds that each node of an engine takes

@@ -87,9 +87,9 @@ void apply(const std::string& words, const std::vector<Port>& ports, const std::
 void damage(const Plan& plan, const Graph& graph, const std::vector<Port>& ports, const std::vector<char*>& memory) {
     const bool is_fp16 = plan.field("fp16") != "0";
     const bool is_int8 = plan.field("int8") == "1";
-    const bool finds_nothing = has_fault("finds-nothing") || has_faulty_tensor(graph) ||
-                               (has_fault("int8-finds-nothing") && is_int8) ||
-                               (is_fp16 && (has_fault("fp16-finds-nothing") || overflows(plan, graph)));
+    const bool finds_nothing =
+        has_fault("finds-nothing") || has_faulty_tensor(graph) || (has_fault("int8-finds-nothing") && is_int8) ||
+        (is_fp16 && (has_fault("fp16-finds-nothing") || has_fault("no-mixed-kernel") || overflows(plan, graph)));
     if (finds_nothing) zero_outputs(ports, memory);
     std::istringstream steps(is_fp16 ? variable("STANDIN_DAMAGE") : "");
     for (std::string step; std::getline(steps, step, ';');) apply(step, ports, memory);

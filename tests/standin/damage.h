@@ -4,6 +4,7 @@
 //   finds-nothing            in any precision
 //   finds-nothing-at:NAME    in any precision, if the graph has that tensor
 //   fp16-finds-nothing       in an engine that was not built in FP32
+//   no-mixed-kernel          the same, and an engine with only some layers in FP32 cannot be built
 //   int8-finds-nothing       in an INT8 engine
 //   fp16-overflows-at:NAME   in an FP16 engine, unless every layer that reads or makes that tensor is in FP32
 //

@@ -58,25 +58,17 @@ struct Tensor final : ITensor {
 };
 
 struct NetworkLayer final : ILayer {
-    explicit NetworkLayer(const Layer& layer) {
-        for (const std::string& name : layer.inputs) inputs.emplace_back().port = {name, false, kFloat, {}};
-        for (const std::string& name : layer.outputs) outputs.emplace_back().port = {name, false, kFloat, {}};
-    }
-
     int getNbInputs() const override { return static_cast<int>(inputs.size()); }
     int getNbOutputs() const override { return static_cast<int>(outputs.size()); }
     // An input that the layer does without is null.
-    ITensor* getInput(int index) override {
-        Tensor& input = inputs.at(static_cast<size_t>(index));
-        return input.port.name.empty() ? nullptr : &input;
-    }
-    ITensor* getOutput(int index) override { return &outputs.at(static_cast<size_t>(index)); }
+    ITensor* getInput(int index) override { return inputs.at(static_cast<size_t>(index)); }
+    ITensor* getOutput(int index) override { return outputs.at(static_cast<size_t>(index)); }
 #if STANDIN_VERSION < 1100
     void setPrecision(DataType type) override { computes_in_fp32 = type == DataType::kFLOAT; }
     void setOutputType(int, DataType type) override { gives_fp32 = type == DataType::kFLOAT; }
 #endif
 
-    std::vector<Tensor> inputs, outputs;
+    std::vector<Tensor*> inputs, outputs;
     bool computes_in_fp32 = false, gives_fp32 = false;
 };
 
@@ -89,11 +81,27 @@ struct Network final : INetworkDefinition {
     int getNbLayers() override {
         if (layers.empty()) {
             const auto graph = Graph::open(onnx);
-            for (const Layer& layer : graph->layers) layers.emplace_back(layer);
+            for (const Layer& layer : graph->layers) {
+                NetworkLayer& added = layers.emplace_back();
+                for (const std::string& name : layer.inputs) added.inputs.push_back(tensor_named(name));
+                for (const std::string& name : layer.outputs) added.outputs.push_back(tensor_named(name));
+            }
         }
         return static_cast<int>(layers.size());
     }
     ILayer* getLayer(int index) override { return &layers.at(static_cast<size_t>(index)); }
+
+    // Every tensor but the network's inputs and outputs is taken to be of floats.
+    Tensor* tensor_named(const std::string& name) {
+        if (name.empty()) return nullptr;
+        for (auto* ports : {&inputs, &outputs}) {
+            for (Tensor& tensor : *ports) {
+                if (tensor.port.name == name) return &tensor;
+            }
+        }
+        inner_tensors[name].port = {name, false, kFloat, {}};
+        return &inner_tensors[name];
+    }
 
     Counted counted{"network"};
     bool explicit_batch = false;
@@ -102,6 +110,7 @@ struct Network final : INetworkDefinition {
     std::string onnx;
     std::vector<Tensor> inputs, outputs;
     std::vector<NetworkLayer> layers;
+    std::map<std::string, Tensor> inner_tensors;
 };
 
 // For the builders of 6 and 7, which return an engine.

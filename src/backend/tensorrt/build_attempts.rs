@@ -82,15 +82,23 @@ impl Builder {
                 }
                 ChildExit::Replied(ChildReply::Failed(cause)) => return Err(Error::failure(cause)),
                 ChildExit::Interrupted => return Err(Error::failure("the build was interrupted")),
-                ChildExit::Replied(ChildReply::OutOfMemory(cause)) => break cause,
-                ChildExit::Killed | ChildExit::TimedOut => {
-                    break "the engine builder died: it was killed, most likely for lack of memory".into();
+                ChildExit::Replied(ChildReply::OutOfMemory(cause)) => {
+                    break Error::failure(cause).with_remedy(NEEDS_MEMORY);
                 }
-                ChildExit::Crashed(status) => break format!("the engine builder died ({status})"),
+                ChildExit::Replied(ChildReply::GpuFailed(cause)) => {
+                    break Error::failure(cause).with_remedy("Stop other programs that use the GPU, and try again");
+                }
+                ChildExit::Killed | ChildExit::TimedOut => {
+                    let cause = "the engine builder died: it was killed, most likely for lack of memory";
+                    break Error::failure(cause).with_remedy(NEEDS_MEMORY);
+                }
+                ChildExit::Crashed(status) => {
+                    break Error::failure(format!("the engine builder died ({status})")).with_remedy(NEEDS_MEMORY);
+                }
             }
         };
         self.cache.keep_json(&deaths_entry, &(deaths + 1));
-        Err(Error::failure(death).with_remedy(NEEDS_MEMORY))
+        Err(death)
     }
 }
 

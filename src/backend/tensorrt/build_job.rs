@@ -92,10 +92,12 @@ pub fn build(api: &Api, gpu: &Gpu, settings: &BuildSettings, cache: &Cache, onnx
     let status = unsafe { (api.build)(&for_shim) };
     let cause = log::cause();
     let lacked_memory = log::tells_of_no_memory(&cause) && !tells_of_small_workspace(&cause);
-    // A builder that lacks memory passes over kernels, and would record a slower one as the best.
+    let gpu_failed = log::tells_of_gpu_fault(&cause);
+    // A builder that lacks memory or meets a fault passes over kernels, and would record a slower one as the best.
     if let Some(timings) = &output.timings
         && settings.keeps_timings
         && !lacked_memory
+        && !gpu_failed
         && let Err(error) = cache.put(&settings.timings_entry, timings)
     {
         tracing::warn!("{error}");
@@ -105,6 +107,7 @@ pub fn build(api: &Api, gpu: &Gpu, settings: &BuildSettings, cache: &Cache, onnx
         BUILT => output.plan_stored.map(|()| ChildReply::Built),
         NOT_PARSED => Ok(ChildReply::Refused(format!("TensorRT {} cannot read the model: {cause}", api.version))),
         _ if lacked_memory => Ok(ChildReply::OutOfMemory(cannot_build)),
+        _ if gpu_failed => Ok(ChildReply::GpuFailed(cannot_build)),
         _ => Ok(ChildReply::NotBuilt(cannot_build)),
     }
 }

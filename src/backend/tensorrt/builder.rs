@@ -13,7 +13,7 @@ use super::version::Version;
 use crate::backend::cuda::Gpu;
 use crate::backend::{CacheLock, EngineBuild, EngineSettings, Precision};
 use crate::error::{Error, Result, refuse};
-use crate::model::{Cache, Onnx, Sliced, Tail, digest};
+use crate::model::{Cache, Onnx, Sliced, Tail, digest, in_single_precision};
 
 #[derive(Clone)]
 pub struct Builder {
@@ -33,7 +33,7 @@ pub struct Built {
 }
 
 /// One slice on its way to being a plan.
-struct Part {
+struct SliceBuild {
     adapted: Adapted,
     build: BuildSettings,
     plan: Option<LoadedPlan>,
@@ -64,10 +64,10 @@ impl Builder {
         let mut parts = Vec::new();
         for onnx in &sliced.parts {
             let adapted = Adapted::new(onnx, self.target(settings, needs))?;
-            parts.push(Part { build: self.build_settings(&adapted, sliced, settings), adapted, plan: None });
+            parts.push(SliceBuild { build: self.build_settings(&adapted, sliced, settings), adapted, plan: None });
         }
         // Nothing is loaded during a build, which needs all the memory that it can get.
-        let is_cached = |part: &Part| self.cache.path(&part.build.plan_entry).exists();
+        let is_cached = |part: &SliceBuild| self.cache.path(&part.build.plan_entry).exists();
         let mut missing: Vec<usize> = (0..parts.len()).filter(|index| !is_cached(&parts[*index])).collect();
         if missing.is_empty() {
             missing = self.load_cached(runtime, &mut parts, settings)?;
@@ -83,14 +83,18 @@ impl Builder {
                 }
                 tracing::warn!("{}: it will be built in floats, since it cannot be in INT8: {error}", settings.name);
                 drop(parts);
-                self.cache.keep_json(&self.needs_entry(settings), &BuildNeeds { needs_floats: true, ..needs });
-                return self.load_parts(runtime, sliced, &EngineSettings { must_use_floats: true, ..settings.clone() });
+                let built =
+                    self.load_parts(runtime, sliced, &EngineSettings { must_use_floats: true, ..settings.clone() })?;
+                // Only now is it known that INT8 was to blame.
+                let needs = BuildNeeds { needs_floats: true, ..self.needs_of(settings) };
+                self.cache.keep_json(&self.needs_entry(settings), &needs);
+                return Ok(built);
             }
             missing = self.load_cached(runtime, &mut parts, settings)?;
         }
 
         let mut built = Built::default();
-        for Part { adapted, build, plan } in parts {
+        for SliceBuild { adapted, build, plan } in parts {
             let unusable = || Error::failure("TensorRT cannot load the engine that it has just built");
             built.plans.push(plan.ok_or_else(unusable)?);
             let checksum = self.cache.checksum(&build.plan_entry).ok_or_else(unusable)?;
@@ -103,7 +107,12 @@ impl Builder {
     }
 
     /// Loads the parts that have no plan yet. Returns the indices of those that have to be built.
-    fn load_cached(&self, runtime: &Arc<Runtime>, parts: &mut [Part], settings: &EngineSettings) -> Result<Vec<usize>> {
+    fn load_cached(
+        &self,
+        runtime: &Arc<Runtime>,
+        parts: &mut [SliceBuild],
+        settings: &EngineSettings,
+    ) -> Result<Vec<usize>> {
         let mut missing = Vec::new();
         for (index, part) in parts.iter_mut().enumerate().filter(|(_, part)| part.plan.is_none()) {
             let cached = self.cache.get(&part.build.plan_entry);
@@ -121,7 +130,7 @@ impl Builder {
         Ok(missing)
     }
 
-    fn build_parts(&self, parts: &[Part], missing: &[usize], settings: &EngineSettings) -> Result<BuildOutcome> {
+    fn build_parts(&self, parts: &[SliceBuild], missing: &[usize], settings: &EngineSettings) -> Result<BuildOutcome> {
         let name = &settings.name;
         if settings.must_not_build {
             refuse!("its engine is not in the cache, and on a Jetson none is built unasked beside running models");
@@ -129,7 +138,7 @@ impl Builder {
         let checksum = |index: &usize| self.cache.checksum(&parts[*index].build.plan_entry);
         let checksums_before: Vec<_> = missing.iter().map(checksum).collect();
         for index in missing {
-            parts[*index].adapted.prove(name, self.version)?;
+            parts[*index].adapted.check_rewrites(name, self.version)?;
         }
         let _building = CacheLock::Building.hold(&self.cache, &settings.activity)?;
         let mut needs = self.needs_of(settings);
@@ -138,7 +147,7 @@ impl Builder {
             if checksum(index) != checksum_before {
                 continue;
             }
-            let Part { adapted, build, .. } = &parts[*index];
+            let SliceBuild { adapted, build, .. } = &parts[*index];
             let slice = match parts.len() {
                 1 => String::new(),
                 count => format!(" for slice {} of {count}", index + 1),
@@ -190,7 +199,9 @@ impl Builder {
             onnx.tensor_names().into_iter().filter(|name| fp16 && overflows(name)).cloned().collect();
 
         let machine = self.machine();
-        let mut key = digest(&[onnx.digest(), &machine, &format!("{fp16} {half_tensors:?}")].map(str::as_bytes));
+        let widened = if fp16 { None } else { in_single_precision(onnx) };
+        let graph = widened.as_ref().unwrap_or(onnx).digest();
+        let mut key = digest(&[graph, &machine, &format!("{fp16} {half_tensors:?}")].map(str::as_bytes));
         for tensor in &overflowing_tensors {
             key = digest(&[key.as_bytes(), tensor.as_bytes()]);
         }

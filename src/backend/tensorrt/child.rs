@@ -55,6 +55,8 @@ pub enum ChildReply {
     /// TensorRT has read the model, and found no way to run it.
     NotBuilt(String),
     OutOfMemory(String),
+    /// CUDA has failed during a build, which may not happen again.
+    GpuFailed(String),
     Failed(String),
 }
 

@@ -40,6 +40,11 @@ pub fn cause() -> String {
     take_errors().unwrap_or_else(|| "it gave no reason".into())
 }
 
+pub fn tells_of_gpu_fault(cause: &str) -> bool {
+    let phrases = ["cuda runtime", "cuda error", "cuda initialization", "cudnn_status", "cublas_status"];
+    phrases.iter().any(|phrase| cause.to_lowercase().contains(phrase))
+}
+
 /// TensorRT has no codes for its errors, only words.
 pub fn tells_of_no_memory(cause: &str) -> bool {
     let phrases = ["out_of_memory", "outofmemory", "out of memory", "alloc_failed", "bad_alloc"];

@@ -5,8 +5,8 @@ use super::version::Version;
 use crate::backend::host::run_on_cpu;
 use crate::error::{Error, Result, refuse};
 use crate::model::{
-    Comparison, Dialect, HalfPrecision, Lowered, Onnx, QuantisedGraph, Tail, in_half_precision, lower,
-    split_off_tail_for, top_k_above,
+    Comparison, Dialect, HalfPrecision, Lowered, Onnx, QuantisedGraph, Tail, in_half_precision, in_single_precision,
+    lower, split_off_tail_for, top_k_above,
 };
 
 /// The last version known to lack each, of those that JetPack has shipped. Where a version is
@@ -123,7 +123,8 @@ impl Adapted {
 
     /// The file that the parser gets. `half` is given for an engine that is to compute in FP16.
     pub fn for_parser(&self, half: Option<&HalfPrecision>) -> Vec<u8> {
-        let onnx = &self.lowered.onnx;
+        let widened = if half.is_none() { in_single_precision(&self.lowered.onnx) } else { None };
+        let onnx = widened.as_ref().unwrap_or(&self.lowered.onnx);
         match (self.target.version.major, half) {
             (6, _) => onnx.with_weights_as_inputs().to_bytes(),
             (8, _) => onnx.with_allowzero_stated().to_bytes(),
@@ -144,7 +145,7 @@ impl Adapted {
     }
 
     /// Runs a rewritten graph and its original on the CPU, and refuses it if they differ.
-    pub fn prove(&self, model: &str, version: Version) -> Result<()> {
+    pub fn check_rewrites(&self, model: &str, version: Version) -> Result<()> {
         if let Some(tail) = &self.tail {
             tracing::info!("{model}: its embedded {} will run on the CPU, after the engine", tail.title());
         }

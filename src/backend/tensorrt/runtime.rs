@@ -63,7 +63,7 @@ impl Runtime {
                        or name the model's .onnx file and let tasuki build it";
         let (summary, remedy) = if log::tells_of_no_memory(cause) {
             return Error::failure(format!("the engine does not fit in the GPU's memory: {cause}"));
-        } else if says(&["cuda runtime", "cuda error", "cudnn_status", "cublas_status"]) {
+        } else if log::tells_of_gpu_fault(cause) {
             return Error::failure(format!("the GPU failed while the engine was loading: {cause}"));
         } else if says(&["plugin"]) {
             ("the engine needs a plugin that is not loaded".into(), "Name the plugin's library in `plugins`")

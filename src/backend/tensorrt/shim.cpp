@@ -352,14 +352,15 @@ bool touches(trt::ILayer& layer, const Names& tensors) {
     return false;
 }
 
-void keep_overflowing_layers_in_fp32(trt::INetworkDefinition& network, trt::IBuilderConfig& config,
-                                     const Names& tensors) {
+// In an FP32 engine that is every layer, and otherwise those that overflow.
+void keep_layers_in_fp32(trt::INetworkDefinition& network, trt::IBuilderConfig& config, const BuildJob& job) {
     for (int index = 0; index < network.getNbLayers(); ++index) {
         trt::ILayer& layer = *network.getLayer(index);
+        if (job.fp16 && !touches(layer, job.overflowing_tensors)) continue;
         // A layer that gives indices or truth values takes no precision.
-        if (!touches(layer, tensors) || layer.getOutput(0)->getType() != trt::DataType::kFLOAT) continue;
+        if (layer.getNbOutputs() == 0 || layer.getOutput(0)->getType() != trt::DataType::kFLOAT) continue;
         layer.setPrecision(trt::DataType::kFLOAT);
-        layer.setOutputType(0, trt::DataType::kFLOAT);
+        if (!is_among(layer.getOutput(0), job.half_tensors)) layer.setOutputType(0, trt::DataType::kFLOAT);
     }
     // Without one of these flags, the builder takes a layer's precision as a hint that it may ignore.
 #if AT_LEAST(8, 2)
@@ -370,14 +371,17 @@ void keep_overflowing_layers_in_fp32(trt::INetworkDefinition& network, trt::IBui
 }
 
 void choose_precision(trt::INetworkDefinition& network, trt::IBuilderConfig& config, const BuildJob& job) {
+    const auto ports = inputs_and_outputs(network);
+    // An input or an output in FP16 needs the flag, which would then let the builder use FP16 anywhere.
     bool needs_fp16 = job.fp16;
-    for (trt::ITensor* tensor : inputs_and_outputs(network)) {
-        if (is_among(tensor, job.half_tensors)) tensor->setType(trt::DataType::kHALF);
-        needs_fp16 = needs_fp16 || tensor->getType() == trt::DataType::kHALF;
-    }
+    for (const trt::ITensor* tensor : ports) needs_fp16 = needs_fp16 || tensor->getType() == trt::DataType::kHALF;
     if (needs_fp16) config.setFlag(trt::BuilderFlag::kFP16);
     if (job.int8) config.setFlag(trt::BuilderFlag::kINT8);
-    if (job.overflowing_tensors.count > 0) keep_overflowing_layers_in_fp32(network, config, job.overflowing_tensors);
+    // This goes by the layers' types, so it comes before any type is changed.
+    if (job.fp16 ? job.overflowing_tensors.count > 0 : needs_fp16) keep_layers_in_fp32(network, config, job);
+    for (trt::ITensor* tensor : ports) {
+        if (is_among(tensor, job.half_tensors)) tensor->setType(trt::DataType::kHALF);
+    }
 }
 #endif
 

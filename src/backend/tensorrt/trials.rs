@@ -221,7 +221,7 @@ fn outcome_of(ending: Result<ChildExit>) -> TrialOutcome {
         Ok(ChildExit::Replied(
             ChildReply::Refused(cause) | ChildReply::OutOfMemory(cause) | ChildReply::Failed(cause),
         )) => TrialOutcome::Untried(cause),
-        Ok(ChildExit::Replied(ChildReply::Built | ChildReply::NotBuilt(_))) => {
+        Ok(ChildExit::Replied(ChildReply::Built | ChildReply::NotBuilt(_) | ChildReply::GpuFailed(_))) => {
             TrialOutcome::Untried("the child built an engine instead".into())
         }
         Ok(ChildExit::Killed) => TrialOutcome::Untried("it was killed, most likely for lack of memory".into()),

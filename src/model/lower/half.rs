@@ -159,13 +159,7 @@ impl Converter<'_> {
     }
 
     fn cast(&mut self, from: &str, to: &str, element: i32) {
-        self.graph.node.push(Node {
-            op_type: "Cast".into(),
-            input: vec![from.into()],
-            output: vec![to.into()],
-            attribute: vec![Attribute::of_int("to", element.into())],
-            ..Node::default()
-        });
+        self.graph.node.push(Node::simple("Cast", from, to, vec![Attribute::of_int("to", element.into())]));
     }
 }
 

@@ -18,6 +18,7 @@ mod rewriter;
 mod tail;
 #[cfg(test)]
 mod tests;
+mod widen;
 
 use std::collections::BTreeSet;
 
@@ -33,6 +34,7 @@ pub(super) use tail::tail_starts;
 pub use tail::{
     LOWEST_TOP_K_LIMIT, Suppression, SuppressionKind, Tail, split_off_tail, split_off_tail_for, top_k_above,
 };
+pub use widen::in_single_precision;
 
 /// Part of a rewritten graph's digest. Raise it when a rule changes, so that engines are built again.
 /// A new rule needs only a name among the `Rewriter`'s workarounds, which spares the graphs that do not use it.

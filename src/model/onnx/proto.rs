@@ -221,6 +221,12 @@ impl Attribute {
 }
 
 impl Node {
+    /// A node with one input and one output.
+    pub fn simple(operator: &str, input: &str, output: &str, attribute: Vec<Attribute>) -> Self {
+        let [input, output] = [input, output].map(|name| vec![name.into()]);
+        Self { op_type: operator.into(), input, output, attribute, ..Self::default() }
+    }
+
     pub fn is_standard(&self) -> bool {
         ["", "ai.onnx"].contains(&&*self.domain)
     }

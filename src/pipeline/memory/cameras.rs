@@ -51,9 +51,9 @@ impl Consumer for FrameCounter {
     fn health(&self, _: CameraHealth) {}
 }
 
-/// A device or a pipe has only one reader, and that may be a running appliance.
-fn can_be_shared(camera: &CameraSettings) -> bool {
-    matches!(camera.source, Source::Video(_) | Source::Rtsp(_) | Source::Http(_) | Source::Folder(_))
+/// The one reader of a device or a pipe may be a running appliance, and a still picture takes next to nothing.
+fn is_measured(camera: &CameraSettings) -> bool {
+    !camera.source.has_one_reader() && !matches!(camera.source, Source::Test | Source::Picture(_))
 }
 
 impl CameraMemory {
@@ -61,7 +61,7 @@ impl CameraMemory {
     pub fn measure(spec: &Spec) -> Option<Self> {
         let users =
             |camera: &CameraSettings| spec.models.iter().filter(|model| model.cameras.contains(&camera.name)).count();
-        let cameras: Vec<_> = spec.cameras.iter().filter(|camera| can_be_shared(camera) && users(camera) > 0).collect();
+        let cameras: Vec<_> = spec.cameras.iter().filter(|camera| is_measured(camera) && users(camera) > 0).collect();
         if cameras.is_empty() {
             return None;
         }

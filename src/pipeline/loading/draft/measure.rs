@@ -12,7 +12,7 @@ use crate::pipeline::loading::devices::{DeviceNeed, UNKNOWN_LOAD, largest_size};
 use crate::pipeline::loading::engine::{Arrangement, Measured};
 use crate::pipeline::loading::engine_loader::{Costs, EngineLoader};
 use crate::pipeline::loading::loader::Loader;
-use crate::pipeline::loading::proof::CameraFrames;
+use crate::pipeline::loading::proof::{CameraFrames, ProofState};
 use crate::pipeline::loading::turns::TrialTurns;
 use crate::pipeline::spec::{ModelSpec, Spec};
 use crate::schedule::{
@@ -43,7 +43,7 @@ impl<'a> Draft<'a> {
             loader,
             running,
             turns,
-            camera_frames: Arc::new(CameraFrames::new(spec, running, turns)),
+            camera_frames: Arc::new(CameraFrames::new(spec, running, turns, &loader.cache)),
             costs,
             is_same_work: false,
             spec: spec.clone(),
@@ -111,14 +111,18 @@ impl<'a> Draft<'a> {
         'a: 's,
     {
         let before = self.running.and_then(|running| running.deployment.model_named(&model.name)).map(Arc::as_ref);
+        let is_reload = self.running.is_some_and(|running| running.is_reload);
         let same_settings = before.filter(|before| {
-            // FP16 may overflow with another scale of input, so the engine has to be proved again.
-            let needs_new_proof = before.proof().is_some() && before.spec.preprocess != model.preprocess;
+            // FP16 may overflow with another scale of input, and a camera that was absent may be there now.
+            let needs_new_proof = before.proof().is_some_and(|proof| {
+                let is_built_and_unchecked = proof.precision.is_some() && proof.state != ProofState::Proved;
+                before.spec.preprocess != model.preprocess || is_reload && is_built_and_unchecked
+            });
             before.spec.engine == model.engine && !needs_new_proof
         });
-        if let Some((before, running)) = same_settings.zip(self.running)
+        if let Some(before) = same_settings
             && let Some(fingerprint) = &before.fingerprint
-            && (!running.is_reload || fingerprint.is_surely_current())
+            && (!is_reload || fingerprint.is_surely_current())
         {
             let content = FileContent::unread(model, fingerprint.clone(), before.shares.clone());
             let content = Arc::new(Content::File(Box::new(content)));

@@ -48,7 +48,9 @@ pub struct EngineLoader<'a> {
     /// `None` while no engine of the model has been found wrong.
     pub(super) fallback: Option<Fallback>,
     camera_frames: Arc<CameraFrames<'a>>,
-    reference: OnceLock<Result<Reference>>,
+    /// Each is worked out once, for all the engines that the model is tried as.
+    reference_in_floats: OnceLock<Result<Reference>>,
+    reference_in_int8: OnceLock<Result<Reference>>,
     /// The engine that was last measured, in case it is wanted. The lock is only there to make this type `Sync`.
     loaded: Mutex<Option<LoadedEngine>>,
 }
@@ -59,7 +61,7 @@ impl Loader {
         let placement = self.place(spec, &[DeviceNeed { model, load: UNKNOWN_LOAD, placed: None }])?.remove(0);
         self.log_placement(&model.name, &placement);
         let content = Arc::new(self.read(model, spec)?);
-        let camera_frames = Arc::new(CameraFrames::new(spec, None, &Alone));
+        let camera_frames = Arc::new(CameraFrames::new(spec, None, &Alone, &self.cache));
         EngineLoader::new(self, &Alone, model, spec, content, camera_frames, placement.devices[0])
     }
 }
@@ -96,7 +98,8 @@ impl<'a> EngineLoader<'a> {
             must_not_build: false,
             fallback: None,
             camera_frames,
-            reference: OnceLock::new(),
+            reference_in_floats: OnceLock::new(),
+            reference_in_int8: OnceLock::new(),
             loaded: Mutex::default(),
         };
         engine_loader.fallback = engine_loader.remembered_fallback();
@@ -239,7 +242,7 @@ impl<'a> EngineLoader<'a> {
             ledger: Arc::default(),
         };
         if let Some(fallback) = &self.fallback {
-            fallback.apply_to(&mut settings);
+            fallback.arithmetic.apply_to(&mut settings);
         }
         settings
     }
@@ -283,10 +286,14 @@ impl<'a> EngineLoader<'a> {
 
     /// The model, uncut, on the built-in runtime.
     pub fn on_cpu(&self) -> Result<LoadedEngine> {
-        let Some(content) = self.content.as_file() else { refuse!("a simulated model computes nothing") };
-        self.loader.accounts.admit(Need::in_ram(2 * content.file(&self.loader.hub)?.size()))?;
+        self.load_on_cpu(&self.content.program(1, self.tools())?)
+    }
+
+    fn load_on_cpu(&self, program: &Program) -> Result<LoadedEngine> {
+        let Some(file) = self.file()? else { refuse!("a simulated model computes nothing") };
+        self.loader.accounts.admit(Need::in_ram(2 * file.size()))?;
         let settings = EngineSettings::default();
-        let engine = Cpu::new(2).load(&self.content.program(1, self.tools())?, &settings)?;
+        let engine = Cpu::new(2).load(program, &settings)?;
         let mut loaded = self.wrap(engine, Arrangement { slices: 1, lane: Lane::Shared }, &settings, false)?;
         loaded.choose_decoder(&self.model, &Alone).map(|()| loaded)
     }
@@ -303,7 +310,7 @@ impl<'a> EngineLoader<'a> {
             conditions += &format!(", warmed up, with clocks {clocks} and fast_paths = {fast_paths}");
         }
         if let Some(fallback) = &self.fallback {
-            conditions += &format!(", with {:?} in FP32", fallback.overflowing_tensors);
+            conditions += &format!(", in {:?}", fallback.arithmetic);
         }
         Some(format!("costs/{}.json", digest(&[file.as_bytes(), conditions.as_bytes()])))
     }

@@ -1,26 +1,23 @@
 //! No engine is handed over until it has been compared with the CPU. One that is wrong is built again more exactly.
 
-use serde::{Deserialize, Serialize};
-
 use super::EngineLoader;
-use crate::backend::{EngineBuild, Precision, TensorRtDevice};
+use crate::backend::{EngineBuild, Precision, Program, TensorRtDevice};
 use crate::error::{Error, Result, refuse};
-use crate::model::{ModelFile, digest};
+use crate::model::{ModelFile, QuantisedGraph, Sliced, digest};
 use crate::pipeline::loading::engine::{Arrangement, LoadedEngine};
-use crate::pipeline::loading::proof::{Fallback, Outcome, Proof, ProofState, Reference};
-
-/// What the cache keeps of an engine's last comparison. One that was unchecked has no record, and is tried again.
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum Record {
-    Proved,
-    Wrong(String),
-}
+use crate::pipeline::loading::proof::{Arithmetic, Fallback, Proof, ProofOutcome, ProofState, Reference};
 
 impl EngineLoader<'_> {
     pub(super) fn load_proved(&mut self, arrangement: Arrangement) -> Result<LoadedEngine> {
         loop {
-            let mut loaded = self.load(arrangement)?;
+            let mut loaded = match self.load(arrangement) {
+                Err(error) if error.is_refusal() && self.is_mixed() && !self.must_not_build => {
+                    let cause = format!("its FP16 engine was wrong, and a mixed one cannot be built: {error}");
+                    self.fall_back_to(Arithmetic::Fp32, cause);
+                    continue;
+                }
+                loaded => loaded?,
+            };
             if self.tensorrt().is_none() {
                 return Ok(loaded);
             }
@@ -29,102 +26,104 @@ impl EngineLoader<'_> {
                 loaded.proof = Some(Proof { precision: None, precision_reason: None, state });
                 return Ok(loaded);
             };
-            match self.prove(&mut loaded, &build)? {
-                Ok(state) => {
-                    loaded.proof = Some(self.proof_of(&build, state));
-                    return Ok(loaded);
-                }
-                Err(difference) => {
+            let state = match self.prove(&mut loaded, &build)? {
+                ProofOutcome::Proved(_) => ProofState::Proved,
+                ProofOutcome::Unchecked(reason) => ProofState::Unchecked(reason),
+                ProofOutcome::Wrong(difference) => {
                     // The next build needs its memory.
                     drop(loaded);
-                    self.fall_back(&build, difference)?;
+                    self.fall_back(&build, &difference)?;
+                    continue;
                 }
-            }
+            };
+            loaded.proof = Some(self.proof_of(&build, state));
+            return Ok(loaded);
         }
     }
 
-    /// The inner error is the way in which the engine is wrong.
-    fn prove(&self, engine: &mut LoadedEngine, build: &EngineBuild) -> Result<Result<ProofState, String>> {
+    fn prove(&self, engine: &mut LoadedEngine, build: &EngineBuild) -> Result<ProofOutcome> {
         let name = &self.model.name;
         let cache = &self.loader.cache;
         // Whether FP16 overflows depends on how the input is scaled.
-        let reading = engine.interpretation.as_ref().map_or(String::new(), ToString::to_string);
-        let entry = format!("proofs-v1/{}.json", digest(&[build.digest.as_bytes(), reading.as_bytes()]));
-        let record = cache.get_json(&entry);
-        if matches!(record, Some(Record::Proved)) {
-            return Ok(Ok(ProofState::Proved));
+        let interpretation = engine.interpretation.as_ref().map_or(String::new(), ToString::to_string);
+        let entry = format!("proofs-v1/{}.json", digest(&[build.digest.as_bytes(), interpretation.as_bytes()]));
+        let earlier = cache.get_json(&entry);
+        if let Some(proved @ ProofOutcome::Proved(_)) = earlier {
+            return Ok(proved);
         }
-        let outcome =
-            self.loader.activity.while_doing(format!("comparing model {name} with the CPU"), || {
-                match self.reference_answers() {
-                    Ok(reference) => reference.compare(engine, self.turns),
-                    Err(error) => Ok(Outcome::Unchecked(error.to_string())),
-                }
-            })?;
-        Ok(match (outcome, record) {
-            (Outcome::Proved(picture), _) => {
-                tracing::info!("model {name}: the engine agrees with the CPU on {picture}");
-                cache.keep_json(&entry, &Record::Proved);
-                Ok(ProofState::Proved)
+        let compare = || match self.reference_for(build) {
+            Ok(reference) => Ok((reference.compare(engine, self.turns)?, reference.is_decisive())),
+            Err(error) => Ok::<_, Error>((ProofOutcome::Unchecked(error.to_string()), false)),
+        };
+        let activity = format!("comparing model {name} with the CPU");
+        let (outcome, is_decisive) = self.loader.activity.while_doing(activity, compare)?;
+        // An empty scene neither settles the question for good, nor clears an engine that a full one has shown wrong.
+        let settles_it = is_decisive && !matches!(outcome, ProofOutcome::Unchecked(_));
+        if settles_it {
+            cache.keep_json(&entry, &outcome);
+        }
+        let outcome = earlier.filter(|_| !settles_it).unwrap_or(outcome);
+        match &outcome {
+            ProofOutcome::Proved(picture) => {
+                tracing::info!("model {name}: the engine agrees with the CPU on {picture}")
             }
-            (Outcome::Unchecked(_), Some(Record::Wrong(difference))) => Err(difference),
-            (Outcome::Unchecked(reason), _) => {
-                tracing::warn!(
-                    "model {name}: the engine is unchecked, since it cannot be compared with the CPU: {reason}"
-                );
-                Ok(ProofState::Unchecked(reason))
-            }
-            (Outcome::Wrong(difference), _) => {
-                cache.keep_json(&entry, &Record::Wrong(difference.clone()));
-                Err(difference)
-            }
-        })
+            ProofOutcome::Unchecked(reason) => tracing::warn!("model {name}: the engine is unchecked: {reason}"),
+            ProofOutcome::Wrong(_) => {}
+        }
+        Ok(outcome)
     }
 
-    /// They are worked out once, for all the engines that this model is tried as.
-    fn reference_answers(&self) -> Result<&Reference, &Error> {
+    fn reference_for(&self, build: &EngineBuild) -> Result<&Reference, &Error> {
         let work_out = || {
             let Some(ModelFile::Onnx(onnx)) = self.file()? else { refuse!("it has no ONNX file") };
+            // Folding takes out the noise of quantising, which is large, and no fault of the engine's.
+            let is_folded = onnx.is_quantised() && !build.is_int8;
+            let onnx = &if is_folded { QuantisedGraph::of(onnx)?.in_floats(1.0) } else { onnx.clone() };
+            let cpu = self.load_on_cpu(&Program::Onnx(Sliced::whole(onnx)))?;
             let top_k_limit = self.tensorrt().map_or(i64::MAX, TensorRtDevice::top_k_limit);
-            Reference::new(onnx, top_k_limit, self.on_cpu()?, &self.model.cameras, &self.camera_frames)
+            Reference::new(onnx, top_k_limit, cpu, &self.model.cameras, &self.camera_frames)
         };
-        self.reference.get_or_init(|| self.in_background(work_out)).as_ref()
+        let reference = if build.is_int8 { &self.reference_in_int8 } else { &self.reference_in_floats };
+        reference.get_or_init(|| self.in_background(work_out)).as_ref()
+    }
+
+    fn is_mixed(&self) -> bool {
+        matches!(self.fallback, Some(Fallback { arithmetic: Arithmetic::Mixed(_), .. }))
     }
 
     /// Takes the next step from INT8 through FP16 to FP32, or fails where there is none.
-    fn fall_back(&mut self, build: &EngineBuild, difference: String) -> Result<()> {
-        let name = &self.model.name;
-        let precision = self.precision_name(build).to_uppercase().replace("MIXED", "partly FP32");
-        if self.precision_name(build) == "fp32" {
+    fn fall_back(&mut self, build: &EngineBuild, difference: &str) -> Result<()> {
+        if self.precision_name(build) == Arithmetic::Fp32.name() {
             // Since FP32 is no better, FP16 was not to blame, and it gets another chance once the cause is mended.
             self.loader.cache.remove(&self.fallback_entry());
             refuse!(
-                "its engine is wrong even in FP32: {difference}. Export the model again at another opset, or \
+                "its engine is wrong even in FP32: {difference}. Export the model again at opset 17, or \
                  simplify it with `onnxsim`, and check the GPU with `tasuki selftest`"
             );
         }
-        let overflowing_tensors = if build.is_int8 {
-            Some(Vec::new())
-        } else if self.fallback.as_ref().is_some_and(Fallback::has_fp32_layers) {
-            None
+        let (wrong, next) = if build.is_int8 {
+            ("INT8", Arithmetic::Fp16)
+        } else if self.is_mixed() {
+            ("mixed", Arithmetic::Fp32)
         } else {
-            Some(self.overflowing_tensors()).filter(|tensors| !tensors.is_empty())
+            let tensors = self.overflowing_tensors(build);
+            ("FP16", if tensors.is_empty() { Arithmetic::Fp32 } else { Arithmetic::Mixed(tensors) })
         };
-        let fallback =
-            Fallback { overflowing_tensors, cause: format!("its {precision} engine was wrong: {difference}") };
-        tracing::warn!(
-            "model {name}: {}. It is built again {}, and that is remembered",
-            fallback.cause,
-            fallback.in_words()
-        );
-        self.loader.cache.keep_json(&self.fallback_entry(), &fallback);
-        self.fallback = Some(fallback);
+        self.fall_back_to(next, format!("its {wrong} engine was wrong: {difference}"));
         Ok(())
     }
 
+    fn fall_back_to(&mut self, arithmetic: Arithmetic, cause: String) {
+        let name = &self.model.name;
+        tracing::warn!("model {name}: {cause}. It is built again {}, and that is remembered", arithmetic.in_words());
+        let fallback = Fallback { arithmetic, cause };
+        self.loader.cache.keep_json(&self.fallback_entry(), &fallback);
+        self.fallback = Some(fallback);
+    }
+
     /// Empty where the CPU shows none, as when the overflow is inside a layer.
-    fn overflowing_tensors(&self) -> Vec<String> {
-        let Ok(reference) = self.reference_answers() else { return Vec::new() };
+    fn overflowing_tensors(&self, build: &EngineBuild) -> Vec<String> {
+        let Ok(reference) = self.reference_for(build) else { return Vec::new() };
         self.in_background(|| reference.overflowing_tensors()).unwrap_or_else(|error| {
             tracing::info!("model {}: it cannot be found out which of its layers overflow: {error}", self.model.name);
             Vec::new()
@@ -148,15 +147,15 @@ impl EngineLoader<'_> {
     fn precision_name(&self, build: &EngineBuild) -> &'static str {
         match (&self.fallback, self.model.engine.precision) {
             _ if build.is_int8 => "int8",
-            (Some(fallback), _) => fallback.precision_name(),
-            (None, Precision::Fp16) => "fp16",
-            (None, Precision::Fp32) => "fp32",
+            (Some(fallback), _) => fallback.arithmetic.name(),
+            (None, Precision::Fp16) => Arithmetic::Fp16.name(),
+            (None, Precision::Fp32) => Arithmetic::Fp32.name(),
         }
     }
 
     fn proof_of(&self, build: &EngineBuild, state: ProofState) -> Proof {
-        if let Some(fallback) = &self.fallback {
-            tracing::info!("model {} runs {}, since {}", self.model.name, fallback.in_words(), fallback.cause);
+        if let Some(Fallback { arithmetic, cause }) = &self.fallback {
+            tracing::info!("model {} runs {}, since {cause}", self.model.name, arithmetic.in_words());
         }
         let precision_reason = self.fallback.as_ref().map(|fallback| fallback.cause.clone());
         Proof { precision: Some(self.precision_name(build)), precision_reason, state }

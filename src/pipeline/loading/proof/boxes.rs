@@ -1,8 +1,8 @@
 //! Compares two detectors' boxes. Among candidates that all but tie, NMS may keep another one on each side, so each
 //! box is looked for among all the other side's candidates.
 
-use super::findings::Reading;
-use super::{Agreement, CONFIDENT};
+use super::Agreement;
+use super::findings::Decoding;
 use crate::vision::{Detection, Tensor, overlap};
 
 /// Every confident box has to be found on both sides. Weaker ones count only where there is none.
@@ -25,35 +25,51 @@ pub(super) enum BoxOrder {
     Suppressed,
 }
 
-pub(super) fn has_confident_box(reading: &Reading, outputs: &[Tensor]) -> bool {
-    !reading.boxes(outputs, CONFIDENT).is_empty()
+pub(super) fn has_confident_box(decoding: &Decoding, outputs: &[Tensor]) -> bool {
+    !decoding.boxes(outputs, decoding.tolerance.confident_score).is_empty()
 }
 
-pub(super) fn compare(reading: &Reading, actual: &[Tensor], expected: &[Tensor]) -> Agreement {
-    let invented = reading.boxes(actual, CONFIDENT);
-    if let Some(invented) = reading.first_missing(&invented, actual, &reading.candidates_for(&invented, expected)) {
+pub(super) fn compare(decoding: &Decoding, actual: &[Tensor], expected: &[Tensor]) -> Agreement {
+    let confident_score = decoding.tolerance.confident_score;
+    let invented = decoding.boxes(actual, confident_score);
+    if let Some(invented) = decoding.first_missing(&invented, actual, &decoding.candidates_for(&invented, expected)) {
         return Agreement::Different(format!("it finds {}, which the CPU does not", described(invented)));
     }
-    let thresholds = [CONFIDENT].into_iter().chain(WEAK_THRESHOLDS).chain([reading.tolerance.smallest_telling_value()]);
+    let thresholds =
+        [confident_score].into_iter().chain(WEAK_THRESHOLDS).chain([decoding.tolerance.smallest_telling_value()]);
     let mut by_threshold = thresholds
-        .filter(|threshold| *threshold >= reading.tolerance.smallest_telling_value())
-        .map(|threshold| reading.boxes(expected, threshold));
+        .filter(|threshold| *threshold >= decoding.tolerance.smallest_telling_value())
+        .map(|threshold| decoding.boxes(expected, threshold));
     let Some(wanted) = by_threshold.find(|boxes| !boxes.is_empty()) else { return Agreement::Unknown };
-    let candidates = reading.candidates_for(&wanted, actual);
+    let is_confident = wanted[0].class.score >= confident_score;
+    match look_for(decoding, &wanted, is_confident, actual, expected) {
+        Agreement::Different(_) if !is_confident && !decoding.tolerance.are_weak_boxes_stable => Agreement::Unknown,
+        agreement => agreement,
+    }
+}
+
+/// `wanted` has the best boxes of `expected`, and at least one.
+fn look_for(
+    decoding: &Decoding,
+    wanted: &[Detection],
+    is_confident: bool,
+    actual: &[Tensor],
+    expected: &[Tensor],
+) -> Agreement {
+    let candidates = decoding.candidates_for(wanted, actual);
     let best = &wanted[0];
     let misses =
         |missed: &Detection| Agreement::Different(format!("it misses {}, which the CPU finds", described(missed)));
 
-    let is_confident = best.class.score >= CONFIDENT;
-    if is_confident && let Some(missed) = reading.first_missing(&wanted, expected, &candidates) {
+    if is_confident && let Some(missed) = decoding.first_missing(wanted, expected, &candidates) {
         return misses(missed);
     }
     // Whichever candidates a ranking has picked, the best of them scores the same.
-    let has_best_score = candidates.iter().any(|other| reading.are_scores_alike(best, other));
-    if reading.order != BoxOrder::Suppressed && !has_best_score {
+    let has_best_score = candidates.iter().any(|other| decoding.are_scores_alike(best, other));
+    if decoding.order != BoxOrder::Suppressed && !has_best_score {
         return misses(best);
     }
-    reading.compare_places(&wanted, expected, &candidates, is_confident)
+    decoding.compare_places(wanted, expected, &candidates, is_confident)
 }
 
 fn described(detection: &Detection) -> String {
@@ -62,7 +78,7 @@ fn described(detection: &Detection) -> String {
     format!("{:?} with a score of {:.3} at [{left:.0}, {top:.0}, {right:.0}, {bottom:.0}]", class.label, class.score)
 }
 
-impl Reading<'_> {
+impl Decoding<'_> {
     /// The best come first.
     fn boxes(&self, outputs: &[Tensor], threshold: f32) -> Vec<Detection> {
         let findings = self.decoder.with_threshold(threshold).read(outputs, self.sampling);

@@ -6,41 +6,46 @@ use crate::backend::{EngineSettings, Precision};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Fallback {
-    /// With `None`, everything is in FP32. Otherwise it is only the layers that read or make one of these tensors,
-    /// and with none at all, a quantised model is merely run in floats.
-    pub overflowing_tensors: Option<Vec<String>>,
+    pub arithmetic: Arithmetic,
     /// What was wrong with the engine before.
     pub cause: String,
 }
 
-impl Fallback {
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Arithmetic {
+    /// This is a step back only for a quantised model.
+    Fp16,
+    /// The layers that read or make one of these tensors are in FP32.
+    Mixed(Vec<String>),
+    Fp32,
+}
+
+impl Arithmetic {
     pub fn apply_to(&self, settings: &mut EngineSettings) {
         settings.must_use_floats = true;
-        match &self.overflowing_tensors {
-            Some(tensors) => settings.overflowing_tensors = tensors.clone(),
-            None => settings.precision = Precision::Fp32,
+        match self {
+            Self::Fp16 => {}
+            Self::Mixed(tensors) => settings.overflowing_tensors = tensors.clone(),
+            Self::Fp32 => settings.precision = Precision::Fp32,
         }
     }
 
-    pub fn has_fp32_layers(&self) -> bool {
-        self.overflowing_tensors.as_ref().is_none_or(|tensors| !tensors.is_empty())
-    }
-
     /// As the status has it.
-    pub fn precision_name(&self) -> &'static str {
-        match &self.overflowing_tensors {
-            None => "fp32",
-            Some(_) if self.has_fp32_layers() => "mixed",
-            Some(_) => "fp16",
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Fp16 => "fp16",
+            Self::Mixed(_) => "mixed",
+            Self::Fp32 => "fp32",
         }
     }
 
     /// As in "it runs in FP32".
     pub fn in_words(&self) -> &'static str {
-        match &self.overflowing_tensors {
-            None => "in FP32",
-            Some(_) if self.has_fp32_layers() => "with the layers that overflow in FP32",
-            Some(_) => "in FP16",
+        match self {
+            Self::Fp16 => "in FP16",
+            Self::Mixed(_) => "with the layers that overflow in FP32",
+            Self::Fp32 => "in FP32",
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Compares two results as users would get them.
 
 use super::boxes::{self, BoxOrder};
-use super::{Agreement, CONFIDENT, Tolerance};
+use super::{Agreement, Tolerance};
 use crate::vision::{Decoder, Findings, Sampling, Tensor};
 
 /// A letter that is hard to read may come out either way, so this share of a text may differ.
@@ -11,14 +11,14 @@ const CONFIDENT_TEXT: f32 = 0.7;
 
 /// How the outputs for one picture are read.
 #[derive(Clone, Copy)]
-pub(super) struct Reading<'a> {
+pub(super) struct Decoding<'a> {
     pub decoder: &'a Decoder,
     pub sampling: &'a Sampling,
     pub order: BoxOrder,
     pub tolerance: &'a Tolerance,
 }
 
-impl Reading<'_> {
+impl Decoding<'_> {
     /// What a user's threshold would hide is compared too.
     pub fn everything_in(&self, outputs: &[Tensor]) -> Findings {
         self.decoder.with_threshold(0.0).read(outputs, self.sampling)
@@ -30,7 +30,7 @@ impl Reading<'_> {
             return boxes::has_confident_box(self, outputs);
         }
         if let Some(scores) = self.decoder.class_scores(outputs) {
-            return scores.iter().any(|score| *score >= CONFIDENT);
+            return scores.iter().any(|score| *score >= self.tolerance.confident_score);
         }
         match self.everything_in(outputs) {
             Findings::Text { score, .. } => score >= CONFIDENT_TEXT,

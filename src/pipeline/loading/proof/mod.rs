@@ -15,12 +15,9 @@ mod tests;
 
 use serde::Serialize;
 
-pub use fallback::Fallback;
+pub use fallback::{Arithmetic, Fallback};
 pub use pictures::CameraFrames;
-pub use reference::{Outcome, Reference};
-
-/// A box or a class with this score has been found, whatever the user's threshold.
-const CONFIDENT: f32 = 0.3;
+pub use reference::{ProofOutcome, Reference};
 
 /// How an engine computes, and whether it has been compared. The status shows this.
 #[derive(Clone, Debug, Serialize)]
@@ -76,6 +73,10 @@ impl Agreement {
 /// How far a right engine's values may be from the CPU's.
 #[derive(Clone, Copy, Debug)]
 struct Tolerance {
+    /// A box or a class with this score has been found, whatever the user's threshold.
+    confident_score: f32,
+    /// Whether a difference in weaker boxes shows a fault.
+    are_weak_boxes_stable: bool,
     /// For a score, whichever of these two is less: an amount, and a share of the score.
     score: f32,
     share_of_score: f32,
@@ -83,7 +84,11 @@ struct Tolerance {
     share_of_box: f32,
     pixels: f32,
     /// For the root mean square error in one channel of a tensor, as a share of its standard deviation.
-    share_of_spread: f32,
+    /// With `None`, a tensor is wrong only if it is all zeros or has NaN.
+    share_of_spread: Option<f32>,
+    /// The same where the tensor is also decoded. Findings have limits of their own, so the tensor need show only a
+    /// gross fault, such as a lost class that no picture has. The faint scores of such a class are noisy.
+    share_of_spread_behind_findings: Option<f32>,
     /// For an embedding: 1 less the cosine.
     embedding_distance: f32,
     /// No smaller error counts anywhere.
@@ -93,11 +98,14 @@ struct Tolerance {
 impl Tolerance {
     /// `tests.rs` holds real models to this with eight times the rounding of FP16, since a TX2 also sums in FP16.
     const FLOATS: Self = Self {
+        confident_score: 0.3,
+        are_weak_boxes_stable: true,
         score: 0.12,
         share_of_score: 0.4,
         share_of_box: 0.03,
         pixels: 2.0,
-        share_of_spread: 0.3,
+        share_of_spread: Some(0.3),
+        share_of_spread_behind_findings: Some(0.75),
         embedding_distance: 0.01,
         // A sigmoid in FP16 can be this far off near 0.
         smallest_error: 5e-4,
@@ -105,20 +113,17 @@ impl Tolerance {
 
     /// A quantised network rounds to 256 levels at every layer, and no two runtimes round alike.
     const QUANTISED: Self = Self {
+        confident_score: 0.55,
+        are_weak_boxes_stable: false,
         score: 0.25,
         share_of_score: 0.7,
         share_of_box: 0.05,
         pixels: 4.0,
-        share_of_spread: 0.7,
+        share_of_spread: Some(0.7),
+        share_of_spread_behind_findings: None,
         embedding_distance: 0.05,
         smallest_error: 0.01,
     };
-
-    /// Findings are held to limits of their own. The tensors behind them then need show only a gross fault, such as
-    /// a lost class that no picture has, and the faint scores of such a class are noisy.
-    fn behind_findings(self) -> Self {
-        Self { share_of_spread: 2.5 * self.share_of_spread, ..self }
-    }
 
     fn for_score(&self, score: f32) -> f32 {
         self.score.min(self.share_of_score * score) + self.smallest_error

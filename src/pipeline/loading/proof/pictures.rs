@@ -6,8 +6,10 @@ use std::sync::Arc;
 use font8x8::{BASIC_FONTS, UnicodeFonts};
 use parking_lot::Mutex;
 
+use crate::backend::CacheLock;
 use crate::camera::{CameraSettings, Source, sample_frame};
 use crate::error::{Error, Result};
+use crate::model::Cache;
 use crate::pipeline::loading::draft::Running;
 use crate::pipeline::loading::turns::TrialTurns;
 use crate::pipeline::spec::Spec;
@@ -40,11 +42,12 @@ pub struct CameraFrames<'a> {
     /// The cameras whose source is open already, and so may not open a second time.
     running: BTreeMap<String, CameraId>,
     turns: &'a dyn TrialTurns,
+    cache: &'a Cache,
     taken: Mutex<BTreeMap<String, Result<Frame>>>,
 }
 
 impl<'a> CameraFrames<'a> {
-    pub fn new(spec: &Spec, running: Option<Running>, turns: &'a dyn TrialTurns) -> Self {
+    pub fn new(spec: &Spec, running: Option<Running>, turns: &'a dyn TrialTurns, cache: &'a Cache) -> Self {
         let id_if_open = |settings: &CameraSettings| {
             let Running { deployment, workload, .. } = running?;
             let mut open = deployment.cameras.iter().filter(|camera| workload.cameras.contains_key(&camera.id));
@@ -53,7 +56,11 @@ impl<'a> CameraFrames<'a> {
             Some((settings.name.clone(), same_source.id))
         };
         let running = spec.cameras.iter().filter_map(id_if_open).collect();
-        Self { cameras: spec.cameras.clone(), running, turns, taken: Mutex::default() }
+        Self { cameras: spec.cameras.clone(), running, turns, cache, taken: Mutex::default() }
+    }
+
+    fn is_another_process_running(&self) -> bool {
+        !self.turns.is_beside_others() && CacheLock::Running.is_held(self.cache)
     }
 
     /// `None` for a camera that shows the test pattern.
@@ -61,6 +68,9 @@ impl<'a> CameraFrames<'a> {
         let settings = self.cameras.iter().find(|camera| camera.name == name && camera.source != Source::Test)?;
         let take = || match self.running.get(name) {
             Some(id) => self.turns.frame_of(*id).ok_or_else(|| Error::failure("none came in time")),
+            None if settings.source.has_one_reader() && self.is_another_process_running() => {
+                Err(Error::failure("another tasuki may be reading it"))
+            }
             None => sample_frame(settings),
         };
         Some(self.taken.lock().entry(name.into()).or_insert_with(take).clone())

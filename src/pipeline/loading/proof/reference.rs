@@ -1,14 +1,16 @@
 //! What a model answers on the CPU, and whether an engine answers the same.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap};
+
+use serde::{Deserialize, Serialize};
 
 use super::boxes::BoxOrder;
-use super::findings::Reading;
+use super::findings::Decoding;
 use super::pictures::{CameraFrames, text_picture};
 use super::{Agreement, Tolerance, tensors};
 use crate::backend::{Backend, Cpu, Engine, EngineSettings, Input, Program, StagedOutputs};
 use crate::error::Result;
-use crate::model::{Onnx, RangeProbe, Sliced, split_off_tail_for};
+use crate::model::{Onnx, OutputKind, RangeProbe, Sliced, split_off_tail_for};
 use crate::pipeline::interpretation::ModelFacts;
 use crate::pipeline::loading::engine::LoadedEngine;
 use crate::pipeline::loading::turns::{Alone, TrialTurns};
@@ -17,8 +19,9 @@ use crate::vision::{Decoder, Findings, Frame, RawTensor, Sampling, Tensor};
 /// Each costs a run on the CPU, and may cost the wait for a camera that is absent.
 const MAX_CAMERAS: usize = 3;
 
-#[derive(Debug, PartialEq)]
-pub enum Outcome {
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ProofOutcome {
     /// With the name of the picture that showed it.
     Proved(String),
     /// With the reason.
@@ -27,13 +30,13 @@ pub enum Outcome {
     Wrong(String),
 }
 
-enum Sample {
+enum CaseInput {
     Picture { frame: Frame, sampling: Box<Sampling> },
     Tensors(Vec<RawTensor>),
 }
 
-impl Sample {
-    fn input(&self) -> Input<'_> {
+impl CaseInput {
+    fn for_engine(&self) -> Input<'_> {
         match self {
             Self::Picture { frame, sampling } => Input::Picture { frame, sampling, score_tables: &[] },
             Self::Tensors(tensors) => Input::Tensors(tensors),
@@ -44,7 +47,7 @@ impl Sample {
 struct Case {
     /// As in "on the test pattern".
     name: String,
-    sample: Sample,
+    input: CaseInput,
     expected: StagedOutputs,
 }
 
@@ -54,7 +57,7 @@ pub struct Reference {
     cases: Vec<Case>,
     decoder: Option<Decoder>,
     order: BoxOrder,
-    ranked_outputs: HashSet<String>,
+    output_kinds: HashMap<String, OutputKind>,
     tolerance: Tolerance,
     /// A detector has found nothing, and a camera that it might have found something on gave no frame.
     camera_error: Option<String>,
@@ -64,8 +67,8 @@ fn on_cpu(onnx: &Onnx) -> Result<Box<dyn Engine>> {
     Cpu::new(2).load(&Program::Onnx(Sliced::whole(onnx)), &EngineSettings::default())
 }
 
-fn run(engine: &mut dyn Engine, sample: &Sample) -> Result<Vec<Tensor>> {
-    engine.submit(0, Some(sample.input()))?.wait()?.read()
+fn run(engine: &mut dyn Engine, input: &CaseInput) -> Result<Vec<Tensor>> {
+    engine.submit(0, Some(input.for_engine()))?.wait()?.read()
 }
 
 impl Reference {
@@ -82,14 +85,14 @@ impl Reference {
         let mut reference = Self {
             order: match &tail {
                 Some(tail) if !tail.suppressions.is_empty() => BoxOrder::Suppressed,
-                _ if onnx.ranked_outputs().is_empty() => BoxOrder::Fixed,
+                _ if onnx.output_kinds().values().all(|kind| *kind == OutputKind::Computed) => BoxOrder::Fixed,
                 _ => BoxOrder::Ranked,
             },
             tolerance: if onnx.is_quantised() { Tolerance::QUANTISED } else { Tolerance::FLOATS },
             decoder: cpu.interpretation.as_ref().map(|interpretation| interpretation.decoder.clone()),
             cases: Vec::new(),
             camera_error: None,
-            ranked_outputs: network.ranked_outputs(),
+            output_kinds: network.output_kinds(),
             network,
         };
         reference.add_cases(&mut cpu, cameras, frames)?;
@@ -97,7 +100,7 @@ impl Reference {
         if tail.is_some() {
             let mut network = on_cpu(&reference.network)?;
             for case in &mut reference.cases {
-                case.expected.fetched = run(&mut *network, &case.sample)?;
+                case.expected.fetched = run(&mut *network, &case.input)?;
             }
         }
         Ok(reference)
@@ -107,9 +110,9 @@ impl Reference {
         let Some(preprocess) = cpu.interpretation.as_ref().map(|interpretation| interpretation.preprocess.clone())
         else {
             let noise = cpu.facts.signature.inputs.iter().map(RawTensor::noise).collect::<Result<_>>()?;
-            return self.add_case(cpu, "random inputs".into(), Sample::Tensors(noise));
+            return self.add_case(cpu, "random inputs".into(), CaseInput::Tensors(noise));
         };
-        let picture = |frame: Frame| Sample::Picture { sampling: Box::new(preprocess.sampling(&frame)), frame };
+        let picture = |frame: Frame| CaseInput::Picture { sampling: Box::new(preprocess.sampling(&frame)), frame };
         self.add_case(cpu, "the test pattern".into(), picture(ModelFacts::test_picture()?))?;
         if self.reads_text() {
             self.add_case(cpu, "a picture of text".into(), picture(text_picture()?))?;
@@ -124,83 +127,95 @@ impl Reference {
                 None => {}
             }
         }
-        // Any other model's answer can be compared however weak it is.
-        if self.finds_something() || !self.decoder.as_ref().is_some_and(Decoder::finds_boxes) {
+        if self.is_decisive() {
             self.camera_error = None;
         }
         Ok(())
     }
 
-    fn add_case(&mut self, cpu: &mut LoadedEngine, name: String, sample: Sample) -> Result<()> {
-        let expected = cpu.run_on(sample.input(), &Alone)?.read_staged()?;
-        if let (Some(decoder), Sample::Picture { sampling, .. }) = (&mut self.decoder, &sample) {
+    fn add_case(&mut self, cpu: &mut LoadedEngine, name: String, input: CaseInput) -> Result<()> {
+        let expected = cpu.run_on(input.for_engine(), &Alone)?.read_staged()?;
+        if let (Some(decoder), CaseInput::Picture { sampling, .. }) = (&mut self.decoder, &input) {
             // This lets a decoder that is still open choose. A result that it refuses then has no findings to compare.
             decoder.decode(&expected.finished, sampling).ok();
         }
-        self.cases.push(Case { name, sample, expected });
+        self.cases.push(Case { name, input, expected });
         Ok(())
     }
 
-    fn reading<'a>(&'a self, case: &'a Case) -> Option<Reading<'a>> {
-        let Sample::Picture { sampling, .. } = &case.sample else { return None };
-        Some(Reading { decoder: self.decoder.as_ref()?, sampling, order: self.order, tolerance: &self.tolerance })
+    fn decoding<'a>(&'a self, case: &'a Case) -> Option<Decoding<'a>> {
+        let CaseInput::Picture { sampling, .. } = &case.input else { return None };
+        Some(Decoding { decoder: self.decoder.as_ref()?, sampling, order: self.order, tolerance: &self.tolerance })
     }
 
     fn reads_text(&self) -> bool {
-        let gives_text = |reading: Reading, case: &Case| {
-            !reading.decoder.finds_boxes()
-                && matches!(reading.everything_in(&case.expected.finished), Findings::Text { .. })
+        let gives_text = |decoding: Decoding, case: &Case| {
+            !decoding.decoder.finds_boxes()
+                && matches!(decoding.everything_in(&case.expected.finished), Findings::Text { .. })
         };
-        self.cases.iter().any(|case| self.reading(case).is_some_and(|reading| gives_text(reading, case)))
+        self.cases.iter().any(|case| self.decoding(case).is_some_and(|decoding| gives_text(decoding, case)))
     }
 
     fn finds_something(&self) -> bool {
         self.cases
             .iter()
-            .any(|case| self.reading(case).is_some_and(|reading| reading.finds_something(&case.expected.finished)))
+            .any(|case| self.decoding(case).is_some_and(|decoding| decoding.finds_something(&case.expected.finished)))
     }
 
-    pub fn compare(&self, engine: &mut LoadedEngine, turns: &dyn TrialTurns) -> Result<Outcome> {
+    /// A detector that finds nothing in any picture shows only a part of what could be wrong with it. Any other model's
+    /// answer can be compared however weak it is.
+    pub fn is_decisive(&self) -> bool {
+        self.finds_something() || !self.decoder.as_ref().is_some_and(Decoder::finds_boxes)
+    }
+
+    pub fn compare(&self, engine: &mut LoadedEngine, turns: &dyn TrialTurns) -> Result<ProofOutcome> {
         self.compare_with(|input| engine.run_on(input, turns)?.read_staged())
     }
 
-    pub(super) fn compare_with(&self, mut run: impl FnMut(Input) -> Result<StagedOutputs>) -> Result<Outcome> {
+    pub(super) fn compare_with(&self, mut run: impl FnMut(Input) -> Result<StagedOutputs>) -> Result<ProofOutcome> {
         let mut proved_on = None;
         for case in &self.cases {
-            match self.agreement(case, &run(case.sample.input())?) {
+            match self.agreement(case, &run(case.input.for_engine())?) {
                 Agreement::Different(difference) => {
-                    return Ok(Outcome::Wrong(format!("on {}, {difference}", case.name)));
+                    return Ok(ProofOutcome::Wrong(format!("on {}, {difference}", case.name)));
                 }
                 Agreement::Same => proved_on = Some(&case.name),
                 Agreement::Unknown => {}
             }
         }
         Ok(match (&self.camera_error, proved_on) {
-            (Some(error), _) => Outcome::Unchecked(format!("the model finds nothing in the test pattern, and {error}")),
-            (None, Some(name)) => Outcome::Proved(name.clone()),
+            (Some(error), _) => {
+                ProofOutcome::Unchecked(format!("the model finds nothing in the test pattern, and {error}"))
+            }
+            (None, Some(name)) => ProofOutcome::Proved(name.clone()),
             (None, None) => {
                 let names: Vec<&str> = self.cases.iter().map(|case| &*case.name).collect();
-                Outcome::Unchecked(format!("the model gives nothing to compare on {}", names.join(" or on ")))
+                ProofOutcome::Unchecked(format!("the model gives nothing to compare on {}", names.join(" or on ")))
             }
         })
     }
 
     /// Where a model has findings, only they can prove it. Its tensors can still show it to be wrong.
     fn agreement(&self, case: &Case, actual: &StagedOutputs) -> Agreement {
-        let of_findings = self.reading(case).and_then(|reading| {
-            // What a model faintly sees in a picture that means nothing to it is the first thing that rounding changes.
-            let has_better_picture = !reading.finds_something(&case.expected.finished) && self.finds_something();
-            let agreement = reading.compare(&actual.finished, &case.expected.finished)?;
-            Some(if has_better_picture { Agreement::Unknown } else { agreement })
-        });
+        let decoding = self.decoding(case);
+        let of_findings = decoding.and_then(|decoding| decoding.compare(&actual.finished, &case.expected.finished));
+        // What a model faintly sees in a picture that means nothing to it is the first thing that rounding changes.
+        let has_better_picture = self.finds_something()
+            && decoding.is_some_and(|decoding| !decoding.finds_something(&case.expected.finished));
+        let of_findings = if has_better_picture { Some(Agreement::Unknown) } else { of_findings };
         if let Some(different @ Agreement::Different(_)) = of_findings {
             return different;
         }
-        let tolerance = if of_findings.is_some() { self.tolerance.behind_findings() } else { self.tolerance };
+        let share_of_spread = match of_findings {
+            _ if has_better_picture => None,
+            Some(_) => self.tolerance.share_of_spread_behind_findings,
+            None => self.tolerance.share_of_spread,
+        };
+        let tolerance = Tolerance { share_of_spread, ..self.tolerance };
         let of_tensors = Agreement::of_all(case.expected.fetched.iter().filter_map(|expected| {
             let name = &expected.info.name;
             let actual = actual.fetched.iter().find(|actual| actual.info.name == *name)?;
-            Some(tensors::compare(actual, expected, self.ranked_outputs.contains(name), &tolerance))
+            Some(tensors::compare(actual, expected, *self.output_kinds.get(name)?, &tolerance))
         }));
         match of_tensors {
             Agreement::Different(_) => of_tensors,
@@ -214,7 +229,7 @@ impl Reference {
         let mut engine = on_cpu(&probe.onnx)?;
         let mut tensors = BTreeSet::new();
         for case in &self.cases {
-            let outputs = run(&mut *engine, &case.sample)?;
+            let outputs = run(&mut *engine, &case.input)?;
             tensors
                 .extend(probe.overflowing(outputs.iter().map(|output| output.values.first().copied().unwrap_or(0.0))));
         }

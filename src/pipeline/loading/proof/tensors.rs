@@ -2,7 +2,7 @@
 //! scores, so an error that is measured over all of it would never see a score.
 
 use super::{Agreement, Tolerance};
-use crate::model::MASK_VALUE;
+use crate::model::{MASK_VALUE, OutputKind};
 use crate::schedule::percentile;
 use crate::vision::Tensor;
 
@@ -57,8 +57,9 @@ impl Channel {
 }
 
 /// In a ranked output only the sorted scores have to agree, and other differences leave it unknown.
-pub(super) fn compare(actual: &Tensor, expected: &Tensor, is_ranked: bool, tolerance: &Tolerance) -> Agreement {
+pub(super) fn compare(actual: &Tensor, expected: &Tensor, kind: OutputKind, tolerance: &Tolerance) -> Agreement {
     let name = &expected.info.name;
+    let is_ranked = kind != OutputKind::Computed;
     if actual.values.len() != expected.values.len() {
         let counts = format!("{} values, and the CPU's has {}", actual.values.len(), expected.values.len());
         return if is_ranked { Agreement::Unknown } else { Agreement::Different(format!("{name:?} has {counts}")) };
@@ -68,11 +69,17 @@ pub(super) fn compare(actual: &Tensor, expected: &Tensor, is_ranked: bool, toler
         let count = expected.values.len();
         return Agreement::Different(format!("{broken} of the {count} values of {name:?} are NaN or infinite"));
     }
+    if kind == OutputKind::Picked
+        && let Some(agreement) = compare_class_maps(actual, expected)
+    {
+        return agreement;
+    }
     let is_telling = pairs(actual, expected).any(|pair| pair.expected.abs() >= tolerance.smallest_telling_value());
     if is_telling && expected.info.element.is_float() && actual.values.iter().all(|value| *value == 0.0) {
         return Agreement::Different(format!("{name:?} is all zeros"));
     }
 
+    let Some(share_of_spread) = tolerance.share_of_spread else { return Agreement::Unknown };
     let mut agreement = if is_telling { Agreement::Same } else { Agreement::Unknown };
     for axis in channel_axes(&expected.info.shape) {
         let channels = channels_along(axis, actual, expected, tolerance);
@@ -83,7 +90,7 @@ pub(super) fn compare(actual: &Tensor, expected: &Tensor, is_ranked: bool, toler
             let allowed = if is_sorted {
                 f64::from(tolerance.share_of_score) * channel.magnitude()
             } else {
-                f64::from(tolerance.share_of_spread) * channel.spread()
+                f64::from(share_of_spread) * channel.spread()
                     + SHARE_OF_MAGNITUDE * channel.magnitude()
                     + SHARE_OF_TYPICAL_CHANNEL * typical
             };
@@ -107,6 +114,26 @@ pub(super) fn compare(actual: &Tensor, expected: &Tensor, is_ranked: bool, toler
         Some(difference) => Agreement::Different(difference),
         None => agreement,
     }
+}
+
+/// Where two classes all but tie, either may be picked, but that is in few places. `None` if the output is not a map of
+/// classes, or too little of it has another class than 0, which is mostly the background.
+fn compare_class_maps(actual: &Tensor, expected: &Tensor) -> Option<Agreement> {
+    const MIN_SHARE_OF_PLACES: f64 = 0.05;
+    if expected.values.iter().any(|value| value.fract() != 0.0) {
+        return None;
+    }
+    let in_foreground = || pairs(actual, expected).filter(|pair| pair.actual != 0.0 || pair.expected != 0.0);
+    let places = in_foreground().count();
+    if places < MIN_VALUES_IN_CHANNEL || (places as f64) < MIN_SHARE_OF_PLACES * expected.values.len() as f64 {
+        return None;
+    }
+    let differing = in_foreground().filter(|pair| pair.actual != pair.expected).count();
+    Some(if 2 * differing > places {
+        Agreement::Different(format!("{:?} has another class in {differing} of {places} places", expected.info.name))
+    } else {
+        Agreement::Same
+    })
 }
 
 struct Pair {
@@ -149,13 +176,13 @@ fn channels_along(axis: Option<usize>, actual: &Tensor, expected: &Tensor, toler
 fn outlier_in_vector(actual: &Tensor, expected: &Tensor, tolerance: &Tolerance) -> Option<String> {
     /// A longer one has a value for each candidate, and the worst of thousands is always far off.
     const MAX_LENGTH: usize = 2048;
+    let share_of_spread = tolerance.share_of_spread?;
     let length = expected.values.len();
     if length > MAX_LENGTH || expected.info.shape.get(1) != Some(&length) {
         return None;
     }
     let magnitude = channels_along(None, actual, expected, tolerance)[0].magnitude() as f32;
-    let allowed =
-        |expected: f32| 2.0 * tolerance.share_of_spread * (magnitude + expected.abs() / 2.0) + tolerance.smallest_error;
+    let allowed = |expected: f32| 2.0 * share_of_spread * (magnitude + expected.abs() / 2.0) + tolerance.smallest_error;
     let Pair { index, actual, expected: wanted } =
         pairs(actual, expected).find(|pair| (pair.actual - pair.expected).abs() > allowed(pair.expected))?;
     Some(format!("value {index} of {:?} is {actual:.4}, and the CPU's is {wanted:.4}", expected.info.name))

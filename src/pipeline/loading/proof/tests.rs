@@ -9,7 +9,7 @@ use rten_onnx::onnx::{DataType, ModelProto, NodeProto, TensorProto};
 use super::*;
 use crate::backend::StagedOutputs;
 use crate::config;
-use crate::model::ModelFile;
+use crate::model::{ModelFile, OutputKind};
 use crate::pipeline::loading::{Alone, Loader};
 use crate::vision::{Element, Tensor, TensorInfo};
 
@@ -61,7 +61,7 @@ fn in_fp16(tensors: Vec<Tensor>) -> Vec<Tensor> {
 }
 
 /// How the proof ends for the model with coarse rounding.
-fn outcome_with_rounding(file: &Path, keys: &str, source: &str) -> Outcome {
+fn outcome_with_rounding(file: &Path, keys: &str, source: &str) -> ProofOutcome {
     let folder = tempfile::tempdir().unwrap();
     let rounded = folder.path().join("rounded.onnx");
     std::fs::write(&rounded, with_rounding(&std::fs::read(file).unwrap())).unwrap();
@@ -74,7 +74,7 @@ fn outcome_with_rounding(file: &Path, keys: &str, source: &str) -> Outcome {
     let loader = Loader::open(&spec).unwrap();
     let exact = loader.open_alone(&spec.models[0], &spec).unwrap();
     let ModelFile::Onnx(onnx) = exact.content.as_file().unwrap().file(&loader.hub).unwrap() else { panic!() };
-    let frames = CameraFrames::new(&spec, None, &Alone);
+    let frames = CameraFrames::new(&spec, None, &Alone, &loader.cache);
     let reference = Reference::new(onnx, i64::MAX, exact.on_cpu().unwrap(), &["c".into()], &frames).unwrap();
     let mut engine = loader.open_alone(&spec.models[1], &spec).unwrap().on_cpu().unwrap();
     let outcome = reference.compare_with(|input| {
@@ -104,7 +104,7 @@ fn real_models_are_proved_with_eight_times_the_rounding_of_fp16() {
         let picture = test_data().join("images/astronaut.png");
         let outcome =
             outcome_with_rounding(&test_data().join(format!("{model}.onnx")), keys, picture.to_str().unwrap());
-        assert!(matches!(outcome, Outcome::Proved(_)), "{model}: {outcome:?}");
+        assert!(matches!(outcome, ProofOutcome::Proved(_)), "{model}: {outcome:?}");
     }
 }
 
@@ -113,8 +113,8 @@ fn table(shape: &[usize], value: impl Fn(usize) -> f32) -> Tensor {
     Tensor::new(info.clone(), (0..info.elements()).map(value).collect())
 }
 
-fn agreement(actual: &Tensor, expected: &Tensor, is_ranked: bool) -> Agreement {
-    tensors::compare(actual, expected, is_ranked, &Tolerance::FLOATS)
+fn agreement(actual: &Tensor, expected: &Tensor, kind: OutputKind) -> Agreement {
+    tensors::compare(actual, expected, kind, &Tolerance::FLOATS)
 }
 
 #[test]
@@ -126,15 +126,15 @@ fn one_lost_score_is_seen_among_thousands_of_boxes() {
             _ => 1e-6,
         })
     };
-    assert_eq!(agreement(&with_score(0.019), &with_score(0.02), false), Agreement::Same);
-    assert!(matches!(agreement(&with_score(0.0), &with_score(0.02), false), Agreement::Different(_)));
+    assert_eq!(agreement(&with_score(0.019), &with_score(0.02), OutputKind::Computed), Agreement::Same);
+    assert!(matches!(agreement(&with_score(0.0), &with_score(0.02), OutputKind::Computed), Agreement::Different(_)));
 }
 
 #[test]
 fn outputs_that_say_nothing_prove_nothing() {
     let faint = table(&[1, 300, 6], |_| 1e-5);
-    assert_eq!(agreement(&table(&[1, 300, 6], |_| 0.0), &faint, false), Agreement::Unknown);
-    assert_eq!(agreement(&faint, &faint, true), Agreement::Unknown);
+    assert_eq!(agreement(&table(&[1, 300, 6], |_| 0.0), &faint, OutputKind::Computed), Agreement::Unknown);
+    assert_eq!(agreement(&faint, &faint, OutputKind::Ranked), Agreement::Unknown);
 }
 
 #[test]
@@ -142,14 +142,27 @@ fn rows_that_tie_may_be_other_rows_but_their_scores_may_not_be_lost() {
     let ranked = |first_row: usize, score: f32| {
         table(&[1, 300, 6], |index| if index % 6 == 4 { score } else { ((index / 6 + first_row) * 37 % 640) as f32 })
     };
-    assert_eq!(agreement(&ranked(7, 0.1), &ranked(0, 0.1), true), Agreement::Unknown);
-    assert!(matches!(agreement(&ranked(7, 0.1), &ranked(0, 0.1), false), Agreement::Different(_)));
-    assert!(matches!(agreement(&ranked(7, 0.0), &ranked(0, 0.1), true), Agreement::Different(_)));
+    assert_eq!(agreement(&ranked(7, 0.1), &ranked(0, 0.1), OutputKind::Ranked), Agreement::Unknown);
+    assert!(matches!(agreement(&ranked(7, 0.1), &ranked(0, 0.1), OutputKind::Computed), Agreement::Different(_)));
+    assert!(matches!(agreement(&ranked(7, 0.0), &ranked(0, 0.1), OutputKind::Ranked), Agreement::Different(_)));
 }
 
 #[test]
 fn a_mask_may_become_infinite_and_a_number_may_not() {
     let with_first = |first: f32| table(&[1, 16], |index| if index == 0 { first } else { index as f32 });
-    assert_eq!(agreement(&with_first(f32::NEG_INFINITY), &with_first(f32::MIN), false), Agreement::Same);
-    assert!(matches!(agreement(&with_first(f32::INFINITY), &with_first(7e4), false), Agreement::Different(_)));
+    assert_eq!(agreement(&with_first(f32::NEG_INFINITY), &with_first(f32::MIN), OutputKind::Computed), Agreement::Same);
+    assert!(matches!(
+        agreement(&with_first(f32::INFINITY), &with_first(7e4), OutputKind::Computed),
+        Agreement::Different(_)
+    ));
+}
+
+#[test]
+fn a_map_of_classes_may_differ_at_its_edges_but_not_as_a_whole() {
+    let map = |class: f32, end: usize| table(&[1, 1, 20, 20], |index| if index < end { class } else { 0.0 });
+    let agreement = |actual| agreement(&actual, &map(3.0, 100), OutputKind::Picked);
+    assert_eq!(agreement(map(3.0, 100)), Agreement::Same);
+    assert_eq!(agreement(map(3.0, 90)), Agreement::Same);
+    assert!(matches!(agreement(map(0.0, 100)), Agreement::Different(_)));
+    assert!(matches!(agreement(map(4.0, 100)), Agreement::Different(_)));
 }
