@@ -9,19 +9,13 @@ use crate::support::*;
 
 const COLOR: [u8; 3] = [30, 200, 90];
 const INFER: [&str; 4] = ["infer", "tasuki.toml", "m", "color.png"];
-const RUNTIME: &str = "backend = 'tensorrt'\nfallback = false\nfast_paths = false";
 
 fn set_up(version: &str, lines: &str) -> (Project, Standin) {
-    let mut project = Project::new();
-    let standin = Standin::install(&mut project, version);
-    project.write("mean.onnx", MeanColor::default().onnx());
-    project.write_picture("color.png", COLOR);
-    configure(&project, &format!("{}{lines}", MeanColor::TABLE));
-    (project, standin)
+    Standin::with_mean_color(version, COLOR, lines)
 }
 
 fn configure(project: &Project, models: &str) {
-    project.configure_with(RUNTIME, "source = 'color.png'\nfps = 30", models);
+    Standin::configure(project, "source = 'color.png'\nfps = 30", models);
 }
 
 fn builds(standin: &Standin) -> Vec<String> {

@@ -13,22 +13,11 @@ const INFER: [&str; 4] = ["infer", "tasuki.toml", "m", "color.png"];
 const WAS_WRONG: &str = "engine was wrong";
 
 fn set_up(version: &str, lines: &str) -> (Project, Standin) {
-    let mut project = Project::new();
-    let standin = Standin::install(&mut project, version);
-    project.write("mean.onnx", MeanColor::default().onnx());
-    project.write_picture("color.png", COLOR);
-    configure(&project, "color.png", &format!("{}{lines}", MeanColor::TABLE));
-    (project, standin)
+    Standin::with_mean_color(version, COLOR, lines)
 }
 
-/// The trials of fast paths are slow on the stand-ins, and are no part of a proof.
-fn configure(project: &Project, source: impl AsRef<Path>, rest: &str) {
-    let camera = format!("source = {:?}", source.as_ref());
-    project.configure_with("backend = 'tensorrt'\nfallback = false\nfast_paths = false", &camera, rest);
-}
-
-fn precisions_built(standin: &Standin) -> Vec<String> {
-    Standin::details(&standin.take_clean_calls(), "build").iter().map(|build| build[..4].into()).collect()
+fn configure(project: &Project, source: &str, rest: &str) {
+    Standin::configure(project, &format!("source = {source:?}"), rest);
 }
 
 fn status_of_m(project: &Project) -> Value {
@@ -52,7 +41,7 @@ fn a_right_engine_is_built_once_and_proved_once() {
     assert_eq!([&model["precision"], &model["proof"]], ["fp16", "proved"]);
     assert!(site.text("/metrics").contains("tasuki_model_unchecked{model=\"m\"} 0\n"));
     assert!(!running.log().contains("agrees with the CPU"), "{}", running.log());
-    assert_eq!(precisions_built(&standin), ["fp16"]);
+    assert_eq!(standin.take_precisions_built(), ["fp16"]);
 }
 
 #[test]
@@ -64,14 +53,14 @@ fn an_fp16_engine_that_finds_nothing_is_built_again_in_fp32_and_that_is_remember
         MeanColor::assert_sees(&running.wait_for_results("m", 1)[0], COLOR, 0.01);
         running.assert_logged(&["its FP16 engine was wrong", "\"mean\" is all zeros", "built again in FP32"]);
         running.terminate();
-        assert_eq!(precisions_built(&standin), ["fp16", "fp32"], "{version}");
+        assert_eq!(standin.take_precisions_built(), ["fp16", "fp32"], "{version}");
 
         let model = status_of_m(&project);
         assert_eq!([&model["precision"], &model["proof"]], ["fp32", "proved"]);
         assert!(model["precision_reason"].as_str().unwrap().contains("is all zeros"), "{model}");
         configure(&project, "color.png", &format!("{}slices = 2", MeanColor::TABLE));
         MeanColor::assert_sees(&project.infer("color.png"), COLOR, 0.01);
-        assert_eq!(precisions_built(&standin), ["fp32", "fp32"], "only the two slices");
+        assert_eq!(standin.take_precisions_built(), ["fp32", "fp32"], "only the two slices");
     }
 }
 
@@ -86,11 +75,11 @@ fn an_engine_that_is_wrong_in_fp32_too_fails_its_model_and_is_not_built_for_ever
             run.assert_logged(&["model m: its engine is wrong even in FP32", difference]);
             assert!(run.results("m").is_empty());
         }
-        assert_eq!(precisions_built(&standin), ["fp16", "fp32"]);
+        assert_eq!(standin.take_precisions_built(), ["fp16", "fp32"]);
 
         // Once the cause has gone, the engine that was built first is good after all.
         project.set("STANDIN_FAULT", "").run(&INFER, 0).assert_logged(&["agrees with the CPU"]);
-        assert!(precisions_built(&standin).is_empty());
+        assert!(standin.take_precisions_built().is_empty());
     }
 }
 
@@ -102,7 +91,7 @@ fn an_engine_from_before_there_were_proofs_is_proved_when_it_is_next_loaded() {
     let mut running = project.set("STANDIN_FAULT", "fp16-finds-nothing").appliance();
     MeanColor::assert_sees(&running.wait_for_results("m", 1)[0], COLOR, 0.01);
     running.terminate();
-    assert_eq!(precisions_built(&standin), ["fp16", "fp32"]);
+    assert_eq!(standin.take_precisions_built(), ["fp16", "fp32"]);
 }
 
 /// The mean colour, by way of a tensor `large` that is a thousand times the pixels.
@@ -144,7 +133,7 @@ fn where_those_layers_are_not_enough_or_cannot_be_built_all_of_it_is_built_in_fp
         let run = project.set("STANDIN_FAULT", fault).run(&INFER, 0);
         run.assert_logged(&["built again with the layers that overflow in FP32", "built again in FP32"]);
         MeanColor::assert_sees(&run.messages()[0], COLOR, 0.01);
-        assert_eq!(precisions_built(&standin).last().unwrap(), "fp32");
+        assert_eq!(standin.take_precisions_built().last().unwrap(), "fp32");
     }
 }
 
@@ -160,7 +149,7 @@ fn a_file_that_was_exported_in_fp16_can_fall_back_to_fp32_too() {
         let (mut project, standin) = set_up(version, "");
         project.set("STANDIN_FAULT", "fp16-finds-nothing").write("mean.onnx", model.write_buf().unwrap());
         MeanColor::assert_sees(&project.infer("color.png"), COLOR, 0.01);
-        assert_eq!(precisions_built(&standin), ["fp16", "fp32"], "{version}");
+        assert_eq!(standin.take_precisions_built(), ["fp16", "fp32"], "{version}");
     }
 }
 
@@ -246,7 +235,7 @@ fn a_detector_is_proved_on_its_camera_and_is_unchecked_until_that_gives_a_frame(
     let picture = test_data().join("images/astronaut.png");
     let live = format!("gst://multifilesrc location={picture:?} loop=true caps=image/png,framerate=5/1 ! pngdec");
     project.set("STANDIN_DAMAGE", "boxes 2 0 4 add 0.1");
-    configure(&project, live, &table);
+    configure(&project, &live, &table);
     let mut running = project.appliance();
     assert_matches_reference(&test_data(), "version-RFB-320", "astronaut", &running.wait_for_results("m", 1)[0]);
     running.assert_logged(&[WAS_WRONG, "agrees with the CPU on a frame of the camera front"]);

@@ -26,19 +26,15 @@ fn a_quantised_file_runs_whole_and_sliced_where_there_is_no_int8() {
 
 /// The quantised network on a GPU of that compute capability.
 fn on_gpu(compute: &str, version: &str, form: QuantisedColor, lines: &str) -> (Project, Standin) {
-    let mut project = Project::new();
-    let standin = Standin::install(&mut project, version);
+    let (mut project, standin) = Standin::with_mean_color(version, COLOR, lines);
     project.set("STANDIN_COMPUTE", compute).write("mean.onnx", form.onnx());
-    project.write_picture("color.png", COLOR);
-    let runtime = "backend = 'tensorrt'\nfallback = false\nfast_paths = false";
-    project.configure_with(runtime, "source = 'color.png'", &format!("{}{lines}", MeanColor::TABLE));
     (project, standin)
 }
 
 /// Checks the answer too.
 fn precisions_built(project: &Project, standin: &Standin) -> Vec<String> {
     MeanColor::assert_sees(&project.infer("color.png"), COLOR, 0.01);
-    Standin::details(&standin.take_clean_calls(), "build").iter().map(|build| build[..4].into()).collect()
+    standin.take_precisions_built()
 }
 
 #[test]

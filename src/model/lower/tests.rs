@@ -416,7 +416,11 @@ fn the_check_tells_a_wrong_rewrite_from_a_right_one() {
     let mut case = Case::new(0);
     let x = case.input(&[4, 9], 3.0);
     let output = case.node("HardSwish", &[&x], &[]);
-    let mut lowered = lower(&case.finish(&[output], 14).0, &dialect(13)).unwrap();
+    assert_check_sees_a_lost_slope(lower(&case.finish(&[output], 14).0, &dialect(13)).unwrap());
+}
+
+/// Its first node is the `HardSigmoid` that a `HardSwish` has become.
+fn assert_check_sees_a_lost_slope(mut lowered: Lowered) {
     let values =
         |onnx: &Onnx, inputs: &[Vec<f32>]| Ok(run(onnx, inputs).into_iter().map(|(_, values)| values).collect());
     assert!(matches!(lowered.check(values), Ok(Comparison::Same)));

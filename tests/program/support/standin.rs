@@ -4,7 +4,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::Project;
+use super::{MeanColor, Project};
 
 /// Runs `make` in `tests/standin`, once `configure` has added its arguments.
 pub(super) fn make(configure: impl FnOnce(&mut Command) -> &mut Command) {
@@ -64,6 +64,26 @@ impl Standin {
         let caching_compiler = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/standin/bin");
         project.set("PATH", format!("{caching_compiler}:{}", std::env::var("PATH").unwrap()));
         Self { root, log }
+    }
+
+    /// A project that has the default `MeanColor` with more `lines` in its table, and `color.png` as its camera.
+    pub fn with_mean_color(version: &str, color: [u8; 3], lines: &str) -> (Project, Self) {
+        let mut project = Project::new();
+        let standin = Self::install(&mut project, version);
+        project.write("mean.onnx", MeanColor::default().onnx());
+        project.write_picture("color.png", color);
+        Self::configure(&project, "source = 'color.png'", &format!("{}{lines}", MeanColor::TABLE));
+        (project, standin)
+    }
+
+    /// It has no fast paths, whose trials are slow on the stand-ins.
+    pub fn configure(project: &Project, camera: &str, rest: &str) {
+        project.configure_with("backend = 'tensorrt'\nfallback = false\nfast_paths = false", camera, rest);
+    }
+
+    /// The precision of each engine that has been built since calls were last taken.
+    pub fn take_precisions_built(&self) -> Vec<String> {
+        Self::details(&self.take_clean_calls(), "build").iter().map(|build| build[..4].into()).collect()
     }
 
     /// As `take_all_calls`, but of the children that try fast paths only how they ended.

@@ -6,7 +6,6 @@ use crate::backend::tensorrt::operators::{Adapted, SHIPPED, Target};
 use crate::backend::tensorrt::version::Version;
 use crate::error::Result;
 use crate::model::{HalfPrecision, Onnx, Sliced, Slicer};
-use crate::schedule::MAX_SLICES;
 
 /// With three, one slice has a cut at each end.
 const SLICES: usize = 3;
@@ -34,7 +33,7 @@ pub struct Variants {
 
 impl Variants {
     pub fn new(onnx: &Onnx, needs_batch_axis: bool) -> Self {
-        let slicer = Slicer::new(onnx, MAX_SLICES, needs_batch_axis);
+        let slicer = Slicer::new(onnx, SLICES, needs_batch_axis);
         let cut = |count: usize| {
             let slicer = slicer.as_ref().map_err(Clone::clone)?;
             slicer.cut(count.min(slicer.max_slices()))

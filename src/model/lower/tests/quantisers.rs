@@ -222,13 +222,7 @@ fn a_graph_in_int8_is_rewritten_and_checked_like_any_other() {
     let dequantised = case.pair(&activated, SYMMETRIC, Habit::Nvidia);
     let output = case.quantised_convolution(&dequantised, [3, 2], Habit::OnnxRuntime);
     let original = case.finish(&[output], 21).0;
-    let mut lowered = lower(&QuantisedGraph::of(&original).unwrap().in_int8(), &dialect(13)).unwrap();
+    let lowered = lower(&QuantisedGraph::of(&original).unwrap().in_int8(), &dialect(13)).unwrap();
     assert!(operators(&lowered.onnx).starts_with("HardSigmoid Mul QuantizeLinear"));
-    let values =
-        |onnx: &Onnx, inputs: &[Vec<f32>]| Ok(run(onnx, inputs).into_iter().map(|(_, values)| values).collect());
-    assert!(matches!(lowered.check(values), Ok(Comparison::Same)));
-    let mut graph = lowered.onnx.proto.graph.clone();
-    graph.node[0].attribute.clear();
-    lowered.onnx = lowered.onnx.derived(graph, "with the default slope");
-    assert!(matches!(lowered.check(values), Ok(Comparison::Different { .. })));
+    assert_check_sees_a_lost_slope(lowered);
 }
