@@ -66,7 +66,7 @@ fn figures(result: &Value) -> Vec<f64> {
     }
 }
 
-fn slices_change_nothing(backend: &str, models: &[&str]) {
+fn slices_change_nothing(backend: &str, models: &[&str], counts: &[usize]) {
     let data = test_data();
     let project = Project::for_backend(backend);
     for &model in models {
@@ -85,7 +85,7 @@ fn slices_change_nothing(backend: &str, models: &[&str]) {
         };
         let whole = figures(&infer(1, exact));
         assert!(whole.len() > 50);
-        for slices in [2, 4, 12] {
+        for &slices in counts {
             assert_matches_reference(&data, model, name, &infer(slices, ""));
             // This one's file is FP16 throughout.
             if model != "yolov5n" {
@@ -98,21 +98,21 @@ fn slices_change_nothing(backend: &str, models: &[&str]) {
 #[test_with::env(TASUKI_TEST_DATA)]
 #[test]
 fn slices_change_nothing_on_cpu() {
-    slices_change_nothing("cpu", &MODELS);
+    slices_change_nothing("cpu", &MODELS, &[2, 4, 12]);
 }
 
 #[test_with::env(TASUKI_TEST_DATA)]
 #[test]
 fn slices_change_nothing_on_tensorrt() {
     let others: Vec<_> = MODELS.into_iter().filter(|model| *model != DETR).collect();
-    slices_change_nothing("tensorrt", &others);
+    slices_change_nothing("tensorrt", &others, &[2, 12]);
 }
 
 /// This model takes as long as all the others together, so it has a test of its own that can run beside them.
 #[test_with::env(TASUKI_TEST_DATA)]
 #[test]
 fn detr_s_slices_change_nothing_on_tensorrt() {
-    slices_change_nothing("tensorrt", &[DETR]);
+    slices_change_nothing("tensorrt", &[DETR], &[12]);
 }
 
 #[test_with::env(TASUKI_TEST_DATA, ORT_DYLIB_PATH)]

@@ -70,11 +70,11 @@ pub fn execute(arguments: &Arguments) -> Result<()> {
 }
 
 fn load(spec: &Spec, model: &ModelSpec, input: &CameraSettings) -> Result<LoadedEngine> {
-    // Here it gets pictures, so it needs a decoder even if it only serves. A new engine is proved on the input.
-    let model = &ModelSpec { serve: None, cameras: vec![input.name.clone()], ..model.clone() };
-    let spec = &Spec { cameras: vec![input.clone()], ..spec.clone() };
+    // Here it gets pictures, so it needs a decoder even if it only serves.
+    let model = &ModelSpec { serve: None, ..model.clone() };
     let loader = Loader::open(&Spec { models: vec![model.clone()], ..spec.clone() })?;
     let mut engine_loader = loader.open_alone(model, spec)?;
+    engine_loader.prove_on(input);
     let engine = engine_loader.take_engine(engine_loader.arrangement(model.engine.slices.unwrap_or(1)))?;
     if let Some(interpretation) = &engine.interpretation {
         interpretation.announce(&model.name);

@@ -43,7 +43,7 @@ impl<'a> Draft<'a> {
             loader,
             running,
             turns,
-            camera_frames: Arc::new(CameraFrames::new(spec, running, turns, &loader.cache)),
+            camera_frames: Arc::new(CameraFrames::new(spec.cameras.clone(), running, turns, &loader.cache)),
             costs,
             is_same_work: false,
             spec: spec.clone(),

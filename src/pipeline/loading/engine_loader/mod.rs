@@ -61,7 +61,7 @@ impl Loader {
         let placement = self.place(spec, &[DeviceNeed { model, load: UNKNOWN_LOAD, placed: None }])?.remove(0);
         self.log_placement(&model.name, &placement);
         let content = Arc::new(self.read(model, spec)?);
-        let camera_frames = Arc::new(CameraFrames::new(spec, None, &Alone, &self.cache));
+        let camera_frames = Arc::new(CameraFrames::new(spec.cameras.clone(), None, &Alone, &self.cache));
         EngineLoader::new(self, &Alone, model, spec, content, camera_frames, placement.devices[0])
     }
 }

@@ -1,13 +1,22 @@
 //! No engine is handed over until it has been compared with the CPU. One that is wrong is built again more exactly.
 
+use std::sync::Arc;
+
 use super::EngineLoader;
 use crate::backend::{EngineBuild, Precision, Program, TensorRtDevice};
+use crate::camera::CameraSettings;
 use crate::error::{Error, Result, refuse};
 use crate::model::{ModelFile, QuantisedGraph, Sliced, digest};
 use crate::pipeline::loading::engine::{Arrangement, LoadedEngine};
-use crate::pipeline::loading::proof::{Arithmetic, Fallback, Proof, ProofOutcome, ProofState, Reference};
+use crate::pipeline::loading::proof::{Arithmetic, CameraFrames, Fallback, Proof, ProofOutcome, ProofState, Reference};
 
 impl EngineLoader<'_> {
+    /// Takes the frame for a proof from that source, in place of the model's cameras.
+    pub fn prove_on(&mut self, source: &CameraSettings) {
+        self.model.cameras = vec![source.name.clone()];
+        self.camera_frames = Arc::new(CameraFrames::new(vec![source.clone()], None, self.turns, &self.loader.cache));
+    }
+
     pub(super) fn load_proved(&mut self, arrangement: Arrangement) -> Result<LoadedEngine> {
         loop {
             let mut loaded = match self.load(arrangement) {

@@ -12,7 +12,6 @@ use crate::error::{Error, Result};
 use crate::model::Cache;
 use crate::pipeline::loading::draft::Running;
 use crate::pipeline::loading::turns::TrialTurns;
-use crate::pipeline::spec::Spec;
 use crate::schedule::CameraId;
 use crate::vision::Frame;
 
@@ -47,7 +46,12 @@ pub struct CameraFrames<'a> {
 }
 
 impl<'a> CameraFrames<'a> {
-    pub fn new(spec: &Spec, running: Option<Running>, turns: &'a dyn TrialTurns, cache: &'a Cache) -> Self {
+    pub fn new(
+        cameras: Vec<CameraSettings>,
+        running: Option<Running>,
+        turns: &'a dyn TrialTurns,
+        cache: &'a Cache,
+    ) -> Self {
         let id_if_open = |settings: &CameraSettings| {
             let Running { deployment, workload, .. } = running?;
             let mut open = deployment.cameras.iter().filter(|camera| workload.cameras.contains_key(&camera.id));
@@ -55,8 +59,8 @@ impl<'a> CameraFrames<'a> {
                 open.find(|camera| camera.settings.source == settings.source && settings.source.is_live())?;
             Some((settings.name.clone(), same_source.id))
         };
-        let running = spec.cameras.iter().filter_map(id_if_open).collect();
-        Self { cameras: spec.cameras.clone(), running, turns, cache, taken: Mutex::default() }
+        let running = cameras.iter().filter_map(id_if_open).collect();
+        Self { cameras, running, turns, cache, taken: Mutex::default() }
     }
 
     fn is_another_process_running(&self) -> bool {

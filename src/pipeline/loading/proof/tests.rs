@@ -74,7 +74,7 @@ fn outcome_with_rounding(file: &Path, keys: &str, source: &str) -> ProofOutcome 
     let loader = Loader::open(&spec).unwrap();
     let exact = loader.open_alone(&spec.models[0], &spec).unwrap();
     let ModelFile::Onnx(onnx) = exact.content.as_file().unwrap().file(&loader.hub).unwrap() else { panic!() };
-    let frames = CameraFrames::new(&spec, None, &Alone, &loader.cache);
+    let frames = CameraFrames::new(spec.cameras.clone(), None, &Alone, &loader.cache);
     let reference = Reference::new(onnx, i64::MAX, exact.on_cpu().unwrap(), &["c".into()], &frames).unwrap();
     let mut engine = loader.open_alone(&spec.models[1], &spec).unwrap().on_cpu().unwrap();
     let outcome = reference.compare_with(|input| {
