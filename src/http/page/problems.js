@@ -134,6 +134,8 @@ export function problems(status) {
   }
   if (status.throttled) entries.push(problem("The board is throttled", status.throttled));
   entries.push(...shortfalls(status), ...lowRates(status));
-  if (status.loading) entries.push(html("li", "notice", sentence(`${status.loading}, ${span(status.loading_s ?? 0)} so far`)));
+  if (status.loading) {
+    entries.push(html("li", "notice", sentence(`${status.loading}, ${span(status.loading_s ?? 0)} so far`)));
+  }
   return entries;
 }
