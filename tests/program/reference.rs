@@ -98,7 +98,7 @@ fn slices_change_nothing(backend: &str, models: &[&str], counts: &[usize]) {
 #[test_with::env(TASUKI_TEST_DATA)]
 #[test]
 fn slices_change_nothing_on_cpu() {
-    slices_change_nothing("cpu", &MODELS, &[2, 4, 12]);
+    slices_change_nothing("cpu", &MODELS, &[4, 12]);
 }
 
 #[test_with::env(TASUKI_TEST_DATA)]

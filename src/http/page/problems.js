@@ -108,9 +108,6 @@ export function problems(status) {
     if (model.proof === "unchecked") {
       entries.push(problem(`The engine of the model ${name} is unchecked`, model.proof_reason));
     }
-    if (model.precision_reason) {
-      entries.push(problem(`The model ${name} runs in a slower precision, ${model.precision}`, model.precision_reason));
-    }
   }
   if (mqtt && (!mqtt.connected || mqtt.error)) {
     const fault = mqtt.connected ? "refuses messages" : "is not connected";
@@ -134,6 +131,12 @@ export function problems(status) {
   }
   if (status.throttled) entries.push(problem("The board is throttled", status.throttled));
   entries.push(...shortfalls(status), ...lowRates(status));
+  for (const [name, model] of Object.entries(status.models)) {
+    if (model.precision_reason) {
+      const text = `the model ${name} has the precision ${model.precision}, since ${model.precision_reason}`;
+      entries.push(html("li", "notice", sentence(text)));
+    }
+  }
   if (status.loading) {
     entries.push(html("li", "notice", sentence(`${status.loading}, ${span(status.loading_s ?? 0)} so far`)));
   }

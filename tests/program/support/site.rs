@@ -13,6 +13,17 @@ pub const HTTP: &str = "[http]\nlisten = '127.0.0.1:0'\n";
 /// Its address.
 pub struct Site(pub String);
 
+/// A wait that times out says only what it has not seen. This adds what it has.
+struct ShownOnPanic(Value);
+
+impl Drop for ShownOnPanic {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("the last status was {}", self.0);
+        }
+    }
+}
+
 impl Site {
     /// Returns the status and the body. `headers` are whole lines.
     pub fn ask(&self, path: &str, headers: &str) -> (u16, Vec<u8>) {
@@ -69,6 +80,10 @@ impl Site {
 
     #[track_caller]
     pub fn wait_for_status(&self, what: &str, is_it: impl Fn(&Value) -> bool) -> Value {
-        wait_for(what, || Some(self.status()).filter(&is_it))
+        let mut latest = ShownOnPanic(Value::Null);
+        wait_for(what, || {
+            latest.0 = self.status();
+            Some(latest.0.clone()).filter(&is_it)
+        })
     }
 }
