@@ -13,6 +13,7 @@ use super::terminal::{is_heard, say};
 use crate::config::{Candidate, Config, LenientConfig, read_token};
 use crate::error::{Context, Error, Result, fail, refuse};
 use crate::outlets::DEFAULT_ADDRESS;
+use crate::util::activity::in_whole_seconds;
 use crate::util::secret::Secret;
 
 const WATCH_INTERVAL: Duration = Duration::from_secs(1);
@@ -193,7 +194,7 @@ fn problems(status: &Value) -> Vec<String> {
     let further_advice: Vec<String> = advice.filter(|advice| !lines.iter().any(|line| line.contains(advice))).collect();
     lines.extend(further_advice.iter().map(|advice| format!("the rates do not fit: {advice}")));
     if let (Some(doing), Some(seconds)) = (status["loading"].as_str(), status["loading_s"].as_u64()) {
-        lines.push(format!("now: {doing}, {} so far", humantime::format_duration(Duration::from_secs(seconds))));
+        lines.push(format!("now: {doing}, {} so far", in_whole_seconds(Duration::from_secs(seconds))));
     }
     if status["reload_error"].is_string() {
         lines.push(format!("the last reload failed: {}", text(&status["reload_error"])));
@@ -264,7 +265,7 @@ fn storage_problems(status: &Value) -> Vec<String> {
 }
 
 fn to_text(status: &Value) -> String {
-    let uptime = humantime::format_duration(Duration::from_secs(status["uptime_s"].as_u64().unwrap_or(0)));
+    let uptime = in_whole_seconds(Duration::from_secs(status["uptime_s"].as_u64().unwrap_or(0)));
     let mut lines =
         vec![format!("{}: up {uptime}, on {}\n", text(&status["device"]), text(&status["backend"]["description"]))];
     lines.push(summary(status) + "\n");

@@ -47,7 +47,7 @@ impl TableShape {
     fn of(output: &TensorInfo) -> Option<Self> {
         let extents: Vec<usize> = output.shape.iter().copied().filter(|extent| *extent > 1).collect();
         let [outer, inner] = extents[..] else { return None };
-        if !matches!(output.element, Element::F32 | Element::F16) || output.bytes() <= 2 * THINNED_BYTES {
+        if !output.element.is_float() || output.bytes() <= 2 * THINNED_BYTES {
             return None;
         }
         Some(Self {

@@ -78,7 +78,7 @@ impl Adapted {
             .map_or((onnx.clone(), None), |(head, tail)| (head, Some(tail)));
         // A plugin may supply any operator.
         let integer_node = head.operators().find(|(operator, _)| INTEGER_OPERATORS.contains(operator));
-        if let Some((operator, node)) = integer_node.filter(|_| !has_plugins) {
+        if !has_plugins && let Some((operator, node)) = integer_node {
             refuse!(
                 "the node {node:?} is a {operator}, which TensorRT does not have. Quantise the model statically, in the \
                  QDQ format, or use it from before it was quantised"
@@ -100,7 +100,7 @@ impl Adapted {
             error.about(format!("TensorRT {version} cannot read it")).with_remedy(export_remedy(onnx, version))
         })?;
         let lacked_node = lowered.onnx.operators().find(|(operator, _)| dialect.lacking.contains(operator));
-        if let Some((operator, node)) = lacked_node.filter(|_| !has_plugins) {
+        if !has_plugins && let Some((operator, node)) = lacked_node {
             refuse!(
                 "the node {node:?} is a {operator}, which TensorRT {version} does not have. {}",
                 export_remedy(onnx, version)
@@ -190,8 +190,7 @@ fn in_int8_or_floats(onnx: &Onnx, target: Target) -> Result<(Onnx, Option<&'stat
     } else {
         graph.obstacle_to_int8(is_recent)
     };
-    // Clipping by less than a step changes no more than the rounding that is dropped.
-    Ok((if obstacle.is_some() { graph.in_floats(1.0) } else { graph.in_int8() }, obstacle))
+    Ok((if obstacle.is_some() { graph.folded() } else { graph.in_int8() }, obstacle))
 }
 
 /// Whether one TensorRT can run a model.

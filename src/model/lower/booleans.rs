@@ -24,7 +24,8 @@ pub fn as_comparisons(onnx: &Onnx) -> Option<Onnx> {
     let is_condition = |name: &String| source.node.iter().any(|node| node.op_type == "If" && node.input.contains(name));
     let mut has_changed = false;
     for weights in &source.initializer {
-        match as_numbers(weights, &weights.name).filter(|_| !is_condition(&weights.name)) {
+        let numbers = if is_condition(&weights.name) { None } else { as_numbers(weights, &weights.name) };
+        match numbers {
             Some(numbers) => {
                 graph.initializer.push(numbers);
                 compare(&mut graph, &weights.name);

@@ -10,7 +10,7 @@ use half::f16;
 
 use crate::model::Onnx;
 use crate::model::inference::Inferred;
-use crate::model::onnx::proto::{Attribute, FLOAT, FLOAT16, Graph, Node, Tensor, Value};
+use crate::model::onnx::proto::{FLOAT, FLOAT16, Graph, Node, Tensor, Value};
 
 const PRODUCTS: [&str; 5] = ["Conv", "ConvTranspose", "MatMul", "Gemm", "Einsum"];
 /// These follow their inputs into FP16.
@@ -159,7 +159,7 @@ impl Converter<'_> {
     }
 
     fn cast(&mut self, from: &str, to: &str, element: i32) {
-        self.graph.node.push(Node::simple("Cast", from, to, vec![Attribute::of_int("to", element.into())]));
+        self.graph.node.push(Node::cast(from, to, element));
     }
 }
 

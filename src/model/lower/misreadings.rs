@@ -69,9 +69,9 @@ impl Misreading {
 
     /// Nodes that mean the same and are read rightly, for a graph of `opset`.
     pub fn workaround(&self, site: &Site, opset: i64) -> Result<Replacement> {
-        match (self.rule)(site, opset).filter(|_| !site.node.output.is_empty()) {
-            Some(replacement) => Ok(replacement),
-            None => refuse!(
+        match (self.rule)(site, opset) {
+            Some(replacement) if !site.node.output.is_empty() => Ok(replacement),
+            _ => refuse!(
                 "the node {:?} is a {}, whose {} it would get wrong",
                 site.node.title(),
                 site.operator(),

@@ -81,7 +81,10 @@ impl<'a> Finder<'a> {
 
     fn norm_ending_at(&self, node: &'a Node) -> Option<Norm<'a>> {
         let last = self.site(node);
-        let mut tensor = node.input.first().filter(|_| node.is_standard() && node.output.len() == 1)?;
+        if !node.is_standard() || node.output.len() != 1 {
+            return None;
+        }
+        let mut tensor = node.input.first()?;
         if ![FLOAT, FLOAT16].contains(&last.element(0)) {
             return None;
         }
@@ -106,7 +109,9 @@ impl<'a> Finder<'a> {
         let mut squares = vec![tensor];
         let mut steps = Vec::new();
         let mut sum = self.maker(tensor)?;
-        while let Some((input, step)) = step_with_constant(&sum).filter(|_| squares.len() <= MAX_STEPS) {
+        while squares.len() <= MAX_STEPS
+            && let Some((input, step)) = step_with_constant(&sum)
+        {
             tensor = input;
             squares.push(tensor);
             steps.splice(0..0, step);

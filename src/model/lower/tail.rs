@@ -63,7 +63,10 @@ fn is_suppression(node: &Node) -> bool {
 
 /// How many values the node keeps, if it is a `TopK` that keeps more than `limit`.
 fn kept_above(node: &Node, inferred: &Inferred, limit: i64) -> Option<i64> {
-    let values = node.output.first().filter(|_| node.op_type == "TopK")?;
+    if node.op_type != "TopK" {
+        return None;
+    }
+    let values = node.output.first()?;
     let axis = inferred.site(node, inferred.opset()).axis(-1)?;
     inferred.shape(values)?.get(axis).copied().filter(|count| *count > limit)
 }

@@ -21,7 +21,7 @@ pub fn in_single_precision(onnx: &Onnx) -> Option<Onnx> {
         has_half |= widen_tensor(tensor);
     }
     graph.input.retain(|input| !(is_half(&input) && weights.contains(&input.name)));
-    graph.node.extend(half_inputs.iter().map(|input| cast(&input.name, &widened(&input.name), FLOAT)));
+    graph.node.extend(half_inputs.iter().map(|input| Node::cast(&input.name, &widened(&input.name), FLOAT)));
     for mut node in source.node.iter().cloned() {
         for name in node.input.iter_mut().chain(&mut node.output).filter(|name| is_half_port(name)) {
             *name = widened(name);
@@ -31,7 +31,7 @@ pub fn in_single_precision(onnx: &Onnx) -> Option<Onnx> {
         }
         graph.node.push(node);
     }
-    graph.node.extend(half_outputs.iter().map(|output| cast(&widened(&output.name), &output.name, FLOAT16)));
+    graph.node.extend(half_outputs.iter().map(|output| Node::cast(&widened(&output.name), &output.name, FLOAT16)));
     if !has_half || source.node.iter().any(Node::has_subgraph) {
         return None;
     }
@@ -62,8 +62,4 @@ fn widen_attribute(attribute: &mut Attribute) -> bool {
 
 fn widened(name: &str) -> String {
     format!("{name}/tasuki_widened")
-}
-
-fn cast(from: &str, to: &str, element: i32) -> Node {
-    Node::simple("Cast", from, to, vec![Attribute::of_int("to", element.into())])
 }

@@ -227,6 +227,10 @@ impl Node {
         Self { op_type: operator.into(), input, output, attribute, ..Self::default() }
     }
 
+    pub fn cast(input: &str, output: &str, element: i32) -> Self {
+        Self::simple("Cast", input, output, vec![Attribute::of_int("to", element.into())])
+    }
+
     pub fn is_standard(&self) -> bool {
         ["", "ai.onnx"].contains(&&*self.domain)
     }

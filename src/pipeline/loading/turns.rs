@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::deadline::{Alarm, end_the_process, raise_after};
+use crate::backend::CacheLock;
 use crate::error::Result;
+use crate::model::Cache;
 use crate::schedule::{CameraId, Seconds, TrialTurn};
 use crate::vision::Frame;
 
@@ -33,6 +35,11 @@ pub trait TrialTurns: Sync {
 
     /// Whether models are running, which loading must disturb as little as it can.
     fn is_beside_others(&self) -> bool;
+
+    /// Whether another process with that cache is running models. Beside its own, this process cannot tell.
+    fn is_another_process_running(&self, cache: &Cache) -> bool {
+        !self.is_beside_others() && CacheLock::Running.is_held(cache)
+    }
 
     /// A copy of the newest frame of a camera that is running.
     fn frame_of(&self, _camera: CameraId) -> Option<Frame> {

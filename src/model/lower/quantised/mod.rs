@@ -112,6 +112,12 @@ impl<'a> QuantisedGraph<'a> {
         self.onnx.derived(graph, "Q/DQ for INT8")
     }
 
+    /// The graph that TensorRT gets in floats, and that its engine is compared with.
+    pub fn folded(&self) -> Onnx {
+        // Clipping by less than a step changes no more than the rounding that is dropped.
+        self.in_floats(1.0)
+    }
+
     /// A clip is left out where it could move no value by more than `negligible_steps`.
     pub fn in_floats(&self, negligible_steps: f64) -> Onnx {
         let bounds = self.bounds_that_matter(negligible_steps);

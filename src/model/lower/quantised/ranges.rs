@@ -41,7 +41,10 @@ impl Ranges {
     }
 
     pub fn add_node(&mut self, site: &Site) {
-        let Some(first) = site.node.input.first().filter(|_| site.node.is_standard()) else { return };
+        if !site.node.is_standard() {
+            return;
+        }
+        let Some(first) = site.node.input.first() else { return };
         let first = self.get(first);
         let range = match site.operator() {
             "Sigmoid" | "HardSigmoid" | "Softmax" => Range { low: 0.0, high: 1.0 },

@@ -109,7 +109,7 @@ fn a_folded_graph_keeps_the_clipping_that_stands_for_an_activation() {
     for habit in [Habit::Nvidia, Habit::OnnxRuntime, Habit::PyTorch] {
         for grid in grids {
             let (original, inputs) = network(grid, habit);
-            let onnx = QuantisedGraph::of(&original).unwrap().in_floats(1.0);
+            let onnx = QuantisedGraph::of(&original).unwrap().folded();
             assert_eq!(operators(&onnx), "Clip Conv Clip Conv Clip Conv Cast");
             assert_same(&original, &onnx, &inputs, 0.02);
         }
@@ -126,7 +126,7 @@ fn folding_clips_nothing_twice() {
     let pooled = case.node("MaxPool", &[&first], &[Attribute::of_ints("kernel_shape", &[2, 2])]);
     let second = case.pair(&pooled, SYMMETRIC, Habit::Nvidia);
     let (original, inputs) = case.finish(&[second], 13);
-    let onnx = QuantisedGraph::of(&original).unwrap().in_floats(1.0);
+    let onnx = QuantisedGraph::of(&original).unwrap().folded();
     assert_eq!(operators(&onnx), "Clip MaxPool Identity Cast");
     assert_same(&original, &onnx, &inputs, 0.01);
 }
@@ -147,7 +147,7 @@ fn integers_outside_a_pair_become_arithmetic() {
         let turned = case.node("Transpose", &[&integers], &[]);
         let output = case.node("DequantizeLinear", &[&turned, &step, &zero], &[]);
         let (original, inputs) = case.finish(&[output], 13);
-        let folded = QuantisedGraph::of(&original).unwrap().in_floats(1.0);
+        let folded = QuantisedGraph::of(&original).unwrap().folded();
         let onnx = lower(&folded, &dialect(13)).unwrap().onnx;
         assert!(!onnx.is_quantised());
         assert_same(&original, &onnx, &inputs, 1e-6);
@@ -208,7 +208,7 @@ fn a_model_in_fp16_with_casts_around_its_pairs_is_in_int8_only_from_tensorrt_10_
     assert_eq!(graph.obstacle_to_int8(true), None);
     assert_eq!(operators(&graph.in_int8()), operators(&original));
     assert!(graph.obstacle_to_int8(false).unwrap().contains("needs TensorRT 10"));
-    let folded = lower(&graph.in_floats(1.0), &dialect(13)).unwrap().onnx;
+    let folded = lower(&graph.folded(), &dialect(13)).unwrap().onnx;
     assert_eq!(operators(&folded), "Clip Cast Conv Cast");
     assert_same(&original, &folded, &inputs, 0.01);
 }

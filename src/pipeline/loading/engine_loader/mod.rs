@@ -250,8 +250,8 @@ impl<'a> EngineLoader<'a> {
     /// Whether another process with the same cache is using the GPU, and takes no turns with this one.
     fn is_beside_another_process(&self) -> bool {
         let cache = &self.loader.cache;
-        let is_another_running = !self.turns.is_beside_others() && CacheLock::Running.is_held(cache);
-        self.tensorrt().is_some() && (is_another_running || CacheLock::Building.is_held(cache))
+        self.tensorrt().is_some()
+            && (self.turns.is_another_process_running(cache) || CacheLock::Building.is_held(cache))
     }
 
     fn wrap(

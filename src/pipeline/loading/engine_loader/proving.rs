@@ -68,10 +68,12 @@ impl EngineLoader<'_> {
         let (outcome, is_decisive) = self.loader.activity.while_doing(activity, compare)?;
         // An empty scene neither settles the question for good, nor clears an engine that a full one has shown wrong.
         let settles_it = is_decisive && !matches!(outcome, ProofOutcome::Unchecked(_));
-        if settles_it {
+        let outcome = if settles_it {
             cache.keep_json(&entry, &outcome);
-        }
-        let outcome = earlier.filter(|_| !settles_it).unwrap_or(outcome);
+            outcome
+        } else {
+            earlier.unwrap_or(outcome)
+        };
         match &outcome {
             ProofOutcome::Proved(picture) => {
                 tracing::info!("model {name}: the engine agrees with the CPU on {picture}")
@@ -87,7 +89,7 @@ impl EngineLoader<'_> {
             let Some(ModelFile::Onnx(onnx)) = self.file()? else { refuse!("it has no ONNX file") };
             // Folding takes out the noise of quantising, which is large, and no fault of the engine's.
             let is_folded = onnx.is_quantised() && !build.is_int8;
-            let onnx = &if is_folded { QuantisedGraph::of(onnx)?.in_floats(1.0) } else { onnx.clone() };
+            let onnx = &if is_folded { QuantisedGraph::of(onnx)?.folded() } else { onnx.clone() };
             let cpu = self.load_on_cpu(&Program::Onnx(Sliced::whole(onnx)))?;
             let top_k_limit = self.tensorrt().map_or(i64::MAX, TensorRtDevice::top_k_limit);
             Reference::new(onnx, top_k_limit, cpu, &self.model.cameras, &self.camera_frames)

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use font8x8::{BASIC_FONTS, UnicodeFonts};
 use parking_lot::Mutex;
 
-use crate::backend::CacheLock;
 use crate::camera::{CameraSettings, Source, sample_frame};
 use crate::error::{Error, Result};
 use crate::model::Cache;
@@ -63,16 +62,12 @@ impl<'a> CameraFrames<'a> {
         Self { cameras, running, turns, cache, taken: Mutex::default() }
     }
 
-    fn is_another_process_running(&self) -> bool {
-        !self.turns.is_beside_others() && CacheLock::Running.is_held(self.cache)
-    }
-
     /// `None` for a camera that shows the test pattern.
     pub(super) fn of(&self, name: &str) -> Option<Result<Frame>> {
         let settings = self.cameras.iter().find(|camera| camera.name == name && camera.source != Source::Test)?;
         let take = || match self.running.get(name) {
             Some(id) => self.turns.frame_of(*id).ok_or_else(|| Error::failure("none came in time")),
-            None if settings.source.has_one_reader() && self.is_another_process_running() => {
+            None if settings.source.has_one_reader() && self.turns.is_another_process_running(self.cache) => {
                 Err(Error::failure("another tasuki may be reading it"))
             }
             None => sample_frame(settings),
