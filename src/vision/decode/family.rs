@@ -1,8 +1,7 @@
 //! Every known family of models, as data. A decoder has a row for each form in which its family is exported.
 
 use super::description::{Activation, Background, OutputSettings, Units};
-use crate::vision::preprocess::PAD_PIXEL;
-use crate::vision::{Color, Element, InputLayout, Preprocess, Resize};
+use super::usual_input::{IMAGENET, LETTERBOXED, PADDLE_OCR_INPUT, STRETCHED, TOP_LEFT, UsualInput, YOLOX_INPUT};
 
 /// A value of `decoder`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,6 +34,12 @@ pub struct Family {
     pub rows: RowCount,
     pub conventions: Conventions,
     pub input: UsualInput,
+    /// The lowest score that the family's own code keeps.
+    pub threshold: f32,
+    /// The overlap above which its own code suppresses a box.
+    pub iou: f32,
+    /// The classes, for a family that is made for one job. They are used only for a model that has as many.
+    pub labels: &'static [&'static str],
     /// As Ultralytics' metadata would have it.
     pub task: &'static str,
     /// Set if Ultralytics exports this form, so that its metadata speaks for it.
@@ -132,46 +137,6 @@ impl Conventions {
     }
 }
 
-/// What networks of a family are usually trained on.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct UsualInput {
-    color: Color,
-    resize: Resize,
-    centred: bool,
-    mean: [f32; 3],
-    std: [f32; 3],
-    pad: f32,
-}
-
-impl UsualInput {
-    pub const fn normalised(self, mean: f32, std: f32) -> Self {
-        Self { mean: [mean; 3], std: [std; 3], ..self }
-    }
-
-    pub fn for_layout(self, layout: InputLayout) -> Preprocess {
-        // A network that takes bytes normalises them itself.
-        let Self { color, resize, centred, mean, std, pad } =
-            if layout.element == Element::U8 { self.normalised(0.0, 1.0) } else { self };
-        Preprocess { color, resize, centred, mean, std, pad, ..Preprocess::plain(layout) }
-    }
-}
-
-const STRETCHED: UsualInput = UsualInput {
-    color: Color::Rgb,
-    resize: Resize::Stretch,
-    centred: true,
-    mean: [0.0; 3],
-    std: [255.0; 3],
-    pad: PAD_PIXEL,
-};
-const LETTERBOXED: UsualInput = UsualInput { resize: Resize::Letterbox, ..STRETCHED };
-const TOP_LEFT: UsualInput = UsualInput { centred: false, ..LETTERBOXED };
-const YOLOX_INPUT: UsualInput = UsualInput { color: Color::Bgr, ..TOP_LEFT }.normalised(0.0, 1.0);
-const IMAGENET: UsualInput = UsualInput { mean: [123.675, 116.28, 103.53], std: [58.395, 57.12, 57.375], ..STRETCHED };
-const PADDLE_OCR_INPUT: UsualInput =
-    UsualInput { color: Color::Bgr, resize: Resize::Height, pad: 127.5, ..STRETCHED }.normalised(127.5, 127.5);
-pub const ULTRALYTICS_CLASSIFIER_INPUT: UsualInput = UsualInput { resize: Resize::Crop, ..STRETCHED };
-
 const PIXELS: Conventions = Conventions {
     units: Units::Pixels,
     activation: Activation::None,
@@ -203,6 +168,9 @@ const DETECTOR: Family = Family {
     rows: RowCount::Any,
     conventions: PIXELS,
     input: LETTERBOXED,
+    threshold: 0.25,
+    iou: 0.45,
+    labels: &[],
     task: "detect",
     ultralytics: None,
     only_by_name: false,
@@ -308,6 +276,7 @@ const TEXT: Family = Family {
     name: "text",
     needs: "one output [1, steps, characters], or each step's index and score as two outputs",
     input: STRETCHED,
+    threshold: 0.0,
     task: "text",
     ..DETECTOR
 };
@@ -435,6 +404,7 @@ pub static FAMILIES: &[Family] = &[
         name: "detectnet",
         needs: "coverage [1, classes, h, w] and boxes [1, 4 × classes, h, w]",
         form: Form::DetectNet,
+        labels: &["person", "bag", "face"],
         input: STRETCHED,
         ..DETECTOR
     },
@@ -469,6 +439,7 @@ pub static FAMILIES: &[Family] = &[
         name: "scrfd",
         needs: "scores [n, 1], boxes [n, 4] and perhaps points [n, 10] for each of three or five strides",
         form: Form::Scrfd,
+        labels: &["face"],
         input: UsualInput { pad: 0.0, ..TOP_LEFT }.normalised(127.5, 128.0),
         ..DETECTOR
     },
@@ -476,6 +447,7 @@ pub static FAMILIES: &[Family] = &[
         name: "yunet",
         needs: "the outputs cls_S, obj_S, bbox_S and kps_S for S = 8, 16 and 32",
         form: Form::Yunet,
+        labels: &["face"],
         input: UsualInput { pad: 0.0, ..YOLOX_INPUT },
         ..DETECTOR
     },
@@ -484,6 +456,7 @@ pub static FAMILIES: &[Family] = &[
         needs: "one output [1, classes]",
         form: Form::Classes,
         input: IMAGENET,
+        threshold: 0.0,
         task: "classify",
         ..YOLOV8
     },

@@ -26,6 +26,7 @@ mod tables;
 #[cfg(test)]
 mod tests;
 mod text;
+mod usual_input;
 mod variants;
 mod vectors;
 
@@ -43,7 +44,6 @@ use naming::Naming;
 use selection::{Doubt, Selection, Specimen};
 use variants::{Method, ModelDescription, Support, Variant};
 
-const DEFAULT_IOU: f32 = 0.45;
 const DEFAULT_BOX_THRESHOLD: f32 = 0.25;
 /// This many results are searched for unlikely values at the start, and as many of the first that find something.
 const FIRST_REVIEWS: u64 = 8;
@@ -98,20 +98,15 @@ impl Decoder {
     }
 
     fn of(selection: Selection) -> Self {
-        let mut decoder = Self {
-            iou: selection.model.settings.iou.unwrap_or(DEFAULT_IOU),
-            selection,
-            threshold: 0.0,
-            commitment: None,
-            results: 0,
-            results_with_findings: 0,
-        };
-        decoder.reset_threshold();
+        let mut decoder =
+            Self { selection, threshold: 0.0, iou: 0.0, commitment: None, results: 0, results_with_findings: 0 };
+        decoder.reset_limits();
         decoder
     }
 
-    fn reset_threshold(&mut self) {
+    fn reset_limits(&mut self) {
         self.threshold = self.selection.model.settings.threshold.unwrap_or(self.usual_threshold());
+        self.iou = self.selection.model.settings.iou.unwrap_or(self.variant().family.iou);
     }
 
     fn variant(&self) -> &Variant {
@@ -136,7 +131,7 @@ impl Decoder {
     pub fn study(&mut self, outputs: &[Tensor]) -> Result<()> {
         if !self.is_chosen() {
             self.selection = self.selection.after(Specimen { outputs, picture: None })?;
-            self.reset_threshold();
+            self.reset_limits();
         }
         Ok(())
     }
@@ -191,10 +186,7 @@ impl Decoder {
     }
 
     pub fn usual_threshold(&self) -> f32 {
-        match self.variant().method {
-            Method::Classes(_) | Method::Text(_) => 0.0,
-            _ => DEFAULT_BOX_THRESHOLD,
-        }
+        self.variant().family.threshold
     }
 
     pub fn finds_boxes(&self) -> bool {

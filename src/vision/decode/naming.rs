@@ -84,9 +84,7 @@ impl Naming {
 fn usual_labels(family: &Family, conventions: &Conventions, classes: Option<usize>) -> Labels {
     match (family.form, classes) {
         (Form::Classes, _) => Labels::default(),
-        (Form::Scrfd | Form::Yunet, _) => ["face"].iter().collect(),
-        // These are the classes of PeopleNet.
-        (Form::DetectNet, Some(3)) => ["person", "bag", "face"].iter().collect(),
+        (_, Some(classes)) if classes == family.labels.len() => family.labels.iter().collect(),
         (_, None) if conventions.counts_from_one => Labels::coco(91).unwrap_or_default(),
         (_, classes) => Labels::coco(classes.unwrap_or(80)).unwrap_or_default(),
     }

@@ -3,9 +3,7 @@
 use super::activation::Scorer;
 use super::assessment::Assessment;
 use super::candidates;
-use super::family::{
-    Architecture, CUSTOM, Conventions, FAMILIES, Family, Form, NULL, RowCount, ULTRALYTICS_CLASSIFIER_INPUT,
-};
+use super::family::{Architecture, CUSTOM, Conventions, FAMILIES, Family, Form, NULL, RowCount};
 use super::layout::{ClassSource, Layout, fills_anchored_cells, strides_with};
 use super::naming::Naming;
 use super::plausible;
@@ -13,6 +11,7 @@ use super::selection::Specimen;
 use super::settings::{DecodeSettings, Hints};
 use super::tables::{self, Fit, TableContext, Wanted, is_named};
 use super::text::{Recogniser, StepSource};
+use super::usual_input::ULTRALYTICS_CLASSIFIER_INPUT;
 use super::vectors::{self, Classifier};
 use super::{DEFAULT_BOX_THRESHOLD, first_values, grids};
 use crate::error::{Error, Result, refuse};
