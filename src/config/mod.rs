@@ -10,6 +10,7 @@ mod lenient;
 mod model_cameras;
 mod models;
 mod outlets;
+mod preprocessing;
 mod serving;
 mod starter;
 mod table;

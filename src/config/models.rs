@@ -4,19 +4,19 @@ use std::path::PathBuf;
 
 use super::table::Table;
 use super::value::Value;
-use super::{decoding, model_cameras, serving, tracking};
+use super::{decoding, model_cameras, preprocessing, serving, tracking};
 use crate::backend::{BackendKind, DeviceChoice, Precision};
 use crate::camera::CameraSettings;
 use crate::error::Result;
 use crate::model::{HubFile, ModelSource, catalog};
 use crate::pipeline::{EngineSpec, ModelSpec, Spec};
 use crate::schedule::{MAX_SLICES, Priority};
-use crate::vision::{Color, DecodeSettings, DecoderKind, PreprocessSettings, Resize};
+use crate::vision::{DecodeSettings, DecoderKind, PreprocessSettings, Smoothing};
 
 const MAX_MODELS: usize = 64;
 /// A task is one model on one camera.
 const MAX_TASKS: usize = 256;
-const KEYS: [&str; 38] = [
+const KEYS: [&str; 42] = [
     "file",
     "catalog",
     "sim_ms",
@@ -39,6 +39,10 @@ const KEYS: [&str; 38] = [
     "device",
     "color",
     "resize",
+    "crop",
+    "smoothing",
+    "centred",
+    "pad",
     "mean",
     "std",
     "input_size",
@@ -89,6 +93,11 @@ pub fn catalog_model(name: &str, entry: &'static catalog::Entry) -> ModelSpec {
         name: name.into(),
         engine: EngineSpec { source: Some(ModelSource::Catalog(entry)), ..EngineSpec::default() },
         decode: DecodeSettings { kind, threshold: entry.threshold, ..DecodeSettings::default() },
+        preprocess: PreprocessSettings {
+            crop: entry.crop,
+            smoothing: entry.smoothing.as_deref().and_then(Smoothing::named),
+            ..PreprocessSettings::default()
+        },
         ..ModelSpec::default()
     }
 }
@@ -146,14 +155,7 @@ fn read_model(name: &str, table: &Table, spec: &Spec) -> Result<ModelSpec> {
         weight: table.read("weight", |value| value.number(0.001..=1000.0))?,
         engine,
         decode: decoding::read(table, defaults.decode)?,
-        preprocess: PreprocessSettings {
-            color: table.read("color", |value| value.choice(&[("rgb", Color::Rgb), ("bgr", Color::Bgr)]))?,
-            resize: table.read("resize", |value| value.choice(&Resize::NAMES))?,
-            mean: table.read("mean", |value| per_channel(value, -1000.0))?,
-            std: table.read("std", |value| per_channel(value, 0.001))?,
-            margin: table.read("margin", |value| value.number(0.0..=2.0).map(|share| share as f32))?,
-            align: table.read("align", Value::flag)?,
-        },
+        preprocess: preprocessing::read(table, defaults.preprocess)?,
         tracking: tracking::read(table, &cameras, has_lost_after)?,
         on_all_cameras,
         by_camera,
@@ -258,13 +260,5 @@ fn input_size(value: &Value) -> Result<[usize; 2]> {
         [side] => Ok([side; 2]),
         [width, height] => Ok([width, height]),
         _ => Err(value.wrong("[width, height]")),
-    }
-}
-
-fn per_channel(value: &Value, lowest: f64) -> Result<[f32; 3]> {
-    match value.list(|item| item.number(lowest..=100_000.0).map(|number| number as f32))?[..] {
-        [all] => Ok([all; 3]),
-        [first, second, third] => Ok([first, second, third]),
-        _ => Err(value.wrong("one number or three")),
     }
 }

@@ -28,7 +28,7 @@ pub use findings::{Detection, Findings, rounded, to_hundredths};
 pub use frame::{DevicePixels, Frame, PixelFormat, Pixels, Plane, Rotation, YuvEncoding, check_frame_size};
 pub use labels::Labels;
 pub use overlap::overlap;
-pub use preprocess::{Color, InputLayout, Preprocess, PreprocessSettings, Resize, Sampling};
+pub use preprocess::{Color, InputLayout, Preprocess, PreprocessSettings, Resize, Sampling, Smoothing};
 pub use resample::Resampler;
 pub use tensor::{Element, RawTensor, ScoreTable, Tensor, TensorInfo};
 pub use thumbnail::Thumbnail;

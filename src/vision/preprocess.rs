@@ -33,11 +33,35 @@ impl Resize {
         [("letterbox", Self::Letterbox), ("stretch", Self::Stretch), ("crop", Self::Crop), ("height", Self::Height)];
 }
 
+/// How the frame's pixels are mixed into one pixel of the input.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Smoothing {
+    /// The four nearest pixels, however much the picture shrinks, as with OpenCV's `INTER_LINEAR`.
+    None,
+    /// Pillow's filter of that name. It widens as the picture shrinks, so that every pixel counts.
+    Bilinear,
+    /// Pillow's filter of that name, which is twice as wide as `Bilinear`, and sharper.
+    Bicubic,
+}
+
+impl Smoothing {
+    pub const NAMES: [(&str, Self); 3] =
+        [("none", Self::None), ("bilinear", Self::Bilinear), ("bicubic", Self::Bicubic)];
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::NAMES.into_iter().find(|(known, _)| *known == name).map(|(_, smoothing)| smoothing)
+    }
+}
+
 /// What the user set. The decoder's usual values fill in the rest.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct PreprocessSettings {
     pub color: Option<Color>,
     pub resize: Option<Resize>,
+    pub crop: Option<f32>,
+    pub smoothing: Option<Smoothing>,
+    pub centred: Option<bool>,
+    pub pad: Option<f32>,
     pub mean: Option<[f32; 3]>,
     pub std: Option<[f32; 3]>,
     pub margin: Option<f32>,
@@ -78,6 +102,9 @@ pub struct Preprocess {
     pub layout: InputLayout,
     pub color: Color,
     pub resize: Resize,
+    /// With `Resize::Crop`, the share of the frame's short side that is kept. timm calls it `crop_pct`.
+    pub crop: f32,
+    pub smoothing: Smoothing,
     /// A letterboxed picture sits in the middle, or else at the top left.
     pub centred: bool,
     /// In the order of the tensor's channels, as is `std`.
@@ -103,14 +130,30 @@ impl fmt::Display for Preprocess {
             (_, Color::Rgb) => "rgb",
             (_, Color::Bgr) => "bgr",
         };
-        let resize = Resize::NAMES.iter().find(|(_, resize)| *resize == self.resize).map_or("", |(name, _)| name);
         let InputLayout { width, height, .. } = self.layout;
-        write!(f, "{width} × {height}, {color}, {resize}, mean {}, std {}", numbers(self.mean), numbers(self.std))?;
+        write!(f, "{width} × {height}, {color}, {}", name_of(self.resize, &Resize::NAMES))?;
+        if self.resize == Resize::Crop && self.crop < 1.0 {
+            write!(f, " {}", self.crop)?;
+        }
+        if self.smoothing != Smoothing::None {
+            write!(f, ", smoothing {}", name_of(self.smoothing, &Smoothing::NAMES))?;
+        }
+        write!(f, ", mean {}, std {}", numbers(self.mean), numbers(self.std))?;
+        if self.resize == Resize::Letterbox && !self.centred {
+            f.write_str(", not centred")?;
+        }
+        if matches!(self.resize, Resize::Letterbox | Resize::Height) && self.pad != PAD_PIXEL {
+            write!(f, ", pad {}", self.pad)?;
+        }
         if self.margin > 0.0 {
             write!(f, ", margin {}", self.margin)?;
         }
         f.write_str(if self.align { ", aligned" } else { "" })
     }
+}
+
+fn name_of<T: PartialEq>(choice: T, names: &[(&'static str, T)]) -> &'static str {
+    names.iter().find(|(_, named)| *named == choice).map_or("", |(name, _)| name)
 }
 
 /// Everything that the sampler needs to turn one frame into one tensor.
@@ -154,6 +197,8 @@ impl Preprocess {
             layout,
             color: Color::Rgb,
             resize: Resize::Stretch,
+            crop: 1.0,
+            smoothing: Smoothing::None,
             centred: true,
             mean: [0.0; 3],
             std: [1.0; 3],
@@ -167,6 +212,10 @@ impl Preprocess {
         Self {
             color: settings.color.unwrap_or(self.color),
             resize: settings.resize.unwrap_or(self.resize),
+            crop: settings.crop.unwrap_or(self.crop),
+            smoothing: settings.smoothing.unwrap_or(self.smoothing),
+            centred: settings.centred.unwrap_or(self.centred),
+            pad: settings.pad.unwrap_or(self.pad),
             mean: settings.mean.unwrap_or(self.mean),
             std: settings.std.unwrap_or(self.std),
             margin: settings.margin.unwrap_or(self.margin),
@@ -184,16 +233,20 @@ impl Preprocess {
         let content_size = match self.resize {
             Resize::Stretch => tensor_size,
             Resize::Letterbox => zoomed(across.min(down)),
-            Resize::Crop => zoomed(across.max(down)),
+            Resize::Crop => self.size_before_crop(frame_size),
             Resize::Height => {
                 [((f64::from(frame_size[0]) * down).ceil() as i32).clamp(1, tensor_size[0]), tensor_size[1]]
             }
         };
-        let centred = match self.resize {
-            Resize::Crop => true,
-            Resize::Height => false,
-            Resize::Letterbox | Resize::Stretch => self.centred,
-        };
+        let content_origin = [0, 1].map(|axis| {
+            let spare = tensor_size[axis] - content_size[axis];
+            match self.resize {
+                // torchvision's `CenterCrop` rounds as Python does.
+                Resize::Crop => (f64::from(spare) / 2.0).round_ties_even() as i32,
+                Resize::Letterbox if self.centred => spare / 2,
+                Resize::Letterbox | Resize::Stretch | Resize::Height => 0,
+            }
+        });
         let [red, green, blue] = frame.rgb_matrix();
         let matrix = match (layout.channels, self.color) {
             (1, _) => [std::array::from_fn(|at| 0.299 * red[at] + 0.587 * green[at] + 0.114 * blue[at]); 3],
@@ -211,7 +264,7 @@ impl Preprocess {
             rounding: ROUNDING,
             frame_size,
             tensor_size,
-            content_origin: [0, 1].map(|axis| if centred { (tensor_size[axis] - content_size[axis]) / 2 } else { 0 }),
+            content_origin,
             content_size,
             step: [0, 1].map(|axis| frame_size[axis] as f32 / content_size[axis] as f32),
             tensor_channels: layout.channels as i32,
@@ -221,6 +274,19 @@ impl Preprocess {
             is_warped: 0,
             warp: Transform::IDENTITY,
         }
+    }
+
+    /// The size that the frame is resized to, before the input is cut from its middle. Both sides are rounded down,
+    /// as timm and torchvision round them.
+    fn size_before_crop(&self, frame_size: [i32; 2]) -> [i32; 2] {
+        // A share such as 0.8 is not exact in binary, and must not make 279 of 224 ÷ 0.8.
+        const TOLERANCE: f64 = 1e-3;
+        let [min_width, min_height] = [self.layout.width, self.layout.height]
+            .map(|side| (side as f64 / f64::from(self.crop) + TOLERANCE).floor());
+        let [frame_width, frame_height] = frame_size.map(f64::from);
+        let width = min_width.max(min_height * frame_width / frame_height);
+        let height = min_height.max(min_width * frame_height / frame_width);
+        [width as i32, height as i32]
     }
 }
 

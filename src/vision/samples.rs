@@ -53,6 +53,8 @@ pub fn random_case(random: &mut Rng, format: PixelFormat) -> (Frame, Preprocess)
         layout,
         color: random.choice([Color::Rgb, Color::Bgr]).unwrap(),
         resize: random.choice([Resize::Letterbox, Resize::Stretch, Resize::Crop]).unwrap(),
+        crop: random.choice([1.0, 0.875, 0.3]).unwrap(),
+        smoothing: Smoothing::None,
         centred: random.bool(),
         mean: [10.0, 20.0, 30.0],
         std: [50.0, 60.0, 70.0],

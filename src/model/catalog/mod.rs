@@ -40,6 +40,8 @@ pub struct Entry {
     pub input_size: [usize; 2],
     pub decoder: String,
     pub threshold: Option<f32>,
+    pub crop: Option<f32>,
+    pub smoothing: Option<String>,
     pub weights: HubFile,
     labels: HubFile,
 }

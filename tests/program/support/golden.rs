@@ -9,11 +9,12 @@ use super::numbers;
 pub const MODELS: [&str; 6] = ["yolox_nano", "yolov5n", "yolov8n_float", "version-RFB-320", "resnet18", "detr_512x384"];
 pub const PICTURES: [&str; 6] = ["vtest_000", "vtest_200", "vtest_500", "astronaut", "chelsea", "coffee"];
 
-/// Nothing but where the model is: the decoder and the preprocessing are left to `auto`.
+/// The decoder and the preprocessing are left to `auto`, but the catalogue's models are resized as they were for
+/// the golden files: stretched by OpenCV.
 pub fn model_table(data: &Path, name: &str, model: &str) -> String {
     let source = match model {
-        "resnet18" => "catalog = 'resnet18'".into(),
-        "detr_512x384" => "catalog = 'detr-resnet-50'".into(),
+        "resnet18" => "catalog = 'resnet18'\nresize = 'stretch'\nsmoothing = 'none'".into(),
+        "detr_512x384" => "catalog = 'detr-resnet-50'\nsmoothing = 'none'".into(),
         file => format!("file = {:?}", data.join(format!("models/{file}.onnx"))),
     };
     format!("[models.{name}]\n{source}\n")
