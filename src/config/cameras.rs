@@ -124,9 +124,11 @@ pub fn parse_source(text: &str, folder: &Path) -> Result<Source> {
             path => refuse!("the source {} does not exist. Check the path", path.display()),
         },
         _ if scheme.contains(' ') => refuse!("a GStreamer pipeline must start with gst://"),
-        _ => refuse!(
-            "a source cannot start with {scheme:?}. The nearest is {}://",
-            nearest(scheme, SCHEMES).unwrap_or_default()
-        ),
+        // What comes before :// in a mangled URL may hold its password.
+        _ if scheme.contains(['@', ':', '=']) => refuse!("a source starts with one of {}://", SCHEMES.join("://, ")),
+        _ => match nearest(scheme, SCHEMES) {
+            Some(nearest) => refuse!("a source cannot start with {scheme:?}. The nearest is {nearest}://"),
+            None => refuse!("a source cannot start with {scheme:?}. Give a path, or {}://", SCHEMES.join("://, ")),
+        },
     }
 }

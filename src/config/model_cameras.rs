@@ -7,7 +7,7 @@ use super::table::Table;
 use super::value::Value;
 use crate::error::Result;
 use crate::pipeline::PerCamera;
-use crate::util::spelling::nearest;
+use crate::util::spelling::hint;
 use crate::vision::BoxPoint;
 
 /// The model's own table has these keys too, for all of its cameras.
@@ -35,10 +35,10 @@ pub fn read(model: &Table, cameras: &[String]) -> Result<BTreeMap<String, PerCam
     for (name, table) in model.named_tables("cameras", &KEYS, super::cameras::MAX_CAMERAS)? {
         let exact = cameras.iter().find(|camera| **camera == name);
         let Some(camera) = exact.or_else(|| cameras.iter().find(|camera| camera.eq_ignore_ascii_case(&name))) else {
-            let nearest = nearest(&name, cameras.iter().map(String::as_str)).unwrap_or_default();
+            let hint = hint(&name, cameras.iter().map(String::as_str));
             return Err(table.error(format!(
-                "is for a camera that this model does not watch. The nearest that it does is {nearest:?}. Rename the \
-                 table, or add the camera to the model's `camera`"
+                "is for a camera that this model does not watch. {hint}. Rename the table, or \
+                 add the camera to the model's `camera`"
             )));
         };
         if by_camera.contains_key(camera) {

@@ -9,7 +9,7 @@ use toml::de::DeTable;
 use super::document::Document;
 use super::value::{Value, check_name};
 use crate::error::{Error, Result};
-use crate::util::spelling::nearest;
+use crate::util::spelling::key_hint;
 
 pub struct Table<'a> {
     document: &'a Document,
@@ -51,10 +51,8 @@ impl<'a> Table<'a> {
     fn with_keys(self, keys: &[&str]) -> Result<Self> {
         for (index, entry) in self.entries.iter().enumerate() {
             if !keys.iter().any(|key| key.eq_ignore_ascii_case(entry.key)) {
-                let nearest = nearest(entry.key, keys.iter().copied()).unwrap_or_default();
-                return Err(
-                    entry.error(format!("unknown key {:?} in {}. The nearest is `{nearest}`", entry.key, self.title))
-                );
+                let hint = key_hint(entry.key, keys);
+                return Err(entry.error(format!("unknown key {:?} in {}. {hint}", entry.key, self.title)));
             }
             if self.entries[..index].iter().any(|earlier| earlier.key.eq_ignore_ascii_case(entry.key)) {
                 return Err(entry.error(format!("`{}` is set twice. Remove one", entry.key)));

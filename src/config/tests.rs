@@ -38,14 +38,8 @@ fn mistakes_are_named_with_their_line_and_the_nearest_choice() {
         ("[models.b.zones.z]\npolygon = [[0, 0], [1, 1], [1, 0], [0, 1]]", ":6: the polygon crosses itself"),
         ("[models.b.zones.z]\npolygon = [[0, 0], [1, 1], [640, 0]]", "from 0 to 1, not 640. A point is in fractions"),
         ("[models.b.zones.z]\npolygn = 1", "in [models.b.zones.z]. The nearest is `polygon`"),
-        (
-            "[models.b.zones.z]\nlabels = [\"car\"]",
-            "unknown key \"labels\" in [models.b.zones.z]. The nearest is `classes`",
-        ),
-        (
-            "[models.b.lines.l]\nlabels = [\"car\"]",
-            "unknown key \"labels\" in [models.b.lines.l]. The nearest is `classes`",
-        ),
+        ("[models.b.zones.z]\nlabels = [\"car\"]", "unknown key \"labels\" in [models.b.zones.z]. It takes "),
+        ("[models.b.lines.l]\nlabels = [\"car\"]", "unknown key \"labels\" in [models.b.lines.l]. It takes "),
         ("[models.b.lines.\"a b\"]\nfrom = [0, 0]", "the name \"a b\" cannot go into a topic"),
         ("[models.b.lines.l]\nfrom = [0, 0]\nto = [0, 0]", "[models.b.lines.l] needs two different points"),
         ("position = \"middle\"", ":5: `position` must be one of bottom, centre, center, not \"middle\""),
@@ -89,6 +83,27 @@ fn mistakes_are_named_with_their_line_and_the_nearest_choice() {
     for (line, expected) in cases {
         let error = load(format!("{BASE}{line}\n")).unwrap_err();
         assert!(error.contains("gate.toml:") && error.contains(expected), "{line}: {error}");
+    }
+}
+
+#[test]
+fn a_word_that_is_near_nothing_gets_the_choices_and_no_suggestion() {
+    let cases = [
+        ("confidence = 0.5", "threshold, iou"),
+        ("name = 'x'", "It takes file, "),
+        ("size = 640", "input_size"),
+        ("[models.b.zones.z]\nlabels = ['car']", "classes"),
+        ("[logging]", "runtime, cameras, models"),
+        ("[mqtt]\nhost = 'h'", "It takes url, "),
+        ("priority = 'urgent'", "one of high, normal, low"),
+        ("camera = 'yard'", "The choices are front"),
+        ("[models.b.cameras.yard]", "The choices are front"),
+        ("catalog = 'mobilenet'", "resnet18"),
+        ("[cameras.c]\nsource = 'onvif://c'", "rtsp://, rtsps://"),
+    ];
+    for (line, expected) in cases {
+        let error = load(format!("{BASE}{line}\n")).unwrap_err();
+        assert!(error.contains(expected) && !error.contains("nearest"), "{line}: {error}");
     }
 }
 

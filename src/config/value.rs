@@ -10,7 +10,7 @@ use toml::de::DeValue;
 use super::document::Document;
 use crate::error::{Error, Result, refuse};
 use crate::pipeline::FPS_RANGE;
-use crate::util::spelling::nearest;
+use crate::util::spelling::{hint, nearest};
 
 #[derive(Clone, Copy)]
 pub struct Value<'a> {
@@ -144,12 +144,7 @@ impl<'a> Value<'a> {
             .clone()
             .position(|known| known == name)
             .or_else(|| names.clone().position(|known| known.eq_ignore_ascii_case(name)));
-        found.ok_or_else(|| {
-            self.error(format!(
-                "there is no {kind} {name:?}. The nearest is {:?}",
-                nearest(name, names).unwrap_or_default()
-            ))
-        })
+        found.ok_or_else(|| self.error(format!("there is no {kind} {name:?}. {}", hint(name, names))))
     }
 
     pub fn choice<T: Copy>(&self, choices: &[(&str, T)]) -> Result<T> {
@@ -157,8 +152,9 @@ impl<'a> Value<'a> {
         let needed = format!("one of {}", names().collect::<Vec<_>>().join(", "));
         let text = self.text().map_err(|_| self.wrong(&needed))?.replace('_', "-");
         let found = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(&text));
-        found.map(|(_, choice)| *choice).ok_or_else(|| {
-            self.wrong(needed).with_remedy(format!("The nearest is {:?}", nearest(&text, names()).unwrap_or_default()))
+        found.map(|(_, choice)| *choice).ok_or_else(|| match nearest(&text, names()) {
+            Some(nearest) => self.wrong(needed).with_remedy(format!("The nearest is {nearest:?}")),
+            None => self.wrong(needed),
         })
     }
 

@@ -14,7 +14,7 @@ use tokio::sync::Mutex;
 use crate::error::{Result, refuse};
 use crate::outlets::history::{Cursor, Field, Filter, History};
 use crate::util::json::to_json;
-use crate::util::spelling::nearest;
+use crate::util::spelling::hint;
 
 const KEYS: [&str; 11] =
     ["event", "model", "camera", "label", "place", "direction", "by", "since", "until", "limit", "next"];
@@ -56,7 +56,7 @@ impl EventQuery {
     fn set(&mut self, key: &str, value: String) -> Result<()> {
         match key {
             _ if !KEYS.contains(&key) => {
-                refuse!("there is no such parameter. The nearest is {:?}", nearest(key, KEYS).unwrap_or_default())
+                refuse!("there is no such parameter. {}", hint(key, KEYS))
             }
             // A form sends a field that was left empty like this.
             _ if value.is_empty() => {}

@@ -18,7 +18,7 @@ use crate::outlets::StatusSource;
 use crate::outlets::subscribers::{Interest, MAX_SUBSCRIBERS, StreamMessage, Subscription};
 use crate::serving::answer::error;
 use crate::serving::{Caller, Occupation};
-use crate::util::spelling::nearest;
+use crate::util::spelling::hint;
 
 /// After this long a comment is sent, which keeps proxies from closing the stream and shows a reader that has gone.
 const MAX_SILENCE: Duration = Duration::from_secs(15);
@@ -34,7 +34,7 @@ fn interest(query: &str, models: &[String]) -> Result<Interest> {
         };
         for value in values.split(',') {
             if !known.contains(&value) {
-                refuse!("there is no {key} {value:?}. The nearest is {:?}", nearest(value, known).unwrap_or_default());
+                refuse!("there is no {key} {value:?}. {}", hint(value, known));
             }
             chosen.push(value.into());
         }

@@ -133,7 +133,7 @@ fn integers_stay_exact_and_a_wrong_request_is_told_what_is_wrong() {
         400,
         "has 2 bytes",
     );
-    assert_refused(site.post("/v2/models/n/infer", "", b"{}"), 404, "The nearest is \"m\"");
+    assert_refused(site.post("/v2/models/n/infer", "", b"{}"), 404, "The choices are m");
     assert_refused(site.post(PICTURE_ROUTE, "", &png(&project, [0; 3])), 400, "takes tensors only");
 
     let (status, answer) = infer(&good);

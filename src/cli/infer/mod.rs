@@ -12,7 +12,7 @@ use crate::camera::{CameraSettings, Captured, Source, holds_a_picture, read_pict
 use crate::config::Config;
 use crate::error::{Context, Result, refuse};
 use crate::pipeline::{FPS_RANGE, Identity, LoadedEngine, Loader, ModelSpec, Offline, Spec};
-use crate::util::spelling::nearest;
+use crate::util::spelling::hint;
 use crate::util::stop::Stop;
 use crate::vision::{Rotation, draw, rounded};
 use rate::FramePicker;
@@ -49,8 +49,8 @@ fn parse_fps(text: &str) -> Result<f64, String> {
 pub fn execute(arguments: &Arguments) -> Result<()> {
     let spec = Config::load(&arguments.config)?.spec;
     let Some(model) = spec.model(&arguments.model) else {
-        let nearest = nearest(&arguments.model, spec.models.iter().map(|model| &*model.name)).unwrap_or_default();
-        refuse!("{} has no model {:?}. The nearest is {nearest:?}", arguments.config.display(), arguments.model);
+        let hint = hint(&arguments.model, spec.models.iter().map(|model| &*model.name));
+        refuse!("{} has no model {:?}. {hint}", arguments.config.display(), arguments.model);
     };
     let camera = match &arguments.camera {
         Some(name) if !model.cameras.contains(name) => {

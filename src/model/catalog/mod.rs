@@ -57,8 +57,8 @@ pub fn find(name: &str) -> Result<&'static Entry> {
     match entries().iter().find(|entry| entry.name.eq_ignore_ascii_case(name)) {
         Some(entry) => Ok(entry),
         None => refuse!(
-            "the catalogue has no model {name:?}. The nearest is {:?}; `tasuki models list` shows all",
-            crate::util::spelling::nearest(name, entries().iter().map(|entry| entry.name)).unwrap_or_default()
+            "the catalogue has no model {name:?}. {}; `tasuki models list` describes each",
+            crate::util::spelling::hint(name, entries().iter().map(|entry| entry.name))
         ),
     }
 }

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::error::{Result, refuse};
 use crate::pipeline::{Command, FPS_RANGE, Handles};
-use crate::util::spelling::nearest;
+use crate::util::spelling::key_hint;
 
 const MAX_BYTES: usize = 64 << 10;
 const KEYS: [&str; 4] = ["fps", "threshold", "enabled", "id"];
@@ -48,7 +48,7 @@ fn change_of(command: &Value) -> Result<Command> {
             ("threshold", _) => refuse!("`threshold` must be a number from 0 to 1"),
             _ => {
                 let key: String = key.chars().take(40).collect();
-                refuse!("unknown key {key:?}. The nearest is `{}`", nearest(&key, KEYS).unwrap_or_default())
+                refuse!("unknown key {key:?} in the command. {}", key_hint(&key, &KEYS))
             }
         }
     }

@@ -10,7 +10,7 @@ use crate::error::{Result, refuse};
 use crate::pipeline::messages::Event;
 use crate::schedule::Verdict;
 use crate::telemetry::Reading;
-use crate::util::spelling::nearest;
+use crate::util::spelling::hint;
 
 /// A change to one model. What is `None` stays as it is. A rate and a threshold hold until the next reload,
 /// and `enabled` holds through reloads and restarts.
@@ -59,8 +59,8 @@ impl Control {
         let mut switched_off = self.shared.switched_off.lock();
         let deployment = self.shared.deployment();
         let Some(model) = deployment.model_named(name) else {
-            let nearest = nearest(name, deployment.spec.models.iter().map(|model| &*model.name)).unwrap_or_default();
-            refuse!("there is no model {name:?}. The nearest is {nearest:?}");
+            let hint = hint(name, deployment.spec.models.iter().map(|model| &*model.name));
+            refuse!("there is no model {name:?}. {hint}");
         };
         if command.fps.is_some() && model.spec.cameras.is_empty() {
             refuse!("the model {name:?} is on no camera. Its budget for clients is the `fps` of its `serve` table");

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::error::{Result, refuse};
-use crate::util::spelling::nearest;
+use crate::util::spelling::hint;
 
 /// `[models.NAME.output]`. What is left out is the family's.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -123,9 +123,8 @@ impl Field {
         let field = |word: &str| match Self::NAMES.iter().find(|(name, _)| name.eq_ignore_ascii_case(word)) {
             Some((_, field)) => Ok(*field),
             None => refuse!(
-                "`columns` has {word:?}, which is not one of {}. The nearest is {:?}",
-                Self::NAMES.map(|(name, _)| name).join(", "),
-                nearest(word, Self::NAMES.iter().map(|(name, _)| *name)).unwrap_or_default()
+                "`columns` has {word:?}, which is not a column's name. {}",
+                hint(word, Self::NAMES.iter().map(|(name, _)| *name))
             ),
         };
         text.split([' ', ',']).filter(|word| !word.is_empty()).map(field).collect()

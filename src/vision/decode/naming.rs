@@ -4,7 +4,7 @@ use super::description::Background;
 use super::family::{Conventions, Family, Form};
 use super::settings::{ClassChoice, DecodeSettings, Hints};
 use crate::error::{Result, refuse};
-use crate::util::spelling::nearest;
+use crate::util::spelling::hint;
 use crate::vision::Labels;
 use crate::vision::findings::Class;
 
@@ -72,12 +72,10 @@ impl Naming {
         if !ids.is_empty() {
             return Ok(ids);
         }
-        match nearest(label, self.labels.names()) {
-            Some(nearest) => {
-                refuse!("`classes` has {label:?}, which is not one of the model's labels. The nearest is {nearest:?}")
-            }
-            None => refuse!("`classes` has {label:?}, but the model has no labels. Set `labels`, or give ids"),
+        if self.labels.names().all(str::is_empty) {
+            refuse!("`classes` has {label:?}, but the model has no labels. Set `labels`, or give ids");
         }
+        refuse!("`classes` has {label:?}, which is not one of the model's labels. {}", hint(label, self.labels.names()))
     }
 }
 

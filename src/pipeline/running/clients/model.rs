@@ -15,7 +15,7 @@ use crate::pipeline::loading::DeployedModel;
 use crate::pipeline::messages::ResultMessage;
 use crate::pipeline::running::shared::Shared;
 use crate::pipeline::spec::Serving;
-use crate::util::spelling::nearest;
+use crate::util::spelling::hint;
 use crate::vision::{Frame, RawTensor, Resampler, Tensor, TensorInfo};
 
 /// A model that has `serve`, as it was when it was looked up.
@@ -60,10 +60,12 @@ impl ServedModels {
             return Ok(model.clone());
         }
         let is_unserved = self.shared.deployment().model_named(name).is_some();
-        Err(match nearest(name, models.iter().map(ServedModel::name)) {
-            _ if is_unserved => format!("the model {name:?} is not served. Give it a table [models.{name}.serve]"),
-            Some(nearest) => format!("no model of that name is served. The nearest is {nearest:?}"),
-            None => "no model is served. Give one a table [models.NAME.serve]".into(),
+        Err(if is_unserved {
+            format!("the model {name:?} is not served. Give it a table [models.{name}.serve]")
+        } else if models.is_empty() {
+            "no model is served. Give one a table [models.NAME.serve]".into()
+        } else {
+            format!("no model of that name is served. {}", hint(name, models.iter().map(ServedModel::name)))
         })
     }
 }
