@@ -8,7 +8,7 @@ use super::{decoding, model_cameras, preprocessing, serving, tracking};
 use crate::backend::{BackendKind, DeviceChoice, Precision};
 use crate::camera::CameraSettings;
 use crate::error::Result;
-use crate::model::{HubFile, ModelSource, catalog};
+use crate::model::{Checksum, HubFile, ModelSource, WebFile, catalog};
 use crate::pipeline::{EngineSpec, ModelSpec, Spec};
 use crate::schedule::{MAX_SLICES, Priority};
 use crate::vision::{DecodeSettings, DecoderKind, PreprocessSettings, Smoothing};
@@ -16,8 +16,9 @@ use crate::vision::{DecodeSettings, DecoderKind, PreprocessSettings, Smoothing};
 const MAX_MODELS: usize = 64;
 /// A task is one model on one camera.
 const MAX_TASKS: usize = 256;
-const KEYS: [&str; 42] = [
+const KEYS: [&str; 43] = [
     "file",
+    "sha256",
     "catalog",
     "sim_ms",
     "camera",
@@ -105,9 +106,13 @@ pub fn catalog_model(name: &str, entry: &'static catalog::Entry) -> ModelSpec {
 fn read_model(name: &str, table: &Table, spec: &Spec) -> Result<ModelSpec> {
     let is_simulated = spec.backend.kind == Some(BackendKind::Sim);
     let mut defaults = ModelSpec::default();
+    if let (Some(value), None) = (table.get("sha256"), table.get("file")) {
+        return Err(value.error("`sha256` is the checksum of a `file`, and this model has none. Remove it"));
+    }
+    let sha256 = table.read("sha256", checksum)?;
     match (table.get("file"), table.get("catalog")) {
         (Some(_), Some(both)) => return Err(both.error("a model has a `file` or a `catalog`, not both. Remove one")),
-        (Some(file), None) => defaults.engine.source = Some(model_file(file, !is_simulated)?),
+        (Some(file), None) => defaults.engine.source = Some(model_file(file, sha256, !is_simulated)?),
         (None, Some(entry)) => {
             defaults = catalog_model(name, catalog::find(entry.text()?).map_err(|error| entry.error(error))?)
         }
@@ -228,15 +233,31 @@ fn device(value: &Value) -> Result<DeviceChoice> {
     Ok(DeviceChoice::Listed(devices))
 }
 
-fn model_file(value: &Value, must_exist: bool) -> Result<ModelSource> {
-    match value.text()?.split_once("://") {
-        Some((scheme, address)) => {
-            let file = if scheme.eq_ignore_ascii_case("hf") { HubFile::parse(address) } else { None };
-            file.map(ModelSource::Hub).ok_or_else(|| value.wrong("a path, or hf://owner/repo/file.onnx"))
+fn model_file(value: &Value, sha256: Option<Checksum>, must_exist: bool) -> Result<ModelSource> {
+    let text = value.text()?;
+    let wrong = || value.wrong("a path, an https:// address, or hf://owner/repo/file.onnx");
+    let Some((scheme, address)) = text.split_once("://") else {
+        let path = if must_exist { value.existing_path()? } else { value.path()? };
+        return Ok(match sha256 {
+            Some(sha256) => ModelSource::CheckedFile { path, sha256 },
+            None => ModelSource::File(path),
+        });
+    };
+    match (&*scheme.to_lowercase(), sha256) {
+        ("hf", sha256) => Ok(ModelSource::Hub(HubFile { sha256, ..HubFile::parse(address).ok_or_else(wrong)? })),
+        ("https" | "http", Some(sha256)) => {
+            WebFile::new(text, sha256).map(ModelSource::Web).map_err(|error| value.error(error))
         }
-        None if must_exist => value.existing_path().map(ModelSource::File),
-        None => value.path().map(ModelSource::File),
+        ("https" | "http", None) => Err(value.error(
+            "a `file` that is downloaded needs a `sha256`, so that it cannot change unnoticed. Add the checksum that \
+             its publisher states, or that `sha256sum FILE` prints for a copy",
+        )),
+        _ => Err(wrong()),
     }
+}
+
+fn checksum(value: &Value) -> Result<Checksum> {
+    Checksum::parse(value.text()?).ok_or_else(|| value.wrong("the 64 hexadecimal digits that `sha256sum` prints"))
 }
 
 /// A bare name that is not beside the file is left to the system's search for libraries.

@@ -2,6 +2,8 @@
 
 mod cache;
 pub mod catalog;
+mod checksum;
+mod format;
 mod hub;
 mod inference;
 mod limits;
@@ -15,7 +17,9 @@ mod slice;
 mod source;
 
 pub use cache::{Cache, digest};
-pub use hub::{Hub, HubFile};
+pub use checksum::Checksum;
+pub use format::Format;
+pub use hub::{Hub, HubFile, WebFile};
 pub use lower::{
     Comparison, Dialect, HalfPrecision, LOWEST_TOP_K_LIMIT, Lowered, QuantisedGraph, Suppression, SuppressionKind,
     Tail, in_half_precision, in_single_precision, lower, split_off_tail, split_off_tail_for, top_k_above,

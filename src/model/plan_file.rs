@@ -13,6 +13,11 @@ pub struct Plan {
 }
 
 impl Plan {
+    /// Returns whether the bytes start as TensorRT's own files do.
+    pub(super) fn starts(bytes: &[u8]) -> bool {
+        bytes.starts_with(b"ptrt") || bytes.starts_with(b"ftrt")
+    }
+
     /// Ultralytics puts a little-endian length and that much JSON before the plan.
     pub fn parse(file: Bytes) -> Self {
         let prefix = file.split_first_chunk().and_then(|(length, rest)| {

@@ -3,16 +3,24 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+use bytes::Bytes;
+
 use super::catalog::Entry;
 use super::limits::MAX_MODEL_BYTES;
 use super::reading::read_model_bytes;
-use super::{Hub, HubFile, Metadata, Onnx, Plan};
+use super::{Checksum, Format, Hub, HubFile, Metadata, Onnx, Plan, WebFile};
 use crate::error::{Result, refuse};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum ModelSource {
     File(PathBuf),
+    /// A local file that must have this checksum.
+    CheckedFile {
+        path: PathBuf,
+        sha256: Checksum,
+    },
     Hub(HubFile),
+    Web(WebFile),
     Catalog(&'static Entry),
 }
 
@@ -34,7 +42,8 @@ pub enum ModelFile {
 impl fmt::Display for ModelSource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::File(path) => path.display().fmt(f),
+            Self::File(path) | Self::CheckedFile { path, .. } => path.display().fmt(f),
+            Self::Web(file) => file.fmt(f),
             Self::Hub(file) => file.fmt(f),
             Self::Catalog(entry) => f.write_str(entry.name),
         }
@@ -45,16 +54,24 @@ impl ModelSource {
     /// Whether `load` can do without the network.
     pub fn is_local(&self, hub: &Hub) -> bool {
         match self {
-            Self::File(_) => true,
+            Self::File(_) | Self::CheckedFile { .. } => true,
+            Self::Web(file) => hub.web_files.has(file),
             Self::Hub(file) => hub.cached(file).is_some(),
             Self::Catalog(entry) => entry.is_downloaded(hub),
         }
     }
 
+    /// Returns `None` for a model that is downloaded.
+    pub fn path(&self) -> Option<&Path> {
+        match self {
+            Self::File(path) | Self::CheckedFile { path, .. } => Some(path),
+            _ => None,
+        }
+    }
+
     /// Where that can be known without a download.
     pub fn file_size(&self) -> Option<u64> {
-        let Self::File(path) = self else { return None };
-        std::fs::metadata(path).ok().map(|file| file.len()).filter(|size| *size <= MAX_MODEL_BYTES)
+        std::fs::metadata(self.path()?).ok().map(|file| file.len()).filter(|size| *size <= MAX_MODEL_BYTES)
     }
 
     /// An ONNX model comes back with a fixed input shape.
@@ -79,43 +96,87 @@ impl ModelSource {
 
     /// As `load_noting`, with the inputs as the file has them.
     pub fn read(&self, hub: &Hub, will_read: &dyn Fn(&Path)) -> Result<ModelFile> {
-        let path = match self {
-            Self::File(path) => path.clone(),
-            Self::Hub(file) => hub.get(file)?,
+        let format = self.format().unwrap_or(Format::Onnx);
+        format.check_runnable(self)?;
+        let bytes = match self {
             Self::Catalog(entry) => return entry.build(hub, None).map(ModelFile::Onnx),
-        };
-        match path.extension().map(|extension| extension.to_string_lossy().to_lowercase()).as_deref() {
-            Some("engine" | "plan" | "trt") => Ok(ModelFile::Plan(Plan::parse(read_model_bytes(&path)?))),
-            Some(kind @ ("pt" | "pth" | "weights" | "safetensors" | "tflite" | "h5" | "pb" | "caffemodel" | "uff")) => {
-                refuse!(
-                    "{self} is a .{kind} file, and only .onnx and .engine files can be run. Export the model to ONNX"
-                )
+            Self::File(path) => read_model_bytes(path)?,
+            Self::CheckedFile { path, sha256 } => {
+                let bytes = read_model_bytes(path)?;
+                self.check_sum(&bytes, sha256, "Correct `sha256`, or copy the file again")?;
+                bytes
             }
-            _ => self.fetch_noting(hub, will_read).map(ModelFile::Onnx),
+            Self::Hub(file) => self.read_from_hub(file, hub)?,
+            Self::Web(file) => read_model_bytes(&hub.web_files.get(file)?)?,
+        };
+        // An address need not end in a file's name, and the user cannot rename what it leads to.
+        let is_unnamed_engine = matches!(self, Self::Web(_)) && Plan::starts(&bytes);
+        if format == Format::Engine || is_unnamed_engine {
+            return Ok(ModelFile::Plan(Plan::parse(bytes)));
         }
+        let onnx = Onnx::parse(bytes, |name| self.read_weights(name, hub, will_read));
+        onnx.map(ModelFile::Onnx).map_err(|error| error.about(self))
     }
 
     /// The ONNX model just as it is, with any weights that it keeps in other files.
     pub fn fetch(&self, hub: &Hub) -> Result<Onnx> {
-        self.fetch_noting(hub, &|_| {})
+        match self.read(hub, &|_| {})? {
+            ModelFile::Onnx(onnx) => Ok(onnx),
+            ModelFile::Plan(_) => refuse!("{self} is a ready engine, and an ONNX file is needed here"),
+        }
     }
 
-    fn fetch_noting(&self, hub: &Hub, will_read: &dyn Fn(&Path)) -> Result<Onnx> {
-        let parsed = match self {
-            Self::Catalog(entry) => return entry.build(hub, None),
-            Self::File(path) => Onnx::parse(read_model_bytes(path)?, |name| {
+    fn format(&self) -> Option<Format> {
+        match self {
+            Self::File(path) | Self::CheckedFile { path, .. } => Format::of(path),
+            Self::Hub(file) => Format::of(Path::new(&file.file)),
+            Self::Web(file) => file.format(),
+            Self::Catalog(_) => Some(Format::Onnx),
+        }
+    }
+
+    fn check_sum(&self, bytes: &[u8], expected: &Checksum, remedy: &str) -> Result<()> {
+        let sum = Checksum::of(bytes);
+        if sum != *expected {
+            refuse!("{self}: its SHA-256 is {sum}, not {expected}. {remedy}");
+        }
+        Ok(())
+    }
+
+    /// The download is checked against the hub's own checksum. The user's is checked afterwards, so that a wrong one
+    /// does not have the file downloaded again at every start.
+    fn read_from_hub(&self, file: &HubFile, hub: &Hub) -> Result<Bytes> {
+        let path = hub.get(&HubFile { sha256: None, ..file.clone() })?;
+        let bytes = read_model_bytes(&path)?;
+        if let Some(sha256) = &file.sha256 {
+            let remedy = format!(
+                "Correct `sha256`, or run `tasuki models update` if it is a later commit's. If {} is damaged, remove it",
+                path.display()
+            );
+            self.check_sum(&bytes, sha256, &remedy)?;
+        }
+        Ok(bytes)
+    }
+
+    /// Reads the file of weights that an ONNX file names.
+    fn read_weights(&self, name: &str, hub: &Hub, will_read: &dyn Fn(&Path)) -> Result<Bytes> {
+        match self {
+            Self::File(path) | Self::CheckedFile { path, .. } => {
                 let beside = path.with_file_name(name);
                 will_read(&beside);
                 read_model_bytes(&beside)
-            }),
-            Self::Hub(file) => Onnx::parse(read_model_bytes(&hub.get(file)?)?, |name| {
+            }
+            Self::Hub(file) => {
                 let folder = file.file.rsplit_once('/').map_or(String::new(), |(folder, _)| format!("{folder}/"));
                 // Weights fit only the graph of their own commit.
                 let revision = hub.commit_of(file)?.unwrap_or_else(|| file.revision.clone());
-                read_model_bytes(&hub.get(&HubFile { file: folder + name, revision, ..file.clone() })?)
-            }),
-        };
-        parsed.map_err(|error| error.about(self))
+                read_model_bytes(&hub.get(&HubFile { file: folder + name, revision, sha256: None, ..file.clone() })?)
+            }
+            Self::Web(_) | Self::Catalog(_) => refuse!(
+                "it keeps its weights in {name:?}, which `sha256` does not cover. Save the model as one file, or copy \
+                 both to this machine"
+            ),
+        }
     }
 }
 

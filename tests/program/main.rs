@@ -10,6 +10,7 @@ mod counting_rates;
 mod crashes;
 mod delivery;
 mod devices;
+mod downloads;
 mod fast_paths;
 mod files;
 mod frame_memory;

@@ -2,62 +2,86 @@
 //! goes on from there.
 
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io::{Read, Seek, SeekFrom, Write};
 use std::path::Path;
 
 use indicatif::ProgressBar;
-use sha2::{Digest, Sha256};
 use ureq::http::StatusCode;
 
-use super::client::{self, FileMetadata, RequestError, Retries};
-use super::file::HubFile;
-use crate::error::{Context, Error, Result, fail};
+use super::client::{self, RequestError, Retries, Server};
+use crate::error::{Context, Error, Result, fail, refuse};
+use crate::model::checksum::Checksum;
 use crate::model::limits::MAX_MODEL_BYTES;
 use crate::util::state_file::{Access, Partial};
 
 pub const TOO_LARGE: &str = "it is larger than the limit of 2 GiB for a model file";
 const WRITING: &str = "cannot write it (has the disk room?)";
 
-pub fn download(file: &HubFile, metadata: &FileMetadata, path: &Path, access: Access) -> Result<()> {
-    let mut partial = Partial::open(path, access)?;
-    let expected = file.sha256.as_ref().or(metadata.sha256.as_ref());
-    let bar = crate::util::progress::download(file.repository.clone(), metadata.bytes);
-    // With neither a commit nor a checksum, two parts could be of two versions, and nobody would know.
-    let may_resume = metadata.commit.is_some() || expected.is_some();
-    // What a crash has left may be damaged, and only a checksum would tell.
-    if expected.is_none() {
-        partial.file.set_len(0).or_fail(WRITING)?;
-    }
-    let mut transfer = Transfer { file, metadata, out: &mut partial.file, bar, may_resume };
-    loop {
-        let has_earlier_part = transfer.length()? > 0;
-        transfer.complete()?;
-        let Some(expected) = expected else { break };
-        let sum = transfer.out.rewind().and_then(|()| sha256_of(&*transfer.out)).or_fail("cannot read it back")?;
-        if sum == *expected {
-            break;
-        }
-        transfer.out.set_len(0).or_fail(WRITING)?;
-        if !has_earlier_part {
-            fail!("its SHA-256 is {sum}, not {expected}. Try again, and check HF_ENDPOINT and any proxy");
-        }
-        tracing::warn!("{file}: the part from an earlier run was damaged, so all of it is downloaded again");
-    }
-    partial.move_into_place()
+pub struct Download<'a> {
+    /// What the log calls the file.
+    pub name: String,
+    pub url: url::Url,
+    pub server: Server<'a>,
+    pub sha256: Option<&'a Checksum>,
+    pub bytes: Option<u64>,
+    /// With neither a commit nor a checksum, two parts could be of two versions, and nobody would know.
+    pub may_resume: bool,
 }
 
-pub fn sha256_of(mut file: &File) -> io::Result<String> {
-    let mut hasher = Sha256::new();
-    io::copy(&mut file, &mut hasher)?;
-    Ok(format!("{:x}", hasher.finalize()))
+impl Download<'_> {
+    pub fn save_as(&self, path: &Path, access: Access) -> Result<()> {
+        let mut partial = Partial::open(path, access)?;
+        let bar = crate::util::progress::download(self.name.clone(), self.bytes);
+        // What a crash has left may be damaged, and only a checksum would tell.
+        if self.sha256.is_none() {
+            partial.file.set_len(0).or_fail(WRITING)?;
+        }
+        let mut transfer = Transfer { download: self, out: &mut partial.file, bar };
+        loop {
+            let has_earlier_part = transfer.length()? > 0;
+            transfer.complete()?;
+            let Some(expected) = self.sha256 else { break };
+            let sum = transfer.out.rewind().and_then(|()| Checksum::of_file(transfer.out));
+            let sum = sum.or_fail("cannot read it back")?;
+            if sum == *expected {
+                break;
+            }
+            transfer.out.set_len(0).or_fail(WRITING)?;
+            if !has_earlier_part {
+                let cause = format!("its SHA-256 is {sum}, not {expected}");
+                match self.server {
+                    Server::Hub => fail!("{cause}. Try again, and check HF_ENDPOINT and any proxy"),
+                    Server::Of(_) => refuse!(
+                        "{cause}. Check that the address leads to the file itself and not to a page about it, and \
+                         that the checksum is that file's"
+                    ),
+                }
+            }
+            tracing::warn!("{}: the part from an earlier run was damaged, so all of it is downloaded again", self.name);
+        }
+        partial.move_into_place()
+    }
+}
+
+/// Returns whether an earlier download is there, with that checksum if one is known.
+pub fn is_intact(path: &Path, sha256: Option<&Checksum>) -> bool {
+    if !path.is_file() {
+        return false;
+    }
+    let Some(expected) = sha256 else { return true };
+    let fault = match File::open(path).and_then(|file| Checksum::of_file(&file)) {
+        Ok(sum) if sum == *expected => return true,
+        Ok(sum) => format!("its SHA-256 is {sum}, not {expected}"),
+        Err(error) => error.to_string(),
+    };
+    tracing::warn!("{} is damaged, and will be downloaded again: {fault}", path.display());
+    false
 }
 
 struct Transfer<'a> {
-    file: &'a HubFile,
-    metadata: &'a FileMetadata,
+    download: &'a Download<'a>,
     out: &'a mut File,
     bar: ProgressBar,
-    may_resume: bool,
 }
 
 impl Transfer<'_> {
@@ -78,26 +102,34 @@ impl Transfer<'_> {
                 retries = Retries::default();
                 furthest = self.length()?;
             }
-            retries.wait_after(failure, self.file)?;
+            retries.wait_after(failure, &self.download.name)?;
         }
         Ok(())
     }
 
     fn fetch_the_rest(&mut self) -> Result<(), RequestError> {
-        if !self.may_resume {
+        if !self.download.may_resume {
             self.start_again()?;
         }
         let offset = self.length()?;
-        if offset > 0 && Some(offset) == self.metadata.bytes {
+        if offset > 0 && Some(offset) == self.download.bytes {
             return Ok(());
         }
-        let response = client::fetch(self.file, self.metadata.commit.as_ref().unwrap_or(&self.file.revision), offset)?;
+        let response = client::fetch(self.download.server, &self.download.url, offset)?;
         let range = client::header(&response, "content-range").unwrap_or_default();
         if response.status() == StatusCode::OK {
             self.start_again()?;
         } else if !range.starts_with(&format!("bytes {offset}-")) {
             self.start_again()?;
-            return Err(RequestError::Transient(Error::failure("the hub cannot go on from where it broke off"), None));
+            let cause = format!("{} cannot go on from where it broke off", self.download.server.name());
+            return Err(RequestError::Transient(Error::failure(cause), None));
+        }
+        if let Some(rest) = response.body().content_length() {
+            let total = self.length()?.saturating_add(rest);
+            if total > MAX_MODEL_BYTES {
+                return Err(Error::refusal(TOO_LARGE).into());
+            }
+            self.bar.set_length(total);
         }
         self.append(response.into_body().into_reader())
     }
@@ -120,7 +152,7 @@ impl Transfer<'_> {
             }
             self.out.write_all(&buffer[..count]).or_fail(WRITING)?;
         }
-        match self.metadata.bytes {
+        match self.download.bytes {
             Some(bytes) if length < bytes => Err(broke_off(format!("{length} of {bytes} bytes have come"))),
             _ => Ok(()),
         }

@@ -4,13 +4,15 @@ use std::fmt;
 
 use serde::Deserialize;
 
+use crate::model::checksum::Checksum;
+
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct HubFile {
     pub repository: String,
     pub revision: String,
     pub file: String,
-    pub sha256: Option<String>,
+    pub sha256: Option<Checksum>,
 }
 
 impl HubFile {

@@ -1,36 +1,42 @@
-//! Files from huggingface.co, kept in the same cache folder and layout as its Python client's.
+//! Downloads. Files from huggingface.co are kept in the same cache folder and layout as its Python client's.
 
 mod client;
 mod download;
 mod environment;
 mod file;
 mod pins;
+mod web_file;
+mod web_files;
 
-use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use super::limits::MAX_MODEL_BYTES;
 use crate::error::{Result, refuse};
 use crate::util::state_file::Access;
-use client::{FileMetadata, Retries};
-use download::{TOO_LARGE, sha256_of};
+use client::{FileMetadata, Retries, Server};
+use download::{Download, TOO_LARGE, is_intact};
+pub use environment::is_offline;
 pub use file::HubFile;
 use file::is_commit;
 use pins::{Pins, read_commit, write_commit};
+pub use web_file::WebFile;
+use web_files::WebFiles;
 
 pub struct Hub {
     folder: PathBuf,
     access: Access,
     pins: Pins,
+    pub web_files: WebFiles,
 }
 
 impl Hub {
-    /// `state_dir` holds the pins, and where there is no home folder also the files.
+    /// `state_dir` holds the pins and the files from other servers, and where there is no home folder also the hub's.
     pub fn new(state_dir: &Path) -> Self {
         let pins = Pins::new(state_dir);
+        let web_files = WebFiles::new(state_dir);
         match environment::cache_folder() {
-            Some(folder) => Self { folder, access: Access::Shared, pins },
-            None => Self { folder: state_dir.join("hub"), access: Access::Private, pins },
+            Some(folder) => Self { folder, access: Access::Shared, pins, web_files },
+            None => Self { folder: state_dir.join("hub"), access: Access::Private, pins, web_files },
         }
     }
 
@@ -134,17 +140,7 @@ impl Hub {
     }
 
     fn is_intact(&self, file: &HubFile, commit: &str) -> bool {
-        let path = self.snapshot(file, commit);
-        if !path.is_file() {
-            return false;
-        }
-        let has_sum =
-            |sum: &String| File::open(&path).and_then(|file| sha256_of(&file)).is_ok_and(|found| found == *sum);
-        let is_intact = file.sha256.as_ref().is_none_or(has_sum);
-        if !is_intact {
-            tracing::warn!("{} is damaged, and will be downloaded again", path.display());
-        }
-        is_intact
+        is_intact(&self.snapshot(file, commit), file.sha256.as_ref())
     }
 
     /// Takes the file from that commit, or else as its branch has it now. Returns the commit.
@@ -192,7 +188,16 @@ impl Hub {
         let size = metadata.bytes.map_or(String::new(), |bytes| format!(" ({})", indicatif::HumanBytes(bytes)));
         tracing::info!("downloading {file}{size}");
         let commit = metadata.commit.as_ref().unwrap_or(&file.revision);
-        download::download(file, metadata, &self.snapshot(file, commit), self.access)?;
+        let sha256 = file.sha256.as_ref().or(metadata.sha256.as_ref());
+        let download = Download {
+            name: file.to_string(),
+            url: client::address(file, commit)?,
+            server: Server::Hub,
+            sha256,
+            bytes: metadata.bytes,
+            may_resume: metadata.commit.is_some() || sha256.is_some(),
+        };
+        download.save_as(&self.snapshot(file, commit), self.access)?;
         // The branch is for the hub's own client, and moving it would hide the files that were fetched before.
         if *commit != file.revision && !self.branch_file(file).exists() {
             write_commit(&self.branch_file(file), self.access, commit)?;

@@ -104,7 +104,7 @@ impl Onnx {
     pub fn parse(bytes: Bytes, read_beside: impl Fn(&str) -> Result<Bytes>) -> Result<Self> {
         let mut model = match proto::Model::decode(bytes.clone()) {
             Ok(model) if !model.graph.output.is_empty() && !model.opset_import.is_empty() => model,
-            _ if bytes.starts_with(b"ptrt") || bytes.starts_with(b"ftrt") => {
+            _ if super::Plan::starts(&bytes) => {
                 refuse!("it is a TensorRT engine. Rename it to end in .engine")
             }
             // Every ONNX file starts with its IR version, which is field 1.

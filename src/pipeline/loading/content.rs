@@ -70,7 +70,7 @@ impl FileContent {
     pub fn read(model: &ModelSpec, source: &ModelSource, hub: &Hub) -> Result<Self> {
         let stamps = RefCell::new(Vec::new());
         let note = |path: &Path| stamps.borrow_mut().extend(FileStamp::of(path));
-        if let ModelSource::File(path) = source {
+        if let Some(path) = source.path() {
             note(path);
         }
         let file = source.load_noting(hub, model.engine.feeding(), &note)?;

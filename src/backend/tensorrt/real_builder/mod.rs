@@ -156,7 +156,8 @@ fn real_models_are_read_as_they_are_meant_and_built() {
     let quantised = quantised_copies(&data.join("models/yolov8n_float.onnx"));
     let files = [&data, quantised.path()].map(|folder| models_under(folder, &hub));
     let mut models: Vec<Model> = files.into_iter().flatten().map(with_input_size).collect();
-    for entry in catalog::entries() {
+    // The others come as ONNX files from addresses that the tests do not reach.
+    for entry in catalog::entries().iter().filter(|entry| entry.onnx_file().is_none()) {
         models.push(Model { name: entry.name.into(), onnx: entry.build(&hub, None).unwrap() });
     }
     let report = check_all(models);
