@@ -1,22 +1,24 @@
 //! `tasuki build`
 
-use std::path::PathBuf;
-
+use super::config_source::{CameraUse, ConfigArguments, ConfigSource};
 use super::terminal::{say, table};
 use crate::backend::forget_failed_builds;
-use crate::config::Config;
 use crate::error::Result;
 use crate::model::Cache;
 use crate::pipeline::{Costs, Draft, Loader};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The configuration file
-    config: PathBuf,
+    #[command(flatten)]
+    config: ConfigArguments,
 }
 
 pub fn execute(arguments: &Arguments) -> Result<()> {
-    let spec = Config::load(&arguments.config)?.spec;
+    arguments.config.run(CameraUse::Optional, build)
+}
+
+fn build(config: &ConfigSource) -> Result<()> {
+    let spec = config.load()?.spec;
     forget_failed_builds(&Cache::new(&spec.state_dir));
     let loader = Loader::open(&spec)?;
     let draft = Draft::prepare(&loader, &spec, Costs::MeasuredAgain)?;

@@ -1,11 +1,9 @@
 //! `tasuki check`
 
-use std::path::PathBuf;
-
+use super::config_source::{CameraUse, ConfigArguments, ConfigSource};
 use super::terminal::say;
 use super::trial::TestEngine;
 use crate::backend::BackendKind;
-use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::model::{Cache, Hub, ModelFile, ModelSource};
 use crate::pipeline::{Interpretation, ModelSpec, Spec, check_file};
@@ -16,8 +14,8 @@ const ALWAYS_TRIED_BYTES: u64 = 64 << 20;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The configuration file
-    config: PathBuf,
+    #[command(flatten)]
+    config: ConfigArguments,
 }
 
 /// What is known about one model.
@@ -28,7 +26,11 @@ struct Checked {
 }
 
 pub fn execute(arguments: &Arguments) -> Result<()> {
-    let spec = Config::load(&arguments.config)?.spec;
+    arguments.config.run(CameraUse::Optional, check)
+}
+
+fn check(config: &ConfigSource) -> Result<()> {
+    let spec = config.load()?.spec;
     let mut lines = Vec::new();
     let mut unchecked = Vec::new();
     for camera in &spec.cameras {
@@ -49,7 +51,6 @@ pub fn execute(arguments: &Arguments) -> Result<()> {
         }
     }
     say(lines.join("\n"))?;
-    let config = arguments.config.display();
     say(match &unchecked[..] {
         [] => format!("{config} is fine. `tasuki plan` says whether its rates fit."),
         names => format!(

@@ -2,6 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
+use super::config_source::{ConfigSource, KEYS_NEED_A_FILE, RATE_FOR_EACH};
 use super::terminal::{optional, table};
 use crate::pipeline::Sharing;
 use crate::schedule::{Measures, Verdict};
@@ -86,12 +87,19 @@ pub struct ModeFigures {
     pub models: Vec<ModelFigures>,
 }
 
-pub fn verdict_text(verdict: &Verdict) -> String {
+pub fn verdict_text(verdict: &Verdict, config: &ConfigSource) -> String {
     let load = format!("the models need {:.1}% of the device", verdict.utilization * 100.0);
     if verdict.fits() {
         return format!("The rates fit: {load}.");
     }
-    verdict.advice.iter().fold("The rates do not fit:".into(), |text, advice| format!("{text}\n  - {advice}"))
+    let mut text = String::from("The rates do not fit:");
+    for advice in &verdict.advice {
+        text += &format!("\n  - {advice}");
+    }
+    if config.is_generated() {
+        text += &format!("\n{RATE_FOR_EACH}. {KEYS_NEED_A_FILE}.");
+    }
+    text
 }
 
 pub fn to_table(modes: &[ModeFigures]) -> String {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::run::{Flags, Signals, serve};
 use crate::camera::{CameraSettings, Source};
 use crate::config::{self, Config, Keys};
-use crate::error::{Context, Result};
+use crate::error::Result;
 use crate::library::{Hosting, Spec};
 use crate::model::catalog;
 use crate::outlets::{HttpSettings, OutletSettings};
@@ -81,9 +81,7 @@ pub fn execute(arguments: &Arguments) -> Result<()> {
             workload.camera_of(task.id).map_or(f64::INFINITY, |camera| camera.fps),
         ));
     }
-    // Its counts and its spool are its own, whatever else runs on this machine.
-    let state = crate::util::private::temporary_folder().or_fail("cannot make a temporary folder")?;
-    let hosting = Hosting { loader: Some(loader), records_folder: Some(state.path().into()), ..Hosting::default() };
+    let hosting = Hosting { loader: Some(loader), ..Hosting::default() };
     let spec = Spec { config: Config { spec, outlets, keys: Keys::default() }, origin: "the demo".into() };
     serve(&spec, hosting, &arguments.flags, &signals, None)
 }

@@ -1,23 +1,25 @@
 //! `tasuki memory`
 
-use std::path::PathBuf;
-
+use super::config_source::{CameraUse, ConfigArguments, ConfigSource};
 use super::terminal::{say, table};
-use crate::config::Config;
 use crate::error::Result;
 use crate::pipeline::{Amount, CameraMemory, Costs, Draft, Loader, MemoryReport};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The configuration file
-    config: PathBuf,
+    #[command(flatten)]
+    config: ConfigArguments,
     /// Print JSON instead of a table
     #[arg(long)]
     json: bool,
 }
 
 pub fn execute(arguments: &Arguments) -> Result<()> {
-    let spec = Config::load(&arguments.config)?.spec;
+    arguments.config.run(CameraUse::Optional, |config| weigh(config, arguments))
+}
+
+fn weigh(config: &ConfigSource, arguments: &Arguments) -> Result<()> {
+    let spec = config.load()?.spec;
     let mut report = Draft::prepare(&Loader::open(&spec)?, &spec, Costs::Cached)?.weigh()?;
     if let Some(cameras) = CameraMemory::measure(&spec) {
         report.add_cameras(cameras);

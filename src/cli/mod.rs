@@ -4,6 +4,7 @@ mod bench;
 mod build;
 mod check;
 mod comparison;
+mod config_source;
 mod demo;
 mod devices;
 mod doctor;
@@ -36,7 +37,7 @@ use crate::error::{Error, Result};
 #[command(
     version,
     about = "Runs several networks on one Jetson, in one process, each at a steady FPS",
-    after_help = "Exit status: 0 fine; 1 failed, and a restart may help; 2 wrong usage or configuration; 3 the rates do not fit (plan)."
+    after_help = "To start, run two networks on the first camera: tasuki run a.onnx b.onnx --fps 10\n\nExit status: 0 fine; 1 failed, and a restart may help; 2 wrong usage or configuration; 3 the rates do not fit (plan)."
 )]
 struct Arguments {
     /// Log details too, and TensorRT's own messages
@@ -55,9 +56,9 @@ struct Arguments {
 enum Command {
     /// Get two real models and run them side by side
     Demo(demo::Arguments),
-    /// Run the appliance
+    /// Run the appliance, from a configuration or from models alone
     Run(run::Arguments),
-    /// Write a configuration for the cameras and the GPU that are found
+    /// Write a configuration for the cameras and the GPU that are found, and for any models that are named
     Init(init::Arguments),
     /// List the GPUs, and the cameras with their modes
     Devices(devices::Arguments),
@@ -69,7 +70,7 @@ enum Command {
     Check(check::Arguments),
     /// Say what a model's file holds, how it would be read, and which TensorRT can run it
     Inspect(inspect::Arguments),
-    /// Put a picture, a video or a folder through one configured model
+    /// Put a picture, a video or a folder through one model
     Infer(infer::Arguments),
     /// Say whether the rates will hold, and what to change if not
     Plan(plan::Arguments),

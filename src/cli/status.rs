@@ -8,9 +8,9 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::live::{entries, rows, summary, text};
-use super::run::Signals;
+use super::run::{Signals, temporary_runs};
 use super::terminal::{is_heard, say};
-use crate::config::{Candidate, Config, LenientConfig, read_token};
+use crate::config::{Candidate, Config, LenientConfig, default_state_dir, read_token};
 use crate::error::{Context, Error, Result, fail, refuse};
 use crate::outlets::DEFAULT_ADDRESS;
 use crate::util::activity::in_whole_seconds;
@@ -86,7 +86,7 @@ fn find_target(arguments: &Arguments) -> Result<Target> {
     let only = |value: String| vec![Candidate { value, is_guess: false }];
     match (&arguments.address, config) {
         (Some(address), _) => Ok(Target { addresses: only(address.clone()), token, config: None }),
-        (None, None) => Ok(Target { addresses: only(DEFAULT_ADDRESS.to_string()), token, config: None }),
+        (None, None) => Ok(Target { addresses: only(usual_address().to_string()), token, config: None }),
         (None, Some(config)) => {
             let mut addresses = Vec::new();
             for Candidate { value, is_guess } in config.addresses()? {
@@ -97,6 +97,23 @@ fn find_target(arguments: &Arguments) -> Result<Target> {
             Ok(Target { addresses, token, config: Some(config) })
         }
     }
+}
+
+/// A run with no configuration file cannot be named, so the latest of those comes before the default address.
+fn usual_address() -> SocketAddr {
+    let runs = default_state_dir().map_or(Vec::new(), |state_dir| temporary_runs::addresses(&state_dir));
+    let Some((&latest, earlier)) = runs.split_first() else { return DEFAULT_ADDRESS };
+    let mut others: Vec<String> = earlier.iter().map(SocketAddr::to_string).collect();
+    if !runs.contains(&DEFAULT_ADDRESS) {
+        others.push(DEFAULT_ADDRESS.to_string());
+    }
+    if !others.is_empty() {
+        tracing::info!(
+            "this is the latest run with no configuration file, at {latest}. For another appliance, give --address {}",
+            others.join(" or ")
+        );
+    }
+    latest
 }
 
 /// An appliance that listens on all of this machine's addresses is asked on loopback.

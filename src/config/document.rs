@@ -28,6 +28,10 @@ impl Document {
         Ok(Self { path: None, folder: std::env::current_dir().or_refuse("cannot find the working folder")?, text })
     }
 
+    pub fn is_a_file(&self) -> bool {
+        self.path.is_some()
+    }
+
     pub fn error_at(&self, offset: usize, message: impl Display) -> Error {
         let Some(path) = &self.path else { return Error::refusal(message) };
         let line = 1 + self.text.bytes().take(offset).filter(|byte| *byte == b'\n').count();

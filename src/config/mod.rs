@@ -25,9 +25,10 @@ use std::path::{Path, PathBuf};
 pub use cameras::parse_source;
 pub use keys::Keys;
 pub use lenient::{Candidate, LenientConfig};
-pub use models::catalog_model;
+pub use models::{MAX_MODELS, catalog_model};
 pub use outlets::{parse_broker, read_token};
-pub use starter::starter;
+pub use starter::{Machine, Starter, StarterCamera, StarterModel, name_of_file};
+pub use value::resolve_path;
 #[cfg(any(test, fuzzing))]
 pub use {darknet::parse_cfg, labels::parse_labels};
 

@@ -13,7 +13,7 @@ use crate::pipeline::{EngineSpec, ModelSpec, Spec};
 use crate::schedule::{MAX_SLICES, Priority};
 use crate::vision::{DecodeSettings, DecoderKind, PreprocessSettings, Smoothing};
 
-const MAX_MODELS: usize = 64;
+pub const MAX_MODELS: usize = 64;
 /// A task is one model on one camera.
 const MAX_TASKS: usize = 256;
 const KEYS: [&str; 43] = [

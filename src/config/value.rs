@@ -174,9 +174,10 @@ impl<'a> Value<'a> {
         let path = self.path()?;
         if !path.exists() {
             return Err(self.error(format!(
-                "{} does not exist. Check `{}`: paths are relative to this file",
+                "{} does not exist. Check `{}`: paths are relative to {}",
                 path.display(),
-                self.key
+                self.key,
+                if self.document.is_a_file() { "this file" } else { "the working folder" }
             )));
         }
         Ok(path)

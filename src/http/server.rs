@@ -51,6 +51,8 @@ pub struct Server {
     token: access::Token,
     resources: Resources,
     running: Option<Running>,
+    /// If the default port is in use, it takes any free one.
+    may_move: bool,
 }
 
 /// A change whose port has been taken. Dropping it leaves the server as it was.
@@ -65,9 +67,19 @@ pub struct ServerChange<'a> {
 
 impl Server {
     /// It listens nowhere before the first change.
-    pub fn new(source: Arc<StatusSource>, resources: &Resources) -> Self {
+    pub fn new(source: Arc<StatusSource>, resources: &Resources, may_move: bool) -> Self {
         let token = access::Token::default();
-        Self { router: routes::router(source, token.clone()), token, resources: resources.clone(), running: None }
+        Self {
+            router: routes::router(source, token.clone()),
+            token,
+            resources: resources.clone(),
+            running: None,
+            may_move,
+        }
+    }
+
+    pub fn address(&self) -> Option<SocketAddr> {
+        self.running.as_ref().map(|running| running.address.bound)
     }
 
     pub fn prepare(&mut self, settings: Option<&HttpSettings>) -> Result<ServerChange<'_>> {
@@ -86,7 +98,11 @@ impl Server {
             }
             _ => {}
         }
-        match change.server.take_port(configured, wanted) {
+        let mut port = change.server.take_port(configured, wanted);
+        if port.is_err() && configured.is_none() && change.server.may_move {
+            port = change.server.take_port(configured, SocketAddr::new(wanted.ip(), 0));
+        }
+        match port {
             Ok(port) => change.port = Some(port),
             Err(error) if configured.is_none() => tracing::warn!("there will be no page: {error}"),
             Err(error) => return Err(error),

@@ -1,5 +1,6 @@
 //! How an appliance is started, reloaded and stopped: the order of its parts in each.
 
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::mpsc::channel;
 use std::sync::{Arc, OnceLock};
@@ -45,6 +46,8 @@ pub struct Hosting {
     pub activity: Activity,
     /// The folder for the spool, the history and the totals, in place of `state_dir`.
     pub records_folder: Option<PathBuf>,
+    /// If the page's default port is in use, it takes any free one.
+    pub page_may_move: bool,
     /// This is called once the models are loaded. From then on a stop has something to store.
     pub on_loaded: Option<OnLoaded>,
     /// This is called a few times a second, while turns are being given and finished.
@@ -114,7 +117,7 @@ impl Appliance {
         };
         let pipeline = Pipeline::new(&config.spec, loader, Some(&state_folder), outlets.clone(), &supervisor)?;
         let source = Arc::new(StatusSource::new(pipeline.handles(), outlets.clone()));
-        let server = Server::new(source.clone(), &resources);
+        let server = Server::new(source.clone(), &resources, hosting.page_may_move);
         let appliance = Self {
             handles: pipeline.handles(),
             pipeline,
@@ -207,6 +210,10 @@ impl Appliance {
         let replaced_files = pipeline_change.replaced_files();
         self.complete_change(&config.outlets, frigate_change, pipeline_change)?;
         Ok(replaced_files)
+    }
+
+    pub(crate) fn page_address(&self) -> Option<SocketAddr> {
+        self.network.lock().as_ref()?.server.address()
     }
 
     pub(crate) fn announce_failed_reload(&self, error: &Error) {

@@ -93,6 +93,8 @@ fn a_file_comes_once_over_tls_and_a_redirection_and_again_only_if_its_copy_is_da
 
     let authority = project.path("camera.pem");
     project.set("SSL_CERT_FILE", authority).set("HF_TOKEN", "hf_secret");
+    // The service's sandbox lets it write to little but its state folder.
+    project.set("HOME", "/proc/absent").set("TMPDIR", "/proc/absent");
     project.set("HF_ENDPOINT", format!("https://127.0.0.1:{}", server.port));
     assert_build_ends(&project, 0, &["downloading https://127.0.0.1"]);
     let requests = server.take_requests();

@@ -13,6 +13,7 @@ mod devices;
 mod downloads;
 mod fast_paths;
 mod files;
+mod first_run;
 mod frame_memory;
 mod frigate;
 mod history;

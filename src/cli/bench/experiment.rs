@@ -2,7 +2,6 @@
 //! a neighbour that wakes up touches all modes alike.
 
 use std::io::{BufRead, BufReader, Write};
-use std::path::Path;
 use std::process::{Child, ChildStdout, Stdio};
 
 use serde::de::DeserializeOwned;
@@ -11,6 +10,7 @@ use tempfile::NamedTempFile;
 use super::worker::{Measured, MeasuredModel, PREFIX, Ready, WorkerSettings};
 use crate::backend::Gpu;
 use crate::cli::comparison::{ModeFigures, ModelFigures};
+use crate::cli::config_source::ConfigSource;
 use crate::error::{Context, Error, Result};
 use crate::pipeline::{Sharing, Spec};
 use crate::schedule::{Seconds, measure};
@@ -70,10 +70,10 @@ pub struct Experiment<'a> {
 
 impl<'a> Experiment<'a> {
     /// Builds every engine, in a process of its own so that this one stays small.
-    pub fn prepare(config: &Path, spec: &'a Spec, synthetic: bool) -> Result<Self> {
+    pub fn prepare(config: &ConfigSource, spec: &'a Spec, synthetic: bool) -> Result<Self> {
         let sim_device = NamedTempFile::new().or_fail("cannot make a temporary file")?;
         let settings = WorkerSettings {
-            config: config.into(),
+            config: config.clone(),
             mode: 0,
             model: None,
             synthetic,

@@ -7,14 +7,15 @@ pub mod worker;
 use std::path::PathBuf;
 
 use super::comparison::{to_json, to_table, verdict_text};
+use super::config_source::{CameraUse, ConfigArguments, ConfigSource};
 use super::terminal::say;
 use crate::error::Result;
 use experiment::Experiment;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The configuration file
-    config: PathBuf,
+    #[command(flatten)]
+    config: ConfigArguments,
     /// How long to measure each mode, on top of warming up
     #[arg(long, value_name = "SECONDS", default_value = "30", value_parser = super::parse_seconds)]
     duration: f64,
@@ -30,15 +31,19 @@ pub struct Arguments {
 }
 
 pub fn execute(arguments: &Arguments) -> Result<()> {
-    let spec = worker::load_spec(&arguments.config)?;
-    let experiment = Experiment::prepare(&arguments.config, &spec, arguments.synthetic)?;
+    arguments.config.run(CameraUse::Shared, |config| bench(config, arguments))
+}
+
+fn bench(config: &ConfigSource, arguments: &Arguments) -> Result<()> {
+    let spec = worker::load_spec(config)?;
+    let experiment = Experiment::prepare(config, &spec, arguments.synthetic)?;
     let modes = experiment.run(arguments.duration)?;
     let verdict = &experiment.ready.verdict;
     let backend = &experiment.ready.backend;
     if arguments.json {
         say(to_json(verdict, backend, &modes))?;
     } else {
-        say(format!("Measured on {backend}.\n{}\n\n{}\n", verdict_text(verdict), to_table(&modes)))?;
+        say(format!("Measured on {backend}.\n{}\n\n{}\n", verdict_text(verdict, config), to_table(&modes)))?;
         say("Jitter and latency are 99th percentiles. Memory is the proportional set size, plus the GPU's.\n")?;
         if spec.models.iter().any(|model| model.on.is_some()) {
             say(

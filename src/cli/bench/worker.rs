@@ -3,7 +3,7 @@
 
 use std::collections::HashMap;
 use std::io::BufRead;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -11,8 +11,8 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use crate::backend::{Gpu, Sim, Synthetic};
+use crate::cli::config_source::ConfigSource;
 use crate::cli::terminal::say;
-use crate::config::Config;
 use crate::error::{Context, Result, fail, refuse};
 use crate::pipeline::{Alone, Costs, Draft, Loader, Pipeline, Report, Sharing, Spec};
 use crate::schedule::{Sample, Seconds, Verdict, WARM_UP};
@@ -31,7 +31,7 @@ pub struct Arguments {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct WorkerSettings {
-    pub config: PathBuf,
+    pub config: ConfigSource,
     /// An index into `Sharing::ALL`.
     pub mode: usize,
     /// Under `processes`, the one model that this process runs.
@@ -78,7 +78,11 @@ fn tell(message: &impl Serialize) -> Result<()> {
 pub fn execute(arguments: &Arguments) -> Result<()> {
     let settings: WorkerSettings =
         serde_json::from_str(&arguments.settings).or_refuse("the settings is not understood")?;
-    let spec = spec_for(&settings)?;
+    work(&settings).map_err(|error| settings.config.explain(error))
+}
+
+fn work(settings: &WorkerSettings) -> Result<()> {
+    let spec = spec_for(settings)?;
     let mut loader = Loader::open(&spec)?;
     loader.simulated = if settings.synthetic {
         Arc::new(Synthetic::open()?)
@@ -127,8 +131,8 @@ pub fn execute(arguments: &Arguments) -> Result<()> {
 }
 
 /// The benchmark has no clients, so it leaves out the models that only serve.
-pub fn load_spec(config: &Path) -> Result<Spec> {
-    let mut spec = Config::load(config)?.spec;
+pub fn load_spec(config: &ConfigSource) -> Result<Spec> {
+    let mut spec = config.load()?.spec;
     // A file must last for as long as the measurement does.
     for camera in &mut spec.cameras {
         camera.loops = true;

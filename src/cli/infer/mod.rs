@@ -6,10 +6,10 @@ mod recording;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
+use super::config_source::{CameraUse, ConfigArguments, ConfigSource};
 use super::run::Signals;
 use super::terminal::say;
 use crate::camera::{CameraSettings, Captured, Source, holds_a_picture, read_picture};
-use crate::config::Config;
 use crate::error::{Context, Result, refuse};
 use crate::pipeline::{FPS_RANGE, Identity, LoadedEngine, Loader, ModelSpec, Offline, Spec};
 use crate::util::spelling::hint;
@@ -22,13 +22,16 @@ use recording::{DrawnCopy, work_through};
 const NO_CAMERA: &str = "input";
 
 #[derive(clap::Args)]
+#[command(override_usage = "tasuki infer [OPTIONS] <CONFIG|MODEL> [NAME] <INPUT>")]
 pub struct Arguments {
-    /// The configuration file
+    /// A configuration file, or one model as `run` takes it
+    #[arg(value_name = "CONFIG|MODEL")]
     config: PathBuf,
-    /// The name of one of its models
-    model: String,
+    /// The name of one of the configuration's models. It may be left out if there is only one
+    #[arg(value_name = "NAME")]
+    name_or_input: PathBuf,
     /// A PNG, JPEG, BMP or WebP file, a folder of them, or a video
-    input: PathBuf,
+    input: Option<PathBuf>,
     /// Write a copy with the results drawn on it: a picture, a folder or a video, as the input is
     #[arg(long, value_name = "OUT")]
     draw: Option<PathBuf>,
@@ -40,6 +43,17 @@ pub struct Arguments {
     fps: Option<f64>,
 }
 
+/// clap's own way to leave out a positional argument in the middle fails when an option follows that argument.
+impl Arguments {
+    fn model_name(&self) -> Option<String> {
+        self.input.as_ref().map(|_| self.name_or_input.to_string_lossy().into())
+    }
+
+    fn input(&self) -> &Path {
+        self.input.as_ref().unwrap_or(&self.name_or_input)
+    }
+}
+
 fn parse_fps(text: &str) -> Result<f64, String> {
     let fps = text.parse().ok().filter(|fps| FPS_RANGE.contains(fps));
     let (min, max) = FPS_RANGE.into_inner();
@@ -47,11 +61,18 @@ fn parse_fps(text: &str) -> Result<f64, String> {
 }
 
 pub fn execute(arguments: &Arguments) -> Result<()> {
-    let spec = Config::load(&arguments.config)?.spec;
-    let Some(model) = spec.model(&arguments.model) else {
-        let hint = hint(&arguments.model, spec.models.iter().map(|model| &*model.name));
-        refuse!("{} has no model {:?}. {hint}", arguments.config.display(), arguments.model);
+    ConfigArguments::of(&arguments.config).run(CameraUse::None, |config| infer(config, arguments))
+}
+
+fn infer(config: &ConfigSource, arguments: &Arguments) -> Result<()> {
+    let spec = config.load()?.spec;
+    let names: Vec<&str> = spec.models.iter().map(|model| &*model.name).collect();
+    let name = match (arguments.model_name(), &names[..]) {
+        (Some(name), _) => name,
+        (None, [only]) => only.to_string(),
+        (None, _) => refuse!("{config} has several models. Name one before the input: {}", names.join(", ")),
     };
+    let Some(model) = spec.model(&name) else { refuse!("{config} has no model {name:?}. {}", hint(&name, names)) };
     let camera = match &arguments.camera {
         Some(name) if !model.cameras.contains(name) => {
             refuse!("the model {} is not on a camera {name:?}. It is on {}", model.name, model.cameras.join(", "))
@@ -59,9 +80,9 @@ pub fn execute(arguments: &Arguments) -> Result<()> {
         Some(name) => name.as_str(),
         None => model.cameras.first().map_or(NO_CAMERA, |first| first),
     };
-    match Source::of_path(arguments.input.clone()) {
+    match Source::of_path(arguments.input().into()) {
         source @ Source::Folder(_) => infer_recording(arguments, source, &spec, model, camera),
-        _ if holds_a_picture(&arguments.input) => infer_picture(arguments, &spec, model, camera),
+        _ if holds_a_picture(arguments.input()) => infer_picture(arguments, &spec, model, camera),
         Source::Pipe(path) => {
             refuse!("{} is a pipe. Give a file, or make the pipe a camera's `source`", path.display())
         }
@@ -109,7 +130,7 @@ fn same_file(a: &Path, b: &Path) -> bool {
 }
 
 fn infer_recording(arguments: &Arguments, source: Source, spec: &Spec, model: &ModelSpec, camera: &str) -> Result<()> {
-    let input = arguments.input.canonicalize().or_refuse(format!("cannot read {}", arguments.input.display()))?;
+    let input = arguments.input().canonicalize().or_refuse(format!("cannot read {}", arguments.input().display()))?;
     if arguments.draw.as_deref().is_some_and(|copy| same_file(copy, &input)) {
         refuse!("what `--draw` names is the input itself, which would be overwritten. Name another");
     }
@@ -129,7 +150,7 @@ fn infer_recording(arguments: &Arguments, source: Source, spec: &Spec, model: &M
         if fps > mode.fps {
             tracing::warn!(
                 "{} has only {} FPS, so it is taken at that rate, and not at {fps}",
-                arguments.input.display(),
+                arguments.input().display(),
                 rounded(mode.fps)
             );
         }
@@ -149,10 +170,10 @@ fn infer_recording(arguments: &Arguments, source: Source, spec: &Spec, model: &M
 
 fn infer_picture(arguments: &Arguments, spec: &Spec, model: &ModelSpec, camera: &str) -> Result<()> {
     if arguments.fps.is_some() {
-        refuse!("`--fps` is for a video or a folder, and {} is one picture. Leave it out", arguments.input.display());
+        refuse!("`--fps` is for a video or a folder, and {} is one picture. Leave it out", arguments.input().display());
     }
-    let settings = settings_for(Source::Picture(arguments.input.clone()), &arguments.input, spec, camera);
-    let frame = read_picture(&arguments.input, settings.size)?.rotated(settings.rotation.unwrap_or_default());
+    let settings = settings_for(Source::Picture(arguments.input().into()), arguments.input(), spec, camera);
+    let frame = read_picture(arguments.input(), settings.size)?.rotated(settings.rotation.unwrap_or_default());
     let mut offline = Offline::new(load(spec, model, &settings)?, model, camera, None, Identity::new(&spec.name))?;
     let captured = Captured::new(0, frame, Instant::now());
     let result = offline.process(&captured)?.result.map_err(|dropped| dropped.cause)?;

@@ -107,10 +107,7 @@ impl fmt::Display for TensorReport {
 impl Report {
     /// Naming a decoder ends the warnings about its choice, so one that is in doubt is left as a comment.
     pub fn configuration(&self) -> String {
-        let stem = Path::new(&self.file).file_stem().unwrap_or_default().to_string_lossy();
-        let is_name_letter = |letter: char| letter.is_ascii_alphanumeric() || letter == '-';
-        let name: String =
-            stem.chars().take(64).map(|letter| if is_name_letter(letter) { letter } else { '_' }).collect();
+        let name = crate::config::name_of_file(Path::new(&self.file));
         // JSON's strings are TOML's too.
         let mut lines = vec![format!("[models.{name}]"), format!("file = {}", serde_json::json!(self.file))];
         lines.extend(self.input_size.map(|size| format!("input_size = {size:?}")));

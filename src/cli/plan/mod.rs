@@ -5,8 +5,8 @@ mod timeline;
 use std::path::{Path, PathBuf};
 
 use super::comparison::{ModeFigures, ModelFigures, to_json, to_table, verdict_text};
+use super::config_source::{CameraUse, ConfigArguments, ConfigSource};
 use super::terminal::say;
-use crate::config::Config;
 use crate::error::Result;
 use crate::pipeline::{Forecast, SimulatedRun};
 use crate::schedule::{Lane, Policy, Task};
@@ -17,8 +17,8 @@ const DOES_NOT_FIT: u8 = 3;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The configuration file
-    config: PathBuf,
+    #[command(flatten)]
+    config: ConfigArguments,
     /// Print JSON instead of a table
     #[arg(long)]
     json: bool,
@@ -29,7 +29,11 @@ pub struct Arguments {
 
 /// Returns the exit status.
 pub fn execute(arguments: &Arguments) -> Result<u8> {
-    let spec = Config::load(&arguments.config)?.spec;
+    arguments.config.run(CameraUse::Optional, |config| plan(config, arguments))
+}
+
+fn plan(config: &ConfigSource, arguments: &Arguments) -> Result<u8> {
+    let spec = config.load()?.spec;
     let forecast = Forecast::of(&spec)?;
     if let Some(advice) = forecast.measured_on.as_ref().and_then(|_| Clocks::read(Path::new("/"))?.advice()) {
         tracing::warn!("{advice}");
@@ -59,7 +63,7 @@ pub fn execute(arguments: &Arguments) -> Result<u8> {
             forecast.measured_on.as_ref().map_or("from sim_ms".into(), |backend| format!("measured on {backend}"));
         say(format!(
             "{}\nCosts, {origin}: {}.\n\n{}\n",
-            verdict_text(&forecast.verdict),
+            verdict_text(&forecast.verdict, config),
             costs.join(", "),
             to_table(&modes)
         ))?;

@@ -3,17 +3,19 @@
 mod reload;
 mod signals;
 mod systemd;
+pub mod temporary_runs;
 
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use serde_json::json;
 
+use super::config_source::{CameraUse, ConfigArguments, ConfigSource, KEYS_NEED_A_FILE, RATE_FOR_EACH};
 use super::live::{LiveLines, closing_summary, summary};
 use crate::camera::Source;
-use crate::error::{Error, Result, refuse};
+use crate::error::{Context, Error, Result, refuse};
 use crate::library::{Appliance, Hosting, Spec};
 use crate::outlets::LocalOutputs;
 use crate::pipeline::ModelStatus;
@@ -24,13 +26,13 @@ const REFRESH: Duration = Duration::from_millis(250);
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The configuration file
-    config: PathBuf,
+    #[command(flatten)]
+    config: ConfigArguments,
     #[command(flatten)]
     flags: Flags,
 }
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct Flags {
     /// Stop this long after the first turn
     #[arg(long, value_name = "SECONDS", value_parser = super::parse_seconds)]
@@ -48,13 +50,21 @@ pub struct Flags {
 
 pub fn execute(arguments: &Arguments) -> Result<()> {
     let signals = Signals::listen(true)?;
-    let spec = load(&arguments.config)?;
-    serve(&spec, Hosting::default(), &arguments.flags, &signals, Some(&arguments.config))
+    arguments.config.run(CameraUse::Required, |config| {
+        let spec = load(config)?;
+        let mut flags = arguments.flags.clone();
+        if config.is_generated() {
+            tracing::info!("this runs with no broker. {RATE_FOR_EACH}. {KEYS_NEED_A_FILE}");
+            // With no broker, results that the terminal's live lines do not show would be seen nowhere.
+            flags.print |= !crate::util::stdio::is_terminal() || !crate::util::progress::is_shown();
+        }
+        serve(&spec, Hosting::default(), &flags, &signals, Some(config))
+    })
 }
 
 /// Also looks for what only makes sense in a program that uses the library.
-fn load(path: &Path) -> Result<Spec> {
-    let spec = Spec::load(path).map_err(|error| error.cause)?;
+fn load(config: &ConfigSource) -> Result<Spec> {
+    let spec = Spec { config: config.load()?, origin: config.to_string() };
     let pipeline = &spec.config.spec;
     let outlets = &spec.config.outlets;
     if let Some(camera) = pipeline.cameras.iter().find(|camera| camera.source == Source::Pushed) {
@@ -71,12 +81,24 @@ fn load(path: &Path) -> Result<Spec> {
     Ok(spec)
 }
 
-/// Runs until it is stopped. On SIGHUP it applies `file` again, if there is one.
-pub fn serve(spec: &Spec, hosting: Hosting, flags: &Flags, signals: &Signals, file: Option<&Path>) -> Result<()> {
+/// Runs until it is stopped. On SIGHUP it applies `config` again, if there is one.
+pub fn serve(
+    spec: &Spec,
+    hosting: Hosting,
+    flags: &Flags,
+    signals: &Signals,
+    config: Option<&ConfigSource>,
+) -> Result<()> {
+    // A run with no file has counts, a spool and a port of its own, whatever else runs on this machine.
+    let is_temporary = config.is_none_or(ConfigSource::is_generated);
+    let records = is_temporary.then(crate::util::private::temporary_folder).transpose();
+    let records = records.or_fail("cannot make a temporary folder")?;
     let own_signals = signals.clone();
     let hosting = Hosting {
         outputs: LocalOutputs { print: flags.print, trace: flags.trace.clone(), record: flags.record.clone() },
         is_the_command: true,
+        records_folder: records.as_ref().map(|folder| folder.path().into()),
+        page_may_move: is_temporary,
         on_loaded: Some(Box::new(move |stop| own_signals.stop_with(stop))),
         heartbeat: Some(systemd::feed_watchdog),
         ..hosting
@@ -88,8 +110,14 @@ pub fn serve(spec: &Spec, hosting: Hosting, flags: &Flags, signals: &Signals, fi
         Err(error) if error.is_fatal() => crate::util::stdio::exit_now(super::report(&error)),
         Err(error) => return Err(error),
     };
-    let reloader = match file.zip(signals.take_hangups()) {
-        Some((file, hangups)) => Some(Reloader::start(file, hangups, appliance.clone())?),
+    let _registration = match appliance.page_address() {
+        Some(address) if is_temporary => temporary_runs::register(&spec.config.spec.state_dir, address)
+            .inspect_err(|error| tracing::warn!("`tasuki status` needs --address {address} to find this run: {error}"))
+            .ok(),
+        _ => None,
+    };
+    let reloader = match config.zip(signals.take_hangups()) {
+        Some((config, hangups)) => Some(Reloader::start(config, hangups, appliance.clone())?),
         None => None,
     };
     systemd::ready();

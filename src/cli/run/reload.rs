@@ -1,11 +1,11 @@
-//! Applies the configuration file as it is now, on each SIGHUP.
+//! Applies the configuration, and the files that it names, as they are now, on each SIGHUP.
 
-use std::path::Path;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 use signal_hook::iterator::{Handle, Signals};
 
+use crate::cli::config_source::ConfigSource;
 use crate::error::Result;
 use crate::library::Appliance;
 use crate::util::supervisor::Thread;
@@ -19,8 +19,8 @@ pub struct Reloader {
 }
 
 impl Reloader {
-    pub fn start(file: &Path, mut hangups: Signals, appliance: Arc<Appliance>) -> Result<Self> {
-        let file = file.to_path_buf();
+    pub fn start(config: &ConfigSource, mut hangups: Signals, appliance: Arc<Appliance>) -> Result<Self> {
+        let config = config.clone();
         let handle = hangups.handle();
         let reloading = Arc::<Mutex<()>>::default();
         let lock = reloading.clone();
@@ -30,7 +30,7 @@ impl Reloader {
                 if appliance.supervisor().stop.is_requested() {
                     break;
                 }
-                match super::load(&file) {
+                match super::load(&config) {
                     // The appliance logs and publishes how it went.
                     Ok(spec) => drop(appliance.apply(&spec)),
                     Err(error) => appliance.announce_failed_reload(&error),
