@@ -1,5 +1,7 @@
-//! Times preprocessing and decoding for `speed.py`, on the bytes that the peer gets too.
+//! Times preprocessing and decoding for `speed.py` and `pixels.py`, on the bytes that the peer gets too.
 //! Usage: `vision_benchmark nv12|yuyv|bgrx|yolov8|pose|segment FILE`. Prints the median in ms, and a check value.
+//! Or: `vision_benchmark smooth FILE rgb|nv12 WIDTH HEIGHT SIDE SMOOTHING [CROP]`. Prints the same, and leaves the
+//! tensor's grey levels in `FILE.out`.
 
 // The library exports only its command, so its pure modules are compiled in here.
 #![allow(dead_code, unused_imports, unused_macros)]
@@ -51,8 +53,37 @@ fn decoding(name: &str, shapes: &[&[usize]], size: [usize; 2], bytes: &[u8]) -> 
     Ok(())
 }
 
+/// Resizes a frame to a square input. It is stretched, unless a crop is given.
+fn smoothing(path: &str, bytes: Vec<u8>, arguments: &[String]) -> Result<(), Box<dyn std::error::Error>> {
+    let [format, width, height, side, smoothing, crop @ ..] = arguments else {
+        return Err("give the format, the frame's width and height, the input's side and the smoothing".into());
+    };
+    let [width, height, side]: [usize; 3] = [width.parse()?, height.parse()?, side.parse()?];
+    let frame = if format == "nv12" {
+        let planes = [0, width * height].map(|offset| Plane { offset, stride: width });
+        Frame::new(PixelFormat::Nv12, YuvEncoding::default(), [width, height], &planes, Arc::new(bytes))?
+    } else {
+        Frame::from_rgb([width, height], Arc::new(bytes))?
+    };
+    let mut preprocess = Preprocess::plain(InputLayout { width: side, height: side, ..INPUT });
+    preprocess.smoothing = Smoothing::named(smoothing).ok_or("there is no such smoothing")?;
+    if let [crop] = crop {
+        preprocess.resize = Resize::Crop;
+        preprocess.crop = crop.parse()?;
+    }
+    let tensor = preprocessing(&preprocess, &frame);
+    Ok(std::fs::write(format!("{path}.out"), tensor.iter().map(|level| *level as u8).collect::<Vec<_>>())?)
+}
+
+fn preprocessing(preprocess: &Preprocess, frame: &Frame) -> Vec<f32> {
+    let (mut resampler, mut tensor) = (Resampler::default(), Vec::new());
+    let ms = median_ms(|| resampler.fill(&preprocess.sampling(frame), frame.bytes(), black_box(&mut tensor)));
+    println!("{ms} {}", tensor.iter().map(|value| f64::from(*value)).sum::<f64>() / tensor.len() as f64);
+    tensor
+}
+
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let [_, work, path] = &std::env::args().collect::<Vec<_>>()[..] else {
+    let [_, work, path, more @ ..] = &std::env::args().collect::<Vec<_>>()[..] else {
         return Err("give the work and a file".into());
     };
     let bytes = std::fs::read(path)?;
@@ -60,6 +91,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         "yolov8" => return decoding(work, &[&[1, 84, 8400]], [640, 640], &bytes),
         "pose" => return decoding(work, &[&[1, 56, 8400]], [810, 1080], &bytes),
         "segment" => return decoding(work, &[&[1, 116, 8400], &[1, 32, 160, 160]], [810, 1080], &bytes),
+        "smooth" => return smoothing(path, bytes, more),
         _ => {}
     }
     let preprocess = Preprocess { resize: Resize::Letterbox, std: [255.0; 3], ..Preprocess::plain(INPUT) };
@@ -70,8 +102,6 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     };
     let planes = [0, stride * SIZE[1]].map(|offset| Plane { offset, stride });
     let frame = Frame::new(format, YuvEncoding::default(), SIZE, &planes, Arc::new(bytes))?;
-    let (mut resampler, mut tensor) = (Resampler::default(), Vec::new());
-    let ms = median_ms(|| resampler.fill(&preprocess.sampling(&frame), frame.bytes(), black_box(&mut tensor)));
-    println!("{ms} {}", tensor.iter().map(|value| f64::from(*value)).sum::<f64>() / tensor.len() as f64);
+    preprocessing(&preprocess, &frame);
     Ok(())
 }

@@ -18,7 +18,8 @@ use crate::model::{ModelSource, Onnx, catalog};
 use crate::schedule::Policy;
 use crate::util::supervisor::Supervisor;
 use crate::vision::{
-    DecodeSettings, DecoderKind, Frame, PixelFormat, Plane, PreprocessSettings, Resize, Rotation, YuvEncoding,
+    DecodeSettings, DecoderKind, Frame, PixelFormat, Plane, PreprocessSettings, Resize, Rotation, Smoothing,
+    YuvEncoding,
 };
 
 /// For the outputs of the generated network, which are about 1 in size.
@@ -124,12 +125,16 @@ impl Selftest {
             let frame = Frame::new(format, YuvEncoding::default(), [122, 70], &planes, noise.clone())?;
             frames.extend([frame.clone(), frame.cropped([30.0, 10.0, 61.0, 55.0]).0, frame.rotated(Rotation::Quarter)]);
         }
-        let largest = self.compare(&self.mirror, 1, &frames)?;
+        // The smoothing kernel goes through so wide a frame in several parts.
+        frames.push(Frame::new(Nv12, YuvEncoding::default(), [1280, 70], &planes, noise)?);
+        let mut smoothing_mirror = self.mirror.clone();
+        smoothing_mirror.preprocess.smoothing = Some(Smoothing::Bicubic);
+        let largest = self.compare(&self.mirror, 1, &frames)?.max(self.compare(&smoothing_mirror, 1, &frames)?);
         if largest > 1.0 {
             fail!("a pixel is {largest} levels of 255 from the CPU's, and at most 1 is rounding");
         }
         Ok(format!(
-            "{} frames in all 9 formats, also cropped and turned, are within {largest} of the CPU's 255 levels",
+            "{} frames in all 9 formats, also cropped, turned and smoothed, are within {largest} of the CPU's 255 levels",
             frames.len()
         ))
     }

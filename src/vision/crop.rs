@@ -23,8 +23,7 @@ impl Crop {
         if let Some(warp) = preprocess.align.then(|| alignment(detection, preprocess)).flatten() {
             let [width, height] = frame.size().map(|side| side as f32);
             let (frame, _) = frame.cropped([0.0, 0.0, width, height]);
-            // OpenCV, which makes such crops for training, rounds to the nearest when it warps.
-            let sampling = Sampling { is_warped: 1, warp, rounding: 0.5, ..preprocess.sampling(&frame) };
+            let sampling = preprocess.sampling(&frame).warped(warp);
             return Self { frame, sampling, to_whole: Transform::IDENTITY };
         }
         let [left, top, right, bottom] = detection.corners;

@@ -1,6 +1,7 @@
 //! How a frame becomes a network's input: the description that the CPU and the GPU both follow.
 
 use std::fmt;
+use std::ops::Range;
 
 use super::frame::{Channel, Frame, check_frame_size};
 use super::tensor::{Element, TensorInfo};
@@ -9,8 +10,8 @@ use crate::error::{Result, refuse};
 
 /// The grey that the YOLO family is trained to see around a letterboxed picture.
 pub const PAD_PIXEL: f32 = 114.0;
-/// Networks are trained on 8-bit pictures from OpenCV, whose fixed-point resize rounds up only
-/// from about 0.625. Doing the same halves the number of pixels that differ from its.
+/// Networks that are not smoothed were trained on 8-bit pictures from OpenCV, whose fixed-point resize
+/// rounds up only from about 0.625. Doing the same halves the number of pixels that differ from its.
 const ROUNDING: f32 = 0.375;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,6 +36,7 @@ impl Resize {
 
 /// How the frame's pixels are mixed into one pixel of the input.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(i32)]
 pub enum Smoothing {
     /// The four nearest pixels, however much the picture shrinks, as with OpenCV's `INTER_LINEAR`.
     None,
@@ -188,6 +190,10 @@ pub struct Sampling {
     pub is_warped: i32,
     /// From a pixel of the tensor to a position in the frame, both with the first pixel's centre at 0.
     pub warp: Transform,
+    /// A warp is never smoothed.
+    pub smoothing: Smoothing,
+    /// The axis along which neighbouring pixels are neighbours in memory: 0, or 1 in a frame turned by a quarter.
+    pub line_axis: i32,
 }
 
 impl Preprocess {
@@ -255,13 +261,14 @@ impl Preprocess {
         };
         let (pixel_stride, channel_stride) =
             if layout.channels_last { (layout.channels, 1) } else { (1, layout.width * layout.height) };
+        let channels = frame.channels();
         Sampling {
-            channels: frame.channels(),
+            channels,
             matrix,
             scale: self.std.map(f32::recip),
             bias: [0, 1, 2].map(|channel| -self.mean[channel] / self.std[channel]),
             pad: self.pad,
-            rounding: ROUNDING,
+            rounding: if self.smoothing == Smoothing::None { ROUNDING } else { 0.5 },
             frame_size,
             tensor_size,
             content_origin,
@@ -273,6 +280,8 @@ impl Preprocess {
             element_size: layout.element.size() as i32,
             is_warped: 0,
             warp: Transform::IDENTITY,
+            smoothing: self.smoothing,
+            line_axis: i32::from(channels[0].y_step.abs() < channels[0].x_step.abs()),
         }
     }
 
@@ -291,6 +300,11 @@ impl Preprocess {
 }
 
 impl Sampling {
+    /// Takes its pixels through `warp`, as OpenCV's `warpAffine` does, which rounds to the nearest.
+    pub fn warped(self, warp: Transform) -> Self {
+        Self { is_warped: 1, warp, rounding: 0.5, smoothing: Smoothing::None, ..self }
+    }
+
     pub fn tensor_elements(&self) -> usize {
         (self.tensor_size[0] * self.tensor_size[1] * self.tensor_channels) as usize
     }
@@ -305,6 +319,12 @@ impl Sampling {
         let [left, top] = self.content_origin;
         let [width, height] = self.content_size;
         [left, top, left + width, top + height].map(|edge| edge as f32)
+    }
+
+    /// The tensor's pixels on one axis that are not padding.
+    pub fn content_range(&self, axis: usize) -> Range<usize> {
+        let origin = self.content_origin[axis];
+        origin.max(0) as usize..(origin + self.content_size[axis]).min(self.tensor_size[axis]) as usize
     }
 
     /// The two frame pixels that a tensor pixel lies between on one axis, and the weight of the

@@ -9,10 +9,12 @@ use super::*;
 
 pub const FORMATS: [PixelFormat; 9] = [Rgb, Bgr, Rgbx, Bgrx, Grey, Nv12, I420, Yuyv, Uyvy];
 
-/// Odd sizes, padded strides, and every rotation, encoding, resize and layout.
+/// Odd sizes, padded strides, and every rotation, encoding, resize, smoothing and layout.
 pub fn random_case(random: &mut Rng, format: PixelFormat) -> (Frame, Preprocess) {
-    let width = random.usize(1..150);
-    let height = random.usize(1..90);
+    // A long strip spans several blocks of the smoothing kernel, and more than a block holds in shared memory.
+    let is_strip = random.u8(..8) == 0;
+    let width = random.usize(if is_strip { 600..1500 } else { 1..150 });
+    let height = random.usize(if is_strip { 1..10 } else { 1..90 });
     let pairs = width.div_ceil(2);
     let row_pairs = height.div_ceil(2);
     let rows = match format {
@@ -42,9 +44,14 @@ pub fn random_case(random: &mut Rng, format: PixelFormat) -> (Frame, Preprocess)
         Rotation::ThreeQuarters,
     ]);
     let frame = Frame::new(format, yuv, [width, height], &planes, Arc::new(bytes)).unwrap().rotated(rotation.unwrap());
+    let [max_width, max_height] = match (is_strip, frame.size()[0] as usize == width) {
+        (false, _) => [80, 60],
+        (true, true) => [300, 6],
+        (true, false) => [6, 300],
+    };
     let layout = InputLayout {
-        width: random.usize(1..80),
-        height: random.usize(1..60),
+        width: random.usize(1..max_width),
+        height: random.usize(1..max_height),
         channels: random.choice([1, 3, 3, 3]).unwrap(),
         channels_last: random.bool(),
         element: Element::F32,
@@ -52,9 +59,9 @@ pub fn random_case(random: &mut Rng, format: PixelFormat) -> (Frame, Preprocess)
     let preprocess = Preprocess {
         layout,
         color: random.choice([Color::Rgb, Color::Bgr]).unwrap(),
-        resize: random.choice([Resize::Letterbox, Resize::Stretch, Resize::Crop]).unwrap(),
+        resize: random.choice([Resize::Letterbox, Resize::Stretch, Resize::Crop, Resize::Height]).unwrap(),
         crop: random.choice([1.0, 0.875, 0.3]).unwrap(),
-        smoothing: Smoothing::None,
+        smoothing: random.choice([Smoothing::None, Smoothing::None, Smoothing::Bilinear, Smoothing::Bicubic]).unwrap(),
         centred: random.bool(),
         mean: [10.0, 20.0, 30.0],
         std: [50.0, 60.0, 70.0],
@@ -62,6 +69,12 @@ pub fn random_case(random: &mut Rng, format: PixelFormat) -> (Frame, Preprocess)
         margin: 0.0,
         align: false,
     };
+    if random.u8(..4) == 0 {
+        // A part of the frame, as a cascade takes.
+        let [width, height] = frame.size().map(|side| side as f32);
+        let corners = [0.5 * width, 0.5 * height, 2.0 * width, 2.0 * height].map(|most| most * random.f32());
+        return (frame.cropped(corners).0, preprocess);
+    }
     (frame, preprocess)
 }
 

@@ -146,7 +146,7 @@ fn an_nvmm_frame_is_scaled_where_it_is_and_fetched_for_a_picture() {
     project.configure_with(
         &runtime(true),
         &(server.source() + "width = 160\nheight = 90"),
-        &format!("{}{HTTP}", MeanColor::TABLE),
+        &format!("{}smoothing = 'bicubic'\n{HTTP}", MeanColor::TABLE),
     );
     // This holds the trial, whose plain way goes through RAM.
     project.infer("color.png");

@@ -35,6 +35,7 @@ mod nothing_lost;
 mod page;
 mod parsers;
 mod planning;
+mod preprocessing;
 mod proof;
 mod quantised;
 mod recordings;

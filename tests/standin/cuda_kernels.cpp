@@ -5,15 +5,7 @@
 #include <cstring>
 
 #include "cuda.h"
-
-namespace {
-thread_local int thread_x, thread_y;
-}
-#define KERNEL static
-#define DEVICE static
-#define GLOBAL_INDEX(axis) thread_##axis
-#define TAKE_NUMBER(counter) (*(counter))++
-#include "kernels.cu"
+#include "host_kernels.h"
 
 using namespace standin;
 
@@ -37,16 +29,11 @@ size_t frame_extent(const Sampling& sampling) {
     return static_cast<size_t>(last) + 1;
 }
 
-// Threads run last to first, as nobody may count on their order.
 template <typename Kernel>
 bool launch(Stream& stream, int across, int down, const std::vector<uint64_t>& uses, Kernel kernel) {
     const bool is_at_idle_clock = has_fault("idle-clock") && modelled_milliseconds() < 150;
     spend((0.02 + 1e-6 * across * down) * (is_at_idle_clock ? 10 : 1));
-    stream.queue(uses, [=] {
-        for (thread_y = down - 1; thread_y >= 0; --thread_y) {
-            for (thread_x = across - 1; thread_x >= 0; --thread_x) kernel();
-        }
-    });
+    stream.queue(uses, [=] { run_grid(across, down, kernel); });
     return true;
 }
 
@@ -60,6 +47,7 @@ Operation burning(int across, int down, void** arguments) {
     };
 }
 
+template <bool kSmooths>
 Operation preprocessing(int across, int down, void** arguments) {
     return [=, given = argument<Sampling>(arguments, 0), from = argument<uint64_t>(arguments, 1),
             to = argument<uint64_t>(arguments, 2)](Stream& stream) {
@@ -74,6 +62,10 @@ Operation preprocessing(int across, int down, void** arguments) {
             if (has_fault("mapped-slow")) spend(10);
             if (has_fault("mapped-uncached")) spend(5e-7 * sampling.content_size[0] * sampling.content_size[1]);
         }
+        require((sampling.smoothing != 0) == kSmooths, "the kernel is not the one for this sampling");
+        if (kSmooths)
+            return launch(stream, across / kSmoothingThreads, down, {from, to},
+                          [=] { smooth(sampling, frame, tensor); });
         return launch(stream, across, down, {from, to}, [=] { preprocess(sampling, frame, tensor); });
     };
 }
@@ -100,7 +92,8 @@ struct Function {
     Operation (*bind)(int across, int down, void** arguments);
 };
 
-constexpr Function kFunctions[] = {{"burn", burning}, {"preprocess", preprocessing}, {"thin", thinning}};
+constexpr Function kFunctions[] = {
+    {"burn", burning}, {"preprocess", preprocessing<false>}, {"smooth", preprocessing<true>}, {"thin", thinning}};
 
 }  // namespace
 
@@ -134,6 +127,8 @@ int cuLaunchKernel(const Function* function, int grid_x, int grid_y, int grid_z,
     Stream& stream = Stream::of(handle, __func__);
     if (grid_x < 1 || grid_y < 1 || grid_y > 65535 || grid_z * block_z != 1 || block_x * block_y > 1024)
         return kInvalidValue;
+    require(std::strcmp(function->name, "smooth") != 0 || (block_x == kSmoothingThreads && block_y == 1),
+            "smooth needs blocks of the size that it was written for");
     stream.submit(function->bind(grid_x * block_x, grid_y * block_y, arguments));
     return enter(__func__, handle, function->name);
 }

@@ -61,6 +61,7 @@ pub struct Gpu {
     pub ledger: Arc<Ledger>,
     context: CUcontext,
     pub(super) preprocess: CUfunction,
+    pub(super) smooth: CUfunction,
     pub(super) thin: CUfunction,
     pub(super) burn: CUfunction,
 }
@@ -137,6 +138,7 @@ impl Gpu {
                 ledger: Arc::default(),
                 context,
                 preprocess: kernel(c"preprocess")?,
+                smooth: kernel(c"smooth")?,
                 thin: kernel(c"thin")?,
                 burn: kernel(c"burn")?,
             })

@@ -1,5 +1,5 @@
 // The GPU's kernels. `scripts/build-kernels` turns this into kernels.ptx, with no CUDA header.
-// The tests compile it for the host as well, where they define the four macros below.
+// The tests compile it for the host as well, where they define the macros below.
 
 #ifndef KERNEL
 #define KERNEL extern "C" __attribute__((global))
@@ -7,6 +7,11 @@
 #define GLOBAL_INDEX(axis) \
     (__nvvm_read_ptx_sreg_ctaid_##axis() * __nvvm_read_ptx_sreg_ntid_##axis() + __nvvm_read_ptx_sreg_tid_##axis())
 #define TAKE_NUMBER(counter) __nvvm_atom_add_gen_i(counter, 1)
+#define BLOCK_INDEX(axis) __nvvm_read_ptx_sreg_ctaid_##axis()
+#define SHARED __attribute__((shared))
+// Each thread of the block runs the statement that follows, and then waits for the others. The host loops over them.
+#define EACH_THREAD(thread) \
+    for (int thread = __nvvm_read_ptx_sreg_tid_x(), is_done = 0; !is_done; is_done = 1, __syncthreads())
 #endif
 
 // These two mirror the structs in src/vision, which explain their fields.
@@ -23,7 +28,11 @@ struct Sampling {
     int tensor_channels, pixel_stride, channel_stride, element_size;
     int is_warped;
     float warp[2][3];
+    int smoothing, line_axis;
 };
+
+// The value of `Smoothing::Bicubic`.
+constexpr int kBicubic = 2;
 
 struct Taps {
     int first, second;
@@ -73,6 +82,28 @@ DEVICE unsigned short to_half(float value) {
     return static_cast<unsigned short>(sign | (magnitude - 0x38000000U + 0xfffU + (magnitude >> 13 & 1U)) >> 13);
 }
 
+// Converts the colour of one pixel, rounds it to a whole grey level, normalises it and writes it to the tensor.
+DEVICE void store_pixel(const Sampling& sampling, int x, int y, bool is_content, const float (&source)[3],
+                        float coverage, void* tensor) {
+#pragma unroll
+    for (int channel = 0; channel < 3; ++channel) {
+        if (channel >= sampling.tensor_channels) continue;
+        const float mixed = sampling.matrix[channel][0] * source[0] + sampling.matrix[channel][1] * source[1] +
+                            sampling.matrix[channel][2] * source[2] + sampling.matrix[channel][3];
+        const float level = clamp(mixed, 255.0f) * coverage + sampling.rounding;
+        const float pixel = is_content ? static_cast<float>(static_cast<int>(level)) : sampling.pad;
+        const float value = pixel * sampling.scale[channel] + sampling.bias[channel];
+        const int at = (y * sampling.tensor_size[0] + x) * sampling.pixel_stride + channel * sampling.channel_stride;
+        if (sampling.element_size == 4) {
+            static_cast<float*>(tensor)[at] = value;
+        } else if (sampling.element_size == 2) {
+            static_cast<unsigned short*>(tensor)[at] = to_half(value);
+        } else {
+            static_cast<unsigned char*>(tensor)[at] = static_cast<unsigned char>(clamp(value, 255.0f));
+        }
+    }
+}
+
 // Resize, letterbox or warp, colour conversion and normalisation: one thread for each pixel of the tensor.
 KERNEL void preprocess(const Sampling sampling, const unsigned char* __restrict__ frame, void* __restrict__ tensor) {
     const int x = GLOBAL_INDEX(x);
@@ -96,21 +127,131 @@ KERNEL void preprocess(const Sampling sampling, const unsigned char* __restrict_
             source[channel] = upper + (lower - upper) * down.second_weight;
         }
     }
+    store_pixel(sampling, x, y, is_content, source, coverage, tensor);
+}
+
+// Smoothing is separable. A line is a row of the picture as it lies in memory, so a warp of threads that goes along
+// one reads neighbouring bytes. Each block makes a stretch of one line of the tensor: it mixes the frame's lines into
+// one in shared memory, and then filters along that. However much the frame shrinks, each of its pixels is then read
+// about twice by the bilinear filter and four times by the bicubic. A thread for each pixel of the tensor would read
+// it 4 and 16 times, at scattered addresses.
+
+// The threads of a block, each of which makes one pixel. stream.rs has the same number.
+constexpr int kSmoothingThreads = 128;
+// The pixels of the mixed line that shared memory holds at a time.
+constexpr int kMixedPixels = 512;
+
+// The frame's pixels that one pixel of the tensor averages, along one axis. It is empty in the padding.
+struct Window {
+    int start, end;
+    float centre;
+    // From a distance in the frame's pixels to one in the filter's own units.
+    float scale;
+};
+
+// These choose, where an index would make the compiler copy the whole argument to slow memory.
+DEVICE int on_axis(int axis, int x, int y) { return axis == 0 ? x : y; }
+DEVICE int on_axis(int axis, const int (&pair)[2]) { return on_axis(axis, pair[0], pair[1]); }
+
+DEVICE int smaller(int first, int second) { return first < second ? first : second; }
+DEVICE int larger(int first, int second) { return first > second ? first : second; }
+
+// This and `filter_weight` mirror src/vision/resample/filter.rs.
+DEVICE Window window_at(const Sampling& sampling, int axis, int at) {
+    const int inside = at - on_axis(axis, sampling.content_origin);
+    if (inside < 0 || inside >= on_axis(axis, sampling.content_size)) return {};
+    const float x_step = sampling.step[0], y_step = sampling.step[1];
+    const float step = axis == 0 ? x_step : y_step;
+    const float widening = step > 1.0f ? step : 1.0f;
+    const float radius = sampling.smoothing == kBicubic ? 2.0f * widening : widening;
+    const float centre = (static_cast<float>(inside) + 0.5f) * step;
+    const float start = centre - radius + 0.5f, end = centre + radius + 0.5f;
+    return {larger(static_cast<int>(start), 0), smaller(static_cast<int>(end), on_axis(axis, sampling.frame_size)),
+            centre, 1.0f / widening};
+}
+
+DEVICE float filter_weight(const Sampling& sampling, const Window& window, int pixel) {
+    const float distance = __builtin_fabsf(static_cast<float>(pixel) + 0.5f - window.centre) * window.scale;
+    if (sampling.smoothing != kBicubic) return distance < 1.0f ? 1.0f - distance : 0.0f;
+    if (distance < 1.0f) return (1.5f * distance - 2.5f) * distance * distance + 1.0f;
+    return distance < 2.0f ? ((2.5f - 0.5f * distance) * distance - 4.0f) * distance + 2.0f : 0.0f;
+}
+
+// In bytes, from a channel's first sample to the one for a pixel along one axis.
+DEVICE int offset_on_axis(const Channel& channel, int axis, int pixel) {
+    return (pixel >> on_axis(axis, channel.x_shift, channel.y_shift)) * on_axis(axis, channel.x_step, channel.y_step);
+}
+
+struct WeightedSum {
+    float channels[3], weight;
+};
+
+// The sum over `lines` of the pixels that lie at one place along them.
+DEVICE WeightedSum sum_across(const Sampling& sampling, const unsigned char* frame, const Window& lines, int pixel) {
+    WeightedSum sum = {};
+    for (int line = lines.start; line < lines.end; ++line) {
+        const float weight = filter_weight(sampling, lines, line);
+        sum.weight += weight;
 #pragma unroll
-    for (int channel = 0; channel < 3; ++channel) {
-        if (channel >= sampling.tensor_channels) continue;
-        const float mixed = sampling.matrix[channel][0] * source[0] + sampling.matrix[channel][1] * source[1] +
-                            sampling.matrix[channel][2] * source[2] + sampling.matrix[channel][3];
-        const float level = clamp(mixed, 255.0f) * coverage + sampling.rounding;
-        const float pixel = is_content ? static_cast<float>(static_cast<int>(level)) : sampling.pad;
-        const float value = pixel * sampling.scale[channel] + sampling.bias[channel];
-        const int at = (y * sampling.tensor_size[0] + x) * sampling.pixel_stride + channel * sampling.channel_stride;
-        if (sampling.element_size == 4) {
-            static_cast<float*>(tensor)[at] = value;
-        } else if (sampling.element_size == 2) {
-            static_cast<unsigned short*>(tensor)[at] = to_half(value);
-        } else {
-            static_cast<unsigned char*>(tensor)[at] = static_cast<unsigned char>(clamp(value, 255.0f));
+        for (int index = 0; index < 3; ++index) {
+            const Channel& channel = sampling.channels[index];
+            const int at = channel.offset + offset_on_axis(channel, sampling.line_axis, pixel) +
+                           offset_on_axis(channel, 1 - sampling.line_axis, line);
+            sum.channels[index] += weight * static_cast<float>(frame[at]);
+        }
+    }
+    return sum;
+}
+
+// As `preprocess`, for a sampling with smoothing. The grid's x goes along the tensor's lines, and its y counts them.
+KERNEL void smooth(const Sampling sampling, const unsigned char* __restrict__ frame, void* __restrict__ tensor) {
+    SHARED float mixed[3][kMixedPixels];
+    SHARED WeightedSum sums[kSmoothingThreads];
+    const int axis = sampling.line_axis;
+    const int line = BLOCK_INDEX(y);
+    const int first = BLOCK_INDEX(x) * kSmoothingThreads;
+    const int end = smaller(first + kSmoothingThreads, on_axis(axis, sampling.tensor_size));
+    const Window lines = window_at(sampling, 1 - axis, line);
+
+    // The block reads from the first window's start to the last window's end, and nothing if it is all padding.
+    const int origin = on_axis(axis, sampling.content_origin);
+    const int first_content = larger(first, origin);
+    const int last_content = smaller(end, origin + on_axis(axis, sampling.content_size)) - 1;
+    const bool has_content = lines.start < lines.end && first_content <= last_content;
+    const int read_start = window_at(sampling, axis, first_content).start;
+    const int read_end = has_content ? window_at(sampling, axis, last_content).end : read_start;
+
+    EACH_THREAD(thread) { sums[thread] = {}; }
+    for (int part_start = read_start; part_start < read_end; part_start += kMixedPixels) {
+        const int part_end = smaller(part_start + kMixedPixels, read_end);
+        EACH_THREAD(thread) {
+            for (int pixel = part_start + thread; pixel < part_end; pixel += kSmoothingThreads) {
+                const WeightedSum sum = sum_across(sampling, frame, lines, pixel);
+                const float share = 1.0f / sum.weight;
+                for (int channel = 0; channel < 3; ++channel)
+                    mixed[channel][pixel - part_start] = sum.channels[channel] * share;
+            }
+        }
+        EACH_THREAD(thread) {
+            const Window window = window_at(sampling, axis, first + thread);
+            WeightedSum sum = sums[thread];
+            for (int pixel = larger(window.start, part_start); pixel < smaller(window.end, part_end); ++pixel) {
+                const float weight = filter_weight(sampling, window, pixel);
+                sum.weight += weight;
+                for (int channel = 0; channel < 3; ++channel)
+                    sum.channels[channel] += weight * mixed[channel][pixel - part_start];
+            }
+            sums[thread] = sum;
+        }
+    }
+    EACH_THREAD(thread) {
+        const int at = first + thread;
+        if (at < end) {
+            const bool is_content = has_content && at >= first_content && at <= last_content;
+            const WeightedSum sum = sums[thread];
+            const float share = is_content ? 1.0f / sum.weight : 0.0f;
+            const float source[3] = {sum.channels[0] * share, sum.channels[1] * share, sum.channels[2] * share};
+            store_pixel(sampling, on_axis(axis, at, line), on_axis(axis, line, at), is_content, source, 1.0f, tensor);
         }
     }
 }

@@ -9,7 +9,7 @@ use super::driver::call;
 use super::readback::Thinning;
 use super::{DeviceBuffer, Gpu, PinnedBuffer};
 use crate::error::Result;
-use crate::vision::Sampling;
+use crate::vision::{Sampling, Smoothing};
 
 const NON_BLOCKING: u32 = 1;
 /// The default wait spins a core.
@@ -94,19 +94,12 @@ impl Stream {
 
     /// `sampling` must be for the frame at that address, and for the tensor.
     pub unsafe fn preprocess(&self, sampling: &Sampling, frame: u64, tensor: &DeviceBuffer) -> Result<()> {
-        const BLOCK: [u32; 2] = [32, 8];
-        let grid = [0, 1].map(|axis| (sampling.tensor_size[axis] as u32).div_ceil(BLOCK[axis]));
+        let kernel = if sampling.smoothing == Smoothing::None { self.gpu.preprocess } else { self.gpu.smooth };
+        let (grid, block) = preprocessing_grid_and_block(sampling);
         let tensor = tensor.address();
         self.gpu.bind()?;
-        // SAFETY: these are the kernel's arguments, in its order.
-        unsafe {
-            self.launch(
-                self.gpu.preprocess,
-                grid,
-                BLOCK,
-                &mut [argument(sampling), argument(&frame), argument(&tensor)],
-            )
-        }
+        // SAFETY: these are the arguments of both kernels, in their order.
+        unsafe { self.launch(kernel, grid, block, &mut [argument(sampling), argument(&frame), argument(&tensor)]) }
     }
 
     /// Keeps every multiprocessor full, as a network's layers do.
@@ -148,6 +141,18 @@ impl Stream {
             ))
         }
     }
+}
+
+/// How the kernel for that sampling is launched.
+pub(super) fn preprocessing_grid_and_block(sampling: &Sampling) -> ([u32; 2], [u32; 2]) {
+    /// kernels.cu has the same number.
+    const SMOOTHING_THREADS: u32 = 128;
+    let (block, first_axis) = match sampling.smoothing {
+        Smoothing::None => ([32, 8], 0),
+        Smoothing::Bilinear | Smoothing::Bicubic => ([SMOOTHING_THREADS, 1], sampling.line_axis as usize),
+    };
+    let size = [first_axis, 1 - first_axis].map(|axis| sampling.tensor_size[axis] as u32);
+    ([size[0].div_ceil(block[0]), size[1].div_ceil(block[1])], block)
 }
 
 fn argument<T>(value: &T) -> *mut c_void {

@@ -1,35 +1,36 @@
-//! The preprocessing kernel, compiled for the host, against the CPU's sampler.
+//! The preprocessing kernels, compiled for the host, against the CPU's sampler.
 
 use std::process::Command;
 
 use half::f16;
 
+use super::stream::preprocessing_grid_and_block;
 use crate::vision::samples::{FORMATS, assert_same_pixels, random_case};
 use crate::vision::{Element, Resampler, Sampling, Transform};
 
 const HARNESS: &str = r#"
-    static int thread_x, thread_y;
-    #define KERNEL static
-    #define DEVICE static
-    #define GLOBAL_INDEX(axis) thread_##axis
-    #define TAKE_NUMBER(counter) (*(counter))++
-    #include "kernels.cu"
+    #include "host_kernels.h"
     extern "C" const int sampling_size = sizeof(Sampling);
-    extern "C" void launch(const Sampling* sampling, const unsigned char* frame, void* tensor) {
-        for (thread_y = 0; thread_y < 96; ++thread_y)
-            for (thread_x = 0; thread_x < 96; ++thread_x) preprocess(*sampling, frame, tensor);
+    extern "C" void launch(const Sampling* sampling, const int* grid, const int* block, const unsigned char* frame,
+                           void* tensor) {
+        if (sampling->smoothing == 0)
+            run_grid(grid[0] * block[0], grid[1] * block[1], [=] { preprocess(*sampling, frame, tensor); });
+        else if (block[0] == kSmoothingThreads && block[1] == 1)
+            run_grid(grid[0], grid[1], [=] { smooth(*sampling, frame, tensor); });
     }"#;
 
+type Launch = unsafe extern "C" fn(&Sampling, &[u32; 2], &[u32; 2], *const u8, *mut u32);
+
 #[test]
-fn the_kernel_matches_the_cpu_in_every_format_and_element_type() {
+fn the_kernels_match_the_cpu_in_every_format_and_element_type() {
     let folder = tempfile::tempdir().unwrap();
     let source = folder.path().join("harness.cpp");
     let library = folder.path().join("harness.so");
     std::fs::write(&source, HARNESS).unwrap();
-    let include = concat!("-I", env!("CARGO_MANIFEST_DIR"), "/src/backend/cuda");
     assert!(
         Command::new("g++")
-            .args(["-O2", "-shared", "-fPIC", include, "-o"])
+            .current_dir(env!("CARGO_MANIFEST_DIR"))
+            .args(["-O2", "-shared", "-fPIC", "-Isrc/backend/cuda", "-Itests/standin", "-o"])
             .args([&library, &source])
             .status()
             .unwrap()
@@ -39,24 +40,24 @@ fn the_kernel_matches_the_cpu_in_every_format_and_element_type() {
     let (library, launch) = unsafe {
         let library = libloading::Library::new(&library).unwrap();
         assert_eq!(**library.get::<*const i32>("sampling_size").unwrap() as usize, size_of::<Sampling>());
-        let launch = *library.get::<unsafe extern "C" fn(&Sampling, *const u8, *mut u32)>("launch").unwrap();
+        let launch = *library.get::<Launch>("launch").unwrap();
         (library, launch)
     };
 
     let mut random = fastrand::Rng::with_seed(4);
-    for format in FORMATS.into_iter().cycle().take(450) {
+    for format in FORMATS.into_iter().cycle().take(630) {
         let (frame, mut preprocess) = random_case(&mut random, format);
-        let warp = random
-            .bool()
+        let warp = (random.u8(..4) == 0)
             .then(|| Transform([[2.0, 2.0, 60.0]; 2].map(|row| row.map(|most| most * (random.f32() - 0.3)))));
         let mut on_gpu = |element: Element, mean, std| {
             (preprocess.layout.element, preprocess.mean, preprocess.std) = (element, mean, std);
             let plain = preprocess.sampling(&frame);
-            let sampling = warp.map_or(plain, |warp| Sampling { is_warped: 1, warp, ..plain });
+            let sampling = warp.map_or(plain, |warp| plain.warped(warp));
+            let (grid, block) = preprocessing_grid_and_block(&sampling);
             let mut words = vec![u32::MAX; sampling.tensor_elements()];
             let mut values = Vec::new();
             // SAFETY: the sampling is this frame's, and the tensor has room for the largest element.
-            unsafe { launch(&sampling, frame.bytes().as_ptr(), words.as_mut_ptr()) };
+            unsafe { launch(&sampling, &grid, &block, frame.bytes().as_ptr(), words.as_mut_ptr()) };
             let bytes: Vec<u8> = words.iter().flat_map(|word| word.to_le_bytes()).collect();
             element.widen(&bytes[..words.len() * element.size()], &mut values);
             (sampling, values)

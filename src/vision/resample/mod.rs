@@ -1,18 +1,21 @@
-//! Preprocessing on the CPU: one pass from the camera's format to the tensor, a row at a time.
+//! Preprocessing on the CPU: from the camera's format to the tensor. Without smoothing that is one pass, a row at a time.
 
 #[cfg(target_arch = "x86_64")]
 #[allow(unsafe_code)]
 mod avx2;
+mod filter;
 #[cfg(target_arch = "aarch64")]
 #[allow(unsafe_code)]
 mod neon;
 mod row;
+mod smooth;
 #[cfg(test)]
 mod tests;
 mod warp;
 
-use super::preprocess::Sampling;
+use super::preprocess::{Sampling, Smoothing};
 use row::{Columns, Row};
+use smooth::Smoother;
 
 /// Keeps its tables from frame to frame, so that a steady camera costs no allocation.
 #[derive(Default)]
@@ -20,15 +23,19 @@ pub struct Resampler {
     columns: Option<Columns>,
     /// One row of each channel, for a tensor whose channels are interleaved.
     interleaving: Vec<f32>,
+    smoother: Smoother,
 }
 
 impl Resampler {
     pub fn fill(&mut self, sampling: &Sampling, pixels: &[u8], tensor: &mut Vec<f32>) {
+        tensor.resize(sampling.tensor_elements(), 0.0);
         if sampling.is_warped != 0 {
-            tensor.resize(sampling.tensor_elements(), 0.0);
-            return warp::fill(sampling, pixels, tensor);
+            warp::fill(sampling, pixels, tensor);
+        } else if sampling.smoothing == Smoothing::None {
+            self.fill_with(fastest_row, sampling, pixels, tensor);
+        } else {
+            self.smoother.fill(sampling, pixels, tensor);
         }
-        self.fill_with(fastest_row, sampling, pixels, tensor);
     }
 
     fn fill_with(
@@ -36,13 +43,12 @@ impl Resampler {
         fill_row: impl Fn(&Row, [&mut [f32]; 3]),
         sampling: &Sampling,
         pixels: &[u8],
-        tensor: &mut Vec<f32>,
+        tensor: &mut [f32],
     ) {
         self.columns.take_if(|columns| columns.sampling != *sampling);
         let columns = self.columns.get_or_insert_with(|| Columns::new(sampling));
         let [width, height] = sampling.tensor_size.map(|extent| extent as usize);
         let channels = sampling.tensor_channels as usize;
-        tensor.resize(sampling.tensor_elements(), 0.0);
 
         let fill = |y: usize, mut rows: [&mut [f32]; 3]| {
             let row = Row::new(columns, pixels, y as i32);

@@ -24,10 +24,9 @@ pub struct Columns {
 impl Columns {
     pub fn new(sampling: &Sampling) -> Self {
         let taps: Vec<_> = (0..sampling.tensor_size[0]).filter_map(|x| sampling.taps(0, x)).collect();
-        let start = sampling.content_origin[0].max(0) as usize;
         Self {
             sampling: *sampling,
-            content: start..start + taps.len(),
+            content: sampling.content_range(0),
             left: sampling.channels.map(|channel| taps.iter().map(|tap| channel.column(tap.0)).collect()),
             right: sampling.channels.map(|channel| taps.iter().map(|tap| channel.column(tap.1)).collect()),
             right_weight: taps.iter().map(|tap| tap.2).collect(),

@@ -6,27 +6,51 @@ use super::*;
 use crate::vision::samples::{FORMATS, assert_same_pixels, random_case};
 use crate::vision::*;
 
+/// The frame's pixels that one pixel of the tensor mixes along one axis, each with its weight. `None` in the padding.
+fn weights(sampling: &Sampling, axis: usize, at: i32) -> Option<Vec<(i32, f64)>> {
+    let (first, second, second_weight) = sampling.taps(axis, at)?;
+    let filter: fn(f64) -> f64 = match sampling.smoothing {
+        Smoothing::None => return Some(vec![(first, 1.0 - f64::from(second_weight)), (second, second_weight.into())]),
+        Smoothing::Bilinear => |x| (1.0 - x).max(0.0),
+        Smoothing::Bicubic => |x| match x {
+            ..1.0 => 1.5 * x.powi(3) - 2.5 * x.powi(2) + 1.0,
+            ..2.0 => -0.5 * x.powi(3) + 2.5 * x.powi(2) - 4.0 * x + 2.0,
+            _ => 0.0,
+        },
+    };
+    let step = f64::from(sampling.frame_size[axis]) / f64::from(sampling.content_size[axis]);
+    let centre = (f64::from(at - sampling.content_origin[axis]) + 0.5) * step;
+    let weighted: Vec<(i32, f64)> = (0..sampling.frame_size[axis])
+        .map(|pixel| (pixel, filter((f64::from(pixel) + 0.5 - centre).abs() / step.max(1.0))))
+        .filter(|(_, weight)| *weight != 0.0)
+        .collect();
+    let total: f64 = weighted.iter().map(|(_, weight)| weight).sum();
+    Some(weighted.into_iter().map(|(pixel, weight)| (pixel, weight / total)).collect())
+}
+
 /// Each pixel by itself, in double precision, with none of the tables.
 fn reference(sampling: &Sampling, pixels: &[u8]) -> Vec<f32> {
+    let rounding = if sampling.smoothing == Smoothing::None { 0.375 } else { 0.5 };
+    let [columns, rows] =
+        [0, 1].map(|axis| (0..sampling.tensor_size[axis]).map(|at| weights(sampling, axis, at)).collect::<Vec<_>>());
     let mut tensor = vec![f32::NAN; sampling.tensor_elements()];
     for (y, x) in (0..sampling.tensor_size[1]).flat_map(|y| (0..sampling.tensor_size[0]).map(move |x| (y, x))) {
-        let source = sampling.taps(0, x).zip(sampling.taps(1, y)).map(|((x0, x1, wx), (y0, y1, wy))| {
-            let corners = [
-                (x0, y0, (1.0 - wx) * (1.0 - wy)),
-                (x1, y0, wx * (1.0 - wy)),
-                (x0, y1, (1.0 - wx) * wy),
-                (x1, y1, wx * wy),
-            ];
+        let source = columns[x as usize].as_ref().zip(rows[y as usize].as_ref()).map(|(columns, rows)| {
             sampling.channels.map(|channel| {
-                let weighted = |(x, y, weight): &(i32, i32, f32)| {
-                    f64::from(pixels[(channel.row(*y) + channel.column(*x)) as usize]) * f64::from(*weight)
-                };
-                corners.iter().map(weighted).sum::<f64>()
+                let mut sum = 0.0;
+                for (row, row_weight) in rows {
+                    for (column, column_weight) in columns {
+                        let byte = pixels[(channel.row(*row) + channel.column(*column)) as usize];
+                        sum += f64::from(byte) * row_weight * column_weight;
+                    }
+                }
+                sum
             })
         });
         for channel in 0..sampling.tensor_channels as usize {
             let [a, b, c, d] = sampling.matrix[channel].map(f64::from);
-            let pixel = source.map_or(114.0, |[p, q, r]| (a * p + b * q + c * r + d + 0.375).clamp(0.0, 255.0).floor());
+            let pixel =
+                source.map_or(114.0, |[p, q, r]| (a * p + b * q + c * r + d + rounding).clamp(0.0, 255.0).floor());
             let at =
                 (y * sampling.tensor_size[0] + x) * sampling.pixel_stride + channel as i32 * sampling.channel_stride;
             tensor[at as usize] = pixel as f32 * sampling.scale[channel] + sampling.bias[channel];
@@ -43,11 +67,84 @@ fn vector_and_scalar_paths_match_the_reference() {
         let (frame, preprocess) = random_case(&mut random, format);
         let sampling = preprocess.sampling(&frame);
         let expected = reference(&sampling, frame.bytes());
+        tensor.fill(f32::NAN);
         resampler.fill(&sampling, frame.bytes(), &mut tensor);
         assert_same_pixels(&sampling, &tensor, &expected);
+        if sampling.smoothing != Smoothing::None {
+            continue;
+        }
         tensor.fill(f32::NAN);
         resampler.fill_with(|row, mut out| row.fill_from(0, &mut out), &sampling, frame.bytes(), &mut tensor);
         assert_same_pixels(&sampling, &tensor, &expected);
+    }
+}
+
+/// A grey picture with fine detail.
+fn pattern([width, height]: [usize; 2]) -> Frame {
+    let level = |x: usize, y: usize| 48 + ((x * x + 7 * x * y + 31 * y) % 160) as u8;
+    let pixels: Vec<u8> = (0..width * height).map(|at| level(at % width, at / width)).collect();
+    let planes = [Plane { offset: 0, stride: width }];
+    Frame::new(PixelFormat::Grey, YuvEncoding::default(), [width, height], &planes, Arc::new(pixels)).unwrap()
+}
+
+fn grey_input(width: usize, height: usize) -> Preprocess {
+    Preprocess::plain(InputLayout { width, height, channels: 1, channels_last: false, element: Element::F32 })
+}
+
+/// The figures are from `Image.resize((6, 3), filter)` of Pillow 13.0. It rounds between its two passes too.
+#[test]
+fn smoothing_is_within_a_grey_level_of_pillow() {
+    use Smoothing::*;
+    let cases: [(_, _, [u8; 18]); 6] = [
+        (
+            Bilinear,
+            [37, 23],
+            [124, 125, 129, 132, 127, 130, 131, 131, 131, 131, 128, 126, 130, 132, 136, 139, 127, 126],
+        ),
+        (Bilinear, [3, 2], [48, 48, 49, 50, 51, 52, 64, 65, 67, 70, 73, 75, 79, 81, 85, 90, 95, 97]),
+        (Bilinear, [13, 2], [49, 56, 73, 99, 135, 174, 68, 81, 106, 136, 119, 149, 86, 106, 138, 172, 102, 123]),
+        (Bicubic, [37, 23], [124, 124, 129, 134, 126, 130, 133, 130, 131, 130, 128, 126, 130, 132, 136, 142, 125, 126]),
+        (Bicubic, [3, 2], [46, 46, 47, 47, 48, 49, 63, 64, 67, 70, 73, 75, 80, 82, 87, 93, 98, 101]),
+        (Bicubic, [13, 2], [47, 53, 68, 93, 136, 180, 67, 81, 105, 139, 116, 151, 86, 108, 142, 184, 96, 121]),
+    ];
+    for (smoothing, size, expected) in cases {
+        let frame = pattern(size);
+        let sampling = Preprocess { smoothing, ..grey_input(6, 3) }.sampling(&frame);
+        let mut tensor = Vec::new();
+        Resampler::default().fill(&sampling, frame.bytes(), &mut tensor);
+        let is_close = tensor.iter().zip(expected).all(|(ours, theirs)| (ours - f32::from(theirs)).abs() <= 1.0);
+        assert!(is_close, "{smoothing:?} from {size:?}: {tensor:?}");
+    }
+}
+
+/// The figures are from `create_transform(224, crop_pct=crop)` of timm 1.0.
+#[test]
+fn a_crop_keeps_the_pixels_that_timm_keeps() {
+    for (size, crop, resized, top_left) in [
+        ([1920, 1080], 0.875, [455, 256], [116, 16]),
+        ([768, 576], 0.95, [313, 235], [44, 6]),
+        ([451, 300], 0.95, [353, 235], [64, 6]),
+        ([333, 500], 0.8, [280, 420], [28, 98]),
+        ([640, 427], 1.0, [335, 224], [56, 0]),
+        ([640, 480], 224.0 / 232.0, [309, 232], [42, 4]),
+    ] {
+        let frame = Frame::from_rgb(size, Arc::new(vec![0; 3 * size[0] * size[1]])).unwrap();
+        let sampling = Preprocess { resize: Resize::Crop, crop, ..grey_input(224, 224) }.sampling(&frame);
+        assert_eq!((sampling.content_size, sampling.content_origin.map(|at| -at)), (resized, top_left));
+    }
+}
+
+#[test]
+fn the_most_lopsided_frames_are_smoothed_too() {
+    for (size, input) in [([8192, 1], [1, 40]), ([1, 8192], [40, 1]), ([1, 1], [9, 9]), ([8192, 1], [1, 8192])] {
+        let frame = Frame::from_rgb(size, Arc::new(vec![200; 3 * size[0] * size[1]])).unwrap();
+        for resize in [Resize::Stretch, Resize::Crop] {
+            let input = grey_input(input[0], input[1]);
+            let sampling = Preprocess { resize, crop: 0.01, smoothing: Smoothing::Bicubic, ..input }.sampling(&frame);
+            let mut tensor = Vec::new();
+            Resampler::default().fill(&sampling, frame.bytes(), &mut tensor);
+            assert!(tensor.iter().all(|value| *value == 200.0), "{sampling:?}");
+        }
     }
 }
 
