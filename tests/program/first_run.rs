@@ -227,6 +227,8 @@ fn a_mistake_is_told_in_the_words_that_were_typed() {
         ("init a.onnx mobilenet", "The choices are detr-resnet-50, "),
         ("run best.pt", "Export the model to ONNX"),
         ("run hf://acme", "Write hf://owner/repo/file.onnx"),
+        ("run still.png", "still.png is neither a configuration nor"),
+        ("models get https://127.0.0.1/a.onnx?key=hunter2", "with a `sha256`"),
         ("run a.onnx still.png", "goes after --source"),
         ("run a.onnx rtsp://admin:hunter2@127.0.0.1/", "goes after --source"),
         ("run a.onnx admin:hunter2@127.0.0.1/", "goes after --source"),

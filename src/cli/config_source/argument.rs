@@ -79,7 +79,19 @@ pub fn has_toml_extension(path: &Path) -> bool {
 
 /// Refuses what cannot be a configuration. Reading the file finds any other fault.
 pub fn check_configuration(path: &Path) -> Result<()> {
-    if has_toml_extension(path) || path.try_exists().unwrap_or(true) { Ok(()) } else { Err(missing(path)) }
+    if has_toml_extension(path) {
+        return Ok(());
+    }
+    if !path.try_exists().unwrap_or(true) {
+        return Err(missing(path));
+    }
+    // Videos and pictures have a zero near their start. Of text, only UTF-16 has, after its byte order mark.
+    let start = first_bytes(path);
+    let is_binary = start.contains(&0) && encoding_rs::Encoding::for_bom(&start).is_none();
+    if is_binary || path.is_dir() {
+        refuse!("{} is neither a configuration nor an .onnx or .engine file. {CAMERA_ADVICE}", path.display());
+    }
+    Ok(())
 }
 
 /// Returns the error for something that stands beside other arguments, and is not a model.

@@ -74,6 +74,11 @@ pub fn entries() -> &'static [Entry] {
 pub fn find(name: &str) -> Result<&'static Entry> {
     match entries().iter().find(|entry| entry.name.eq_ignore_ascii_case(name)) {
         Some(entry) => Ok(entry),
+        // An address may hold a secret, so it is not quoted.
+        None if name.contains("://") => refuse!(
+            "an address is not a name from the catalogue. Give it as a model's `file`: hf://owner/repo/file.onnx, or \
+             https://… with a `sha256`. `tasuki build CONFIG` then downloads it"
+        ),
         None => refuse!(
             "the catalogue has no model {name:?}. {}; `tasuki models list` describes each",
             crate::util::spelling::hint(name, entries().iter().map(|entry| entry.name))
@@ -120,7 +125,7 @@ impl Entry {
 
     fn download(&self, file: &WebFile, hub: &Hub) -> Result<Onnx> {
         // The catalogue's addresses are public, and a user with no network needs the whole of one.
-        let address = format!("It is at {}", file.url());
+        let address = format!("Its address is {}", file.url());
         if is_offline() && !hub.web_files.has(file) {
             let path = hub.web_files.path(file);
             // The user then only has to copy the file. If the folder cannot be made, the copy will say why.
