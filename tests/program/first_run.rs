@@ -11,7 +11,7 @@ use serde_json::Value;
 use crate::support::*;
 
 /// A classifier that gives that class for any picture.
-fn seeing(class: usize) -> Vec<u8> {
+pub fn seeing(class: usize) -> Vec<u8> {
     let mut bias = [0.0; 5];
     bias[class] = 4.0;
     let weights: Vec<f32> = (0..15_u8).map(|index| f32::from(index % 4) / 10.0).collect();

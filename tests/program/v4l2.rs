@@ -38,6 +38,11 @@ fn captures_every_format_and_returns_after_an_unplug() {
     let project = watching(camera);
     assert!(project.run(&["devices"], 0).output().contains("YUYV 640 × 360 at "));
     assert!(project.run(&["init", "-"], 0).output().contains("source = \"/dev/video0\"\nwidth = "));
+    project.write("net.onnx", crate::first_run::seeing(1));
+    let mut found = project.start(&["run", "net.onnx", "--fps", "2"]);
+    found.wait_for_results("net", 1);
+    found.assert_logged(&["found the camera /dev/video0"]);
+    found.terminate();
     let mut running = project.appliance();
     running.wait_for_messages("type", "result", 2);
     watching(camera).appliance().wait_for_log("another program is using it");
