@@ -122,6 +122,11 @@ run_some_tests() {
   "$@" | awk '{ print; fflush() } /^test result: ok. [1-9]/ { ran = 1 } END { exit !ran }' || die "a test failed, or none ran: $*"
 }
 
+# download_packages FOLDER PACKAGE... leaves their .deb files in that folder.
+download_packages() {
+  (cd "$1" && apt-get download -qq "${@:2}" 2>/dev/null) || { refresh_apt && (cd "$1" && apt-get download -qq "${@:2}"); }
+}
+
 # Sets $clip to OpenCV's sample video of pedestrians, taken out of its package without installing that.
 need_clip() {
   local member=usr/share/doc/opencv-doc/examples/data/vtest.avi work
@@ -131,11 +136,36 @@ need_clip() {
   note "getting the clip of pedestrians from the package opencv-doc (about 100 MB)"
   mkdir -p "$downloads"
   work=$(mktemp -d)
-  (cd "$work" && apt-get download -qq opencv-doc 2>/dev/null) || { refresh_apt && (cd "$work" && apt-get download -qq opencv-doc); }
+  download_packages "$work" opencv-doc
   dpkg-deb --fsys-tarfile "$work"/opencv-doc_*.deb | tar -x -C "$work" --wildcards "./$member*"
   [ ! -e "$work/$member.gz" ] || gunzip "$work/$member.gz"
   mv "$work/$member" "$clip"
   rm -r "$work"
+}
+
+# Exports TASUKI_PHOTOGRAPHS, a folder in which some packages that hold photographs are unpacked.
+need_photographs() {
+  local work package
+  export TASUKI_PHOTOGRAPHS=$downloads/photographs
+  [ ! -e "$TASUKI_PHOTOGRAPHS/complete" ] || return 0
+  has_apt || die "the photographs come from Debian's packages, so run this on Debian"
+  note "getting photographs from Debian's packages (about 270 MB)"
+  mkdir -p "$TASUKI_PHOTOGRAPHS"
+  work=$(mktemp -d)
+  download_packages "$work" opencv-doc python3-skimage mate-backgrounds lomiri-wallpapers-16.04 plasma-workspace-wallpapers
+  for package in "$work"/*.deb; do dpkg-deb --extract "$package" "$TASUKI_PHOTOGRAPHS"; done
+  rm -r "$work"
+  touch "$TASUKI_PHOTOGRAPHS/complete"
+}
+
+# Exports TASUKI_BASELINE, the vision_benchmark of a commit from before smoothing was added.
+need_baseline() {
+  local commit=d02d6f4 folder=$downloads/baseline
+  mkdir -p "$folder"
+  # The benchmark has its own copy of the modules that it times, so the library and the program are left out.
+  git -C "$root" archive "$commit" | tar -x -C "$folder" --exclude=src/lib.rs --exclude=src/main.rs
+  cargo build --release --locked --manifest-path "$folder/Cargo.toml" --target-dir "$folder/target" "$shared_dependencies" --example vision_benchmark
+  export TASUKI_BASELINE=$folder/target/release/examples/vision_benchmark
 }
 
 # Sets $tasuki to the release binary.
