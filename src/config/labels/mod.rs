@@ -1,20 +1,20 @@
 //! Label files, in the forms in which training tools write them.
 
 mod label_map;
+mod table;
 #[cfg(test)]
 mod tests;
 
 use std::path::Path;
 
 use super::text::read_text;
-use crate::error::{Context, Result, refuse};
+use crate::error::{Result, refuse};
 use crate::model::{names_by_id, names_in, parse_yaml};
 use crate::vision::Labels;
+use table::{cells, id_first};
 
 /// The keys under which YAML and JSON files hold their names.
 const NAME_KEYS: [&str; 5] = ["names", "id2label", "categories", "labels", "classes"];
-const ID_TITLES: [&str; 6] = ["id", "index", "class_id", "classid", "label_id", "number"];
-const NAME_TITLES: [&str; 6] = ["display_name", "name", "class_name", "label", "class", "category"];
 
 pub fn read_labels(path: &Path) -> Result<Labels> {
     parse_labels(&read_text(path)?).map_err(|error| {
@@ -52,21 +52,22 @@ fn parse(text: &str) -> Result<Vec<String>> {
         let document = parse_yaml(text)?;
         return names_in(NAME_KEYS.iter().find_map(|key| document.get(key)).unwrap_or(&document));
     }
-    if let Some(pairs) = titled_table(&content)? {
+    let rows: Vec<&str> = lines.iter().copied().filter(|line| !is_comment(line)).collect();
+    if let Some(pairs) = table::numbered_names(&rows)? {
         return names_by_id(pairs);
     }
-    // "20 km/h" and "30 km/h" are names: ids start at 0 or 1.
-    for split in [id_first, id_last] {
-        let pairs: Option<Vec<_>> = content.iter().map(|line| split(line)).collect();
-        if let Some(pairs) = pairs.filter(|pairs| pairs.iter().any(|(id, _)| *id <= 1)) {
-            return names_by_id(pairs);
-        }
-    }
-    match lines[..] {
+    let rows: Vec<&str> = rows.into_iter().skip_while(|row| row.is_empty()).collect();
+    match table::names_column(&rows)[..] {
         [line] if line.contains(';') => cells(line, b';'),
         [line] if line.contains(',') && without_synset(line) == line => cells(line, b','),
-        _ => plain_lines(&lines),
+        ref names => plain_lines(names),
     }
+}
+
+/// `#2 bin` is a name. A spreadsheet quotes a comment that has a comma in it, and Excel's own first line is `sep=;`.
+fn is_comment(line: &str) -> bool {
+    let text = line.trim_start_matches('"');
+    ["# ", "#\t", "##", "// "].iter().any(|start| text.starts_with(start)) || text.starts_with("sep=")
 }
 
 fn is_yaml(text: &str, content: &[&str]) -> bool {
@@ -77,55 +78,6 @@ fn is_yaml(text: &str, content: &[&str]) -> bool {
     // `[blank]` on the first line of several is a name.
     let is_bracketed_name = content.len() > 1 && content[0].ends_with(']') && !content[0].contains(',');
     text.lines().any(is_name_key) || content.first().is_some_and(opens_collection) && !is_bracketed_name
-}
-
-/// The cells of one line of CSV, less the empty ones at its end.
-fn cells(line: &str, delimiter: u8) -> Result<Vec<String>> {
-    let mut reader = csv::ReaderBuilder::new().delimiter(delimiter).has_headers(false).from_reader(line.as_bytes());
-    let record = reader.records().next().transpose().or_refuse("it is not valid CSV")?.unwrap_or_default();
-    let mut cells: Vec<String> = record.iter().map(|cell| cell.trim().into()).collect();
-    while cells.last().is_some_and(String::is_empty) {
-        cells.pop();
-    }
-    Ok(cells)
-}
-
-/// CSV whose first line names a column of ids and one of names.
-fn titled_table(lines: &[&str]) -> Result<Option<Vec<(usize, String)>>> {
-    let Some((titles, rows)) = lines.split_first() else { return Ok(None) };
-    for delimiter in *b",;\t" {
-        let titles = cells(&titles.to_lowercase().replace(' ', "_"), delimiter)?;
-        let column = |known: &[&str]| {
-            known.iter().find_map(|known| titles.iter().position(|title| title.trim_matches('_') == *known))
-        };
-        let Some(id) = column(&ID_TITLES) else { continue };
-        let Some(name) = column(&NAME_TITLES) else { continue };
-        let mut pairs = Vec::new();
-        for row in rows {
-            let cells = cells(row, delimiter)?;
-            match (cells.get(id).and_then(|id| id.parse().ok()), cells.get(name)) {
-                (Some(id), Some(name)) => pairs.push((id, name.clone())),
-                _ if cells.is_empty() => {}
-                _ => refuse!("the line {row:?} lacks an id or a name"),
-            }
-        }
-        return Ok(Some(pairs));
-    }
-    Ok(None)
-}
-
-/// `3 cat`, `3: 'cat'`, `3;cat` or `"3","cat"`.
-fn id_first(line: &str) -> Option<(usize, String)> {
-    let (id, name) = line.split_once([' ', '\t', ':', ',', ';'])?;
-    let name = name.trim_start_matches([' ', '\t', ':', ',', ';']).trim_end_matches([' ', '\t', ',', ';']);
-    Some((unquoted(id).parse().ok()?, without_synset(&unquoted(name)).into()))
-}
-
-/// `cat,3` or `cat: 3`. With a space alone, the number is part of the name.
-fn id_last(line: &str) -> Option<(usize, String)> {
-    let (name, id) = line.rsplit_once(['\t', ':', ',', ';'])?;
-    let name = unquoted(name.trim());
-    Some((unquoted(id.trim()).parse().ok()?, name))
 }
 
 /// Takes off YAML's or CSV's quotes.
@@ -152,7 +104,7 @@ fn without_synset(line: &str) -> &str {
 fn plain_lines(lines: &[&str]) -> Result<Vec<String>> {
     let is_markup = |line: &&str| {
         line.len() > 1 && line.contains(['{', '}', ';', '\t'])
-            || ["<?", "</", "<!", "# "].iter().any(|start| line.starts_with(start))
+            || ["<?", "</", "<!"].iter().any(|start| line.starts_with(start))
     };
     let is_setting = |line: &&str| line.len() > 1 && (line.contains('=') || line.contains(": ") || line.ends_with(':'));
     let mostly = |count: usize| 2 * count > lines.iter().filter(|line| !line.is_empty()).count();
@@ -161,7 +113,8 @@ fn plain_lines(lines: &[&str]) -> Result<Vec<String>> {
         odd = odd.or(lines.iter().position(is_setting));
     }
     let ids: Vec<usize> = lines.iter().filter_map(|line| Some(id_first(line)?.0)).collect();
-    if mostly(ids.len()) && ids.len() > 1 && ids[0] <= 1 && ids[1] == ids[0] + 1 {
+    let has_cells = lines.iter().all(|line| line.is_empty() || line.contains(','));
+    if mostly(ids.len()) && ids.len() > 1 && ids[0] <= 1 && (ids[1] == ids[0] + 1 || has_cells) {
         odd = lines.iter().position(|line| !line.is_empty() && id_first(line).is_none()).or(odd);
     }
     if let Some(index) = odd {

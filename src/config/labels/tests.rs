@@ -39,6 +39,40 @@ fn every_form_gives_the_same_labels() {
 }
 
 #[test]
+fn a_table_is_found_under_titles_and_among_comments_and_empty_cells() {
+    let forms = [
+        "Classes,\n,\nid,name\n0,cat\n1,dog",
+        "Name;Our pets;\nSaved 2026-01-05;;\n;;\nName;ID;Colour\ncat;0;red\ndog;1;blue\n;;",
+        "Classes,\n,\n0,cat\n1,dog",
+        "Our classes\n0 cat\n1 dog",
+        "Nr.\tBezeichnung\n0\tcat\n1\tdog",
+        "Pets,,\ncat,0,\ndog,1,",
+        "sep=;\n\"# saved, by hand\";\nid;name\n0;cat\n# the last;\n1;dog",
+        ",Classes,\n,,\n,0,cat\n,1,dog",
+        ",name\n0,cat\n1,dog",
+        "No,Name,Colour\n0,cat,red\n1,dog,blue",
+        "0.0,cat\n1.0e+00,dog",
+        "label,class\n0,cat\n1,dog",
+        "name,colour\ncat,red\ndog,blue",
+        "# id,name\n0,cat\n1,dog",
+        "# ours\n\ncat\n# the last\ndog",
+        "Classes,\n,\ncat,\ndog,\n,",
+        "class_name\ncat\ndog",
+    ];
+    for form in forms {
+        assert_reads(form, &["cat", "dog"]);
+    }
+    assert_reads("Classes,\n,\n1,face", &["", "face"]);
+    assert_reads("Nr.;Bezeichnung\n1;cat\n2;dog", &["", "cat", "dog"]);
+    // None of these has a title.
+    assert_reads("name\naddress", &["name", "address"]);
+    assert_reads("name,0\naddress,1", &["name", "address"]);
+    assert_reads("note\ncard\n1 euro\n2 euro", &["note", "card", "1 euro", "2 euro"]);
+    assert_reads("#1 bin\n#2 bin", &["#1 bin", "#2 bin"]);
+    assert_reads("background\n\nperson", &["background", "", "person"]);
+}
+
+#[test]
 fn quotes_escapes_and_numbers_are_read_as_their_writers_meant_them() {
     assert_reads(
         "names:\n- 'bin #2'\n- 'men''s'\n- \"caf\\xE9\"\n- no\n- 007",
@@ -78,7 +112,11 @@ fn a_file_that_fits_no_form_is_refused_with_its_cause() {
         ("train: images\nnc: 2", "\"train: images\" fits none"),
         ("<?xml version='1.0'?>\n<labels/>", "fits none"),
         ("red;green\nsedan;van", "\"red;green\" fits none"),
-        ("Our classes\n0 cat\n1 dog", "\"Our classes\" fits none"),
+        ("O cat\n1 dog\n2 bird", "\"O cat\" fits none"),
+        ("#N/A,cat\n1,dog\n2,bird", "\"#N/A,cat\" fits none"),
+        (",cat\n1,dog\n2,bird", "\",cat\" fits none"),
+        ("0,cat\nl,dog\n2,bird", "\"l,dog\" fits none"),
+        ("Classes,\nid,name\n0,cat\nx,dog", "\"x,dog\" lacks an id"),
         ("0 cat\n0 dog", "the id 0 is both \"cat\" and \"dog\""),
         ("names: {0: cat, 0: dog}", "twice"),
         ("names: [cat, dog", "not valid YAML"),
