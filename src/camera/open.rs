@@ -20,8 +20,12 @@ pub fn open(context: &OpenContext) -> Result<Box<dyn Reader>> {
         Source::Stream(address) => Box::new(Live::stream(address, context)?),
         Source::Pipeline(description) => Box::new(Live::custom(description, context)?),
         Source::Pipe(path) => Box::new(Live::pipe(path, context)?),
-        Source::Video(path) => Box::new(Video::open(path, settings, context.nvmm_importer.clone())?),
-        Source::Picture(_) | Source::Folder(_) | Source::Test => Box::new(stills::Stills::open(settings)?),
+        Source::Video(path) => {
+            Box::new(Video::open(path, settings, context.nvmm_importer.clone())?.hurrying(context.frames_to_skip))
+        }
+        Source::Picture(_) | Source::Sequence(_) | Source::Folder(_) | Source::Test => {
+            Box::new(stills::Stills::open(settings)?)
+        }
         Source::Pushed => refuse!("only a program that uses tasuki as a library can push frames"),
     })
 }

@@ -36,15 +36,22 @@ pub struct Pacer {
     /// When the last frame was due.
     last_due: Option<Instant>,
     held: Option<HeldFrame>,
+    /// This many more frames go out at once.
+    unpaced: u64,
 }
 
 impl Pacer {
     pub fn new(pace: Pace) -> Self {
-        Self { pace, last_due: None, held: None }
+        Self { pace, last_due: None, held: None, unpaced: 0 }
     }
 
     pub fn for_file(on_demand: bool) -> Self {
         Self::new(if on_demand { Pace::OnDemand } else { Pace::Recording })
+    }
+
+    /// Lets that many frames out at once, before it starts to keep their times.
+    pub fn hurry(&mut self, frames: u64) {
+        self.unpaced = frames;
     }
 
     pub fn is_holding(&self) -> bool {
@@ -53,6 +60,10 @@ impl Pacer {
 
     /// `interval` is the time between the previous frame and this one.
     pub fn hold(&mut self, frame: Frame, interval: Duration) {
+        if self.unpaced > 0 {
+            self.unpaced -= 1;
+            self.last_due = None;
+        }
         let due = self.next_due(interval, Instant::now());
         self.held = Some(HeldFrame { frame, due });
     }

@@ -74,6 +74,8 @@ pub struct Quirks {
     pub hardware_jpeg_fails: AtomicBool,
     /// An RTSP camera has refused TCP.
     pub needs_udp: AtomicBool,
+    /// An HLS playlist has been seen without an end. If it has one later, that is a camera that has stopped.
+    pub has_live_playlist: AtomicBool,
 }
 
 /// Everything that one attempt needs to open a source.
@@ -85,4 +87,6 @@ pub struct OpenContext {
     pub nvmm_importer: Option<NvmmImporter>,
     /// How long a camera on the network may take to answer a request.
     pub response_timeout: Duration,
+    /// Earlier attempts have delivered this many frames of a file that plays once, so those need no pacing.
+    pub frames_to_skip: u64,
 }

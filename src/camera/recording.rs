@@ -1,13 +1,12 @@
 //! A video or a folder of pictures, read once through, with no frame left out.
 
-use std::path::Path;
 use std::time::{Duration, Instant};
 
 use super::captured::Captured;
 use super::gstreamer::Video;
 use super::reader::{FILE_TIMEOUT, Read, Reader};
 use super::source::{CameraSettings, Source};
-use super::stills::Stills;
+use super::stills::{PictureFile, Stills};
 use crate::error::{Result, refuse};
 use crate::util::stop::Stop;
 
@@ -29,7 +28,7 @@ impl Recording {
         let settings = CameraSettings { on_demand: true, loops: false, ..settings.clone() };
         let file = match &settings.source {
             Source::Video(path) => File::Video(Box::new(Video::open(path, &settings, None)?)),
-            Source::Folder(_) => File::Pictures(Box::new(Stills::open(&settings)?)),
+            Source::Sequence(_) | Source::Folder(_) => File::Pictures(Box::new(Stills::open(&settings)?)),
             other => refuse!("{other} is not a picture, a video or a folder"),
         };
         Ok(Self { file, settings, frames: 0, damaged: 0 })
@@ -39,17 +38,15 @@ impl Recording {
     pub fn duration(&self) -> Option<Duration> {
         match &self.file {
             File::Video(video) => video.duration(),
-            File::Pictures(pictures) => {
-                Some(Duration::from_secs_f64(pictures.count() as f64 / self.settings.requested_mode().fps))
-            }
+            File::Pictures(pictures) => pictures.duration(),
         }
     }
 
-    /// In a folder, returns the picture that the last frame came from.
-    pub fn picture_path(&self) -> Option<&Path> {
+    /// In a folder, returns the file that the last frame came from.
+    pub fn picture_file(&self) -> Option<PictureFile<'_>> {
         match &self.file {
             File::Video(_) => None,
-            File::Pictures(pictures) => pictures.path(),
+            File::Pictures(pictures) => pictures.file(),
         }
     }
 

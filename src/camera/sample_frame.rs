@@ -24,7 +24,7 @@ const SETTLING_TIME: Duration = Duration::from_secs(1);
 pub fn sample_frame(settings: &CameraSettings) -> Result<Frame> {
     match &settings.source {
         Source::Picture(path) => Ok(read_picture(path, settings.size)?.rotated(settings.rotation.unwrap_or_default())),
-        Source::Folder(_) => frame_of_recording(settings, Duration::ZERO),
+        Source::Sequence(_) | Source::Folder(_) => frame_of_recording(settings, Duration::ZERO),
         Source::Video(_) => frame_of_recording(settings, SETTLING_TIME),
         Source::Pushed => refuse!("its frames are pushed only once the models run"),
         Source::Pipe(_) => refuse!("a pipe can be read only once"),

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::address::Address;
-use super::picture::is_picture;
+use super::picture::FileKind;
 use crate::util::state_folder::StateFolder;
 use crate::vision::Rotation;
 
@@ -15,7 +15,7 @@ pub enum Source {
     V4l2(PathBuf),
     Csi(u8),
     Rtsp(Address),
-    /// MJPEG, one picture for each request, HLS, or a container such as FLV.
+    /// MJPEG, one picture for each request, HLS, a container such as FLV, or a file.
     Http(Address),
     /// A container over RTMP, SRT, TCP or UDP.
     Stream(Address),
@@ -24,6 +24,8 @@ pub enum Source {
     Pipe(PathBuf),
     Video(PathBuf),
     Picture(PathBuf),
+    /// An animated GIF, PNG or WebP, or a TIFF with several pages.
+    Sequence(PathBuf),
     Folder(PathBuf),
     Test,
     /// The program that uses the library hands in the frames.
@@ -37,29 +39,38 @@ impl Source {
             Self::Folder(path)
         } else if path.metadata().is_ok_and(|file| file.file_type().is_fifo()) {
             Self::Pipe(path)
-        } else if is_picture(&path) {
-            Self::Picture(path)
         } else {
-            Self::Video(path)
+            match FileKind::of_file(&path) {
+                FileKind::Picture => Self::Picture(path),
+                FileKind::Sequence => Self::Sequence(path),
+                FileKind::Other => Self::Video(path),
+            }
         }
     }
 
     /// A live source sends at its own pace, and can be absent.
     pub fn is_live(&self) -> bool {
-        !matches!(self, Self::Video(_) | Self::Picture(_) | Self::Folder(_) | Self::Test)
+        !matches!(self, Self::Video(_) | Self::Picture(_) | Self::Sequence(_) | Self::Folder(_) | Self::Test)
     }
 
-    /// A video or a folder ends unless it is told to loop. One picture stands for a scene that does not change.
     /// A device or a pipe has only one reader, and a pipeline may be of either.
     pub fn has_one_reader(&self) -> bool {
         !matches!(
             self,
-            Self::Test | Self::Picture(_) | Self::Video(_) | Self::Rtsp(_) | Self::Http(_) | Self::Folder(_)
+            Self::Test
+                | Self::Picture(_)
+                | Self::Video(_)
+                | Self::Rtsp(_)
+                | Self::Http(_)
+                | Self::Folder(_)
+                | Self::Sequence(_)
         )
     }
 
+    /// A file ends unless it is told to loop, also one that comes over HTTP. One picture stands for a scene that does
+    /// not change.
     pub fn loops_by_default(&self) -> bool {
-        !matches!(self, Self::Video(_) | Self::Folder(_))
+        !matches!(self, Self::Video(_) | Self::Sequence(_) | Self::Folder(_) | Self::Http(_))
     }
 
     pub fn address(&self) -> Option<&Address> {
@@ -82,9 +93,12 @@ impl Source {
 impl fmt::Display for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::V4l2(path) | Self::Pipe(path) | Self::Video(path) | Self::Picture(path) | Self::Folder(path) => {
-                path.display().fmt(f)
-            }
+            Self::V4l2(path)
+            | Self::Pipe(path)
+            | Self::Video(path)
+            | Self::Picture(path)
+            | Self::Sequence(path)
+            | Self::Folder(path) => path.display().fmt(f),
             Self::Csi(sensor) => write!(f, "csi://{sensor}"),
             Self::Rtsp(address) | Self::Http(address) | Self::Stream(address) => address.fmt(f),
             Self::Pipeline(_) => f.write_str("its gst:// pipeline"),
@@ -126,7 +140,7 @@ pub struct CameraSettings {
     pub may_have_b_frames: bool,
     /// A file gives its next frame when every model has taken the last, instead of at its rate.
     pub on_demand: bool,
-    /// A file starts again at its end. This is true for every live source, since those are always reopened.
+    /// A file starts again at its end. A live stream is reopened whatever this says.
     pub loops: bool,
     /// The exits that this camera has caused are recorded here, so that it cannot cause them in a loop.
     pub state_folder: Option<StateFolder>,
@@ -160,6 +174,11 @@ impl CameraSettings {
             on_demand: false,
             state_folder: None,
         }
+    }
+
+    /// A file on this machine that does not loop is opened only once, since it would fail in the same way again.
+    pub(super) fn has_one_attempt(&self) -> bool {
+        !self.loops && !self.source.is_live()
     }
 
     /// No timeout is shorter than three frames, so that a camera that is set to be slow is not lost between two.

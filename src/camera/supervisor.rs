@@ -63,6 +63,7 @@ pub fn supervise(
         restarts: Restarts::of(settings),
         has_worked: false,
         frames_delivered: 0,
+        frames_read: 0,
         failures_in_a_row: 0,
         response_timeout: SHORT_RESPONSE_TIMEOUT,
         has_logged_delayed_exit: false,
@@ -83,6 +84,8 @@ struct CameraSupervisor<'a> {
     has_worked: bool,
     /// If a file that plays once is reopened, this many frames are skipped, so that none is counted twice.
     frames_delivered: u64,
+    /// Counts the frames that the latest attempt has read from a file, whether they were skipped or not.
+    frames_read: u64,
     /// Counts the attempts that gave no frame.
     failures_in_a_row: u32,
     response_timeout: Duration,
@@ -128,14 +131,15 @@ impl CameraSupervisor<'_> {
             quirks: self.quirks.clone(),
             nvmm_importer: self.consumer.nvmm_importer(),
             response_timeout: self.response_timeout,
+            frames_to_skip: if self.settings.loops { 0 } else { self.frames_delivered },
         });
         let attempt = Attempt::start(&context, open)?;
         let started = Instant::now();
-        let next = match self.deliver_frames(&attempt, &context.gate) {
+        let next = match self.deliver_frames(&attempt, &context) {
             AttemptEnd::Panicked => fail!("its reading thread panicked"),
             AttemptEnd::Stopped => ControlFlow::Break(()),
             AttemptEnd::FileEnded => self.end(),
-            AttemptEnd::Lost(error) if self.settings.loops => {
+            AttemptEnd::Lost(error) if self.is_worth_reopening(&context) => {
                 self.report_loss(error, true);
                 self.adapt_to_loss(context.gate.has_delivered(), started.elapsed());
                 ControlFlow::Continue(())
@@ -152,6 +156,12 @@ impl CameraSupervisor<'_> {
         Ok(next)
     }
 
+    /// A file that comes over the network goes on from where it broke off, unless it has done so there before.
+    fn is_worth_reopening(&self, failed: &OpenContext) -> bool {
+        let has_failed_there_before = failed.frames_to_skip > 0 && self.frames_read == failed.frames_to_skip;
+        !self.settings.has_one_attempt() && !has_failed_there_before
+    }
+
     /// Returns whether the attempt took its frames in NVMM memory, and the next would bring them through RAM.
     fn has_given_up_nvmm(&self, failed: &OpenContext) -> bool {
         failed.nvmm_importer.is_some() && self.consumer.nvmm_importer().is_none()
@@ -166,7 +176,8 @@ impl CameraSupervisor<'_> {
         ControlFlow::Break(())
     }
 
-    fn deliver_frames(&mut self, attempt: &Attempt, gate: &Gate) -> AttemptEnd {
+    fn deliver_frames(&mut self, attempt: &Attempt, context: &OpenContext) -> AttemptEnd {
+        let gate = &context.gate;
         let started = Instant::now();
         let mut last_activity = started;
         let mut timeout = self.timeout_of_at_least(FIRST_FRAME_TIMEOUT);
@@ -174,7 +185,7 @@ impl CameraSupervisor<'_> {
         let mut logged_size = None;
         let mut last_damage = None;
         let mut has_logged_damage = false;
-        let mut frames_to_skip = if self.settings.loops { 0 } else { self.frames_delivered };
+        self.frames_read = 0;
         while !self.stop.is_requested() {
             self.delivery.trim_if_due();
             let read = match attempt.next() {
@@ -192,12 +203,15 @@ impl CameraSupervisor<'_> {
                 last_activity = Instant::now();
             }
             match read {
-                Read::Frame { .. } if frames_to_skip > 0 => {
-                    frames_to_skip -= 1;
+                Read::Frame { position: Some(_), .. } if self.frames_read < context.frames_to_skip => {
+                    self.frames_read += 1;
                     last_activity = Instant::now();
                 }
                 Read::Frame { frame, captured_at, position } => {
-                    self.frames_delivered += 1;
+                    if position.is_some() {
+                        self.frames_read += 1;
+                        self.frames_delivered += 1;
+                    }
                     self.delivery.wait_until_taken();
                     let at = if self.settings.on_demand { Instant::now() } else { captured_at };
                     let size = self.delivery.deliver(frame, Timing::at(at, position), gate);
@@ -224,7 +238,7 @@ impl CameraSupervisor<'_> {
                         );
                     }
                     // A file that plays once comes to its end by itself, and may have good frames further on.
-                    if !self.settings.loops {
+                    if self.settings.has_one_attempt() {
                         last_activity = Instant::now();
                     }
                     last_damage = Some(cause);
@@ -246,7 +260,7 @@ impl CameraSupervisor<'_> {
     /// A file that plays once gets no second attempt, so a slow machine must not be taken for a stall.
     fn timeout_of_at_least(&self, minimum: Duration) -> Duration {
         let timeout = minimum.max(self.settings.min_timeout());
-        if self.settings.loops { timeout } else { timeout.max(FILE_TIMEOUT) }
+        if self.settings.has_one_attempt() { timeout.max(FILE_TIMEOUT) } else { timeout }
     }
 
     fn explain_silence(&self, timeout: Duration, damage: Option<String>) -> Error {

@@ -98,8 +98,11 @@ fn move_paths(starter: &mut Starter, folder: Option<&Path>) -> Result<()> {
         }
     }
     for camera in &mut starter.cameras {
-        if let Source::Video(path) | Source::Picture(path) | Source::Folder(path) | Source::Pipe(path) =
-            parse_source(&camera.source, &working_folder)?
+        if let Source::Video(path)
+        | Source::Picture(path)
+        | Source::Sequence(path)
+        | Source::Folder(path)
+        | Source::Pipe(path) = parse_source(&camera.source, &working_folder)?
         {
             camera.source = moved(&path);
         }

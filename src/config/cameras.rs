@@ -67,8 +67,9 @@ fn check_keys_apply(table: &Table, source: &Source) -> Result<()> {
     let uses_tls = source.address().is_some_and(|address| ["rtsps", "https"].contains(&address.scheme()));
     only_for("format", matches!(source, Source::V4l2(_)), "a /dev/video camera")?;
     only_for("transport", matches!(source, Source::Rtsp(_)), "an rtsp:// camera")?;
-    only_for("realtime", !source.is_live() || matches!(source, Source::Pipe(_) | Source::Pushed), "files")?;
-    only_for("loop", !source.is_live() && *source != Source::Test, "a video, a picture or a folder")?;
+    let may_be_file = !source.is_live() || matches!(source, Source::Http(_));
+    only_for("realtime", may_be_file || matches!(source, Source::Pipe(_) | Source::Pushed), "files")?;
+    only_for("loop", may_be_file && *source != Source::Test, "a video, a picture or a folder")?;
     only_for("verify_tls", source.address().is_some(), "a camera on the network")?;
     only_for("ca_file", uses_tls, "an rtsps:// or https:// camera")?;
     only_for("width", !matches!(source, Source::Http(_)), "sources other than http://, whose size is set in the camera")

@@ -53,7 +53,7 @@ impl Picture {
             .map_err(Error::of)
     }
 
-    /// Reads a PNG, JPEG, BMP or WebP file.
+    /// Reads a PNG, JPEG, TIFF, GIF, WebP, BMP or PNM file. Of a file with several pictures, it reads the first.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
         crate::camera::read_picture(path.as_ref(), None).map(Self).map_err(Error::of)
     }

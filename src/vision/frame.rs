@@ -193,6 +193,16 @@ impl Frame {
         self
     }
 
+    /// Swaps left and right. No pixel moves.
+    pub fn mirrored(self) -> Self {
+        let mirrored = |channel: Channel| Channel {
+            offset: channel.offset + channel.column(self.width - 1),
+            x_step: -channel.x_step,
+            ..channel
+        };
+        Self { channels: self.channels.map(mirrored), ..self }
+    }
+
     /// The part within `corners`, and where its top left lies. No pixel moves here either.
     pub fn cropped(&self, corners: [f32; 4]) -> (Self, [i32; 2]) {
         let size = self.size();

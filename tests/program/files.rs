@@ -2,6 +2,7 @@
 
 use image::{DynamicImage, ImageEncoder, Rgb, RgbImage};
 
+use crate::sources::watching;
 use crate::support::*;
 
 #[test]
@@ -62,4 +63,96 @@ fn weights_in_a_file_beside_the_model() {
     let unit = [1_f32, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0, 1.0].map(f32::to_le_bytes).concat();
     project.write("models/mean.onnx.data", [&[0; 8], &unit[..]].concat());
     MeanColor::assert_sees(&project.infer("red.png"), [200, 10, 20], 0.01);
+}
+
+/// Runs the camera to its end, and returns the mean of red in each frame.
+fn reds_of(project: &Project, source: &str) -> (Vec<f64>, Running) {
+    project.configure_with("backend = 'cpu'", &format!("source = '{source}'\nrealtime = false"), MeanColor::TABLE);
+    let running = project.run(&["run", "tasuki.toml", "--print"], 0);
+    let red = |result: &serde_json::Value| {
+        let mean = result["outputs"].as_array().unwrap().iter().find(|output| output["name"] == "mean").unwrap();
+        mean["values"][0].as_f64().unwrap()
+    };
+    (running.results("m").iter().map(red).collect(), running)
+}
+
+#[test]
+fn a_folder_plays_every_kind_of_picture_in_the_numbers_order_and_names_what_it_leaves_out() {
+    use image::ImageFormat::{Bmp, Gif, Jpeg, Png, Pnm, Tiff, WebP};
+    let project = watching("");
+    let files = [
+        ("1.jfif", Jpeg),
+        ("2.TIFF", Tiff),
+        ("03.jpe", Jpeg),
+        ("9.gif", Gif),
+        ("10", Png),
+        ("11.dat", Bmp),
+        ("20.jpg", WebP),
+        ("100.ppm", Pnm),
+    ];
+    for (index, (name, format)) in (1..).zip(files) {
+        project.write(&format!("frames/{name}"), mocks::picture([20 * index, 0, 0], format));
+    }
+    // These are the kinds that ffmpeg makes of a video and of a GIF.
+    project.shell(
+        "ffmpeg -v error -f lavfi -i color=0xb40000:s=64x48 -frames:v 1 frames/101.tif; \
+         ffmpeg -v error -i frames/9.gif -vf 'split[a][b];[a]palettegen[p];[b][p]paletteuse' frames/102.tif",
+    );
+    project.write("frames/notes.txt", "P1 is the north gate");
+    project.write_picture("frames/older/1.png", [0; 3]);
+    let (reds, running) = reds_of(&project, "frames");
+    assert_close(&reds, &[20.0, 40.0, 60.0, 80.0, 100.0, 120.0, 140.0, 160.0, 180.0, 80.0], 4.0);
+    assert_eq!(running.log().matches(r#"not a picture: "notes.txt", "older""#).count(), 1, "{}", running.log());
+    project.run(&["infer", "tasuki.toml", "m", "frames", "--draw", "drawn"], 0);
+    assert!(["2.TIFF", "10.png", "100.ppm.png"].iter().all(|name| project.path("drawn").join(name).exists()));
+}
+
+#[test]
+fn an_animation_plays_at_its_own_times_and_ends() {
+    let project = watching("");
+    project.shell("ffmpeg -v error -f lavfi -i testsrc=s=64x48:r=5:d=1 clip.gif -f apng clip.png");
+    for file in ["clip.gif", "clip.png"] {
+        let (reds, running) = reds_of(&project, file);
+        assert!(reds.len() == 5 && running.results("m")[4]["position_s"] == 0.8, "{}", running.output());
+    }
+    assert_eq!(project.run(&["infer", "tasuki.toml", "m", "clip.gif"], 0).results("m").len(), 5);
+}
+
+fn deep_grey_video_is_stretched(gstreamer: Gstreamer) {
+    let mut project = watching("");
+    gstreamer.use_in(&mut project);
+    let row = |x: usize| if x < 16 { 7900_u16 } else { 8100 };
+    project.write("thermal.raw", (0..64 * 48 * 5).flat_map(|index| row(index % 64).to_be_bytes()).collect::<Vec<u8>>());
+    let camera = "source = 'gst://filesrc location=thermal.raw ! rawvideoparse format=gray16-be width=64 height=48'";
+    project.configure_with("backend = 'cpu'", camera, MeanColor::TABLE);
+    let result = project.appliance().wait_for_results("m", 1).remove(0);
+    let mean = result["outputs"].as_array().unwrap().iter().find(|output| output["name"] == "mean").unwrap();
+    assert_close(&numbers(&mean["values"]), &[191.0; 3], 3.0);
+}
+
+#[test]
+fn a_thermal_camera_s_video_is_stretched() {
+    deep_grey_video_is_stretched(Gstreamer::System);
+}
+
+#[test_with::env(TASUKI_TEST_GSTREAMER_1_14)]
+#[test]
+fn a_thermal_camera_s_video_is_stretched_on_jetpack_4_s_gstreamer() {
+    deep_grey_video_is_stretched(Gstreamer::Old);
+}
+
+#[test]
+fn an_mpeg_program_stream_gives_every_frame_with_or_without_a_map_of_its_content() {
+    let project = watching("");
+    let ffmpeg = "ffmpeg -v error -f lavfi -i testsrc=s=64x48:r=25:d=0.8 -pix_fmt yuv420p -f vob";
+    project.shell(&format!(
+        "{ffmpeg} -c:v libx264 h264.mpg; {ffmpeg} -c:v libx265 -preset ultrafast h265.mpg; {ffmpeg} mpeg2.mpg"
+    ));
+    project.launch(
+        "videotestsrc num-buffers=20 ! video/x-raw,format=I420,width=64,height=48 ! x264enc ! mpegpsmux \
+         ! filesink location=mapped.mpg",
+    );
+    for file in ["h264.mpg", "h265.mpg", "mpeg2.mpg", "mapped.mpg"] {
+        assert_eq!(reds_of(&project, file).0.len(), 20, "{file}");
+    }
 }

@@ -1,6 +1,8 @@
 //! Cameras on the network, with the quirks of real ones.
 
 use std::process::{Command, Stdio};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use image::ImageFormat::{Jpeg, Png};
@@ -119,8 +121,8 @@ fn snapshots_flv_hls_and_other_containers_play_over_http() {
     project.shell("ffmpeg -v error -i clip.flv -c copy -hls_time 1 clip.m3u8 -c copy -movflags faststart clip.mp4");
     let port = file_server(&project, None);
     for file in ["snapshot.jpg", "snapshot.png", "clip.flv", "clip.ts", "clip.m3u8", "clip.mp4"] {
-        let running =
-            assert_plays(&project, &format!("source = 'http://admin:secret@127.0.0.1:{port}/{file}'\nfps = 10"));
+        let camera = format!("source = 'http://admin:secret@127.0.0.1:{port}/{file}'\nfps = 10\nloop = true");
+        let running = assert_plays(&project, &camera);
         if file.starts_with("snapshot") {
             continue;
         }
@@ -196,6 +198,24 @@ fn a_camera_that_answered_is_never_said_to_be_off() {
         let reason = reason_of_loss(&project, &format!("source = '{url}'"));
         assert!(reason.contains(cause) && !reason.contains("is on") && !reason.contains("hunter2"), "{url}: {reason}");
     }
+}
+
+#[test]
+fn gstreamer_has_nothing_to_say_of_an_http_camera_that_is_down() {
+    let mut project = watching("");
+    project.set("G_DEBUG", "fatal-criticals");
+    let requests = Arc::new(AtomicUsize::new(0));
+    let counted = requests.clone();
+    let hanging_up = serve(None, move |link| read_head(link).map(|_| _ = counted.fetch_add(1, Ordering::Relaxed)));
+    let cameras = format!(
+        "source = 'http://127.0.0.1:{hanging_up}/'\n[cameras.off]\nsource = 'http://127.0.0.1:{}/'",
+        free_port()
+    );
+    project.configure_with("", &cameras, "[models.m]\nsim_ms = 1\ncamera = 'all'");
+    let mut running = project.appliance();
+    running.wait_for_messages("event", "camera_lost", 2);
+    wait_for("another attempt", || (requests.load(Ordering::Relaxed) > 1).then_some(()));
+    running.terminate();
 }
 
 fn greet_in_plain_text(link: &mut dyn Link) -> std::io::Result<()> {

@@ -1,5 +1,7 @@
-//! A camera at an http:// or https:// URL: MJPEG, one picture for each request, or a video stream.
+//! A camera at an http:// or https:// URL: MJPEG, one picture for each request, a video stream, or a file.
 
+use std::fs::File;
+use std::os::fd::AsRawFd;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
@@ -9,18 +11,23 @@ use gstreamer::prelude::*;
 use gstreamer_app::AppSrc;
 
 use super::elements::{ASSEMBLING, element, is_installed, video_decoder};
-use super::http_body::{self, Part};
-use super::live::Live;
+use super::http_body::{self, Part, TOO_LARGE};
+use super::live::{Live, check_is_real_time};
 use super::pipeline::{Pipeline, Pulled};
 use super::redirects::HttpRedirects;
 use super::{jetson, network};
 use crate::camera::address::Address;
+use crate::camera::captured::Position;
 use crate::camera::jpeg;
+use crate::camera::open::open;
+use crate::camera::orientation::{Orientation, upright};
 use crate::camera::picture::decode_picture;
 use crate::camera::pool::Pool;
-use crate::camera::reader::{OpenContext, READ_TIMEOUT, Read, Reader};
+use crate::camera::reader::{FILE_TIMEOUT, OpenContext, READ_TIMEOUT, Read, Reader};
+use crate::camera::source::{CameraSettings, Source};
 use crate::error::{Context, Error, Result, fail};
 use crate::util::stop::Stop;
+use crate::vision::Rotation;
 
 /// While the hardware decoder has frames, it is asked for them this often.
 const DECODER_POLL_INTERVAL: Duration = Duration::from_millis(3);
@@ -37,6 +44,12 @@ enum Phase {
     Video,
 }
 
+/// A file that was downloaded, and is played as one on this machine is.
+struct Downloaded {
+    reader: Box<dyn Reader>,
+    _file: File,
+}
+
 pub struct Http {
     /// It comes before `live`, and so is dropped first.
     parts: Receiver<Part>,
@@ -50,6 +63,9 @@ pub struct Http {
     pool: Pool,
     may_use_hardware: bool,
     hardware: Option<HardwareJpeg>,
+    downloaded: Option<Downloaded>,
+    /// Counts how often a file that loops has been asked for again.
+    round: u64,
 }
 
 impl Http {
@@ -70,6 +86,8 @@ impl Http {
             pool: Pool::default(),
             may_use_hardware: has_hardware && !context.quirks.hardware_jpeg_fails.load(Relaxed),
             hardware: None,
+            downloaded: None,
+            round: 0,
         })
     }
 
@@ -85,18 +103,22 @@ impl Http {
         let Ok(part) = self.parts.recv_timeout(timeout) else {
             return self.live.pipeline().check().map(|()| Read::Nothing);
         };
+        if let Part::Jpeg(..) | Part::OtherPicture(..) = part {
+            check_is_real_time(&self.context)?;
+        }
         match part {
             // A picture that was asked for is wanted.
             Part::Jpeg(..) if !self.is_snapshot && !self.context.gate.admits() => {}
             Part::Jpeg(jpeg, came_at) => return self.decode_jpeg(jpeg, came_at),
             Part::OtherPicture(picture, came_at) => return Ok(Read::of(decode_picture(&picture), came_at)),
             Part::Damaged(cause) => return Ok(Read::Damaged(cause)),
-            Part::Video => self.phase = Phase::Video,
-            Part::Text(kind) => fail!(
-                "it answers with a page or other text ({}), not with pictures. Use the URL of the stream itself, and \
-                 check any login in it",
-                kind.escape_debug()
-            ),
+            Part::Video { has_length } => {
+                self.live.has_length = has_length;
+                self.phase = Phase::Video;
+            }
+            Part::Progress => return Ok(Read::NotDue),
+            Part::Downloaded(file) => self.play_downloaded(file)?,
+            Part::Failed(error) => return Err(error),
             Part::End { was_stream } => {
                 // An error also ends the answer.
                 self.live.pipeline().check()?;
@@ -110,6 +132,36 @@ impl Http {
             }
         }
         Ok(Read::Nothing)
+    }
+
+    fn play_downloaded(&mut self, file: File) -> Result<()> {
+        // An error also ends the answer.
+        self.live.pipeline().check()?;
+        let source = Source::of_path(format!("/proc/self/fd/{}", file.as_raw_fd()).into());
+        if let Source::Picture(_) = source {
+            fail!("{TOO_LARGE}");
+        }
+        let settings = CameraSettings { source, ..self.context.settings.clone() };
+        let reader = open(&OpenContext { settings, ..self.context.clone() })?;
+        self.downloaded = Some(Downloaded { reader, _file: file });
+        Ok(())
+    }
+
+    /// A file that loops is asked for again at its end, since not every server can send it from an offset.
+    fn read_video(&mut self, stop: &Stop) -> Result<Read> {
+        match (self.live.read(stop)?, self.context.settings.source.address()) {
+            (Read::Ended, Some(address)) if self.context.settings.loops => {
+                if !self.context.settings.on_demand {
+                    stop.sleep(self.interval());
+                }
+                *self = Self { round: self.round + 1, ..Self::open(address, &self.context)? };
+                Ok(Read::NotDue)
+            }
+            (Read::Frame { frame, captured_at, position: Some(position) }, _) => {
+                Ok(Read::Frame { frame, captured_at, position: Some(Position { round: self.round, ..position }) })
+            }
+            (read, _) => Ok(read),
+        }
     }
 
     fn interval(&self) -> Duration {
@@ -143,11 +195,17 @@ impl Http {
     }
 
     fn decode_jpeg(&mut self, jpeg: Vec<u8>, came_at: Instant) -> Result<Read> {
+        // The user's `rotate` takes the place of the metadata.
+        let orientation = match jpeg::Headers::of(&jpeg) {
+            Ok(headers) if self.context.settings.rotation.is_none() => headers.orientation,
+            _ => Orientation::NoTransforms,
+        };
         // The first frame is decoded here in any case, which gives a picture at once. So is one
         // with no end marker, since only our decoder can tell whether it is whole.
         let is_for_hardware = self.may_use_hardware && !self.is_snapshot && self.context.gate.has_delivered();
         if !is_for_hardware || !jpeg.ends_with(&[0xff, 0xd9]) {
-            return Ok(Read::of(jpeg::decode(&jpeg, &mut self.pool), came_at));
+            let frame = jpeg::decode(&jpeg, &mut self.pool);
+            return Ok(Read::of(frame.map(|frame| upright(frame, orientation)), came_at));
         }
         let hardware = match &mut self.hardware {
             Some(hardware) => hardware,
@@ -158,16 +216,20 @@ impl Http {
                 hardware
             }
         };
+        hardware.orientation = orientation;
         hardware.push(jpeg, came_at).map(|()| Read::Nothing)
     }
 }
 
 impl Reader for Http {
     fn read(&mut self, stop: &Stop) -> Result<Read> {
+        if let Some(downloaded) = &mut self.downloaded {
+            return downloaded.reader.read(stop);
+        }
         let mut read = match self.phase {
             Phase::Receiving => self.receive(),
             Phase::Waiting(due) => self.ask_again(due, stop),
-            Phase::Video => self.live.read(stop),
+            Phase::Video => self.read_video(stop),
         };
         while read.is_err() && self.phase == Phase::Receiving && self.redirects.is_pending() {
             read = self.follow_redirection();
@@ -176,7 +238,7 @@ impl Reader for Http {
     }
 
     fn max_silence(&self) -> Duration {
-        self.live.max_silence()
+        if self.downloaded.is_some() { FILE_TIMEOUT } else { self.live.max_silence() }
     }
 }
 
@@ -188,6 +250,8 @@ struct HardwareJpeg {
     epoch: Instant,
     undecoded: u32,
     last_decoded: Instant,
+    /// This is the latest frame's.
+    orientation: Orientation,
     context: OpenContext,
 }
 
@@ -198,8 +262,12 @@ impl HardwareJpeg {
         input.set_format(gst::Format::Time);
         let decoder = element(jetson::DECODER)?;
         jetson::set_up_for_jpeg(&decoder, &context.quirks);
-        let pipeline = Pipeline::new(&[input.clone().upcast(), element("jpegparse")?, decoder], context)?;
-        Ok(Self { pipeline, input, epoch, undecoded: 0, last_decoded: Instant::now(), context: context.clone() })
+        // Only some releases of the parser report EXIF's orientation, so the pipeline must not apply it.
+        let mut context = context.clone();
+        context.settings.rotation = Some(Rotation::None);
+        let pipeline = Pipeline::new(&[input.clone().upcast(), element("jpegparse")?, decoder], &context)?;
+        let orientation = Orientation::NoTransforms;
+        Ok(Self { pipeline, input, epoch, undecoded: 0, last_decoded: Instant::now(), orientation, context })
     }
 
     fn push(&mut self, jpeg: Vec<u8>, came_at: Instant) -> Result<()> {
@@ -225,6 +293,6 @@ impl HardwareJpeg {
         self.last_decoded = Instant::now();
         let stamped = sample.buffer().and_then(gst::BufferRef::pts).map(|since| self.epoch + Duration::from(since));
         let came_at = stamped.unwrap_or(self.last_decoded).min(self.last_decoded);
-        Ok(Some(Read::of(self.pipeline.frame_of(&sample), came_at)))
+        Ok(Some(Read::of(self.pipeline.frame_of(&sample).map(|frame| upright(frame, self.orientation)), came_at)))
     }
 }

@@ -15,9 +15,9 @@ use super::elements::{
 };
 use super::sample::NVMM;
 use super::shape::Shape;
+use crate::camera::orientation::Orientation;
 use crate::camera::reader::{OpenContext, Quirks};
 use crate::error::{Result, fail};
-use crate::vision::Rotation;
 
 pub const DECODER: &str = "nvv4l2decoder";
 pub const CONVERTER: &str = "nvvidconv";
@@ -50,12 +50,12 @@ pub fn converter() -> Result<gst::Element> {
 pub struct NvmmBypass {
     shape: Shape,
     filter: glib::WeakRef<gst::Element>,
-    rotation: Arc<Mutex<Rotation>>,
+    orientation: Arc<Mutex<Orientation>>,
 }
 
 impl NvmmBypass {
-    pub fn new(shape: Shape, filter: &gst::Element, rotation: &Arc<Mutex<Rotation>>) -> Self {
-        Self { shape: shape.in_nvmm(), filter: filter.downgrade(), rotation: rotation.clone() }
+    pub fn new(shape: Shape, filter: &gst::Element, orientation: &Arc<Mutex<Orientation>>) -> Self {
+        Self { shape: shape.in_nvmm(), filter: filter.downgrade(), orientation: orientation.clone() }
     }
 
     fn before_filter(&self) -> Option<gst::Element> {
@@ -74,11 +74,11 @@ impl NvmmBypass {
             return Ok(before);
         }
         before.unlink(&filter);
-        filter.set_property("caps", self.shape.caps(Rotation::None));
+        filter.set_property("caps", self.shape.caps(Orientation::NoTransforms));
         let converter = element(CONVERTER)?;
         // The frames then come from its own few buffers, each of which is registered with CUDA once.
         set_if_present(&converter, "bl-output", "false");
-        self.shape.watch_rotation(&converter, &filter, &self.rotation);
+        self.shape.watch_orientation(&converter, &filter, &self.orientation);
         add_before(&filter, converter)
     }
 }

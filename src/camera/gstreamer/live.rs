@@ -4,6 +4,7 @@ use std::fs::File;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use gstreamer as gst;
@@ -17,10 +18,11 @@ use super::playback::Playback;
 use super::redirects;
 use super::sample::NVMM;
 use crate::camera::address::{Address, without_urls};
+use crate::camera::captured::Position;
 use crate::camera::pacing::{Pace, Pacer};
-use crate::camera::reader::{DEFAULT_MAX_SILENCE, OpenContext, READ_TIMEOUT, Read, Reader};
+use crate::camera::reader::{DEFAULT_MAX_SILENCE, FILE_TIMEOUT, OpenContext, READ_TIMEOUT, Read, Reader};
 use crate::camera::source::{Source, Transport};
-use crate::error::{Context, Error, Result, refuse};
+use crate::error::{Context, Error, Result, fail, refuse};
 use crate::util::stop::Stop;
 
 const ARGUS_REMEDY: &str = "Check the sensor's number, mode and cable, and run `sudo systemctl restart nvargus-daemon`";
@@ -36,6 +38,8 @@ enum Pacing {
     Source,
     /// The source gives frames as fast as they are taken, or as its network does.
     Timestamps(Playback),
+    /// As `Timestamps`, for a file that comes over HTTP, and so has an end.
+    File(Playback),
     /// As `Timestamps`, but still waiting for the first frame, which tells a recording from a live stream.
     FirstFrame,
 }
@@ -45,13 +49,22 @@ pub struct Live {
     pacing: Pacing,
     context: OpenContext,
     is_segmented: bool,
+    /// The server has said how many bytes it will send.
+    pub has_length: bool,
     /// This keeps a pipe open. It comes after `pipeline`, which must be dropped first.
     _input: Option<File>,
 }
 
 impl Live {
     pub fn new(pipeline: Pipeline, context: &OpenContext) -> Self {
-        Self { pipeline, pacing: Pacing::Unknown, context: context.clone(), is_segmented: false, _input: None }
+        Self {
+            pipeline,
+            pacing: Pacing::Unknown,
+            context: context.clone(),
+            is_segmented: false,
+            has_length: false,
+            _input: None,
+        }
     }
 
     pub fn csi(sensor: u8, context: &OpenContext) -> Result<Self> {
@@ -138,17 +151,29 @@ impl Live {
         self.pipeline.play()
     }
 
-    /// A stream that has an end, or comes in segments, arrives faster than it plays.
-    fn pace_of_stream(&mut self) -> Pace {
-        let bin = &self.pipeline.bin;
+    /// A file, or a live stream that comes in segments, arrives faster than it plays.
+    fn pacing_of_stream(&mut self) -> Result<Pacing> {
+        let OpenContext { settings, quirks, frames_to_skip, .. } = &self.context;
         let is_adaptive =
-            |element: gst::Element| element.factory().is_some_and(|made| made.klass().contains("Adaptive"));
-        self.is_segmented = bin.iterate_recurse().into_iter().flatten().any(is_adaptive);
-        let has_length =
-            |source: gst::Element| source.query_duration::<gst::format::Bytes>().is_some_and(|bytes| *bytes > 0);
-        let is_file = matches!(self.context.settings.source, Source::Http(_))
-            && bin.iterate_sources().into_iter().flatten().any(has_length);
-        if self.is_segmented || is_file { Pace::Recording } else { Pace::Live }
+            |element: &gst::Element| element.factory().is_some_and(|made| made.klass().contains("Adaptive"));
+        let playlist = self.pipeline.bin.iterate_recurse().into_iter().flatten().find(is_adaptive);
+        self.is_segmented = playlist.is_some();
+        let has_end = match playlist {
+            Some(playlist) => playlist.src_pads().iter().any(|pad| pad.query_duration::<gst::ClockTime>().is_some()),
+            None => self.has_length,
+        };
+        if !has_end || !matches!(settings.source, Source::Http(_)) {
+            check_is_real_time(&self.context)?;
+            quirks.has_live_playlist.store(self.is_segmented, Relaxed);
+            let pace = if self.is_segmented { Pace::Recording } else { Pace::Live };
+            return Ok(Pacing::Timestamps(Playback::new(Pacer::new(pace), None)));
+        }
+        if quirks.has_live_playlist.load(Relaxed) {
+            fail!("the stream ended");
+        }
+        let mut pacer = Pacer::for_file(settings.on_demand);
+        pacer.hurry(*frames_to_skip);
+        Ok(Pacing::File(Playback::new(pacer, Some(settings.requested_mode().fps))))
     }
 
     fn capture_time(&self, sample: &gst::Sample) -> Instant {
@@ -159,14 +184,19 @@ impl Live {
 
     fn next_frame(&mut self, stop: &Stop) -> Result<Read> {
         self.start()?;
-        if let Pacing::Timestamps(playback) = &mut self.pacing
+        if let Pacing::Timestamps(playback) | Pacing::File(playback) = &mut self.pacing
             && playback.pacer.is_holding()
         {
-            return Ok(playback.pacer.release(stop));
+            return Ok(playback.pacer.release(stop).at(self.position()));
         }
-        let sample = match self.pipeline.pull(READ_TIMEOUT)? {
+        let is_file = matches!(self.pacing, Pacing::File(_));
+        let may_be_file = is_file || self.has_length && matches!(self.pacing, Pacing::FirstFrame);
+        let pulled =
+            if may_be_file { self.pipeline.pull_from_file(READ_TIMEOUT) } else { self.pipeline.pull(READ_TIMEOUT) };
+        let sample = match pulled? {
             Pulled::Sample(sample) => sample,
             Pulled::Nothing => return Ok(Read::Nothing),
+            Pulled::End if is_file => return Ok(Read::Ended),
             // An Argus failure can look like the end of the stream.
             Pulled::End if self.context.settings.source.uses_argus() => {
                 return Err(Error::failure("Argus ended the stream"));
@@ -174,13 +204,27 @@ impl Live {
             Pulled::End => return Err(Error::failure("the stream ended")),
         };
         if let Pacing::FirstFrame = self.pacing {
-            self.pacing = Pacing::Timestamps(Playback::new(Pacer::new(self.pace_of_stream()), None));
+            self.pacing = self.pacing_of_stream()?;
         }
-        Ok(match &mut self.pacing {
-            Pacing::Timestamps(playback) => playback.play(&self.pipeline, &sample, stop),
+        let read = match &mut self.pacing {
+            Pacing::Timestamps(playback) | Pacing::File(playback) => playback.play(&self.pipeline, &sample, stop),
             _ => Read::of(self.pipeline.frame_of(&sample), self.capture_time(&sample)),
-        })
+        };
+        Ok(read.at(self.position()))
     }
+
+    fn position(&self) -> Option<Position> {
+        let Pacing::File(playback) = &self.pacing else { return None };
+        Some(Position { round: 0, from_start: playback.position? })
+    }
+}
+
+/// A live source cannot wait for the models, and a URL tells only by its answer whether it is one.
+pub fn check_is_real_time(context: &OpenContext) -> Result<()> {
+    if context.settings.on_demand {
+        refuse!("it is live, and `realtime = false` is only for files. Remove that key");
+    }
+    Ok(())
 }
 
 fn explain_syntax(error: gst::glib::Error) -> Error {
@@ -205,6 +249,10 @@ impl Reader for Live {
     }
 
     fn max_silence(&self) -> Duration {
-        if self.is_segmented { MAX_SILENCE_OF_SEGMENTS } else { DEFAULT_MAX_SILENCE }
+        match self.pacing {
+            Pacing::File(_) => FILE_TIMEOUT,
+            _ if self.is_segmented => MAX_SILENCE_OF_SEGMENTS,
+            _ => DEFAULT_MAX_SILENCE,
+        }
     }
 }

@@ -1,15 +1,20 @@
 //! Sources that GStreamer reads. Nothing here is newer than its 1.14.
 
 mod cookies;
+mod download;
 mod elements;
 mod faults;
 mod http;
 mod http_body;
+mod http_headers;
 mod jetson;
 mod live;
+mod mp4;
 mod network;
 mod pipeline;
+mod pixbuf;
 mod playback;
+mod program_stream;
 mod redirects;
 mod referer;
 mod sample;
@@ -22,5 +27,6 @@ mod video_writer;
 pub use elements::{is_installed, plugin_faults, reads_a_pipe};
 pub use http::Http;
 pub use live::Live;
+pub use pixbuf::decode_with_pixbuf;
 pub use video::Video;
 pub use video_writer::VideoWriter;

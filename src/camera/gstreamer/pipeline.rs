@@ -13,12 +13,15 @@ use super::elements::{
 };
 use super::faults::first_fault;
 use super::jetson::{self, NvmmBypass};
+use super::mp4;
+use super::program_stream;
 use super::sample::{BufferLoans, NVMM, check_intact, to_frame};
 use super::shape::Shape;
 use crate::camera::gate::Gate;
+use crate::camera::orientation::{Orientation, upright};
 use crate::camera::reader::OpenContext;
 use crate::error::{Context, Error, Result};
-use crate::vision::{Frame, Rotation};
+use crate::vision::Frame;
 
 /// After an element has failed, the decoder gets this long for each frame that it still has.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
@@ -36,7 +39,7 @@ pub struct Pipeline {
     sink: AppSink,
     /// Asked about each frame before it is decoded or converted, once it is set.
     early_gate: Arc<OnceLock<Arc<Gate>>>,
-    rotation: Arc<Mutex<Rotation>>,
+    orientation: Arc<Mutex<Orientation>>,
     loans: BufferLoans,
     /// Ends the pipeline, so that the next one brings its frames through RAM.
     import_failure: OnceLock<Error>,
@@ -56,10 +59,12 @@ impl Pipeline {
     /// `end` is the element in `bin` that gives raw video.
     pub fn continuing(bin: gst::Pipeline, end: &gst::Element, context: &OpenContext) -> Result<Self> {
         jetson::adapt(&bin, context);
+        program_stream::adapt(&bin);
+        mp4::tag_orientation(&bin);
         let shape = Shape::of(&context.settings);
         let converter = element("videoconvert")?;
         let filter = element("capsfilter")?;
-        filter.set_property("caps", shape.caps(Rotation::None));
+        filter.set_property("caps", shape.caps(Orientation::NoTransforms));
         let sink: AppSink = element("appsink")?.downcast().map_err(|_| Error::failure(ASSEMBLING))?;
         // A full sink holds the pipeline up rather than drop a frame, so a burst arrives whole.
         sink.set_max_buffers(2);
@@ -74,9 +79,9 @@ impl Pipeline {
         }
         tail.extend([filter.clone(), sink.clone().upcast()]);
         add_chain(&bin, &tail)?;
-        let rotation = Arc::default();
-        shape.watch_rotation(&converter, &filter, &rotation);
-        let bypass = context.nvmm_importer.as_ref().map(|_| NvmmBypass::new(shape, &filter, &rotation));
+        let orientation = Arc::new(Mutex::new(Orientation::NoTransforms));
+        shape.watch_orientation(&converter, &filter, &orientation);
+        let bypass = context.nvmm_importer.as_ref().map(|_| NvmmBypass::new(shape, &filter, &orientation));
         let junction = Junction { converter: converter.downgrade(), gate: Arc::default(), bypass };
         let early_gate = junction.gate.clone();
         on_video_pad(end, move |pad| junction.link_when_memory_is_known(pad))?;
@@ -84,7 +89,7 @@ impl Pipeline {
             bin,
             sink,
             early_gate,
-            rotation,
+            orientation,
             loans: BufferLoans::default(),
             import_failure: OnceLock::new(),
             deferred_fault: OnceLock::new(),
@@ -185,7 +190,7 @@ impl Pipeline {
                 .and_then(|()| import(sample).inspect_err(|error| _ = self.import_failure.set(error.clone()))),
             _ => to_frame(sample, &self.loans),
         };
-        Ok(frame?.rotated(*self.rotation.lock()))
+        Ok(upright(frame?, *self.orientation.lock()))
     }
 }
 

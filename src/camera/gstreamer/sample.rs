@@ -5,8 +5,9 @@ use std::sync::Arc;
 use gstreamer as gst;
 use gstreamer_video::{VideoColorMatrix, VideoColorRange, VideoFormat, VideoInfo, VideoMeta};
 
+use crate::camera::picture::DeepSamples;
 use crate::error::{Context, Result, fail};
-use crate::vision::{Frame, PixelFormat, Pixels, Plane, YuvEncoding};
+use crate::vision::{Frame, PixelFormat, Pixels, Plane, YuvEncoding, check_frame_size};
 
 /// The feature in caps that marks a Jetson's own video memory.
 pub const NVMM: &str = "memory:NVMM";
@@ -25,6 +26,9 @@ pub const FORMATS: [(VideoFormat, PixelFormat); 11] = [
     (VideoFormat::Bgr, PixelFormat::Bgr),
     (VideoFormat::Gray8, PixelFormat::Grey),
 ];
+
+/// Thermal cameras give this. `videoconvert` would keep only its high byte, which hardly varies, so it is converted here.
+pub const DEEP_GREY: VideoFormat = VideoFormat::Gray16Le;
 
 pub fn video_info(sample: &gst::Sample) -> Result<VideoInfo> {
     let Some(caps) = sample.caps() else { fail!("a frame came with no format") };
@@ -68,10 +72,7 @@ pub fn check_intact(sample: &gst::Sample) -> Result<()> {
 
 pub fn to_frame(sample: &gst::Sample, loans: &BufferLoans) -> Result<Frame> {
     let info = video_info(sample)?;
-    let format = FORMATS.iter().find(|(format, _)| *format == info.format());
-    let (Some(buffer), Some((_, format))) = (sample.buffer_owned(), format) else {
-        fail!("a frame came empty, or as {}", info.format())
-    };
+    let Some(buffer) = sample.buffer_owned() else { fail!("a frame came empty") };
     check_intact(sample)?;
     let planes = |offsets: &[usize], strides: &[i32]| -> Vec<Plane> {
         offsets
@@ -90,5 +91,22 @@ pub fn to_frame(sample: &gst::Sample, loans: &BufferLoans) -> Result<Frame> {
         full_range: colorimetry.range() == VideoColorRange::Range0_255,
     };
     let Ok(pixels) = buffer.into_mapped_buffer_readable() else { fail!("a frame's memory cannot be read") };
-    Frame::new(*format, yuv, [info.width() as usize, info.height() as usize], &planes, loans.lend_or_copy(pixels))
+    let size = [info.width() as usize, info.height() as usize];
+    match (FORMATS.iter().find(|(format, _)| *format == info.format()), &planes[..]) {
+        (Some((_, format)), _) => Frame::new(*format, yuv, size, &planes, loans.lend_or_copy(pixels)),
+        (None, [plane]) if info.format() == DEEP_GREY => frame_of_deep_grey(&pixels, *plane, size),
+        _ => fail!("a frame came as {}", info.format()),
+    }
+}
+
+fn frame_of_deep_grey(bytes: &[u8], plane: Plane, size: [usize; 2]) -> Result<Frame> {
+    let [width, height] = size;
+    check_frame_size(width, height)?;
+    let index = |x: usize, y: usize| plane.offset + y * plane.stride + 2 * x;
+    if plane.stride > bytes.len() || index(width, height - 1) > bytes.len() {
+        fail!("a frame has too few bytes for its size");
+    }
+    let at = |x, y, _| f32::from(u16::from_le_bytes([bytes[index(x, y)], bytes[index(x, y) + 1]]));
+    let pixels = DeepSamples { size, colours: 1, white: u16::MAX.into(), at }.to_8_bits();
+    Frame::new(PixelFormat::Grey, YuvEncoding::default(), size, &[Plane { offset: 0, stride: width }], Arc::new(pixels))
 }

@@ -53,6 +53,7 @@ impl Video {
             quirks,
             nvmm_importer,
             response_timeout: Duration::ZERO,
+            frames_to_skip: 0,
         };
         let playback = Playback::new(Pacer::for_file(settings.on_demand), Some(settings.requested_mode().fps));
         Ok(Self {
@@ -63,6 +64,12 @@ impl Video {
             round: Round::NotStarted,
             rounds_played: 0,
         })
+    }
+
+    /// Gives that many frames at once, before it starts to keep their times.
+    pub fn hurrying(mut self, frames: u64) -> Self {
+        self.playback.pacer.hurry(frames);
+        self
     }
 
     /// Reads the first frames. The rate of a file whose frames come unevenly is their mean.

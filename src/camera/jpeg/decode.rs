@@ -6,6 +6,7 @@ use zune_jpeg::zune_core::colorspace::ColorSpace;
 use zune_jpeg::zune_core::options::DecoderOptions;
 
 use super::split::{Extent, find_extent};
+use crate::camera::orientation::Orientation;
 use crate::camera::pool::Pool;
 use crate::error::{Context, Result, fail};
 use crate::vision::{Frame, check_frame_size};
@@ -15,6 +16,27 @@ const DAMAGED: &str = "a JPEG frame is damaged";
 /// Enough for the decoder to read ahead, and less than it takes to make up a block of pixels.
 const READ_AHEAD: [u8; 8] = [0; 8];
 const RESTART_MARKER: [u8; 2] = [0xff, 0xd0];
+
+#[derive(Clone, Copy)]
+pub struct Headers {
+    pub size: [usize; 2],
+    /// How the EXIF data say that the picture is to be shown. Decoding does not apply it.
+    pub orientation: Orientation,
+    /// It has an index of the Multi-Picture Format, which lists the pictures that follow it in its file.
+    pub lists_attachments: bool,
+}
+
+impl Headers {
+    pub fn of(jpeg: &[u8]) -> Result<Self> {
+        let decoder = decoder_of(jpeg)?;
+        let orientation = decoder.exif().and_then(|exif| Orientation::from_exif_chunk(exif));
+        Ok(Self {
+            size: decoder.dimensions().unwrap_or_default().into(),
+            orientation: orientation.unwrap_or(Orientation::NoTransforms),
+            lists_attachments: decoder.info().is_some_and(|info| info.multi_picture_information.is_some()),
+        })
+    }
+}
 
 pub fn decode(jpeg: &[u8], pool: &mut Pool) -> Result<Frame> {
     let (pixels, size) = pool.fill(|pixels| decode_rgb(jpeg, pixels));

@@ -1,7 +1,9 @@
 //! JPEG frames, from a USB camera, an HTTP camera or a file.
 
 mod decode;
+mod previews;
 mod split;
 
-pub use decode::{decode, decode_rgb};
+pub use decode::{Headers, decode, decode_rgb};
+pub use previews::{PreviewFilter, is_video};
 pub use split::{MAX_PICTURE_BYTES, START_OF_IMAGE, Splitter};

@@ -38,6 +38,9 @@ pub struct Splitter {
     bytes: Vec<u8>,
     /// How far that picture has been walked.
     walked: Option<usize>,
+    /// A line of text, such as a boundary or a header, ends where `bytes` begin.
+    follows_line: bool,
+    last_opened_part: bool,
 }
 
 impl Splitter {
@@ -49,6 +52,7 @@ impl Splitter {
     pub fn next_picture(&mut self) -> Result<Option<Vec<u8>>> {
         let Some(walked) = self.walked.or_else(|| self.find_start()) else { return Ok(None) };
         self.walked = None;
+        self.last_opened_part = self.follows_line;
         match find_extent(&self.bytes, walked) {
             Extent::Ends(at) => Ok(Some(self.take(at + 2))),
             Extent::IsInterrupted(at) => Ok(Some(without_part_headers(self.take(at)))),
@@ -63,6 +67,11 @@ impl Splitter {
         }
     }
 
+    /// Returns whether the picture that was found last opens a part of a multipart stream.
+    pub fn has_opened_part(&self) -> bool {
+        self.last_opened_part
+    }
+
     /// At the end of the stream: a picture that was begun and has not ended.
     pub fn finish(&mut self) -> Option<Vec<u8>> {
         let rest = std::mem::take(&mut self.bytes);
@@ -73,12 +82,16 @@ impl Splitter {
     fn find_start(&mut self) -> Option<usize> {
         let start = self.bytes.array_windows().position(|window| *window == START_OF_IMAGE);
         // The marker may be split between two reads.
-        self.bytes.drain(..start.unwrap_or(self.bytes.len().saturating_sub(2)));
+        let dropped = self.bytes.drain(..start.unwrap_or(self.bytes.len().saturating_sub(2)));
+        if let Some(last) = dropped.as_slice().last() {
+            self.follows_line = *last == b'\n';
+        }
         start.map(|_| 2)
     }
 
     fn take(&mut self, length: usize) -> Vec<u8> {
         let rest = self.bytes.split_off(length);
+        self.follows_line = self.bytes.ends_with(b"\n");
         std::mem::replace(&mut self.bytes, rest)
     }
 }

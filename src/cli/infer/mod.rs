@@ -9,7 +9,7 @@ use std::time::Instant;
 use super::config_source::{CameraUse, ConfigArguments, ConfigSource};
 use super::run::Signals;
 use super::terminal::say;
-use crate::camera::{CameraSettings, Captured, Source, holds_a_picture, read_picture};
+use crate::camera::{CameraSettings, Captured, Source, read_picture};
 use crate::error::{Context, Result, refuse};
 use crate::pipeline::{FPS_RANGE, Identity, LoadedEngine, Loader, ModelSpec, Offline, Spec};
 use crate::util::spelling::hint;
@@ -30,7 +30,7 @@ pub struct Arguments {
     /// The name of one of the configuration's models. It may be left out if there is only one
     #[arg(value_name = "NAME")]
     name_or_input: PathBuf,
-    /// A PNG, JPEG, BMP or WebP file, a folder of them, or a video
+    /// A PNG, JPEG, TIFF, GIF, WebP, BMP or PNM file, a folder of them, or a video
     input: Option<PathBuf>,
     /// Write a copy with the results drawn on it: a picture, a folder or a video, as the input is
     #[arg(long, value_name = "OUT")]
@@ -82,7 +82,7 @@ fn infer(config: &ConfigSource, arguments: &Arguments) -> Result<()> {
     };
     match Source::of_path(arguments.input().into()) {
         source @ Source::Folder(_) => infer_recording(arguments, source, &spec, model, camera),
-        _ if holds_a_picture(arguments.input()) => infer_picture(arguments, &spec, model, camera),
+        Source::Picture(_) => infer_picture(arguments, &spec, model, camera),
         Source::Pipe(path) => {
             refuse!("{} is a pipe. Give a file, or make the pipe a camera's `source`", path.display())
         }
@@ -107,10 +107,12 @@ fn load(spec: &Spec, model: &ModelSpec, input: &CameraSettings) -> Result<Loaded
 fn settings_for(source: Source, input: &Path, spec: &Spec, camera: &str) -> CameraSettings {
     let mut settings = CameraSettings::new(camera, source);
     let Some(configured) = spec.cameras.iter().find(|configured| configured.name == camera) else { return settings };
-    // A folder has no rate of its own.
-    settings.fps = configured.fps.filter(|_| matches!(settings.source, Source::Folder(_)));
+    // A folder or the pages of a TIFF have no rate of their own.
+    settings.fps = configured.fps.filter(|_| matches!(settings.source, Source::Folder(_) | Source::Sequence(_)));
     let is_its_file = match &configured.source {
-        Source::Video(path) | Source::Folder(path) | Source::Picture(path) => same_file(path, input),
+        Source::Video(path) | Source::Sequence(path) | Source::Folder(path) | Source::Picture(path) => {
+            same_file(path, input)
+        }
         _ => false,
     };
     if is_its_file {

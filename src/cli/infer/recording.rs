@@ -5,10 +5,11 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::time::Instant;
 
+use image::ImageFormat;
 use serde::Serialize;
 
 use super::rate::FramePicker;
-use crate::camera::{CameraSettings, Captured, Recording, Source, VideoMode, VideoWriter};
+use crate::camera::{CameraSettings, Captured, PictureFile, Recording, Source, VideoMode, VideoWriter};
 use crate::cli::terminal::is_heard;
 use crate::error::{Context, Error, Result, fail};
 use crate::pipeline::{Offline, ResultMessage};
@@ -60,6 +61,19 @@ impl DrawnCopy {
             Self::Folder(_) => Ok(()),
         }
     }
+}
+
+/// A copy has its picture's name where that names a format for colour. Any other name gets `.png` added, and a file's
+/// later pages their number too.
+fn name_of_copy(file: &PictureFile) -> PathBuf {
+    use ImageFormat::{Bmp, Jpeg, Png, Tiff, WebP};
+    let mut name = file.path.file_name().unwrap_or_default().to_os_string();
+    if file.page > 1 {
+        name.push(format!(".{}.png", file.page));
+    } else if !matches!(ImageFormat::from_path(file.path), Ok(Bmp | Jpeg | Png | Tiff | WebP)) {
+        name.push(".png");
+    }
+    name.into()
 }
 
 #[derive(Serialize)]
@@ -118,14 +132,12 @@ fn infer_all(
         if !is_taken {
             continue;
         }
-        let name = recording.picture_path().and_then(Path::file_name).map(PathBuf::from);
+        let file = recording.picture_file();
+        let name = file.as_ref().and_then(|file| file.path.file_name());
         let messages = model.process(&captured)?;
         let findings = match messages.result {
             Ok(result) => {
-                if !print(&[NamedResult {
-                    result: &result,
-                    file: name.as_ref().map(|name| name.display().to_string()),
-                }])? {
+                if !print(&[NamedResult { result: &result, file: name.map(|name| name.display().to_string()) }])? {
                     return Ok(());
                 }
                 result.findings
@@ -145,7 +157,7 @@ fn infer_all(
             return Ok(());
         }
         frames += 1;
-        let undrawn = Undrawn { captured, findings, name: name.unwrap_or_default() };
+        let undrawn = Undrawn { captured, findings, name: file.as_ref().map(name_of_copy).unwrap_or_default() };
         if to_draw.as_ref().is_some_and(|to_draw| to_draw.send(undrawn).is_err()) {
             // The drawing thread has the cause.
             return Ok(());
