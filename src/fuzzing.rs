@@ -12,8 +12,9 @@ use crate::error::{Error, Result};
 use crate::model::{HubFile, Metadata, Onnx, Plan, Slicer};
 use crate::serving::{FrameReader, Question, parse_infer_request};
 use crate::vision::{
-    Anchors, Counter, DecodeSettings, Decoder, DecoderKind, Element, Field, Findings, Frame, Hints, InputLayout,
-    OutputColumns, OutputSettings, PreprocessSettings, Tensor, TensorInfo,
+    AnchorOrder, Anchors, Coding, Counter, DecodeSettings, Decoder, DecoderKind, Element, Field, Findings, Frame,
+    GridSettings, Hints, InputLayout, KeypointCoding, OutputColumns, OutputSettings, PreprocessSettings, Tensor,
+    TensorInfo,
 };
 
 pub struct Target {
@@ -23,7 +24,7 @@ pub struct Target {
     pub seed: fn() -> Vec<u8>,
 }
 
-pub const TARGETS: [Target; 14] = [
+pub const TARGETS: [Target; 15] = [
     Target {
         name: "infer_json",
         run: |bytes| infer_request(bytes, None),
@@ -82,6 +83,11 @@ pub const TARGETS: [Target; 14] = [
         seed: || b"1 9 6,1 2 8 8|x1 y1 w h scores coefficients,prototypes|\0\0\0?\0\0\x80A".into(),
     },
     Target {
+        name: "grids",
+        run: grids,
+        seed: || b"\x01\x01\0\0\0\x02\0\x011 16 9,1 4 9|scores distributions|\0\0\0?\0\0\x80A".into(),
+    },
+    Target {
         name: "cfg",
         run: cfg,
         seed: || b"[net]\n[yolo]\nmask=0\nanchors=8,8, 9,9\nclasses=2\nscale_x_y=1.1\nnew_coords=1\n".into(),
@@ -123,22 +129,49 @@ fn labels(bytes: &[u8]) {
 
 /// The outputs' shapes, then their `columns`, then their values. With no columns, it is `auto`.
 fn layouts(bytes: &[u8]) {
+    described(bytes, DecodeSettings::default());
+}
+
+/// A byte for each key of a grid, and then as `layouts`.
+fn grids(bytes: &[u8]) {
+    fn pick<T: Copy>(choices: &[T], byte: u8) -> T {
+        choices[usize::from(byte) % choices.len()]
+    }
+    let Some((&[strides, rows, order, coding, points, bins, anchors, flags], rest)) = bytes.split_first_chunk() else {
+        return;
+    };
+    let grid = GridSettings {
+        strides: pick(&[None, Some(&[8, 16][..]), Some(&[16]), Some(&[1, 64, 1024])], strides).map(<[usize]>::to_vec),
+        rows_per_cell: Some(pick(&[&[][..], &[1], &[2, 6], &[64]], rows).to_vec()),
+        anchor_order: Some(pick(&AnchorOrder::NAMES, order).1),
+        coding: Some(pick(&Coding::NAMES, coding).1),
+        keypoint_coding: Some(pick(&KeypointCoding::NAMES, points).1),
+        bins: Some(usize::from(bins)).filter(|bins| *bins >= 2),
+        even_cells: Some(flags & 2 != 0),
+        ..GridSettings::default()
+    };
+    let output =
+        OutputSettings { grid, blend: Some(flags & 1 != 0), keypoint_shape: Some([1, 2]), ..OutputSettings::default() };
+    let anchors = Some(Anchors::SmallestFirst(vec![[8.0; 2]; usize::from(anchors % 8)]));
+    described(rest, DecodeSettings { output, anchors, ..DecodeSettings::default() });
+}
+
+fn described(bytes: &[u8], mut settings: DecodeSettings) {
     let mut parts = bytes.splitn(3, |byte| *byte == b'|');
     let [shapes, columns] = [(); 2].map(|()| String::from_utf8_lossy(parts.next().unwrap_or_default()));
     let extents = |shape: &str| {
         shape.split(' ').filter_map(|extent| extent.parse::<u8>().ok().map(usize::from)).take(5).collect()
     };
     let shapes: Vec<Vec<usize>> = shapes.split(',').take(6).map(extents).collect();
+    // The outputs of one stride have no names.
+    let is_named = !settings.output.has_grid();
     let output = |(words, name): (&str, char)| {
-        Some(OutputColumns { output: Some(name.into()), fields: Field::parse_list(words).ok()? })
+        Some(OutputColumns { output: is_named.then(|| name.into()), fields: Field::parse_list(words).ok()? })
     };
-    let columns: Option<Vec<_>> = columns.split(',').zip('a'..='z').map(output).collect();
+    let columns: Option<Vec<_>> = columns.split(',').zip('a'..='f').map(output).collect();
     let columns = columns.filter(|columns| OutputColumns::check(columns).is_ok()).unwrap_or_default();
     if shapes.iter().all(|shape| shape.iter().fold(1_u64, |count, extent| count * *extent as u64) < 5000) {
-        let settings = DecodeSettings {
-            output: OutputSettings { columns, ..OutputSettings::default() },
-            ..DecodeSettings::default()
-        };
+        settings.output.columns = columns;
         let shapes: Vec<&[usize]> = shapes.iter().map(Vec::as_slice).collect();
         decode(&settings, &shapes, parts.next().unwrap_or_default()).ok();
     }
@@ -214,7 +247,7 @@ fn onnx(bytes: &[u8]) {
 }
 
 fn decoders(bytes: &[u8]) {
-    const LAYOUTS: [(&str, &[&[usize]]); 22] = [
+    const LAYOUTS: [(&str, &[&[usize]]); 31] = [
         ("yolov3", &[&[1, 7, 1, 1], &[1, 7, 2, 2]]),
         ("yolov3", &[&[1, 1, 1, 7], &[1, 2, 2, 7]]),
         ("yolov5", &[&[1, 63, 7]]),
@@ -229,6 +262,15 @@ fn decoders(bytes: &[u8]) {
         ("rf-detr", &[&[1, 9, 4], &[1, 9, 3], &[1, 9, 8, 8]]),
         ("detectnet", &[&[1, 1, 2, 2], &[1, 4, 2, 2]]),
         ("scrfd", &[&[32, 1], &[8, 1], &[2, 1], &[32, 4], &[8, 4], &[2, 4]]),
+        ("nanodet", &[&[16, 2], &[4, 2], &[1, 2], &[16, 32], &[4, 32], &[1, 32]]),
+        ("nanodet-plus", &[&[1, 22, 34]]),
+        ("fastestdet", &[&[1, 7, 2, 2]]),
+        ("yolo-fastestv2", &[&[1, 2, 2, 7], &[1, 1, 1, 7]]),
+        ("blazeface", &[&[1, 56, 1], &[1, 56, 16]]),
+        ("retinaface", &[&[1, 42, 4], &[1, 42, 2], &[1, 42, 10]]),
+        ("yolov5-face", &[&[1, 1, 1, 1, 16], &[1, 1, 2, 2, 16]]),
+        ("yolov8-face", &[&[1, 80, 4, 4], &[1, 80, 2, 2], &[1, 80, 1, 1]]),
+        ("text", &[&[3, 9]]),
         ("pose", &[&[1, 56, 21]]),
         ("segment", &[&[1, 7, 21], &[1, 2, 8, 8]]),
         ("segment", &[&[1, 3, 8], &[1, 2, 8, 8]]),
@@ -241,7 +283,7 @@ fn decoders(bytes: &[u8]) {
     let (name, shapes) = LAYOUTS[bytes.iter().map(|byte| usize::from(*byte)).sum::<usize>() % LAYOUTS.len()];
     let settings = DecodeSettings {
         kind: DecoderKind::named(name),
-        anchors: Some(Anchors::SmallestFirst(vec![[8.0; 2]; 2])),
+        anchors: name.starts_with("yolo").then(|| Anchors::SmallestFirst(vec![[8.0; 2]; 2])),
         labels: (name == "text").then(|| ["a", "b"].iter().collect()),
         ..DecodeSettings::default()
     };

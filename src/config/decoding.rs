@@ -7,12 +7,34 @@ use super::text::read_text;
 use super::value::Value;
 use crate::error::Result;
 use crate::vision::{
-    Activation, Anchors, Background, ClassChoice, DecodeSettings, DecoderKind, Field, Head, Labels, OutputColumns,
-    OutputSettings, Units,
+    Activation, AnchorOrder, Anchors, Background, ClassChoice, Coding, DecodeSettings, DecoderKind, Field,
+    GridSettings, Head, KeypointCoding, Labels, OutputColumns, OutputSettings, Units,
 };
 
-const OUTPUT_KEYS: [&str; 9] =
-    ["columns", "units", "activation", "background", "class_offset", "nms", "transposed", "keypoints", "blank"];
+const OUTPUT_KEYS: [&str; 21] = [
+    "columns",
+    "units",
+    "activation",
+    "background",
+    "class_offset",
+    "nms",
+    "transposed",
+    "keypoints",
+    "blank",
+    "objectness_weight",
+    "blend",
+    "strides",
+    "rows_per_cell",
+    "anchor_order",
+    "cell_offset",
+    "coding",
+    "keypoint_coding",
+    "variances",
+    "bins",
+    "even_cells",
+    "clip_anchors",
+];
+const MAX_STRIDES: usize = 8;
 
 pub fn read(model: &Table, defaults: DecodeSettings) -> Result<DecodeSettings> {
     let fraction = |key| model.read(key, |value| value.number(0.0..=1.0).map(|number| number as f32));
@@ -87,17 +109,50 @@ fn output(table: &Table) -> Result<OutputSettings> {
         transposed: table.read("transposed", Value::flag)?,
         keypoint_shape: table.read("keypoints", keypoints)?,
         blank: table.read("blank", |value| value.choice(&Background::NAMES))?,
+        objectness_weight: table.read("objectness_weight", |value| Ok(value.number(0.01..=1.0)? as f32))?,
+        blend: table.read("blend", Value::flag)?,
+        grid: grid(table)?,
     })
 }
 
-/// The fields of the one output, or a table of them by the outputs' names.
+fn grid(table: &Table) -> Result<GridSettings> {
+    let strides = |value: &Value| {
+        let strides = value.list(|item| item.whole(1..=1024))?;
+        if !(1..=MAX_STRIDES).contains(&strides.len()) || !strides.is_sorted_by(|finer, coarser| finer < coarser) {
+            return Err(
+                value.wrong(format!("1 to {MAX_STRIDES} strides, each larger than the last, such as [8, 16, 32]"))
+            );
+        }
+        Ok(strides)
+    };
+    let variances = |value: &Value| match value.list(|item| item.number(0.001..=1000.0))?[..] {
+        [centre, size] => Ok([centre as f32, size as f32]),
+        _ => Err(value.wrong("one number for the centre and one for the size, such as [0.1, 0.2]")),
+    };
+    Ok(GridSettings {
+        strides: table.read("strides", strides)?,
+        rows_per_cell: table.read("rows_per_cell", |value| value.list(|item| item.whole(1..=64)))?,
+        anchor_order: table.read("anchor_order", |value| value.choice(&AnchorOrder::NAMES))?,
+        cell_offset: table.read("cell_offset", |value| Ok(value.number(0.0..=1.0)? as f32))?,
+        coding: table.read("coding", |value| value.choice(&Coding::NAMES))?,
+        keypoint_coding: table.read("keypoint_coding", |value| value.choice(&KeypointCoding::NAMES))?,
+        variances: table.read("variances", variances)?,
+        bins: table.read("bins", |value| value.whole(2..=256))?,
+        even_cells: table.read("even_cells", Value::flag)?,
+        clip_anchors: table.read("clip_anchors", Value::flag)?,
+    })
+}
+
+/// The fields of outputs that are found by their shapes, or a table of them by the outputs' names.
 fn columns(value: &Value) -> Result<Vec<OutputColumns>> {
     let fields = |list: &Value| {
         let texts = list.list(Value::text)?;
         Field::parse_list(&texts.join(" ")).map_err(|error| list.error(error))
     };
     let outputs = match value.content.as_table() {
-        None => vec![OutputColumns { output: None, fields: fields(value)? }],
+        None => {
+            OutputColumns::parse_unnamed(&value.list(Value::text)?.join(" ")).map_err(|error| value.error(error))?
+        }
         Some(by_name) => by_name
             .iter()
             .map(|(name, list)| {

@@ -20,8 +20,8 @@ mod transform;
 pub use cover::{Backdrop, CameraView, CoverWatch};
 pub use crop::Crop;
 pub use decode::{
-    Activation, Anchors, Background, ClassChoice, DecodeSettings, Decoder, DecoderKind, Field, Head, Hints,
-    OutputColumns, OutputSettings, Units,
+    Activation, AnchorOrder, Anchors, Background, ClassChoice, Coding, DecodeSettings, Decoder, DecoderKind, Field,
+    GridSettings, Head, Hints, KeypointCoding, OutputColumns, OutputSettings, Units,
 };
 pub use draw::{draw, draw_with_places, jpeg_within, to_jpeg};
 pub use findings::{Detection, Findings, rounded, to_hundredths};

@@ -16,6 +16,7 @@ mod files;
 mod first_run;
 mod frame_memory;
 mod frigate;
+mod heads;
 mod history;
 mod http;
 mod http_files;

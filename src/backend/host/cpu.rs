@@ -98,7 +98,7 @@ pub struct RtenModel {
 
 impl RtenModel {
     pub fn open(onnx: &Onnx, optimise: bool, pool: EngineThreads) -> Result<Self> {
-        let bytes = onnx.with_old_resize_as_upsample().to_bytes();
+        let bytes = onnx.with_old_resize_as_upsample().with_windows_stated().to_bytes();
         let model =
             attempt(|| pool.threads().run(|| ModelOptions::with_all_ops().enable_optimization(optimise).load(bytes)))?;
         Ok(Self { model, pool })

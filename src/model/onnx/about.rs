@@ -7,6 +7,11 @@ use crate::model::metadata::Metadata;
 
 /// RT-DETR and D-FINE multiply their boxes by this second input, a width and a height.
 pub const SIZE_INPUT: &str = "orig_target_sizes";
+/// PaddleDetection's exports take the input's height and width, and the factors by which the picture was scaled to it.
+const PADDLE_SHAPE: &str = "im_shape";
+const PADDLE_SCALE: &str = "scale_factor";
+/// The inputs that a constant stands for.
+pub const SIZE_INPUTS: [&str; 3] = [SIZE_INPUT, PADDLE_SHAPE, PADDLE_SCALE];
 const ONLY_RESHAPE: [&str; 7] = ["Cast", "Flatten", "Identity", "Reshape", "Squeeze", "Transpose", "Unsqueeze"];
 
 pub fn metadata(model: &Model) -> Metadata {
@@ -49,12 +54,24 @@ fn normalises_its_input(graph: &Graph) -> bool {
     matches!(first[..], ["Sub", "Mul" | "Div"])
 }
 
-/// The constant that stands for the size input, so that boxes come in the pixels of the picture input.
+/// PP-OCR's recognisers leave the width of their input open, and some its height too. Their own code uses these.
+pub fn usual_line_size(graph: &Graph, input: &Declared) -> Option<[usize; 2]> {
+    let [_, Some(1 | 3), height, None] = input.shape[..] else { return None };
+    let [only] = &graph.output[..] else { return None };
+    let gives_steps = Declared::of(only).shape.len() == 3 && last_operator(graph).as_deref() == Some("Softmax");
+    gives_steps.then_some([320, height.unwrap_or(48)])
+}
+
+/// The constant that stands for a size input, so that boxes come in the pixels of the picture input.
 pub fn size_constant(name: &str, element: i32, picture_shape: &[usize]) -> Result<Tensor> {
     let ([_, 1 | 3, height, width] | [_, height, width, _]) = *picture_shape else {
         refuse!("the input {name:?} goes with a picture, and the model takes none")
     };
-    let size = [width as i64, height as i64];
+    let size = match name {
+        PADDLE_SHAPE => [height as i64, width as i64],
+        PADDLE_SCALE => [1, 1],
+        _ => [width as i64, height as i64],
+    };
     let constant = Tensor::of_integers(name.into(), vec![1, 2], &size);
     let bytes = match element {
         INT64 => return Ok(constant),

@@ -13,6 +13,7 @@ use prost::Message;
 
 pub use about::SIZE_INPUT;
 
+use super::inference::Inferred;
 use super::limits::MAX_INPUT_ELEMENTS;
 use super::metadata::Metadata;
 use crate::error::{Result, refuse};
@@ -151,12 +152,12 @@ impl Onnx {
     /// exporters list the weights as inputs too, which keeps them from being folded; that goes.
     pub fn with_input_size(self, size: Option<[usize; 2]>) -> Result<Self> {
         let (sizes, inputs): (Vec<_>, Vec<_>) =
-            self.inputs().into_iter().partition(|input| input.name == about::SIZE_INPUT);
+            self.inputs().into_iter().partition(|input| about::SIZE_INPUTS.contains(&&*input.name));
         let [input] = &inputs[..] else {
             let names: Vec<_> = inputs.iter().map(|input| &input.name).collect();
             refuse!("the model has the inputs {names:?}, and only a picture can be supplied. Export it with one input");
         };
-        let shape = input.shape_for(size)?;
+        let shape = input.shape_for(size.or_else(|| about::usual_line_size(&self.proto.graph, input)))?;
         let mut graph = self.proto.graph.clone();
         for size in &sizes {
             graph.initializer.push(about::size_constant(&size.name, size.element, &shape)?);
@@ -193,6 +194,33 @@ impl Onnx {
             node.op_type = "Upsample".into();
         }
         self.derived(graph, "old Resize as Upsample")
+    }
+
+    /// For rten, which counts a convolution's axes by its `kernel_shape` and has no default for a pool's `strides`.
+    /// ONNX lets both be left out.
+    pub fn with_windows_stated(&self) -> Self {
+        let left_out = |node: &proto::Node| {
+            let needed = match &*node.op_type {
+                "Conv" | "ConvTranspose" => "kernel_shape",
+                "MaxPool" | "AveragePool" => "strides",
+                _ => return None,
+            };
+            node.attribute(needed).is_none().then_some(needed)
+        };
+        if !self.proto.graph.node.iter().any(|node| left_out(node).is_some()) {
+            return self.clone();
+        }
+        let inferred = Inferred::of(self);
+        let mut graph = self.proto.graph.clone();
+        for node in &mut graph.node {
+            let Some(name) = left_out(node) else { continue };
+            let values = match node.attribute("kernel_shape") {
+                Some(window) => Some(vec![1; window.ints.len()]),
+                None => node.input.get(1).and_then(|weights| Some(inferred.shape(weights)?.get(2..)?.to_vec())),
+            };
+            node.attribute.extend(values.map(|values| proto::Attribute::of_ints(name, &values)));
+        }
+        self.derived(graph, "windows stated")
     }
 
     /// For TensorRT 6, whose parser looks for the weights among the inputs.

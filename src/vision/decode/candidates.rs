@@ -2,12 +2,16 @@
 
 use std::ops::Range;
 
+use super::cells::Cell;
 use super::description::{Activation, BoxForm, Units};
-use super::layout::{CellCoding, Cells, ClassSource, ColumnView, Layout, Part};
+use super::layout::{ClassSource, ColumnView, Layout, Part};
 use super::scan::highest_by_row;
-use super::scores::{MIN_PROBABILITY, best, sigmoid, softmax_divisor};
+use super::scores::{MIN_PROBABILITY, best, logit, sigmoid, softmax_divisor};
 use crate::vision::findings::Keypoint;
 use crate::vision::{ScoreTable, Tensor};
+
+/// A logit this far below the threshold's cannot reach the threshold through rounding.
+const LOGIT_ROUNDING: f32 = 0.01;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Candidate {
@@ -42,8 +46,9 @@ pub fn read(layout: &Layout, outputs: &[Tensor], threshold: f32) -> Vec<Candidat
 /// The table in which only the rows that score at least the threshold matter, if the layout is one such.
 pub fn score_table(layout: &Layout, rows: usize, threshold: f32) -> Option<ScoreTable> {
     let part = layout.parts.first()?;
-    let is_one_table = layout.parts.iter().all(|other| other.scores == part.scores)
-        && part.geometry.iter().all(|column| column.output == part.scores.output);
+    let is_one_table =
+        layout.parts.iter().all(|other| other.scores == part.scores && other.objectness == part.objectness)
+            && part.geometry.iter().all(|column| column.output == part.scores.output);
     let has_map_for_each_row = layout.masks.is_some_and(|masks| masks.coefficients.is_none());
     let others = [part.objectness, part.angle, part.image, part.keypoints.map(|points| points.first)];
     let class = if let ClassSource::Column(column) = part.class { Some(column) } else { None };
@@ -58,12 +63,17 @@ pub fn score_table(layout: &Layout, rows: usize, threshold: f32) -> Option<Score
         return None;
     }
     let classes = part.class_scores(layout.conventions.background);
-    let score_columns = match part.objectness {
-        Some(objectness) => objectness.index..objectness.index + 1,
-        None => part.scores.index + classes.start..part.scores.index + classes.end,
+    let (score_columns, floor) = match part.objectness {
+        Some(objectness) => (objectness.index..objectness.index + 1, least_objectness(layout, threshold)),
+        None => (part.scores.index + classes.start..part.scores.index + classes.end, threshold),
     };
     let (row_step, column_step) = if part.scores.transposed { (1, rows) } else { (part.scores.width, 1) };
-    Some(ScoreTable { output: part.scores.output, rows, row_step, column_step, score_columns, floor: threshold })
+    Some(ScoreTable { output: part.scores.output, rows, row_step, column_step, score_columns, floor })
+}
+
+/// With a lower objectness, not even a class's score of 1 reaches the threshold.
+fn least_objectness(layout: &Layout, threshold: f32) -> f32 {
+    layout.conventions.objectness_weight.map_or(threshold, |weight| threshold.powf(weight.recip()))
 }
 
 /// One part of a layout in one result.
@@ -121,8 +131,11 @@ impl<'a> Rows<'a> {
         let all = self.range.clone();
         let is_notable = |score: f32, floor: f32| !(MIN_PROBABILITY..floor).contains(&score);
         if let Some(objectness) = self.objectness {
-            let floor = if self.layout.takes_root { threshold * threshold } else { threshold };
+            let floor = least_objectness(self.layout, threshold);
             all.filter(|row| is_notable(self.activated(objectness.at(*row)), floor)).collect()
+        } else if conventions.activation == Activation::Sigmoid && self.part.cells.is_some() {
+            let too_low = f32::NEG_INFINITY..logit(threshold) - LOGIT_ROUNDING;
+            all.filter(|row| classes.clone().any(|slot| !too_low.contains(&self.scores.get(*row, slot)))).collect()
         } else if conventions.activation != Activation::None || all.is_empty() {
             all.collect()
         } else if self.scores.row_step == 1 {
@@ -152,8 +165,13 @@ impl<'a> Rows<'a> {
         classes.start + best(classes.map(|slot| self.scores.get(row, slot))).0
     }
 
+    /// A raw head whose classes get a softmax gives logits for its other scores too.
     fn activated(&self, value: f32) -> f32 {
-        if self.layout.conventions.activation == Activation::Sigmoid { sigmoid(value) } else { value }
+        match self.layout.conventions.activation {
+            Activation::Sigmoid => sigmoid(value),
+            Activation::Softmax if self.part.cells.is_some() => sigmoid(value),
+            _ => value,
+        }
     }
 
     /// One of the row's scores, before its objectness.
@@ -172,8 +190,14 @@ impl<'a> Rows<'a> {
     }
 
     pub fn score(&self, row: usize, slot: usize) -> f32 {
-        let product = self.objectness_of(row) * self.class_score(row, slot);
-        if self.layout.takes_root { product.clamp(0.0, 1.0).sqrt() } else { product }
+        let objectness = self.objectness_of(row);
+        let class_score = self.class_score(row, slot);
+        match self.layout.conventions.objectness_weight {
+            Some(weight) if self.objectness.is_some() => {
+                objectness.clamp(0.0, 1.0).powf(weight) * class_score.clamp(0.0, 1.0).powf(1.0 - weight)
+            }
+            _ => objectness * class_score,
+        }
     }
 
     /// `None` for a row that is padding, whose class is below the first.
@@ -200,51 +224,36 @@ impl<'a> Rows<'a> {
         })
     }
 
-    /// The box's four numbers as the model gives them.
+    /// The box's four numbers as the model gives them. A distribution counts as its mean.
     pub fn raw_box(&self, row: usize) -> [f32; 4] {
-        self.geometry.map(|column| column.at(row))
-    }
-
-    /// The column and the row of its cell.
-    fn cell(&self, cells: &Cells, row: usize) -> [f32; 2] {
-        let place = self.kept_rows.and_then(|kept| kept.get(row)).map_or(row, |place| *place as usize);
-        let cell = place.saturating_sub(self.part.rows.as_ref().map_or(0, |rows| rows.start)) / cells.rows_per_cell;
-        [(cell % cells.across) as f32, (cell / cells.across) as f32]
-    }
-
-    /// Where a pair of the row's numbers lies.
-    fn point(&self, row: usize, raw: [f32; 2]) -> [f32; 2] {
-        let Some(cells) = &self.part.cells else {
-            return match self.layout.conventions.units {
-                Units::Pixels => raw,
-                Units::Fractions => [0, 1].map(|axis| raw[axis] * self.layout.input_size[axis]),
-            };
-        };
-        let cell = self.cell(cells, row);
-        [0, 1].map(|axis| match cells.coding {
-            CellCoding::Offsets => (cell[axis] + raw[axis]) * cells.stride[axis],
-            CellCoding::Anchored { centre_scale, .. } => {
-                let offset = centre_scale * self.activated(raw[axis]) - (centre_scale - 1.0) / 2.0;
-                (cell[axis] + offset) * cells.stride[axis]
-            }
-            CellCoding::Distances { origin, unit } => cell[axis] * cells.stride[axis] + origin + raw[axis] * unit,
+        let Some(bins) = self.part.bins else { return self.geometry.map(|column| column.at(row)) };
+        self.geometry.map(|first| {
+            let logits = (0..bins).map(|bin| first.get(row, bin));
+            let (highest, divisor) = softmax_divisor(logits.clone());
+            logits.enumerate().map(|(bin, logit)| bin as f32 * (logit - highest).exp()).sum::<f32>() / divisor
         })
     }
 
+    /// `None` in a layout with no grid.
+    pub fn cell(&self, row: usize) -> Option<Cell<'a>> {
+        let cells = self.part.cells.as_ref()?;
+        let place = self.kept_rows.and_then(|kept| kept.get(row)).map_or(row, |place| *place as usize);
+        Some(cells.of_row(place.saturating_sub(self.part.rows.as_ref().map_or(0, |rows| rows.start))))
+    }
+
+    /// For a layout with no grid, whose numbers go x, y, x, y.
+    fn in_pixels<const N: usize>(&self, raw: [f32; N]) -> [f32; N] {
+        match self.layout.conventions.units {
+            Units::Fractions => std::array::from_fn(|index| raw[index] * self.layout.input_size[index % 2]),
+            Units::Pixels | Units::Strides => raw,
+        }
+    }
+
     pub fn corners(&self, row: usize) -> [f32; 4] {
-        let [a, b, c, d] = self.raw_box(row);
-        let ([x, y], [third, fourth]) = match self.part.cells {
-            Some(Cells { coding: CellCoding::Distances { .. }, .. }) => {
-                (self.point(row, [-a, -b]), self.point(row, [c, d]))
-            }
-            Some(Cells { coding: CellCoding::Offsets, stride, .. }) => {
-                (self.point(row, [a, b]), [c.exp() * stride[0], d.exp() * stride[1]])
-            }
-            Some(Cells { coding: CellCoding::Anchored { anchor, squares_sizes, .. }, .. }) => {
-                let factor = |raw: f32| if squares_sizes { (2.0 * self.activated(raw)).powi(2) } else { raw.exp() };
-                (self.point(row, [a, b]), [factor(c) * anchor[0], factor(d) * anchor[1]])
-            }
-            None => (self.point(row, [a, b]), self.point(row, [c, d])),
+        let raw = self.raw_box(row);
+        let [x, y, third, fourth] = match self.cell(row) {
+            Some(cell) => cell.box_in_pixels(self.part.form, raw),
+            None => self.in_pixels(raw),
         };
         match self.part.form {
             BoxForm::Corners => [x, y, third, fourth],
@@ -258,7 +267,14 @@ impl<'a> Rows<'a> {
         let view = keypoints.first.view(self.outputs);
         let keypoint = |point: usize| {
             let value = |index: usize| view.get(row, point * keypoints.values + index);
-            Keypoint { at: self.point(row, [value(0), value(1)]), score: (keypoints.values > 2).then(|| value(2)) }
+            let raw = [value(0), value(1)];
+            let score = (keypoints.values > 2).then(|| value(2));
+            match self.cell(row) {
+                Some(cell) => {
+                    Keypoint { at: cell.keypoint_in_pixels(raw), score: score.map(|raw| self.activated(raw)) }
+                }
+                None => Keypoint { at: self.in_pixels(raw), score },
+            }
         };
         (0..keypoints.points).map(keypoint).collect()
     }

@@ -2,8 +2,12 @@
 
 use std::fmt;
 
+use super::grid::GridSettings;
 use crate::error::{Result, refuse};
 use crate::util::spelling::hint;
+
+/// Outputs with no names are tried in every order, so a description can have only this many.
+const MAX_UNNAMED_OUTPUTS: usize = 6;
 
 /// `[models.NAME.output]`. What is left out is the family's.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -21,16 +25,31 @@ pub struct OutputSettings {
     pub keypoint_shape: Option<[usize; 2]>,
     /// Where CTC's blank is. With none, each step is one character's slot.
     pub blank: Option<Background>,
+    pub objectness_weight: Option<f32>,
+    pub blend: Option<bool>,
+    pub grid: GridSettings,
+}
+
+impl OutputSettings {
+    /// Whether they say that the rows belong to the cells of grids.
+    pub fn has_grid(&self) -> bool {
+        self.grid != GridSettings::default()
+            || self.units == Some(Units::Strides)
+            || self.columns.iter().any(|output| output.fields.contains(&Field::Distributions))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Units {
     Pixels,
     Fractions,
+    /// Only in a grid.
+    Strides,
 }
 
 impl Units {
-    pub const NAMES: [(&str, Self); 2] = [("pixels", Self::Pixels), ("fractions", Self::Fractions)];
+    pub const NAMES: [(&str, Self); 3] =
+        [("pixels", Self::Pixels), ("fractions", Self::Fractions), ("strides", Self::Strides)];
 }
 
 /// What turns the model's numbers into scores.
@@ -75,6 +94,8 @@ pub enum Field {
     Cy,
     W,
     H,
+    /// A whole box: for its left, top, right and bottom edge, the logits of each distance from its cell.
+    Distributions,
     Objectness,
     Score,
     /// One for each class: as many columns as the other fields leave.
@@ -95,7 +116,7 @@ pub enum Field {
 }
 
 impl Field {
-    const NAMES: [(&str, Self); 20] = [
+    const NAMES: [(&str, Self); 21] = [
         ("x1", Self::X1),
         ("y1", Self::Y1),
         ("x2", Self::X2),
@@ -104,6 +125,7 @@ impl Field {
         ("cy", Self::Cy),
         ("w", Self::W),
         ("h", Self::H),
+        ("distributions", Self::Distributions),
         ("objectness", Self::Objectness),
         ("score", Self::Score),
         ("scores", Self::Scores),
@@ -133,6 +155,35 @@ impl Field {
     pub fn is_whole_output(self) -> bool {
         matches!(self, Self::Count | Self::Prototypes | Self::Masks)
     }
+
+    pub fn is_of_a_box(self) -> bool {
+        BoxForm::FIELDS.iter().any(|(_, fields)| fields.contains(&self))
+    }
+}
+
+/// What decides the number of columns that each field takes.
+#[derive(Clone, Copy)]
+pub struct Widths {
+    pub keypoint_shape: [usize; 2],
+    pub coefficients: usize,
+    pub bins: usize,
+}
+
+impl Widths {
+    /// It is 0 for `scores`, which take what the other fields leave.
+    pub fn of(self, field: Field) -> usize {
+        match field {
+            Field::Scores => 0,
+            Field::Keypoints => self.keypoint_shape[0].saturating_mul(self.keypoint_shape[1]),
+            Field::Coefficients => self.coefficients,
+            Field::Distributions => self.bins.saturating_mul(4),
+            _ => 1,
+        }
+    }
+
+    pub fn of_all(self, fields: &[Field]) -> usize {
+        fields.iter().map(|field| self.of(*field)).fold(0, usize::saturating_add)
+    }
 }
 
 impl fmt::Display for Field {
@@ -158,13 +209,26 @@ impl BoxForm {
 }
 
 impl OutputColumns {
+    /// Outputs that are found by their shapes, with a `|` between the fields of one and those of the next.
+    pub fn parse_unnamed(text: &str) -> Result<Vec<Self>> {
+        if text.split('|').count() > MAX_UNNAMED_OUTPUTS {
+            refuse!(
+                "`columns` can have at most {MAX_UNNAMED_OUTPUTS} outputs with no names. Make it a table by their names"
+            );
+        }
+        text.split('|').map(|words| Ok(Self { output: None, fields: Field::parse_list(words)? })).collect()
+    }
+
     /// Whether the outputs together describe boxes with scores, each field once.
     pub fn check(outputs: &[Self]) -> Result<()> {
         let all: Vec<Field> = outputs.iter().flat_map(|output| output.fields.iter().copied()).collect();
         let has = |field: Field| all.contains(&field);
         for (_, field) in Field::NAMES {
             if field != Field::Skip && all.iter().filter(|other| **other == field).count() > 1 {
-                refuse!("`columns` has {field} twice. Write skip for a column that is not needed");
+                refuse!(
+                    "`columns` has {field} twice. Write skip for a column that is not needed. \
+                     If each stride has its own outputs, describe those of one stride, as in \"scores | x1 y1 x2 y2\""
+                );
             }
         }
         for output in outputs {
@@ -176,11 +240,16 @@ impl OutputColumns {
                 _ => {}
             }
         }
-        let is_of_a_box = |field: &&Field| BoxForm::FIELDS.iter().any(|(_, fields)| fields.contains(field));
-        if all.iter().filter(is_of_a_box).count() != 4
-            || !BoxForm::FIELDS.iter().any(|(_, fields)| fields.iter().all(|field| has(*field)))
-        {
-            refuse!("`columns` needs one box, in any order: x1 y1 x2 y2, or cx cy w h, or x1 y1 w h");
+        let has_one_box = match all.iter().filter(|field| field.is_of_a_box()).count() {
+            0 => has(Field::Distributions),
+            4 => {
+                !has(Field::Distributions)
+                    && BoxForm::FIELDS.iter().any(|(_, fields)| fields.iter().all(|field| has(*field)))
+            }
+            _ => false,
+        };
+        if !has_one_box {
+            refuse!("`columns` needs one box, in any order: x1 y1 x2 y2, or cx cy w h, or x1 y1 w h, or distributions");
         }
         if has(Field::Score) == has(Field::Scores) || has(Field::Scores) && has(Field::Class) {
             refuse!("`columns` needs either scores, one for each class, or one score and perhaps a class");

@@ -5,7 +5,7 @@ use super::layout::Layout;
 use super::mask::mask_of;
 use super::naming::Naming;
 use super::suppress;
-use crate::vision::findings::{Detection, OrientedBox};
+use crate::vision::findings::{Detection, Keypoint, OrientedBox};
 use crate::vision::{Sampling, Tensor};
 
 const MAX_DETECTIONS: usize = 1000;
@@ -20,11 +20,47 @@ pub fn of(
 ) -> Vec<Detection> {
     found.retain(|candidate| candidate.is_finite() && naming.is_wanted(candidate.class));
     found.sort_by(|a, b| b.score.total_cmp(&a.score));
-    if layout.conventions.nms {
-        found = suppress::by_class(&found, iou, MAX_DETECTIONS);
+    let detection =
+        |candidate: &Candidate, keypoints| detection(layout, naming, candidate, keypoints, outputs, sampling);
+    let as_it_is = |candidate: &Candidate| detection(candidate, keypoints_of(layout, candidate, outputs));
+    if !layout.conventions.nms {
+        return found.iter().filter_map(as_it_is).take(MAX_DETECTIONS).collect();
     }
-    let in_frame = found.iter().filter_map(|candidate| detection(layout, naming, candidate, outputs, sampling));
-    in_frame.take(MAX_DETECTIONS).collect()
+    if !layout.conventions.blends {
+        return suppress::by_class(&found, iou, MAX_DETECTIONS).iter().filter_map(as_it_is).collect();
+    }
+    let blended = |group: &Vec<Candidate>| {
+        let (candidate, keypoints) = blend(layout, group, outputs);
+        detection(&candidate, keypoints)
+    };
+    suppress::groups(&found, iou, MAX_DETECTIONS).iter().filter_map(blended).collect()
+}
+
+fn keypoints_of(layout: &Layout, candidate: &Candidate, outputs: &[Tensor]) -> Vec<Keypoint> {
+    if layout.parts[candidate.part].keypoints.is_none() {
+        return Vec::new();
+    }
+    Rows::new(layout, candidate.part, outputs).keypoints(candidate.row)
+}
+
+/// The group's first candidate, with the mean of all their boxes and points, weighted by score.
+fn blend(layout: &Layout, group: &[Candidate], outputs: &[Tensor]) -> (Candidate, Vec<Keypoint>) {
+    let mut mean = group[0];
+    let mut keypoints = keypoints_of(layout, &mean, outputs);
+    let mut total = mean.score;
+    for other in group[1..].iter().filter(|other| other.score > 0.0) {
+        total += other.score;
+        let move_towards = |mean: &mut [f32], values: &[f32]| {
+            for (mean, value) in mean.iter_mut().zip(values) {
+                *mean += (value - *mean) * other.score / total;
+            }
+        };
+        move_towards(&mut mean.corners, &other.corners);
+        for (keypoint, others) in keypoints.iter_mut().zip(keypoints_of(layout, other, outputs)) {
+            move_towards(&mut keypoint.at, &others.at);
+        }
+    }
+    (mean, keypoints)
 }
 
 /// `None` if nothing of it is in the frame.
@@ -32,6 +68,7 @@ fn detection(
     layout: &Layout,
     naming: &Naming,
     candidate: &Candidate,
+    keypoints: Vec<Keypoint>,
     outputs: &[Tensor],
     sampling: &Sampling,
 ) -> Option<Detection> {
@@ -41,9 +78,7 @@ fn detection(
     }
     let mut detection = Detection::new(naming.class(candidate.class, candidate.score), candidate.corners);
     detection.oriented = candidate.angle.map(|angle| oriented(candidate.corners, angle).into());
-    if layout.parts[candidate.part].keypoints.is_some() {
-        detection.keypoints = Rows::new(layout, candidate.part, outputs).keypoints(candidate.row);
-    }
+    detection.keypoints = keypoints;
     let to_frame = sampling.to_frame();
     detection.transform(&to_frame);
 

@@ -1,7 +1,15 @@
 //! Every known family of models, as data. A decoder has a row for each form in which its family is exported.
 
 use super::description::{Activation, Background, OutputSettings, Units};
-use super::usual_input::{IMAGENET, LETTERBOXED, PADDLE_OCR_INPUT, STRETCHED, TOP_LEFT, UsualInput, YOLOX_INPUT};
+use super::grid::Grid;
+use super::grid_families::{
+    BLAZEFACE, BLAZEFACE_BACK, BLAZEFACE_FULL_RANGE, FASTESTDET, FIVE_POINTS, FIVE_SCORED_POINTS, KERAS_TINY_YOLOV3,
+    KERAS_YOLOV3, NANODET, NANODET_IN_ONE_OUTPUT, NANODET_PLUS, NANODET_PLUS_LOGITS, PICODET, RETINAFACE,
+    RETINAFACE_SLIM, SCRFD, SCRFD_FIVE_STRIDES, SCRFD_WITHOUT_POINTS, ULTRA_LIGHT, YOLO_FASTEST_V2,
+    YOLO_FASTEST_V2_LOGITS, YOLOV3, YOLOV5_FACE, YOLOV7_FACE, YOLOV7_HEADS, YOLOV8_FACE, YOLOX_CELLS, YUNET,
+};
+use super::usual_input::{IMAGENET, LETTERBOXED, PADDLE_OCR_INPUT, STRETCHED, UsualInput, YOLOX_INPUT};
+use crate::vision::Color;
 
 /// A value of `decoder`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,6 +39,8 @@ pub struct Family {
     /// Its outputs, in words.
     pub needs: &'static str,
     pub form: Form,
+    /// Set if its boxes are relative to the cells of grids.
+    pub grid: Option<Grid<'static>>,
     pub rows: RowCount,
     pub conventions: Conventions,
     pub input: UsualInput,
@@ -58,10 +68,6 @@ pub enum Architecture {
 pub enum Form {
     /// Outputs with a row for each candidate.
     Tables(&'static [Slot]),
-    /// Raw YOLO heads: a grid for each stride, with several anchors in each cell.
-    Heads(HeadAxes),
-    Scrfd,
-    Yunet,
     DetectNet,
     Classes,
     Embedding,
@@ -69,16 +75,11 @@ pub enum Form {
     Text {
         blank: Background,
     },
+    /// PyTorch's LPRNet, which has the characters before the steps, and its blank last.
+    Lprnet,
     /// Each step's best character and its score, as two outputs.
     ChosenText,
     Raw,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum HeadAxes {
-    ChannelsFirst,
-    ChannelsLast,
-    AnchorsApart,
 }
 
 /// One output of a family.
@@ -95,6 +96,8 @@ pub struct Slot {
 pub enum RowCount {
     /// One for each cell of the usual strides.
     Cells,
+    /// One for each cell of these strides.
+    CellsAt(&'static [usize]),
     /// Three for each cell.
     AnchoredCells,
     /// One or three for each cell.
@@ -119,8 +122,12 @@ pub struct Conventions {
     pub every_class: bool,
     /// Classes count from 1, and COCO's go up to 90.
     pub counts_from_one: bool,
-    /// Boxes are offsets from a row's cell and logarithms of sizes, in strides.
-    pub in_cells: bool,
+    /// The number of points, and of values for each.
+    pub keypoint_shape: [usize; 2],
+    /// With a weight w, the score is objectness ^ w × class score ^ (1 − w), and not their plain product.
+    pub objectness_weight: Option<f32>,
+    /// A box is averaged with those that it suppresses.
+    pub blends: bool,
 }
 
 impl Conventions {
@@ -132,12 +139,15 @@ impl Conventions {
             nms: settings.nms.unwrap_or(self.nms),
             class_offset: settings.class_offset.unwrap_or(self.class_offset),
             counts_from_one: self.counts_from_one && settings.class_offset.is_none(),
+            keypoint_shape: settings.keypoint_shape.unwrap_or(self.keypoint_shape),
+            objectness_weight: settings.objectness_weight.or(self.objectness_weight),
+            blends: settings.blend.unwrap_or(self.blends),
             ..self
         }
     }
 }
 
-const PIXELS: Conventions = Conventions {
+pub const PIXELS: Conventions = Conventions {
     units: Units::Pixels,
     activation: Activation::None,
     background: Background::None,
@@ -145,26 +155,30 @@ const PIXELS: Conventions = Conventions {
     class_offset: 0,
     every_class: false,
     counts_from_one: false,
-    in_cells: false,
+    // COCO's points of a body.
+    keypoint_shape: [17, 3],
+    objectness_weight: None,
+    blends: false,
 };
 const FRACTIONS: Conventions = Conventions { units: Units::Fractions, ..PIXELS };
-const LOGITS: Conventions = Conventions { activation: Activation::Sigmoid, ..PIXELS };
+pub const LOGITS: Conventions = Conventions { activation: Activation::Sigmoid, ..PIXELS };
 /// The network gives each object once.
 const FINAL_PIXELS: Conventions = Conventions { nms: false, ..PIXELS };
 const FINAL_FRACTIONS: Conventions = Conventions { nms: false, ..FRACTIONS };
 
-const fn unnamed(columns: &'static str) -> Slot {
+pub const fn unnamed(columns: &'static str) -> Slot {
     Slot { names: &[], columns }
 }
 
-const fn named(names: &'static [&'static str], columns: &'static str) -> Slot {
+pub const fn named(names: &'static [&'static str], columns: &'static str) -> Slot {
     Slot { names, columns }
 }
 
-const DETECTOR: Family = Family {
+pub const DETECTOR: Family = Family {
     name: "custom",
     needs: "the outputs that `columns` describes",
     form: Form::Tables(&[]),
+    grid: None,
     rows: RowCount::Any,
     conventions: PIXELS,
     input: LETTERBOXED,
@@ -180,13 +194,6 @@ pub static CUSTOM: [Family; 2] = [DETECTOR, Family { conventions: FRACTIONS, ..D
 /// For a simulated model. It is not a value of `decoder`.
 pub static NULL: Family = Family { name: "null", needs: "no outputs", form: Form::Raw, input: STRETCHED, ..DETECTOR };
 
-const YOLOV3: Family = Family {
-    name: "yolov3",
-    needs: "raw heads [1, anchors × (5 + classes), h, w] or [1, h, w, anchors × (5 + classes)], with `anchors` for each",
-    form: Form::Heads(HeadAxes::ChannelsFirst),
-    conventions: LOGITS,
-    ..DETECTOR
-};
 const YOLOV5: Family = Family {
     name: "yolov5",
     needs: "one output [1, N, 5 + classes]",
@@ -274,7 +281,7 @@ const TENSORFLOW: Family = Family {
 };
 const TEXT: Family = Family {
     name: "text",
-    needs: "one output [1, steps, characters], or each step's index and score as two outputs",
+    needs: "one output [1, steps, characters] or [1, characters, steps], or each step's index and score as two outputs",
     input: STRETCHED,
     threshold: 0.0,
     task: "text",
@@ -287,12 +294,13 @@ pub static FAMILIES: &[Family] = &[
     Family { conventions: FRACTIONS, ..YOLOV8 },
     YOLOV10,
     YOLOV3,
-    Family { form: Form::Heads(HeadAxes::ChannelsLast), input: UsualInput { pad: 128.0, ..LETTERBOXED }, ..YOLOV3 },
+    KERAS_YOLOV3,
+    KERAS_TINY_YOLOV3,
     Family {
         name: "yolox",
         needs: "one output [1, N, 5 + classes], with N the number of cells at strides 8, 16 and 32",
         rows: RowCount::Cells,
-        conventions: Conventions { in_cells: true, ..PIXELS },
+        grid: Some(YOLOX_CELLS),
         input: YOLOX_INPUT,
         ..YOLOV5
     },
@@ -305,19 +313,18 @@ pub static FAMILIES: &[Family] = &[
         rows: RowCount::Grid,
         ..YOLOV4
     },
-    Family {
-        name: "yolov7",
-        needs: "raw heads [1, anchors, h, w, 5 + classes], with `anchors` for each, or one output [M, 7]",
-        form: Form::Heads(HeadAxes::AnchorsApart),
-        ..YOLOV3
-    },
+    YOLOV7_HEADS,
     Family {
         name: "yolov7",
         form: Form::Tables(&[named(&["output"], "image x1 y1 x2 y2 class score")]),
         rows: RowCount::Few,
         ..NMS
     },
-    Family { form: Form::Tables(&[unnamed("x1 y1 x2 y2"), unnamed("scores")]), rows: RowCount::Cells, ..YOLO_NAS },
+    Family {
+        form: Form::Tables(&[unnamed("x1 y1 x2 y2"), unnamed("scores")]),
+        rows: RowCount::CellsAt(&[8, 16, 32]),
+        ..YOLO_NAS
+    },
     Family {
         form: Form::Tables(&[named(&["flat_predictions"], "image x1 y1 x2 y2 score class")]),
         rows: RowCount::Few,
@@ -435,21 +442,54 @@ pub static FAMILIES: &[Family] = &[
         conventions: FINAL_PIXELS,
         ..OBB
     },
+    NANODET,
+    Family { conventions: LOGITS, ..NANODET },
+    NANODET_IN_ONE_OUTPUT,
+    NANODET_PLUS,
+    NANODET_PLUS_LOGITS,
+    PICODET,
+    Family { conventions: LOGITS, ..PICODET },
     Family {
-        name: "scrfd",
-        needs: "scores [n, 1], boxes [n, 4] and perhaps points [n, 10] for each of three or five strides",
-        form: Form::Scrfd,
-        labels: &["face"],
-        input: UsualInput { pad: 0.0, ..TOP_LEFT }.normalised(127.5, 128.0),
-        ..DETECTOR
+        form: Form::Tables(&[unnamed("x1 y1 x2 y2"), unnamed("scores")]),
+        grid: None,
+        rows: RowCount::CellsAt(&[8, 16, 32, 64]),
+        ..PICODET
     },
     Family {
-        name: "yunet",
-        needs: "the outputs cls_S, obj_S, bbox_S and kps_S for S = 8, 16 and 32",
-        form: Form::Yunet,
-        labels: &["face"],
-        input: UsualInput { pad: 0.0, ..YOLOX_INPUT },
-        ..DETECTOR
+        form: Form::Tables(&[named(&["multiclass_nms"], "class score x1 y1 x2 y2"), unnamed("count")]),
+        grid: None,
+        rows: RowCount::Few,
+        conventions: FINAL_PIXELS,
+        ..PICODET
+    },
+    FASTESTDET,
+    YOLO_FASTEST_V2,
+    YOLO_FASTEST_V2_LOGITS,
+    SCRFD,
+    Family { form: SCRFD_WITHOUT_POINTS, ..SCRFD },
+    Family { grid: SCRFD_FIVE_STRIDES, ..SCRFD },
+    Family { form: SCRFD_WITHOUT_POINTS, grid: SCRFD_FIVE_STRIDES, ..SCRFD },
+    YUNET,
+    BLAZEFACE,
+    BLAZEFACE_BACK,
+    BLAZEFACE_FULL_RANGE,
+    ULTRA_LIGHT,
+    RETINAFACE,
+    Family { conventions: Conventions { activation: Activation::Softmax, ..RETINAFACE.conventions }, ..RETINAFACE },
+    RETINAFACE_SLIM,
+    YOLOV5_FACE,
+    Family { grid: None, rows: RowCount::AnchoredCells, conventions: FIVE_POINTS, ..YOLOV5_FACE },
+    YOLOV7_FACE,
+    Family { grid: None, rows: RowCount::AnchoredCells, conventions: FIVE_SCORED_POINTS, ..YOLOV7_FACE },
+    YOLOV8_FACE,
+    Family {
+        form: Form::Tables(&[unnamed("cx cy w h score keypoints")]),
+        grid: None,
+        rows: RowCount::Cells,
+        conventions: FIVE_SCORED_POINTS,
+        // With the metadata of a pose, the `pose` decoder reads it.
+        task: DETECTOR.task,
+        ..YOLOV8_FACE
     },
     Family {
         name: "classify",
@@ -463,6 +503,11 @@ pub static FAMILIES: &[Family] = &[
     Family { form: Form::Text { blank: Background::First }, input: PADDLE_OCR_INPUT, ..TEXT },
     Family { form: Form::Text { blank: Background::Last }, ..TEXT },
     Family { form: Form::Text { blank: Background::None }, ..TEXT },
+    Family {
+        form: Form::Lprnet,
+        input: UsualInput { color: Color::Bgr, ..STRETCHED }.normalised(127.5, 128.0),
+        ..TEXT
+    },
     Family { form: Form::ChosenText, ..TEXT },
     Family { name: "embedding", needs: "one output [1, N]", form: Form::Embedding, input: IMAGENET, ..DETECTOR },
     Family { name: "raw", needs: "any outputs", form: Form::Raw, input: STRETCHED, ..DETECTOR },

@@ -2,9 +2,12 @@
 
 use std::ops::Range;
 
-use super::description::{Background, BoxForm};
+use super::cells::Cells;
+use super::description::{Background, BoxForm, Field, Widths};
 use super::family::Conventions;
 use crate::vision::{InputLayout, Tensor};
+
+pub const USUAL_STRIDES: [&[usize]; 4] = [&[8, 16, 32], &[8, 16, 32, 64], &[4, 8, 16, 32], &[16, 32]];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Layout {
@@ -16,13 +19,11 @@ pub struct Layout {
     /// The output that says how many rows are in use.
     pub count: Option<usize>,
     pub masks: Option<MaskSource>,
-    /// The score is the square root of objectness times class score.
-    pub takes_root: bool,
     /// The same as the value of `columns`, for a layout that has one.
     pub description: Option<String>,
 }
 
-/// Candidates that are all read alike: a whole table, or one anchor of one stride.
+/// Candidates that are all read alike: a whole table, one stride, or one anchor of one stride.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Part {
     /// `None` is all that the output has, which may differ from picture to picture.
@@ -31,6 +32,8 @@ pub struct Part {
     pub form: BoxForm,
     /// The four numbers of the box, in the order in which `form` names them.
     pub geometry: [Column; 4],
+    /// Set if each of those is the first of this many logits, for the values 0, 1, 2 and so on.
+    pub bins: Option<usize>,
     pub objectness: Option<Column>,
     /// The first of `score_count`.
     pub scores: Column,
@@ -48,6 +51,7 @@ impl Part {
             cells: None,
             form,
             geometry,
+            bins: None,
             objectness: None,
             scores,
             score_count,
@@ -55,6 +59,38 @@ impl Part {
             angle: None,
             image: None,
             keypoints: None,
+        }
+    }
+
+    /// `columns` has the first column of each field.
+    pub fn of_columns(columns: &[(Field, Column)], score_count: usize, widths: Widths) -> Option<Self> {
+        let column = |wanted: Field| columns.iter().find(|(field, _)| *field == wanted).map(|(_, column)| *column);
+        let distributions = column(Field::Distributions);
+        let (form, geometry) = match distributions {
+            Some(first) => (BoxForm::Corners, [0, 1, 2, 3].map(|edge| first.plus(edge * widths.bins))),
+            None => BoxForm::FIELDS.into_iter().find_map(|(form, fields)| {
+                let [a, b, c, d] = fields.map(column);
+                Some((form, [a?, b?, c?, d?]))
+            })?,
+        };
+        let [points, values] = widths.keypoint_shape;
+        Some(Self {
+            bins: distributions.map(|_| widths.bins),
+            objectness: column(Field::Objectness),
+            class: column(Field::Class).map_or(ClassSource::BestScore, ClassSource::Column),
+            angle: column(Field::Angle),
+            image: column(Field::Image),
+            keypoints: column(Field::Keypoints).map(|first| Keypoints { first, points, values }),
+            ..Self::new(form, geometry, column(Field::Scores).or(column(Field::Score))?, score_count)
+        })
+    }
+
+    /// `None` where the outputs do not show how many there are.
+    pub fn classes(&self, background: Background) -> Option<usize> {
+        match (self.class, background) {
+            (ClassSource::Column(_), _) => None,
+            (_, Background::Last) => Some(self.score_count - 1),
+            _ => Some(self.score_count),
         }
     }
 
@@ -92,31 +128,6 @@ pub struct MaskSource {
     pub coefficients: Option<Column>,
 }
 
-/// The grid whose cells the rows belong to, from left to right and then downwards.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Cells {
-    pub across: usize,
-    pub stride: [f32; 2],
-    pub rows_per_cell: usize,
-    pub coding: CellCoding,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum CellCoding {
-    /// The centre's offset and the size's logarithm, in strides.
-    Offsets,
-    Anchored {
-        anchor: [f32; 2],
-        centre_scale: f32,
-        squares_sizes: bool,
-    },
-    /// From a point `origin` pixels into the cell to each edge, in units of `unit` pixels.
-    Distances {
-        origin: f32,
-        unit: f32,
-    },
-}
-
 /// One column of an output that is seen as a table.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Column {
@@ -131,10 +142,6 @@ pub struct Column {
 impl Column {
     pub fn plus(self, columns: usize) -> Self {
         Self { index: self.index + columns, ..self }
-    }
-
-    pub fn and_next_three(self) -> [Self; 4] {
-        [0, 1, 2, 3].map(|columns| self.plus(columns))
     }
 
     pub fn view(self, outputs: &[Tensor]) -> ColumnView<'_> {
@@ -176,7 +183,6 @@ impl Layout {
             classes,
             count: None,
             masks: None,
-            takes_root: false,
             description: None,
         }
     }
@@ -189,9 +195,8 @@ pub fn grid_at(input: InputLayout, stride: usize) -> [usize; 2] {
 
 /// The strides whose grids have `cells` cells in all.
 pub fn strides_with(input: InputLayout, cells: usize) -> Option<&'static [usize]> {
-    let usual: [&[usize]; 4] = [&[8, 16, 32], &[8, 16, 32, 64], &[4, 8, 16, 32], &[16, 32]];
     let cells_at = |stride: &usize| grid_at(input, *stride).iter().product::<usize>();
-    usual.into_iter().find(|strides| strides.iter().map(cells_at).sum::<usize>() == cells)
+    USUAL_STRIDES.into_iter().find(|strides| strides.iter().map(cells_at).sum::<usize>() == cells)
 }
 
 pub fn fills_anchored_cells(input: InputLayout, rows: usize) -> bool {

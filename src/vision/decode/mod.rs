@@ -6,12 +6,17 @@
 mod activation;
 mod assessment;
 mod candidates;
+mod cells;
 mod coverage;
 mod description;
 mod detections;
+mod detectnet;
 mod family;
+mod grid;
+mod grid_families;
 mod grids;
 mod layout;
+mod levels;
 mod mask;
 mod naming;
 mod outline;
@@ -34,6 +39,7 @@ use std::sync::Arc;
 
 pub use description::{Activation, Background, Field, OutputColumns, OutputSettings, Units};
 pub use family::DecoderKind;
+pub use grid::{AnchorOrder, Coding, GridSettings, KeypointCoding};
 pub use settings::{Anchors, ClassChoice, DecodeSettings, Head, Hints};
 
 use super::findings::{Findings, RawOutput};

@@ -9,8 +9,9 @@ use super::assessment::{Assessment, Misfit, SET_ACTIVATION, SET_BACKGROUND, SET_
 use super::candidates::{self, Candidate, Rows};
 use super::coverage::{self, GridSample};
 use super::description::{Activation, Background, BoxForm, Units};
+use super::grid::Coding;
 use super::layout::{ClassSource, Column, Layout};
-use super::scores::is_probability;
+use super::scores::{is_distribution, is_probability};
 use crate::vision::overlap;
 use crate::vision::{Labels, Tensor};
 
@@ -120,6 +121,8 @@ pub fn assess(layout: &Layout, labels: &Labels, outputs: &[Tensor], picture: Opt
         Evidence::scores,
         Evidence::whole_numbers,
         Evidence::units,
+        Evidence::offsets,
+        Evidence::distributions,
         Evidence::edges,
         Evidence::specks,
         Evidence::keypoints,
@@ -128,6 +131,7 @@ pub fn assess(layout: &Layout, labels: &Labels, outputs: &[Tensor], picture: Opt
         Evidence::background,
         Evidence::objectness,
         Evidence::score_columns,
+        Evidence::likely_classes,
         Evidence::duplicates,
     ];
     let mut misfits: Vec<Misfit> = rules.iter().filter_map(|rule| rule(&evidence)).collect();
@@ -248,6 +252,36 @@ impl Evidence<'_> {
             !(is_near(x, width) && is_near(y, height) && longest <= 8.0 * width.max(height))
         };
         self.is_common(is_far_out).then(|| Misfit::impossible("boxes lie far outside the picture", SET_UNITS))
+    }
+
+    /// Offsets from priors are small numbers, as are boxes in fractions. But those follow their cells across the input.
+    fn offsets(&self) -> Option<Misfit> {
+        let has_priors = self.layout.parts.first()?.cells.as_ref()?.coding == Coding::Priors;
+        let is_at_its_cell = |sample: &&SampledRow| {
+            let Some(cell) = sample.rows.cell(sample.row) else { return false };
+            (0..2).all(|axis| (sample.raw[axis] - cell.corner[axis] / self.layout.input_size[axis]).abs() < 0.2)
+        };
+        let is_telling = has_priors && self.spread.len() >= COLUMN_EVIDENCE;
+        (is_telling && 4 * self.spread.iter().filter(is_at_its_cell).count() > 3 * self.spread.len()).then(|| {
+            Misfit::impossible("what should be offsets from priors are already places in the picture", SET_COLUMNS)
+        })
+    }
+
+    /// The logits of a bin are never all within 0 to 1, as the scores beside them are.
+    fn distributions(&self) -> Option<Misfit> {
+        let bins = self.layout.parts.first()?.bins?;
+        let is_like_scores = |edge: usize, bin: usize| {
+            let value = |sample: &SampledRow| sample.rows.part.geometry[edge].view(self.outputs).get(sample.row, bin);
+            self.spread.iter().all(|sample| is_probability(value(sample)))
+        };
+        let has_scores_at_an_end =
+            (0..bins).all(|bin| is_like_scores(0, bin)) || (0..bins).all(|bin| is_like_scores(3, bin));
+        (self.spread.len() >= COLUMN_EVIDENCE && has_scores_at_an_end).then(|| {
+            Misfit::impossible(
+                "what should be the logits of a distribution are probabilities",
+                "Set `bins` or `columns` in the model's `output` table",
+            )
+        })
     }
 
     fn inside_out(&self) -> Option<Misfit> {
@@ -381,7 +415,9 @@ impl Evidence<'_> {
             let SampledRow { rows, row, .. } = **sample;
             let objectness = rows.objectness_of(row);
             let classes = rows.part.score_count;
-            classes > 1 && objectness < 0.98 && objectness > 10.0 * rows.class_score(row, classes - 1)
+            // After a softmax, most classes score next to nothing in every row.
+            let is_softmax = || is_distribution(&sample.raw_scores().take(classes).collect::<Vec<_>>());
+            classes > 1 && objectness < 0.98 && objectness > 10.0 * rows.class_score(row, classes - 1) && !is_softmax()
         };
         (3 * self.spread.iter().filter(is_swapped).count() > 2 * self.spread.len()).then(|| {
             Misfit::unusual(
@@ -408,6 +444,21 @@ impl Evidence<'_> {
         let second = || self.all().map(|sample| sample.rows.scores.get(sample.row, 1));
         (second().all(|score| score == 0.0 || score == 1.0) && second().any(|score| score == 1.0))
             .then(|| Misfit::unusual("the last scores are all 0 or 1, as classes would be", SET_COLUMNS))
+    }
+
+    /// Few of many classes are likely at once. Offsets of points lie around 0, so as logits they all score about a half.
+    fn likely_classes(&self) -> Option<Misfit> {
+        let part = self.layout.parts.first()?;
+        let has_many_logits = part.score_count > 8 && self.layout.conventions.activation == Activation::Sigmoid;
+        if !has_many_logits || part.cells.is_none() || self.spread.len() < COLUMN_EVIDENCE {
+            return None;
+        }
+        let is_crowded = |sample: &&SampledRow| {
+            let scores = (0..part.score_count).map(|slot| sample.rows.class_score(sample.row, slot));
+            scores.sum::<f32>() > 0.35 * part.score_count as f32
+        };
+        (2 * self.spread.iter().filter(is_crowded).count() > self.spread.len())
+            .then(|| Misfit::unusual("most classes score in most rows, as the offsets of points would", SET_COLUMNS))
     }
 
     fn sure(&self) -> impl Iterator<Item = &Candidate> {

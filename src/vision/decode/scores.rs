@@ -4,6 +4,10 @@ pub fn sigmoid(logit: f32) -> f32 {
     (1.0 + (-logit).exp()).recip()
 }
 
+pub fn logit(probability: f32) -> f32 {
+    (probability / (1.0 - probability)).ln()
+}
+
 /// The highest logit, and the sum of the exponentials of all after it is taken off.
 pub fn softmax_divisor(logits: impl Iterator<Item = f32> + Clone) -> (f32, f32) {
     let highest = logits.clone().fold(f32::NEG_INFINITY, f32::max);

@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::assessment::{Assessment, Misfit};
-use super::family::{Form, HeadAxes};
+use super::grid::Coding;
 use super::variants::{Method, ModelDescription, Support, Variant};
 use crate::error::{Error, Result};
 use crate::vision::{Labels, Tensor};
@@ -301,7 +301,9 @@ impl Selection {
                 "If it describes a face, a person or a vehicle, set decoder = \"embedding\"; otherwise decoder = \"classify\"",
             );
         }
-        if variant.family.form == Form::Heads(HeadAxes::ChannelsLast) && model.settings.anchors.is_none() {
+        let is_keras =
+            variant.family.grid.is_some_and(|grid| grid.coding == Coding::Yolov3 && !grid.anchors.is_empty());
+        if is_keras && model.settings.anchors.is_none() {
             self.doubt("the anchors of Keras YOLOv3 are assumed".into(), "Set `anchors` to the model's own");
         }
         if let Some(fault) = &model.hints.labels_fault

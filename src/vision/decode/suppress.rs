@@ -16,14 +16,28 @@ pub fn by_class(candidates: &[Candidate], iou: f32, at_most: usize) -> Vec<Candi
         if kept.len() == at_most {
             break;
         }
-        if !kept
-            .iter()
-            .any(|better| better.class == candidate.class && overlap(better.corners, candidate.corners) > iou)
-        {
+        if !kept.iter().any(|better| suppresses(better, candidate, iou)) {
             kept.push(*candidate);
         }
     }
     kept
+}
+
+fn suppresses(better: &Candidate, candidate: &Candidate, iou: f32) -> bool {
+    better.class == candidate.class && overlap(better.corners, candidate.corners) > iou
+}
+
+/// Each candidate that suppression keeps, followed by those that it suppresses. Takes them best first.
+pub fn groups(candidates: &[Candidate], iou: f32, at_most: usize) -> Vec<Vec<Candidate>> {
+    let mut groups: Vec<Vec<Candidate>> = Vec::new();
+    for candidate in candidates {
+        if let Some(group) = groups.iter_mut().find(|group| suppresses(&group[0], candidate, iou)) {
+            group.push(*candidate);
+        } else if groups.len() < at_most {
+            groups.push(vec![*candidate]);
+        }
+    }
+    groups
 }
 
 /// As in Ultralytics, a box goes if any better one overlaps it, even one that has itself gone.

@@ -1,11 +1,9 @@
 //! Fits a description of columns to a model's outputs, in every way that their shapes and names allow.
 
-use super::description::{Background, BoxForm, Field, OutputColumns};
+use super::description::{Background, Field, OutputColumns, Widths};
 use super::family::{Conventions, Slot};
-use super::layout::{
-    CellCoding, Cells, ClassSource, Column, Keypoints, Layout, MaskSource, Part, fills_anchored_cells, grid_at,
-    strides_with,
-};
+use super::layout::{Column, Layout, MaskSource, Part, fills_anchored_cells, strides_with};
+use super::settings::Anchors;
 use crate::vision::{InputLayout, TensorInfo};
 
 /// Beyond this many outputs, only names can say which is which.
@@ -18,8 +16,12 @@ pub struct TableContext<'a> {
     pub outputs: &'a [TensorInfo],
     pub conventions: Conventions,
     pub labels: Option<usize>,
-    pub keypoint_shape: [usize; 2],
+    pub anchors: Option<&'a Anchors>,
     pub transposed: Option<bool>,
+    /// The user has named the decoder, or described the layout.
+    pub is_stated: bool,
+    /// The columns are the user's.
+    pub is_described: bool,
 }
 
 pub struct Fit {
@@ -31,9 +33,9 @@ pub struct Fit {
 
 /// One output of a description.
 pub struct Wanted<'a> {
-    fields: Vec<Field>,
+    pub fields: Vec<Field>,
     usual_names: &'a [&'a str],
-    exact_name: Option<&'a str>,
+    pub exact_name: Option<&'a str>,
 }
 
 impl<'a> Wanted<'a> {
@@ -46,7 +48,11 @@ impl<'a> Wanted<'a> {
         Self { fields: columns.fields.clone(), usual_names: &[], exact_name: columns.output.as_deref() }
     }
 
-    fn has(&self, field: Field) -> bool {
+    pub fn words(&self) -> String {
+        self.fields.iter().map(Field::to_string).collect::<Vec<_>>().join(" ")
+    }
+
+    pub fn has(&self, field: Field) -> bool {
         self.fields.contains(&field)
     }
 
@@ -78,20 +84,43 @@ pub fn is_named(output: &TensorInfo, words: &[&str]) -> bool {
 }
 
 pub fn fits(wanted: &[Wanted], context: TableContext) -> Vec<Fit> {
+    let outputs = context.outputs;
+    // Of several outputs that the user has not named, none can be left over.
+    let are_unnamed = context.is_described && wanted.len() > 1 && wanted[0].exact_name.is_none();
+    if are_unnamed && wanted.len() != outputs.len() {
+        return Vec::new();
+    }
+    let accepts = |slot: &Wanted, index: usize| {
+        slot.accepts_name(&outputs[index]) && (outputs.len() <= MAX_OUTPUTS || slot.exact_name.is_some())
+    };
+    let choices = assignments(wanted, outputs.len(), accepts);
+    // Where shapes cannot tell outputs apart, a user's description has them in the model's order.
+    let in_order = choices.iter().find(|chosen| are_unnamed && chosen.is_sorted());
+    match in_order.and_then(|chosen| fit(wanted, chosen, context)) {
+        Some(fit) => vec![fit],
+        None => choices.iter().filter_map(|chosen| fit(wanted, chosen, context)).collect(),
+    }
+}
+
+/// Every way to give each wanted output an index of its own, below `count`, that it accepts.
+pub fn assignments(wanted: &[Wanted], count: usize, accepts: impl Fn(&Wanted, usize) -> bool) -> Vec<Vec<usize>> {
     let mut choices: Vec<Vec<usize>> = vec![Vec::new()];
     for slot in wanted {
-        let accepts = |index: &usize| {
-            let output = &context.outputs[*index];
-            slot.accepts_name(output) && (context.outputs.len() <= MAX_OUTPUTS || slot.exact_name.is_some())
-        };
-        let open: Vec<usize> = (0..context.outputs.len()).filter(accepts).collect();
+        let open: Vec<usize> = (0..count).filter(|index| accepts(slot, *index)).collect();
         let extended = |chosen: &Vec<usize>| {
             let unused = open.iter().filter(|index| !chosen.contains(index));
             unused.map(|index| [&chosen[..], &[*index]].concat()).collect::<Vec<_>>()
         };
         choices = choices.iter().flat_map(extended).collect();
     }
-    choices.iter().filter_map(|chosen| fit(wanted, chosen, context)).collect()
+    choices
+}
+
+/// How many of the chosen outputs have the family's usual name for them. It is 0 if any has another name.
+pub fn usual_names_in(wanted: &[Wanted], chosen: &[usize], outputs: &[TensorInfo]) -> usize {
+    let with_usual_names = || wanted.iter().zip(chosen).filter(|(slot, _)| !slot.usual_names.is_empty());
+    let all_agree = with_usual_names().all(|(slot, index)| slot.has_usual_name(&outputs[*index]));
+    if all_agree { with_usual_names().count() } else { 0 }
 }
 
 /// How one output is seen as a table.
@@ -103,13 +132,8 @@ struct TableShape {
 }
 
 fn fit(wanted: &[Wanted], chosen: &[usize], context: TableContext) -> Option<Fit> {
-    let slots = || wanted.iter().zip(chosen.iter().map(|index| &context.outputs[*index]));
-    let named: Vec<bool> = slots()
-        .filter(|(slot, _)| !slot.usual_names.is_empty())
-        .map(|(slot, output)| slot.has_usual_name(output))
-        .collect();
-    let by_name = !named.is_empty() && !named.contains(&false);
-    let names_all = wanted.iter().all(|slot| slot.exact_name.is_some()) || by_name && named.len() > 2;
+    let usual_names = usual_names_in(wanted, chosen, context.outputs);
+    let names_all = wanted.iter().all(|slot| slot.exact_name.is_some()) || usual_names > 2;
     if !names_all && !others_can_be_ignored(chosen, context.outputs) {
         return None;
     }
@@ -122,11 +146,10 @@ fn fit(wanted: &[Wanted], chosen: &[usize], context: TableContext) -> Option<Fit
         Some(output) => Some(mask_source(output, &context.outputs[output])?),
         None => None,
     };
-    let width_of = |field: &Field| match field {
-        Field::Scores => 0,
-        Field::Keypoints => context.keypoint_shape[0].saturating_mul(context.keypoint_shape[1]),
-        Field::Coefficients => masks.map_or(0, |masks| masks.maps),
-        _ => 1,
+    let widths = Widths {
+        keypoint_shape: context.conventions.keypoint_shape,
+        coefficients: masks.map_or(0, |masks| masks.maps),
+        bins: 0,
     };
 
     // Outputs of a known width go first, since they tell the others how many rows there are.
@@ -138,7 +161,7 @@ fn fit(wanted: &[Wanted], chosen: &[usize], context: TableContext) -> Option<Fit
     for slot in order {
         let fields = &wanted[slot].fields;
         let output = chosen[slot];
-        let fixed_width = fields.iter().map(width_of).fold(0, usize::saturating_add);
+        let fixed_width = widths.of_all(fields);
         let table = table_for(&wanted[slot], fixed_width, &context.outputs[output], rows, context)?;
         rows = Some(table.rows);
         let mut next = Column { output, index: 0, width: table.width, transposed: table.transposed };
@@ -147,7 +170,7 @@ fn fit(wanted: &[Wanted], chosen: &[usize], context: TableContext) -> Option<Fit
             if *field == Field::Scores {
                 score_count = table.width - fixed_width;
             }
-            next = next.plus(if *field == Field::Scores { score_count } else { width_of(field) });
+            next = next.plus(if *field == Field::Scores { score_count } else { widths.of(*field) });
         }
     }
     let rows = rows?;
@@ -162,20 +185,15 @@ fn fit(wanted: &[Wanted], chosen: &[usize], context: TableContext) -> Option<Fit
         return None;
     }
 
-    let part = part_of(column, score_count, context)?;
-    let classes = match (part.class, context.conventions.background) {
-        (ClassSource::Column(_), _) => None,
-        (_, Background::Last) => Some(score_count - 1),
-        _ => Some(score_count),
-    };
-    let parts = if context.conventions.in_cells { by_stride(&part, rows, context.input)? } else { vec![part] };
+    let part = Part::of_columns(&columns, score_count, widths)?;
+    let classes = part.classes(context.conventions.background);
     let layout = Layout {
         count,
         masks,
         description: Some(describe(wanted, chosen, context.outputs)),
-        ..Layout::new(parts, context.conventions, context.input, classes)
+        ..Layout::new(vec![part], context.conventions, context.input, classes)
     };
-    Some(Fit { layout, rows, by_name })
+    Some(Fit { layout, rows, by_name: usual_names > 0 })
 }
 
 /// Exporters leave raw heads beside a table, a second copy of it from an auxiliary head, or a count of its rows.
@@ -202,7 +220,7 @@ fn mask_source(output: usize, info: &TensorInfo) -> Option<MaskSource> {
 }
 
 /// The output's two axes, apart from those of length 1 around them.
-fn matrix(shape: &[usize]) -> Option<[usize; 2]> {
+pub fn matrix(shape: &[usize]) -> Option<[usize; 2]> {
     match *shape {
         [length] => Some([1, length]),
         [first, second] | [1, first, second] => Some([first, second]),
@@ -248,44 +266,14 @@ fn table_for(
     best.or(Some(in_one_line).filter(|table| is_one_line && is_meant && is_possible(table)))
 }
 
-fn part_of(column: impl Fn(Field) -> Option<Column>, score_count: usize, context: TableContext) -> Option<Part> {
-    let (form, geometry) = BoxForm::FIELDS.into_iter().find_map(|(form, fields)| {
-        let [a, b, c, d] = fields.map(&column);
-        Some((form, [a?, b?, c?, d?]))
-    })?;
-    let [points, values] = context.keypoint_shape;
-    Some(Part {
-        objectness: column(Field::Objectness),
-        class: column(Field::Class).map_or(ClassSource::BestScore, ClassSource::Column),
-        angle: column(Field::Angle),
-        image: column(Field::Image),
-        keypoints: column(Field::Keypoints).map(|first| Keypoints { first, points, values }),
-        ..Part::new(form, geometry, column(Field::Scores).or(column(Field::Score))?, score_count)
-    })
-}
-
-/// The rows of the finest grid come first.
-fn by_stride(whole: &Part, rows: usize, input: InputLayout) -> Option<Vec<Part>> {
-    let mut parts = Vec::new();
-    let mut start = 0;
-    for stride in strides_with(input, rows)? {
-        let [across, down] = grid_at(input, *stride);
-        let cells = Cells { across, stride: [*stride as f32; 2], rows_per_cell: 1, coding: CellCoding::Offsets };
-        parts.push(Part { rows: Some(start..start + across * down), cells: Some(cells), ..whole.clone() });
-        start += across * down;
-    }
-    Some(parts)
-}
-
 fn describe(wanted: &[Wanted], chosen: &[usize], outputs: &[TensorInfo]) -> String {
-    let words = |slot: &Wanted| slot.fields.iter().map(Field::to_string).collect::<Vec<_>>().join(" ");
     if let ([only], [_]) = (wanted, outputs) {
-        return format!("{:?}", words(only));
+        return format!("{:?}", only.words());
     }
     let entries: Vec<String> = wanted
         .iter()
         .zip(chosen)
-        .map(|(slot, index)| format!("{:?} = {:?}", outputs[*index].name, words(slot)))
+        .map(|(slot, index)| format!("{:?} = {:?}", outputs[*index].name, slot.words()))
         .collect();
     format!("{{ {} }}", entries.join(", "))
 }

@@ -8,14 +8,20 @@ use super::scores::{best, is_probability, sigmoid, softmax_divisor};
 use super::settings::{DecodeSettings, Hints};
 use super::tables::is_named;
 use crate::error::{Result, refuse};
-use crate::vision::{Element, Findings, Labels, Tensor, TensorInfo};
+use crate::vision::{Element, Findings, InputLayout, Labels, Tensor, TensorInfo};
 
 /// What fills the slots after a short plate.
 const SLOT_PADDING: &str = "_";
 /// What alphabets call the blank, where they list it.
 const BLANK_NAMES: [&str; 5] = ["blank", "<blank>", "[blank]", "<blk>", "[ctcblank]"];
-/// LPRNet's own parser drops plates that are shorter.
+/// The parser of TAO's LPRNet drops plates that are shorter.
 const LPRNET_MIN_LETTERS: usize = 3;
+/// The width and the height of the input of PyTorch's LPRNet.
+const LPRNET_SIZE: [usize; 2] = [94, 24];
+/// The last character of its alphabet stands for the blank.
+const LPRNET_BLANK: &str = "-";
+/// An input that is no higher than this, and at least three times as wide, is for one line of text.
+const MAX_LINE_HEIGHT: usize = 64;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Recogniser {
@@ -24,6 +30,8 @@ pub struct Recogniser {
     blank: Option<usize>,
     /// Only the values can tell whether the blank is at this end or the other.
     blank_is_guessed: bool,
+    /// The scores are `[1, characters, steps]`.
+    transposed: bool,
     pub source: StepSource,
 }
 
@@ -51,7 +59,65 @@ fn alphabet(settings: &DecodeSettings, hints: &Hints) -> Result<Vec<String>> {
     }
 }
 
+fn ends_in_softmax(hints: &Hints) -> bool {
+    hints.last_operator.as_deref() == Some("Softmax")
+}
+
+/// Whether the model gives scores for each step of a text. No detector's only output ends in a softmax.
+pub fn looks_like_a_recogniser(input: InputLayout, outputs: &[TensorInfo], hints: &Hints) -> bool {
+    let [only] = outputs else { return false };
+    let takes_a_line = input.height <= MAX_LINE_HEIGHT && input.width >= 3 * input.height;
+    match only.shape[..] {
+        [1, (2..), (2..)] | [(2..), 1, (2..)] => takes_a_line || ends_in_softmax(hints),
+        [(2..), (2..)] => takes_a_line,
+        _ => false,
+    }
+}
+
+fn is_blank(letter: &str) -> bool {
+    BLANK_NAMES.contains(&&*letter.to_lowercase())
+}
+
 impl Recogniser {
+    /// For scores `[1, letters, steps]`, or the other way round with the input of PyTorch's LPRNet. `None` unless the
+    /// alphabet fits them.
+    pub fn of_lprnet(
+        settings: &DecodeSettings,
+        hints: &Hints,
+        input: InputLayout,
+        outputs: &[TensorInfo],
+    ) -> Option<Self> {
+        let [only] = outputs else { return None };
+        let (&[1, first, second] | &[first, second]) = &only.shape[..] else { return None };
+        let mut letters = alphabet(settings, hints).ok()?;
+        let lists_its_blank = letters.last().is_some_and(|last| last == LPRNET_BLANK || is_blank(last));
+        let fits =
+            |width: usize| width > 1 && (width == letters.len() + 1 || width == letters.len() && lists_its_blank);
+        let has_its_size = [input.width, input.height] == LPRNET_SIZE;
+        // Another recogniser's number of steps can fit the alphabet by chance.
+        let may_be_another = ends_in_softmax(hints) || (0..=3).any(|more| second == letters.len() + more);
+        let transposed = settings.output.transposed.unwrap_or(fits(first) && (has_its_size || !may_be_another));
+        let width = if transposed { first } else { second };
+        if !fits(width) || !transposed && !has_its_size {
+            return None;
+        }
+        let blank = match settings.output.blank {
+            None | Some(Background::Last) => width - 1,
+            Some(Background::First) if transposed => 0,
+            Some(_) => return None,
+        };
+        letters.truncate(width - 1);
+        letters.insert(blank, String::new());
+        let source = StepSource::Scores(Scorer::new(width, only, settings, hints));
+        Some(Self {
+            letters,
+            blank: Some(blank),
+            blank_is_guessed: settings.output.blank.is_none(),
+            transposed,
+            source,
+        })
+    }
+
     /// For scores `[1, steps, letters]`. `None` if the blank cannot be there.
     pub fn of_scores(
         blank: Background,
@@ -60,19 +126,18 @@ impl Recogniser {
         outputs: &[TensorInfo],
     ) -> Result<Option<Self>> {
         let [only] = outputs else { return Ok(None) };
-        let (&[1, _, width] | &[_, 1, width] | &[1, width]) = &only.shape[..] else { return Ok(None) };
+        let (&[1, _, width] | &[_, 1, width] | &[_, width]) = &only.shape[..] else { return Ok(None) };
         let mut letters = alphabet(settings, hints)?;
-        let is_blank = |letter: &String| BLANK_NAMES.contains(&&*letter.to_lowercase());
         let mut stated = settings.output.blank;
-        if letters.first().is_some_and(is_blank) {
+        if letters.first().is_some_and(|letter| is_blank(letter)) {
             letters.remove(0);
             stated = stated.or(Some(Background::First));
-        } else if letters.last().is_some_and(is_blank) {
+        } else if letters.last().is_some_and(|letter| is_blank(letter)) {
             letters.pop();
             stated = stated.or(Some(Background::Last));
         }
         let count = letters.len().max(1);
-        let is_in_slots = width == count || only.shape.len() == 2 && width.is_multiple_of(count);
+        let is_in_slots = width == count || only.shape == [1, width] && width.is_multiple_of(count);
         // PP-OCR adds a space to its alphabet, whose file may end with one as well.
         let possible: &[Background] = match width.saturating_sub(count) {
             _ if is_in_slots => &[Background::None],
@@ -102,10 +167,16 @@ impl Recogniser {
             None => letters.iter_mut().filter(|letter| *letter == SLOT_PADDING).for_each(String::clear),
         }
         let source = StepSource::Scores(Scorer::new(letters.len(), only, settings, hints));
-        Ok(Some(Self { letters, blank, blank_is_guessed: possible.len() > 1 && stated.is_none(), source }))
+        Ok(Some(Self {
+            letters,
+            blank,
+            blank_is_guessed: possible.len() > 1 && stated.is_none(),
+            transposed: false,
+            source,
+        }))
     }
 
-    /// For LPRNet, whose blank is last.
+    /// For TAO's LPRNet, whose blank is last.
     pub fn of_choices(settings: &DecodeSettings, hints: &Hints, outputs: &[TensorInfo]) -> Result<Option<Self>> {
         let is_indices = |output: &TensorInfo| {
             matches!(output.element, Element::I32 | Element::I64) || is_named(output, &["argmax"])
@@ -121,7 +192,7 @@ impl Recogniser {
         let mut letters = alphabet(settings, hints)?;
         let blank = if settings.output.blank == Some(Background::First) { 0 } else { letters.len() };
         letters.insert(blank, String::new());
-        Ok(Some(Self { letters, blank: Some(blank), blank_is_guessed: true, source }))
+        Ok(Some(Self { letters, blank: Some(blank), blank_is_guessed: true, transposed: false, source }))
     }
 
     fn chooses_by_itself(&self) -> bool {
@@ -150,7 +221,14 @@ impl Recogniser {
                     };
                     Step { index, score }
                 };
-                values.chunks_exact(self.letters.len().max(1)).map(step).collect()
+                let width = self.letters.len().max(1);
+                if self.transposed {
+                    let steps = values.len() / width;
+                    let of_step = |index| values.iter().skip(index).step_by(steps).copied().collect::<Vec<f32>>();
+                    (0..steps).map(|index| step(&of_step(index))).collect()
+                } else {
+                    values.chunks_exact(width).map(step).collect()
+                }
             }
         };
         if steps.iter().any(|step| !step.score.is_finite()) {

@@ -4,16 +4,17 @@ use super::activation::Scorer;
 use super::assessment::Assessment;
 use super::candidates;
 use super::family::{Architecture, CUSTOM, Conventions, FAMILIES, Family, Form, NULL, RowCount};
+use super::grid::{Coding, Grid};
 use super::layout::{ClassSource, Layout, fills_anchored_cells, strides_with};
 use super::naming::Naming;
 use super::plausible;
 use super::selection::Specimen;
 use super::settings::{DecodeSettings, Hints};
 use super::tables::{self, Fit, TableContext, Wanted, is_named};
-use super::text::{Recogniser, StepSource};
+use super::text::{self, Recogniser, StepSource};
 use super::usual_input::ULTRALYTICS_CLASSIFIER_INPUT;
 use super::vectors::{self, Classifier};
-use super::{DEFAULT_BOX_THRESHOLD, first_values, grids};
+use super::{DEFAULT_BOX_THRESHOLD, detectnet, first_values, grids};
 use crate::error::{Error, Result, refuse};
 use crate::vision::{Element, InputLayout, Labels, Preprocess, Tensor, TensorInfo};
 
@@ -21,7 +22,6 @@ use crate::vision::{Element, InputLayout, Labels, Preprocess, Tensor, TensorInfo
 const MAX_RAW_VALUES: usize = 65_536;
 /// More rows than this are not queries, nor what NMS has left.
 const MAX_FEW_ROWS: usize = 1000;
-const COCO_KEYPOINTS: [usize; 2] = [17, 3];
 const COCO_SPARSE_CLASSES: usize = 91;
 const ARCFACE_SIZE: [usize; 2] = [112, 112];
 
@@ -156,11 +156,7 @@ impl ModelDescription {
         let mut families: Vec<&'static Family> = FAMILIES.iter().filter(named).collect();
         if !columns.is_empty() {
             self.check_names_in_columns()?;
-            families = match families.iter().find(|family| matches!(family.form, Form::Tables(_))) {
-                Some(family) => vec![family],
-                None if families.is_empty() => CUSTOM.iter().collect(),
-                None => refuse!("the {} decoder has no `columns`. Remove one of the two", families[0].name),
-            };
+            families = self.rows_for_columns(&families)?;
         }
         let Some(first) = families.first() else {
             let Fitting { usable, fault } = self.automatic_variants();
@@ -189,6 +185,18 @@ impl ModelDescription {
         Err(fault.unwrap_or_else(|| Error::refusal(message).with_remedy(remedy)))
     }
 
+    /// The rows of the named family that lend their input and their defaults to the user's `columns`.
+    fn rows_for_columns(&self, named: &[&'static Family]) -> Result<Vec<&'static Family>> {
+        let Some(first) = named.first() else { return Ok(CUSTOM.iter().collect()) };
+        let tables = named.iter().copied().filter(|family| matches!(family.form, Form::Tables(_)));
+        let (with_grid, without_grid): (Vec<_>, Vec<_>) = tables.partition(|family| family.grid.is_some());
+        match without_grid.first() {
+            Some(family) if with_grid.is_empty() || !self.settings.output.has_grid() => Ok(vec![family]),
+            _ if with_grid.is_empty() => refuse!("the {} decoder has no `columns`. Remove one of the two", first.name),
+            _ => Ok(with_grid),
+        }
+    }
+
     pub fn unknown(&self) -> Error {
         let names: Vec<&str> = super::DecoderKind::choices().into_iter().map(|(name, _)| name).collect();
         Error::refusal(format!(
@@ -211,16 +219,16 @@ impl ModelDescription {
     /// The variants that `auto` would weigh.
     pub fn automatic_variants(&self) -> Fitting {
         let task = self.hints.task.as_deref().filter(|task| FAMILIES.iter().any(|family| family.task == *task));
-        let ends_in_softmax = self.hints.last_operator.as_deref() == Some("Softmax");
+        // Some detectors have their classes under the metadata key of an alphabet.
+        let is_text = self.hints.alphabet.is_some() && self.outputs.len() == 1
+            || task.is_none() && text::looks_like_a_recogniser(self.input, &self.outputs, &self.hints);
+        let is_one_map = matches!(&self.outputs[..], [only] if only.shape.len() > 3);
         let is_considered = |family: &&Family| match family.form {
             Form::Embedding | Form::Raw => false,
-            Form::Text { .. } => {
-                let has_steps = self.outputs.iter().all(|output| output.shape.len() == 3);
-                self.hints.alphabet.is_some()
-                    || ends_in_softmax && has_steps && vectors::only_vector(&self.outputs).is_none()
-            }
-            Form::Heads(_) => self.outputs.len() > 1,
-            _ => self.hints.alphabet.is_none() && task.is_none_or(|task| task == family.task),
+            Form::Text { .. } | Form::Lprnet => is_text,
+            // One map alone is too little to take for a YOLO head, and to ask for its anchors.
+            _ if is_one_map && family.grid.is_some_and(|grid| grid.uses_anchors()) => false,
+            _ => !is_text && task.is_none_or(|task| task == family.task),
         };
         let mut unstated = self.clone();
         unstated.settings.kind = None;
@@ -256,14 +264,8 @@ impl ModelDescription {
         let text =
             |recogniser: Option<Recogniser>| recogniser.map(|recogniser| (Method::Text(recogniser), Support::Names));
         let found = match family.form {
-            Form::Tables(_) => return Ok(self.tables(family, conventions)),
-            Form::Heads(axes) => boxes(
-                grids::yolo_heads(axes, settings.anchors.as_ref(), conventions, *input, outputs)?,
-                Support::Shapes,
-            ),
-            Form::DetectNet => boxes(grids::detectnet(conventions, *input, outputs), Support::Shapes),
-            Form::Scrfd => boxes(grids::scrfd(conventions, *input, outputs), Support::Shapes),
-            Form::Yunet => boxes(grids::yunet(conventions, *input, outputs), Support::Names),
+            Form::Tables(_) => return self.tables(family, conventions),
+            Form::DetectNet => boxes(detectnet::layout(conventions, *input, outputs), Support::Shapes),
             Form::Classes => vectors::only_vector(outputs).map(|output| {
                 let is_named = hints.task.is_some() || self.labels() == Some(output.elements());
                 (
@@ -272,6 +274,8 @@ impl ModelDescription {
                 )
             }),
             Form::Embedding => vectors::only_vector(outputs).map(|_| (Method::Embedding, Support::Shapes)),
+            Form::Lprnet => text(Recogniser::of_lprnet(settings, hints, *input, outputs)),
+            Form::Text { .. } if Recogniser::of_lprnet(settings, hints, *input, outputs).is_some() => None,
             Form::Text { blank } => text(Recogniser::of_scores(blank, settings, hints, outputs)?),
             Form::ChosenText => text(Recogniser::of_choices(settings, hints, outputs)?),
             Form::Raw => {
@@ -287,23 +291,37 @@ impl ModelDescription {
         Ok(found.into_iter().collect())
     }
 
-    fn tables(&self, family: &Family, conventions: Conventions) -> Vec<(Method, Support)> {
+    fn tables(&self, family: &Family, mut conventions: Conventions) -> Result<Vec<(Method, Support)>> {
         let output = &self.settings.output;
         let wanted: Vec<Wanted> = match family.form {
             Form::Tables(slots) if output.columns.is_empty() => slots.iter().map(Wanted::of_family).collect(),
             _ => output.columns.iter().map(Wanted::of_user).collect(),
         };
-        let stated_keypoints = output.keypoint_shape.or(self.hints.keypoint_shape);
+        let in_metadata = self.hints.keypoint_shape.filter(|[points, values]| *points > 0 && (2..=3).contains(values));
+        conventions.keypoint_shape = output.keypoint_shape.or(in_metadata).unwrap_or(conventions.keypoint_shape);
         let context = TableContext {
             input: self.input,
             outputs: &self.outputs,
             conventions,
             labels: self.labels(),
-            keypoint_shape: stated_keypoints
-                .filter(|[points, values]| *points > 0 && (2..=3).contains(values))
-                .unwrap_or(COCO_KEYPOINTS),
+            anchors: self.settings.anchors.as_ref(),
             transposed: output.transposed,
+            is_stated: self.is_stated(),
+            is_described: !output.columns.is_empty(),
         };
+        let grid =
+            if context.is_described && output.has_grid() { family.grid.or(Some(Grid::PLAIN)) } else { family.grid };
+        let fits = match grid {
+            Some(grid) => grids::fits(&wanted, grid.with(output), context)?,
+            None => tables::fits(&wanted, context),
+        };
+        if grid.is_none() && output.has_grid() && !fits.is_empty() {
+            refuse!(
+                "the `output` table describes grids, with a key such as `strides`, but not the columns of the outputs {}. \
+                 Add `columns`, or remove those keys",
+                self.describe_outputs()
+            );
+        }
         let supported = |mut fit: Fit| {
             let support = self.support(family, &fit)?;
             if conventions.every_class && output.background.is_none() {
@@ -311,7 +329,7 @@ impl ModelDescription {
             }
             Some((Method::Boxes(fit.layout), support))
         };
-        tables::fits(&wanted, context).into_iter().filter_map(supported).collect()
+        Ok(fits.into_iter().filter_map(supported).collect())
     }
 
     /// RF-DETR's COCO models use all their slots. Others have one more than they have classes.
@@ -334,6 +352,7 @@ impl ModelDescription {
         let has_batch_axis = self.outputs[part.scores.output].shape.len() > 1;
         let has_its_rows = match family.rows {
             RowCount::Cells => fills_cells,
+            RowCount::CellsAt(strides) => strides_with(self.input, fit.rows) == Some(strides),
             RowCount::AnchoredCells => fills_anchored_cells,
             RowCount::Grid => fills_cells || fills_anchored_cells,
             RowCount::Few => are_few,
@@ -344,8 +363,10 @@ impl ModelDescription {
         let needs_few = matches!(family.rows, RowCount::Few | RowCount::Batched | RowCount::Unbatched);
         let has_objectness = part.objectness.is_some();
         // With a row for each cell, only the number of labels shows whether the fifth column is an objectness.
-        let is_yolov8_or_yolox =
-            fills_cells && part.class == ClassSource::BestScore && part.geometry[0].output == part.scores.output;
+        let is_yolov8_or_yolox = fills_cells
+            && part.class == ClassSource::BestScore
+            && part.geometry[0].output == part.scores.output
+            && part.cells.as_ref().is_none_or(|cells| cells.coding == Coding::Exponential);
         let is_yolov8 = is_yolov8_or_yolox && part.scores.transposed && self.labels() != Some(part.score_count);
         if !self.is_stated() && (!has_its_rows && needs_few || has_objectness && is_yolov8) {
             return None;
@@ -363,8 +384,10 @@ impl ModelDescription {
             (Some(head), Some(own)) => (head == "RTDETRDecoder") != (own == Architecture::RtDetr),
             _ => false,
         };
-        // An angle or points look just like more classes.
-        let needs_metadata = part.angle.is_some() || part.keypoints.is_some();
+        // An angle or points look just like more classes, unless there is just the one class of a face detector.
+        let has_its_classes = fit.layout.classes == Some(family.labels.len());
+        let needs_metadata = part.angle.is_some()
+            || part.keypoints.is_some_and(|points| points.first.output == part.scores.output && !has_its_classes);
         Some(if !has_its_rows || is_other_architecture || is_a_class_off || needs_metadata && !by_metadata {
             Support::Possible
         } else if by_metadata || fit.by_name {

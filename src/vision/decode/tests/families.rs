@@ -260,12 +260,7 @@ fn a_thinned_table_gives_what_the_whole_one_does() {
         let mut decoder = Decoder::new(&DecodeSettings::default(), &Hints::default(), INPUT, &infos(&outputs)).unwrap();
         decoder.study(&outputs).unwrap();
         let [table] = &decoder.score_tables(decoder.threshold)[..] else { panic!("{}", whole.info) };
-        let value = |row: u32, column: usize| whole.values[row as usize * table.row_step + column * table.column_step];
-        let is_kept = |row: &u32| table.score_columns.clone().any(|column| value(*row, column) >= table.floor);
-        let kept: Vec<u32> = (0..table.rows as u32).filter(is_kept).collect();
-        let columns = whole.values.len() / table.rows;
-        let values = kept.iter().flat_map(|row| (0..columns).map(|column| value(*row, column))).collect();
-        let thinned = Tensor { kept_rows: Some(kept), ..Tensor::new(whole.info.clone(), values) };
+        let thinned = thinned(&whole, table);
         let sampling = sampling_for(&mut decoder, [SIDE; 2]);
         let expected = decoder.decode(&outputs, &sampling).unwrap();
         assert_eq!(expected.detections().len(), 3);

@@ -2,7 +2,8 @@
 
 use fastrand::Rng;
 
-use super::{SIDE, Tensor, tensor};
+use super::{SIDE, ScoreTable, Tensor, tensor};
+pub use crate::vision::decode::scores::logit;
 
 #[derive(Clone, Copy)]
 pub struct Row {
@@ -62,10 +63,6 @@ pub fn padded() -> Vec<Row> {
     OBJECTS.into_iter().chain([Row { corners: [0.0; 4], class: 0, score: 0.0 }; 97]).collect()
 }
 
-pub fn logit(probability: f32) -> f32 {
-    (probability / (1.0 - probability)).ln()
-}
-
 impl Row {
     pub fn centre(&self) -> [f32; 2] {
         [0, 1].map(|axis| self.corners[axis].midpoint(self.corners[axis + 2]))
@@ -120,4 +117,14 @@ pub fn transposed(table: Tensor) -> Tensor {
 
 pub fn reshaped(table: Tensor, shape: &[usize]) -> Tensor {
     tensor(&table.info.name, shape, &table.values)
+}
+
+/// As the GPU hands it over.
+pub fn thinned(whole: &Tensor, table: &ScoreTable) -> Tensor {
+    let value = |row: u32, column: usize| whole.values[row as usize * table.row_step + column * table.column_step];
+    let is_kept = |row: &u32| table.score_columns.clone().any(|column| value(*row, column) >= table.floor);
+    let kept: Vec<u32> = (0..table.rows as u32).filter(is_kept).collect();
+    let columns = whole.values.len() / table.rows;
+    let values = kept.iter().flat_map(|row| (0..columns).map(|column| value(*row, column))).collect();
+    Tensor { kept_rows: Some(kept), ..Tensor::new(whole.info.clone(), values) }
 }
