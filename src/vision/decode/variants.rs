@@ -22,6 +22,8 @@ use crate::vision::{Element, InputLayout, Labels, Preprocess, Tensor, TensorInfo
 const MAX_RAW_VALUES: usize = 65_536;
 /// More rows than this are not queries, nor what NMS has left.
 const MAX_FEW_ROWS: usize = 1000;
+const CHECK_GRID_KEYS: &str =
+    "Correct or remove `strides`, `bins` and the other keys of grids in the model's `output` table, or add `columns`";
 const COCO_SPARSE_CLASSES: usize = 91;
 const ARCFACE_SIZE: [usize; 2] = [112, 112];
 
@@ -175,6 +177,7 @@ impl ModelDescription {
             _ if !columns.is_empty() => {
                 "Give each of its columns a field, with skip for those that are not needed".into()
             }
+            _ if self.settings.output.has_grid() => CHECK_GRID_KEYS.into(),
             Some(likely) => {
                 format!("That could be {}: set `decoder` to the model's own kind, or to \"auto\"", likely.family.name)
             }
@@ -198,6 +201,11 @@ impl ModelDescription {
     }
 
     pub fn unknown(&self) -> Error {
+        if self.settings.output.has_grid() && self.settings.output.columns.is_empty() {
+            let outputs = self.describe_outputs();
+            return Error::refusal(format!("no decoder is known for the outputs {outputs}"))
+                .with_remedy(CHECK_GRID_KEYS);
+        }
         let names: Vec<&str> = super::DecoderKind::choices().into_iter().map(|(name, _)| name).collect();
         Error::refusal(format!(
             "no decoder is known for the outputs {}. Set `decoder` to one of {}, or describe them with `columns` in the model's `output` table",

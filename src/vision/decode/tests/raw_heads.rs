@@ -411,6 +411,10 @@ fn a_wrong_description_of_grids_names_the_key_to_change() {
     ] {
         assert_mentions(&started(&settings(columns, grid), WIDE, &outputs).unwrap_err().to_string(), &[phrase]);
     }
+    for mut settings in [DecodeSettings::default(), named("nanodet")] {
+        settings.output.grid.bins = Some(9);
+        assert_mentions(&started(&settings, WIDE, &outputs).unwrap_err().to_string(), &["remove `strides`, `bins`"]);
+    }
     let no_grid = [scene::table("output0", &scene::padded(), "x1 y1 x2 y2 score class", PIXELS)];
     let mut only_keys = DecodeSettings::default();
     only_keys.output.grid = right();
