@@ -33,10 +33,10 @@ const CASES: [Case; 5] = [
         file: "FastestDet",
         anchors: "",
         label: "person",
-        score: 0.795,
-        corners: [30.7, 12.6, 391.1, 512.0],
+        score: 0.81,
+        corners: [1.0, 12.0, 378.0, 512.0],
         keypoints: &[],
-        keys: "color = 'bgr'\nmean = 0\nstd = 255\nresize = 'stretch'\nthreshold = 0.65
+        keys: "color = 'bgr'\nmean = 0\nstd = 255\nresize = 'stretch'\nsmoothing = 'bilinear'\nthreshold = 0.65
             output = { columns = 'objectness cx cy w h scores', coding = 'fastestdet', objectness_weight = 0.6 }",
     },
     Case {

@@ -5,7 +5,7 @@ use super::description::{Activation, Background, Units};
 use super::family::{Conventions, DETECTOR, Family, Form, LOGITS, PIXELS, named, unnamed};
 use super::grid::{AnchorOrder, Axes, Coding, Grid, KeypointCoding};
 use super::usual_input::{IMAGENET, LETTERBOXED, STRETCHED, TOP_LEFT, UsualInput, YOLOX_INPUT};
-use crate::vision::{Color, Resize};
+use crate::vision::{Color, Resize, Smoothing};
 
 const FACE: &[&str] = &["face"];
 const BACKGROUND_AND_FACE: &[&str] = &["background", "face"];
@@ -88,7 +88,8 @@ pub const FASTESTDET: Family = Family {
         ..Grid::PLAIN
     }),
     conventions: Conventions { objectness_weight: Some(0.6), ..PIXELS },
-    input: BGR_STRETCHED,
+    // Its sample for ONNX shrinks a picture by averaging.
+    input: UsualInput { smoothing: Smoothing::Bilinear, ..BGR_STRETCHED },
     threshold: 0.65,
     ..DETECTOR
 };

@@ -1,7 +1,7 @@
 //! What the networks of each family are usually trained on.
 
 use crate::vision::preprocess::PAD_PIXEL;
-use crate::vision::{Color, Element, InputLayout, Preprocess, Resize};
+use crate::vision::{Color, Element, InputLayout, Preprocess, Resize, Smoothing};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct UsualInput {
@@ -11,6 +11,7 @@ pub struct UsualInput {
     pub mean: [f32; 3],
     pub std: [f32; 3],
     pub pad: f32,
+    pub smoothing: Smoothing,
 }
 
 impl UsualInput {
@@ -20,9 +21,9 @@ impl UsualInput {
 
     pub fn for_layout(self, layout: InputLayout) -> Preprocess {
         // A network that takes bytes normalises them itself.
-        let Self { color, resize, centred, mean, std, pad } =
+        let Self { color, resize, centred, mean, std, pad, smoothing } =
             if layout.element == Element::U8 { self.normalised(0.0, 1.0) } else { self };
-        Preprocess { color, resize, centred, mean, std, pad, ..Preprocess::plain(layout) }
+        Preprocess { color, resize, centred, mean, std, pad, smoothing, ..Preprocess::plain(layout) }
     }
 }
 
@@ -33,6 +34,7 @@ pub const STRETCHED: UsualInput = UsualInput {
     mean: [0.0; 3],
     std: [255.0; 3],
     pad: PAD_PIXEL,
+    smoothing: Smoothing::None,
 };
 pub const LETTERBOXED: UsualInput = UsualInput { resize: Resize::Letterbox, ..STRETCHED };
 pub const TOP_LEFT: UsualInput = UsualInput { centred: false, ..LETTERBOXED };
