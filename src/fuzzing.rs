@@ -123,7 +123,8 @@ url = 'mqtt://broker'
 fn labels(bytes: &[u8]) {
     for text in String::from_utf8_lossy(bytes).split('|') {
         assert!(config::parse_labels(text).map_or(true, |labels| labels.names().any(|name| !name.is_empty())));
-        Metadata::from_properties(|_| Some(text.into()));
+        let keys = ["names", "kpt_shape", "imgsz", "character", "rfdetr_inference", "model_info scale_values"];
+        Metadata::from_properties(keys.map(|key| (key.into(), text.into())).into());
     }
 }
 

@@ -4,6 +4,7 @@ use super::config_source::{CameraUse, ConfigArguments, ConfigSource};
 use super::terminal::say;
 use super::trial::TestEngine;
 use crate::backend::BackendKind;
+use crate::camera::sample_frame;
 use crate::error::{Error, Result};
 use crate::model::{Cache, Hub, ModelFile, ModelSource};
 use crate::pipeline::{Interpretation, ModelSpec, Spec, check_file};
@@ -86,7 +87,9 @@ fn check_model(model: &ModelSpec, spec: &Spec) -> Result<Checked> {
             declared.map_or(String::new(), |interpretation| format!(", and for pictures with {interpretation}"));
         return Ok(Checked { description: format!("{source}, served for tensors{pictures}"), is_complete: true });
     }
-    let is_known = declared.as_ref().is_some_and(|declared| !declared.decoder.depends_on_values());
+    let is_known = declared
+        .as_ref()
+        .is_some_and(|declared| !declared.decoder.depends_on_values() && !declared.decoder.hides_its_classes());
     let is_worth_running = !is_known || !is_from_catalog && file.size() <= ALWAYS_TRIED_BYTES;
     // A ready engine would take the GPU from an appliance that is running.
     let tried = match file {
@@ -111,11 +114,19 @@ fn try_out(file: &ModelFile, model: &ModelSpec, spec: &Spec) -> Result<Option<In
         Ok(engine) => engine,
         Err(error) => return cannot_run(error),
     };
-    let untested = Interpretation::new(model, &engine.facts)?;
-    if let Err(error) = engine.run_test_inputs(&untested.decoder, &untested.preprocess) {
+    // A live camera is not opened, since an appliance may be reading it.
+    let recorded =
+        spec.cameras.iter().filter(|camera| model.cameras.contains(&camera.name) && !camera.source.is_live());
+    let frames = || recorded.clone().filter_map(|camera| sample_frame(camera).ok()).collect();
+    let examined = engine.examine(model, &frames);
+    // Where it is the decoder that has failed, that is the error to report.
+    let mut interpretation = Interpretation::new(model, &engine.facts)?;
+    if let Err(error) = examined {
         return cannot_run(error);
     }
-    let mut interpretation = Interpretation::new(model, &engine.facts)?;
+    if let Some(question) = engine.facts.open_question() {
+        tracing::warn!("model {}: {question}", model.name);
+    }
     interpretation.check_users(model, spec)?;
     for doubt in interpretation.decoder.take_doubts() {
         tracing::warn!("model {}: {doubt}", model.name);

@@ -50,7 +50,10 @@ pub fn execute(command: &Command) -> Result<()> {
                 Some(file) => (ModelSource::Hub(file), "file"),
                 None => (ModelSource::Catalog(catalog::find(name)?), "catalog"),
             };
-            let model = source.fetch(&default_hub()?)?;
+            let mut model = source.fetch(&default_hub()?)?;
+            if let ModelSource::Catalog(entry) = &source {
+                model = model.with_properties(entry.properties());
+            }
             if let Some(path) = onnx {
                 std::fs::write(path, model.to_bytes()).or_refuse(format!("cannot write {}", path.display()))?;
             }

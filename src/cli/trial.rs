@@ -3,8 +3,8 @@
 use crate::backend::{self, BackendKind, BackendSettings, Engine, EngineSettings, Input, Program};
 use crate::error::Result;
 use crate::model::{Cache, ModelFile, Sliced};
-use crate::pipeline::ModelFacts;
-use crate::vision::{Decoder, Frame, Preprocess, Sampling};
+use crate::pipeline::{ModelFacts, ModelSpec};
+use crate::vision::{Frame, Sampling};
 
 pub struct TestEngine {
     engine: Box<dyn Engine>,
@@ -36,14 +36,12 @@ impl TestEngine {
         Ok(Self { facts: ModelFacts::new(file.metadata(), engine.signature().clone()), engine })
     }
 
-    /// Adds to its facts the outputs for the test picture, and for the probe inputs that the decoder needs.
-    pub fn run_test_inputs(&mut self, decoder: &Decoder, preprocess: &Preprocess) -> Result<()> {
+    /// Runs the model on test pictures, and adds to its facts what they show. `frames` gives pictures from its cameras.
+    pub fn examine(&mut self, model: &ModelSpec, frames: &dyn Fn() -> Vec<Frame>) -> Result<()> {
         let mut run = |frame: &Frame, sampling: &Sampling| {
             self.engine.submit(0, Some(Input::Picture { frame, sampling, score_tables: &[] }))?.wait()?.read()
         };
-        let picture = ModelFacts::test_picture()?;
-        let outputs = run(&picture, &preprocess.sampling(&picture))?;
-        self.facts.sample_outputs.get_or_insert_default().test_picture = Some(outputs);
-        self.facts.probe(decoder, preprocess, run)
+        self.facts.run_test_picture(model, &mut run)?;
+        self.facts.examine(model, &mut run, frames)
     }
 }

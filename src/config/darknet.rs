@@ -26,7 +26,7 @@ impl Section<'_> {
         Ok(self.numbers(key)?.and_then(|numbers| numbers.into_iter().next()))
     }
 
-    fn head(&self) -> Result<Head> {
+    fn head(&self, letter_box: bool) -> Result<Head> {
         let sides: Vec<f32> = self.numbers("anchors")?.unwrap_or_default();
         let (all, odd) = sides.as_chunks::<2>();
         if all.is_empty() || !odd.is_empty() || !sides.iter().all(|side| (0.01..=8192.0).contains(side)) {
@@ -46,6 +46,7 @@ impl Section<'_> {
             centre_scale: Some(centre_scale),
             new_coords: Some(self.number::<u8>("new_coords")?.is_some_and(|flag| flag != 0)),
             classes: self.number("classes")?,
+            letter_box,
         })
     }
 }
@@ -60,8 +61,10 @@ pub fn parse_cfg(text: &str) -> Result<Vec<Head>> {
             section.settings.insert(key.trim(), value.trim());
         }
     }
+    let is_letterboxed = |section: &Section| section.settings.get("letter_box").is_some_and(|flag| *flag != "0");
+    let letter_box = sections.iter().any(is_letterboxed);
     let head = |section: &Section| {
-        section.head().map_err(|error| error.about(format!("the [yolo] section at line {}", section.line)))
+        section.head(letter_box).map_err(|error| error.about(format!("the [yolo] section at line {}", section.line)))
     };
     let heads =
         sections.iter().filter(|section| section.title == "yolo").map(head).collect::<Result<Vec<_>, Error>>()?;

@@ -7,8 +7,8 @@ use super::text::read_text;
 use super::value::Value;
 use crate::error::Result;
 use crate::vision::{
-    Activation, AnchorOrder, Anchors, Background, ClassChoice, Coding, DecodeSettings, DecoderKind, Field,
-    GridSettings, Head, KeypointCoding, Labels, OutputColumns, OutputSettings, Units,
+    Activation, AnchorOrder, Anchors, Background, ClassChoice, CocoNumbering, Coding, DecodeSettings, DecoderKind,
+    Field, GridSettings, Head, KeypointCoding, Labels, OutputColumns, OutputSettings, Units,
 };
 
 const OUTPUT_KEYS: [&str; 21] = [
@@ -63,6 +63,9 @@ fn labels(value: &Value) -> Result<Labels> {
         // A space is a letter of an alphabet, and an empty name is a gap.
         let name = |item: &Value| item.content.as_str().map(|name| name.trim().to_string());
         return Ok(value.list(|item| name(item).ok_or_else(|| item.wrong("names in quotes")))?.into_iter().collect());
+    }
+    if value.content.as_str() == Some("coco") {
+        return Ok(CocoNumbering::PLAIN.labels());
     }
     read_labels(&value.existing_path()?).map_err(|error| value.error(error))
 }

@@ -24,7 +24,7 @@ pub use lower::{
     Comparison, Dialect, HalfPrecision, LOWEST_TOP_K_LIMIT, Lowered, QuantisedGraph, Suppression, SuppressionKind,
     Tail, in_half_precision, in_single_precision, lower, split_off_tail, split_off_tail_for, top_k_above,
 };
-pub use metadata::{Metadata, names_by_id, names_in, parse_yaml};
+pub use metadata::{Fitting, Metadata, StatedInput, names_by_id, names_in, parse_yaml};
 pub use onnx::{Declared, Onnx, SIZE_INPUT};
 pub use plan_file::Plan;
 pub use probe::{MASK_VALUE, OutputKind, RangeProbe};

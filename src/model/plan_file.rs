@@ -27,10 +27,7 @@ impl Plan {
         let (start, json) = prefix.unwrap_or_default();
         let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
         let entries = json.as_object().into_iter().flatten();
-        let metadata = Metadata {
-            properties: entries.map(|(key, value)| (key.clone(), text(value))).collect(),
-            ..Metadata::from_properties(|key| json.get(key).map(text))
-        };
+        let metadata = Metadata::from_properties(entries.map(|(key, value)| (key.clone(), text(value))).collect());
         Self { digest: super::digest(&[&file]), bytes: file.slice(start..), metadata: metadata.into() }
     }
 }

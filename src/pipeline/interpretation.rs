@@ -6,111 +6,12 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
+use super::facts::ModelFacts;
 use super::spec::{ModelSpec, Spec};
 use crate::backend::Signature;
-use crate::camera::test_pattern;
 use crate::error::{Result, refuse};
-use crate::model::{Metadata, ModelFile};
-use crate::vision::{
-    ClassChoice, Crop, Decoder, Findings, Frame, Hints, InputLayout, Preprocess, Sampling, ScoreTable, Tensor,
-};
-
-/// The factors by which a probe's input is multiplied. No picture gives the large ones, and logits follow them.
-const PROBE_GAINS: [f32; 3] = [1.0, 32.0, -32.0];
-
-/// What a loaded model says of itself. It is kept, so that a reload can read the same engine anew.
-#[derive(Clone, Default)]
-pub struct ModelFacts {
-    pub metadata: Metadata,
-    pub signature: Signature,
-    /// `None` unless it has been run to choose its decoder.
-    pub sample_outputs: Option<SampleOutputs>,
-}
-
-#[derive(Clone, Default)]
-pub struct SampleOutputs {
-    /// These choose among the decoders that the shapes allow.
-    pub test_picture: Option<Vec<Tensor>>,
-    /// The outputs for each probe input choose the activation.
-    probes: Vec<Vec<Tensor>>,
-}
-
-impl SampleOutputs {
-    pub fn bytes(&self) -> usize {
-        let outputs = self.test_picture.iter().chain(&self.probes).flatten();
-        outputs.map(|output| output.values.capacity() * size_of::<f32>()).sum()
-    }
-}
-
-impl ModelFacts {
-    pub fn new(metadata: Metadata, signature: Signature) -> Self {
-        Self { metadata, signature, sample_outputs: None }
-    }
-
-    /// A simulated model has neither inputs nor outputs.
-    pub fn is_simulated(&self) -> bool {
-        self.signature.inputs.is_empty() && self.signature.outputs.is_empty()
-    }
-
-    /// Runs the model on as many probe inputs as the decoder needs, to see whether it gives logits or probabilities.
-    /// For most models that is none.
-    pub fn probe(
-        &mut self,
-        decoder: &Decoder,
-        preprocess: &Preprocess,
-        mut run: impl FnMut(&Frame, &Sampling) -> Result<Vec<Tensor>>,
-    ) -> Result<()> {
-        let white = || Frame::from_rgb([64, 48], Arc::new(vec![u8::MAX; 64 * 48 * 3]));
-        for make_picture in [Self::test_picture, white] {
-            for gain in PROBE_GAINS {
-                let so_far = self.sample_outputs.as_ref().map_or(&[][..], |samples| &samples.probes);
-                if !decoder.needs_probe(so_far) {
-                    return Ok(());
-                }
-                let picture = make_picture()?;
-                let amplified = Preprocess { std: preprocess.std.map(|std| std / gain), ..*preprocess };
-                let outputs = run(&picture, &amplified.sampling(&picture))?;
-                self.sample_outputs.get_or_insert_default().probes.push(outputs);
-            }
-        }
-        Ok(())
-    }
-
-    pub fn test_picture() -> Result<Frame> {
-        test_pattern([640, 480])
-    }
-
-    /// The decoder as these facts leave it, which may still be open.
-    fn decoder(&self, model: &ModelSpec) -> Result<Decoder> {
-        if self.is_simulated() {
-            return Ok(Decoder::null());
-        }
-        let input = InputLayout::of(self.signature.picture()?)?;
-        let mut decoder = Decoder::new(&model.decode, &hints(self.metadata.clone()), input, &self.signature.outputs)?;
-        self.apply_to(&mut decoder)?;
-        Ok(decoder)
-    }
-
-    /// Lets the decoder choose by the outputs that have been kept.
-    pub fn apply_to(&self, decoder: &mut Decoder) -> Result<()> {
-        let Some(samples) = &self.sample_outputs else { return Ok(()) };
-        decoder.choose_activation(&samples.probes);
-        samples.test_picture.as_ref().map_or(Ok(()), |outputs| decoder.study(outputs))
-    }
-}
-
-pub fn hints(metadata: Metadata) -> Hints {
-    Hints {
-        labels: metadata.names.map(|names| names.iter().collect()),
-        labels_fault: metadata.names_fault,
-        task: metadata.task,
-        head: metadata.head,
-        alphabet: metadata.alphabet.map(|letters| letters.iter().collect()),
-        keypoint_shape: metadata.keypoint_shape,
-        last_operator: metadata.last_operator,
-        normalises_its_input: metadata.normalises_its_input,
-    }
-}
+use crate::model::ModelFile;
+use crate::vision::{ClassChoice, Crop, Decoder, Findings, Preprocess, Sampling, ScoreTable, Tensor};
 
 /// One model's preprocessing and decoder. All its clones read results in the same way: the first of them to choose
 /// a decoder chooses it for all.
@@ -289,6 +190,8 @@ pub fn check_file(file: &ModelFile, model: &ModelSpec, spec: &Spec) -> Result<Op
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::camera::test_pattern;
+    use crate::model::Metadata;
     use crate::vision::{Element, TensorInfo};
 
     fn info(name: &str, shape: &[usize]) -> TensorInfo {

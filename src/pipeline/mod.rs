@@ -2,6 +2,7 @@
 //! when, and `running` has the threads and the real clock.
 
 mod dispatch;
+mod facts;
 mod forecast;
 mod interpretation;
 mod interpreter;
@@ -14,8 +15,9 @@ mod running;
 mod selftest;
 mod spec;
 
+pub use facts::ModelFacts;
 pub use forecast::{Forecast, Sharing, SimulatedRun};
-pub use interpretation::{Interpretation, ModelFacts, check_file, hints};
+pub use interpretation::{Interpretation, check_file};
 pub use loading::{Alone, Costs, Draft, First, LoadedEngine, Loader, ProofState};
 pub use memory::{Amount, CameraMemory, MemoryLimit, MemoryReport};
 pub use messages::{Event, EventMessage, Header, Identity, Report, ResultMessage, Sink, TurnSpan, redate};

@@ -92,7 +92,8 @@ impl ModelSpec {
     /// Its threshold goes with each result, so a change of that alone needs no new decoder.
     pub fn is_read_like(&self, other: &Self) -> bool {
         let decode = DecodeSettings { threshold: other.decode.threshold, ..self.decode.clone() };
-        decode == other.decode && self.preprocess == other.preprocess && self.needs_decoder() == other.needs_decoder()
+        let is_fed_alike = self.preprocess == other.preprocess && self.on.is_some() == other.on.is_some();
+        decode == other.decode && is_fed_alike && self.needs_decoder() == other.needs_decoder()
     }
 
     /// False for one that only serves, and of which nothing says that it is to take pictures.

@@ -20,13 +20,13 @@ mod transform;
 pub use cover::{Backdrop, CameraView, CoverWatch};
 pub use crop::Crop;
 pub use decode::{
-    Activation, AnchorOrder, Anchors, Background, ClassChoice, Coding, DecodeSettings, Decoder, DecoderKind, Field,
-    GridSettings, Head, Hints, KeypointCoding, OutputColumns, OutputSettings, Units,
+    Activation, AnchorOrder, Anchors, Background, ClassChoice, CocoTest, Coding, DecodeSettings, Decoder, DecoderKind,
+    Field, GridSettings, Head, Hints, KeypointCoding, OutputColumns, OutputSettings, Units,
 };
 pub use draw::{draw, draw_with_places, jpeg_within, to_jpeg};
 pub use findings::{Detection, Findings, rounded, to_hundredths};
 pub use frame::{DevicePixels, Frame, PixelFormat, Pixels, Plane, Rotation, YuvEncoding, check_frame_size};
-pub use labels::Labels;
+pub use labels::{CocoNumbering, Labels};
 pub use overlap::overlap;
 pub use preprocess::{Color, InputLayout, Preprocess, PreprocessSettings, Resize, Sampling, Smoothing};
 pub use resample::Resampler;

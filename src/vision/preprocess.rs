@@ -70,6 +70,13 @@ pub struct PreprocessSettings {
     pub align: Option<bool>,
 }
 
+impl PreprocessSettings {
+    /// Whether they say what range the input's values have.
+    pub fn normalises(&self) -> bool {
+        self.mean.is_some() || self.std.is_some()
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct InputLayout {
     pub width: usize,
@@ -123,10 +130,6 @@ pub struct Preprocess {
 /// In the words of the configuration.
 impl fmt::Display for Preprocess {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let numbers = |values: [f32; 3]| match values {
-            [first, second, third] if first == second && first == third => first.to_string(),
-            _ => format!("{values:?}"),
-        };
         let color = match (self.layout.channels, self.color) {
             (1, _) => "grey",
             (_, Color::Rgb) => "rgb",
@@ -151,6 +154,13 @@ impl fmt::Display for Preprocess {
             write!(f, ", margin {}", self.margin)?;
         }
         f.write_str(if self.align { ", aligned" } else { "" })
+    }
+}
+
+fn numbers(values: [f32; 3]) -> String {
+    match values {
+        [first, second, third] if first == second && first == third => first.to_string(),
+        _ => format!("{values:?}"),
     }
 }
 
@@ -228,6 +238,18 @@ impl Preprocess {
             align: settings.align.unwrap_or(self.align),
             ..self
         }
+    }
+
+    /// The keys of the configuration that give a detector this input.
+    pub fn as_keys(&self) -> String {
+        let color = if self.color == Color::Bgr { "bgr" } else { "rgb" };
+        let resize = name_of(self.resize, &Resize::NAMES);
+        let placing = if self.resize == Resize::Letterbox && !self.centred { ", centred = false" } else { "" };
+        format!(
+            "color = {color:?}, resize = {resize:?}{placing}, mean = {}, std = {}",
+            numbers(self.mean),
+            numbers(self.std)
+        )
     }
 
     pub fn sampling(&self, frame: &Frame) -> Sampling {

@@ -3,6 +3,7 @@
 use std::io::{Read, Write};
 use std::net::TcpStream;
 
+use rten_onnx::onnx::DataType;
 use rustix::process::Signal;
 
 use crate::support::*;
@@ -31,6 +32,31 @@ fn frigate_gets_the_golden_boxes_in_each_of_its_tensor_forms() {
     assert_eq!(served["models"]["m"]["serve"]["refused"]["invalid"], 2);
     running.assert_logged(&["the tensor has 192 bytes, and its shape needs 216"]);
     project.shell("test -z \"$(find . -name any.onnx -o -size +20M)\"");
+}
+
+#[test_with::env(TASUKI_TEST_CLIENTS_PYTHON)]
+#[test]
+fn frigate_gets_cocos_classes_as_its_label_map_numbers_them() {
+    let project = Project::new();
+    // A person and a stop sign, among DETR's 91 ids and its background.
+    let mut logits = [0.0; 2 * 92];
+    logits[1] = 12.0;
+    logits[92 + 13] = 11.0;
+    let model = ConstantModel::taking(&[1, 3, 64, 64]).giving("logits", DataType::FLOAT, &[1, 2, 92], &logits).giving(
+        "pred_boxes",
+        DataType::FLOAT,
+        &[1, 2, 4],
+        &[0.3, 0.5, 0.2, 0.2, 0.7, 0.5, 0.2, 0.2],
+    );
+    project.write("m.onnx", model.onnx());
+    project.write_picture("any.png", [0; 3]);
+    let serve = "camera = []\nserve.frigate = 'tcp://127.0.0.1:0'\n";
+    project.configure("cpu", &format!("[models.m]\nfile = 'm.onnx'\ndecoder = 'detr'\n{serve}{HTTP}"));
+    let running = project.appliance();
+    running.site();
+    let result = run_client("frigate", &[&endpoint_of(&running), project.path("any.png").to_str().unwrap()]).remove(0);
+    let ids: Vec<_> = result["detections"].as_array().unwrap().iter().map(|found| &found["class_id"]).collect();
+    assert_eq!(ids, [0, 11]);
 }
 
 #[test_with::env(TASUKI_TEST_CLIENTS_PYTHON)]

@@ -187,7 +187,12 @@ fn a_tiny_yolo_takes_its_anchors_from_its_cfg_or_by_head() {
             "[yolo]\r\nmask = {mask}\r\nanchors = 10,14,  24,28,  37,58,  81,82,  135,169,  344,319\r\nclasses=1\r\n"
         )
     };
-    project.write("tiny.cfg", format!("\u{feff}[net]\r\n{}{}", section("3,4,5"), section("1,2,3")));
+    let cfg = |net: &str| format!("\u{feff}[net]\r\n{net}{}{}", section("3,4,5"), section("1,2,3"));
+    project.configure("cpu", "[models.m]\nfile = 'm.onnx'\nanchors = 'tiny.cfg'");
+    for (net, resize) in [("letter_box=1\r\n", "rgb, letterbox"), ("", "rgb, stretch")] {
+        project.write("tiny.cfg", cfg(net));
+        project.run(&["infer", "tasuki.toml", "m", "black.png"], 0).assert_logged(&[resize]);
+    }
     for anchors in ["'tiny.cfg'", "[[81, 82, 135, 169, 344, 319], [[24, 28], [37, 58], [81, 82]]]"] {
         project.configure("cpu", &format!("[models.m]\nfile = 'm.onnx'\nanchors = {anchors}"));
         assert_eq!(numbers(&project.infer("black.png")["detections"][0]["box"]), [28.0, 10.0, 52.0, 38.0]);

@@ -34,3 +34,17 @@ fn crop_smoothing_and_padding_decide_what_a_model_sees() {
         }
     }
 }
+
+#[test_with::env(TASUKI_TEST_DATA)]
+#[test]
+fn the_catalogues_resnet_is_fed_as_timm_feeds_it() {
+    let project = Project::new();
+    project.configure("cpu", "[models.m]\ncatalog = 'resnet18'");
+    let picture = test_data().join("images/chelsea.png");
+    let run = project.run(&["infer", "tasuki.toml", "m", picture.to_str().unwrap()], 0);
+    run.assert_logged(&["crop 0.95, smoothing bicubic"]);
+    // What timm 1.0 gives, with the model's own transform.
+    let best = &run.messages()[0]["classes"][0];
+    assert_eq!(best["class_id"], 285);
+    assert_close(&[best["score"].as_f64().unwrap()], &[0.961], 0.005);
+}

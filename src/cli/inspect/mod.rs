@@ -8,10 +8,9 @@ use super::terminal::say;
 use super::trial::TestEngine;
 use crate::backend::{self, Signature};
 use crate::config;
-use crate::error::{Context, Result};
+use crate::error::{Context, Result, refuse};
 use crate::model::{Cache, Declared, Hub, HubFile, Metadata, ModelFile, ModelSource, Onnx};
-use crate::pipeline::hints;
-use crate::vision::{DecodeSettings, Decoder, InputLayout};
+use crate::pipeline::{ModelFacts, ModelSpec};
 use report::{Decoding, Report, TensorReport, TensorRtReport};
 
 /// Tried where the file leaves the size open: the usual one of text recognisers, and of everything else.
@@ -44,6 +43,10 @@ pub fn execute(arguments: &Arguments) -> Result<()> {
     let cache = Cache::new(&state_dir);
     let source = match arguments.model_file.strip_prefix("hf://").and_then(HubFile::parse) {
         Some(file) => ModelSource::Hub(file),
+        // The address is not repeated, since it may hold a secret.
+        None if arguments.model_file.contains("://") => {
+            refuse!("inspect takes a file or hf://owner/repo/file.onnx. Download the file first")
+        }
         None => ModelSource::File(
             std::path::absolute(PathBuf::from(&arguments.model_file)).or_refuse("cannot find the file")?,
         ),
@@ -83,7 +86,7 @@ fn size_to_try(input: &Declared, metadata: &Metadata) -> Option<[usize; 2]> {
     else {
         return None;
     };
-    let usual = if metadata.alphabet.is_some() { TEXT_SIZE } else { USUAL_SIZE };
+    let usual = metadata.input.size.unwrap_or(if metadata.alphabet.is_some() { TEXT_SIZE } else { USUAL_SIZE });
     (width.is_none() || height.is_none()).then(|| [width.unwrap_or(usual[0]), height.unwrap_or(usual[1])])
 }
 
@@ -109,12 +112,13 @@ fn examine(file: &ModelFile, cache: &Cache, report: &mut Report) -> Result<()> {
     }
     report.outputs = signature.outputs.iter().map(TensorReport::of).collect();
 
-    let input = InputLayout::of(signature.picture()?)?;
-    let mut decoder = Decoder::new(&DecodeSettings::default(), &hints(metadata), input, &signature.outputs)?;
-    if let Some(mut engine) = engine {
-        engine.run_test_inputs(&decoder, &decoder.usual_preprocess())?;
-        engine.facts.apply_to(&mut decoder)?;
-    }
+    let model = ModelSpec::default();
+    let facts = match engine {
+        Some(mut engine) => engine.examine(&model, &Vec::new).map(|()| engine.facts)?,
+        None => ModelFacts::new(metadata, signature),
+    };
+    let mut decoder = facts.decoder(&model)?;
+    report.doubts.extend(facts.open_question().map(String::from));
     report.doubts.extend(decoder.take_doubts().iter().map(ToString::to_string));
     if let names @ [_, _, ..] = &decoder.open_names()[..] {
         report.doubts.push(format!(

@@ -133,7 +133,7 @@ fn a_file_that_fits_no_form_is_refused_with_its_cause() {
 
 #[test]
 fn names_in_metadata_are_python_literals_or_json() {
-    let read = |text: &str| Metadata::from_properties(|key| (key == "names").then(|| text.into()));
+    let read = |text: &str| Metadata::from_properties(vec![("names".into(), text.into())]);
     for text in [r#"{0: 'a\\b', 2: "dog's, 2"}"#, r"['a\\b', '', 'dog\'s,\x202']", r#"{"2": "dog's, 2", "0": "a\\b"}"#]
     {
         assert_eq!(read(text).names.unwrap(), [r"a\b", "", "dog's, 2"], "{text}");

@@ -87,6 +87,16 @@ pub fn find(name: &str) -> Result<&'static Entry> {
 }
 
 impl Entry {
+    /// Its settings as metadata, so that a file that is written of it gives the same answers.
+    pub fn properties(&self) -> Vec<(String, String)> {
+        let stated = [
+            ("model_info confidence_threshold", self.threshold.map(|threshold| threshold.to_string())),
+            ("crop_pct", self.crop.map(|share| share.to_string())),
+            ("interpolation", self.smoothing.clone()),
+        ];
+        stated.into_iter().filter_map(|(key, text)| Some((key.into(), text?))).collect()
+    }
+
     /// Returns `None` for a model whose graph is built here.
     #[cfg(test)]
     pub fn onnx_file(&self) -> Option<&WebFile> {

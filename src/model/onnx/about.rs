@@ -1,7 +1,7 @@
 //! What a graph tells about how it is to be fed and read.
 
 use super::Declared;
-use super::proto::{FLOAT, Graph, INT32, INT64, Model, Node, Tensor};
+use super::proto::{FLOAT, Graph, INT32, INT64, Model, Tensor};
 use crate::error::{Result, refuse};
 use crate::model::metadata::Metadata;
 
@@ -15,17 +15,21 @@ pub const SIZE_INPUTS: [&str; 3] = [SIZE_INPUT, PADDLE_SHAPE, PADDLE_SCALE];
 const ONLY_RESHAPE: [&str; 7] = ["Cast", "Flatten", "Identity", "Reshape", "Squeeze", "Transpose", "Unsqueeze"];
 
 pub fn metadata(model: &Model) -> Metadata {
-    let property = |key: &str| Some(model.metadata_props.iter().find(|property| property.key == key)?.value.clone());
+    let properties = model.metadata_props.iter().map(|property| (property.key.clone(), property.value.clone()));
+    let mut stated = Metadata::from_properties(properties.collect());
+    // RapidAI's classifiers and detectors have their classes under the key of an alphabet.
+    let gives_classes = match &model.graph.output[..] {
+        [only] => matches!(Declared::of(only).shape[..], [None | Some(1), _]),
+        several => several.len() > 2,
+    };
+    if gives_classes && stated.names.is_none() {
+        stated.names = stated.alphabet.take();
+    }
     Metadata {
         last_operator: last_operator(&model.graph),
-        normalises_its_input: normalises_its_input(&model.graph),
-        properties: model
-            .metadata_props
-            .iter()
-            .map(|property| (property.key.clone(), property.value.clone()))
-            .collect(),
         open_axes: model.graph.output.iter().map(Declared::of).map(open_axes).collect(),
-        ..Metadata::from_properties(property)
+        input: stated.input.or(super::input_steps::stated_input(&model.graph)),
+        ..stated
     }
 }
 
@@ -46,12 +50,6 @@ fn last_operator(graph: &Graph) -> Option<String> {
         }
     }
     None
-}
-
-fn normalises_its_input(graph: &Graph) -> bool {
-    let is_arithmetic = |node: &&Node| node.op_type != "Constant" && !ONLY_RESHAPE.contains(&&*node.op_type);
-    let first: Vec<&str> = graph.node.iter().filter(is_arithmetic).take(2).map(|node| &*node.op_type).collect();
-    matches!(first[..], ["Sub", "Mul" | "Div"])
 }
 
 /// PP-OCR's recognisers leave the width of their input open, and some its height too. Their own code uses these.

@@ -2,6 +2,7 @@
 
 mod about;
 mod external;
+mod input_steps;
 mod numbers;
 pub(super) mod proto;
 
@@ -14,7 +15,7 @@ use prost::Message;
 pub use about::SIZE_INPUT;
 
 use super::inference::Inferred;
-use super::limits::MAX_INPUT_ELEMENTS;
+use super::limits::{MAX_INPUT_ELEMENTS, MAX_INPUT_SIDE};
 use super::metadata::Metadata;
 use crate::error::{Result, refuse};
 
@@ -148,6 +149,13 @@ impl Onnx {
         self
     }
 
+    /// The size that the metadata gives for a picture whose size the graph leaves open.
+    fn stated_size(&self, input: &Declared) -> Option<[usize; 2]> {
+        let is_open = input.shape.len() == 4 && input.shape_for(None).is_err();
+        let is_possible = |size: &[usize; 2]| size.iter().all(|side| (1..=MAX_INPUT_SIDE).contains(side));
+        if is_open { self.metadata().input.size.filter(is_possible) } else { None }
+    }
+
     /// Fixes the input's shape in the graph itself, so that no back end meets a dynamic one. Old
     /// exporters list the weights as inputs too, which keeps them from being folded; that goes.
     pub fn with_input_size(self, size: Option<[usize; 2]>) -> Result<Self> {
@@ -157,7 +165,9 @@ impl Onnx {
             let names: Vec<_> = inputs.iter().map(|input| &input.name).collect();
             refuse!("the model has the inputs {names:?}, and only a picture can be supplied. Export it with one input");
         };
-        let shape = input.shape_for(size.or_else(|| about::usual_line_size(&self.proto.graph, input)))?;
+        let size =
+            size.or_else(|| self.stated_size(input)).or_else(|| about::usual_line_size(&self.proto.graph, input));
+        let shape = input.shape_for(size)?;
         let mut graph = self.proto.graph.clone();
         for size in &sizes {
             graph.initializer.push(about::size_constant(&size.name, size.element, &shape)?);
@@ -172,7 +182,10 @@ impl Onnx {
         if inputs.is_empty() {
             refuse!("the model has no input. Export it again");
         }
-        let shapes = inputs.iter().map(|input| input.served_shape(size)).collect::<Result<Vec<_>>>()?;
+        let shapes = inputs
+            .iter()
+            .map(|input| input.served_shape(size.or_else(|| self.stated_size(input))))
+            .collect::<Result<Vec<_>>>()?;
         let mut graph = self.proto.graph.clone();
         graph.input.clear();
         for (input, shape) in inputs.iter().zip(&shapes) {
@@ -243,6 +256,13 @@ impl Onnx {
             node.attribute.push(proto::Attribute::of_int("allowzero", 0));
         }
         self.derived(graph, "allowzero stated")
+    }
+
+    /// The same model, whose metadata also has those keys and texts.
+    pub fn with_properties(mut self, properties: Vec<(String, String)>) -> Self {
+        let added = properties.into_iter().map(|(key, value)| proto::Property { key, value });
+        Arc::make_mut(&mut self.proto).metadata_props.extend(added);
+        self
     }
 
     pub fn digest(&self) -> &str {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::*;
 use crate::backend::{Outputs, Signature};
 use crate::camera::{Captured, test_pattern};
-use crate::pipeline::interpretation::ModelFacts;
+use crate::pipeline::facts::ModelFacts;
 use crate::pipeline::item::FramePart;
 use crate::pipeline::messages::Event;
 use crate::pipeline::spec::{ModelSpec, PlaceSpec, Tracking};
@@ -38,7 +38,7 @@ fn setup(labels: &[&str], places: Vec<PlaceSpec>) -> Setup {
         inputs: vec![tensor_info("image", &[1, 3, SIDE, SIDE])],
         outputs: vec![tensor_info("boxes", &[1, 1, 6])],
     };
-    let facts = ModelFacts { metadata: Default::default(), signature, sample_outputs: None };
+    let facts = ModelFacts::new(crate::model::Metadata::default(), signature);
     let setup = Setup::new(&model, Some(Arc::new(Interpretation::new(&model, &facts).unwrap())));
     setup.with_camera("a", Some(FPS)).unwrap().with_camera("b", Some(FPS)).unwrap()
 }

@@ -8,11 +8,12 @@ use super::settling::Settling;
 use super::turns::{Trial, TrialTurns};
 use crate::backend::{Engine, Input, MemoryKind, Outputs};
 use crate::error::Result;
-use crate::pipeline::interpretation::{Interpretation, ModelFacts};
+use crate::pipeline::facts::ModelFacts;
+use crate::pipeline::interpretation::Interpretation;
 use crate::pipeline::memory::{EngineMemory, heap_growth};
 use crate::pipeline::spec::ModelSpec;
 use crate::schedule::{Lane, Seconds, TrialTurn, percentile};
-use crate::vision::{Frame, RawTensor, ScoreTable, Tensor};
+use crate::vision::{Frame, RawTensor, Sampling, ScoreTable, Tensor};
 
 /// An engine is measured over at least this many runs, and over more while there is time.
 const MIN_RUNS: usize = 3;
@@ -96,23 +97,31 @@ impl LoadedEngine {
         Ok(())
     }
 
-    /// Where the file leaves the decoder or its activation open, chooses them by the outputs for test inputs.
-    pub fn choose_decoder(&mut self, model: &ModelSpec, turns: &dyn TrialTurns) -> Result<()> {
-        let Some(Interpretation { decoder, preprocess, .. }) = self.interpretation.clone() else { return Ok(()) };
+    /// Learns by running the model what its file leaves open. `frames` gives pictures from its cameras.
+    pub fn examine(
+        &mut self,
+        model: &ModelSpec,
+        turns: &dyn TrialTurns,
+        frames: &dyn Fn() -> Vec<Frame>,
+    ) -> Result<()> {
+        if self.interpretation.is_none() {
+            return Ok(());
+        }
         let mut facts = self.facts.clone();
-        facts.probe(&decoder, &preprocess, |frame, sampling| {
+        let mut run = |frame: &Frame, sampling: &Sampling| {
             self.run_on(Input::Picture { frame, sampling, score_tables: &[] }, turns)?.read()
-        })?;
-        if decoder.depends_on_values() {
-            let outputs = self.outputs_for(&ModelFacts::test_picture()?, turns)?;
-            facts.sample_outputs.get_or_insert_default().test_picture = Some(outputs);
+        };
+        match facts.examine(model, &mut run, frames) {
+            // A model that only serves tensors can do without a decoder.
+            Err(error) if error.is_refusal() && !model.needs_decoder() => {}
+            examined => examined?,
         }
         if let Some(samples) = &facts.sample_outputs {
             let charge = self.memory.ledger.charge(MemoryKind::HostBuffers, samples.bytes());
             self.memory.kept_outputs = Some(Arc::new(charge));
-            self.interpretation = Interpretation::if_any(model, &facts)?;
-            self.facts = facts;
         }
+        self.interpretation = Interpretation::if_any(model, &facts)?;
+        self.facts = facts;
         Ok(())
     }
 

@@ -12,6 +12,7 @@ use super::protocol::{self, Question, Region};
 use super::settings::FrigateSettings;
 use super::zmtp::{self, FrameReader, violation};
 use crate::pipeline::{ClientCall, Denial, Host, Reason, ServedModels};
+use crate::vision::CocoNumbering;
 
 /// This is allowed for the greeting, for a request once it has begun, and for a reply to leave.
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -69,9 +70,10 @@ impl Detector {
         let Some(model) = self.serving.get().and_then(|serving| serving.served_model(&model).ok()) else {
             return Ok(protocol::nothing_found());
         };
+        let coco = model.coco_numbering();
         let mut call = model.begin_call(host);
         let outcome = match region {
-            Ok(region) => detect(peer, region, &mut call).await?,
+            Ok(region) => detect(peer, region, coco, &mut call).await?,
             Err(denial) => Err(denial),
         };
         Ok(call.conclude(outcome).unwrap_or_else(|denial| protocol::failure(&denial.message)))
@@ -92,7 +94,12 @@ fn admit(region: Region, length: u64, call: &ClientCall) -> Result<(), Denial> {
     call.reserve(length)
 }
 
-async fn detect(peer: &mut Peer, region: Region, call: &mut ClientCall) -> io::Result<Result<Parts, Denial>> {
+async fn detect(
+    peer: &mut Peer,
+    region: Region,
+    coco: Option<CocoNumbering>,
+    call: &mut ClientCall,
+) -> io::Result<Result<Parts, Denial>> {
     let length = in_time(peer.next_part()).await?.unwrap_or(0);
     if let Err(denial) = admit(region, length, call) {
         return in_time(peer.skip(length)).await.map(|()| Err(denial));
@@ -102,7 +109,7 @@ async fn detect(peer: &mut Peer, region: Region, call: &mut ClientCall) -> io::R
     let has_left = async { !peer.source.fill_buf().await.is_ok_and(|more| !more.is_empty()) };
     tokio::select! {
         result = call.infer_picture(move || Ok(region.to_frame(&tensor)?)) => {
-            Ok(result.map(|result| region.reply_with(result.findings.detections())))
+            Ok(result.map(|result| region.reply_with(result.findings.detections(), coco)))
         }
         true = has_left => Err(ErrorKind::UnexpectedEof.into()),
     }

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use crate::error::{Context, Result, refuse};
-use crate::vision::{Detection, Element, Frame, check_frame_size};
+use crate::vision::{CocoNumbering, Detection, Element, Frame, check_frame_size};
 
 const ROWS: usize = 20;
 const COLUMNS: usize = 6;
@@ -80,15 +80,18 @@ impl Region {
         Frame::from_rgb(self.size, Arc::new(rgb))
     }
 
-    /// The best first, with corners as fractions of the region.
-    pub fn reply_with(&self, detections: &[Detection]) -> Vec<Vec<u8>> {
-        let mut best: Vec<&Detection> = detections.iter().collect();
-        best.sort_by(|a, b| b.class.score.total_cmp(&a.class.score));
+    /// The best first, with corners as fractions of the region. `coco` is how the model numbers its classes, if they
+    /// are COCO's. Frigate gets those as its `coco-80.txt` numbers them.
+    pub fn reply_with(&self, detections: &[Detection], coco: Option<CocoNumbering>) -> Vec<Vec<u8>> {
+        let number = |id: usize| coco.map_or(Some(id), |numbering| numbering.class_of(id));
+        let mut best: Vec<(&Detection, usize)> =
+            detections.iter().filter_map(|found| Some((found, number(found.class.class_id)?))).collect();
+        best.sort_by(|(a, _), (b, _)| b.class.score.total_cmp(&a.class.score));
         let [width, height] = self.size.map(|side| side as f32);
-        let row = |found: &&Detection| {
+        let row = |(found, class): &(&Detection, usize)| {
             let [left, top, right, bottom] = found.corners;
             let corners = [top / height, left / width, bottom / height, right / width].map(|edge| edge.clamp(0.0, 1.0));
-            [found.class.class_id as f32, found.class.score].into_iter().chain(corners)
+            [*class as f32, found.class.score].into_iter().chain(corners)
         };
         vec![table(best.iter().flat_map(row))]
     }

@@ -8,8 +8,14 @@ use super::grid_families::{
     RETINAFACE_SLIM, SCRFD, SCRFD_FIVE_STRIDES, SCRFD_WITHOUT_POINTS, ULTRA_LIGHT, YOLO_FASTEST_V2,
     YOLO_FASTEST_V2_LOGITS, YOLOV3, YOLOV5_FACE, YOLOV7_FACE, YOLOV7_HEADS, YOLOV8_FACE, YOLOX_CELLS, YUNET,
 };
-use super::usual_input::{IMAGENET, LETTERBOXED, PADDLE_OCR_INPUT, STRETCHED, UsualInput, YOLOX_INPUT};
+use super::usual_input::{
+    ANY_DETECTOR, FIRST_YOLOX, IMAGENET, LARGER_DEIM, LETTERBOXED, OtherInput, PADDLE_OCR_INPUT, PP_YOLOE_PLUS,
+    STRETCHED, TOP_LEFT, UsualInput, YOLOX_INPUT,
+};
 use crate::vision::Color;
+
+pub const EFFICIENTDET: &str = "efficientdet";
+pub const TENSORFLOW_NAME: &str = "tensorflow";
 
 /// A value of `decoder`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,6 +50,8 @@ pub struct Family {
     pub rows: RowCount,
     pub conventions: Conventions,
     pub input: UsualInput,
+    /// These are tried as well as `input`, unless the file or the user states the range of its values.
+    pub other_inputs: &'static [OtherInput],
     /// The lowest score that the family's own code keeps.
     pub threshold: f32,
     /// The overlap above which its own code suppresses a box.
@@ -182,6 +190,7 @@ pub const DETECTOR: Family = Family {
     rows: RowCount::Any,
     conventions: PIXELS,
     input: LETTERBOXED,
+    other_inputs: &[],
     threshold: 0.25,
     iou: 0.45,
     labels: &[],
@@ -189,8 +198,9 @@ pub const DETECTOR: Family = Family {
     ultralytics: None,
     only_by_name: false,
 };
+const DESCRIBED: Family = Family { other_inputs: ANY_DETECTOR, ..DETECTOR };
 /// For a layout that `columns` describes. Unless `units` is set too, the values choose between the two.
-pub static CUSTOM: [Family; 2] = [DETECTOR, Family { conventions: FRACTIONS, ..DETECTOR }];
+pub static CUSTOM: [Family; 2] = [DESCRIBED, Family { conventions: FRACTIONS, ..DESCRIBED }];
 /// For a simulated model. It is not a value of `decoder`.
 pub static NULL: Family = Family { name: "null", needs: "no outputs", form: Form::Raw, input: STRETCHED, ..DETECTOR };
 
@@ -206,6 +216,7 @@ const YOLOV8: Family = Family {
     needs: "one output [1, 4 + classes, N]",
     form: Form::Tables(&[unnamed("cx cy w h scores")]),
     rows: RowCount::Cells,
+    iou: 0.7,
     ultralytics: Some(Architecture::Yolo),
     ..DETECTOR
 };
@@ -235,6 +246,8 @@ const NMS: Family = Family {
     name: "nms",
     needs: "a count [1], boxes [1, N, 4], scores [1, N] and classes [1, N]",
     rows: RowCount::Any,
+    other_inputs: ANY_DETECTOR,
+    iou: DETECTOR.iou,
     ultralytics: None,
     ..YOLOV10
 };
@@ -253,6 +266,7 @@ const RF_DETR: Family = Family {
     needs: "boxes [1, N, 4], logits [1, N, classes] and perhaps masks [1, N, h, w]",
     conventions: Conventions { activation: Activation::Sigmoid, every_class: true, ..FINAL_FRACTIONS },
     input: IMAGENET,
+    threshold: 0.5,
     only_by_name: true,
     ..RTDETR
 };
@@ -260,6 +274,7 @@ const DEEPSTREAM: Family = Family {
     name: "deepstream-yolo",
     needs: "one output [1, N, 6], or boxes [1, N, 4], scores [1, N, 1] and classes [1, N, 1]",
     rows: RowCount::Grid,
+    other_inputs: ANY_DETECTOR,
     ..DETECTOR
 };
 const YOLOV4: Family = Family {
@@ -269,15 +284,38 @@ const YOLOV4: Family = Family {
     input: STRETCHED,
     ..DETECTOR
 };
-const YOLO_NAS: Family =
-    Family { name: "yolo-nas", needs: "boxes [1, N, 4] and scores [1, N, classes], or one output [M, 7]", ..DETECTOR };
+const YOLO_NAS: Family = Family {
+    name: "yolo-nas",
+    needs: "boxes [1, N, 4] and scores [1, N, classes], or one output [M, 7]",
+    other_inputs: ANY_DETECTOR,
+    iou: 0.7,
+    ..DETECTOR
+};
 const TENSORFLOW: Family = Family {
-    name: "tensorflow",
+    name: TENSORFLOW_NAME,
     needs: "a count, boxes, scores and classes, or rows of 7",
     rows: RowCount::Few,
     conventions: Conventions { counts_from_one: true, ..FINAL_FRACTIONS },
     input: STRETCHED,
+    threshold: 0.5,
     ..DETECTOR
+};
+const TENSORFLOW_OUTPUTS: Form = Form::Tables(&[
+    named(&["num_detections"], "count"),
+    named(&["detection_boxes"], "y1 x1 y2 x2"),
+    named(&["detection_scores"], "score"),
+    named(&["detection_classes"], "class"),
+]);
+/// TensorFlow's detectors as NVIDIA's samples convert them, with TensorRT's NMS plugin.
+const CONVERTED_TENSORFLOW: Family = Family {
+    name: EFFICIENTDET,
+    needs: "a count, boxes, scores and classes",
+    form: TENSORFLOW_OUTPUTS,
+    conventions: FINAL_PIXELS,
+    input: TOP_LEFT.normalised(0.0, 1.0),
+    threshold: 0.4,
+    only_by_name: true,
+    ..TENSORFLOW
 };
 const TEXT: Family = Family {
     name: "text",
@@ -302,15 +340,23 @@ pub static FAMILIES: &[Family] = &[
         rows: RowCount::Cells,
         grid: Some(YOLOX_CELLS),
         input: YOLOX_INPUT,
+        other_inputs: FIRST_YOLOX,
         ..YOLOV5
     },
     YOLOV5,
     Family { rows: RowCount::AnchoredCells, conventions: FRACTIONS, ..YOLOV5 },
     Family { name: "yolox-decoded", rows: RowCount::Cells, input: YOLOX_INPUT, ..YOLOV5 },
-    Family { form: Form::Tables(&[named(&["boxes"], "x1 y1 x2 y2"), named(&["confs"], "scores")]), ..YOLOV4 },
+    Family {
+        form: Form::Tables(&[named(&["boxes"], "x1 y1 x2 y2"), named(&["confs"], "scores")]),
+        threshold: 0.4,
+        iou: 0.6,
+        ..YOLOV4
+    },
     Family {
         form: Form::Tables(&[named(&["detections"], "x1 y1 w h objectness class score")]),
         rows: RowCount::Grid,
+        threshold: 0.3,
+        iou: 0.5,
         ..YOLOV4
     },
     YOLOV7_HEADS,
@@ -318,6 +364,7 @@ pub static FAMILIES: &[Family] = &[
         name: "yolov7",
         form: Form::Tables(&[named(&["output"], "image x1 y1 x2 y2 class score")]),
         rows: RowCount::Few,
+        other_inputs: &[],
         ..NMS
     },
     Family {
@@ -329,6 +376,7 @@ pub static FAMILIES: &[Family] = &[
         form: Form::Tables(&[named(&["flat_predictions"], "image x1 y1 x2 y2 score class")]),
         rows: RowCount::Few,
         conventions: FINAL_PIXELS,
+        other_inputs: &[],
         ..YOLO_NAS
     },
     Family { form: Form::Tables(&[unnamed("x1 y1 x2 y2 score class")]), ..DEEPSTREAM },
@@ -353,15 +401,24 @@ pub static FAMILIES: &[Family] = &[
         form: Form::Tables(&[unnamed("scores"), unnamed("x1 y1 x2 y2")]),
         conventions: Conventions { background: Background::First, ..FRACTIONS },
         input: STRETCHED.normalised(127.0, 128.0),
+        threshold: 0.5,
         ..DETECTOR
     },
     Family {
-        form: Form::Tables(&[
-            named(&["num_detections"], "count"),
-            named(&["detection_boxes"], "y1 x1 y2 x2"),
-            named(&["detection_scores"], "score"),
-            named(&["detection_classes"], "class"),
-        ]),
+        name: "mmdeploy",
+        needs: "boxes with their scores [1, N, 5], and labels [1, N]",
+        form: Form::Tables(&[named(&["dets", "boxes"], "x1 y1 x2 y2 score"), named(&["labels"], "class")]),
+        rows: RowCount::Few,
+        threshold: 0.3,
+        only_by_name: true,
+        ..NMS
+    },
+    CONVERTED_TENSORFLOW,
+    Family { conventions: FINAL_FRACTIONS, ..CONVERTED_TENSORFLOW },
+    Family { form: TENSORFLOW_OUTPUTS, only_by_name: true, ..TENSORFLOW },
+    Family {
+        form: TENSORFLOW_OUTPUTS,
+        conventions: Conventions { units: Units::Pixels, ..TENSORFLOW.conventions },
         only_by_name: true,
         ..TENSORFLOW
     },
@@ -376,6 +433,7 @@ pub static FAMILIES: &[Family] = &[
         form: Form::Tables(&[named(&["logits"], "scores"), unnamed("cx cy w h")]),
         conventions: Conventions { activation: Activation::Softmax, background: Background::Last, ..FINAL_FRACTIONS },
         input: IMAGENET,
+        threshold: 0.9,
         ..RTDETR
     },
     Family {
@@ -391,15 +449,24 @@ pub static FAMILIES: &[Family] = &[
     Family {
         form: Form::Tables(&[named(&["logits"], "scores"), unnamed("cx cy w h")]),
         conventions: Conventions { activation: Activation::Sigmoid, ..FINAL_FRACTIONS },
+        threshold: 0.3,
         ..RTDETR
     },
-    Family { form: LABELS_BOXES_AND_SCORES, rows: RowCount::Batched, conventions: FINAL_PIXELS, ..RTDETR },
+    Family {
+        form: LABELS_BOXES_AND_SCORES,
+        rows: RowCount::Batched,
+        conventions: FINAL_PIXELS,
+        other_inputs: LARGER_DEIM,
+        threshold: 0.4,
+        ..RTDETR
+    },
     Family {
         name: "torchvision",
         needs: "boxes [N, 4], labels [N] and scores [N]",
         form: LABELS_BOXES_AND_SCORES,
         rows: RowCount::Unbatched,
         conventions: Conventions { counts_from_one: true, ..FINAL_PIXELS },
+        threshold: 0.5,
         ..RTDETR
     },
     Family { form: Form::Tables(&[named(&["dets"], "cx cy w h"), named(&["labels"], "scores")]), ..RF_DETR },
@@ -411,6 +478,8 @@ pub static FAMILIES: &[Family] = &[
         name: "detectnet",
         needs: "coverage [1, classes, h, w] and boxes [1, 4 × classes, h, w]",
         form: Form::DetectNet,
+        threshold: 0.4,
+        iou: 0.5,
         labels: &["person", "bag", "face"],
         input: STRETCHED,
         ..DETECTOR
@@ -426,6 +495,7 @@ pub static FAMILIES: &[Family] = &[
     Family {
         form: Form::Tables(&[unnamed("cx cy w h objectness scores coefficients"), unnamed("prototypes")]),
         rows: RowCount::AnchoredCells,
+        iou: YOLOV5.iou,
         ultralytics: None,
         ..SEGMENT
     },
@@ -460,6 +530,7 @@ pub static FAMILIES: &[Family] = &[
         grid: None,
         rows: RowCount::Few,
         conventions: FINAL_PIXELS,
+        other_inputs: PP_YOLOE_PLUS,
         ..PICODET
     },
     FASTESTDET,

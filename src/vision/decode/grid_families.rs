@@ -4,7 +4,7 @@
 use super::description::{Activation, Background, Units};
 use super::family::{Conventions, DETECTOR, Family, Form, LOGITS, PIXELS, named, unnamed};
 use super::grid::{AnchorOrder, Axes, Coding, Grid, KeypointCoding};
-use super::usual_input::{IMAGENET, LETTERBOXED, STRETCHED, TOP_LEFT, UsualInput, YOLOX_INPUT};
+use super::usual_input::{DARKNET_INPUT, IMAGENET, LETTERBOXED, STRETCHED, TOP_LEFT, UsualInput, YOLOX_INPUT};
 use crate::vision::{Color, Resize, Smoothing};
 
 const FACE: &[&str] = &["face"];
@@ -22,6 +22,7 @@ pub const YOLOV3: Family = Family {
     needs: "raw heads [1, anchors × (5 + classes), h, w] or [1, h, w, anchors × (5 + classes)], with `anchors` for each",
     form: Form::Tables(&[unnamed("cx cy w h objectness scores")]),
     grid: Some(YOLO_HEADS),
+    input: DARKNET_INPUT,
     conventions: LOGITS,
     ..DETECTOR
 };
@@ -36,7 +37,7 @@ const KERAS_HEADS: Grid = Grid {
     ..YOLO_HEADS
 };
 pub const KERAS_YOLOV3: Family =
-    Family { grid: Some(KERAS_HEADS), input: UsualInput { pad: 128.0, ..LETTERBOXED }, ..YOLOV3 };
+    Family { grid: Some(KERAS_HEADS), input: UsualInput { pad: 128.0, ..LETTERBOXED }, threshold: 0.3, ..YOLOV3 };
 /// It leaves the smallest of its six anchors out.
 pub const KERAS_TINY_YOLOV3: Family = Family {
     grid: Some(Grid {
@@ -149,6 +150,8 @@ pub const SCRFD: Family = Family {
     grid: Some(Grid { rows_per_cell: &[2], ..ROWS }),
     conventions: FIVE_POINTS,
     input: UsualInput { pad: 0.0, ..TOP_LEFT }.normalised(127.5, 128.0),
+    threshold: 0.5,
+    iou: 0.4,
     labels: FACE,
     ..DETECTOR
 };
@@ -167,6 +170,8 @@ pub const YUNET: Family = Family {
     grid: Some(Grid { coding: Coding::Exponential, ..ROWS }),
     conventions: Conventions { objectness_weight: Some(0.5), ..FIVE_POINTS },
     input: UsualInput { pad: 0.0, ..YOLOX_INPUT },
+    threshold: 0.6,
+    iou: 0.3,
     labels: FACE,
     ..DETECTOR
 };

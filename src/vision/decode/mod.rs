@@ -40,7 +40,7 @@ use std::sync::Arc;
 pub use description::{Activation, Background, Field, OutputColumns, OutputSettings, Units};
 pub use family::DecoderKind;
 pub use grid::{AnchorOrder, Coding, GridSettings, KeypointCoding};
-pub use settings::{Anchors, ClassChoice, DecodeSettings, Head, Hints};
+pub use settings::{Anchors, ClassChoice, CocoTest, DecodeSettings, Head, Hints};
 
 use super::findings::{Findings, RawOutput};
 use super::{InputLayout, Labels, Preprocess, PreprocessSettings, Sampling, ScoreTable, Tensor, TensorInfo};
@@ -61,7 +61,8 @@ const REVIEW_INTERVAL: u64 = 64;
 pub struct Decoder {
     selection: Selection,
     pub threshold: f32,
-    iou: f32,
+    /// `None` is what the file states, or else the family's own.
+    iou: Option<f32>,
     commitment: Option<Commitment>,
     results: u64,
     results_with_findings: u64,
@@ -104,15 +105,15 @@ impl Decoder {
     }
 
     fn of(selection: Selection) -> Self {
+        let iou = selection.model.settings.iou;
         let mut decoder =
-            Self { selection, threshold: 0.0, iou: 0.0, commitment: None, results: 0, results_with_findings: 0 };
-        decoder.reset_limits();
+            Self { selection, threshold: 0.0, iou, commitment: None, results: 0, results_with_findings: 0 };
+        decoder.reset_threshold();
         decoder
     }
 
-    fn reset_limits(&mut self) {
+    fn reset_threshold(&mut self) {
         self.threshold = self.selection.model.settings.threshold.unwrap_or(self.usual_threshold());
-        self.iou = self.selection.model.settings.iou.unwrap_or(self.variant().family.iou);
     }
 
     fn variant(&self) -> &Variant {
@@ -137,7 +138,7 @@ impl Decoder {
     pub fn study(&mut self, outputs: &[Tensor]) -> Result<()> {
         if !self.is_chosen() {
             self.selection = self.selection.after(Specimen { outputs, picture: None })?;
-            self.reset_limits();
+            self.reset_threshold();
         }
         Ok(())
     }
@@ -192,7 +193,7 @@ impl Decoder {
     }
 
     pub fn usual_threshold(&self) -> f32 {
-        self.variant().family.threshold
+        self.selection.model.hints.threshold.unwrap_or(self.variant().family.threshold)
     }
 
     pub fn finds_boxes(&self) -> bool {
@@ -211,7 +212,7 @@ impl Decoder {
 
     /// It keeps every candidate that reaches the threshold.
     pub fn without_nms(self) -> Self {
-        Self { iou: 1.0, ..self }
+        Self { iou: Some(1.0), ..self }
     }
 
     /// The score of every class. `None` unless it is a classifier's.
@@ -247,6 +248,18 @@ impl Decoder {
     /// What networks of this kind are usually trained on.
     pub fn usual_preprocess(&self) -> Preprocess {
         self.variant().usual_input.clone()
+    }
+
+    /// The inputs that models with these outputs are trained on, the most common first. All but the family's own have
+    /// the name of another.
+    pub fn possible_inputs(&self) -> Vec<(Option<&'static str>, Preprocess)> {
+        self.selection.model.possible_inputs(self.variant())
+    }
+
+    /// Whether neither its outputs nor its file show how many classes it has.
+    pub fn hides_its_classes(&self) -> bool {
+        self.selection.model.hints.labels.is_none()
+            && self.variant().layout().is_some_and(|layout| layout.classes.is_none())
     }
 
     /// The preprocessing to use from now on. If later values show a family that needs another, that is an error.
@@ -318,7 +331,8 @@ impl Decoder {
         Ok(match &variant.method {
             Method::Boxes(layout) => {
                 let found = plausible::checked_candidates(layout, outputs, self.threshold).map_err(impossible)?;
-                Findings::Detections(detections::of(found, layout, naming, self.iou, outputs, sampling))
+                let iou = self.iou.or(self.selection.model.hints.iou).unwrap_or(variant.family.iou);
+                Findings::Detections(detections::of(found, layout, naming, iou, outputs, sampling))
             }
             Method::Classes(classifier) => {
                 classifier.check(first).map_err(impossible)?;

@@ -1,12 +1,12 @@
 //! Which labels go with a model's classes, and which of those the user wants.
 
 use super::description::Background;
-use super::family::{Conventions, Family, Form};
-use super::settings::{ClassChoice, DecodeSettings, Hints};
+use super::family::{Conventions, EFFICIENTDET, Family, Form};
+use super::settings::{ClassChoice, CocoTest, DecodeSettings, Hints};
 use crate::error::{Result, refuse};
 use crate::util::spelling::hint;
-use crate::vision::Labels;
 use crate::vision::findings::Class;
+use crate::vision::{CocoNumbering, Labels};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Naming {
@@ -27,14 +27,16 @@ impl Naming {
         settings: &DecodeSettings,
         hints: &Hints,
     ) -> Result<Self> {
+        let numbered =
+            |labels, own| numbered_like_the_model(labels, family, conventions, classes, own, hints.coco_test);
         let (labels, origin) = match (&settings.labels, &hints.labels) {
-            (Some(given), own) => {
-                (numbered_like_the_model(given, family, conventions, classes, own.as_ref())?, "`labels`")
+            (Some(given), own) => (numbered(given, own.as_ref())?, "`labels`"),
+            // RF-DETR's file names the slots that are in use, by their ids.
+            (None, Some(own)) if conventions.every_class && Some(own.count()) <= classes => {
+                (own.clone(), "the file's metadata")
             }
-            (None, Some(own)) => {
-                (numbered_like_the_model(own, family, conventions, classes, None)?, "the file's metadata")
-            }
-            (None, None) => (usual_labels(family, conventions, classes), "assumed"),
+            (None, Some(own)) => (numbered(own, None)?, "the file's metadata"),
+            (None, None) => usual_labels(family, conventions, classes, hints.coco_test),
         };
         let mut naming = Self { labels, origin, classes, wanted: None };
         naming.wanted = settings.classes.as_deref().map(|choices| naming.class_ids(choices)).transpose()?;
@@ -73,18 +75,36 @@ impl Naming {
             return Ok(ids);
         }
         if self.labels.names().all(str::is_empty) {
-            refuse!("`classes` has {label:?}, but the model has no labels. Set `labels`, or give ids");
+            refuse!(
+                "`classes` has {label:?}, but the model has no labels. Set `labels` to its own, or to \"coco\" if it is trained on COCO's classes, or give ids"
+            );
         }
         refuse!("`classes` has {label:?}, which is not one of the model's labels. {}", hint(label, self.labels.names()))
     }
 }
 
-fn usual_labels(family: &Family, conventions: &Conventions, classes: Option<usize>) -> Labels {
-    match (family.form, classes) {
-        (Form::Classes, _) => Labels::default(),
-        (_, Some(classes)) if classes == family.labels.len() => family.labels.iter().collect(),
-        (_, None) if conventions.counts_from_one => Labels::coco(91).unwrap_or_default(),
-        (_, classes) => Labels::coco(classes.unwrap_or(80)).unwrap_or_default(),
+/// How the family's models number COCO's classes, where they give a column of ids.
+pub fn usual_coco_numbering(family: &Family, conventions: &Conventions) -> CocoNumbering {
+    CocoNumbering {
+        first: usize::from(conventions.counts_from_one),
+        has_gaps: conventions.counts_from_one || family.name == EFFICIENTDET,
+    }
+}
+
+/// With their origin, in words.
+fn usual_labels(
+    family: &Family,
+    conventions: &Conventions,
+    classes: Option<usize>,
+    coco_test: CocoTest,
+) -> (Labels, &'static str) {
+    match (classes, coco_test) {
+        _ if family.form == Form::Classes => (Labels::default(), "none"),
+        (Some(classes), _) if classes == family.labels.len() => (family.labels.iter().collect(), "the family's"),
+        (Some(classes), _) => (Labels::coco(classes).unwrap_or_default(), "COCO's, by their number"),
+        (None, CocoTest::Passed(numbering)) => (numbering.labels(), "COCO's, since it finds such objects"),
+        (None, CocoTest::NotRun) => (usual_coco_numbering(family, conventions).labels(), "assumed until it is run"),
+        (None, CocoTest::Failed) => (Labels::default(), "none"),
     }
 }
 
@@ -95,12 +115,24 @@ fn numbered_like_the_model(
     conventions: &Conventions,
     classes: Option<usize>,
     own: Option<&Labels>,
+    coco_test: CocoTest,
 ) -> Result<Labels> {
     let count = given.count();
     let has_background = conventions.background == Background::First;
     let expected = classes.or(own.map(Labels::count));
+    let usual_numbering = usual_coco_numbering(family, conventions);
+    let coco_numbering = match (classes, own, coco_test) {
+        (Some(classes), ..) => Labels::coco(classes).and_then(|labels| labels.coco_numbering()),
+        (None, None, CocoTest::Passed(numbering)) => Some(numbering),
+        (None, None, _) if count == 80 => Some(usual_numbering),
+        _ => None,
+    };
+    // An objectness looks like an 81st class, and labels are what tells the two apart.
+    let may_renumber = |numbering: &CocoNumbering| classes.is_none() || numbering.has_gaps;
+    if let Some(renumbered) = coco_numbering.filter(may_renumber).and_then(|numbering| given.renumbered(numbering)) {
+        return Ok(renumbered);
+    }
     Ok(match (expected, own) {
-        (None, _) if conventions.counts_from_one && count == 80 && given.starts_like_coco() => given.with_cocos_gaps(),
         (None, _) if conventions.counts_from_one && !given.starts_with_background() => given.after_background(),
         (None, _) => given.clone(),
         (Some(expected), _) if count == expected => given.clone(),
@@ -108,6 +140,13 @@ fn numbered_like_the_model(
         (Some(expected), _) if count == expected + 1 && given.starts_with_background() => {
             given.names().skip(1).collect()
         }
+        (Some(expected), _) if conventions.every_class && count + 1 == expected => match own {
+            Some(own) if own.starts_with_background() => given.after_background(),
+            Some(_) => given.clone(),
+            None => refuse!(
+                "there are {count} labels for {expected} scores, and the file does not say which score has none. In the model's `output` table, set background = \"first\" if its classes count from 1, as they do up to RF-DETR 1.4, or background = \"last\" if they count from 0"
+            ),
+        },
         // The first few of the model's own labels name nothing wrongly.
         (Some(_), Some(own)) if classes.is_none() && own.starts_with(given) => given.clone(),
         (Some(expected), _) if classes.is_none() => refuse!(

@@ -6,9 +6,11 @@ use std::sync::Arc;
 
 use super::assessment::{Assessment, Misfit};
 use super::grid::Coding;
+use super::naming::usual_coco_numbering;
+use super::settings::CocoTest;
 use super::variants::{Method, ModelDescription, Support, Variant};
 use crate::error::{Error, Result};
-use crate::vision::{Labels, Tensor};
+use crate::vision::Tensor;
 
 /// A test picture that gives fewer rows than this leaves a tie between variants to real pictures.
 const MIN_ROWS_TO_ASK: usize = 50;
@@ -84,9 +86,7 @@ fn names<'a>(variants: impl Iterator<Item = &'a Variant>) -> Vec<&'static str> {
 impl Selection {
     pub fn new(model: ModelDescription) -> Result<Self> {
         let mut variants = model.variants()?;
-        variants.sort_by_key(|variant| {
-            Reverse((variant.naming.is_ok(), variant.support, model.is_straight_from_tensorflow(variant.family)))
-        });
+        variants.sort_by_key(|variant| Reverse((variant.naming.is_ok(), variant.support)));
         let named_by_file = names(variants.iter().filter(|variant| variant.support == Support::Names));
         // Labels that fit only a far-fetched variant of a file that names its family are the wrong labels.
         let is_usable = |variant: &Variant| {
@@ -311,13 +311,12 @@ impl Selection {
         {
             self.doubt(format!("the names in the file's metadata cannot be read: {fault}"), "Set `labels`");
         }
-        let counts_from_zero =
-            variant.layout().is_some_and(|layout| layout.classes.is_none() && !layout.conventions.counts_from_one);
-        let is_sparse_coco = |labels: &Labels| (90..=91).contains(&labels.count()) && labels.starts_like_coco();
-        if counts_from_zero
-            && model.hints.labels.is_none()
-            && model.settings.labels.as_ref().is_some_and(is_sparse_coco)
-        {
+        let numbering = model.settings.labels.as_ref().and_then(|labels| labels.coco_numbering());
+        let has_other_gaps = numbering.is_some_and(|numbering| numbering.has_gaps)
+            && variant.layout().is_some_and(|layout| {
+                layout.classes.is_none() && !usual_coco_numbering(variant.family, &layout.conventions).has_gaps
+            });
+        if has_other_gaps && model.hints.labels.is_none() && !matches!(model.hints.coco_test, CocoTest::Passed(_)) {
             self.doubt(
                 format!("`labels` has COCO's ids up to 90, and models for the {name} decoder number its 80 classes without gaps"),
                 "Remove `labels`, unless this model is an exception",

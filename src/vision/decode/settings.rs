@@ -2,7 +2,7 @@
 
 use super::description::OutputSettings;
 use super::family::DecoderKind;
-use crate::vision::Labels;
+use crate::vision::{CocoNumbering, Labels, PreprocessSettings};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ClassChoice {
@@ -22,7 +22,7 @@ pub struct DecodeSettings {
     pub output: OutputSettings,
 }
 
-/// What a model's file says about itself.
+/// What is known about a model besides its `DecodeSettings`. Most of it is what its file states.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Hints {
     pub labels: Option<Labels>,
@@ -36,7 +36,26 @@ pub struct Hints {
     pub keypoint_shape: Option<[usize; 2]>,
     /// The ONNX operator that computes the first output.
     pub last_operator: Option<String>,
-    pub normalises_its_input: bool,
+    pub threshold: Option<f32>,
+    pub iou: Option<f32>,
+    pub input: PreprocessSettings,
+    /// The graph begins by reversing the order of the channels.
+    pub reverses_channels: bool,
+    /// The name of the family whose input has been found to suit it.
+    pub found_input: Option<String>,
+    pub coco_test: CocoTest,
+    /// It runs on another model's boxes, and not on whole frames.
+    pub is_on_boxes: bool,
+}
+
+/// Whether a model has found COCO's objects in a picture of some. A column of class ids shows it in no other way.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum CocoTest {
+    /// The test is run when a model is loaded. Until then COCO's labels stand in, so that settings can be checked.
+    #[default]
+    NotRun,
+    Passed(CocoNumbering),
+    Failed,
 }
 
 /// Widths and heights, in the input's pixels.
@@ -56,10 +75,12 @@ pub struct Head {
     /// The values are already through a sigmoid, and sizes are squares rather than exponentials.
     pub new_coords: Option<bool>,
     pub classes: Option<usize>,
+    /// Darknet's `letter_box`, which holds for the whole network.
+    pub letter_box: bool,
 }
 
 impl Head {
     pub fn with_anchors(anchors: Vec<[f32; 2]>) -> Self {
-        Self { anchors, centre_scale: None, new_coords: None, classes: None }
+        Self { anchors, centre_scale: None, new_coords: None, classes: None, letter_box: false }
     }
 }

@@ -3,7 +3,10 @@
 use super::activation::Scorer;
 use super::assessment::Assessment;
 use super::candidates;
-use super::family::{Architecture, CUSTOM, Conventions, FAMILIES, Family, Form, NULL, RowCount};
+use super::description::Units;
+use super::family::{
+    Architecture, CUSTOM, Conventions, EFFICIENTDET, FAMILIES, Family, Form, NULL, RowCount, TENSORFLOW_NAME,
+};
 use super::grid::{Coding, Grid};
 use super::layout::{ClassSource, Layout, fills_anchored_cells, strides_with};
 use super::naming::Naming;
@@ -12,7 +15,6 @@ use super::selection::Specimen;
 use super::settings::{DecodeSettings, Hints};
 use super::tables::{self, Fit, TableContext, Wanted, is_named};
 use super::text::{self, Recogniser, StepSource};
-use super::usual_input::ULTRALYTICS_CLASSIFIER_INPUT;
 use super::vectors::{self, Classifier};
 use super::{DEFAULT_BOX_THRESHOLD, detectnet, first_values, grids};
 use crate::error::{Error, Result, refuse};
@@ -24,8 +26,6 @@ const MAX_RAW_VALUES: usize = 65_536;
 const MAX_FEW_ROWS: usize = 1000;
 const CHECK_GRID_KEYS: &str =
     "Correct or remove `strides`, `bins` and the other keys of grids in the model's `output` table, or add `columns`";
-const COCO_SPARSE_CLASSES: usize = 91;
-const ARCFACE_SIZE: [usize; 2] = [112, 112];
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Method {
@@ -330,29 +330,20 @@ impl ModelDescription {
                 self.describe_outputs()
             );
         }
-        let supported = |mut fit: Fit| {
+        let supported = |fit: Fit| {
             let support = self.support(family, &fit)?;
-            if conventions.every_class && output.background.is_none() {
-                self.find_rf_detr_background(&mut fit.layout);
-            }
             Some((Method::Boxes(fit.layout), support))
         };
         Ok(fits.into_iter().filter_map(supported).collect())
     }
 
-    /// RF-DETR's COCO models use all their slots. Others have one more than they have classes.
-    fn find_rf_detr_background(&self, layout: &mut Layout) {
-        let Some(slots @ 2..) = layout.classes else { return };
-        if self.labels().map_or(slots != COCO_SPARSE_CLASSES && slots != 80, |labels| labels + 1 == slots) {
-            for part in &mut layout.parts {
-                part.score_count -= 1;
-            }
-            layout.classes = Some(slots - 1);
-        }
-    }
-
     /// `None` for what `auto` need not consider at all.
     fn support(&self, family: &Family, fit: &Fit) -> Option<Support> {
+        // Models of masks, depth and text regions give a value for each pixel, which can look like a table.
+        let is_map = |output: &TensorInfo| output.shape.ends_with(&[self.input.height, self.input.width]);
+        if !self.is_stated() && self.outputs.iter().all(is_map) {
+            return None;
+        }
         let fills_cells = strides_with(self.input, fit.rows).is_some();
         let fills_anchored_cells = fills_anchored_cells(self.input, fit.rows);
         let part = &fit.layout.parts[0];
@@ -407,14 +398,25 @@ impl ModelDescription {
         })
     }
 
-    /// TensorRT's NMS plugins are often given TensorFlow's names too, but only its own exports take channels last.
-    pub fn is_straight_from_tensorflow(&self, family: &Family) -> bool {
+    /// TensorFlow's names for the outputs are also given to TensorRT's NMS plugins, behind TensorFlow's networks and
+    /// behind others. Only TensorFlow's take channels last, and only the plugin gives classes as 32-bit integers.
+    fn support_among_namesakes(&self, family: &Family, support: Support) -> Support {
         let has_its_names = self.outputs.iter().any(|output| is_named(output, &["detection_boxes"]));
-        family.conventions.counts_from_one && has_its_names && self.input.channels_last
+        let is_plugins =
+            |output: &TensorInfo| is_named(output, &["detection_classes"]) && output.element == Element::I32;
+        let has_plugin = self.outputs.iter().any(is_plugins) && self.input.element != Element::U8;
+        let is_from_tensorflow = self.input.channels_last || has_plugin && self.hints.input.normalises();
+        let is_likely = match family.name {
+            _ if !has_its_names => true,
+            EFFICIENTDET => has_plugin && (is_from_tensorflow || family.conventions.units == Units::Fractions),
+            TENSORFLOW_NAME => !has_plugin && (is_from_tensorflow || family.conventions.units == Units::Fractions),
+            _ => !is_from_tensorflow,
+        };
+        if is_likely { support } else { Support::Possible }
     }
 
     fn variant(&self, family: &'static Family, method: Method, support: Support) -> Variant {
-        let Self { settings, hints, input, .. } = self;
+        let Self { settings, hints, .. } = self;
         let naming = match &method {
             Method::Boxes(layout) => Naming::new(family, &layout.conventions, layout.classes, settings, hints),
             Method::Classes(classifier) => {
@@ -422,21 +424,7 @@ impl ModelDescription {
             }
             Method::Embedding | Method::Text(_) | Method::Raw | Method::Null => Ok(Naming::default()),
         };
-        let as_bytes = family.input.normalised(0.0, 1.0);
-        let is_arcface = family.form == Form::Embedding && [input.width, input.height] == ARCFACE_SIZE;
-        let usual_input = match family.form {
-            Form::Classes if hints.task.is_some() => ULTRALYTICS_CLASSIFIER_INPUT,
-            Form::Embedding if hints.normalises_its_input => as_bytes,
-            Form::Embedding if is_arcface => family.input.normalised(127.5, 127.5),
-            Form::Tables(_) if self.is_straight_from_tensorflow(family) => as_bytes,
-            _ => family.input,
-        };
-        Variant {
-            family,
-            method,
-            support,
-            naming,
-            usual_input: Preprocess { align: is_arcface, ..usual_input.for_layout(*input) },
-        }
+        let usual_input = self.usual_input(family, &method);
+        Variant { family, method, support: self.support_among_namesakes(family, support), naming, usual_input }
     }
 }

@@ -1,6 +1,7 @@
 mod broker;
 mod browser;
 mod car_park;
+mod constants;
 mod exports;
 mod golden;
 mod mock_broker;
@@ -25,6 +26,7 @@ use std::time::{Duration, Instant};
 pub use broker::{Broker, over_both_protocols};
 pub use browser::Browser;
 pub use car_park::{BAYS, CARS, CarPark, CarParkCamera};
+pub use constants::ConstantModel;
 pub use exports::Export;
 pub use golden::{MODELS, PICTURES, assert_matches_reference, model_table, overlap};
 pub use mock_broker::{MockBroker, Mqtt5, delaying_proxy};

@@ -118,7 +118,8 @@ impl<'a> Draft<'a> {
                 let is_built_and_unchecked = proof.precision.is_some() && proof.state != ProofState::Proved;
                 before.spec.preprocess != model.preprocess || is_reload && is_built_and_unchecked
             });
-            before.spec.engine == model.engine && !needs_new_proof
+            let needs_examining = !before.spec.is_read_like(model) && before.facts.are_incomplete_for(model);
+            before.spec.engine == model.engine && !needs_new_proof && !needs_examining
         });
         if let Some(before) = same_settings
             && let Some(fingerprint) = &before.fingerprint

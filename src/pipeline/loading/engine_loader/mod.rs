@@ -1,5 +1,6 @@
 //! One model on one device, on its way to running: cut, loaded, proved and measured.
 
+mod examining;
 mod proving;
 
 use std::path::Path;
@@ -16,7 +17,8 @@ use super::turns::{Alone, TrialTurns};
 use crate::backend::{Backend, CacheLock, Cpu, Engine, EngineSettings, Precision, Program, TensorRtDevice};
 use crate::error::{Error, Result, refuse};
 use crate::model::{ModelFile, digest};
-use crate::pipeline::interpretation::{Interpretation, ModelFacts};
+use crate::pipeline::facts::{FoundInput, ModelFacts};
+use crate::pipeline::interpretation::Interpretation;
 use crate::pipeline::memory::{EngineMemory, Need, resident_kept_by};
 use crate::pipeline::spec::{EngineSpec, ModelSpec, Spec};
 use crate::schedule::{Lane, PROCESS_TIME_SLICE, Policy, Seconds, kernel_length};
@@ -49,6 +51,7 @@ pub struct EngineLoader<'a> {
     pub(super) fallback: Option<Fallback>,
     camera_frames: Arc<CameraFrames<'a>>,
     /// Each is worked out once, for all the engines that the model is tried as.
+    found_input: OnceLock<FoundInput>,
     reference_in_floats: OnceLock<Result<Reference>>,
     reference_in_int8: OnceLock<Result<Reference>>,
     /// The engine that was last measured, in case it is wanted. The lock is only there to make this type `Sync`.
@@ -98,6 +101,7 @@ impl<'a> EngineLoader<'a> {
             must_not_build: false,
             fallback: None,
             camera_frames,
+            found_input: OnceLock::new(),
             reference_in_floats: OnceLock::new(),
             reference_in_int8: OnceLock::new(),
             loaded: Mutex::default(),
@@ -181,7 +185,7 @@ impl<'a> EngineLoader<'a> {
         }
         let loaded = self.loader.activity.while_doing(activity, || {
             let mut loaded = self.load_proved(arrangement)?;
-            loaded.choose_decoder(&self.model, self.turns).map(|()| loaded)
+            self.examine(&mut loaded, self.turns).map(|()| loaded)
         });
         loaded.map_err(|error| self.with_model_name(error))
     }
@@ -295,7 +299,7 @@ impl<'a> EngineLoader<'a> {
         let settings = EngineSettings::default();
         let engine = Cpu::new(2).load(program, &settings)?;
         let mut loaded = self.wrap(engine, Arrangement { slices: 1, lane: Lane::Shared }, &settings, false)?;
-        loaded.choose_decoder(&self.model, &Alone).map(|()| loaded)
+        self.examine(&mut loaded, &Alone).map(|()| loaded)
     }
 
     /// Where the cache has its measured costs. `None` for a simulated model.

@@ -16,7 +16,7 @@ mod tests;
 use serde::Serialize;
 
 pub use fallback::{Arithmetic, Fallback};
-pub use pictures::CameraFrames;
+pub use pictures::{CameraFrames, MAX_CAMERAS};
 pub use reference::{ProofOutcome, Reference};
 
 /// How an engine computes, and whether it has been compared. The status shows this.

@@ -14,6 +14,8 @@ use crate::pipeline::loading::turns::TrialTurns;
 use crate::schedule::CameraId;
 use crate::vision::Frame;
 
+/// A model is tried on at most this many of its cameras. Each costs runs, and may cost the wait for one that is absent.
+pub const MAX_CAMERAS: usize = 3;
 /// Capitals and digits are in every alphabet, that of number plates too.
 const TEXT: &str = "HK4827";
 const GLYPH_SIDE: usize = 8;
@@ -63,7 +65,7 @@ impl<'a> CameraFrames<'a> {
     }
 
     /// `None` for a camera that shows the test pattern.
-    pub(super) fn of(&self, name: &str) -> Option<Result<Frame>> {
+    pub fn of(&self, name: &str) -> Option<Result<Frame>> {
         let settings = self.cameras.iter().find(|camera| camera.name == name && camera.source != Source::Test)?;
         let take = || match self.running.get(name) {
             Some(id) => self.turns.frame_of(*id).ok_or_else(|| Error::failure("none came in time")),

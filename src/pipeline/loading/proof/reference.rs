@@ -6,18 +6,15 @@ use serde::{Deserialize, Serialize};
 
 use super::boxes::BoxOrder;
 use super::findings::Decoding;
-use super::pictures::{CameraFrames, text_picture};
+use super::pictures::{CameraFrames, MAX_CAMERAS, text_picture};
 use super::{Agreement, Tolerance, tensors};
 use crate::backend::{Backend, Cpu, Engine, EngineSettings, Input, Program, StagedOutputs};
 use crate::error::Result;
 use crate::model::{Onnx, OutputKind, RangeProbe, Sliced, split_off_tail_for};
-use crate::pipeline::interpretation::ModelFacts;
+use crate::pipeline::facts::ModelFacts;
 use crate::pipeline::loading::engine::LoadedEngine;
 use crate::pipeline::loading::turns::{Alone, TrialTurns};
 use crate::vision::{Decoder, Findings, Frame, RawTensor, Sampling, Tensor};
-
-/// Each costs a run on the CPU, and may cost the wait for a camera that is absent.
-const MAX_CAMERAS: usize = 3;
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]

@@ -8,7 +8,8 @@ use super::call::ClientCall;
 use crate::backend::Signature;
 use crate::error::Result;
 use crate::pipeline::dispatch::Host;
-use crate::pipeline::interpretation::{Interpretation, ModelFacts};
+use crate::pipeline::facts::ModelFacts;
+use crate::pipeline::interpretation::Interpretation;
 use crate::pipeline::interpreter::{Interpreter, JobOutputs, Numbering, PlaceTotals, Setup};
 use crate::pipeline::item::{FramePart, Framing};
 use crate::pipeline::loading::DeployedModel;
@@ -16,7 +17,7 @@ use crate::pipeline::messages::ResultMessage;
 use crate::pipeline::running::shared::Shared;
 use crate::pipeline::spec::Serving;
 use crate::util::spelling::hint;
-use crate::vision::{Frame, RawTensor, Resampler, Tensor, TensorInfo};
+use crate::vision::{CocoNumbering, Frame, RawTensor, Resampler, Tensor, TensorInfo};
 
 /// A model that has `serve`, as it was when it was looked up.
 #[derive(Clone)]
@@ -86,6 +87,12 @@ impl ServedModel {
     /// A simulated model has none, and takes any input.
     pub fn facts(&self) -> Option<&ModelFacts> {
         if self.model.is_simulated() { None } else { Some(&self.model.facts) }
+    }
+
+    /// How it numbers its classes, if they are COCO's.
+    pub fn coco_numbering(&self) -> Option<CocoNumbering> {
+        let (labels, _) = self.model.interpretation.as_ref()?.decoder.labels();
+        labels.coco_numbering()
     }
 
     pub fn signature(&self) -> Option<&Signature> {

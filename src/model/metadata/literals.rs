@@ -1,4 +1,4 @@
-//! What a model's file says about its network, and the lists of names in which it says it.
+//! Lists and maps as files have them: JSON, YAML or Python literals.
 
 use serde_json::{Map, Value};
 use yaml_rust2::parser::{Event, Parser};
@@ -10,55 +10,11 @@ use crate::error::{Context, Result, refuse};
 const MAX_CLASSES: usize = 100_000;
 const MAX_NESTING: usize = 32;
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Metadata {
-    /// Ultralytics' exporter writes `detect`, `classify`, `segment`, `pose` or `obb`.
-    pub task: Option<String>,
-    /// The class of Ultralytics' last layer, such as `RTDETRDecoder`.
-    pub head: Option<String>,
-    /// By class id, with empty names for gaps.
-    pub names: Option<Vec<String>>,
-    /// Why the names that the file has cannot be read.
-    pub names_fault: Option<String>,
-    /// The characters of a text recogniser.
-    pub alphabet: Option<Vec<String>>,
-    /// The number of points, and of values for each.
-    pub keypoint_shape: Option<[usize; 2]>,
-    /// The operator that computes the first output, apart from those that only reshape it.
-    pub last_operator: Option<String>,
-    /// The graph starts by subtracting a mean and scaling.
-    pub normalises_its_input: bool,
-    /// Every key and text that the file has, for clients that read them by themselves.
-    pub properties: Vec<(String, String)>,
-    /// By output, the axes whose extents the file leaves open.
-    pub open_axes: Vec<(String, Vec<usize>)>,
-}
-
-impl Metadata {
-    /// `property` gives the text under a key. Lists and maps are JSON, or Python literals.
-    pub fn from_properties(property: impl Fn(&str) -> Option<String>) -> Self {
-        let names = property("names").map(|text| names_in(&parse_literal(&text)?));
-        let keypoint_shape = property("kpt_shape").and_then(|text| match &parse_literal(&text).ok()?.as_array()?[..] {
-            [points, values] => Some([whole_number(points)?, whole_number(values)?]),
-            _ => None,
-        });
-        Self {
-            task: property("task"),
-            head: property("head"),
-            names_fault: names.as_ref().and_then(|names| names.as_ref().err()).map(ToString::to_string),
-            names: names.and_then(Result::ok).filter(|names| !names.is_empty()),
-            alphabet: property("character").map(|lines| lines.lines().map(String::from).collect()),
-            keypoint_shape,
-            ..Self::default()
-        }
-    }
-}
-
-fn whole_number(value: &Value) -> Option<usize> {
+pub(super) fn whole_number(value: &Value) -> Option<usize> {
     scalar(value)?.parse().ok()
 }
 
-fn scalar(value: &Value) -> Option<String> {
+pub(super) fn scalar(value: &Value) -> Option<String> {
     match value {
         Value::String(text) => Some(text.clone()),
         Value::Number(number) => Some(number.to_string()),
@@ -110,7 +66,7 @@ pub fn parse_yaml(text: &str) -> Result<Value> {
 }
 
 /// A Python literal such as `{0: 'person'}` is YAML, except that a backslash escapes within single quotes too.
-fn parse_literal(text: &str) -> Result<Value> {
+pub(super) fn parse_literal(text: &str) -> Result<Value> {
     if let Ok(json) = serde_json::from_str(text) {
         return Ok(json);
     }
