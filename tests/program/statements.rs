@@ -175,3 +175,12 @@ fn a_network_that_normalises_inside_gives_the_same_embedding() {
         assert_close(&embedding(model.write_buf().unwrap()), &expected, 0.002);
     }
 }
+
+#[test]
+fn mmdeploys_boxes_have_their_scores_beside_them() {
+    let model = ConstantModel::taking(&[1, 3, 100, 100])
+        .giving("dets", FLOAT, &[1, 2, 5], &[10.0, 20.0, 30.0, 60.0, 0.9, 50.0, 50.0, 70.0, 90.0, 0.28])
+        .giving("labels", DataType::INT64, &[1, 2], &[3.0, 0.0]);
+    let expected = serde_json::json!({"label": "3", "class_id": 3, "score": 0.9, "box": [10.0, 20.0, 30.0, 60.0]});
+    assert_eq!(detections(&project_of(model.onnx(), "")), [expected]);
+}

@@ -63,7 +63,7 @@ pub struct Variant {
 pub struct Fitting {
     pub usable: Vec<Variant>,
     /// The first reason for which a family that fits cannot be used.
-    fault: Option<Error>,
+    pub fault: Option<Error>,
 }
 
 /// All that is known about a model before it runs.

@@ -71,7 +71,10 @@ fn the_detr_family() {
         assert_finds("rtdetr", &DecodeSettings::default(), &hints, &[column("out", columns)], &expected());
     }
     assert_finds_the_scene("rtdetr", &[column("logits", "logits"), column("pred_boxes", "cx cy w h")]);
-    assert_finds_the_scene("detr", &[column("logits", "softmax_logits"), column("pred_boxes", "cx cy w h")]);
+    // The scene's scores are below DETR's own threshold.
+    let lower = DecodeSettings { threshold: Some(0.5), ..DecodeSettings::default() };
+    let detr = [column("logits", "softmax_logits"), column("pred_boxes", "cx cy w h")];
+    assert_finds("detr", &lower, &Hints::default(), &detr, &expected());
     assert_finds_the_scene("rf-detr", &[column("dets", "cx cy w h"), column("labels", "logits")]);
     let [labels, scores] =
         [("labels", "class"), ("scores", "score")].map(|(name, word)| reshaped(column(name, word), &[1, 300]));
@@ -79,10 +82,12 @@ fn the_detr_family() {
 }
 
 #[test]
-fn rf_detr_gives_each_class_of_a_query_and_passes_over_its_spare_slot() {
+fn rf_detr_gives_each_class_of_a_query_and_passes_over_the_slot_that_is_said_to_be_spare() {
     let outputs = [tensor("dets", &[1, 1, 4], &[0.5; 4]), tensor("labels", &[1, 1, 3], &[2.0, 1.0, 3.0])];
     let both = ["cat", "dog"].map(|label| (label.to_string(), [64.0, 64.0, 192.0, 192.0]));
-    assert_finds("rf-detr", &labelled(&["cat", "dog"], DecodeSettings::default()), &Hints::default(), &outputs, &both);
+    let mut settings = labelled(&["cat", "dog"], DecodeSettings::default());
+    settings.output.background = Some(Background::Last);
+    assert_finds("rf-detr", &settings, &Hints::default(), &outputs, &both);
 }
 
 #[test]
