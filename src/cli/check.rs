@@ -7,7 +7,7 @@ use crate::backend::BackendKind;
 use crate::camera::sample_frame;
 use crate::error::{Error, Result};
 use crate::model::{Cache, Hub, ModelFile, ModelSource};
-use crate::pipeline::{Interpretation, ModelSpec, Spec, check_file};
+use crate::pipeline::{FoundInput, Interpretation, ModelSpec, Spec, check_file};
 use crate::vision::rounded;
 
 /// `check` often runs beside the appliance, so a larger model is run only if nothing else can show that it fits.
@@ -87,9 +87,11 @@ fn check_model(model: &ModelSpec, spec: &Spec) -> Result<Checked> {
             declared.map_or(String::new(), |interpretation| format!(", and for pictures with {interpretation}"));
         return Ok(Checked { description: format!("{source}, served for tensors{pictures}"), is_complete: true });
     }
-    let is_known = declared
-        .as_ref()
-        .is_some_and(|declared| !declared.decoder.depends_on_values() && !declared.decoder.hides_its_classes());
+    let is_known = declared.as_ref().is_some_and(|declared| {
+        let decoder = &declared.decoder;
+        let has_open_input = decoder.possible_inputs().len() > 1 && !model.preprocess.normalises() && !is_from_catalog;
+        !decoder.depends_on_values() && !decoder.hides_its_classes() && !has_open_input
+    });
     let is_worth_running = !is_known || !is_from_catalog && file.size() <= ALWAYS_TRIED_BYTES;
     // A ready engine would take the GPU from an appliance that is running.
     let tried = match file {
@@ -104,13 +106,14 @@ fn check_model(model: &ModelSpec, spec: &Spec) -> Result<Checked> {
     Ok(Checked { description, is_complete })
 }
 
-/// `None` if the CPU cannot run it, which says nothing about the back end that will.
+/// `None` if the CPU cannot run it, which says nothing about the back end that will, or if its input is still unknown.
 fn try_out(file: &ModelFile, model: &ModelSpec, spec: &Spec) -> Result<Option<Interpretation>> {
     let cannot_run = |error: Error| {
         tracing::debug!("model {} cannot be tried here: {error}", model.name);
         Ok(None)
     };
-    let mut engine = match TestEngine::load(file, model.engine.input_size, &Cache::new(&spec.state_dir)) {
+    let cache = Cache::new(&spec.state_dir);
+    let mut engine = match TestEngine::load(file, model.engine.input_size, &cache) {
         Ok(engine) => engine,
         Err(error) => return cannot_run(error),
     };
@@ -118,6 +121,7 @@ fn try_out(file: &ModelFile, model: &ModelSpec, spec: &Spec) -> Result<Option<In
     let recorded =
         spec.cameras.iter().filter(|camera| model.cameras.contains(&camera.name) && !camera.source.is_live());
     let frames = || recorded.clone().filter_map(|camera| sample_frame(camera).ok()).collect();
+    engine.facts.found_input = cache.get_json(&FoundInput::cache_entry(file.digest()));
     let examined = engine.examine(model, &frames);
     // Where it is the decoder that has failed, that is the error to report.
     let mut interpretation = Interpretation::new(model, &engine.facts)?;
@@ -126,6 +130,7 @@ fn try_out(file: &ModelFile, model: &ModelSpec, spec: &Spec) -> Result<Option<In
     }
     if let Some(question) = engine.facts.open_question() {
         tracing::warn!("model {}: {question}", model.name);
+        return Ok(None);
     }
     interpretation.check_users(model, spec)?;
     for doubt in interpretation.decoder.take_doubts() {

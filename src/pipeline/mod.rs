@@ -15,7 +15,7 @@ mod running;
 mod selftest;
 mod spec;
 
-pub use facts::ModelFacts;
+pub use facts::{FoundInput, ModelFacts};
 pub use forecast::{Forecast, Sharing, SimulatedRun};
 pub use interpretation::{Interpretation, check_file};
 pub use loading::{Alone, Costs, Draft, First, LoadedEngine, Loader, ProofState};

@@ -71,7 +71,8 @@ impl<S: AsRef<str>> FromIterator<S> for Labels {
 impl Labels {
     /// COCO's names, if `classes` is one of the counts in which it is used.
     pub fn coco(classes: usize) -> Option<Self> {
-        CocoNumbering::ALL.into_iter().map(CocoNumbering::labels).find(|labels| labels.count() == classes)
+        let usual = [CocoNumbering::PLAIN, CocoNumbering { first: 1, has_gaps: false }, CocoNumbering::OWN];
+        usual.into_iter().map(CocoNumbering::labels).find(|labels| labels.count() == classes)
     }
 
     /// How they are numbered, if they are COCO's in any spelling. Some lists go on to an unused 91st class.
@@ -82,7 +83,10 @@ impl Labels {
             90 | 91 => true,
             _ => return None,
         };
-        (self.names().nth(first + 1) == Some("bicycle")).then_some(CocoNumbering { first, has_gaps })
+        let numbering = CocoNumbering { first, has_gaps };
+        // The last class shows that the gaps are there, and not ten classes of the user's own behind COCO's.
+        let has = |class: usize, name: &str| self.names().nth(numbering.id_of(class)) == Some(name);
+        (has(1, "bicycle") && has(COCO_CLASSES - 1, "toothbrush")).then_some(numbering)
     }
 
     /// COCO's labels, as these spell them, in another numbering. `None` for any other labels.
@@ -133,7 +137,6 @@ mod tests {
             (80, 0, "person"),
             (80, 79, "toothbrush"),
             (81, 1, "person"),
-            (90, 12, "stop sign"),
             (91, 47, "cup"),
             (91, 90, "toothbrush"),
             (91, 12, "12"),
@@ -141,6 +144,8 @@ mod tests {
             assert_eq!(&*Labels::coco(classes).unwrap().name(id), name);
         }
         assert_eq!(Labels::coco(2), None);
+        let with_ten_more: Labels = COCO.split(',').chain(["mine"; 10]).collect();
+        assert_eq!(with_ten_more.coco_numbering(), None);
         for from in CocoNumbering::ALL {
             for to in CocoNumbering::ALL {
                 assert_eq!(from.labels().renumbered(to), Some(to.labels()));

@@ -100,6 +100,7 @@ fn any_other_detector_is_asked_about_until_it_has_seen_something_once() {
     project.write("m.onnx", yolox_for_deepstream(false).write_buf().unwrap());
     project.write_picture("grey.png", [90; 3]);
     project.configure("cpu", MODEL);
+    assert!(project.run(&["check", "tasuki.toml"], 0).output().contains("are not checked"));
     let log = infer(&project, "grey.png", 2).log();
     let (_, advice) = log.split_once("For YOLOX: ").unwrap();
     let (keys, _) = advice.split_once(". For").unwrap();
@@ -110,4 +111,5 @@ fn any_other_detector_is_asked_about_until_it_has_seen_something_once() {
     project.configure("cpu", MODEL);
     assert_eq!(infer(&project, &street(), 0).messages()[0]["detections"], as_advised["detections"]);
     infer(&project, "grey.png", 0).assert_logged(&["bgr, letterbox, mean 0, std 1"]);
+    assert!(project.run(&["check", "tasuki.toml"], 0).output().contains("bgr, letterbox, mean 0, std 1"));
 }

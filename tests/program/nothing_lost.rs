@@ -152,7 +152,7 @@ fn a_recording_waits_for_every_snapshot() {
 fn a_recordings_cascade_answers_every_box_and_no_rate_is_lowered() {
     let project = swaying(33);
     let person = |row: usize| [5.0, 5.0 * row as f32, 9.0, 5.0 * row as f32 + 4.0, 0.9, 0.0];
-    project.write("swayers.onnx", detector(&(0..3).map(person).collect::<Vec<_>>(), [[0.0; 6]; 3]));
+    project.write("swayers.onnx", people_detector(&(0..3).map(person).collect::<Vec<_>>(), [[0.0; 6]; 3]));
     let cascade = "[models.kind]\nsim_ms = 10\non = 'm'\nfps = 1000\n";
     project.configure_with("backend = 'cpu'", RECORDING, &format!("{SWAYERS}fps = 1000\n{cascade}"));
     let running = project.run(&["run", "tasuki.toml", "--print"], 0);

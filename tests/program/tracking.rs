@@ -149,13 +149,15 @@ fn check_refuses_unknown_labels_and_a_model_with_no_boxes() {
     let project = Project::new();
     write_scene(&project);
     project.write("mean.onnx", MeanColor::default().onnx());
+    project.write("walker.onnx", detector(&[[0.0, 6.0, 2.0, 12.0, 0.9, 0.0]], [[0.0; 6]; 3]));
+    let walker = format!("{WALKER}labels = 'coco'\n");
     for (models, error) in [
         (
-            format!("{WALKER}{}", PLACES.replace("Person", "persn")),
+            format!("{walker}{}", PLACES.replace("Person", "persn")),
             "gate: `classes` has \"persn\", which is not one of the model's labels",
         ),
-        (format!("{WALKER}classes = ['car']\n{PLACES}"), "own `classes` leave out \"person\""),
-        (format!("{WALKER}[models.n]\nsim_ms = 1\non = 'm'\non_classes = ['cta']"), "`on_classes`"),
+        (format!("{walker}classes = ['car']\n{PLACES}"), "own `classes` leave out \"person\""),
+        (format!("{walker}[models.n]\nsim_ms = 1\non = 'm'\non_classes = ['cta']"), "`on_classes`"),
         (format!("{}track = true", MeanColor::TABLE), "the raw decoder gives no boxes"),
     ] {
         project.configure("cpu", &models);

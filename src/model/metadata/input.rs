@@ -11,6 +11,8 @@ pub struct StatedInput {
     pub is_bgr: Option<bool>,
     /// The graph begins by reversing the channels, so it takes the other order than the network behind that.
     pub reverses_channels: bool,
+    /// The graph begins by subtracting a mean.
+    pub subtracts_mean: bool,
     pub normalisation: Option<Normalisation>,
     pub fitting: Option<Fitting>,
     /// The name of Pillow's filter that the pictures were resized with.
@@ -71,6 +73,7 @@ impl StatedInput {
         Self {
             is_bgr: self.is_bgr.or(other.is_bgr),
             reverses_channels: self.reverses_channels || other.reverses_channels,
+            subtracts_mean: self.subtracts_mean || other.subtracts_mean,
             normalisation: self.normalisation.or(other.normalisation),
             fitting: self.fitting.or(other.fitting),
             smoothing: self.smoothing.or(other.smoothing),

@@ -42,6 +42,7 @@ pub fn stated_input(graph: &Graph) -> StatedInput {
         normalisation,
         is_bgr: normalisation.and_then(|_| steps.is_bgr()),
         reverses_channels: steps.reverses_channels,
+        subtracts_mean: normalisation.is_some() && steps.shift[1] < 0.0,
         ..StatedInput::default()
     }
 }

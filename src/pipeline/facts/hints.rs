@@ -16,6 +16,7 @@ pub fn of(metadata: &Metadata) -> Hints {
         iou: metadata.iou,
         input: settings_of(&metadata.input),
         reverses_channels: metadata.input.reverses_channels,
+        centres_its_input: metadata.input.subtracts_mean,
         ..Hints::default()
     }
 }

@@ -23,6 +23,8 @@ const MIN_WEIGHT_OF_FRAME: f32 = SURE * SURE;
 /// The inputs are in the order of how common they are, and a later one has to be better by these factors.
 const LEAD_ON_DRAWING: f32 = 1.1;
 const LEAD_ON_FRAME: f32 = 1.2;
+/// It also has to be ahead by this weight, which is more than one doubtful box in an empty scene has.
+const MIN_GAP: f32 = 0.5;
 /// A frame is also tried without this share of its left and its top. Real objects are found in both, and noise is not.
 const SHIFT: f32 = 0.06;
 
@@ -46,6 +48,13 @@ pub enum Evidence {
     Lacking {
         question: String,
     },
+}
+
+impl FoundInput {
+    /// Where the cache has what frames have shown of the model with that digest. The next start may be at night.
+    pub fn cache_entry(model_digest: &str) -> String {
+        format!("inputs-v1/{model_digest}.json")
+    }
 }
 
 struct Candidate {
@@ -118,8 +127,8 @@ pub fn search(
     let choices: Vec<String> = candidates.iter().map(Candidate::to_string).collect();
     let question = format!(
         "its outputs do not tell how it is to be fed, and with none of the usual inputs does it find anything in the \
-         pictures at hand. Start it once with something in sight that it should find, or set the keys of the input \
-         that it was trained on. {}",
+         pictures at hand. Run `tasuki infer` once, as the same user, on a picture of something that it should find, \
+         or set the keys of the input that it was trained on. {}",
         choices.join(". ")
     );
     let first = &candidates[0];
@@ -128,7 +137,9 @@ pub fn search(
 }
 
 fn best_of(candidates: &[Candidate], min_weight: f32, lead: f32) -> Option<&Candidate> {
-    let best = candidates.iter().reduce(|best, later| if later.weight > lead * best.weight { later } else { best });
+    let best = candidates.iter().reduce(|best, later| {
+        if later.weight > (lead * best.weight).max(best.weight + MIN_GAP) { later } else { best }
+    });
     best.filter(|best| best.weight >= min_weight)
 }
 

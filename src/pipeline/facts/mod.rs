@@ -94,10 +94,19 @@ impl ModelFacts {
         self.coco_test == CocoTest::NotRun && decoder.hides_its_classes()
     }
 
-    /// Whether the model has to be examined again before it can be used with those settings.
-    pub fn are_incomplete_for(&self, model: &ModelSpec) -> bool {
-        let Ok(decoder) = self.decoder(model) else { return false };
-        self.needs_input_search(model, &decoder) || self.needs_coco_test(&decoder)
+    /// Whether the model has to be examined again, now that its settings go from `before` to `model`.
+    pub fn are_outdated(&self, before: &ModelSpec, model: &ModelSpec) -> bool {
+        if before.is_read_like(model) {
+            return false;
+        }
+        let Ok(decoder) = self.decoder(model) else { return self.coco_test == CocoTest::Failed };
+        let is_run_alike = before.preprocess == model.preprocess
+            && before.decode.kind == model.decode.kind
+            && before.decode.output == model.decode.output;
+        self.needs_input_search(model, &decoder)
+            || self.needs_coco_test(&decoder)
+            || self.open_question().is_some()
+            || self.coco_test == CocoTest::Failed && !is_run_alike
     }
 
     /// What the user is to be asked, if trying the usual inputs has shown nothing.

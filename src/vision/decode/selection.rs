@@ -270,13 +270,7 @@ impl Selection {
             [name] => format!(
                 "the {name} decoder can read the outputs {outputs} in two ways. Say which with `columns` or `blank` in the model's `output` table"
             ),
-            names => {
-                let names = names.join(" or ");
-                // A family that only lacks a key, such as `anchors`, may well be the right one.
-                let fault = self.model.automatic_variants().fault;
-                let other = fault.map_or(String::new(), |fault| format!(". If it is none of those, {fault}"));
-                format!("the outputs {outputs} could be {names}. Say which with `decoder`{other}")
-            }
+            names => format!("the outputs {outputs} could be {}. Say which with `decoder`", names.join(" or ")),
         })
     }
 

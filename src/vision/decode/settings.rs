@@ -41,6 +41,8 @@ pub struct Hints {
     pub input: PreprocessSettings,
     /// The graph begins by reversing the order of the channels.
     pub reverses_channels: bool,
+    /// The graph begins by subtracting a mean.
+    pub centres_its_input: bool,
     /// The name of the family whose input has been found to suit it.
     pub found_input: Option<String>,
     pub coco_test: CocoTest,

@@ -63,7 +63,7 @@ pub struct Variant {
 pub struct Fitting {
     pub usable: Vec<Variant>,
     /// The first reason for which a family that fits cannot be used.
-    pub fault: Option<Error>,
+    fault: Option<Error>,
 }
 
 /// All that is known about a model before it runs.
@@ -399,13 +399,14 @@ impl ModelDescription {
     }
 
     /// TensorFlow's names for the outputs are also given to TensorRT's NMS plugins, behind TensorFlow's networks and
-    /// behind others. Only TensorFlow's take channels last, and only the plugin gives classes as 32-bit integers.
+    /// behind others. Only TensorFlow's take channels last or centre their input in the graph, and only the plugin
+    /// gives classes as 32-bit integers.
     fn support_among_namesakes(&self, family: &Family, support: Support) -> Support {
         let has_its_names = self.outputs.iter().any(|output| is_named(output, &["detection_boxes"]));
         let is_plugins =
             |output: &TensorInfo| is_named(output, &["detection_classes"]) && output.element == Element::I32;
         let has_plugin = self.outputs.iter().any(is_plugins) && self.input.element != Element::U8;
-        let is_from_tensorflow = self.input.channels_last || has_plugin && self.hints.input.normalises();
+        let is_from_tensorflow = self.input.channels_last || has_plugin && self.hints.centres_its_input;
         let is_likely = match family.name {
             _ if !has_its_names => true,
             EFFICIENTDET => has_plugin && (is_from_tensorflow || family.conventions.units == Units::Fractions),

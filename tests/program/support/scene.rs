@@ -41,16 +41,23 @@ pub fn detector(base: &[[f32; 6]], slopes: [[f32; 6]; 3]) -> Vec<u8> {
     ModelProto { ir_version: Some(7), graph: Some(graph), opset_import, ..Default::default() }.write_buf().unwrap()
 }
 
+/// A `detector` whose file calls its one class a person.
+pub fn people_detector(base: &[[f32; 6]], slopes: [[f32; 6]; 3]) -> Vec<u8> {
+    let mut model = ModelProto::parse_buf(&detector(base, slopes)).unwrap();
+    model.metadata_props.push(StringStringEntryProto { key: Some("names".into()), value: Some("['person']".into()) });
+    model.write_buf().unwrap()
+}
+
 /// Writes both detectors, and the folder `walk`: 40 pictures in which the walker crosses from
 /// left to right, seen badly for a few of them, and then 20 in which nobody is there.
 pub fn write_scene(project: &Project) {
     let slopes = [[14.0, 0.0, 14.0, 0.0, 0.0, 0.0], [0.0, 0.0, 0.0, 0.0, 1.0, 0.0], [0.0; 6]];
-    project.write("walker.onnx", detector(&[[0.0, 6.0, 2.0, 12.0, 0.0, 0.0]], slopes));
+    project.write("walker.onnx", people_detector(&[[0.0, 6.0, 2.0, 12.0, 0.0, 0.0]], slopes));
     let cell = |index: u8| {
         let [left, top] = [index % 10, index / 10].map(|step| 1.6 * f32::from(step));
         [left + 0.2, top + 0.2, left + 1.4, top + 1.4, 0.9, 0.0]
     };
-    project.write("crowd.onnx", detector(&(0..100).map(cell).collect::<Vec<_>>(), [[0.0; 6]; 3]));
+    project.write("crowd.onnx", people_detector(&(0..100).map(cell).collect::<Vec<_>>(), [[0.0; 6]; 3]));
     for step in 0..60_u8 {
         let green = if step >= 40 {
             0
@@ -68,7 +75,7 @@ pub fn write_scene(project: &Project) {
 pub fn write_swayers(project: &Project, crossings: usize) {
     let person = |row: usize| [3.0, 0.8 * row as f32 + 0.05, 9.0, 0.8 * row as f32 + 0.7, 0.9, 0.0];
     let slopes = [[4.0, 0.0, 4.0, 0.0, 0.0, 0.0], [0.0; 6], [0.0; 6]];
-    project.write("swayers.onnx", detector(&(0..SWAYER_COUNT).map(person).collect::<Vec<_>>(), slopes));
+    project.write("swayers.onnx", people_detector(&(0..SWAYER_COUNT).map(person).collect::<Vec<_>>(), slopes));
     for index in 0..=3 * crossings {
         project.write_picture(&format!("sway/{index:04}.png"), [[0, 64, 191, 255, 191, 64][index % 6], 0, 0]);
     }

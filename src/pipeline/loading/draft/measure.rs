@@ -118,7 +118,7 @@ impl<'a> Draft<'a> {
                 let is_built_and_unchecked = proof.precision.is_some() && proof.state != ProofState::Proved;
                 before.spec.preprocess != model.preprocess || is_reload && is_built_and_unchecked
             });
-            let needs_examining = !before.spec.is_read_like(model) && before.facts.are_incomplete_for(model);
+            let needs_examining = before.facts.are_outdated(&before.spec, model);
             before.spec.engine == model.engine && !needs_new_proof && !needs_examining
         });
         if let Some(before) = same_settings

@@ -2,7 +2,6 @@
 
 use super::EngineLoader;
 use crate::error::{Result, refuse};
-use crate::model::digest;
 use crate::pipeline::facts::{Evidence, FoundInput};
 use crate::pipeline::loading::engine::LoadedEngine;
 use crate::pipeline::loading::proof::MAX_CAMERAS;
@@ -12,8 +11,7 @@ impl EngineLoader<'_> {
     pub(super) fn examine(&self, engine: &mut LoadedEngine, turns: &dyn TrialTurns) -> Result<()> {
         let model = &self.model;
         let cache = &self.loader.cache;
-        // The next start may be at night, with nothing in sight.
-        let entry = format!("inputs-v1/{}.json", digest(&[self.file_digest().as_bytes()]));
+        let entry = FoundInput::cache_entry(self.file_digest());
         engine.facts.found_input = self.found_input.get().cloned().or_else(|| cache.get_json(&entry));
         let was_known = engine.facts.found_input.is_some();
         let frames = || {
@@ -25,13 +23,22 @@ impl EngineLoader<'_> {
         let Some(found @ FoundInput { evidence, .. }) = &engine.facts.found_input else { return Ok(()) };
         match evidence {
             Evidence::Lacking { question } if model.needs_decoder() => refuse!("{question}"),
-            Evidence::Assumed { question } if !was_known && model.needs_decoder() => {
+            Evidence::Lacking { question } | Evidence::Assumed { question } if !was_known => {
                 tracing::warn!("model {}: {question}. Until then the first of those is used", model.name);
             }
             Evidence::Frames if !was_known => cache.keep_json(&entry, found),
             _ => {}
         }
-        self.found_input.get_or_init(|| found.clone());
+        let is_first_engine = self.found_input.set(found.clone()).is_ok();
+        if let (Evidence::Frames, Some(name)) = (evidence, &found.name)
+            && is_first_engine
+            && !model.preprocess.normalises()
+        {
+            tracing::info!(
+                "model {}: it has found the most with the input of {name}. If it was trained on another, set `color`, `resize`, `mean` and `std`",
+                model.name
+            );
+        }
         Ok(())
     }
 }
