@@ -73,7 +73,7 @@ impl Pipeline {
             submitter: Submitter::new(spec.policy),
             events: EventQueue::default(),
             state_folder: state_folder.cloned(),
-            totals: TotalsFile::open(state_folder)?,
+            totals: Arc::new(TotalsFile::open(state_folder)?),
             workers: Workers::new()?,
             switched_off: Mutex::new(SwitchedOff::open(state_folder, spec.accepts_commands)?),
             roster: Mutex::new(Arc::new(Roster { deployment, cameras: BTreeMap::new(), models: BTreeMap::new() })),
@@ -94,9 +94,10 @@ impl Pipeline {
             shared.events.send_all(&shared.identity, &*shared.sink, &shared.supervisor.stop)
         })?;
         // The disk may be slow, so `finish` does not wait for these two threads.
-        let shared = self.shared.clone();
+        // They must therefore hold nothing that keeps the GPU's memory alive.
+        let totals = self.shared.totals.clone();
         self.shared.supervisor.spawn("totals", move || {
-            shared.totals.keep_saving();
+            totals.keep_saving();
             Ok(())
         })?;
         if let Some(folder) = self.shared.state_folder.clone() {

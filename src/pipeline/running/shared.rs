@@ -28,7 +28,7 @@ pub struct Shared {
     pub submitter: Submitter,
     pub events: EventQueue,
     pub state_folder: Option<StateFolder>,
-    pub totals: TotalsFile,
+    pub totals: Arc<TotalsFile>,
     pub workers: Workers,
     /// A command and a reload each hold this while they change the dispatcher, so that neither undoes the other.
     pub switched_off: Mutex<SwitchedOff>,
