@@ -35,8 +35,7 @@ fn pictures_that_are_grey_deep_transparent_or_turned() {
 #[test]
 fn label_files_in_every_form_and_encoding_and_paths_from_home() {
     let mut project = Project::new();
-    write_scene(&project);
-    project.write("walker.onnx", detector(&[[0.0, 6.0, 2.0, 12.0, 0.9, 0.0]], [[0.0; 6]; 3]));
+    write_scene_without_names(&project);
     let home = project.path("my home");
     project
         .set("HOME", home)

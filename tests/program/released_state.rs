@@ -21,7 +21,10 @@ fn configure(project: &Project, broker: &Broker) {
     project.configure_with(
         "backend = 'tensorrt'\nfallback = false",
         "source = 'walk'\nfps = 10\nloop = true",
-        &format!("{WALKER}fps = 10\nslices = 1\n{line}\n{HTTP}{}home_assistant = true", broker.table()),
+        &format!(
+            "{WALKER}labels = 'coco'\nfps = 10\nslices = 1\n{line}\n{HTTP}{}home_assistant = true",
+            broker.table()
+        ),
     );
 }
 
@@ -48,7 +51,7 @@ fn a_state_folder_of_the_first_release_opens_whole() {
     let mut project = Project::new();
     let mut broker = Broker::new();
     let standin = Standin::install(&mut project, "8.2.1");
-    write_scene(&project);
+    write_scene_without_names(&project);
     // Nobody walks by now, so any crossing in the totals is the stored one.
     project.shell(&format!("cp -r '{RELEASED}/317eed8' state; rm walk/[0-3]*.png"));
     let waiting = spooled(&project);
@@ -76,7 +79,9 @@ fn a_state_folder_of_the_first_release_opens_whole() {
 fn configure_82bdb43(project: &Project, broker: &Broker) {
     let places = "[models.m.lines.gate]\nfrom = [0.5, 1]\nto = [0.5, 0]\n\
         [models.m.zones.porch]\npolygon = [[0.2, 0], [0.8, 0], [0.8, 1], [0.2, 1]]\n";
-    let model = format!("{WALKER}fps = 10\nslices = 1\npublish = 'changes'\nsnapshots = ['line_cross']\n{places}");
+    let model = format!(
+        "{WALKER}labels = 'coco'\nfps = 10\nslices = 1\npublish = 'changes'\nsnapshots = ['line_cross']\n{places}"
+    );
     project.configure_with(
         "backend = 'tensorrt'\nfallback = false",
         // Nobody is in this picture, so every count is a stored one.
@@ -87,7 +92,7 @@ fn configure_82bdb43(project: &Project, broker: &Broker) {
 
 fn project_with_82bdb43_state() -> Project {
     let project = Project::new();
-    write_scene(&project);
+    write_scene_without_names(&project);
     project.shell(&format!("cp -r '{RELEASED}/82bdb43' state"));
     project
 }

@@ -147,9 +147,8 @@ fn plan_counts_a_cascade_in() {
 #[test]
 fn check_refuses_unknown_labels_and_a_model_with_no_boxes() {
     let project = Project::new();
-    write_scene(&project);
+    write_scene_without_names(&project);
     project.write("mean.onnx", MeanColor::default().onnx());
-    project.write("walker.onnx", detector(&[[0.0, 6.0, 2.0, 12.0, 0.9, 0.0]], [[0.0; 6]; 3]));
     let walker = format!("{WALKER}labels = 'coco'\n");
     for (models, error) in [
         (

@@ -34,7 +34,10 @@ pub use network::{MeanColor, floats, int, integers, ints, node, value};
 pub use project::{Project, Running, binary, set_wall_clock};
 pub use proxy::{Proxy, Traffic};
 pub use quantised::QuantisedColor;
-pub use scene::{CROWD, SWAYER_COUNT, SWAYERS, WALK, WALKER, detector, people_detector, write_scene, write_swayers};
+pub use scene::{
+    CROWD, SWAYER_COUNT, SWAYERS, WALK, WALKER, detector, people_detector, write_scene, write_scene_without_names,
+    write_swayers,
+};
 pub use servers::{Gstreamer, H264, MjpegServer, RtspServer};
 pub use site::{HTTP, Site};
 pub use spool::{fill_spool, idle_appliance};

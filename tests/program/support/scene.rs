@@ -14,6 +14,8 @@ pub const CROWD: &str = "[models.m]\nfile = 'crowd.onnx'\ndecoder = 'yolov10'\nr
 /// People, one above the other, who stand left of the middle in a black picture and right of it in a red one.
 pub const SWAYERS: &str = "[models.m]\nfile = 'swayers.onnx'\ndecoder = 'yolov10'\nresize = 'stretch'\n";
 pub const SWAYER_COUNT: usize = 20;
+const WALKER_AT_LEFT: [[f32; 6]; 1] = [[0.0, 6.0, 2.0, 12.0, 0.0, 0.0]];
+const WALKER_SLOPES: [[f32; 6]; 3] = [[14.0, 0.0, 14.0, 0.0, 0.0, 0.0], [0.0, 0.0, 0.0, 0.0, 1.0, 0.0], [0.0; 6]];
 
 /// Each row of the output is its `base`, plus `slopes` times the mean red, green and blue.
 pub fn detector(base: &[[f32; 6]], slopes: [[f32; 6]; 3]) -> Vec<u8> {
@@ -51,8 +53,7 @@ pub fn people_detector(base: &[[f32; 6]], slopes: [[f32; 6]; 3]) -> Vec<u8> {
 /// Writes both detectors, and the folder `walk`: 40 pictures in which the walker crosses from
 /// left to right, seen badly for a few of them, and then 20 in which nobody is there.
 pub fn write_scene(project: &Project) {
-    let slopes = [[14.0, 0.0, 14.0, 0.0, 0.0, 0.0], [0.0, 0.0, 0.0, 0.0, 1.0, 0.0], [0.0; 6]];
-    project.write("walker.onnx", people_detector(&[[0.0, 6.0, 2.0, 12.0, 0.0, 0.0]], slopes));
+    project.write("walker.onnx", people_detector(&WALKER_AT_LEFT, WALKER_SLOPES));
     let cell = |index: u8| {
         let [left, top] = [index % 10, index / 10].map(|step| 1.6 * f32::from(step));
         [left + 0.2, top + 0.2, left + 1.4, top + 1.4, 0.9, 0.0]
@@ -68,6 +69,12 @@ pub fn write_scene(project: &Project) {
         };
         project.write_picture(&format!("walk/{step:02}.png"), [step.min(39) * 6, green, 0]);
     }
+}
+
+/// As `write_scene`, with a walker whose file names no classes.
+pub fn write_scene_without_names(project: &Project) {
+    write_scene(project);
+    project.write("walker.onnx", detector(&WALKER_AT_LEFT, WALKER_SLOPES));
 }
 
 /// Writes `SWAYERS`, and the folder `sway` in which each of them crosses the middle that often, in three pictures a
