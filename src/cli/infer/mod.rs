@@ -108,7 +108,8 @@ fn settings_for(source: Source, input: &Path, spec: &Spec, camera: &str) -> Came
     let mut settings = CameraSettings::new(camera, source);
     let Some(configured) = spec.cameras.iter().find(|configured| configured.name == camera) else { return settings };
     // A folder or the pages of a TIFF have no rate of their own.
-    settings.fps = configured.fps.filter(|_| matches!(settings.source, Source::Folder(_) | Source::Sequence(_)));
+    let lacks_rate = matches!(settings.source, Source::Folder(_) | Source::Sequence(_));
+    settings.fps = if lacks_rate { configured.fps } else { None };
     let is_its_file = match &configured.source {
         Source::Video(path) | Source::Sequence(path) | Source::Folder(path) | Source::Picture(path) => {
             same_file(path, input)

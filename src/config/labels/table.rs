@@ -59,7 +59,10 @@ fn under_column_titles(titles: &str, rows: &[&str]) -> Result<Option<NumberedNam
     for delimiter in DELIMITERS {
         let titles: Vec<String> = cells(titles, delimiter as u8)?.iter().map(|cell| as_title(cell)).collect();
         let column = |known: &[&str]| known.iter().find_map(|known| titles.iter().position(|title| title == known));
-        let Some(name) = column(&NAME_TITLES).filter(|_| titles.len() > 1) else { continue };
+        if titles.len() < 2 {
+            continue;
+        }
+        let Some(name) = column(&NAME_TITLES) else { continue };
         let mut table = Vec::new();
         for row in rows.iter().filter(|row| !is_remark(row)) {
             table.push((row, cells(row, delimiter as u8)?));

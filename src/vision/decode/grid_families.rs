@@ -4,7 +4,9 @@
 use super::description::{Activation, Background, Units};
 use super::family::{Conventions, DETECTOR, Family, Form, LOGITS, PIXELS, named, unnamed};
 use super::grid::{AnchorOrder, Axes, Coding, Grid, KeypointCoding};
-use super::usual_input::{DARKNET_INPUT, IMAGENET, LETTERBOXED, STRETCHED, TOP_LEFT, UsualInput, YOLOX_INPUT};
+use super::usual_input::{
+    BGR_IMAGENET, DARKNET_INPUT, IMAGENET, LETTERBOXED, STRETCHED, TOP_LEFT, UsualInput, YOLOX_INPUT,
+};
 use crate::vision::{Color, Resize, Smoothing};
 
 const FACE: &[&str] = &["face"];
@@ -102,14 +104,12 @@ const DISTRIBUTIONS: Grid = Grid {
     bins: &[8, 11],
     ..ROWS
 };
-const NANODET_INPUT: UsualInput =
-    UsualInput { mean: [103.53, 116.28, 123.675], std: [57.375, 57.12, 58.395], ..BGR_STRETCHED };
 pub const NANODET: Family = Family {
     name: "nanodet",
     needs: "scores [1, n, classes] and distributions [1, n, 32] for each of three strides, or one output [1, N, classes + 32]",
     form: Form::Tables(&[named(&["cls_pred"], "scores"), named(&["dis_pred"], "distributions")]),
     grid: Some(DISTRIBUTIONS),
-    input: UsualInput { resize: Resize::Letterbox, pad: 0.0, ..NANODET_INPUT },
+    input: UsualInput { resize: Resize::Letterbox, pad: 0.0, ..BGR_IMAGENET },
     threshold: 0.35,
     iou: 0.6,
     ..DETECTOR
@@ -125,7 +125,7 @@ pub const NANODET_PLUS: Family = Family {
     name: "nanodet-plus",
     needs: "one output [1, N, classes + 32], with N the number of cells at the strides 8, 16, 32 and 64",
     grid: Some(NANODET_PLUS_GRID),
-    input: NANODET_INPUT,
+    input: BGR_IMAGENET,
     ..NANODET_IN_ONE_OUTPUT
 };
 /// Among logits, no value shows where the scores end and the distributions begin, so these have the usual number.

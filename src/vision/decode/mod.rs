@@ -1,6 +1,6 @@
 //! From a network's outputs to boxes, classes, text or an embedding.
 //!
-//! `family` describes each known layout as data. `variants` finds those that a model's shapes allow, and `selection`
+//! `families` describes each known layout as data. `variants` finds those that a model's shapes allow, and `selection`
 //! chooses one of them, once, by the rules in `plausible`. One reader, `candidates`, then serves every detector.
 
 mod activation;
@@ -11,6 +11,7 @@ mod coverage;
 mod description;
 mod detections;
 mod detectnet;
+mod families;
 mod family;
 mod grid;
 mod grid_families;

@@ -65,14 +65,14 @@ pub const DARKNET_INPUT: UsualInput = UsualInput { pad: 128.0, ..STRETCHED };
 const ULTRALYTICS_CLASSIFIER_INPUT: UsualInput = UsualInput { resize: Resize::Crop, ..STRETCHED }.smoothed();
 /// It is resized to 256 and cropped to 224, as torchvision and most of timm's models have it.
 const IMAGENET_CLASSIFIER_INPUT: UsualInput = UsualInput { resize: Resize::Crop, crop: 0.875, ..IMAGENET }.smoothed();
-const RTMDET_INPUT: UsualInput =
-    UsualInput { color: Color::Bgr, mean: [103.53, 116.28, 123.675], std: [57.375, 57.12, 58.395], ..LETTERBOXED };
+pub const BGR_IMAGENET: UsualInput =
+    UsualInput { color: Color::Bgr, mean: [103.53, 116.28, 123.675], std: [57.375, 57.12, 58.395], ..STRETCHED };
 
 /// For outputs that exporters put behind detectors of any family.
 pub const ANY_DETECTOR: &[OtherInput] = &[
     OtherInput { name: "YOLOX", input: YOLOX_INPUT },
     OtherInput { name: "PP-YOLOE", input: IMAGENET },
-    OtherInput { name: "RTMDet", input: RTMDET_INPUT },
+    OtherInput { name: "RTMDet", input: UsualInput { resize: Resize::Letterbox, ..BGR_IMAGENET } },
     OtherInput { name: "DAMO-YOLO", input: STRETCHED.normalised(0.0, 1.0) },
 ];
 pub const FIRST_YOLOX: &[OtherInput] =

@@ -4,9 +4,8 @@ use super::activation::Scorer;
 use super::assessment::Assessment;
 use super::candidates;
 use super::description::Units;
-use super::family::{
-    Architecture, CUSTOM, Conventions, EFFICIENTDET, FAMILIES, Family, Form, NULL, RowCount, TENSORFLOW_NAME,
-};
+use super::families::{CUSTOM, FAMILIES, NULL};
+use super::family::{Architecture, Conventions, EFFICIENTDET, Family, Form, RowCount, TENSORFLOW_NAME};
 use super::grid::{Coding, Grid};
 use super::layout::{ClassSource, Layout, fills_anchored_cells, strides_with};
 use super::naming::Naming;
