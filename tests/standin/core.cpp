@@ -12,6 +12,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <fstream>
+#include <future>
 #include <map>
 #include <set>
 #include <sstream>
@@ -66,6 +67,42 @@ bool is_in_use(uint64_t start, size_t bytes) {
 uint64_t reserve_addresses(size_t bytes) {
     return reinterpret_cast<uint64_t>(mmap(nullptr, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
 }
+
+class DriverThread {
+public:
+    // Never destroyed, since its thread waits in it until the process ends.
+    static DriverThread& get() {
+        static DriverThread& only = *new DriverThread;
+        return only;
+    }
+
+    std::thread start_thread(const std::function<void()>& work) {
+        std::unique_lock<std::mutex> lock(mutex_);
+        auto started = requests_.emplace_back([&] { return std::thread(work); }).get_future();
+        lock.unlock();
+        requested_.notify_one();
+        return started.get();
+    }
+
+private:
+    DriverThread() {
+        std::thread([this] { serve(); }).detach();
+    }
+
+    [[noreturn]] void serve() {
+        pthread_setname_np(pthread_self(), "stand-in driver");
+        std::unique_lock<std::mutex> lock(mutex_);
+        while (true) {
+            requested_.wait(lock, [&] { return !requests_.empty(); });
+            requests_.front()();
+            requests_.pop_front();
+        }
+    }
+
+    std::mutex mutex_;
+    std::condition_variable requested_;
+    std::deque<std::packaged_task<std::thread()>> requests_;
+};
 
 __attribute__((constructor)) void say_if_child() {
     if (is_child()) log("child");
@@ -263,7 +300,9 @@ bool has_plugin(const std::string& name) {
     return state.plugins.count(name) != 0;
 }
 
-Stream::Stream() : thread_([this] { serve(); }) {
+void start_driver_thread() { DriverThread::get(); }
+
+Stream::Stream() : thread_(DriverThread::get().start_thread([this] { serve(); })) {
     const Lock lock(state.mutex);
     state.streams.insert(this);
 }

@@ -109,6 +109,10 @@ void require_no_capture(const std::string& call);
 // What cuCtxSynchronize does to captures: it breaks those of every thread, whatever their mode.
 void wait_for_whole_device();
 
+// Starts the thread that starts every stream's thread. A thread inherits the priority of the one that starts it, but a
+// GPU is no slower on a stream that a thread of low priority has made.
+void start_driver_thread();
+
 class Stream {
 public:
     Stream();

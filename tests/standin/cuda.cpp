@@ -38,6 +38,7 @@ extern "C" {
 int cuInit(unsigned flags) {
     log("cuInit", nullptr, std::to_string(CUDA_VERSION));
     initialised = flags == 0 && !has_fault("no-device");
+    start_driver_thread();
     return initialised ? kSuccess : kNoDevice;
 }
 

@@ -157,7 +157,9 @@ impl Project {
     }
 }
 
-/// Killed when dropped.
+const LOG_LINES_SHOWN: usize = 30;
+
+/// Killed when dropped. If its test has failed, the end of its log is shown.
 pub struct Running {
     child: Child,
     stdout: PathBuf,
@@ -263,6 +265,11 @@ impl Drop for Running {
     fn drop(&mut self) {
         self.child.kill().ok();
         self.child.wait().ok();
+        if std::thread::panicking() {
+            let log = std::fs::read_to_string(&self.stderr).unwrap_or_default();
+            let earlier_lines = log.lines().count().saturating_sub(LOG_LINES_SHOWN);
+            eprintln!("the log ended with:\n{}", log.lines().skip(earlier_lines).collect::<Vec<_>>().join("\n"));
+        }
     }
 }
 
