@@ -89,7 +89,7 @@ fn check_model(model: &ModelSpec, spec: &Spec) -> Result<Checked> {
     }
     let is_known = declared.as_ref().is_some_and(|declared| {
         let decoder = &declared.decoder;
-        let has_open_input = decoder.possible_inputs().len() > 1 && !model.preprocess.normalises() && !is_from_catalog;
+        let has_open_input = decoder.has_open_input(&model.preprocess) && !is_from_catalog;
         !decoder.depends_on_values() && !decoder.hides_its_classes() && !has_open_input
     });
     let is_worth_running = !is_known || !is_from_catalog && file.size() <= ALWAYS_TRIED_BYTES;

@@ -113,3 +113,35 @@ fn any_other_detector_is_asked_about_until_it_has_seen_something_once() {
     infer(&project, "grey.png", 0).assert_logged(&["bgr, letterbox, mean 0, std 1"]);
     assert!(project.run(&["check", "tasuki.toml"], 0).output().contains("bgr, letterbox, mean 0, std 1"));
 }
+
+#[test_with::env(TASUKI_TEST_DATA)]
+#[test]
+fn the_question_names_a_camera_that_gave_no_frame_and_a_model_that_is_only_served_starts() {
+    let project = Project::new();
+    project.write("m.onnx", yolox_for_deepstream(false).write_buf().unwrap());
+    let absent = format!("source = 'http://127.0.0.1:{}/video'", free_port());
+    project.configure_with("backend = 'cpu'", &absent, MODEL);
+    project.run(&["run", "tasuki.toml"], 2).assert_logged(&["For YOLOX: ", "The camera front gave no frame to try: "]);
+
+    project.configure("cpu", &format!("{MODEL}camera = []\n[models.m.serve]\n{HTTP}"));
+    let running = project.appliance();
+    running.site().wait_for_status("the model", |status| status["models"]["m"]["state"] == "running");
+    running.assert_logged(&["Until then the first of those is used"]);
+}
+
+#[test_with::env(TASUKI_TEST_DATA)]
+#[test]
+fn a_reload_that_mends_the_input_gives_cocos_labels_back() {
+    let project = Project::new();
+    project.write("m.onnx", yolox_for_deepstream(true).write_buf().unwrap());
+    let camera = format!("source = {:?}", street());
+    project.configure_with("backend = 'cpu'", &camera, &format!("{MODEL}fps = 2\nstd = 255"));
+    let mut running = project.appliance();
+    assert_eq!(running.wait_for_results("m", 1)[0]["detections"], serde_json::json!([]));
+
+    project.configure_with("backend = 'cpu'", &camera, &format!("{MODEL}fps = 2"));
+    running.signal(rustix::process::Signal::HUP);
+    let has_boxes = |result: &serde_json::Value| result["detections"][0].is_object();
+    let result = wait_for("boxes", || running.results("m").into_iter().find(has_boxes));
+    assert_eq!(result["detections"][0]["label"], "person");
+}

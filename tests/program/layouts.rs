@@ -140,28 +140,11 @@ fn an_unknown_layout_is_refused_until_it_is_described() {
 
 /// A model of 64 × 64 whose outputs are these constants, whatever the picture. The first ends in `last_operator`.
 fn constant_model(batch: i64, outputs: &[(&[i64], Vec<f32>)], last_operator: &str) -> Vec<u8> {
-    let mut graph = GraphProto {
-        input: vec![value("image", DataType::FLOAT, &[batch, 3, 64, 64])],
-        node: vec![
-            node("ReduceMax", &["image"], "most", int("keepdims", 0)),
-            node("Sub", &["most", "most"], "zero", Vec::new()),
-        ],
-        ..GraphProto::default()
-    };
-    for (index, (shape, values)) in outputs.iter().enumerate() {
-        let [constant, sum, output] = ["constant", "sum", "output"].map(|name| format!("{name}{index}"));
-        graph.node.push(node("Add", &[&constant, "zero"], &sum, Vec::new()));
-        graph.node.push(node(last_operator, &[&sum], &output, Vec::new()));
-        graph.output.push(value(&output, DataType::FLOAT, shape));
-        graph.initializer.push(TensorProto {
-            name: Some(constant),
-            dims: shape.to_vec(),
-            data_type: Some(DataType::FLOAT),
-            float_data: values.clone(),
-            ..TensorProto::default()
-        });
+    let mut model = ConstantModel::taking(&[batch, 3, 64, 64]);
+    for (shape, values) in outputs {
+        model = model.giving_through(last_operator, shape, values);
     }
-    onnx_of(graph)
+    model.onnx()
 }
 
 fn onnx_of(graph: GraphProto) -> Vec<u8> {

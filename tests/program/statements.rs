@@ -123,6 +123,15 @@ fn a_classifier_is_cropped_only_if_it_is_imagenets_or_says_so() {
 }
 
 #[test]
+fn a_classifier_of_grey_pictures_does_not_get_the_numbers_of_imagenets_colours() {
+    let model = ConstantModel::taking(&[1, 1, 28, 28]).giving("logits", FLOAT, &[1, 10], &[2.0; 10]);
+    let project = project_of(model.onnx(), "");
+    project
+        .run(&["infer", "tasuki.toml", "m", "red.png"], 0)
+        .assert_logged(&["grey, stretch, smoothing bilinear, mean 0, std 255"]);
+}
+
+#[test]
 fn onnxs_standard_metadata_give_the_order_and_the_range_of_the_colours() {
     for (format, range, expected) in
         [("Bgr8", "NominalRange_0_255", [0.0, 0.0, 255.0]), ("Rgb8", "Normalized_1_1", [1.0, -1.0, -1.0])]

@@ -7,7 +7,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::drawing::{Recognition, drawing};
+use super::drawing::Recognition;
 use super::{Run, detections_in};
 use crate::error::Result;
 use crate::vision::{CocoNumbering, Decoder, Detection, Frame, Preprocess, PreprocessSettings, overlap};
@@ -86,13 +86,13 @@ pub fn search(
     decoder: &Decoder,
     settings: &PreprocessSettings,
     run: &mut Run,
+    drawing: &Frame,
     frames: &dyn Fn() -> Vec<Frame>,
 ) -> Result<FoundInput> {
-    let drawing = drawing()?;
     let mut candidates = Vec::new();
     for (name, input) in decoder.possible_inputs() {
         let preprocess = input.with(settings);
-        let Some(found) = detections_in(&drawing, decoder, &preprocess, run) else { continue };
+        let Some(found) = detections_in(drawing, decoder, &preprocess, run) else { continue };
         let scores_on_drawing: Vec<f32> = found.iter().map(|found| found.class.score).collect();
         if scores_on_drawing.iter().filter(|score| **score >= SURE).count() > MAX_SURE_BOXES {
             continue;
@@ -156,4 +156,29 @@ fn weight_of(frame: &Frame, decoder: &Decoder, preprocess: &Preprocess, run: &mu
         found.class.score.min(again)
     };
     Some(in_whole.iter().map(|found| confirmed_score(found).powi(2)).sum())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::vision::{Element, InputLayout};
+
+    fn index_of_best(weights: [f32; 2]) -> Option<usize> {
+        let layout = InputLayout { width: 8, height: 8, channels: 3, channels_last: false, element: Element::F32 };
+        let candidates = weights.map(|weight| Candidate {
+            name: None,
+            preprocess: Preprocess::plain(layout),
+            scores_on_drawing: Vec::new(),
+            weight,
+        });
+        let best = best_of(&candidates, MIN_WEIGHT_OF_FRAME, LEAD_ON_FRAME)?;
+        weights.iter().position(|weight| *weight == best.weight)
+    }
+
+    #[test]
+    fn one_doubtful_box_in_an_empty_scene_chooses_no_input_and_a_sure_one_does() {
+        assert_eq!(index_of_best([0.0, 0.6_f32.powi(2)]), None);
+        assert_eq!(index_of_best([0.0, 0.9_f32.powi(2)]), Some(1));
+        assert_eq!(index_of_best([5.0, 5.8]), Some(0));
+    }
 }

@@ -87,7 +87,7 @@ impl ModelFacts {
     }
 
     fn needs_input_search(&self, model: &ModelSpec, decoder: &Decoder) -> bool {
-        self.found_input.is_none() && !model.preprocess.normalises() && decoder.possible_inputs().len() > 1
+        self.found_input.is_none() && decoder.has_open_input(&model.preprocess)
     }
 
     fn needs_coco_test(&self, decoder: &Decoder) -> bool {
@@ -140,12 +140,16 @@ impl ModelFacts {
             self.run_test_picture(model, run)?;
         }
         let decoder = self.decoder(model)?;
+        if !self.needs_input_search(model, &decoder) && !self.needs_coco_test(&decoder) {
+            return Ok(());
+        }
+        let drawing = drawing()?;
         if self.needs_input_search(model, &decoder) {
-            self.found_input = Some(input_search::search(&decoder, &model.preprocess, run, frames)?);
+            self.found_input = Some(input_search::search(&decoder, &model.preprocess, run, &drawing, frames)?);
         }
         if self.needs_coco_test(&decoder) {
             let preprocess = self.decoder(model)?.usual_preprocess().with(&model.preprocess);
-            let found = detections_in(&drawing()?, &decoder, &preprocess, run).unwrap_or_default();
+            let found = detections_in(&drawing, &decoder, &preprocess, run).unwrap_or_default();
             let fits = |numbering: &CocoNumbering| Recognition::of(&found, *numbering).is_of_coco();
             self.coco_test = CocoNumbering::ALL.into_iter().find(fits).map_or(CocoTest::Failed, CocoTest::Passed);
         }

@@ -46,6 +46,10 @@ impl Assessment {
         Self { evidence: 1, misfit, rules_passed: 0 }
     }
 
+    pub fn is_good_fit(&self) -> bool {
+        self.misfit.is_none() && self.evidence > 0
+    }
+
     pub fn is_impossible(&self) -> bool {
         self.misfit.as_ref().is_some_and(|misfit| misfit.is_impossible)
     }

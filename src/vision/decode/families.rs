@@ -138,6 +138,7 @@ const CONVERTED_TENSORFLOW: Family = Family {
     conventions: FINAL_PIXELS,
     input: TOP_LEFT.normalised(0.0, 1.0),
     threshold: 0.4,
+    keeps_coco_gaps: true,
     only_by_name: true,
     ..TENSORFLOW
 };

@@ -49,6 +49,8 @@ pub struct Family {
     pub iou: f32,
     /// The classes, for a family that is made for one job. They are used only for a model that has as many.
     pub labels: &'static [&'static str],
+    /// Its models keep the gaps in COCO's ids, though their classes may count from 0.
+    pub keeps_coco_gaps: bool,
     /// As Ultralytics' metadata would have it.
     pub task: &'static str,
     /// Set if Ultralytics exports this form, so that its metadata speaks for it.
@@ -181,6 +183,7 @@ pub const DETECTOR: Family = Family {
     threshold: 0.25,
     iou: 0.45,
     labels: &[],
+    keeps_coco_gaps: false,
     task: "detect",
     ultralytics: None,
     only_by_name: false,

@@ -87,6 +87,11 @@ impl Grid<'_> {
         matches!(self.coding, Coding::Priors | Coding::Yolov3 | Coding::Yolov5)
             || self.keypoint_coding == KeypointCoding::Anchors
     }
+
+    /// Whether the user has to give them.
+    pub fn needs_anchors(&self) -> bool {
+        self.uses_anchors() && self.anchors.is_empty()
+    }
 }
 
 /// The shape of an output that holds cells.

@@ -8,6 +8,8 @@ use super::settings::{Anchors, Head};
 use crate::error::{Result, refuse};
 use crate::vision::InputLayout;
 
+pub const NEEDS_ANCHORS: &str = "a model with such raw heads needs `anchors`: the [width, height] pairs of each head, or the name of Darknet's .cfg file";
+
 pub struct Level {
     pub stride: usize,
     /// The number of cells across and down.
@@ -97,8 +99,6 @@ fn heads(grid: &Grid, anchors: Option<&Anchors>, count: usize) -> Result<Vec<Hea
         None if grid.anchors.len() == count => {
             grid.anchors.iter().map(|anchors| Head::with_anchors(anchors.to_vec())).collect()
         }
-        None => refuse!(
-            "a model with such raw heads needs `anchors`: the [width, height] pairs of each head, or the name of Darknet's .cfg file"
-        ),
+        None => refuse!("{NEEDS_ANCHORS}"),
     })
 }

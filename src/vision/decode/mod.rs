@@ -257,6 +257,11 @@ impl Decoder {
         self.selection.model.possible_inputs(self.variant())
     }
 
+    /// Whether only trying can show which of those inputs is the model's.
+    pub fn has_open_input(&self, settings: &PreprocessSettings) -> bool {
+        !settings.normalises() && self.possible_inputs().len() > 1
+    }
+
     /// Whether neither its outputs nor its file show how many classes it has.
     pub fn hides_its_classes(&self) -> bool {
         self.selection.model.hints.labels.is_none()

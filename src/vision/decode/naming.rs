@@ -1,7 +1,7 @@
 //! Which labels go with a model's classes, and which of those the user wants.
 
 use super::description::Background;
-use super::family::{Conventions, EFFICIENTDET, Family, Form};
+use super::family::{Conventions, Family, Form};
 use super::settings::{ClassChoice, CocoTest, DecodeSettings, Hints};
 use crate::error::{Result, refuse};
 use crate::util::spelling::hint;
@@ -87,7 +87,7 @@ impl Naming {
 pub fn usual_coco_numbering(family: &Family, conventions: &Conventions) -> CocoNumbering {
     CocoNumbering {
         first: usize::from(conventions.counts_from_one),
-        has_gaps: conventions.counts_from_one || family.name == EFFICIENTDET,
+        has_gaps: conventions.counts_from_one || family.keeps_coco_gaps,
     }
 }
 

@@ -122,6 +122,7 @@ pub fn assess(layout: &Layout, labels: &Labels, outputs: &[Tensor], picture: Opt
         Evidence::whole_numbers,
         Evidence::units,
         Evidence::offsets,
+        Evidence::sigmoids,
         Evidence::distributions,
         Evidence::edges,
         Evidence::specks,
@@ -265,6 +266,16 @@ impl Evidence<'_> {
         (is_telling && 4 * self.spread.iter().filter(is_at_its_cell).count() > 3 * self.spread.len()).then(|| {
             Misfit::impossible("what should be offsets from priors are already places in the picture", SET_COLUMNS)
         })
+    }
+
+    /// Where the graph has put a YOLO head's boxes through their sigmoid, those values are seldom as near 0 as scores are.
+    fn sigmoids(&self) -> Option<Misfit> {
+        let cells = self.layout.parts.first()?.cells.as_ref()?;
+        if cells.coding != Coding::Yolov5 || cells.needs_sigmoid || self.spread.len() < COLUMN_EVIDENCE {
+            return None;
+        }
+        self.is_common(|sample| sample.raw.iter().any(|value| !(0.001..=1.0).contains(value)))
+            .then(|| Misfit::unusual("the values of its boxes do not look like those of a sigmoid", SET_ACTIVATION))
     }
 
     /// The logits of a bin are never all within 0 to 1, as the scores beside them are.

@@ -6,10 +6,11 @@ use std::sync::Arc;
 
 use super::assessment::{Assessment, Misfit};
 use super::grid::Coding;
+use super::levels::NEEDS_ANCHORS;
 use super::naming::usual_coco_numbering;
 use super::settings::CocoTest;
 use super::variants::{Method, ModelDescription, Support, Variant};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, refuse};
 use crate::vision::Tensor;
 
 /// A test picture that gives fewer rows than this leaves a tie between variants to real pictures.
@@ -69,7 +70,8 @@ impl Assessed {
         let is_ordinary = self.assessment.misfit.is_none();
         // A row of boxes that fits is better evidence than a vector, which anything fits.
         let has_boxes = self.variant.layout().is_some() && self.assessment.evidence > 0;
-        (is_named, is_ordinary, self.variant.support, has_boxes, self.variant.naming.is_ok())
+        let uses_given_anchors = self.variant.family.grid.is_some_and(|grid| grid.needs_anchors());
+        (is_named, is_ordinary, self.variant.support, has_boxes, self.variant.naming.is_ok(), uses_given_anchors)
     }
 }
 
@@ -166,6 +168,7 @@ impl Selection {
         let (impossible, mut possible): (Vec<_>, Vec<_>) =
             self.variants.iter().map(assess).partition(|assessed| assessed.assessment.is_impossible());
         if possible.is_empty() {
+            self.ask_for_anchors_if_they_would_fit(specimen)?;
             return Err(self.none_fits(&impossible, specimen));
         }
         self.has_seen_values = true;
@@ -178,6 +181,9 @@ impl Selection {
 
         possible.sort_by_cached_key(|assessed| Reverse(assessed.rank()));
         let best = &possible[0];
+        if best.variant.support != Support::Names {
+            self.ask_for_anchors_if_they_would_fit(specimen)?;
+        }
         let evidence = best.assessment.evidence;
         let tied: Vec<&Variant> =
             possible.iter().filter(|other| other.rank() == best.rank()).map(|other| &other.variant).collect();
@@ -204,6 +210,19 @@ impl Selection {
         Ok(())
     }
 
+    /// A raw head in one table has the shape of many families' outputs, so only its values show that it needs anchors.
+    fn ask_for_anchors_if_they_would_fit(&self, specimen: Specimen) -> Result<()> {
+        let fits = |variant: &Variant| variant.assess(specimen).is_good_fit();
+        match self.model.variants_with_any_anchors().into_iter().find(fits) {
+            Some(variant) => refuse!(
+                "the outputs {} look like those of {}, and {NEEDS_ANCHORS}",
+                self.model.describe_outputs(),
+                variant.family.name
+            ),
+            None => Ok(()),
+        }
+    }
+
     /// Looks for values that are unlikely for the chosen variant. They raise a doubt, and change nothing else.
     pub fn review(&mut self, specimen: Specimen) {
         if let Some(misfit) = self.current().assess(specimen).misfit {
@@ -223,11 +242,9 @@ impl Selection {
     /// Which other decoders these values would fit, as a sentence to append.
     fn alternatives(&self, specimen: Specimen) -> String {
         let fits = |variant: &&Variant| {
-            let assessment = variant.assess(specimen);
             variant.family.name != self.current().family.name
                 && variant.support > Support::Possible
-                && assessment.misfit.is_none()
-                && assessment.evidence > 0
+                && variant.assess(specimen).is_good_fit()
         };
         match &names(self.model.automatic_variants().usable.iter().filter(fits))[..] {
             [] => String::new(),

@@ -115,6 +115,8 @@ impl ModelDescription {
                 IMAGENET_CLASSIFIER_INPUT
             }
             Method::Embedding if self.is_arcface(family) => family.input.normalised(127.5, 127.5),
+            // ImageNet's numbers are for colours, and a network that takes grey has not started from its weights.
+            Method::Classes(_) | Method::Embedding if self.input.channels == 1 => STRETCHED.smoothed(),
             Method::Classes(_) | Method::Embedding => family.input.smoothed(),
             _ if family.input == DARKNET_INPUT && has_letter_box => {
                 UsualInput { resize: Resize::Letterbox, ..family.input }

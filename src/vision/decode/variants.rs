@@ -11,7 +11,7 @@ use super::layout::{ClassSource, Layout, fills_anchored_cells, strides_with};
 use super::naming::Naming;
 use super::plausible;
 use super::selection::Specimen;
-use super::settings::{DecodeSettings, Hints};
+use super::settings::{Anchors, DecodeSettings, Hints};
 use super::tables::{self, Fit, TableContext, Wanted, is_named};
 use super::text::{self, Recogniser, StepSource};
 use super::vectors::{self, Classifier};
@@ -23,6 +23,7 @@ use crate::vision::{Element, InputLayout, Labels, Preprocess, Tensor, TensorInfo
 const MAX_RAW_VALUES: usize = 65_536;
 /// More rows than this are not queries, nor what NMS has left.
 const MAX_FEW_ROWS: usize = 1000;
+const USUAL_ANCHORS_PER_HEAD: usize = 3;
 const CHECK_GRID_KEYS: &str =
     "Correct or remove `strides`, `bins` and the other keys of grids in the model's `output` table, or add `columns`";
 
@@ -241,6 +242,24 @@ impl ModelDescription {
         unstated.settings.kind = None;
         unstated.settings.output.columns.clear();
         unstated.variants_of(FAMILIES.iter().filter(is_considered))
+    }
+
+    /// The variants that `auto` lacks only because `anchors` is not set. Their own anchors are made up.
+    pub fn variants_with_any_anchors(&self) -> Vec<Variant> {
+        if self.is_stated() || self.settings.anchors.is_some() {
+            return Vec::new();
+        }
+        let mut variants = Vec::new();
+        for family in FAMILIES {
+            let Some(grid) = family.grid.filter(|grid| grid.needs_anchors()) else {
+                continue;
+            };
+            let of_one_head = |stride: &usize| [[*stride as f32; 2]; USUAL_ANCHORS_PER_HEAD];
+            let mut model = self.clone();
+            model.settings.anchors = Some(Anchors::SmallestFirst(grid.strides.iter().flat_map(of_one_head).collect()));
+            variants.extend(model.variants_of([family].into_iter()).usable);
+        }
+        variants
     }
 
     fn variants_of(&self, families: impl Iterator<Item = &'static Family>) -> Fitting {

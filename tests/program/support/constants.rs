@@ -19,12 +19,23 @@ impl ConstantModel {
         Self { graph: GraphProto { input, node, ..GraphProto::default() }, metadata: Vec::new() }
     }
 
-    pub fn giving(mut self, name: &str, element: DataType, shape: &[i64], values: &[f32]) -> Self {
+    pub fn giving(self, name: &str, element: DataType, shape: &[i64], values: &[f32]) -> Self {
+        self.ending_in(node("Cast", &[], name, int("to", element.0)), element, shape, values)
+    }
+
+    /// The output is what that operator makes of the values, and the graph ends with it.
+    pub fn giving_through(self, operator: &str, shape: &[i64], values: &[f32]) -> Self {
+        let name = format!("output{}", self.graph.output.len());
+        self.ending_in(node(operator, &[], &name, Vec::new()), DataType::FLOAT, shape, values)
+    }
+
+    fn ending_in(mut self, last: NodeProto, element: DataType, shape: &[i64], values: &[f32]) -> Self {
+        let name = last.output[0].clone();
         let [constant, sum] = ["constant", "sum"].map(|step| format!("{name} {step}"));
         self.graph.initializer.push(floats(&constant, shape, values));
         self.graph.node.push(node("Add", &[&constant, "zero"], &sum, Vec::new()));
-        self.graph.node.push(node("Cast", &[&sum], name, int("to", element.0)));
-        self.graph.output.push(value(name, element, shape));
+        self.graph.node.push(NodeProto { input: vec![sum], ..last });
+        self.graph.output.push(value(&name, element, shape));
         self
     }
 

@@ -6,6 +6,7 @@ use crate::pipeline::facts::{Evidence, FoundInput};
 use crate::pipeline::loading::engine::LoadedEngine;
 use crate::pipeline::loading::proof::MAX_CAMERAS;
 use crate::pipeline::loading::turns::TrialTurns;
+use crate::vision::Frame;
 
 impl EngineLoader<'_> {
     pub(super) fn examine(&self, engine: &mut LoadedEngine, turns: &dyn TrialTurns) -> Result<()> {
@@ -14,17 +15,17 @@ impl EngineLoader<'_> {
         let entry = FoundInput::cache_entry(self.file_digest());
         engine.facts.found_input = self.found_input.get().cloned().or_else(|| cache.get_json(&entry));
         let was_known = engine.facts.found_input.is_some();
-        let frames = || {
-            let cameras = model.cameras.iter().take(MAX_CAMERAS);
-            cameras.filter_map(|camera| self.camera_frames.of(camera)?.ok()).collect()
-        };
+        let frames = || self.tried_cameras().filter_map(|(_, frame)| frame.ok()).collect();
         engine.examine(model, turns, &frames)?;
 
         let Some(found @ FoundInput { evidence, .. }) = &engine.facts.found_input else { return Ok(()) };
         match evidence {
-            Evidence::Lacking { question } if model.needs_decoder() => refuse!("{question}"),
+            Evidence::Lacking { question } if model.needs_decoder() => {
+                refuse!("{question}{}", self.cameras_without_a_frame())
+            }
             Evidence::Lacking { question } | Evidence::Assumed { question } if !was_known => {
-                tracing::warn!("model {}: {question}. Until then the first of those is used", model.name);
+                let cameras = self.cameras_without_a_frame();
+                tracing::warn!("model {}: {question}. Until then the first of those is used{cameras}", model.name);
             }
             Evidence::Frames if !was_known => cache.keep_json(&entry, found),
             _ => {}
@@ -40,5 +41,18 @@ impl EngineLoader<'_> {
             );
         }
         Ok(())
+    }
+
+    fn tried_cameras(&self) -> impl Iterator<Item = (&String, Result<Frame>)> {
+        let cameras = self.model.cameras.iter().take(MAX_CAMERAS);
+        cameras.filter_map(|camera| Some((camera, self.camera_frames.of(camera)?)))
+    }
+
+    /// As sentences to append.
+    fn cameras_without_a_frame(&self) -> String {
+        let sentence = |(camera, frame): (&String, Result<Frame>)| {
+            Some(format!(". The camera {camera} gave no frame to try: {}", frame.err()?))
+        };
+        self.tried_cameras().filter_map(sentence).collect()
     }
 }

@@ -224,6 +224,31 @@ fn yolo_fastest_v2_shares_the_class_scores_among_the_anchors_of_a_cell() {
     assert_eq!(found_on(WIDE, "yolo-fastestv2", &with_anchors(2, 16), &two), "2 [78, 41, 114, 71]");
 }
 
+#[test]
+fn a_yolo_fastest_v2_in_one_table_is_asked_for_its_anchors_and_then_read() {
+    for classes in [1, 3, 80] {
+        let share = 1.0 / classes as f32;
+        let noise = [(12, 0.2..0.8), (3, LOW), (classes, 0.99 * share..share)];
+        let object = [&[0.75, 0.5, 0.75, 0.5][..], &[0.5; 8], &[0.95, 0.0, 0.0, 1.0], &vec![0.0; classes - 1]].concat();
+        let heads = Heads::of_nothing(&[(16, 1), (32, 1)], &noise).with_at(0, [5, 3], &[&object]);
+        let table = [heads.joined(0..15 + classes)];
+
+        let refusal = started(&DecodeSettings::default(), WIDE, &table).unwrap_err().to_string();
+        assert_mentions(&refusal, &["look like those of yolo-fastestv2", "needs `anchors`"]);
+        let anchors = Some(Anchors::SmallestFirst([[[16.0, 30.0]; 3], [[60.0, 60.0]; 3]].concat()));
+        let settings = DecodeSettings { anchors, ..DecodeSettings::default() };
+        assert_mentions(&found_on(WIDE, "yolo-fastestv2", &settings, &table), &[" [78, 41, 114, 71]"]);
+    }
+}
+
+#[test]
+fn a_yolox_with_the_same_two_strides_is_not_asked_for_anchors() {
+    let noise = [(2, OFFSETS), (2, 0.0..2.0), (1, 0.0..0.0005), (20, 0.01..0.2)];
+    let heads = Heads::of_nothing(&[(16, 1), (32, 1)], &noise);
+    let heads = heads.with_at(0, [5, 3], &[&[0.5, 0.5, 0.0, 0.0, 0.9, 0.9], &[0.05; 19]]);
+    assert_eq!(found("yolox", &[heads.joined(0..25)]), "0 [80, 48, 96, 64]");
+}
+
 fn blazeface_heads(levels: &[(usize, usize)]) -> Heads {
     let noise = [(1, LOW_LOGITS), (2, -4.0..4.0), (2, 20.0..40.0), (12, -9.0..9.0)];
     Heads::of_nothing(levels, &noise).with(&[&[logit(0.9), 2.0, -4.0, 20.0, 16.0], &[3.0; 12]])
