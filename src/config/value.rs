@@ -10,6 +10,7 @@ use toml::de::DeValue;
 use super::document::Document;
 use crate::error::{Error, Result, refuse};
 use crate::pipeline::FPS_RANGE;
+use crate::util::secret::may_be_an_address;
 use crate::util::spelling::{hint, nearest};
 
 #[derive(Clone, Copy)]
@@ -173,9 +174,9 @@ impl<'a> Value<'a> {
     pub fn existing_path(&self) -> Result<PathBuf> {
         let path = self.path()?;
         if !path.exists() {
+            let shown = if may_be_an_address(self.text()?) { "the file".into() } else { path.to_string_lossy() };
             return Err(self.error(format!(
-                "{} does not exist. Check `{}`: paths are relative to {}",
-                path.display(),
+                "{shown} does not exist. Check `{}`: paths are relative to {}",
                 self.key,
                 if self.document.is_a_file() { "this file" } else { "the working folder" }
             )));

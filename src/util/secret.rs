@@ -11,3 +11,8 @@ impl fmt::Debug for Secret {
         f.write_str("…")
     }
 }
+
+/// Whether what stands where a path should may be an address, which an error must not quote.
+pub fn may_be_an_address(text: &str) -> bool {
+    text.contains(":/") || text.contains('?') || text.contains(':') && text.contains('@')
+}

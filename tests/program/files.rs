@@ -156,3 +156,42 @@ fn an_mpeg_program_stream_gives_every_frame_with_or_without_a_map_of_its_content
         assert_eq!(reds_of(&project, file).0.len(), 20, "{file}");
     }
 }
+
+#[test]
+fn a_tiff_with_a_palette_is_turned_as_any_other_is() {
+    use tiff::encoder::{TiffEncoder, colortype::Gray8};
+    use tiff::tags::{PhotometricInterpretation, Tag};
+
+    let project = Project::new();
+    project.write("mean.onnx", MeanColor::default().onnx());
+    project.configure("cpu", MeanColor::TABLE);
+    let stored = image::GrayImage::from_fn(96, 64, |x, y| image::Luma([(x + 2 * y) as u8]));
+    let greys: Vec<u16> = (0..3).flat_map(|_| (0..=255).map(|grey| grey * 257)).collect();
+    let shown = |orientation: u16, has_palette: bool| {
+        let mut encoder = TiffEncoder::new(std::fs::File::create(project.path("in.tif")).unwrap()).unwrap();
+        let mut page = encoder.new_image::<Gray8>(96, 64).unwrap();
+        page.encoder().write_tag(Tag::Orientation, orientation).unwrap();
+        if has_palette {
+            let palette = PhotometricInterpretation::RGBPalette.to_u16();
+            page.encoder().write_tag(Tag::PhotometricInterpretation, palette).unwrap();
+            page.encoder().write_tag(Tag::ColorMap, &greys[..]).unwrap();
+        }
+        page.write_data(&stored).unwrap();
+        project.run(&["infer", "tasuki.toml", "m", "in.tif", "--draw", "out.png"], 0);
+        image::open(project.path("out.png")).unwrap().into_rgb8()
+    };
+    for orientation in 1..=8 {
+        assert!(shown(orientation, true) == shown(orientation, false), "orientation {orientation}");
+    }
+}
+
+#[test]
+fn a_video_in_a_pixel_format_that_gstreamer_lacks_is_refused_with_advice_that_works() {
+    let project = Project::new();
+    project.write("mean.onnx", MeanColor::default().onnx());
+    project.configure("cpu", MeanColor::TABLE);
+    project.shell("ffmpeg -v error -f lavfi -i testsrc=s=64x48:r=10:d=1 -c:v ffv1 -pix_fmt gray12le grey.mkv");
+    project.run(&["infer", "tasuki.toml", "m", "grey.mkv"], 2).assert_logged(&["-pix_fmt yuv420p"]);
+    project.shell("ffmpeg -v error -i grey.mkv -pix_fmt yuv420p usual.mkv");
+    assert_eq!(project.run(&["infer", "tasuki.toml", "m", "usual.mkv"], 0).results("m").len(), 10);
+}

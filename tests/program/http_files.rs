@@ -45,7 +45,7 @@ fn a_file_or_a_finished_playlist_plays_once_or_in_a_loop() {
     let project = watching("");
     project.shell(&format!(
         "{CLIP} -c copy -movflags faststart first.mp4 -c copy clip.ts -c copy -hls_time 1 clip.m3u8 clip.gif \
-         -f mjpeg clip.mjpeg -c copy -movflags frag_keyframe+empty_moov fragments.mp4"
+         -f mjpeg clip.mjpeg clip.ogv -c copy -movflags frag_keyframe+empty_moov fragments.mp4"
     ));
     // `qtdemux` gives up on an index that is this far in, unless the server can send from an offset.
     let mut padded = std::fs::read(project.path("clip.mp4")).unwrap();
@@ -54,7 +54,8 @@ fn a_file_or_a_finished_playlist_plays_once_or_in_a_loop() {
     project.write("last.mp4", padded);
     let port = file_server(&project, None);
     let source = |file: &str| format!("source = 'http://admin:secret@127.0.0.1:{port}/{file}'\nfps = 10");
-    for file in ["first.mp4", "last.mp4", "fragments.mp4", "clip.ts", "clip.m3u8", "clip.gif", "clip.mjpeg"] {
+    for file in ["first.mp4", "last.mp4", "fragments.mp4", "clip.ts", "clip.m3u8", "clip.gif", "clip.mjpeg", "clip.ogv"]
+    {
         assert_each_frame_once(start(&project, &format!("{}\nrealtime = false", source(file))), file);
     }
     let with_no_length = server_of(std::fs::read(project.path("first.mp4")).unwrap());
@@ -102,6 +103,51 @@ fn a_stream_with_no_true_length_is_opened_again_when_it_ends() {
     let mut running = start(&project, &server_of(std::fs::read(project.path("live.mp4")).unwrap()));
     running.wait_for_messages("event", "camera_back", 1);
     assert!(running.results("m").iter().all(|result| result["position_s"].is_null()));
+}
+
+#[test]
+fn mjpeg_is_live_if_its_pictures_come_one_by_one_and_a_file_if_it_is_stored() {
+    let project = watching("");
+    project.shell(&format!("{CLIP} -f mpjpeg parts.mjpg -frames:v 1 one.jpg"));
+    for length in [9_999_999_u64, 123_456_789, 12_345_678_901] {
+        let jpeg = std::fs::read(project.path("one.jpg")).unwrap();
+        let port = serve(None, move |link| {
+            read_head(link)?;
+            write!(link, "HTTP/1.0 200 OK\r\nContent-Length: {length}\r\n\r\n")?;
+            loop {
+                link.write_all(&jpeg)?;
+                std::thread::sleep(Duration::from_millis(200));
+            }
+        });
+        start(&project, &format!("source = 'http://127.0.0.1:{port}/'")).wait_for_results("m", 5);
+    }
+
+    let file = std::fs::read(project.path("parts.mjpg")).unwrap();
+    let port = serve(None, move |link| {
+        read_head(link)?;
+        write!(link, "HTTP/1.0 200 OK\r\nETag: \"1\"\r\nContent-Length: {}\r\n\r\n", file.len())?;
+        link.write_all(&file)
+    });
+    let mut running = start(&project, &format!("source = 'http://127.0.0.1:{port}/'\nrealtime = false"));
+    running.wait(0);
+    assert_eq!(running.results("m").len(), 20);
+}
+
+#[test]
+fn an_animation_plays_though_it_takes_longer_to_come_than_a_camera_may_be_silent() {
+    let project = watching("");
+    project.shell(&format!("{CLIP} clip.gif"));
+    let file = std::fs::read(project.path("clip.gif")).unwrap();
+    let port = serve(None, move |link| {
+        read_head(link)?;
+        write!(link, "HTTP/1.0 200 OK\r\nContent-Length: {}\r\n\r\n", file.len())?;
+        for piece in file.chunks(file.len() / 28) {
+            link.write_all(piece)?;
+            std::thread::sleep(Duration::from_millis(500));
+        }
+        Ok(())
+    });
+    assert_each_frame_once(start(&project, &format!("source = 'http://127.0.0.1:{port}/'\nrealtime = false")), "slow");
 }
 
 #[test]

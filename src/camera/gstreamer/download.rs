@@ -2,39 +2,27 @@
 
 use std::fs::File;
 use std::io::Write;
-use std::time::{Duration, Instant};
 
 use crate::error::{Error, Result, refuse};
 
 const MAX_DOWNLOAD_BYTES: u64 = 4 << 30;
-const REPORT_INTERVAL: Duration = Duration::from_secs(1);
 
 pub struct Download {
     /// It has no name, and goes when it is closed.
     pub file: File,
     bytes: u64,
-    last_report: Instant,
 }
 
 impl Download {
     pub fn start(length: Option<u64>) -> Result<Self> {
         check_download_size(length.unwrap_or(0))?;
-        Ok(Self { file: tempfile::tempfile().map_err(explain_disk)?, bytes: 0, last_report: Instant::now() })
+        Ok(Self { file: tempfile::tempfile().map_err(explain_disk)?, bytes: 0 })
     }
 
     pub fn of(bytes: &[u8], length: Option<u64>) -> Result<Self> {
         let mut download = Self::start(length)?;
         download.append(bytes)?;
         Ok(download)
-    }
-
-    /// Returns `true` about once a second, for telling the supervisor that the camera is not silent.
-    pub fn is_report_due(&mut self) -> bool {
-        let is_due = self.last_report.elapsed() > REPORT_INTERVAL;
-        if is_due {
-            self.last_report = Instant::now();
-        }
-        is_due
     }
 
     pub fn append(&mut self, bytes: &[u8]) -> Result<()> {

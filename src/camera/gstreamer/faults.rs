@@ -13,6 +13,8 @@ use crate::camera::reader::OpenContext;
 use crate::error::{Error, Result, refuse};
 
 const UNSUPPORTED_TRANSPORT: u32 = 461;
+pub const VIDEO_REMEDY: &str = "Check that it is video, and whole. If it plays elsewhere, GStreamer may lack its pixel \
+    format: convert it with `ffmpeg -i IN -pix_fmt yuv420p OUT.mp4`";
 
 /// Also empties the bus, which would otherwise keep every message for ever.
 pub fn first_fault(pipeline: &gst::Pipeline, context: &OpenContext) -> Result<()> {
@@ -73,6 +75,7 @@ fn explain(message: &gst::message::Error, context: &OpenContext) -> Error {
         (None, Some(address)) if is_from_source && error.matches(gst::StreamError::Failed) => {
             explain_network(reported, address, context)
         }
+        _ if error.is::<gst::StreamError>() && !context.settings.source.is_live() => reported.with_remedy(VIDEO_REMEDY),
         _ if error.is::<gst::StreamError>() => reported.with_remedy("Check that it is video, and whole"),
         _ if error.is::<gst::ResourceError>() => reported.with_remedy("Check that it exists and can be read"),
         _ => reported,

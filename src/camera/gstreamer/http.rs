@@ -203,7 +203,7 @@ impl Http {
         // The first frame is decoded here in any case, which gives a picture at once. So is one
         // with no end marker, since only our decoder can tell whether it is whole.
         let is_for_hardware = self.may_use_hardware && !self.is_snapshot && self.context.gate.has_delivered();
-        if !is_for_hardware || !jpeg.ends_with(&[0xff, 0xd9]) {
+        if !is_for_hardware || !jpeg.ends_with(&jpeg::END_OF_IMAGE) {
             let frame = jpeg::decode(&jpeg, &mut self.pool);
             return Ok(Read::of(frame.map(|frame| upright(frame, orientation)), came_at));
         }

@@ -4,7 +4,7 @@
 use std::fs::File;
 use std::io::Cursor;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use gstreamer as gst;
 use gstreamer::prelude::*;
@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use super::download::Download;
 use super::http_headers::AnswerHeaders;
 use super::mp4::{Mp4Layout, Mp4Outline, is_mp4};
-use crate::camera::jpeg::{MAX_PICTURE_BYTES, PreviewFilter, START_OF_IMAGE, Splitter};
+use crate::camera::jpeg::{END_OF_IMAGE, MAX_PICTURE_BYTES, PreviewFilter, START_OF_IMAGE, Splitter};
 use crate::camera::picture::{FileKind, format_of};
 use crate::error::{Error, Result, refuse};
 
@@ -24,6 +24,12 @@ const MAX_QUEUED_PICTURES: usize = 4;
 const MAX_MP4_BYTES_TO_PREFER_DOWNLOAD: u64 = 512 << 20;
 /// The index of a day of video is smaller than this.
 const MAX_MP4_INDEX_BYTES: usize = 64 << 20;
+/// While a file comes that plays only once it is whole, the supervisor is told this often that the camera is not silent.
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
+/// A camera sends each JPEG by itself, and a file comes in blocks that end anywhere. So a body is live, whatever length
+/// it states, if this many reads end with a picture before `MAX_PICTURES_TO_TELL` have come.
+const READS_TO_TELL_LIVE: u32 = 3;
+const MAX_PICTURES_TO_TELL: usize = 10;
 pub const TOO_LARGE: &str = "a picture is larger than the limit of 32 MiB";
 
 pub enum Part {
@@ -53,7 +59,10 @@ enum Body {
     NotBegun,
     Jpegs(Splitter, PreviewFilter),
     /// Only the whole of it tells whether it is one picture or several.
-    PictureFile(Vec<u8>),
+    PictureFile {
+        bytes: Vec<u8>,
+        reads_that_ended_a_jpeg: u32,
+    },
     /// The start of an MP4, which is held back until it tells its layout.
     Mp4(Vec<u8>, Mp4Outline),
     Download(Download),
@@ -62,17 +71,30 @@ enum Body {
     Ignored,
 }
 
+impl Body {
+    fn jpegs() -> Self {
+        Self::Jpegs(Splitter::default(), PreviewFilter::default())
+    }
+}
+
 struct Tap {
     parts: SyncSender<Part>,
     headers: AnswerHeaders,
     body: Body,
     pictures: u64,
+    last_progress: Instant,
 }
 
 /// Dropping the receiver frees the source's thread, so that must come before the pipeline is stopped.
 pub fn tap(source: &gst::Element) -> Receiver<Part> {
     let (parts, receiver) = sync_channel(MAX_QUEUED_PICTURES);
-    let tap = Mutex::new(Tap { parts, headers: AnswerHeaders::default(), body: Body::NotBegun, pictures: 0 });
+    let tap = Mutex::new(Tap {
+        parts,
+        headers: AnswerHeaders::default(),
+        body: Body::NotBegun,
+        pictures: 0,
+        last_progress: Instant::now(),
+    });
     if let Some(pad) = source.static_pad("src") {
         // Flushes are not probed, since they come from another thread while the lock may be held.
         pad.add_probe(gst::PadProbeType::BUFFER | gst::PadProbeType::EVENT_DOWNSTREAM, move |_, probed| {
@@ -110,14 +132,18 @@ impl Tap {
 
     /// The first bytes count for more than the stated type, which cameras get wrong.
     fn begin(&self, first: &[u8]) -> Result<Body> {
-        let AnswerHeaders { content_type, length, .. } = &self.headers;
+        let AnswerHeaders { content_type, length, is_stored_file, .. } = &self.headers;
         let text = first[..first.len().min(512)].trim_ascii_start().to_ascii_lowercase();
         let is_part = text.starts_with(b"--") || text.starts_with(b"content-");
         let is_page = text.starts_with(b"{") || text.starts_with(b"<") && !text.windows(4).any(|tag| tag == b"<mpd");
         let is_endless_jpeg = first.starts_with(&START_OF_IMAGE) && length.is_none();
-        let jpegs = || Body::Jpegs(Splitter::default(), PreviewFilter::default());
-        if is_part || is_endless_jpeg || content_type.starts_with("multipart/") {
-            return Ok(jpegs());
+        let is_multipart = content_type.starts_with("multipart/");
+        // Ogg's demuxer needs to seek in anything that has a length.
+        if is_part && *is_stored_file && !is_multipart || first.starts_with(b"OggS") && length.is_some() {
+            return Download::start(*length).map(Body::Download);
+        }
+        if is_part || is_endless_jpeg || is_multipart {
+            return Ok(Body::jpegs());
         }
         if is_page {
             return Err(Error::failure(format!(
@@ -128,14 +154,14 @@ impl Tap {
         }
         if format_of(first).is_some() {
             let is_large = length.is_some_and(|length| length > MAX_PICTURE_BYTES as u64);
-            return Ok(if is_large {
+            return Ok(if is_large && !first.starts_with(&START_OF_IMAGE) {
                 Body::Download(Download::start(*length)?)
             } else {
-                Body::PictureFile(Vec::new())
+                Body::PictureFile { bytes: Vec::new(), reads_that_ended_a_jpeg: 0 }
             });
         }
         if content_type.contains("jpeg") {
-            return Ok(jpegs());
+            return Ok(Body::jpegs());
         }
         if is_mp4(first) {
             return Ok(Body::Mp4(Vec::new(), Mp4Outline::default()));
@@ -171,6 +197,7 @@ impl Tap {
     fn try_receive(&mut self, bytes: &[u8]) -> Result<()> {
         if let Body::NotBegun = self.body {
             self.body = self.begin(bytes)?;
+            self.last_progress = Instant::now();
         }
         match &mut self.body {
             Body::Jpegs(splitter, previews) => {
@@ -185,8 +212,24 @@ impl Tap {
                     self.parts.send(part).ok();
                 }
             }
-            Body::PictureFile(picture) if picture.len() > MAX_PICTURE_BYTES => refuse!("{TOO_LARGE}"),
-            Body::PictureFile(picture) => picture.extend_from_slice(bytes),
+            Body::PictureFile { bytes: held, reads_that_ended_a_jpeg } => {
+                held.extend_from_slice(bytes);
+                let is_jpeg = held.starts_with(&START_OF_IMAGE);
+                let ends_a_jpeg = is_jpeg && bytes.trim_ascii_end().ends_with(&END_OF_IMAGE);
+                *reads_that_ended_a_jpeg += u32::from(ends_a_jpeg);
+                let has_all_come = self.headers.length <= Some(held.len() as u64);
+                if ends_a_jpeg && *reads_that_ended_a_jpeg == READS_TO_TELL_LIVE && !has_all_come && has_few_jpegs(held)
+                {
+                    let held = std::mem::take(held);
+                    self.body = Body::jpegs();
+                    return self.try_receive(&held);
+                }
+                match held.len() {
+                    ..=MAX_PICTURE_BYTES => {}
+                    _ if is_jpeg => self.body = Body::Download(Download::of(held, self.headers.length)?),
+                    _ => refuse!("{TOO_LARGE}"),
+                }
+            }
             Body::Mp4(start, outline) => {
                 outline.take(start.len() as u64, bytes);
                 start.extend_from_slice(bytes);
@@ -196,13 +239,13 @@ impl Tap {
                     self.body = self.continue_mp4(start, layout)?;
                 }
             }
-            Body::Download(download) => {
-                download.append(bytes)?;
-                if download.is_report_due() {
-                    self.send(Part::Progress);
-                }
-            }
+            Body::Download(download) => download.append(bytes)?,
             Body::NotBegun | Body::Video(_) | Body::Ignored => {}
+        }
+        let is_held_back = matches!(self.body, Body::PictureFile { .. } | Body::Mp4(..) | Body::Download(_));
+        if is_held_back && self.last_progress.elapsed() > PROGRESS_INTERVAL {
+            self.last_progress = Instant::now();
+            self.send(Part::Progress);
         }
         Ok(())
     }
@@ -210,7 +253,7 @@ impl Tap {
     fn end(&mut self) {
         let last = match std::mem::take(&mut self.body) {
             Body::Jpegs(mut splitter, _) => splitter.finish().map(|jpeg| Part::Jpeg(jpeg, Instant::now())),
-            Body::PictureFile(bytes) => Some(part_of_picture_file(bytes)),
+            Body::PictureFile { bytes, .. } => Some(part_of_picture_file(bytes)),
             Body::Download(download) => Some(Part::Downloaded(download.file)),
             // The decoder gets to say what is wrong with it.
             Body::Mp4(start, _) => Some(part_of_download(&start)),
@@ -225,6 +268,10 @@ impl Tap {
         self.send(Part::End { was_stream: !is_one_picture });
         self.pictures = 0;
     }
+}
+
+fn has_few_jpegs(bytes: &[u8]) -> bool {
+    bytes.array_windows().filter(|window| **window == END_OF_IMAGE).count() <= MAX_PICTURES_TO_TELL
 }
 
 fn part_of_picture_file(bytes: Vec<u8>) -> Part {

@@ -10,6 +10,8 @@ pub struct AnswerHeaders {
     pub length: Option<u64>,
     /// The server can send the body from any offset on.
     pub has_ranges: bool,
+    /// It has a length, and headers that only a server of stored files sends.
+    pub is_stored_file: bool,
 }
 
 impl AnswerHeaders {
@@ -21,10 +23,13 @@ impl AnswerHeaders {
             Some(value.get::<&str>().ok()?.split(';').next()?.trim().to_lowercase())
         };
         let length = header("content-length").and_then(|length| length.parse().ok());
+        let length = length.filter(|length| !stands_for_endless(*length));
+        let has_ranges = header("accept-ranges").is_some_and(|unit| unit == "bytes");
         Self {
             content_type: header("content-type").unwrap_or_default(),
-            length: length.filter(|length| !stands_for_endless(*length)),
-            has_ranges: header("accept-ranges").is_some_and(|unit| unit == "bytes"),
+            length,
+            has_ranges,
+            is_stored_file: length.is_some() && (has_ranges || header("last-modified").or(header("etag")).is_some()),
         }
     }
 }

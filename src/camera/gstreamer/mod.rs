@@ -8,6 +8,7 @@ mod http;
 mod http_body;
 mod http_headers;
 mod jetson;
+mod libav;
 mod live;
 mod mp4;
 mod network;

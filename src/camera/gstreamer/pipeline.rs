@@ -13,6 +13,7 @@ use super::elements::{
 };
 use super::faults::first_fault;
 use super::jetson::{self, NvmmBypass};
+use super::libav;
 use super::mp4;
 use super::program_stream;
 use super::sample::{BufferLoans, NVMM, check_intact, to_frame};
@@ -59,6 +60,7 @@ impl Pipeline {
     /// `end` is the element in `bin` that gives raw video.
     pub fn continuing(bin: gst::Pipeline, end: &gst::Element, context: &OpenContext) -> Result<Self> {
         jetson::adapt(&bin, context);
+        libav::adapt(&bin);
         program_stream::adapt(&bin);
         mp4::tag_orientation(&bin);
         let shape = Shape::of(&context.settings);

@@ -8,6 +8,7 @@ use gstreamer as gst;
 use gstreamer::prelude::*;
 
 use super::elements::{element, video_decoder};
+use super::faults::VIDEO_REMEDY;
 use super::pipeline::{Pipeline, Pulled};
 use super::playback::{Playback, stated_fps};
 use crate::camera::captured::Position;
@@ -75,7 +76,7 @@ impl Video {
     /// Reads the first frames. The rate of a file whose frames come unevenly is their mean.
     pub fn mode(&mut self) -> Result<VideoMode> {
         self.pipeline.play_file()?;
-        let Some(first) = self.next_sample()? else { refuse!("it has no frames. Check that it is a video, and whole") };
+        let Some(first) = self.next_sample()? else { refuse!("it has no frames. {VIDEO_REMEDY}") };
         let size = self.pipeline.frame_of(&first)?.size().map(|extent| extent as usize);
         let stated = stated_fps(&first);
         let mut fps = stated.unwrap_or(self.context.settings.requested_mode().fps);

@@ -6,4 +6,4 @@ mod split;
 
 pub use decode::{Headers, decode, decode_rgb};
 pub use previews::{PreviewFilter, is_video};
-pub use split::{MAX_PICTURE_BYTES, START_OF_IMAGE, Splitter};
+pub use split::{END_OF_IMAGE, MAX_PICTURE_BYTES, START_OF_IMAGE, Splitter};

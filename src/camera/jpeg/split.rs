@@ -4,6 +4,7 @@
 use crate::error::{Result, fail};
 
 pub const START_OF_IMAGE: [u8; 3] = [0xff, 0xd8, 0xff];
+pub const END_OF_IMAGE: [u8; 2] = [0xff, 0xd9];
 pub const MAX_PICTURE_BYTES: usize = 32 << 20;
 
 pub enum Extent {

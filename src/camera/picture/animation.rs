@@ -1,6 +1,6 @@
 //! The frames of an animated GIF, PNG or WebP.
 
-use std::io::{BufRead, Seek};
+use std::io::{BufRead, Seek, SeekFrom};
 use std::time::Duration;
 
 use image::codecs::gif::GifDecoder;
@@ -27,9 +27,21 @@ pub fn is_animated(input: &mut (impl BufRead + Seek), format: ImageFormat) -> Re
     is_animated.map_err(Error::refusal)
 }
 
+/// A second frame that is damaged counts, so that a file which is cut there is not taken for one whole picture.
 pub fn has_several_frames(mut input: impl BufRead + Seek, format: ImageFormat) -> bool {
-    is_animated(&mut input, format).is_ok_and(|is_animated| is_animated)
-        && frames(input, format).is_ok_and(|frames| frames.take(2).flatten().count() == 2)
+    let lacks_only_trailer = format == ImageFormat::Gif && ends_with_gif_block(&mut input).unwrap_or(false);
+    if !is_animated(&mut input, format).is_ok_and(|is_animated| is_animated) {
+        return false;
+    }
+    let Ok(mut frames) = frames(input, format) else { return false };
+    matches!(frames.next(), Some(Ok(_))) && frames.next().is_some_and(|second| second.is_ok() || !lacks_only_trailer)
+}
+
+/// Some writers leave out the byte that ends a GIF, and the file then ends with the zero that ends its last block.
+fn ends_with_gif_block(input: &mut (impl BufRead + Seek)) -> std::io::Result<bool> {
+    input.seek(SeekFrom::End(-1))?;
+    let is_zero = input.fill_buf()? == [0];
+    input.rewind().map(|()| is_zero)
 }
 
 pub fn frames<'a>(input: impl BufRead + Seek + 'a, format: ImageFormat) -> Result<impl Iterator<Item = Result<Page>>> {

@@ -9,6 +9,9 @@ const OVERSHOOT: f32 = 0.25;
 const MAX_PLACES: usize = 128;
 /// One in this many places is left out at each end of the range, for clusters of faulty pixels.
 const PLACES_PER_OUTLIER: usize = 1000;
+/// One value that lies this many times the scene's range away from the scene stands for no data, as 0 or −9999 does
+/// in the border of a picture that was undistorted or stitched.
+const NO_DATA_GAP: f32 = 4.0;
 
 pub struct DeepSamples<F> {
     pub size: [usize; 2],
@@ -73,10 +76,23 @@ impl<F: Fn(usize, usize, usize) -> f32> DeepSamples<F> {
                 }
             }
         }
-        let last = medians.len().checked_sub(1)?;
-        let outliers = medians.len() / PLACES_PER_OUTLIER;
-        Some(Range { low: nth_smallest(&mut medians, outliers), high: nth_smallest(&mut medians, last - outliers) })
+        let whole = range_without_outliers(&mut medians)?;
+        medians.retain(|median| whole.low < *median && *median < whole.high);
+        let Some(inner) = range_without_outliers(&mut medians).filter(|inner| inner.low < inner.high) else {
+            return Some(whole);
+        };
+        let gap = NO_DATA_GAP * (inner.high - inner.low);
+        Some(Range {
+            low: if inner.low - whole.low > gap { inner.low } else { whole.low },
+            high: if whole.high - inner.high > gap { inner.high } else { whole.high },
+        })
     }
+}
+
+fn range_without_outliers(values: &mut [f32]) -> Option<Range> {
+    let last = values.len().checked_sub(1)?;
+    let outliers = values.len() / PLACES_PER_OUTLIER;
+    Some(Range { low: nth_smallest(values, outliers), high: nth_smallest(values, last - outliers) })
 }
 
 fn nth_smallest(values: &mut [f32], index: usize) -> f32 {

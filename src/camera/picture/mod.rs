@@ -146,10 +146,13 @@ fn first_of(mut pages: Pages) -> Result<Page> {
 fn pages_in_file(path: &Path) -> Result<Pages<'static>> {
     let mut file = BufReader::new(File::open(path).map_err(Error::refusal)?);
     // Only files go to libtiff. What comes over the network stays with decoders that are memory-safe.
-    if tiff::needs_libtiff(&mut file) {
-        return Ok(Box::new(once(Ok(Page::still(decode_with_pixbuf(path)?.into())))));
-    }
+    let needs_libtiff = tiff::needs_libtiff(&mut file);
     file.rewind().map_err(Error::refusal)?;
+    if needs_libtiff {
+        let mut picture = DynamicImage::from(decode_with_pixbuf(path)?);
+        picture.apply_orientation(tiff::orientation_after_libtiff(file));
+        return Ok(Box::new(once(Ok(Page::still(picture)))));
+    }
     pages_in(file)
 }
 

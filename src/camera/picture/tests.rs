@@ -81,6 +81,39 @@ fn a_narrow_range_is_stretched_whatever_faulty_pixels_it_has() {
 }
 
 #[test]
+fn a_border_with_no_data_is_not_part_of_the_range() {
+    // The first rows are the border, and the scene has five bands.
+    let scene = |border: f32, values: [f32; 5]| -> Vec<f32> {
+        (0..SIDE * SIDE)
+            .map(|index| if index < 8 * SIDE { border } else { values[(index % SIDE / 8) as usize] })
+            .collect()
+    };
+    let celsius = scene(-9999.0, [18.0, 19.0, 23.0, 38.0, 38.0]);
+    assert_eq!(greys_of_bands(&tiff_of::<colortype::Gray32Float>(&[&celsius])), [0, 64, 255]);
+    for border in [0.0, 65_535.0] {
+        let counts = scene(border, [7900.0, 7950.0, 8000.0, 8100.0, 8300.0]);
+        let counts: Vec<u16> = counts.iter().map(|count| *count as u16).collect();
+        assert_eq!(greys_of_bands(&tiff_of::<colortype::Gray16>(&[&counts])), [0, 64, 255], "{border}");
+    }
+}
+
+#[test]
+fn a_file_that_is_cut_in_its_second_picture_is_not_one_picture() {
+    let mut noise = vec![0; (SIDE * SIDE) as usize];
+    fastrand::Rng::with_seed(1).fill(&mut noise);
+    let frame = || image::Frame::new(picture_of([SIDE as usize; 2], noise.clone()).unwrap().to_rgba8());
+    let mut gif = Vec::new();
+    GifEncoder::new(&mut gif).encode_frames([frame(), frame()]).unwrap();
+    for file in [gif, tiff_of::<colortype::Gray8>(&[&noise, &noise])] {
+        let cut = &file[..file.len() * 4 / 5];
+        assert_eq!(kind_of(cut), FileKind::Sequence);
+        assert_eq!(pages_in(Cursor::new(cut)).unwrap().map(|page| page.is_ok()).collect::<Vec<_>>(), [true, false]);
+    }
+    let one = encoded(RgbImage::new(8, 8), ImageFormat::Gif);
+    assert_eq!(kind_of(&one[..one.len() - 1]), FileKind::Picture, "a GIF may lack its last byte");
+}
+
+#[test]
 fn a_wide_range_keeps_its_look() {
     let deep = bands([40_u16, 100, 200].map(|grey| grey * 257));
     assert_eq!(greys_of_bands(&tiff_of::<colortype::Gray16>(&[&deep])), [40, 100, 200]);

@@ -59,9 +59,10 @@ fn explain(error: TiffError) -> Error {
     }
 }
 
+/// A second page that is damaged counts, so that a file which is cut there is not taken for one whole picture.
 pub fn has_several_pages(input: impl Read + Seek) -> bool {
     let Ok(mut cursor) = PageCursor::new(input) else { return false };
-    cursor.go_to_first_page().is_ok() && cursor.advance().is_ok_and(|has_second| has_second)
+    cursor.go_to_first_page().is_ok() && cursor.advance().unwrap_or(true)
 }
 
 /// Returns whether it is one page with a palette, or in YCbCr as ffmpeg saves a video's frames. The crate decodes
@@ -78,6 +79,20 @@ pub fn needs_libtiff(input: impl Read + Seek) -> bool {
         _ => false,
     };
     is_unknown && fits && !decoder.more_images()
+}
+
+/// libtiff mirrors a picture as its orientation says, but does not swap its rows and columns. Returns what is left to do.
+pub fn orientation_after_libtiff(input: impl Read + Seek) -> Orientation {
+    let stated = Decoder::new(input).ok().and_then(|mut decoder| orientation_of(&mut decoder));
+    match stated {
+        Some(Orientation::Rotate90FlipH | Orientation::Rotate270FlipH) => Orientation::Rotate90FlipH,
+        Some(Orientation::Rotate90 | Orientation::Rotate270) => Orientation::Rotate270FlipH,
+        _ => Orientation::NoTransforms,
+    }
+}
+
+fn orientation_of(decoder: &mut Decoder<impl Read + Seek>) -> Option<Orientation> {
+    decoder.find_tag_unsigned(Tag::Orientation).ok().flatten().and_then(Orientation::from_exif)
 }
 
 /// Returns the size of the first page.
@@ -173,9 +188,7 @@ fn decode(decoder: &mut Decoder<impl Read + Seek>) -> Result<DynamicImage> {
         _ => pixels,
     };
     let mut picture = picture_of(size, pixels)?;
-    if let Some(orientation) =
-        decoder.find_tag_unsigned(Tag::Orientation).ok().flatten().and_then(Orientation::from_exif)
-    {
+    if let Some(orientation) = orientation_of(decoder) {
         picture.apply_orientation(orientation);
     }
     Ok(picture)

@@ -7,6 +7,7 @@ use crate::config::{StarterModel, resolve_path};
 use crate::error::{Error, Result, refuse};
 use crate::model::{Format, HubFile, catalog};
 use crate::util::private::folder_of;
+use crate::util::secret::may_be_an_address;
 use crate::util::spelling::{hint, nearest};
 
 const CAMERA_ADVICE: &str = "A camera, a video or a picture goes after --source";
@@ -112,7 +113,7 @@ fn missing(path: &Path) -> Error {
     let shown = path.to_string_lossy();
     let is_a_model = Format::of(path).is_some();
     // This may be a camera's address that has lost its scheme, with a password in it.
-    if !is_a_model && shown.contains(['@', ':', '=']) {
+    if may_be_an_address(&shown) || !is_a_model && shown.contains(['@', ':', '=']) {
         return Error::refusal(format!("an argument is not a file that exists. {CAMERA_ADVICE}"));
     }
     let entries = folder_of(path).read_dir().into_iter().flatten().flatten();

@@ -92,8 +92,11 @@ fn unquoted(text: &str) -> String {
 }
 
 /// ImageNet's lines start with an id such as `n02123045`.
+fn is_synset(word: &str) -> bool {
+    word.strip_prefix('n').is_some_and(|id| id.len() == 8 && id.parse::<u32>().is_ok())
+}
+
 fn without_synset(line: &str) -> &str {
-    let is_synset = |word: &str| word.strip_prefix('n').is_some_and(|id| id.len() == 8 && id.parse::<u32>().is_ok());
     match line.split_once([' ', '\t', ',', ':']) {
         Some((first, name)) if is_synset(first) => name.trim(),
         _ => line,

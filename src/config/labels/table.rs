@@ -1,13 +1,15 @@
 //! Labels in rows and columns, as people type them and as spreadsheets save them: under a title, with empty rows,
 //! and with every row padded to the same number of cells.
 
-use super::{unquoted, without_synset};
+use super::{is_synset, unquoted, without_synset};
 use crate::error::{Context, Result, refuse};
 
 const DELIMITERS: [char; 3] = [',', ';', '\t'];
 /// A table starts within this many rows that are not empty.
 const MAX_TITLE_ROWS: usize = 10;
 const ID_TITLES: [&str; 6] = ["id", "index", "class_id", "classid", "label_id", "number"];
+/// A column whose title has one of these words holds ids if it holds numbers from 0 or 1.
+const WORDS_FOR_IDS: [&str; 9] = ["id", "index", "idx", "no", "no.", "nr", "nr.", "number", "cls"];
 const NAME_TITLES: [&str; 7] = ["display_name", "name", "class_name", "label_name", "label", "class", "category"];
 /// Above a single column, these are a title. `name` or `label` may well be a class there.
 const LIST_TITLES: [&str; 5] = ["classes", "labels", "class_name", "class_names", "display_name"];
@@ -32,7 +34,9 @@ pub fn numbered_names(lines: &[&str]) -> Result<Option<NumberedNames>> {
     let rows: Vec<&str> = rows.into_iter().filter(|row| !is_remark(row)).collect();
     Ok(starts.into_iter().find_map(|start| {
         let (titles, rows) = rows.split_at_checked(start)?;
-        [id_first, id_last].into_iter().find_map(|split| under_any_title(titles, rows, split))
+        [id_and_name_of_several_cells, id_first, id_last]
+            .into_iter()
+            .find_map(|split| under_any_title(titles, rows, split))
     }))
 }
 
@@ -40,7 +44,11 @@ pub fn numbered_names(lines: &[&str]) -> Result<Option<NumberedNames>> {
 fn is_remark(row: &str) -> bool {
     let first_cell = row.split(DELIMITERS).next().unwrap_or_default();
     let is_error = first_cell == "#N/A" || first_cell.ends_with(['!', '?']) && first_cell.to_uppercase() == first_cell;
-    row.starts_with('#') && !is_error
+    // `#1 bin,0` is a name and its id.
+    let is_name = row.strip_prefix('#').is_some_and(|rest| rest.starts_with(|letter: char| letter.is_ascii_digit()))
+        && id_in_cell(&first_cell[1..]).is_none()
+        && id_last(row).is_some();
+    row.starts_with('#') && !is_error && !is_name
 }
 
 fn is_empty_row(line: &str) -> bool {
@@ -68,11 +76,15 @@ fn under_column_titles(titles: &str, rows: &[&str]) -> Result<Option<NumberedNam
             table.push((row, cells(row, delimiter as u8)?));
         }
         let number = |cells: &[String], column: usize| id_in_cell(cells.get(column)?);
-        let counts_up = |column: &usize| {
-            let numbers: Option<Vec<usize>> = table.iter().map(|(_, cells)| number(cells, *column)).collect();
-            numbers.is_some_and(|numbers| numbers.first() <= Some(&1) && numbers.is_sorted_by(|a, b| a < b))
-        };
-        let ids = column(&ID_TITLES).or_else(|| (0..titles.len()).find(counts_up));
+        let numbers_in =
+            |column: usize| table.iter().map(|(_, cells)| number(cells, column)).collect::<Option<Vec<_>>>();
+        let has_title_of_ids = |column: &usize| titles[*column].split('_').any(|word| WORDS_FOR_IDS.contains(&word));
+        let is_titled_as_ids =
+            |column: &usize| has_title_of_ids(column) && numbers_in(*column).is_some_and(starts_as_ids);
+        let counts_like_ids = |column: &usize| numbers_in(*column).is_some_and(count_like_ids);
+        let ids = column(&ID_TITLES)
+            .or_else(|| (0..titles.len()).find(is_titled_as_ids))
+            .or_else(|| (0..titles.len()).find(counts_like_ids));
         // In `class,name`, or `label,class` with the numbers under `label`, the column of ids has a name's title too.
         let other_name = || (0..titles.len()).find(|other| *other != name && NAME_TITLES.contains(&&*titles[*other]));
         let Some(name) = (if ids == Some(name) { other_name() } else { Some(name) }) else { continue };
@@ -87,6 +99,17 @@ fn under_column_titles(titles: &str, rows: &[&str]) -> Result<Option<NumberedNam
         return Ok(Some(names));
     }
     Ok(None)
+}
+
+fn starts_as_ids(numbers: Vec<usize>) -> bool {
+    numbers.into_iter().min() <= Some(1)
+}
+
+/// They go up from 0 or 1. In a table that is sorted by another column, they leave no gap.
+fn count_like_ids(mut numbers: Vec<usize>) -> bool {
+    let go_up = numbers.is_sorted_by(|a, b| a < b);
+    numbers.sort_unstable();
+    (go_up || numbers.is_sorted_by(|a, b| a + 1 == *b)) && starts_as_ids(numbers)
 }
 
 /// Reads rows of an id and a name. Whatever the rows above them say is taken for a title, where that is safe.
@@ -150,14 +173,28 @@ fn id_in_cell(cell: &str) -> Option<usize> {
     Some(number as usize)
 }
 
-/// `3 cat`, `3: 'cat'`, `3;cat` or `"3","cat"`.
+/// `3,cat,red`. With a space after it, a comma is part of the name, as in `3,tabby, tabby cat`.
+fn id_and_name_of_several_cells(line: &str) -> Option<(usize, String)> {
+    let line = line.trim_start_matches(DELIMITERS);
+    let delimiter = line.chars().find(|letter| DELIMITERS.contains(letter))?;
+    match &cells(line, delimiter as u8).ok()?[..] {
+        [id, name, _, ..] if !line.contains(", ") && !is_synset(name) => Some((id_in_cell(id)?, name.clone())),
+        _ => None,
+    }
+}
+
+/// `3 cat`, `3. cat`, `3 - cat`, `3: 'cat'`, `3;cat` or `"3","cat"`.
 pub fn id_first(line: &str) -> Option<(usize, String)> {
     let line = line.trim_start_matches(DELIMITERS);
     let (id, name) = line.split_once([' ', '\t', ':', ',', ';'])?;
     // `1.0 litre` is a name.
-    let id =
-        if line[id.len()..].starts_with(DELIMITERS) { id_in_cell(&unquoted(id)) } else { unquoted(id).parse().ok() };
+    let id = if line[id.len()..].starts_with(DELIMITERS) {
+        id_in_cell(&unquoted(id))
+    } else {
+        unquoted(id).trim_end_matches(['.', ')']).parse().ok()
+    };
     let name = name.trim_start_matches([' ', '\t', ':', ',', ';']).trim_end_matches([' ', '\t', ',', ';']);
+    let name = name.strip_prefix("- ").unwrap_or(name);
     Some((id?, without_synset(&unquoted(name)).into()))
 }
 

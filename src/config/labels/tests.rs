@@ -58,12 +58,26 @@ fn a_table_is_found_under_titles_and_among_comments_and_empty_cells() {
         "# ours\n\ncat\n# the last\ndog",
         "Classes,\n,\ncat,\ndog,\n,",
         "class_name\ncat\ndog",
+        "category_id,name\n1,dog\n0,cat",
+        "name,class_index\ndog,1\ncat,0",
+        "label,code\ndog,1\ncat,0",
+        "name,count,cls\ndog,1,1\ncat,2,0",
+        "name,count\ncat,30\ndog,1",
+        "id,species,count\n0,cat,10\n1,dog,4",
+        "0,cat,red\n1,dog,blue",
+        "0,n02123045,cat\n1,n02085620,dog",
+        "0 - cat\n1 - dog",
+        "0. cat\n1. dog",
+        "0) cat\n1) dog",
     ];
     for form in forms {
         assert_reads(form, &["cat", "dog"]);
     }
     assert_reads("Classes,\n,\n1,face", &["", "face"]);
     assert_reads("Nr.;Bezeichnung\n1;cat\n2;dog", &["", "cat", "dog"]);
+    assert_reads("name,category_id\nbird,3\ncat,1", &["", "cat", "", "bird"]);
+    assert_reads("name,id\n#1 bin,0\n#2,old\nbag,1", &["#1 bin", "bag"]);
+    assert_reads("0,tabby, tabby cat\n1,tench, Tinca", &["tabby, tabby cat", "tench, Tinca"]);
     // None of these has a title.
     assert_reads("name\naddress", &["name", "address"]);
     assert_reads("name,0\naddress,1", &["name", "address"]);
