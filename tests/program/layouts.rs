@@ -183,6 +183,28 @@ fn a_tiny_yolo_takes_its_anchors_from_its_cfg_or_by_head() {
 }
 
 #[test]
+fn the_same_heads_behind_a_silu_are_read_with_yolov5s_formulas() {
+    let project = Project::new();
+    image::RgbImage::new(64, 64).save(project.path("black.png")).unwrap();
+    let mut head = vec![-9.0; 18 * 16];
+    // The first anchor, in the third cell of the second row. The sigmoid of ln 3 is 0.75.
+    for (field, value) in [0.0, 0.0, 3_f32.ln(), 0.0, 9.0, 9.0].into_iter().enumerate() {
+        head[field * 16 + 6] = value;
+    }
+    let heads = constant_model(1, &[(&[1, 18, 2, 2], vec![-9.0; 18 * 4]), (&[1, 18, 4, 4], head)], "Identity");
+    let mut model = ModelProto::parse_buf(&heads).unwrap();
+    let nodes = &mut model.graph.as_mut().unwrap().node;
+    nodes[0].input[0] = "silu".into();
+    nodes.splice(
+        0..0,
+        [node("Sigmoid", &["image"], "gate", Vec::new()), node("Mul", &["image", "gate"], "silu", Vec::new())],
+    );
+    project.write("m.onnx", model.write_buf().unwrap());
+    project.configure("cpu", "[models.m]\nfile = 'm.onnx'\nanchors = [8, 8, 9, 9, 10, 10, 40, 40, 50, 50, 60, 60]");
+    assert_eq!(numbers(&project.infer("black.png")["detections"][0]["box"]), [31.0, 20.0, 49.0, 28.0]);
+}
+
+#[test]
 fn one_output_is_a_score_and_a_fixed_batch_says_how_to_export() {
     let project = Project::new();
     project.write_picture("any.png", [0; 3]);

@@ -35,6 +35,8 @@ pub struct Metadata {
     pub input: StatedInput,
     /// The operator that computes the first output, apart from those that only reshape it.
     pub last_operator: Option<String>,
+    /// The network uses SiLU or its hard form.
+    pub has_silu: bool,
     /// Every key and text that the file has, for clients that read them by themselves.
     pub properties: Vec<(String, String)>,
     /// By output, the axes whose extents the file leaves open.
@@ -108,6 +110,7 @@ impl Metadata {
                 .or(properties.fraction("CustomVision.Postprocess.Yolo.NmsThreshold")),
             input: StatedInput::of(&properties),
             last_operator: None,
+            has_silu: false,
             open_axes: Vec::new(),
             properties: pairs,
         }

@@ -1,5 +1,7 @@
 //! What a graph tells about how it is to be fed and read.
 
+use std::collections::HashMap;
+
 use super::Declared;
 use super::proto::{FLOAT, Graph, INT32, INT64, Model, Tensor};
 use crate::error::{Result, refuse};
@@ -27,6 +29,7 @@ pub fn metadata(model: &Model) -> Metadata {
     }
     Metadata {
         last_operator: last_operator(&model.graph),
+        has_silu: has_silu(&model.graph),
         open_axes: model.graph.output.iter().map(Declared::of).map(open_axes).collect(),
         input: stated.input.or(super::input_steps::stated_input(&model.graph)),
         ..stated
@@ -36,6 +39,17 @@ pub fn metadata(model: &Model) -> Metadata {
 fn open_axes(output: Declared) -> (String, Vec<usize>) {
     let axes = (0..output.shape.len()).filter(|axis| output.shape[*axis].is_none()).collect();
     (output.name, axes)
+}
+
+/// Exporters write SiLU as a tensor times its own sigmoid.
+fn has_silu(graph: &Graph) -> bool {
+    let sigmoids = graph.node.iter().filter(|node| ["Sigmoid", "HardSigmoid"].contains(&&*node.op_type));
+    let inputs_by_output: HashMap<_, _> =
+        sigmoids.filter_map(|node| Some((node.output.first()?, node.input.first()?))).collect();
+    graph.node.iter().any(|node| match (&*node.op_type, &node.input[..]) {
+        ("Mul", [a, b]) => inputs_by_output.get(a) == Some(&b) || inputs_by_output.get(b) == Some(&a),
+        (operator, _) => operator == "HardSwish",
+    })
 }
 
 /// Nodes are in the order in which they run, so one pass backwards follows the output to its source.

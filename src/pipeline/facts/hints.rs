@@ -12,6 +12,7 @@ pub fn of(metadata: &Metadata) -> Hints {
         alphabet: metadata.alphabet.as_ref().map(|letters| letters.iter().collect()),
         keypoint_shape: metadata.keypoint_shape,
         last_operator: metadata.last_operator.clone(),
+        has_silu: metadata.has_silu,
         threshold: metadata.threshold,
         iou: metadata.iou,
         input: settings_of(&metadata.input),

@@ -9,7 +9,8 @@ use super::grid_families::{
     BLAZEFACE, BLAZEFACE_BACK, BLAZEFACE_FULL_RANGE, FASTESTDET, FIVE_POINTS, FIVE_SCORED_POINTS, KERAS_TINY_YOLOV3,
     KERAS_YOLOV3, NANODET, NANODET_IN_ONE_OUTPUT, NANODET_PLUS, NANODET_PLUS_LOGITS, PICODET, RETINAFACE,
     RETINAFACE_SLIM, SCRFD, SCRFD_FIVE_STRIDES, SCRFD_WITHOUT_POINTS, ULTRA_LIGHT, YOLO_FASTEST_V2,
-    YOLO_FASTEST_V2_LOGITS, YOLOV3, YOLOV5_FACE, YOLOV7_FACE, YOLOV7_HEADS, YOLOV8_FACE, YOLOX_CELLS, YUNET,
+    YOLO_FASTEST_V2_LOGITS, YOLOV3, YOLOV5_FACE, YOLOV7_FACE, YOLOV7_HEADS, YOLOV7_SIGMOID_HEADS, YOLOV8_FACE,
+    YOLOV8_MAPS, YOLOX_CELLS, YOLOX_MAPS, YUNET,
 };
 use super::usual_input::{
     ANY_DETECTOR, FIRST_YOLOX, IMAGENET, LARGER_DEIM, PADDLE_OCR_INPUT, PP_YOLOE_PLUS, STRETCHED, TOP_LEFT, UsualInput,
@@ -35,9 +36,18 @@ const YOLOV5: Family = Family {
     rows: RowCount::Grid,
     ..DETECTOR
 };
+const YOLOX: Family = Family {
+    name: "yolox",
+    needs: "one output [1, N, 5 + classes], with N the number of cells at strides 8, 16 and 32, or a map [1, 5 + classes, h, w] for each",
+    rows: RowCount::Cells,
+    grid: Some(YOLOX_CELLS),
+    input: YOLOX_INPUT,
+    other_inputs: FIRST_YOLOX,
+    ..YOLOV5
+};
 const YOLOV8: Family = Family {
     name: "yolov8",
-    needs: "one output [1, 4 + classes, N]",
+    needs: "one output [1, 4 + classes, N], or raw heads [1, 64 + classes, h, w] for the strides 8, 16 and 32",
     form: Form::Tables(&[unnamed("cx cy w h scores")]),
     rows: RowCount::Cells,
     iou: 0.7,
@@ -155,19 +165,19 @@ const TEXT: Family = Family {
 pub static FAMILIES: &[Family] = &[
     YOLOV8,
     Family { conventions: FRACTIONS, ..YOLOV8 },
+    Family {
+        form: Form::Tables(&[unnamed("distributions scores")]),
+        grid: Some(YOLOV8_MAPS),
+        conventions: LOGITS,
+        resembles_anchored_heads: true,
+        ..YOLOV8
+    },
     YOLOV10,
     YOLOV3,
     KERAS_YOLOV3,
     KERAS_TINY_YOLOV3,
-    Family {
-        name: "yolox",
-        needs: "one output [1, N, 5 + classes], with N the number of cells at strides 8, 16 and 32",
-        rows: RowCount::Cells,
-        grid: Some(YOLOX_CELLS),
-        input: YOLOX_INPUT,
-        other_inputs: FIRST_YOLOX,
-        ..YOLOV5
-    },
+    YOLOX,
+    Family { grid: Some(YOLOX_MAPS), resembles_anchored_heads: true, ..YOLOX },
     YOLOV5,
     Family { rows: RowCount::AnchoredCells, conventions: FRACTIONS, ..YOLOV5 },
     Family { name: "yolox-decoded", rows: RowCount::Cells, input: YOLOX_INPUT, ..YOLOV5 },
@@ -185,6 +195,7 @@ pub static FAMILIES: &[Family] = &[
         ..YOLOV4
     },
     YOLOV7_HEADS,
+    YOLOV7_SIGMOID_HEADS,
     Family {
         name: "yolov7",
         form: Form::Tables(&[named(&["output"], "image x1 y1 x2 y2 class score")]),

@@ -57,6 +57,8 @@ pub struct Family {
     pub ultralytics: Option<Architecture>,
     /// Its shapes are another family's too, and its exporter always gives its outputs the same names.
     pub only_by_name: bool,
+    /// Its raw heads have no anchors, but with some numbers of classes they have the shapes of heads that have.
+    pub resembles_anchored_heads: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -187,4 +189,5 @@ pub const DETECTOR: Family = Family {
     task: "detect",
     ultralytics: None,
     only_by_name: false,
+    resembles_anchored_heads: false,
 };

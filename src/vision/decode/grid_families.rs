@@ -52,14 +52,22 @@ pub const KERAS_TINY_YOLOV3: Family = Family {
 const YOLOV5_HEADS: Grid = Grid { axes: &[Axes::AnchorsApart], coding: Coding::Yolov5, ..YOLO_HEADS };
 pub const YOLOV7_HEADS: Family = Family {
     name: "yolov7",
-    needs: "raw heads [1, anchors, h, w, 5 + classes], with `anchors` for each, or one output [M, 7]",
+    needs: "raw heads [1, anchors, h, w, 5 + classes] or [1, anchors × (5 + classes), h, w], with `anchors` for each, or one output [M, 7]",
     form: YOLOV3.form,
-    grid: Some(YOLOV5_HEADS),
+    grid: Some(Grid { axes: &[Axes::AnchorsApart, Axes::ChannelsFirst, Axes::ChannelsLast], ..YOLOV5_HEADS }),
     conventions: LOGITS,
     ..DETECTOR
 };
+/// Exports for NPUs have the sigmoid inside.
+pub const YOLOV7_SIGMOID_HEADS: Family = Family {
+    grid: Some(Grid { axes: &[Axes::AnchorsApart, Axes::ChannelsFirst], ..YOLOV5_HEADS }),
+    conventions: PIXELS,
+    ..YOLOV7_HEADS
+};
 
 pub const YOLOX_CELLS: Grid = Grid { axes: &[Axes::RowsOrColumns], coding: Coding::Exponential, ..Grid::PLAIN };
+pub const YOLOX_MAPS: Grid = Grid { axes: &[Axes::ChannelsFirst], strides: &[8, 16, 32], ..YOLOX_CELLS };
+pub const YOLOV8_MAPS: Grid = Grid { axes: &[Axes::ChannelsFirst], bins: &[16], ..DISTRIBUTIONS };
 
 const YOLO_FASTEST_V2_HEADS: Grid = Grid { strides: &[16, 32], anchor_order: AnchorOrder::Fields, ..YOLOV5_HEADS };
 pub const YOLO_FASTEST_V2: Family = Family {
@@ -266,12 +274,7 @@ pub const YOLOV8_FACE: Family = Family {
     name: "yolov8-face",
     needs: "one output [1, 20, N], or raw heads [1, 80, h, w] for the strides 8, 16 and 32",
     form: Form::Tables(&[unnamed("distributions score keypoints")]),
-    grid: Some(Grid {
-        axes: &[Axes::ChannelsFirst],
-        bins: &[16],
-        keypoint_coding: KeypointCoding::Yolov8,
-        ..DISTRIBUTIONS
-    }),
+    grid: Some(Grid { keypoint_coding: KeypointCoding::Yolov8, ..YOLOV8_MAPS }),
     // Its exporter is a fork of Ultralytics', and writes the same metadata.
     task: "pose",
     ..YOLOV7_FACE

@@ -2,6 +2,8 @@
 //!
 //! Each output of the description comes either once, with the rows of all strides, or once for each stride.
 
+use std::collections::BTreeSet;
+
 use super::description::{Activation, Background, Field, Widths};
 use super::grid::{AnchorOrder, Axes, Coding, Grid};
 use super::layout::{Column, Layout, Part, USUAL_STRIDES, grid_at};
@@ -14,6 +16,8 @@ use crate::vision::TensorInfo;
 const POWERS_OF_TWO: [usize; 7] = [2, 4, 8, 16, 32, 64, 128];
 /// A YOLO head has more values than a box and an objectness.
 const BOX_AND_OBJECTNESS: usize = 5;
+/// With this, tensorrt_demos marks the outputs that are already through a sigmoid.
+pub const ACTIVATED_SUFFIX: &str = "_lgx";
 
 /// An output, seen as a table.
 #[derive(Clone, Copy)]
@@ -149,7 +153,13 @@ impl Search<'_> {
         let are_yolo_heads = self.grid.uses_anchors() && self.outputs.iter().any(is_wide);
         let levels = match Level::all(&self.grid, strides, self.context.anchors, self.context.input) {
             Ok(levels) => levels,
-            Err(error) if are_yolo_heads || self.context.is_stated => return Err(error),
+            Err(error) if self.context.is_stated => return Err(error),
+            Err(error) if are_yolo_heads && self.context.anchors.is_none() && self.axes == Axes::ChannelsFirst => {
+                return Err(
+                    error.with_remedy("A YOLOv8 or a YOLOX has none: for those, set decoder = \"yolov8\" or \"yolox\"")
+                );
+            }
+            Err(error) if are_yolo_heads => return Err(error),
             Err(_) => return Ok(Vec::new()),
         };
         let groups = self.groups(&levels, levels_in_a_group);
@@ -203,10 +213,17 @@ impl Search<'_> {
                 return None;
             }
             unused.retain(|output| tables.iter().all(|table| table.output != *output));
-            // The names of one kind of output differ only in their numbers, as cls_8 and cls_16 do.
-            let kind = |table: &Table| self.info(table.output).name.replace(|letter: char| letter.is_numeric(), "");
-            tables.sort_by_key(|table| (table.width, kind(table)));
+            tables.sort_by_key(|table| table.width);
             groups.push(Group { levels, tables });
+        }
+        // Tables of one width are paired by the model's order, unless their names differ only in their numbers from
+        // stride to stride, as cls_8 and cls_16 do.
+        let kind = |table: &Table| self.info(table.output).name.replace(|letter: char| letter.is_numeric(), "");
+        let kinds = |group: &Group| group.tables.iter().map(kind).collect::<BTreeSet<_>>();
+        if groups.iter().all(|group| kinds(group) == kinds(&groups[0])) {
+            for group in &mut groups {
+                group.tables.sort_by_key(|table| (table.width, kind(table)));
+            }
         }
         Some(groups)
     }
@@ -235,10 +252,11 @@ impl Search<'_> {
         let TableContext { input, outputs, mut conventions, .. } = self.context;
         let mut grid = self.grid;
         conventions.units = grid.units;
-        // tensorrt_demos marks the outputs that are already through a sigmoid.
-        let new_coords = groups[0].levels[0].head.new_coords.unwrap_or(outputs[0].name.ends_with("_lgx"));
+        let new_coords = groups[0].levels[0].head.new_coords.unwrap_or(outputs[0].name.ends_with(ACTIVATED_SUFFIX));
         if new_coords && matches!(grid.coding, Coding::Yolov3 | Coding::Yolov5) {
-            conventions.activation = Activation::None;
+            if !self.context.is_activation_set {
+                conventions.activation = Activation::None;
+            }
             grid.coding = Coding::Yolov5;
         }
         let widths = Widths { keypoint_shape: conventions.keypoint_shape, coefficients: 0, bins };
@@ -273,6 +291,7 @@ impl Search<'_> {
         Some(Fit {
             layout: Layout {
                 description: Some(format!("{:?}", words.join(" | "))),
+                is_in_order: chosen.is_sorted(),
                 ..Layout::new(parts, conventions, input, classes)
             },
             rows: groups.iter().flat_map(|group| group.levels).map(|level| self.rows_of(level)).sum(),

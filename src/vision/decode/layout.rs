@@ -21,6 +21,8 @@ pub struct Layout {
     pub masks: Option<MaskSource>,
     /// The same as the value of `columns`, for a layout that has one.
     pub description: Option<String>,
+    /// The model gives its outputs in the order of that description.
+    pub is_in_order: bool,
 }
 
 /// Candidates that are all read alike: a whole table, one stride, or one anchor of one stride.
@@ -184,6 +186,7 @@ impl Layout {
             count: None,
             masks: None,
             description: None,
+            is_in_order: true,
         }
     }
 }

@@ -71,7 +71,9 @@ impl Assessed {
         // A row of boxes that fits is better evidence than a vector, which anything fits.
         let has_boxes = self.variant.layout().is_some() && self.assessment.evidence > 0;
         let uses_given_anchors = self.variant.family.grid.is_some_and(|grid| grid.needs_anchors());
-        (is_named, is_ordinary, self.variant.support, has_boxes, self.variant.naming.is_ok(), uses_given_anchors)
+        let is_in_order = self.variant.layout().is_none_or(|layout| layout.is_in_order);
+        let has_its_labels = self.variant.naming.is_ok();
+        (is_named, is_ordinary, self.variant.support, has_boxes, has_its_labels, uses_given_anchors, is_in_order)
     }
 }
 
@@ -322,6 +324,13 @@ impl Selection {
             variant.family.grid.is_some_and(|grid| grid.coding == Coding::Yolov3 && !grid.anchors.is_empty());
         if is_keras && model.settings.anchors.is_none() {
             self.doubt("the anchors of Keras YOLOv3 are assumed".into(), "Set `anchors` to the model's own");
+        }
+        let is_darknet = variant.family.grid.is_some_and(|grid| grid.coding == Coding::Yolov3 && grid.needs_anchors());
+        if is_darknet && !model.is_stated() && !model.is_known_to_be_darknets() {
+            self.doubt(
+                "the heads are read as Darknet's, though a YOLOv5 or a YOLOv7 without SiLU has the same shapes".into(),
+                "Set decoder = \"yolov3\" to confirm it, or \"yolov7\" for those two",
+            );
         }
         if let Some(fault) = &model.hints.labels_fault
             && model.settings.labels.is_none()

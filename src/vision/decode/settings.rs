@@ -36,6 +36,8 @@ pub struct Hints {
     pub keypoint_shape: Option<[usize; 2]>,
     /// The ONNX operator that computes the first output.
     pub last_operator: Option<String>,
+    /// The network uses SiLU or its hard form.
+    pub has_silu: bool,
     pub threshold: Option<f32>,
     pub iou: Option<f32>,
     pub input: PreprocessSettings,

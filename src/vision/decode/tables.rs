@@ -18,6 +18,7 @@ pub struct TableContext<'a> {
     pub labels: Option<usize>,
     pub anchors: Option<&'a Anchors>,
     pub transposed: Option<bool>,
+    pub is_activation_set: bool,
     /// The user has named the decoder, or described the layout.
     pub is_stated: bool,
     /// The columns are the user's.

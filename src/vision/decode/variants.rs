@@ -3,10 +3,12 @@
 use super::activation::Scorer;
 use super::assessment::Assessment;
 use super::candidates;
-use super::description::Units;
+use super::description::{Activation, Units};
 use super::families::{CUSTOM, FAMILIES, NULL};
 use super::family::{Architecture, Conventions, EFFICIENTDET, Family, Form, RowCount, TENSORFLOW_NAME};
-use super::grid::{Coding, Grid};
+use super::grid::{AnchorOrder, Coding, Grid};
+use super::grid_families::YOLOV3;
+use super::grids::ACTIVATED_SUFFIX;
 use super::layout::{ClassSource, Layout, fills_anchored_cells, strides_with};
 use super::naming::Naming;
 use super::plausible;
@@ -174,6 +176,12 @@ impl ModelDescription {
         let needs = if columns.is_empty() { first.needs } else { CUSTOM[0].needs };
         let likely = self.automatic_variants().usable.into_iter().max_by_key(|variant| variant.support);
         let remedy = match likely.filter(|variant| variant.support > Support::Possible) {
+            Some(likely) if !columns.is_empty() && likely.family.grid.is_some() && !self.settings.output.has_grid() => {
+                format!(
+                    "These look like the raw heads of {0}: set decoder = \"{0}\" as well, or describe their grids with `strides` and `coding`",
+                    likely.family.name
+                )
+            }
             _ if !columns.is_empty() => {
                 "Give each of its columns a field, with skip for those that are not needed".into()
             }
@@ -332,6 +340,7 @@ impl ModelDescription {
             labels: self.labels(),
             anchors: self.settings.anchors.as_ref(),
             transposed: output.transposed,
+            is_activation_set: output.activation.is_some(),
             is_stated: self.is_stated(),
             is_described: !output.columns.is_empty(),
         };
@@ -362,6 +371,10 @@ impl ModelDescription {
         if !self.is_stated() && self.outputs.iter().all(is_map) {
             return None;
         }
+        let by_metadata = self.hints.task.as_deref() == Some(family.task) && family.ultralytics.is_some();
+        if family.resembles_anchored_heads && !self.is_stated() && !by_metadata && self.may_have_anchors() {
+            return None;
+        }
         let fills_cells = strides_with(self.input, fit.rows).is_some();
         let fills_anchored_cells = fills_anchored_cells(self.input, fit.rows);
         let part = &fit.layout.parts[0];
@@ -381,6 +394,7 @@ impl ModelDescription {
         let has_objectness = part.objectness.is_some();
         // With a row for each cell, only the number of labels shows whether the fifth column is an objectness.
         let is_yolov8_or_yolox = fills_cells
+            && !family.resembles_anchored_heads
             && part.class == ClassSource::BestScore
             && part.geometry[0].output == part.scores.output
             && part.cells.as_ref().is_none_or(|cells| cells.coding == Coding::Exponential);
@@ -396,7 +410,6 @@ impl ModelDescription {
                 part.score_count == usual_classes + 1 && !part.scores.transposed
             };
 
-        let by_metadata = self.hints.task.as_deref() == Some(family.task) && family.ultralytics.is_some();
         let is_other_architecture = match (self.hints.head.as_deref(), family.ultralytics) {
             (Some(head), Some(own)) => (head == "RTDETRDecoder") != (own == Architecture::RtDetr),
             _ => false,
@@ -405,15 +418,49 @@ impl ModelDescription {
         let has_its_classes = fit.layout.classes == Some(family.labels.len());
         let needs_metadata = part.angle.is_some()
             || part.keypoints.is_some_and(|points| points.first.output == part.scores.output && !has_its_classes);
-        Some(if !has_its_rows || is_other_architecture || is_a_class_off || needs_metadata && !by_metadata {
-            Support::Possible
-        } else if by_metadata || fit.by_name {
-            Support::Names
-        } else if family.only_by_name {
-            Support::Possible
-        } else {
-            Support::Shapes
-        })
+        let is_other_coding = !self.is_likely_coding(family, &fit.layout);
+        Some(
+            if !has_its_rows
+                || is_other_architecture
+                || is_other_coding
+                || is_a_class_off
+                || needs_metadata && !by_metadata
+            {
+                Support::Possible
+            } else if by_metadata || fit.by_name {
+                Support::Names
+            } else if family.only_by_name {
+                Support::Possible
+            } else {
+                Support::Shapes
+            },
+        )
+    }
+
+    fn may_have_anchors(&self) -> bool {
+        let has_room =
+            |output: &TensorInfo| output.shape.get(1).is_some_and(|width| width % USUAL_ANCHORS_PER_HEAD == 0);
+        self.settings.anchors.is_some() || self.outputs.iter().all(has_room)
+    }
+
+    /// Darknet's heads and YOLOv5's can have the same shapes and the same anchors, and their values look alike. But only
+    /// Darknet's come with a `.cfg`, and its networks have no SiLU.
+    fn is_likely_coding(&self, family: &Family, layout: &Layout) -> bool {
+        let Some(grid) = family.grid.filter(|_| family.form == YOLOV3.form) else { return true };
+        let has_anchors_apart = self.outputs[layout.parts[0].scores.output].shape.len() == 5;
+        let is_darknets = self.is_known_to_be_darknets();
+        let has_sigmoid = family.conventions.activation == Activation::None;
+        match grid.coding {
+            _ if self.is_stated() || has_anchors_apart || grid.anchor_order == AnchorOrder::Fields => true,
+            Coding::Yolov3 => is_darknets || !self.hints.has_silu || self.settings.anchors.is_none(),
+            Coding::Yolov5 => !is_darknets && (self.hints.has_silu || has_sigmoid),
+            _ => true,
+        }
+    }
+
+    pub fn is_known_to_be_darknets(&self) -> bool {
+        self.outputs.iter().any(|output| output.name.ends_with(ACTIVATED_SUFFIX))
+            || matches!(&self.settings.anchors, Some(Anchors::ByHead(heads)) if heads.iter().any(|head| head.new_coords.is_some()))
     }
 
     /// TensorFlow's names for the outputs are also given to TensorRT's NMS plugins, behind TensorFlow's networks and

@@ -34,6 +34,9 @@ impl EngineLoader<'_> {
         if let (Evidence::Frames, Some(name)) = (evidence, &found.name)
             && is_first_engine
             && !model.preprocess.normalises()
+            && engine.interpretation.as_ref().is_some_and(|interpretation| {
+                interpretation.decoder.possible_inputs().iter().any(|(other, _)| *other == Some(name))
+            })
         {
             tracing::info!(
                 "model {}: it has found the most with the input of {name}. If it was trained on another, set `color`, `resize`, `mean` and `std`",

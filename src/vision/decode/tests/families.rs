@@ -195,10 +195,9 @@ fn raw_heads() {
     let squared = [logit(0.75), 0.0, logit(0.75), 0.0, 9.0, -9.0, 9.0];
     let probabilities = [0.75, 0.5, 0.75, 0.5, 0.99, 0.01, 0.99];
     let smallest_first = Anchors::SmallestFirst([&small[..], &large].concat());
-    let scaled = by_head(|head| Head { centre_scale: Some(1.5), ..head });
+    let scaled = by_head(|head| Head { centre_scale: Some(1.5), new_coords: Some(false), ..head });
     let new_coords = by_head(|head| Head { centre_scale: Some(2.0), new_coords: Some(true), ..head });
     for (decoder, anchors, outputs, corners) in [
-        ("yolov3", smallest_first, heads("channels first", -9.0, logits), [72.0, 137.0, 112.0, 167.0]),
         ("yolov3", by_head(|head| head), heads("channels last", -9.0, logits), [72.0, 137.0, 112.0, 167.0]),
         ("yolov3", scaled, heads("channels first", -9.0, logits), [74.0, 137.0, 114.0, 167.0]),
         ("yolov3", new_coords, heads("channels first", 0.01, probabilities), [74.0, 137.0, 119.0, 167.0]),
@@ -207,9 +206,17 @@ fn raw_heads() {
         let settings = DecodeSettings { anchors: Some(anchors), ..DecodeSettings::default() };
         assert_finds(decoder, &settings, &Hints::default(), &outputs, &[("1".into(), corners)]);
     }
+    // Without a `.cfg`, nothing shows that these are Darknet's.
+    let listed = DecodeSettings { anchors: Some(smallest_first), ..DecodeSettings::default() };
+    let confirmed = DecodeSettings { kind: DecoderKind::named("yolov3"), ..listed.clone() };
+    let outputs = heads("channels first", -9.0, logits);
+    let darknets_box = [("1".into(), [72.0, 137.0, 112.0, 167.0])];
+    assert_finds("yolov3", &confirmed, &Hints::default(), &outputs, &darknets_box);
+    let assumed = attempt(&listed, &Hints::default(), &outputs).unwrap();
+    assert_eq!(boxes(assumed.findings.detections()), darknets_box);
+    assert_mentions(&assumed.doubts.concat(), &["read as Darknet's", "\"yolov7\""]);
     assert_mentions(&automatic(&heads("channels first", -9.0, logits)).unwrap_err(), &["needs `anchors`", ".cfg"]);
-    let plain = DecodeSettings { anchors: Some(by_head(|head| head)), ..DecodeSettings::default() };
-    let error = attempt(&plain, &Hints::default(), &heads("channels first", 0.01, probabilities)).unwrap_err();
+    let error = attempt(&confirmed, &Hints::default(), &heads("channels first", 0.01, probabilities)).unwrap_err();
     assert_mentions(&error, &["already probabilities"]);
 }
 

@@ -242,6 +242,86 @@ fn a_yolo_fastest_v2_in_one_table_is_asked_for_its_anchors_and_then_read() {
 }
 
 #[test]
+fn outputs_of_one_width_are_paired_by_their_order_unless_their_names_tell() {
+    // Three anchors and three classes make the objectnesses as wide as the class scores.
+    let object = [logit(0.75), 0.0, logit(0.75), 0.0, 3.0];
+    let boxes = Heads::of_nothing(&[(16, 3), (32, 3)], &[(4, OFFSETS), (1, LOW_LOGITS)]).with_at(0, [5, 3], &[&object]);
+    let classes = Heads::of_nothing(&[(16, 1), (32, 1)], &[(3, LOW_LOGITS)]).with_at(0, [5, 3], &[&[-3.0, -3.0, 3.0]]);
+    let anchors = Some(Anchors::SmallestFirst([[[16.0, 30.0]; 3], [[60.0, 60.0]; 3]].concat()));
+    let settings = DecodeSettings { anchors, ..DecodeSettings::default() };
+    let mut six = [boxes.each(&[0..4, 4..5], Level::channels_first), classes.whole(Level::channels_first)].concat();
+    for names in [["1", "2", "3", "4", "5", "6"], ["1", "2", "output0", "4", "5", "6"]] {
+        for (output, name) in six.iter_mut().zip(names) {
+            output.info.name = name.into();
+        }
+        assert_eq!(found_on(WIDE, "yolo-fastestv2", &settings, &six), "2 [78, 41, 114, 71]");
+    }
+}
+
+#[test]
+fn yolov8_and_yolox_as_maps_need_no_anchors_and_are_named_where_they_could_have_some() {
+    let levels = [(8, 1), (16, 1), (32, 1)];
+    // With 16 classes, a YOLOv8 has the shapes of YOLOv8-face.
+    for classes in [1, 2, 16, 80] {
+        let others = vec![-9.0; classes - 1];
+        let noise = [(64, -3.0..3.0), (classes, LOW_LOGITS)];
+        let yolov8 = Heads::of_nothing(&levels, &noise).with(&[&distributions(16), &[2.0], &others]);
+        let noise = [(4, OFFSETS), (1, 0.0..0.001), (classes, 0.01..0.2)];
+        let yolox =
+            Heads::of_nothing(&levels, &noise).with(&[&[0.5, 0.5, 0.0, 0.0, 0.9, 0.9], &vec![0.05; classes - 1]]);
+        for (name, heads, corners) in [("yolov8", yolov8, " [56, 40, 136, 88]"), ("yolox", yolox, " [80, 48, 96, 64]")]
+        {
+            let maps = heads.whole(Level::channels_first);
+            assert_mentions(&found_on(WIDE, name, &named(name), &maps), &[corners]);
+            if maps[0].info.shape[1] % 3 == 0 {
+                let refusal = started(&DecodeSettings::default(), WIDE, &maps).unwrap_err().to_string();
+                assert_mentions(&refusal, &["needs `anchors`", &format!("{name:?}")]);
+            } else {
+                assert_eq!(found(name, &maps), found_on(WIDE, name, &named(name), &maps));
+            }
+        }
+    }
+}
+
+#[test]
+fn heads_with_their_anchors_among_the_channels_are_yolov5_s_if_the_network_has_silu_or_their_sigmoid() {
+    let object = [logit(0.75), 0.0, logit(0.75), 0.0, 3.0, 3.0];
+    let heads = Heads::of_nothing(&[(8, 2), (16, 2), (32, 2)], &[(4, OFFSETS), (1, LOW_LOGITS), (1, 1.0..3.0)]);
+    let logits = heads.with(&[&object]).whole(Level::channels_first);
+    let mut with_sigmoid = logits.clone();
+    for value in with_sigmoid.iter_mut().flat_map(|output| &mut output.values) {
+        *value = scores::sigmoid(*value);
+    }
+    let settings = with_anchors(3, 8);
+    assert_eq!(found_on(WIDE, "yolov7", &settings, &with_sigmoid), "0 [78, 41, 114, 71]");
+    let stated = DecodeSettings { kind: DecoderKind::named("yolov7"), ..settings.clone() };
+    for (settings, has_silu, name, doubts) in
+        [(&settings, true, "yolov7", 0), (&stated, false, "yolov7", 0), (&settings, false, "yolov3", 1)]
+    {
+        let mut decoder =
+            Decoder::new(settings, &Hints { has_silu, ..Hints::default() }, WIDE, &infos(&logits)).unwrap();
+        decoder.study(&logits).unwrap();
+        assert_eq!((decoder.name(), decoder.take_doubts().len()), (name, doubts));
+        let sampling = sampling_for(&mut decoder, [WIDE.width, WIDE.height]);
+        let corners = decoder.read(&logits, &sampling).detections()[0].corners.map(f32::round);
+        assert_eq!(corners == [78.0, 41.0, 114.0, 71.0], name == "yolov7");
+    }
+}
+
+#[test]
+fn a_map_of_probabilities_is_not_a_fastestdet_and_columns_without_grids_name_the_family() {
+    let heat = Heads::of_nothing(&[(16, 1)], &[(17, 0.0..0.9)]).whole(Level::channels_first);
+    let refusal = started(&DecodeSettings::default(), WIDE, &heat).unwrap_err().to_string();
+    assert_mentions(&refusal, &["No decoder reads masks or heat maps"]);
+
+    let mut settings = described("objectness cx cy w h scores");
+    let refusal = started(&settings, WIDE, &fastestdet_output()).unwrap_err().to_string();
+    assert_mentions(&refusal, &["set decoder = \"fastestdet\" as well"]);
+    settings.kind = DecoderKind::named("fastestdet");
+    assert_eq!(found_on(WIDE, "fastestdet", &settings, &fastestdet_output()), "1 [52, 28, 124, 68]");
+}
+
+#[test]
 fn a_yolox_with_the_same_two_strides_is_not_asked_for_anchors() {
     let noise = [(2, OFFSETS), (2, 0.0..2.0), (1, 0.0..0.0005), (20, 0.01..0.2)];
     let heads = Heads::of_nothing(&[(16, 1), (32, 1)], &noise);
