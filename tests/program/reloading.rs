@@ -223,12 +223,13 @@ fn a_listener_moves_to_another_address_on_its_port_only_if_no_other_program_is_t
     for (taken_port, http_host, frigate_host) in
         [(http_port, "127.0.0.2", "127.0.0.1"), (http_port, "0.0.0.0", "0.0.0.0"), (frigate_port, "0.0.0.0", "0.0.0.0")]
     {
-        let _other_program = TcpListener::bind(("127.0.0.2", taken_port)).unwrap();
+        let other_program = TcpListener::bind(("127.0.0.2", taken_port)).unwrap();
         configure(http_host, frigate_host);
         let event = reload(&running);
         assert!(event["event"] == "reload_failed" && event["reason"].as_str().unwrap().contains("in use"), "{event}");
         assert!(both_listen_at("127.0.0.1"));
         next_result(&running, "m");
+        stop_listening(other_program);
     }
 
     configure("0.0.0.0", "0.0.0.0");

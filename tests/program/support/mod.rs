@@ -17,7 +17,8 @@ mod slow_disk;
 mod spool;
 mod standin;
 
-use std::net::TcpListener;
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::os::fd::OwnedFd;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram};
 use std::path::PathBuf;
@@ -107,11 +108,17 @@ pub fn free_port() -> u16 {
         let name = SocketAddr::from_abstract_name(format!("tasuki test port {port}")).unwrap();
         let Ok(reservation) = UnixDatagram::bind_addr(&name) else { continue };
         std::mem::forget(reservation);
-        if TcpListener::bind(("127.0.0.1", port)).is_ok() {
+        if let Ok(listener) = TcpListener::bind(("127.0.0.1", port)) {
+            stop_listening(listener);
             return port;
         }
     }
     panic!("no port is free");
+}
+
+/// Frees the port at once. Dropping a listener may not: a child that another test is just starting has a copy of it.
+pub fn stop_listening(listener: TcpListener) {
+    TcpStream::from(OwnedFd::from(listener)).shutdown(Shutdown::Both).unwrap();
 }
 
 #[track_caller]
