@@ -59,10 +59,7 @@ enum Body {
     NotBegun,
     Jpegs(Splitter, PreviewFilter),
     /// Only the whole of it tells whether it is one picture or several.
-    PictureFile {
-        bytes: Vec<u8>,
-        reads_that_ended_a_jpeg: u32,
-    },
+    PictureFile(PictureFile),
     /// The start of an MP4, which is held back until it tells its layout.
     Mp4(Vec<u8>, Mp4Outline),
     Download(Download),
@@ -74,6 +71,33 @@ enum Body {
 impl Body {
     fn jpegs() -> Self {
         Self::Jpegs(Splitter::default(), PreviewFilter::default())
+    }
+}
+
+#[derive(Default)]
+struct PictureFile {
+    bytes: Vec<u8>,
+    reads_that_ended_a_jpeg: u32,
+    last_read_ended_a_jpeg: bool,
+}
+
+impl PictureFile {
+    fn is_jpeg(&self) -> bool {
+        self.bytes.starts_with(&START_OF_IMAGE)
+    }
+
+    fn append(&mut self, read: &[u8]) {
+        self.bytes.extend_from_slice(read);
+        self.last_read_ended_a_jpeg = self.is_jpeg() && read.trim_ascii_end().ends_with(&END_OF_IMAGE);
+        self.reads_that_ended_a_jpeg += u32::from(self.last_read_ended_a_jpeg);
+    }
+
+    /// Whether the last read has shown it to be a camera's stream, and no file.
+    fn is_live(&self, stated_length: Option<u64>) -> bool {
+        let is_time_to_tell = self.last_read_ended_a_jpeg && self.reads_that_ended_a_jpeg == READS_TO_TELL_LIVE;
+        let is_more_due = stated_length > Some(self.bytes.len() as u64);
+        let pictures = || self.bytes.array_windows().filter(|window| **window == END_OF_IMAGE).count();
+        is_time_to_tell && is_more_due && pictures() <= MAX_PICTURES_TO_TELL
     }
 }
 
@@ -157,7 +181,7 @@ impl Tap {
             return Ok(if is_large && !first.starts_with(&START_OF_IMAGE) {
                 Body::Download(Download::start(*length)?)
             } else {
-                Body::PictureFile { bytes: Vec::new(), reads_that_ended_a_jpeg: 0 }
+                Body::PictureFile(PictureFile::default())
             });
         }
         if content_type.contains("jpeg") {
@@ -212,22 +236,18 @@ impl Tap {
                     self.parts.send(part).ok();
                 }
             }
-            Body::PictureFile { bytes: held, reads_that_ended_a_jpeg } => {
-                held.extend_from_slice(bytes);
-                let is_jpeg = held.starts_with(&START_OF_IMAGE);
-                let ends_a_jpeg = is_jpeg && bytes.trim_ascii_end().ends_with(&END_OF_IMAGE);
-                *reads_that_ended_a_jpeg += u32::from(ends_a_jpeg);
-                let has_all_come = self.headers.length <= Some(held.len() as u64);
-                if ends_a_jpeg && *reads_that_ended_a_jpeg == READS_TO_TELL_LIVE && !has_all_come && has_few_jpegs(held)
-                {
-                    let held = std::mem::take(held);
+            Body::PictureFile(file) => {
+                file.append(bytes);
+                if file.is_live(self.headers.length) {
+                    let held = std::mem::take(&mut file.bytes);
                     self.body = Body::jpegs();
                     return self.try_receive(&held);
                 }
-                match held.len() {
-                    ..=MAX_PICTURE_BYTES => {}
-                    _ if is_jpeg => self.body = Body::Download(Download::of(held, self.headers.length)?),
-                    _ => refuse!("{TOO_LARGE}"),
+                if file.bytes.len() > MAX_PICTURE_BYTES {
+                    if !file.is_jpeg() {
+                        refuse!("{TOO_LARGE}");
+                    }
+                    self.body = Body::Download(Download::of(&file.bytes, self.headers.length)?);
                 }
             }
             Body::Mp4(start, outline) => {
@@ -242,7 +262,7 @@ impl Tap {
             Body::Download(download) => download.append(bytes)?,
             Body::NotBegun | Body::Video(_) | Body::Ignored => {}
         }
-        let is_held_back = matches!(self.body, Body::PictureFile { .. } | Body::Mp4(..) | Body::Download(_));
+        let is_held_back = matches!(self.body, Body::PictureFile(_) | Body::Mp4(..) | Body::Download(_));
         if is_held_back && self.last_progress.elapsed() > PROGRESS_INTERVAL {
             self.last_progress = Instant::now();
             self.send(Part::Progress);
@@ -253,7 +273,7 @@ impl Tap {
     fn end(&mut self) {
         let last = match std::mem::take(&mut self.body) {
             Body::Jpegs(mut splitter, _) => splitter.finish().map(|jpeg| Part::Jpeg(jpeg, Instant::now())),
-            Body::PictureFile { bytes, .. } => Some(part_of_picture_file(bytes)),
+            Body::PictureFile(file) => Some(part_of_picture_file(file.bytes)),
             Body::Download(download) => Some(Part::Downloaded(download.file)),
             // The decoder gets to say what is wrong with it.
             Body::Mp4(start, _) => Some(part_of_download(&start)),
@@ -268,10 +288,6 @@ impl Tap {
         self.send(Part::End { was_stream: !is_one_picture });
         self.pictures = 0;
     }
-}
-
-fn has_few_jpegs(bytes: &[u8]) -> bool {
-    bytes.array_windows().filter(|window| **window == END_OF_IMAGE).count() <= MAX_PICTURES_TO_TELL
 }
 
 fn part_of_picture_file(bytes: Vec<u8>) -> Part {

@@ -10,7 +10,10 @@ use super::elements::{announced_caps, on_each_element, set_if_present};
 pub fn adapt(bin: &gst::Pipeline) {
     on_each_element(bin, |element| {
         let is_libav = element.factory().is_some_and(|factory| factory.name().starts_with("avdec_"));
-        let Some(input) = element.static_pad("sink").filter(|_| is_libav) else { return };
+        if !is_libav {
+            return;
+        }
+        let Some(input) = element.static_pad("sink") else { return };
         input.add_probe(gst::PadProbeType::EVENT_DOWNSTREAM, |input, probed| {
             if let Some(caps) = announced_caps(probed)
                 && let Some(decoder) = input.parent_element()

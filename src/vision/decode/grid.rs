@@ -2,6 +2,8 @@
 
 use super::description::{OutputSettings, Units};
 
+pub const USUAL_ANCHORS_PER_HEAD: usize = 3;
+
 /// The keys of `[models.NAME.output]` that describe grids. What is left out is the family's.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct GridSettings {

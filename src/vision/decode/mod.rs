@@ -27,6 +27,7 @@ mod scan;
 mod scores;
 mod selection;
 mod settings;
+mod support;
 mod suppress;
 mod tables;
 #[cfg(test)]
@@ -49,7 +50,8 @@ use crate::error::{Error, Result, refuse};
 use assessment::Misfit;
 use naming::Naming;
 use selection::{Doubt, Selection, Specimen};
-use variants::{Method, ModelDescription, Support, Variant};
+use support::Support;
+use variants::{Method, ModelDescription, Variant};
 
 const DEFAULT_BOX_THRESHOLD: f32 = 0.25;
 /// This many results are searched for unlikely values at the start, and as many of the first that find something.

@@ -9,7 +9,8 @@ use super::grid::Coding;
 use super::levels::NEEDS_ANCHORS;
 use super::naming::usual_coco_numbering;
 use super::settings::CocoTest;
-use super::variants::{Method, ModelDescription, Support, Variant};
+use super::support::Support;
+use super::variants::{Method, ModelDescription, Variant};
 use crate::error::{Error, Result, refuse};
 use crate::vision::Tensor;
 

@@ -6,6 +6,7 @@ mod beyond_boxes;
 mod choosing;
 mod doubts;
 mod families;
+mod heads;
 mod raw_heads;
 mod scene;
 

@@ -1,102 +1,11 @@
 //! Each family of raw heads, on an input that is not square and that the stride 64 does not divide. One cell has an
 //! object, and the box that it must give is worked out from the family's own formulas.
 
-use std::ops::Range;
-
 use fastrand::Rng;
 
+use super::heads::{HIGH, Heads, LOW, LOW_LOGITS, Level, Noise, OFFSETS, WIDE};
 use super::scene::{self, PIXELS, Row, logit};
 use super::*;
-
-const WIDE: InputLayout = InputLayout { width: 288, height: 160, ..INPUT };
-
-/// A number of columns, and the range of their values in rows that find nothing.
-type Noise = (usize, Range<f32>);
-const LOW: Range<f32> = 0.0..0.02;
-const HIGH: Range<f32> = 0.98..1.0;
-const LOW_LOGITS: Range<f32> = -9.0..-4.0;
-const OFFSETS: Range<f32> = -1.0..1.0;
-
-/// The grid of one stride, with the boxes of a cell in rows that follow each other.
-struct Level {
-    size: [usize; 2],
-    rows: Vec<Vec<f32>>,
-}
-
-struct Heads(Vec<Level>);
-
-impl Heads {
-    /// Each level is a stride and the number of boxes in a cell.
-    fn of_nothing(levels: &[(usize, usize)], noise: &[Noise]) -> Self {
-        let mut random = Rng::with_seed(1);
-        let ranges: Vec<_> = noise.iter().flat_map(|(count, range)| vec![range; *count]).collect();
-        let mut row = |_| ranges.iter().map(|range| range.start + random.f32() * (range.end - range.start)).collect();
-        let level = |(stride, boxes): &(usize, usize)| {
-            let size = [WIDE.width.div_ceil(*stride), WIDE.height.div_ceil(*stride)];
-            Level { size, rows: (0..size[0] * size[1] * boxes).map(&mut row).collect() }
-        };
-        Self(levels.iter().map(level).collect())
-    }
-
-    /// Sets the last box of that cell.
-    fn with_at(mut self, level: usize, [column, line]: [usize; 2], values: &[&[f32]]) -> Self {
-        let level = &mut self.0[level];
-        let row = (line * level.size[0] + column + 1) * level.boxes() - 1;
-        assert_eq!(level.rows[row].len(), values.concat().len());
-        level.rows[row] = values.concat();
-        self
-    }
-
-    /// At the stride 16, the corner of this cell is at (80, 48).
-    fn with(self, values: &[&[f32]]) -> Self {
-        let level = 1.min(self.0.len() - 1);
-        self.with_at(level, [5, 3], values)
-    }
-
-    /// The rows of all strides in one output.
-    fn joined(&self, columns: Range<usize>) -> Tensor {
-        let rows = self.0.iter().flat_map(|level| &level.rows);
-        let values: Vec<f32> = rows.flat_map(|row| row[columns.clone()].to_vec()).collect();
-        tensor("out", &[1, values.len() / columns.len(), columns.len()], &values)
-    }
-
-    /// For each range of columns, an output for each stride.
-    fn each(&self, ranges: &[Range<usize>], output: fn(&Level, Range<usize>) -> Tensor) -> Vec<Tensor> {
-        ranges.iter().flat_map(|columns| self.0.iter().map(move |level| output(level, columns.clone()))).collect()
-    }
-
-    fn whole(&self, output: fn(&Level, Range<usize>) -> Tensor) -> Vec<Tensor> {
-        self.0.iter().map(|level| output(level, 0..level.rows[0].len())).collect()
-    }
-}
-
-impl Level {
-    fn boxes(&self) -> usize {
-        self.rows.len() / (self.size[0] * self.size[1])
-    }
-
-    fn of_anchor(&self, anchor: usize) -> impl Iterator<Item = &Vec<f32>> {
-        self.rows.iter().skip(anchor).step_by(self.boxes())
-    }
-
-    fn table(&self, columns: Range<usize>) -> Tensor {
-        let values: Vec<f32> = self.rows.iter().flat_map(|row| row[columns.clone()].to_vec()).collect();
-        tensor("out", &[1, self.rows.len(), columns.len()], &values)
-    }
-
-    fn channels_first(&self, columns: Range<usize>) -> Tensor {
-        let channels = (0..self.boxes()).flat_map(|anchor| columns.clone().map(move |column| (anchor, column)));
-        let values: Vec<f32> =
-            channels.flat_map(|(anchor, column)| self.of_anchor(anchor).map(move |row| row[column])).collect();
-        tensor("out", &[1, self.boxes() * columns.len(), self.size[1], self.size[0]], &values)
-    }
-
-    fn anchors_apart(&self, columns: Range<usize>) -> Tensor {
-        let rows = (0..self.boxes()).flat_map(|anchor| self.of_anchor(anchor));
-        let values: Vec<f32> = rows.flat_map(|row| row[columns.clone()].to_vec()).collect();
-        tensor("out", &[1, self.boxes(), self.size[1], self.size[0], columns.len()], &values)
-    }
-}
 
 fn started(settings: &DecodeSettings, input: InputLayout, outputs: &[Tensor]) -> Result<(Decoder, Sampling)> {
     let mut decoder = Decoder::new(settings, &Hints::default(), input, &infos(outputs))?;
@@ -128,6 +37,12 @@ fn found(name: &str, outputs: &[Tensor]) -> String {
 fn with_anchors(heads: usize, first_stride: usize) -> DecodeSettings {
     let all = [[4.0, 4.0], [6.0, 8.0], [12.0, 12.0], [16.0, 30.0], [60.0, 60.0], [90.0, 70.0]];
     let anchors = all[first_stride / 16 * 2..][..2 * heads].to_vec();
+    DecodeSettings { anchors: Some(Anchors::SmallestFirst(anchors)), ..DecodeSettings::default() }
+}
+
+/// For the strides 16 and 32. Every anchor of the first is 16 × 30.
+fn with_three_anchors_a_head() -> DecodeSettings {
+    let anchors = [[[16.0, 30.0]; 3], [[60.0, 60.0]; 3]].concat();
     DecodeSettings { anchors: Some(Anchors::SmallestFirst(anchors)), ..DecodeSettings::default() }
 }
 
@@ -235,8 +150,7 @@ fn a_yolo_fastest_v2_in_one_table_is_asked_for_its_anchors_and_then_read() {
 
         let refusal = started(&DecodeSettings::default(), WIDE, &table).unwrap_err().to_string();
         assert_mentions(&refusal, &["look like those of yolo-fastestv2", "needs `anchors`"]);
-        let anchors = Some(Anchors::SmallestFirst([[[16.0, 30.0]; 3], [[60.0, 60.0]; 3]].concat()));
-        let settings = DecodeSettings { anchors, ..DecodeSettings::default() };
+        let settings = with_three_anchors_a_head();
         assert_mentions(&found_on(WIDE, "yolo-fastestv2", &settings, &table), &[" [78, 41, 114, 71]"]);
     }
 }
@@ -247,8 +161,7 @@ fn outputs_of_one_width_are_paired_by_their_order_unless_their_names_tell() {
     let object = [logit(0.75), 0.0, logit(0.75), 0.0, 3.0];
     let boxes = Heads::of_nothing(&[(16, 3), (32, 3)], &[(4, OFFSETS), (1, LOW_LOGITS)]).with_at(0, [5, 3], &[&object]);
     let classes = Heads::of_nothing(&[(16, 1), (32, 1)], &[(3, LOW_LOGITS)]).with_at(0, [5, 3], &[&[-3.0, -3.0, 3.0]]);
-    let anchors = Some(Anchors::SmallestFirst([[[16.0, 30.0]; 3], [[60.0, 60.0]; 3]].concat()));
-    let settings = DecodeSettings { anchors, ..DecodeSettings::default() };
+    let settings = with_three_anchors_a_head();
     let mut six = [boxes.each(&[0..4, 4..5], Level::channels_first), classes.whole(Level::channels_first)].concat();
     for names in [["1", "2", "3", "4", "5", "6"], ["1", "2", "output0", "4", "5", "6"]] {
         for (output, name) in six.iter_mut().zip(names) {
