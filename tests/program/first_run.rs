@@ -234,6 +234,10 @@ fn a_mistake_is_told_in_the_words_that_were_typed() {
         ("run a.onnx admin:hunter2@127.0.0.1/", "goes after --source"),
         ("run me:hunter2@127.0.0.1/a.onnx", "not a file that exists"),
         ("run https:/me:hunter2@127.0.0.1/a.onnx", "not a file that exists"),
+        ("run me:hunter2@127.0.0.1/a.toml", "not a file that exists"),
+        ("run me:hunter2@127.0.0.1/a.pt", "not a file that exists"),
+        ("inspect me:hunter2@127.0.0.1/a.onnx", "Download the file first"),
+        ("models get me:hunter2@127.0.0.1/a.onnx", "with a `sha256`"),
         ("infer a.onnx http://admin:hunter2@127.0.0.1/a.mp4", "takes a file or a folder"),
         ("infer a.onnx http://admin:hunter2@127.0.0.1/a.png a", "takes a file or a folder"),
         ("run https://127.0.0.1/a.onnx?key=hunter2", "set `file` and `sha256`"),
@@ -253,6 +257,9 @@ fn a_mistake_is_told_in_the_words_that_were_typed() {
         assert!(log.contains(expected), "{line}: {log}");
         assert!(!["hunter2", ".toml:", "[models."].iter().any(|unwanted| log.contains(unwanted)), "{line}: {log}");
     }
+    project.configure("cpu", "[models.m]\nfile = 'me:hunter2@127.0.0.1/a.onnx'");
+    let log = project.run(&["check", "tasuki.toml"], 2).log();
+    assert!(log.contains("the file does not exist") && !log.contains("hunter2"), "{log}");
 }
 
 #[test]

@@ -7,7 +7,7 @@ use crate::config::{StarterModel, resolve_path};
 use crate::error::{Error, Result, refuse};
 use crate::model::{Format, HubFile, catalog};
 use crate::util::private::folder_of;
-use crate::util::secret::may_be_an_address;
+use crate::util::secret::is_address_in_place_of_file;
 use crate::util::spelling::{hint, nearest};
 
 const CAMERA_ADVICE: &str = "A camera, a video or a picture goes after --source";
@@ -24,6 +24,9 @@ impl<'a> Argument<'a> {
         if let Some((scheme, rest)) = text.split_once("://") {
             check_address(scheme, rest)?;
             return Ok(Self::Model(StarterModel::File(text.into())));
+        }
+        if is_address_in_place_of_file(&resolve_path(Path::new(""), &text)) {
+            return Err(missing_and_unquoted());
         }
         let format = Format::of(typed);
         if format.is_none() && !starts_like_onnx(typed) {
@@ -109,12 +112,16 @@ pub fn not_among_models(path: &Path) -> Error {
     }
 }
 
+fn missing_and_unquoted() -> Error {
+    Error::refusal(format!("an argument is not a file that exists. {CAMERA_ADVICE}"))
+}
+
 fn missing(path: &Path) -> Error {
     let shown = path.to_string_lossy();
     let is_a_model = Format::of(path).is_some();
     // This may be a camera's address that has lost its scheme, with a password in it.
-    if may_be_an_address(&shown) || !is_a_model && shown.contains(['@', ':', '=']) {
-        return Error::refusal(format!("an argument is not a file that exists. {CAMERA_ADVICE}"));
+    if !is_a_model && shown.contains(['@', ':', '=']) {
+        return missing_and_unquoted();
     }
     let entries = folder_of(path).read_dir().into_iter().flatten().flatten();
     let neighbours: Vec<String> = entries.filter_map(|entry| entry.file_name().into_string().ok()).collect();

@@ -12,7 +12,7 @@ use super::terminal::say;
 use crate::camera::{CameraSettings, Captured, Source, read_picture};
 use crate::error::{Context, Result, refuse};
 use crate::pipeline::{FPS_RANGE, Identity, LoadedEngine, Loader, ModelSpec, Offline, Spec};
-use crate::util::secret::may_be_an_address;
+use crate::util::secret::is_address_in_place_of_file;
 use crate::util::spelling::hint;
 use crate::util::stop::Stop;
 use crate::vision::{Rotation, draw, rounded};
@@ -66,8 +66,7 @@ pub fn execute(arguments: &Arguments) -> Result<()> {
 }
 
 fn infer(config: &ConfigSource, arguments: &Arguments) -> Result<()> {
-    let is_an_address = |path: &Path| !path.exists() && may_be_an_address(&path.to_string_lossy());
-    if is_an_address(&arguments.name_or_input) || is_an_address(arguments.input()) {
+    if is_address_in_place_of_file(&arguments.name_or_input) || is_address_in_place_of_file(arguments.input()) {
         refuse!("`infer` takes a file or a folder on this machine. For an address, use `tasuki run` with --source");
     }
     let spec = config.load()?.spec;

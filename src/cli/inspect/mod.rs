@@ -11,6 +11,7 @@ use crate::config;
 use crate::error::{Context, Result, refuse};
 use crate::model::{Cache, Declared, Hub, HubFile, Metadata, ModelFile, ModelSource, Onnx};
 use crate::pipeline::{ModelFacts, ModelSpec};
+use crate::util::secret::is_address_in_place_of_file;
 use report::{Decoding, Report, TensorReport, TensorRtReport};
 
 /// Tried where the file leaves the size open: the usual one of text recognisers, and of everything else.
@@ -44,7 +45,7 @@ pub fn execute(arguments: &Arguments) -> Result<()> {
     let source = match arguments.model_file.strip_prefix("hf://").and_then(HubFile::parse) {
         Some(file) => ModelSource::Hub(file),
         // The address is not repeated, since it may hold a secret.
-        None if arguments.model_file.contains("://") => {
+        None if is_address_in_place_of_file(arguments.model_file.as_ref()) => {
             refuse!("inspect takes a file or hf://owner/repo/file.onnx. Download the file first")
         }
         None => ModelSource::File(

@@ -16,6 +16,7 @@ use super::reading::read_model_bytes;
 use super::{Hub, HubFile, ModelSource, Onnx, WebFile};
 use crate::error::{Context, Result, refuse};
 use crate::util::private;
+use crate::util::secret::may_be_an_address;
 pub use generated::{passing_through, residual_network};
 use graph::GraphBuilder;
 
@@ -75,7 +76,7 @@ pub fn find(name: &str) -> Result<&'static Entry> {
     match entries().iter().find(|entry| entry.name.eq_ignore_ascii_case(name)) {
         Some(entry) => Ok(entry),
         // An address may hold a secret, so it is not quoted.
-        None if name.contains("://") => refuse!(
+        None if may_be_an_address(name) => refuse!(
             "an address is not a name from the catalogue. Give it as a model's `file`: hf://owner/repo/file.onnx, or \
              https://… with a `sha256`. `tasuki build CONFIG` then downloads it"
         ),
