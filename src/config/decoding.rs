@@ -37,17 +37,20 @@ const OUTPUT_KEYS: [&str; 21] = [
 const MAX_STRIDES: usize = 8;
 
 pub fn read(model: &Table, defaults: DecodeSettings) -> Result<DecodeSettings> {
-    let fraction = |key| model.read(key, |value| value.number(0.0..=1.0).map(|number| number as f32));
     let kind = model.read("decoder", |value| value.choice_or_auto(&DecoderKind::choices()))?.flatten();
     Ok(DecodeSettings {
         kind: kind.or(defaults.kind),
-        threshold: fraction("threshold")?.or(defaults.threshold),
-        iou: fraction("iou")?,
+        threshold: model.read("threshold", fraction)?.or(defaults.threshold),
+        iou: model.read("iou", fraction)?,
         labels: model.read("labels", labels)?,
         classes: model.read("classes", classes)?,
         anchors: model.read("anchors", anchors)?,
         output: model.table("output", &OUTPUT_KEYS)?.as_ref().map(output).transpose()?.unwrap_or_default(),
     })
+}
+
+pub fn fraction(value: &Value) -> Result<f32> {
+    value.number(0.0..=1.0).map(|number| number as f32)
 }
 
 pub fn classes(value: &Value) -> Result<Vec<ClassChoice>> {

@@ -11,6 +11,8 @@ mod model_cameras;
 mod models;
 mod outlets;
 mod preprocessing;
+mod rates;
+mod regions;
 mod serving;
 mod starter;
 mod table;

@@ -1,10 +1,11 @@
 //! `[models.NAME]`
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use super::table::Table;
 use super::value::Value;
-use super::{decoding, model_cameras, preprocessing, serving, tracking};
+use super::{decoding, model_cameras, preprocessing, rates, regions, serving, tracking};
 use crate::backend::{BackendKind, DeviceChoice, Precision};
 use crate::camera::CameraSettings;
 use crate::error::Result;
@@ -16,7 +17,7 @@ use crate::vision::{DecodeSettings, DecoderKind, PreprocessSettings, Smoothing};
 pub const MAX_MODELS: usize = 64;
 /// A task is one model on one camera.
 const MAX_TASKS: usize = 256;
-const KEYS: [&str; 43] = [
+const KEYS: [&str; 47] = [
     "file",
     "sha256",
     "catalog",
@@ -24,6 +25,7 @@ const KEYS: [&str; 43] = [
     "camera",
     "cameras",
     "fps",
+    "max_fps",
     "decoder",
     "plugins",
     "threshold",
@@ -47,6 +49,9 @@ const KEYS: [&str; 43] = [
     "mean",
     "std",
     "input_size",
+    "region",
+    "tiles",
+    "ignore",
     "track",
     "zones",
     "lines",
@@ -129,28 +134,19 @@ fn read_model(name: &str, table: &Table, spec: &Spec) -> Result<ModelSpec> {
     let fps = table.read("fps", Value::fps)?;
     let serve = serving::read(table)?;
     let only_serves = cameras.is_empty() && table.get("on").is_none();
-    let per_camera_key = model_cameras::KEYS.into_iter().chain(["cameras"]).find_map(|key| table.get(key));
-    if let Some(value) = per_camera_key
-        && table.get("on").is_some()
-    {
-        return Err(value.error(format!(
-            "`{}` is for a model that has tracks of its own, and this one runs `on` another. Give it to that one",
-            value.key
-        )));
+    check_keys_apply(table, only_serves)?;
+    let camera_tables = model_cameras::tables(table, &cameras)?;
+    let mut by_camera = BTreeMap::new();
+    for (camera, own_table) in &camera_tables {
+        by_camera.insert(camera.clone(), model_cameras::read(own_table)?);
     }
-    let for_cameras = ["fps", "track", "zones", "lines", "snapshots", "publish"];
-    if only_serves && let Some(value) = for_cameras.into_iter().find_map(|key| table.get(key)).or(per_camera_key) {
-        let remedy = if fps.is_some() { "A budget for clients is the `fps` in its `serve` table" } else { "Remove it" };
-        return Err(
-            value.error(format!("`{}` is for a model on a camera, and this one only serves. {remedy}", value.key))
-        );
-    }
-    if engine.express && (fps.is_none() && !only_serves || serve.as_ref().is_some_and(|serve| serve.fps.is_none())) {
+    let has_own_fps = |camera: &String| by_camera.get(camera).is_some_and(|own| own.fps.is_some());
+    let lacks_fps = fps.is_none() && (table.get("on").is_some() || !cameras.iter().all(has_own_fps));
+    if engine.express && (lacks_fps || serve.as_ref().is_some_and(|serve| serve.fps.is_none())) {
         return Err(table.error("is on the express lane with no `fps`, so it could shut the others out. Give it one"));
     }
     let priorities = [("high", Priority::High), ("normal", Priority::Normal), ("low", Priority::Low)];
-    let on_all_cameras = model_cameras::read_keys(table)?;
-    let by_camera = model_cameras::read(table, &cameras)?;
+    let on_all_cameras = model_cameras::read_for_all(table)?;
     let has_lost_after = by_camera.values().chain([&on_all_cameras]).any(|keys| keys.lost_after.is_some());
     let model = ModelSpec {
         name: name.into(),
@@ -167,8 +163,35 @@ fn read_model(name: &str, table: &Table, spec: &Spec) -> Result<ModelSpec> {
         cameras,
         serve,
     };
-    tracking::check_rates(table, &model, &spec.cameras)?;
+    rates::check(table, &camera_tables, &model, spec)?;
+    regions::check_reach(table, &model)?;
     Ok(model)
+}
+
+/// Refuses a key that would have no effect on a cascade, or on a model that only serves.
+fn check_keys_apply(table: &Table, only_serves: bool) -> Result<()> {
+    let first_of = |keys: &[&str]| keys.iter().find_map(|key| table.get(key));
+    let for_tracks = first_of(&["position", "lost_after"]);
+    let for_frames = first_of(&["max_fps", "region", "tiles", "ignore", "cameras"]);
+    for (value, kind) in [(for_tracks, "has tracks of its own"), (for_frames, "takes a camera's frames")] {
+        if let Some(value) = value
+            && table.get("on").is_some()
+        {
+            return Err(value.error(format!(
+                "`{}` is for a model that {kind}, and this one runs `on` another. Give it to that one",
+                value.key
+            )));
+        }
+    }
+    let for_cameras = first_of(&["fps", "track", "zones", "lines", "snapshots", "publish"]);
+    if only_serves && let Some(value) = for_cameras.or(for_tracks).or(for_frames) {
+        let has_fps = table.get("fps").is_some();
+        let remedy = if has_fps { "A budget for clients is the `fps` in its `serve` table" } else { "Remove it" };
+        return Err(
+            value.error(format!("`{}` is for a model on a camera, and this one only serves. {remedy}", value.key))
+        );
+    }
+    Ok(())
 }
 
 fn read_engine(table: &Table, source: Option<ModelSource>) -> Result<EngineSpec> {

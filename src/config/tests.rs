@@ -57,6 +57,57 @@ fn mistakes_are_named_with_their_line_and_the_nearest_choice() {
         ("[models.c]\nsim_ms = 1\non = \"b\"\ncameras.front = {}", "runs `on` another. Give it to that one"),
         ("camera = []\nserve = {}\nposition = \"centre\"", ":7: `position` is for a model on a camera"),
         ("fps = 0.09\nlines.l = { from = [0, 0], to = [1, 1] }", ":5: the line l of the model b would count nothing"),
+        ("maxfps = 5", "The nearest is `max_fps`"),
+        ("cameras.front.tile = 5", "The nearest is `tiles`"),
+        ("max_fps = 5", ":5: `max_fps` needs an `fps`"),
+        ("cameras.Front.max_fps = 5", ":5: `max_fps` needs an `fps`"),
+        ("fps = 6\nmax_fps = 5", ":6: `max_fps` is 5, which is under the 6 that `fps` promises. Raise `max_fps`"),
+        ("fps = 6\ncameras.front.max_fps = 5", ":6: `max_fps` is 5 on the camera front, which is under the 6"),
+        ("fps = 1\nmax_fps = 5\ncameras.front.fps = 6", "Raise `max_fps` to 6 or more for that camera"),
+        ("cameras.front = { fps = 6, max_fps = 5 }", "`max_fps` is 5 on the camera front"),
+        ("fps = 1\nmax_fps = 5\nlane = 'express'", ":6: `max_fps` is not for a model with lane"),
+        ("fps = 1\nmax_fps = 5\n[runtime]\npolicy = 'free'", ":6: `max_fps` needs policy = \"paced\""),
+        (
+            "[models.c]\nsim_ms = 1\non = 'b'\nfps = 1\nmax_fps = 5",
+            ":9: `max_fps` is for a model that takes a camera's",
+        ),
+        ("[models.c]\nsim_ms = 1\non = 'b'\ntiles = 'auto'", ":8: `tiles` is for a model that takes a camera's"),
+        ("camera = []\nserve = {}\nregion = [0, 0, 1, 1]", ":7: `region` is for a model on a camera"),
+        ("cameras.front.threshold = 50", ":5: `threshold` must be a number from 0 to 1"),
+        ("region = [0.5, 0, 1.2, 1]", ":5: `region` reaches outside the frame, to 1.2. Give its left"),
+        ("region = [-0.1, 0, 1, 1]", "`region` reaches outside the frame, to -0.1"),
+        ("region = [900, 300, 1668, 876]", "in fractions of the frame, not in pixels"),
+        ("region = [0.5, 0, 0.5, 1]", "`region` is empty: its right edge, 0.5, must be greater than its left"),
+        ("cameras.front.region = [0, 1, 1, 0]", "`region` is empty: its bottom edge, 0, must be greater than its top"),
+        ("region = [[0, 0], [1, 1]]", "`region` must be [left, top, right, bottom]"),
+        ("region = [0, 0, 1, nan]", "`region` must be [left, top, right, bottom]"),
+        ("tiles = [9, 8]", ":5: `tiles` asks for 9 × 8 tiles, and the limit is 64"),
+        ("tiles = [1e18, 1e18]", "and the limit is 64"),
+        ("tiles = [0, 2]", "with 1 to 64 tiles in all, not this array. For no tiles, give [1, 1]"),
+        ("tiles = 4", "`tiles` must be \"auto\" or [columns, rows]"),
+        ("ignore = [0, 0, 0.5, 0.5]", ":5: `ignore` must be a list of polygons"),
+        ("ignore = [[[0, 0], [1, 1]]]", "in `ignore`, the polygon has 2 different points"),
+        ("ignore = [[[0, 0], [1, 1], [1, 0], [0, 1]]]", "in `ignore`, the polygon crosses itself"),
+        ("ignore = [[[0, 0], [640, 0], [0, 480]]]", "`ignore` must be a number from 0 to 1, not 640"),
+        ("region = [0, 0, 0.4, 0.4]\nignore = [[0, 0], [1, 0], [0, 1]]", "`ignore` covers all that it sees there"),
+        (
+            "region = [0, 0, 0.4, 0.4]\nzones.z.polygon = [[1, 0], [1, 1], [0, 1]]",
+            ":6: the zone z lies wholly outside the model's `region` on the camera front",
+        ),
+        ("region = [0, 0, 0.4, 0.4]\nlines.l = { from = [1, 0], to = [0, 1] }", "the line l lies wholly outside"),
+        (
+            "ignore = [[1, 0], [1, 1], [0, 1]]\nzones.z.polygon = [[1, 0], [1, 1], [0, 1]]",
+            "the zone z lies wholly in what the model ignores",
+        ),
+        (
+            "ignore = [[[0, 0], [0.6, 0], [0, 1]], [[1, 0], [0.4, 0], [1, 1]]]\nlines.l = { from = [0, 0.1], to = [1, 0.1] }",
+            "the line l lies wholly in what the model ignores",
+        ),
+        (
+            "fps = 5\ncameras.front.fps = 0.05\nlines.l = { from = [0, 0], to = [1, 1] }",
+            "its `fps` on the camera front",
+        ),
+        ("fps = 0.01\nmax_fps = 0.05\nlines.l = { from = [0, 0], to = [1, 1] }", "Raise its `max_fps`"),
         ("[runtime]\nmemory_limit = \"170%\"", "a share such as \"70%\""),
         ("[http]\nlisten = \"0.0.0.0:8420\"", "needs a `token_file`"),
         ("[mqtt]\nurl = \"mqtt://h\"\nca_file = \"gate.toml\"", "does not start with mqtts://"),
@@ -129,6 +180,64 @@ fn a_cameras_own_keys_replace_the_models_one_by_one_and_only_lost_after_asks_for
     assert_eq!(model("").track_settings("front"), TrackSettings::default());
     let keys = ["position = 'centre'", "lost_after = 5", "cameras.back.lost_after = 5"];
     assert_eq!(keys.map(|key| model(key).tracking.is_some()), [false, true, true]);
+}
+
+fn on_two_cameras(keys: &str) -> Spec {
+    load(format!("[cameras.back]\nsource = 'test://'\n{BASE}camera = 'all'\n{keys}")).unwrap().spec
+}
+
+#[test]
+fn a_camera_can_replace_or_undo_each_of_the_models_settings() {
+    use crate::vision::{Tiles, Tiling};
+
+    let spec = on_two_cameras(
+        "fps = 1\nmax_fps = 15\nthreshold = 0.5\nregion = [0.5, 0, 1, 1]\ntiles = 'Auto'\nignore = [[1, 0], [1, 1], [0.9, 0]]\n\
+         [models.b.cameras.back]\nfps = 20\nmax_fps = 20\nthreshold = 0.25\nregion = [0, 0, 1, 1]\ntiles = [1, 1]\nignore = []",
+    );
+    let model = &spec.models[0];
+    let settings = |camera| (model.fps_on(camera), model.max_fps_on(camera), model.threshold_on(camera));
+    assert_eq!(settings("front"), (Some(1.0), Some(15.0), Some(0.5)));
+    assert_eq!(settings("back"), (Some(20.0), None, Some(0.25)));
+    let ignore = vec![vec![[1.0, 0.0], [1.0, 1.0], [0.9, 0.0]]];
+    assert_eq!(
+        model.tiling_on("front"),
+        Tiling { region: Some([0.5, 0.0, 1.0, 1.0]), tiles: Some(Tiles::Auto), ignore }
+    );
+    assert_eq!(model.tiling_on("back"), Tiling::default());
+    assert!(model.check_fps(15.0).is_ok());
+    assert!(model.check_fps(16.0).unwrap_err().to_string().contains("above the `max_fps` of 15"));
+}
+
+#[test]
+fn what_can_count_at_some_rate_and_in_some_part_is_accepted() {
+    let line = "lines.l = { camera = 'back', from = [0, 0.5], to = [1, 0.5] }";
+    for keys in [
+        "fps = 0.01\nmax_fps = 5",
+        "fps = 0.01\ncameras.back.fps = 5",
+        "max_fps = 5\ncameras.back.fps = 1\ncameras.front.fps = 2",
+        "lane = 'express'\ncameras.back.fps = 1\ncameras.front.fps = 2",
+        "region = [0.499, 0.4, 0.501, 0.6]\nzones.z = { camera = 'back', polygon = [[0, 0], [1, 0], [0.5, 1]] }",
+        "cameras.front.region = [0, 0, 1, 0.4]",
+        "ignore = [[0, 0], [0.95, 0], [0.95, 1], [0, 1]]",
+    ] {
+        assert!(on_two_cameras(&format!("{line}\n{keys}")).models[0].tracking.is_some());
+    }
+}
+
+#[test]
+fn only_rates_and_the_number_of_tiles_are_other_work() {
+    let is_same = |before: &str, after: &str| {
+        on_two_cameras(&format!("fps = 1\n{before}")).asks_for_same_work(&on_two_cameras(&format!("fps = 1\n{after}")))
+    };
+    for keys in
+        ["region = [0, 0, 1, 0.5]", "ignore = [[0, 0], [1, 0], [0, 1]]", "tiles = [1, 1]", "cameras.back.fps = 1"]
+    {
+        assert!(is_same("", keys), "{keys}");
+    }
+    for keys in ["max_fps = 2", "cameras.back.fps = 2", "cameras.back.tiles = [2, 1]"] {
+        assert!(!is_same("", keys), "{keys}");
+    }
+    assert!(!is_same("tiles = 'auto'", "tiles = 'auto'\nregion = [0, 0, 1, 0.5]"));
 }
 
 #[test]

@@ -3,8 +3,7 @@
 use super::decoding::classes;
 use super::table::Table;
 use super::value::Value;
-use crate::camera::{CameraSettings, Source};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::pipeline::{Cascade, ModelSpec, PlaceSpec, Tracking};
 use crate::vision::{Happening, Point, Shape, check_polygon};
 
@@ -35,21 +34,6 @@ pub fn read(model: &Table, cameras: &[String], has_lost_after: bool) -> Result<O
     Ok(is_wanted.then_some(tracking))
 }
 
-/// Refuses a line at which the model's `fps` or its camera's would count nothing.
-pub fn check_rates(table: &Table, model: &ModelSpec, cameras: &[CameraSettings]) -> Result<()> {
-    if let Some(value) = table.get("fps") {
-        model.check_fps(value.fps()?).map_err(|error| value.error(error))?;
-    }
-    let Some(lines) = table.get("lines") else { return Ok(()) };
-    // A video plays at its own rate, which is checked when the file is read.
-    for camera in cameras.iter().filter(|camera| !matches!(camera.source, Source::Video(_))) {
-        if let Some(fps) = camera.fps {
-            model.check_camera_fps(&camera.name, fps).map_err(|error| lines.error(error))?;
-        }
-    }
-    Ok(())
-}
-
 fn camera_of(place: &Table, cameras: &[String]) -> Result<String> {
     match (place.get("camera"), cameras) {
         // A cascade has no cameras, and is refused its places later.
@@ -73,10 +57,13 @@ fn point(value: &Value) -> Result<Point> {
     }
 }
 
+/// `place_error` says where in the file a fault of the polygon's shape is.
+pub fn polygon(value: &Value, place_error: impl FnOnce(Error) -> Error) -> Result<Vec<Point>> {
+    check_polygon(value.list(point)?).map_err(place_error)
+}
+
 fn read_zone(zone: &Table) -> Result<Shape> {
-    let polygon =
-        zone.read("polygon", |value| check_polygon(value.list(point)?).map_err(|error| value.error(error)))?;
-    polygon
+    zone.read("polygon", |value| polygon(value, |error| value.error(error)))?
         .map(|polygon| Shape::Zone { polygon })
         .ok_or_else(|| zone.error("needs a `polygon`. The page helps to pick its points"))
 }

@@ -135,7 +135,7 @@ impl Interpretation {
         }
     }
 
-    /// Refuses zones, lines and cascades that this decoder could never serve.
+    /// Refuses zones, lines, tiles and cascades that this decoder could never serve.
     pub fn check_users(&self, model: &ModelSpec, spec: &Spec) -> Result<()> {
         // A simulated model stands for a model of any kind.
         if self.decoder.is_null() {
@@ -150,6 +150,9 @@ impl Interpretation {
         if !self.decoder.finds_boxes() && model.serve.as_ref().is_some_and(|serve| serve.needs_boxes) {
             refuse!("the {} decoder gives no boxes, which `frigate` needs. Use a detector", self.decoder.name());
         }
+        if !self.decoder.finds_boxes() {
+            self.check_tiling_without_boxes(model)?;
+        }
         for place in model.tracking.iter().flat_map(|tracking| &tracking.places) {
             self.class_ids(place.classes.as_ref()).map_err(|error| error.about(&place.name))?;
         }
@@ -161,6 +164,23 @@ impl Interpretation {
                 );
             }
             self.class_ids(cascade.classes.as_ref()).map_err(|error| error.about("another model's `on_classes`"))?;
+        }
+        Ok(())
+    }
+
+    fn check_tiling_without_boxes(&self, model: &ModelSpec) -> Result<()> {
+        for camera in &model.cameras {
+            let tiling = model.tiling_on(camera);
+            // With `max_fps`, `ignore` also says where a change does not count.
+            let has_idle_ignore = !tiling.ignore.is_empty() && model.max_fps_on(camera).is_none();
+            if tiling.tiles.is_some() || has_idle_ignore {
+                refuse!(
+                    "the {} decoder gives no boxes, which `{}` needs. Remove it, and use `region` to show the model \
+                     a part of the frame",
+                    self.decoder.name(),
+                    if tiling.tiles.is_some() { "tiles" } else { "ignore" }
+                );
+            }
         }
         Ok(())
     }

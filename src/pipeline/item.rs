@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::backend::Outputs;
 use crate::camera::Captured;
-use crate::vision::{Crop, Detection, Frame, Preprocess, RawTensor, Sampling, Transform};
+use crate::vision::{Crop, Detection, Frame, Part, Preprocess, RawTensor, Sampling, Transform};
 
 #[derive(Clone)]
 pub enum Item {
@@ -21,6 +21,8 @@ pub enum Item {
 #[derive(Clone)]
 pub enum FramePart {
     Whole,
+    /// A model's region, or one of its tiles.
+    Part(Part),
     /// The surroundings of a box that another model has found.
     Around(Detection),
 }
@@ -31,6 +33,8 @@ pub struct Framing {
     pub sampling: Sampling,
     /// This maps a part's pixels to the whole frame's. The whole frame needs none.
     pub to_camera: Option<Transform>,
+    /// This says which part it was, for a `FramePart::Part`.
+    pub part: Option<Part>,
 }
 
 /// What an engine has made of one item.
@@ -44,10 +48,18 @@ impl FramePart {
     /// Returns the part as a frame of its own, which shares the pixels of `frame`.
     pub fn cut_from(&self, frame: &Frame, preprocess: &Preprocess) -> (Frame, Framing) {
         match self {
-            Self::Whole => (frame.clone(), Framing { sampling: preprocess.sampling(frame), to_camera: None }),
+            Self::Whole => {
+                (frame.clone(), Framing { sampling: preprocess.sampling(frame), to_camera: None, part: None })
+            }
+            Self::Part(part) => {
+                let (cut, top_left) = frame.cropped(part.corners);
+                let to_camera = (top_left != [0, 0]).then(|| Transform::shift(top_left.map(|at| at as f32)));
+                let framing = Framing { sampling: preprocess.sampling(&cut), to_camera, part: Some(*part) };
+                (cut, framing)
+            }
             Self::Around(detection) => {
                 let crop = Crop::of(frame, detection, preprocess);
-                (crop.frame, Framing { sampling: crop.sampling, to_camera: Some(crop.to_whole) })
+                (crop.frame, Framing { sampling: crop.sampling, to_camera: Some(crop.to_whole), part: None })
             }
         }
     }

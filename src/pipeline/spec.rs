@@ -10,7 +10,9 @@ use crate::camera::CameraSettings;
 use crate::error::{Result, refuse};
 use crate::model::{Feeding, ModelSource};
 use crate::schedule::{Policy, Priority, Seconds};
-use crate::vision::{BoxPoint, ClassChoice, DecodeSettings, PreprocessSettings, Shape, TrackSettings};
+use crate::vision::{
+    BoxPoint, ClassChoice, DecodeSettings, Point, PreprocessSettings, Shape, Tiles, Tiling, TrackSettings,
+};
 
 /// Motion is not followed from one result to the next at a lower rate, so nothing could cross a line.
 const MIN_FPS_FOR_LINES: f64 = 0.1;
@@ -43,7 +45,11 @@ impl Spec {
         let is_same_model = |a: &ModelSpec, b: &ModelSpec| {
             let budget = |model: &ModelSpec| model.serve.as_ref().map(|serve| serve.fps);
             let has_same_inputs = a.cameras == b.cameras && a.on.is_some() == b.on.is_some();
-            a.engine == b.engine && has_same_inputs && a.fps == b.fps && budget(a) == budget(b)
+            a.engine == b.engine
+                && has_same_inputs
+                && a.fps == b.fps
+                && budget(a) == budget(b)
+                && a.cameras.iter().all(|camera| a.has_same_turns_on(camera, b))
         };
         let has_same_model =
             |model: &ModelSpec| other.model(&model.name).is_some_and(|same| is_same_model(model, same));
@@ -68,7 +74,7 @@ pub struct ModelSpec {
     /// For a cascade, those of the model at the top.
     pub cameras: Vec<String>,
     pub on: Option<Cascade>,
-    /// For each camera. `None` takes whatever time the others leave.
+    /// For each camera that has none of its own. `None` takes whatever time the others leave.
     pub fps: Option<f64>,
     pub priority: Priority,
     pub weight: Option<f64>,
@@ -104,17 +110,80 @@ impl ModelSpec {
             || self.preprocess != PreprocessSettings::default()
     }
 
-    pub fn track_settings(&self, camera: &str) -> TrackSettings {
-        let own = self.by_camera.get(camera).cloned().unwrap_or_default();
-        TrackSettings {
-            position: own.position.or(self.on_all_cameras.position).unwrap_or_default(),
-            lost_after: own.lost_after.or(self.on_all_cameras.lost_after),
+    /// Returns a setting of that camera, or else the one for all of the model's cameras.
+    fn setting_on<T>(&self, camera: &str, setting: impl Fn(&PerCamera) -> Option<T>) -> Option<T> {
+        self.by_camera.get(camera).and_then(&setting).or_else(|| setting(&self.on_all_cameras))
+    }
+
+    /// Returns the rate that is promised on that camera.
+    pub fn fps_on(&self, camera: &str) -> Option<f64> {
+        self.setting_on(camera, |own| own.fps).or(self.fps)
+    }
+
+    /// Returns the rate up to which time is lent on that camera. A `max_fps` that equals `fps` lends none.
+    pub fn max_fps_on(&self, camera: &str) -> Option<f64> {
+        let fps = self.fps_on(camera)?;
+        self.setting_on(camera, |own| own.max_fps).filter(|max_fps| *max_fps > fps)
+    }
+
+    /// Returns `None` where the decoder's usual threshold applies.
+    pub fn threshold_on(&self, camera: &str) -> Option<f32> {
+        self.setting_on(camera, |own| own.threshold).or(self.decode.threshold)
+    }
+
+    /// A setting that only spells out the default, such as a region that is the whole frame, comes back as not set.
+    pub fn tiling_on(&self, camera: &str) -> Tiling {
+        Tiling {
+            region: self.setting_on(camera, |own| own.region).filter(|region| *region != Tiling::WHOLE_FRAME),
+            tiles: self.setting_on(camera, |own| own.tiles).filter(|tiles| *tiles != Tiles::Grid([1, 1])),
+            ignore: self.setting_on(camera, |own| own.ignore.clone()).unwrap_or_default(),
         }
     }
 
-    /// Refuses a rate for the model at which one of its lines would count nothing.
+    pub fn track_settings(&self, camera: &str) -> TrackSettings {
+        TrackSettings {
+            position: self.setting_on(camera, |own| own.position).unwrap_or_default(),
+            lost_after: self.setting_on(camera, |own| own.lost_after),
+        }
+    }
+
+    /// Returns whether the two have the same rates on that camera, and as many tiles.
+    fn has_same_turns_on(&self, camera: &str, other: &Self) -> bool {
+        let own = self.tiling_on(camera);
+        let others = other.tiling_on(camera);
+        let has_same_tiles =
+            own.tiles == others.tiles && (own.tiles != Some(Tiles::Auto) || own.region == others.region);
+        has_same_tiles
+            && self.fps_on(camera) == other.fps_on(camera)
+            && self.max_fps_on(camera) == other.max_fps_on(camera)
+    }
+
+    /// Refuses a new rate for the model that is above its `max_fps`, or at which one of its lines would count nothing.
     pub fn check_fps(&self, fps: f64) -> Result<()> {
-        self.cameras.iter().try_for_each(|camera| self.check_lines_at(camera, fps, "Raise the model's `fps`"))
+        for camera in self.cameras.iter().filter(|camera| self.setting_on(camera, |own| own.fps).is_none()) {
+            if let Some(max_fps) = self.max_fps_on(camera).filter(|max_fps| *max_fps < fps) {
+                refuse!(
+                    "{fps} FPS is above the `max_fps` of {max_fps} that the model {} has on the camera {camera}. Ask \
+                     for less, or raise `max_fps` in the configuration",
+                    self.name
+                );
+            }
+            self.check_lines_on(camera, fps)?;
+        }
+        Ok(())
+    }
+
+    /// Refuses an `fps` on that camera at which a line would count nothing. What crosses a line moves, and so has `max_fps`.
+    pub fn check_lines_on(&self, camera: &str, fps: f64) -> Result<()> {
+        match self.max_fps_on(camera) {
+            Some(max_fps) => {
+                self.check_lines_at(camera, max_fps, &format!("Raise its `max_fps` on the camera {camera}"))
+            }
+            None if self.setting_on(camera, |own| own.fps).is_some() => {
+                self.check_lines_at(camera, fps, &format!("Raise its `fps` on the camera {camera}"))
+            }
+            None => self.check_lines_at(camera, fps, "Raise the model's `fps`"),
+        }
     }
 
     /// Refuses a rate for that camera at which one of the model's lines there would count nothing.
@@ -145,6 +214,13 @@ impl ModelSpec {
 /// The settings of a model that can differ from camera to camera. `None` is not set.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct PerCamera {
+    /// Only a camera's own table sets this and `threshold`. Those for all cameras are in `ModelSpec` and `DecodeSettings`.
+    pub fps: Option<f64>,
+    pub max_fps: Option<f64>,
+    pub threshold: Option<f32>,
+    pub region: Option<[f32; 4]>,
+    pub tiles: Option<Tiles>,
+    pub ignore: Option<Vec<Vec<Point>>>,
     pub position: Option<BoxPoint>,
     pub lost_after: Option<Seconds>,
 }

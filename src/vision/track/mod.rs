@@ -12,7 +12,7 @@ mod doubles;
 mod events;
 mod first_step;
 mod flows;
-mod geometry;
+pub(super) mod geometry;
 mod jitter;
 mod label;
 mod line;

@@ -22,6 +22,12 @@ pub enum Shape {
     Line { from: Point, to: Point },
 }
 
+impl Shape {
+    pub fn is_zone(&self) -> bool {
+        matches!(self, Self::Zone { .. })
+    }
+}
+
 /// Returns the points in pixels, with those that nearly touch an edge of the frame put on it. A shape that lies
 /// wholly along that edge stays as it is.
 pub fn reaching_edges(points: &[Point], frame: Size) -> Vec<Point> {
@@ -56,7 +62,7 @@ impl Place {
     }
 
     pub fn is_zone(&self) -> bool {
-        matches!(self.shape, Shape::Zone { .. })
+        self.shape.is_zone()
     }
 }
 
