@@ -1,9 +1,10 @@
 //! A frame with its number and its time.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use crate::util::wall_clock;
-use crate::vision::Frame;
+use crate::vision::{Frame, Thumbnail};
 
 /// Where in a video or a folder of pictures a frame is.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -42,12 +43,14 @@ pub struct Stamp {
 pub struct Captured {
     pub stamp: Stamp,
     pub frame: Frame,
+    /// The pipeline makes this when the frame is delivered, once for all who read it.
+    pub thumbnail: Option<Arc<Thumbnail>>,
 }
 
 impl Captured {
     pub fn new(number: u64, frame: Frame, at: Instant) -> Self {
         let Timing { at, time, position } = Timing::at(at, None);
-        Self { stamp: Stamp { number, size: frame.size(), at, time, position }, frame }
+        Self { stamp: Stamp { number, size: frame.size(), at, time, position }, frame, thumbnail: None }
     }
 
     pub fn with_position(self, position: Option<Position>) -> Self {
@@ -55,6 +58,6 @@ impl Captured {
     }
 
     pub fn detached(&self) -> Self {
-        Self { stamp: self.stamp, frame: self.frame.detached() }
+        Self { stamp: self.stamp, frame: self.frame.detached(), thumbnail: self.thumbnail.clone() }
     }
 }

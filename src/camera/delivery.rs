@@ -51,7 +51,8 @@ impl<'a> Delivery<'a> {
         }
         gate.mark_delivered();
         let Timing { at, time, position } = timing;
-        self.consumer.deliver(Captured { stamp: Stamp { number: counted.number, size, at, time, position }, frame });
+        let stamp = Stamp { number: counted.number, size, at, time, position };
+        self.consumer.deliver(Captured { stamp, frame, thumbnail: None });
         size
     }
 

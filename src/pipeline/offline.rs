@@ -57,7 +57,7 @@ impl Offline {
         let job = JobOutputs {
             camera: Some(&self.camera),
             stamp: captured.stamp,
-            thumbnail: if self.needs_thumbnail { Thumbnail::of(&captured.frame) } else { None },
+            thumbnail: if self.needs_thumbnail { Thumbnail::of(&captured.frame).map(Arc::new) } else { None },
             subject: None,
             threshold: None,
             device_time: self.engine.expected.iter().sum(),

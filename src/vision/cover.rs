@@ -10,10 +10,10 @@ use serde::{Deserialize, Serialize};
 use super::findings::Detection;
 use super::thumbnail::Thumbnail;
 
-/// A cell is the mean of this many samples each way, which takes most of a sensor's noise out.
+/// A cell is the mean of this many evenly spaced samples each way, which takes most of a sensor's noise out.
 const CELL_SIDE: usize = 4;
-const COLUMNS: usize = Thumbnail::WIDTH / CELL_SIDE;
-const ROWS: usize = Thumbnail::HEIGHT / CELL_SIDE;
+const COLUMNS: usize = 16;
+const ROWS: usize = 12;
 /// Cameras write their clock and their name into the top and the bottom sixth. With their neighbours, that is this
 /// many rows each, which are not judged.
 const TEXT_ROWS: usize = 3;
@@ -188,8 +188,9 @@ fn median_brightness(cells: &[Cell]) -> f32 {
 /// Returns the cells that are judged. A smooth slope of light, as through a hand, gives none of them detail.
 fn cells_of(picture: &Thumbnail) -> Vec<Cell> {
     let mut means = [[0.0; COLUMNS]; ROWS];
-    let mut steps = Vec::with_capacity(Thumbnail::WIDTH * Thumbnail::HEIGHT / 2);
-    for (y, row) in picture.rows().enumerate() {
+    let mut steps = Vec::new();
+    for (y, row) in picture.rows().step_by(Thumbnail::HEIGHT / (ROWS * CELL_SIDE)).enumerate() {
+        let row: [u8; COLUMNS * CELL_SIDE] = std::array::from_fn(|x| row[x * Thumbnail::WIDTH / (COLUMNS * CELL_SIDE)]);
         for (x, sample) in row.iter().enumerate() {
             means[y / CELL_SIDE][x / CELL_SIDE] += f32::from(*sample) / (CELL_SIDE * CELL_SIDE) as f32;
         }

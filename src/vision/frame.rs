@@ -240,6 +240,11 @@ impl Frame {
         self.channels
     }
 
+    /// Returns `None` if the channels are red, green and blue.
+    pub fn yuv(&self) -> Option<YuvEncoding> {
+        self.yuv
+    }
+
     /// Otherwise the first call of `bytes` fetches the whole frame from its device.
     pub fn is_in_ram(&self) -> bool {
         !self.is_from_device

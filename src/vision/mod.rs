@@ -1,5 +1,7 @@
 //! Pixels to tensors, and tensors to boxes, boxes to tracks and counts. Pure functions.
 
+#[allow(dead_code)]
+mod change;
 mod cover;
 mod crop;
 mod decode;
@@ -18,6 +20,8 @@ mod tiles;
 mod track;
 mod transform;
 
+#[allow(unused_imports)]
+pub use change::ChangeDetector;
 pub use cover::{Backdrop, CameraView, CoverWatch};
 pub use crop::Crop;
 pub use decode::{

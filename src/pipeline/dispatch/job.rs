@@ -10,6 +10,7 @@ use super::requests::RequestId;
 use crate::camera::{Captured, Stamp};
 use crate::pipeline::item::{EngineOutput, Item};
 use crate::schedule::{CameraId, EngineId, Seconds, TaskId, Turn};
+use crate::vision::Thumbnail;
 
 pub struct Job<C> {
     pub recipient: Recipient,
@@ -33,6 +34,7 @@ pub enum Recipient {
     Interpreter {
         id: ResultId,
         stamp: Stamp,
+        thumbnail: Option<Arc<Thumbnail>>,
         /// The frame is held only until the engine has read it, since the camera needs its buffer back.
         captured: Option<Arc<Captured>>,
         /// A cascade's job is about this box.

@@ -7,6 +7,7 @@ use super::job::ResultId;
 use crate::camera::{Captured, Stamp};
 use crate::pipeline::item::EngineOutput;
 use crate::schedule::{CameraId, ModelId, RateChange, Seconds, Turn};
+use crate::vision::Thumbnail;
 
 /// The notices up to `Retire` keep their order. The others do not wait for jobs under way.
 pub enum Notice<C> {
@@ -57,6 +58,7 @@ impl<C> Notice<C> {
 pub struct FinishedJob {
     pub id: ResultId,
     pub stamp: Stamp,
+    pub thumbnail: Option<Arc<Thumbnail>>,
     /// The camera's own frame, unless `FrameRead` has brought it before.
     pub captured: Option<Arc<Captured>>,
     pub subject: Option<Box<TrackedBox>>,

@@ -60,7 +60,7 @@ pub struct JobOutputs<'a> {
     pub camera: Option<&'a str>,
     pub stamp: Stamp,
     /// This is of the whole frame, and is given where `Setup::needs_thumbnail` says so.
-    pub thumbnail: Option<Thumbnail>,
+    pub thumbnail: Option<Arc<Thumbnail>>,
     /// A cascade has run on this box of its parent's.
     pub subject: Option<&'a Detection>,
     /// `None` stands for the threshold in the model's settings.
@@ -175,7 +175,7 @@ impl Interpreter {
 
         let mut events = Vec::new();
         if let Some(tracks) = job.camera.and_then(|name| self.cameras.get_mut(name)) {
-            let thumbnail = job.thumbnail.as_ref();
+            let thumbnail = job.thumbnail.as_deref();
             let good_result = GoodResult { findings: &mut findings, threshold, stamp: job.stamp, thumbnail };
             events = tracks.update(good_result, &model, &mut self.numbering.next_track_id);
         }

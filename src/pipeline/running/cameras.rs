@@ -13,7 +13,7 @@ use crate::pipeline::messages::Event;
 use crate::schedule::CameraId;
 use crate::util::stop::Stop;
 use crate::util::supervisor::{ReservedThread, Thread};
-use crate::vision::Frame;
+use crate::vision::{Frame, Thumbnail};
 
 /// Someone who watches gets a new picture this often, whatever the models take.
 const PICTURE_INTERVAL: Duration = Duration::from_millis(200);
@@ -144,7 +144,8 @@ impl Consumer for Inlet {
         }))
     }
 
-    fn deliver(&self, captured: Captured) {
+    fn deliver(&self, mut captured: Captured) {
+        captured.thumbnail = Thumbnail::of(&captured.frame).map(Arc::new);
         self.bring_to_devices(&captured.frame);
         // A frame that waits in a queue must not hold one of the camera's few buffers.
         let captured = if self.is_queued.load(Ordering::Relaxed) { captured.detached() } else { captured };

@@ -74,10 +74,11 @@ impl<C: Clone> Dispatcher<C> {
         };
         model.cameras.get_mut(&camera)?.is_seeing = true;
         let stamp = captured.stamp;
+        let thumbnail = captured.thumbnail.clone();
         let id = ResultId { ticket: model.order.take_ticket(), camera, device: task.device, frame: stamp.number };
         let part = subject.as_ref().map_or(FramePart::Whole, |subject| FramePart::Around(subject.detection.clone()));
         let items = vec![Item::Picture { captured: captured.clone(), part }];
-        Some((Recipient::Interpreter { id, stamp, captured: Some(captured), subject }, items))
+        Some((Recipient::Interpreter { id, stamp, thumbnail, captured: Some(captured), subject }, items))
     }
 
     pub fn handle_turn_end(&mut self, TurnEnd { task, start, end, output }: TurnEnd, now: Seconds) {
@@ -131,12 +132,12 @@ impl<C: Clone> Dispatcher<C> {
                 let served = Served { outputs, configuration, threshold, waited, device_time };
                 self.answers.push((request, Ok(served)));
             }
-            Recipient::Interpreter { id, stamp, captured, subject } => {
+            Recipient::Interpreter { id, stamp, thumbnail, captured, subject } => {
                 let Some(model) = self.models.get_mut(&task.model) else { return };
                 if model.order.is_overtaken(id.ticket) {
                     model.notify(Notice::Overtaken(id));
                 }
-                let finished = FinishedJob { id, stamp, captured, subject, threshold, device_time, outputs };
+                let finished = FinishedJob { id, stamp, thumbnail, captured, subject, threshold, device_time, outputs };
                 model.order.settle(id.ticket, Some(Notice::Finished(Box::new(finished))));
                 self.scheduler.handle_hold(task.model, model.is_backed_up());
             }

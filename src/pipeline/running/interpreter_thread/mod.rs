@@ -24,7 +24,7 @@ use crate::pipeline::dispatch::{
 use crate::pipeline::interpreter::{Interpreter, JobOutputs, Visibility};
 use crate::pipeline::messages::{Event, PendingEvent, Report, TurnSpan};
 use crate::schedule::{CameraId, Sample, Seconds};
-use crate::vision::{Detection, Findings, Reason, Thumbnail};
+use crate::vision::{Detection, Findings, Reason};
 pub use resuming::end_stays_of_other_models;
 use resuming::resume_interpreter;
 
@@ -39,8 +39,6 @@ struct InterpreterThread<'a> {
     interpreter: Interpreter,
     /// Copies of frames that the engine has read, but whose results are still under way.
     frame_copies: BTreeMap<Ticket, Arc<Captured>>,
-    /// The thumbnails of those frames.
-    thumbnails: BTreeMap<Ticket, Thumbnail>,
     counts_stored_at: Instant,
     /// The log has been told of a dropped result on these cameras. Later ones are only counted.
     cameras_warned_of: BTreeSet<CameraId>,
@@ -59,7 +57,6 @@ pub fn run(shared: &Shared, configuration: Configuration, board: &ModelBoard, wa
         interpreter,
         configuration,
         frame_copies: BTreeMap::new(),
-        thumbnails: BTreeMap::new(),
         counts_stored_at: Instant::now(),
         cameras_warned_of: BTreeSet::new(),
     };
@@ -153,16 +150,7 @@ impl InterpreterThread<'_> {
         self.shared.events.publish_batch(EventBatch { events, captured: None, is_from_recording: false });
     }
 
-    /// Returns `None` unless the interpreter needs one on that camera.
-    fn thumbnail(&self, camera: CameraId, captured: &Captured) -> Option<Thumbnail> {
-        let is_needed = self.configuration.setup.needs_thumbnail(self.camera_name(camera)?);
-        if is_needed { Thumbnail::of(&captured.frame) } else { None }
-    }
-
     fn keep_what_is_needed(&mut self, id: ResultId, captured: &Captured) {
-        if let Some(thumbnail) = self.thumbnail(id.camera, captured) {
-            self.thumbnails.insert(id.ticket, thumbnail);
-        }
         // A cascade's frame is a copy already, and comes with its job.
         let is_cascade = self.configuration.model.spec.on.is_some();
         if !is_cascade && (self.configuration.setup.may_need_pixels() || self.is_watched(id.camera)) {
@@ -172,15 +160,10 @@ impl InterpreterThread<'_> {
         while self.frame_copies.len() > MAX_WAITING {
             self.frame_copies.pop_first();
         }
-        while self.thumbnails.len() > MAX_WAITING {
-            self.thumbnails.pop_first();
-        }
     }
 
     fn interpret(&mut self, job: FinishedJob) -> ResultOutcome {
-        let FinishedJob { id, stamp, captured, subject, threshold, device_time, outputs } = job;
-        self.thumbnails.retain(|ticket, _| *ticket >= id.ticket);
-        let thumbnail = self.thumbnails.remove(&id.ticket).or_else(|| self.thumbnail(id.camera, captured.as_ref()?));
+        let FinishedJob { id, stamp, thumbnail, captured, subject, threshold, device_time, outputs } = job;
         self.frame_copies.retain(|ticket, _| *ticket >= id.ticket);
         let earlier_copy = self.frame_copies.remove(&id.ticket);
         let earlier_copy = earlier_copy.or_else(|| Some(subject.as_ref()?.captured.clone()));
@@ -193,10 +176,11 @@ impl InterpreterThread<'_> {
         else {
             return ResultOutcome::Dropped;
         };
+        let needs_thumbnail = configuration.setup.needs_thumbnail(&camera.settings.name);
         let job_outputs = JobOutputs {
             camera: Some(&camera.settings.name),
             stamp,
-            thumbnail,
+            thumbnail: if needs_thumbnail { thumbnail } else { None },
             subject: subject.as_ref().map(|subject| &subject.detection),
             threshold,
             device_time,
