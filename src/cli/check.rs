@@ -1,5 +1,7 @@
 //! `tasuki check`
 
+use std::collections::BTreeMap;
+
 use super::config_source::{CameraUse, ConfigArguments, ConfigSource};
 use super::terminal::say;
 use super::trial::TestEngine;
@@ -8,7 +10,7 @@ use crate::camera::sample_frame;
 use crate::error::{Error, Result};
 use crate::model::{Cache, Hub, ModelFile, ModelSource};
 use crate::pipeline::{FoundInput, Interpretation, ModelSpec, Spec, check_file};
-use crate::vision::rounded;
+use crate::vision::{Rotation, Tiles, rounded};
 
 /// `check` often runs beside the appliance, so a larger model is run only if nothing else can show that it fits.
 const ALWAYS_TRIED_BYTES: u64 = 64 << 20;
@@ -24,6 +26,7 @@ struct Checked {
     description: String,
     /// Its decoder is known to fit its outputs.
     is_complete: bool,
+    input_size: Option<[usize; 2]>,
 }
 
 pub fn execute(arguments: &Arguments) -> Result<()> {
@@ -34,8 +37,12 @@ fn check(config: &ConfigSource) -> Result<()> {
     let spec = config.load()?.spec;
     let mut lines = Vec::new();
     let mut unchecked = Vec::new();
+    let mut frame_sizes = BTreeMap::new();
     for camera in &spec.cameras {
         let mode = camera.expected_mode()?;
+        let [width, height] = mode.size.map(|side| side as i32);
+        let is_on_its_side = matches!(camera.rotation, Some(Rotation::Quarter | Rotation::ThreeQuarters));
+        frame_sizes.insert(&camera.name, if is_on_its_side { [height, width] } else { [width, height] });
         spec.models.iter().try_for_each(|model| model.check_camera_fps(&camera.name, mode.fps))?;
         let how = if camera.source.is_live() { "not opened, and taken to be " } else { "" };
         lines.push(format!(
@@ -47,6 +54,12 @@ fn check(config: &ConfigSource) -> Result<()> {
         let subject = format!("model {}", model.name);
         let checked = check_model(model, &spec).map_err(|error| error.about(&subject))?;
         lines.push(format!("{subject}: {}", checked.description));
+        for camera in &model.cameras {
+            let settings = describe_on_camera(model, camera, frame_sizes[camera], checked.input_size);
+            if !settings.is_empty() {
+                lines.push(format!("  on {camera}: {}", settings.join("; ")));
+            }
+        }
         if !checked.is_complete {
             unchecked.push(&*model.name);
         }
@@ -61,12 +74,48 @@ fn check(config: &ConfigSource) -> Result<()> {
     })
 }
 
+/// Returns what is special about the model on that camera.
+fn describe_on_camera(
+    model: &ModelSpec,
+    camera: &str,
+    frame_size: [i32; 2],
+    input_size: Option<[usize; 2]>,
+) -> Vec<String> {
+    let own = model.by_camera.get(camera).cloned().unwrap_or_default();
+    let mut settings = Vec::new();
+    match (model.fps_on(camera), model.max_fps_on(camera)) {
+        (Some(fps), Some(max_fps)) => settings.push(format!("{fps} FPS, and up to {max_fps} while something happens")),
+        _ => settings.extend(own.fps.map(|fps| format!("{fps} FPS"))),
+    }
+    settings.extend(own.threshold.map(|threshold| format!("a threshold of {threshold}")));
+    let tiling = model.tiling_on(camera);
+    if tiling.region.is_some() {
+        let [left, top, right, bottom] = tiling.region_in(frame_size);
+        settings.push(format!("a region of {} × {} at ({left}, {top})", right - left, bottom - top));
+    }
+    let grid = match tiling.tiles {
+        Some(Tiles::Grid(grid)) => Some(grid),
+        _ => input_size.map(|input_size| tiling.grid(frame_size, input_size)),
+    };
+    settings.extend(tiling.tiles.map(|_| match grid {
+        None => "tiles, which are chosen when it is loaded".into(),
+        Some([1, 1]) => "no tiles, since they would gain nothing at this size".into(),
+        Some([columns, rows]) => format!("{columns} × {rows} tiles, so {} inferences for a result", columns * rows + 1),
+    }));
+    match tiling.ignore.len() {
+        0 => {}
+        1 => settings.push("1 ignored area".into()),
+        count => settings.push(format!("{count} ignored areas")),
+    }
+    settings
+}
+
 fn check_model(model: &ModelSpec, spec: &Spec) -> Result<Checked> {
     let is_simulated = spec.backend.kind == Some(BackendKind::Sim);
     let source = if is_simulated { None } else { model.engine.source.as_ref() };
     let Some(source) = source else {
         let description = format!("simulated, {} ms", rounded(model.engine.sim_cost.unwrap_or(0.0) * 1e3));
-        return Ok(Checked { description, is_complete: true });
+        return Ok(Checked { description, is_complete: true, input_size: Some(model.engine.simulated_input_size()) });
     };
     let hub = Hub::new(&spec.state_dir);
     if let ModelSource::Hub(file) = source {
@@ -78,6 +127,7 @@ fn check_model(model: &ModelSpec, spec: &Spec) -> Result<Checked> {
         return Ok(Checked {
             description: format!("{source}, which will be downloaded"),
             is_complete: is_from_catalog,
+            input_size: None,
         });
     }
     let file = source.load(&hub, model.engine.feeding())?;
@@ -85,7 +135,11 @@ fn check_model(model: &ModelSpec, spec: &Spec) -> Result<Checked> {
     if !model.needs_decoder() {
         let pictures =
             declared.map_or(String::new(), |interpretation| format!(", and for pictures with {interpretation}"));
-        return Ok(Checked { description: format!("{source}, served for tensors{pictures}"), is_complete: true });
+        return Ok(Checked {
+            description: format!("{source}, served for tensors{pictures}"),
+            is_complete: true,
+            input_size: None,
+        });
     }
     let is_known = declared.as_ref().is_some_and(|declared| {
         let decoder = &declared.decoder;
@@ -99,11 +153,13 @@ fn check_model(model: &ModelSpec, spec: &Spec) -> Result<Checked> {
         _ => None,
     };
     let is_complete = is_known || tried.is_some();
-    let description = match tried.or(declared) {
+    let interpretation = tried.or(declared);
+    let input_size = interpretation.as_ref().map(Interpretation::input_size);
+    let description = match interpretation {
         Some(interpretation) => format!("{source}, with {interpretation}"),
         None => format!("{source}, whose decoder is chosen when it is loaded"),
     };
-    Ok(Checked { description, is_complete })
+    Ok(Checked { description, is_complete, input_size })
 }
 
 /// `None` if the CPU cannot run it, which says nothing about the back end that will, or if its input is still unknown.

@@ -19,6 +19,7 @@ use crate::vision::{ClassChoice, Crop, Decoder, Findings, Preprocess, Sampling, 
 pub struct Interpretation {
     pub decoder: Decoder,
     pub preprocess: Preprocess,
+    input_size: [usize; 2],
     shared: Arc<SharedByClones>,
 }
 
@@ -42,7 +43,9 @@ impl Interpretation {
                 decoder.name()
             );
         }
-        let interpretation = Self { preprocess, decoder, shared: Arc::default() };
+        let own_size = [preprocess.layout.width, preprocess.layout.height];
+        let input_size = if decoder.is_null() { model.engine.simulated_input_size() } else { own_size };
+        let interpretation = Self { preprocess, decoder, input_size, shared: Arc::default() };
         interpretation.share_decoder();
         Ok(interpretation)
     }
@@ -61,6 +64,11 @@ impl Interpretation {
             self.shared.thinning.get_or_init(|| self.decoder.clone());
         }
         !self.decoder.is_chosen() || self.shared.chosen.set(self.decoder.clone()).is_ok()
+    }
+
+    /// Returns the width and height of the picture that the network takes.
+    pub fn input_size(&self) -> [usize; 2] {
+        self.input_size
     }
 
     /// What an engine may thin, for a result that will be decoded with that threshold.

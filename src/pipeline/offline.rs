@@ -4,19 +4,21 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::interpreter::{DroppedResult, Interpreter, JobOutputs, Numbering, PlaceTotals, Setup};
-use super::item::{EngineOutput, FramePart};
+use super::item::{EngineOutput, FramePart, Framing};
 use super::loading::{Alone, LoadedEngine};
 use super::messages::{EventMessage, Identity, PendingEvent, ResultMessage};
 use super::spec::ModelSpec;
 use crate::camera::Captured;
 use crate::error::Result;
-use crate::vision::{Frame, Reason, Shape, Thumbnail};
+use crate::vision::{Frame, Reason, Shape, Thumbnail, Tiling};
 
 pub struct Offline {
     engine: LoadedEngine,
     interpreter: Interpreter,
     identity: Identity,
     camera: String,
+    tiling: Tiling,
+    threshold: Option<f32>,
     needs_thumbnail: bool,
     next_event: u64,
 }
@@ -42,7 +44,16 @@ impl Offline {
         }
         let needs_thumbnail = setup.needs_thumbnail(camera);
         let interpreter = Interpreter::new(identity.clone(), setup, PlaceTotals::new(), Numbering::default());
-        Ok(Self { engine, interpreter, identity, camera: camera.into(), needs_thumbnail, next_event: 0 })
+        Ok(Self {
+            engine,
+            interpreter,
+            identity,
+            camera: camera.into(),
+            tiling: model.tiling_on(camera),
+            threshold: model.threshold_on(camera),
+            needs_thumbnail,
+            next_event: 0,
+        })
     }
 
     /// Returns the shapes of the zones and lines at which it counts.
@@ -50,21 +61,37 @@ impl Offline {
         self.interpreter.tallies(&self.camera).iter().map(|tally| tally.place.shape.clone()).collect()
     }
 
+    pub fn tiling(&self) -> &Tiling {
+        &self.tiling
+    }
+
     pub fn process(&mut self, captured: &Captured) -> Result<FrameMessages> {
-        let outputs = self.engine.run_with(&captured.frame, &[], &Alone)?;
-        let preprocess = self.engine.interpretation.as_ref().map(|interpretation| &interpretation.preprocess);
-        let framing = preprocess.map(|preprocess| FramePart::Whole.cut_from(&captured.frame, preprocess).1);
+        let mut items = Vec::new();
+        let mut device_time = 0.0;
+        for (frame, framing) in self.parts_of(&captured.frame) {
+            items.push(EngineOutput { outputs: self.engine.run_with(&frame, &[], &Alone)?, framing });
+            device_time += self.engine.expected.iter().sum::<f64>();
+        }
         let job = JobOutputs {
             camera: Some(&self.camera),
             stamp: captured.stamp,
             thumbnail: if self.needs_thumbnail { Thumbnail::of(&captured.frame).map(Arc::new) } else { None },
             subject: None,
-            threshold: None,
-            device_time: self.engine.expected.iter().sum(),
-            items: vec![EngineOutput { outputs, framing }],
+            threshold: self.threshold,
+            device_time,
+            items,
         };
         let interpreted = self.interpreter.interpret(job, Instant::now());
         Ok(FrameMessages { result: interpreted.result, events: self.number(interpreted.events, Some(&captured.frame)) })
+    }
+
+    fn parts_of(&self, frame: &Frame) -> Vec<(Frame, Option<Framing>)> {
+        let Some(interpretation) = &self.engine.interpretation else { return vec![(frame.clone(), None)] };
+        let cut = |part| {
+            let (cut, framing) = FramePart::Part(part).cut_from(frame, &interpretation.preprocess);
+            (cut, Some(framing))
+        };
+        self.tiling.parts(frame.size(), interpretation.input_size()).into_iter().map(cut).collect()
     }
 
     /// Ends the tracks that are still in sight.

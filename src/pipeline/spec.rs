@@ -243,6 +243,11 @@ pub struct EngineSpec {
 }
 
 impl EngineSpec {
+    /// A simulated model has no input, but `tiles = "auto"` goes by one. The default is that of most detectors.
+    pub fn simulated_input_size(&self) -> [usize; 2] {
+        self.input_size.unwrap_or([640, 640])
+    }
+
     pub fn feeding(&self) -> Feeding {
         Feeding { input_size: self.input_size, is_served: self.is_served }
     }

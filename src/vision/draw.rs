@@ -5,12 +5,15 @@ use image::codecs::jpeg::JpegEncoder;
 use image::{Rgb, RgbImage};
 
 use super::findings::{Class, Detection, Findings};
+use super::track::geometry::{crossings_at, edges, stretched};
 use super::transform::enclosing;
-use super::{Element, Frame, InputLayout, Preprocess, Resampler, Shape};
+use super::{Element, Frame, InputLayout, Preprocess, Resampler, Shape, Tiling};
 
 const PALETTE: [[u8; 3]; 6] =
     [[255, 214, 10], [80, 227, 160], [90, 200, 250], [255, 140, 90], [220, 160, 255], [255, 130, 170]];
 const PLACE_COLOR: [u8; 3] = [255, 60, 220];
+const REGION_COLOR: [u8; 3] = [255; 3];
+const IGNORED_COLOR: [u8; 3] = [255, 40, 40];
 /// The pairs of COCO's 17 points that limbs join. The page has the same list.
 const LIMBS: [[usize; 2]; 16] = [
     [0, 1],
@@ -36,17 +39,19 @@ const VISIBLE: f32 = 0.5;
 
 /// The picture is made smaller if a side would be longer than `longest`.
 pub fn draw<'a>(frame: &Frame, findings: impl IntoIterator<Item = &'a Findings>, longest: i32) -> RgbImage {
-    draw_with_places(frame, findings, &[], longest)
+    draw_with_places(frame, findings, &[], &Tiling::default(), longest)
 }
 
-/// The same, over those zones and lines.
+/// The same, over those zones and lines, and over the region and the ignored areas of `tiling`.
 pub fn draw_with_places<'a>(
     frame: &Frame,
     findings: impl IntoIterator<Item = &'a Findings>,
     places: &[Shape],
+    tiling: &Tiling,
     longest: i32,
 ) -> RgbImage {
     let mut canvas = Canvas::of(frame, longest);
+    draw_tiling(&mut canvas, tiling, frame.size());
     for place in places {
         draw_place(&mut canvas, place, frame.size());
     }
@@ -64,8 +69,32 @@ pub fn to_jpeg(picture: &RgbImage, quality: u8) -> Vec<u8> {
 pub fn jpeg_within(frame: &Frame, findings: &Findings, places: &[Shape], limit: usize) -> Option<Vec<u8>> {
     let attempts = [(960, 75), (640, 65), (480, 55), (320, 50), (160, 45), (80, 40)].into_iter();
     attempts
-        .map(|(side, quality)| to_jpeg(&draw_with_places(frame, [findings], places, side), quality))
+        .map(|(side, quality)| to_jpeg(&draw_with_places(frame, [findings], places, &Tiling::default(), side), quality))
         .find(|jpeg| jpeg.len() <= limit)
+}
+
+/// Darkens what is outside the region, and tints what is ignored.
+fn draw_tiling(canvas: &mut Canvas, tiling: &Tiling, frame_size: [i32; 2]) {
+    let frame @ [width, height] = frame_size.map(|side| side as f32);
+    if tiling.region.is_some() {
+        let rectangle =
+            |[left, top, right, bottom]: [f32; 4]| [[left, top], [right, top], [right, bottom], [left, bottom]];
+        let region @ [left, top, right, bottom] = tiling.region_in(frame_size);
+        for outside in [
+            [0.0, 0.0, width, top],
+            [0.0, top, left, bottom],
+            [right, top, width, bottom],
+            [0.0, bottom, width, height],
+        ] {
+            canvas.tint(&rectangle(outside), [0; 3]);
+        }
+        canvas.polygon(&rectangle(region), REGION_COLOR);
+    }
+    for area in &tiling.ignore {
+        let polygon: Vec<[f32; 2]> = area.iter().map(|point| stretched(*point, frame)).collect();
+        canvas.tint(&polygon, IGNORED_COLOR);
+        canvas.polygon(&polygon, IGNORED_COLOR);
+    }
 }
 
 fn draw_place(canvas: &mut Canvas, place: &Shape, frame_size: [i32; 2]) {
@@ -145,10 +174,6 @@ fn color_of(class: &Class) -> [u8; 3] {
     PALETTE[class.class_id % PALETTE.len()]
 }
 
-fn edges(polygon: &[[f32; 2]]) -> impl Iterator<Item = ([f32; 2], [f32; 2])> {
-    polygon.iter().copied().zip(polygon.iter().copied().cycle().skip(1))
-}
-
 struct Canvas {
     picture: RgbImage,
     /// Keeps text legible in large frames.
@@ -211,7 +236,7 @@ impl Canvas {
     }
 
     fn polygon(&mut self, points: &[[f32; 2]], color: [u8; 3]) {
-        for (from, to) in edges(points) {
+        for [from, to] in edges(points) {
             self.line(from, to, color);
         }
     }
@@ -221,12 +246,8 @@ impl Canvas {
         let [_, top, _, bottom] = enclosing(points).map(|edge| (edge * self.scale) as u32);
         for y in top..bottom.min(self.picture.height()) {
             let level = (y as f32 + 0.5) / self.scale;
-            let mut crossings: Vec<u32> = edges(points)
-                .filter(|(from, to)| (from[1] > level) != (to[1] > level))
-                .map(|(from, to)| from[0] + (to[0] - from[0]) * (level - from[1]) / (to[1] - from[1]))
-                .map(|x| ((x * self.scale) as u32).min(self.picture.width()))
-                .collect();
-            crossings.sort_unstable();
+            let column = |x: f32| ((x * self.scale) as u32).min(self.picture.width());
+            let crossings: Vec<u32> = crossings_at(points, level).into_iter().map(column).collect();
             for x in crossings.as_chunks().0.iter().flat_map(|[start, end]| *start..*end) {
                 for (value, tint) in self.picture[(x, y)].0.iter_mut().zip(color) {
                     *value = ((2 * u16::from(*value) + u16::from(tint)) / 3) as u8;

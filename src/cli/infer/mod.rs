@@ -15,7 +15,7 @@ use crate::pipeline::{FPS_RANGE, Identity, LoadedEngine, Loader, ModelSpec, Offl
 use crate::util::secret::is_address_in_place_of_file;
 use crate::util::spelling::hint;
 use crate::util::stop::Stop;
-use crate::vision::{Rotation, draw, rounded};
+use crate::vision::{Rotation, draw_with_places, rounded};
 use rate::FramePicker;
 use recording::{DrawnCopy, work_through};
 
@@ -186,7 +186,7 @@ fn infer_picture(arguments: &Arguments, spec: &Spec, model: &ModelSpec, camera: 
     let result = offline.process(&captured)?.result.map_err(|dropped| dropped.cause)?;
     say(serde_json::to_string(&result).or_fail("cannot write the result")?)?;
     match &arguments.draw {
-        Some(path) => draw(&captured.frame, [&*result.findings], i32::MAX)
+        Some(path) => draw_with_places(&captured.frame, [&*result.findings], &[], offline.tiling(), i32::MAX)
             .save(path)
             .or_refuse(format!("cannot write {}", path.display())),
         None => Ok(()),

@@ -14,7 +14,7 @@ use crate::cli::terminal::is_heard;
 use crate::error::{Context, Error, Result, fail};
 use crate::pipeline::{Offline, ResultMessage};
 use crate::util::stop::Stop;
-use crate::vision::{Findings, Shape, draw_with_places};
+use crate::vision::{Findings, Shape, Tiling, draw_with_places};
 
 /// Drawing goes on beside inference, and may be this many frames behind.
 const MAX_UNDRAWN: usize = 2;
@@ -40,9 +40,9 @@ impl DrawnCopy {
         Ok(Self::Folder(path.into()))
     }
 
-    fn draw_all(self, frames: Receiver<Undrawn>, shapes: &[Shape]) -> Result<()> {
+    fn draw_all(self, frames: Receiver<Undrawn>, shapes: &[Shape], tiling: &Tiling) -> Result<()> {
         for Undrawn { captured, findings, name } in frames {
-            let picture = draw_with_places(&captured.frame, [&*findings], shapes, i32::MAX);
+            let picture = draw_with_places(&captured.frame, [&*findings], shapes, tiling, i32::MAX);
             match &self {
                 Self::Video(video) => {
                     video.write(
@@ -94,10 +94,11 @@ pub fn work_through(
 ) -> Result<()> {
     let recording = Recording::open(settings)?;
     let shapes = model.shapes();
+    let tiling = model.tiling().clone();
     let Some(copy) = copy else { return infer_all(recording, picker, model, None, stop) };
     let (to_draw, undrawn) = sync_channel(MAX_UNDRAWN);
     std::thread::scope(|scope| {
-        let drawing = scope.spawn(|| copy.draw_all(undrawn, &shapes));
+        let drawing = scope.spawn(|| copy.draw_all(undrawn, &shapes, &tiling));
         let inferred = infer_all(recording, picker, model, Some(to_draw), stop);
         let drawn =
             drawing.join().unwrap_or_else(|_| Err(Error::failure("drawing panicked, which is a bug in tasuki")));

@@ -25,7 +25,7 @@ use super::messages::{Identity, Inference, Origin, PendingEvent, ResultMessage, 
 use crate::camera::Stamp;
 use crate::error::{Error, Result};
 use crate::schedule::Seconds;
-use crate::vision::{Detection, Findings, LOW_SCORE, Reason, Tally, Thumbnail};
+use crate::vision::{Detection, Findings, LOW_SCORE, LatestBoxes, PartBoxes, Reason, Tally, Thumbnail};
 
 pub struct Interpreter {
     identity: Identity,
@@ -33,6 +33,8 @@ pub struct Interpreter {
     /// This is a copy of the setup's, since decoding sets its threshold.
     interpretation: Option<Interpretation>,
     cameras: BTreeMap<String, CameraTracks>,
+    /// By the camera's name.
+    latest_boxes: BTreeMap<String, LatestBoxes>,
     /// A zone or line that is in use has its totals in its camera's counter. The others wait here, in case they return.
     unused_totals: PlaceTotals,
     numbering: Numbering,
@@ -94,6 +96,7 @@ impl Interpreter {
             interpretation: setup.interpretation.as_deref().cloned(),
             setup: setup.clone(),
             cameras: BTreeMap::new(),
+            latest_boxes: BTreeMap::new(),
             unused_totals: totals,
             numbering,
             has_failed: false,
@@ -131,6 +134,10 @@ impl Interpreter {
         if has_new_decoder {
             self.interpretation = setup.interpretation.as_deref().cloned();
         }
+        self.latest_boxes.retain(|name, _| {
+            let has_same_tiles = setup.model.tiling_on(name) == self.setup.model.tiling_on(name);
+            setup.model.cameras.contains(name) && has_same_tiles && !has_new_decoder
+        });
         for (name, mut tracks) in std::mem::take(&mut self.cameras) {
             let is_kept = setup.cameras.iter().any(|camera| camera.name == name);
             if !is_kept || setup.model.tracking.is_none() {
@@ -163,11 +170,11 @@ impl Interpreter {
     }
 
     /// `now` is used only for the result's latency.
-    pub fn interpret(&mut self, job: JobOutputs, now: Instant) -> Interpreted {
+    pub fn interpret(&mut self, mut job: JobOutputs, now: Instant) -> Interpreted {
         let model = self.setup.model.clone();
         let threshold = job.threshold.or(self.setup.threshold()).unwrap_or(0.0);
         let is_tracked = model.tracking.is_some() && job.camera.is_some_and(|name| self.cameras.contains_key(name));
-        let mut findings = match self.decode(job.items, lowest_score(threshold, is_tracked)) {
+        let mut findings = match self.find(&mut job, threshold, lowest_score(threshold, is_tracked)) {
             Ok(findings) => findings,
             Err(cause) => return self.drop_result(job.camera, job.stamp, cause),
         };
@@ -195,27 +202,33 @@ impl Interpreter {
         Interpreted { result: Ok(result), events }
     }
 
-    /// Decodes each item, and merges the boxes of all in the camera's pixels.
-    fn decode(&mut self, items: Vec<EngineOutput>, lowest_score: f32) -> Result<Findings> {
-        let mut merged = Vec::new();
-        for EngineOutput { outputs, framing } in items {
+    /// Decodes the job's items, merges their boxes in the camera's pixels, and leaves out those that are ignored.
+    fn find(&mut self, job: &mut JobOutputs, threshold: f32, lowest_score: f32) -> Result<Findings> {
+        let mut objects = Vec::new();
+        let mut parts = Vec::new();
+        for EngineOutput { outputs, framing } in job.items.drain(..) {
             let Some(interpretation) = &mut self.interpretation else { continue };
             let Some(framing) = framing else { continue };
             interpretation.decoder.threshold = lowest_score;
-            match interpretation.decode(&self.setup.model.name, &outputs.read()?, &framing.sampling)? {
-                Findings::Detections(detections) => {
-                    for mut detection in detections {
-                        if let Some(to_camera) = &framing.to_camera {
-                            detection.transform(to_camera);
-                        }
-                        merged.push(detection);
-                    }
-                }
-                // Classes, text and vectors describe one picture, so a job for those has one item.
-                other => return Ok(other),
+            let findings = interpretation.decode(&self.setup.model.name, &outputs.read()?, &framing.sampling)?;
+            // Classes, text and vectors describe one picture, so a job for those has one item.
+            let Findings::Detections(mut detections) = findings else { return Ok(findings) };
+            if let Some(to_camera) = &framing.to_camera {
+                detections.iter_mut().for_each(|detection| detection.transform(to_camera));
+            }
+            match framing.part {
+                Some(part) => parts.push(PartBoxes { part, detections, is_old: false }),
+                None => objects.extend(detections),
             }
         }
-        Ok(Findings::Detections(merged))
+        if let Some(camera) = job.camera {
+            let latest = self.latest_boxes.entry(camera.into()).or_default();
+            objects.extend(latest.update(parts, job.stamp.size, threshold));
+            let model = &self.setup.model;
+            let is_ignored = model.tiling_on(camera).ignores(job.stamp.size, model.track_settings(camera).position);
+            objects.retain(|found| !is_ignored(found));
+        }
+        Ok(Findings::Detections(objects))
     }
 
     fn subject_of(&self, parent_box: Option<&Detection>) -> Option<Subject> {
@@ -225,6 +238,8 @@ impl Interpreter {
     }
 
     fn drop_result(&mut self, camera: Option<&str>, stamp: Stamp, cause: Error) -> Interpreted {
+        // The dropped result was the only one to show what has changed in its tiles.
+        self.latest_boxes.retain(|name, _| Some(name.as_str()) != camera);
         let mut events = Vec::new();
         if let Some(tracks) = camera.and_then(|name| self.cameras.get_mut(name)) {
             events = tracks.note_dropped_result(stamp, &self.setup.model);
@@ -245,11 +260,13 @@ impl Interpreter {
 
     /// Call this when the model stops seeing through the camera. Its tracks and stays are held until it sees again.
     pub fn interrupt(&mut self, camera: &str) -> Vec<PendingEvent> {
+        self.latest_boxes.remove(camera);
         self.cameras.get_mut(camera).map_or(Vec::new(), |tracks| tracks.stop_seeing(&self.setup.model))
     }
 
     /// Ends all of the camera's tracks and stays.
     pub fn end_tracks(&mut self, camera: &str, reason: Reason) -> Vec<PendingEvent> {
+        self.latest_boxes.remove(camera);
         self.cameras.get_mut(camera).map_or(Vec::new(), |tracks| tracks.end_all(reason, &self.setup.model))
     }
 

@@ -111,11 +111,14 @@ impl CameraTracks {
         }
     }
 
-    /// Returns the events of those who were in a zone that has gone, and the last tallies of the places that have gone.
+    /// Returns the events of those who were in a zone that has gone or are now out of sight, and the last tallies of
+    /// the places that have gone.
     pub fn configure(&mut self, camera: &CameraSetup, model: &ModelSpec) -> (Vec<PendingEvent>, Vec<Tally>) {
         self.clock.set_recording_fps(camera.recording_fps);
         self.counter.set_settings(model.track_settings(&self.name));
-        let (occurrences, removed) = self.counter.set_places(camera.places.clone());
+        let mut occurrences = self.counter.set_tiling(model.tiling_on(&self.name));
+        let (left_zones, removed) = self.counter.set_places(camera.places.clone());
+        occurrences.extend(left_zones);
         (self.events_without_frame(occurrences, model), removed)
     }
 

@@ -8,7 +8,7 @@ use super::suppress;
 use crate::vision::findings::{Detection, Keypoint, OrientedBox};
 use crate::vision::{Sampling, Tensor};
 
-const MAX_DETECTIONS: usize = 1000;
+pub const MAX_DETECTIONS: usize = 1000;
 
 pub fn of(
     mut found: Vec<Candidate>,

@@ -40,8 +40,10 @@ mod vectors;
 use std::sync::Arc;
 
 pub use description::{Activation, Background, Field, OutputColumns, OutputSettings, Units};
+pub(super) use detections::MAX_DETECTIONS;
 pub use family::DecoderKind;
 pub use grid::{AnchorOrder, Coding, GridSettings, KeypointCoding};
+pub(super) use outline::Bitmap;
 pub use settings::{Anchors, ClassChoice, CocoTest, DecodeSettings, Head, Hints};
 
 use super::findings::{Findings, RawOutput};

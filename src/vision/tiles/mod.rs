@@ -1,14 +1,22 @@
 //! What a model sees of a camera's frames: a region, the tiles that it is cut into, and the areas that are ignored.
 
+mod areas;
+mod join;
+mod latest;
 mod layout;
+mod merge;
 mod reach;
 #[cfg(test)]
 mod tests;
 
 use serde::{Serialize, Serializer};
 
-use super::Point;
+use super::track::geometry::contains;
+use super::track::place::{inside_region, reaching_edges};
+use super::{BoxPoint, Detection, Point};
+pub use latest::LatestBoxes;
 pub use layout::MAX_TILES;
+pub use merge::PartBoxes;
 pub use reach::Unseen;
 
 /// A model's `region`, `tiles` and `ignore` on one camera. The default is the whole frame in one piece.
@@ -63,6 +71,14 @@ impl Tiling {
         let region = self.region_in(frame_size);
         let tiles = layout::tiles(region, self.grid(frame_size, input_size));
         std::iter::once(region).chain(tiles).enumerate().map(|(index, corners)| Part { index, corners }).collect()
+    }
+
+    /// Returns a test of whether an object's `position` is in an ignored area, in a frame of that size.
+    pub fn ignores(&self, frame_size: [i32; 2], position: BoxPoint) -> impl Fn(&Detection) -> bool + use<> {
+        let region = self.region_in(frame_size);
+        let frame = frame_size.map(|side| side as f32);
+        let areas: Vec<Vec<Point>> = self.ignore.iter().map(|area| reaching_edges(area, frame, region)).collect();
+        move |found| areas.iter().any(|area| contains(area, inside_region(position.of(found.corners), region)))
     }
 }
 

@@ -1,7 +1,7 @@
 //! Whether a model could ever report an object at a zone or a line. Everything here is in fractions of the frame.
 
 use super::Tiling;
-use crate::vision::track::geometry::{contains, edges, length, minus, plus, times};
+use crate::vision::track::geometry::{contains, crossings_at, length, minus, plus, times};
 use crate::vision::transform::enclosing;
 use crate::vision::{Point, Shape};
 
@@ -63,10 +63,7 @@ fn rows_within(polygon: &[Point], region: [f32; 4]) -> Vec<[Point; 2]> {
     }
     let mut segments = Vec::new();
     for y in shares().map(|share| top + share * height) {
-        let crossed = edges(polygon).filter(|[from, to]| (from[1] > y) != (to[1] > y));
-        let mut crossings: Vec<f32> =
-            crossed.map(|edge @ [from, to]| along(edge, (y - from[1]) / (to[1] - from[1]))[0]).collect();
-        crossings.sort_by(f32::total_cmp);
+        let crossings = crossings_at(polygon, y);
         segments.extend(crossings.as_chunks().0.iter().map(|[left, right]| [[*left, y], [*right, y]]));
     }
     segments

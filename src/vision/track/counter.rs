@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::border::is_out_of_picture;
 use super::boxes::Size;
 use super::events::{Happening, Moment, Occurrence, Reason};
 use super::object::{Stage, Track};
@@ -9,8 +10,8 @@ use super::path::{BoxPoint, DWELL_SECONDS, Waypoint, Waypoints};
 use super::place::{Place, Shape, Tally};
 use super::tracker::{Ended, Tracker};
 use super::trail::{Counting, Outline, PlaceState, Trail};
-use crate::vision::Detection;
 use crate::vision::findings::{Class, rounded};
+use crate::vision::{Detection, Tiling};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct TrackSettings {
@@ -27,6 +28,7 @@ pub struct Counter {
     /// By track id.
     pub(super) trails: BTreeMap<u64, Trail>,
     pub(super) position: BoxPoint,
+    tiling: Tiling,
 }
 
 impl Counter {
@@ -37,6 +39,7 @@ impl Counter {
             outlines: Vec::new(),
             trails: BTreeMap::new(),
             position: BoxPoint::default(),
+            tiling: Tiling::default(),
         };
         counter.set_places(places);
         counter
@@ -59,6 +62,27 @@ impl Counter {
                 }
             }
         }
+    }
+
+    /// Ends the tracks that the model can no longer report, since they are outside its region or are ignored.
+    pub fn set_tiling(&mut self, tiling: Tiling) -> Vec<Occurrence> {
+        if tiling == self.tiling {
+            return Vec::new();
+        }
+        self.tiling = tiling;
+        self.lay_out();
+        let region = self.tracker.region;
+        let is_ignored = self.tiling.ignores(self.tracker.frame.map(|side| side as i32), self.position);
+        let is_unseen = |found: &Detection| is_out_of_picture(found.corners, region) || is_ignored(found);
+        self.end_where(|track, _| is_unseen(&track.detection), Reason::Removed)
+    }
+
+    /// Works out the region, the zones and the lines in the frame's pixels.
+    fn lay_out(&mut self) {
+        let frame = self.tracker.frame;
+        let region = self.tiling.region_in(frame.map(|side| side as i32));
+        self.tracker.region = region;
+        self.outlines = self.tallies.iter().map(|tally| Outline::new(&tally.place.shape, frame, region)).collect();
     }
 
     /// Gives each box its track's id and label, and removes an object's second box.
@@ -97,7 +121,7 @@ impl Counter {
         for trail in self.trails.values_mut() {
             trail.path.rescale([frame[0] / old[0], frame[1] / old[1]]);
         }
-        self.outlines = self.tallies.iter().map(|tally| Outline::new(&tally.place.shape, frame)).collect();
+        self.lay_out();
     }
 
     fn counting<'a>(&'a mut self, track: &'a Track, occurrences: &'a mut Vec<Occurrence>) -> Option<Counting<'a>> {
@@ -109,7 +133,7 @@ impl Counter {
     /// Takes a track's latest sighting. Once a track counts, its first step is all the way from where it began.
     fn follow(&mut self, track: &Track, occurrences: &mut Vec<Occurrence>) {
         let position = self.position;
-        let frame = self.tracker.frame;
+        let region = self.tracker.region;
         let origin = Waypoint::new(track, track.first, position);
         if track.stage == Stage::JustConfirmed {
             let states = self.outlines.iter().map(|outline| outline.state_at_origin(origin)).collect();
@@ -121,7 +145,7 @@ impl Counter {
             counting.report(Happening::TrackStart);
         }
         if track.stage == Stage::JustConfirmed || counting.trail.path.origin.point != origin.point {
-            counting.correct_origin(origin, frame);
+            counting.correct_origin(origin, region);
         }
         for next in counting.trail.path.add(Waypoint::new(track, track.last, position), track.before_jump.is_some()) {
             counting.step(next);
@@ -133,10 +157,10 @@ impl Counter {
         if track.stage == Stage::JustConfirmed && !self.trails.contains_key(&track.id) {
             self.follow(&track, occurrences);
         }
-        let frame = self.tracker.frame;
+        let region = self.tracker.region;
         let Some(mut counting) = self.counting(&track, occurrences) else { return };
         if !was_double {
-            counting.finish_path(reason, frame);
+            counting.finish_path(reason, region);
         }
         counting.leave_zones(reason);
         counting.report(Happening::TrackEnd { duration_s: rounded(track.age()), reason });
@@ -189,7 +213,7 @@ impl Counter {
         };
         let earlier: Vec<Option<usize>> = places.iter().map(earlier).collect();
         let outlines: Vec<Outline> =
-            places.iter().map(|place| Outline::new(&place.shape, self.tracker.frame)).collect();
+            places.iter().map(|place| Outline::new(&place.shape, self.tracker.frame, self.tracker.region)).collect();
 
         let mut occurrences = Vec::new();
         let tracks = std::mem::take(&mut self.tracker.tracks);

@@ -98,7 +98,7 @@ pub fn match_first_steps(
             track.start.unseen_for = None;
         }
         let detection = &mut detections[pair.other];
-        track.move_to(&track.size.fit(detection.corners, None, context.frame), false, context.now);
+        track.move_to(&track.size.fit(detection.corners, None, context.region), false, context.now);
         track.claim(detection, threshold);
     }
 }
@@ -135,8 +135,10 @@ impl<'a> Search<'a> {
     }
 
     fn longest_step(&self) -> f32 {
-        let [width, height] = self.context.frame;
-        width.max(height) * MAX_STEP.min(MAX_CROSSINGS_PER_SECOND * self.seconds)
+        // Things are no slower for being watched in a small region.
+        let [region, frame] =
+            [size_of(self.context.region), self.context.frame].map(|[width, height]| width.max(height));
+        (region * MAX_STEP).min(frame * MAX_CROSSINGS_PER_SECOND * self.seconds)
     }
 
     /// Returns a box that is touched by every box to which a step could lead.
@@ -150,7 +152,7 @@ impl<'a> Search<'a> {
     fn step_to(&self, found: &Detection) -> Option<FirstStep> {
         let track = self.track;
         let label_cost = track.label_cost(found)?;
-        let fit = track.size.fit(found.corners, None, self.context.frame);
+        let fit = track.size.fit(found.corners, None, self.context.region);
         let step = track.step_to(&fit);
         let distance = norm(step);
         let size_misfit = track.size.misfit(&fit, distance)?;
@@ -191,7 +193,7 @@ impl<'a> Search<'a> {
         }
         let first = box_around(minus(centre_of(whole), step), size_of(whole));
         let backwards = times(step, -1.0 / self.seconds);
-        Some(edge_passed(first, backwards, self.track.start.unseen_for?, self.context.frame).is_some())
+        Some(edge_passed(first, backwards, self.track.start.unseen_for?, self.context.region).is_some())
     }
 }
 

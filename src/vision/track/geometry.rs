@@ -67,6 +67,16 @@ pub fn contains(polygon: &[Point], point: Point) -> bool {
     edges(polygon).filter(is_crossed).count() % 2 == 1
 }
 
+/// Returns where the polygon's sides pass that height, from left to right. It is inside from the first to the second,
+/// from the third to the fourth, and so on.
+pub fn crossings_at(polygon: &[Point], y: f32) -> Vec<f32> {
+    let crossed = edges(polygon).filter(|[from, to]| (from[1] > y) != (to[1] > y));
+    let mut crossings: Vec<f32> =
+        crossed.map(|[from, to]| from[0] + (to[0] - from[0]) * (y - from[1]) / (to[1] - from[1])).collect();
+    crossings.sort_by(f32::total_cmp);
+    crossings
+}
+
 pub fn check_line(from: Point, to: Point) -> Result<()> {
     if from == to {
         refuse!("the line's two points are the same. Move one");

@@ -1,10 +1,10 @@
 //! When an object has crossed a line.
 
-use super::boxes::Size;
+use super::boxes::{Corners, Size};
 use super::events::Moment;
 use super::geometry::{Point, length, minus, norm, passes_between, side};
 use super::path::{DWELL_SECONDS, Waypoint};
-use super::place::{inside_frame, reaching_edges};
+use super::place::{inside_region, reaching_edges};
 
 /// Within this share of the margin, an object is on the line, and on neither side.
 const ON_THE_LINE: f32 = 0.12;
@@ -24,14 +24,14 @@ const AVERAGING_SECONDS: f32 = 0.4;
 pub struct Line {
     ends: [Point; 2],
     length: f32,
-    frame: Size,
+    region: Corners,
 }
 
 impl Line {
-    pub fn new(from: Point, to: Point, frame: Size) -> Self {
-        let ends = reaching_edges(&[from, to], frame);
+    pub fn new(from: Point, to: Point, frame: Size, region: Corners) -> Self {
+        let ends = reaching_edges(&[from, to], frame, region);
         let ends = [ends[0], ends[1]];
-        Self { ends, length: length(ends).max(f32::MIN_POSITIVE), frame }
+        Self { ends, length: length(ends).max(f32::MIN_POSITIVE), region }
     }
 
     /// Returns the point's distance from the line, which is positive on the side that is in.
@@ -46,8 +46,8 @@ impl Line {
 
     /// Returns whether a step that changes sides goes through the line itself, and not around an end.
     fn is_passed_by(&self, step: [Point; 2]) -> bool {
-        let in_frame = step.map(|point| inside_frame(point, self.frame));
-        passes_between(step, self.ends) || passes_between(in_frame, self.ends)
+        let in_region = step.map(|point| inside_region(point, self.region));
+        passes_between(step, self.ends) || passes_between(in_region, self.ends)
     }
 }
 

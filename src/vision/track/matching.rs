@@ -111,7 +111,7 @@ impl Track {
             Pass::Turned => {
                 // A box where something has just left is more likely something that comes in.
                 let has_left =
-                    || edge_passed(self.predicted_box(), self.motion.velocity(), 0.0, context.frame).is_some();
+                    || edge_passed(self.predicted_box(), self.motion.velocity(), 0.0, context.region).is_some();
                 is_predicted && self.counts() && self.was_in_last_result() && !has_left()
             }
             Pass::Unsure => {
@@ -134,7 +134,7 @@ impl Track {
             self.motion.stop_at(centre_of(self.last.whole));
         }
         self.start.is_doubtful = false;
-        self.move_to(&self.fit(detection.corners, context.frame), has_braked || pass == Pass::Turned, context.now);
+        self.move_to(&self.fit(detection.corners, context.region), has_braked || pass == Pass::Turned, context.now);
         self.claim(detection, threshold);
     }
 
@@ -197,7 +197,7 @@ impl Track {
                     && self.was_in_last_result()
                     && best >= MIN_OVERLAP_AT_SAME_SIZE
                     && self.has_size_of(found)
-                    && !is_out_of_picture(self.predicted_box(), context.frame);
+                    && !is_out_of_picture(self.predicted_box(), context.region);
                 (as_predicted >= MIN_OVERLAP || has_braked).then_some(label_cost - best)
             }
         }
@@ -216,7 +216,7 @@ impl Track {
     /// Returns how far a box is from where the object could be. Falling short of the prediction counts half, since
     /// braking is common.
     fn distance_after_turn(&self, corners: Corners, context: ResultContext) -> f32 {
-        let centre = centre_of(self.fit(corners, context.frame).whole());
+        let centre = centre_of(self.fit(corners, context.region).whole());
         let from_prediction = length([self.motion.centre(), centre]);
         let off_course = distance_to([centre_of(self.last.whole), self.motion.centre()], centre);
         let if_braking = from_prediction / 2.0 + 2.0 * off_course;
@@ -243,7 +243,7 @@ impl Track {
     /// Returns a box's negative log-likelihood, counted from that of one which is just where a certain prediction has it.
     fn surprise_at(&self, corners: Corners, label_cost: f32, context: ResultContext) -> Option<f32> {
         let scale = self.size.scale();
-        let fit = self.fit(corners, context.frame);
+        let fit = self.fit(corners, context.region);
         let spread = self.motion.spread(scale);
         let miss = minus(minus(centre_of(fit.whole()), fit.revealed()), self.motion.centre());
         let mut misfit = label_cost + misfit_of([miss[0] / spread[0], miss[1] / spread[1]]);
@@ -253,7 +253,7 @@ impl Track {
             let miss = minus(centre_of(fit.whole()), centre_of(repeated));
             misfit = misfit.min(label_cost + SET_OFF + misfit_of([miss[0] / spread[0], miss[1] / spread[1]]));
         }
-        if is_out_of_picture(self.predicted_box(), context.frame) {
+        if is_out_of_picture(self.predicted_box(), context.region) {
             misfit += OUT_OF_PICTURE;
         }
         if misfit >= MAX_SURPRISE {

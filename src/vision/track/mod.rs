@@ -5,7 +5,7 @@
 //! through each `zone` and over each `line`. Lengths are judged in an object's own scale: see `boxes::scale_of`.
 
 mod border;
-mod boxes;
+pub(super) mod boxes;
 mod confirmation;
 mod counter;
 mod doubles;
@@ -14,7 +14,7 @@ mod first_step;
 mod flows;
 pub(super) mod geometry;
 mod jitter;
-mod label;
+pub(super) mod label;
 mod line;
 mod matching;
 mod motion;
@@ -22,7 +22,7 @@ mod object;
 mod pace;
 mod pairs;
 mod path;
-mod place;
+pub(super) mod place;
 mod rate;
 mod rejoin;
 mod saved;

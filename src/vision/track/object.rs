@@ -107,13 +107,13 @@ pub struct Track {
 }
 
 impl Track {
-    pub fn new(id: u64, detection: &mut Detection, frame: Size, at: Moment) -> Self {
+    pub fn new(id: u64, detection: &mut Detection, region: Corners, at: Moment) -> Self {
         detection.track_id = Some(id);
         detection.tentative = true;
         let corners = detection.corners;
         let sighting = Sighting { whole: corners, at };
         let centre = centre_of(corners);
-        let size = ObjectSize::new(corners, frame);
+        let size = ObjectSize::new(corners, region);
         Self {
             id,
             stage: Stage::Tentative,
@@ -197,7 +197,7 @@ impl Track {
     }
 
     /// Returns how a box would lie on it.
-    pub fn fit(&self, corners: Corners, frame: Size) -> Fit {
+    pub fn fit(&self, corners: Corners, region: Corners) -> Fit {
         let predicted = self.motion.centre();
         let step = minus(predicted, centre_of(self.last.whole));
         let expected = [0, 1].map(|axis| Expected {
@@ -207,7 +207,7 @@ impl Track {
             was_on_its_way: !self.is_at_rest()
                 && self.velocity_when_whole[axis] * step[axis].signum() > MIN_SPEED * self.size.scale(),
         });
-        self.size.fit(corners, Some(expected), frame)
+        self.size.fit(corners, Some(expected), region)
     }
 
     /// Returns how far its centre has moved from the last sighting to that box.
@@ -352,17 +352,17 @@ impl Track {
     }
 
     /// Returns the edge of the frame over which it came into the picture, if it did.
-    pub fn entry_edge(&self, frame: Size) -> Option<usize> {
-        self.edge_behind(self.start.unseen_for?, frame)
+    pub fn entry_edge(&self, region: Corners) -> Option<usize> {
+        self.edge_behind(self.start.unseen_for?, region)
     }
 
     /// Returns the edge of the frame that it would have been half over, that many seconds before it was first seen.
-    pub fn edge_behind(&self, seconds: f32, frame: Size) -> Option<usize> {
+    pub fn edge_behind(&self, seconds: f32, region: Corners) -> Option<usize> {
         if self.age() <= 0.0 {
             return None;
         }
         let backwards = times(minus(centre_of(self.first.whole), centre_of(self.last.whole)), 1.0 / self.age() as f32);
-        edge_passed(self.first.whole, backwards, seconds, frame)
+        edge_passed(self.first.whole, backwards, seconds, region)
     }
 }
 

@@ -1,6 +1,6 @@
 //! The pace at which results come, and which of the time between them is an outage.
 
-use super::boxes::Size;
+use super::boxes::{Corners, Size};
 use super::events::Moment;
 
 /// Nothing can be predicted for more seconds than this. It allows for jitter at the lowest rate that a line may have.
@@ -15,6 +15,8 @@ const STEP_GAIN: f64 = 0.25;
 #[derive(Clone, Copy)]
 pub struct ResultContext {
     pub frame: Size,
+    /// The part of the frame that the model sees.
+    pub region: Corners,
     pub now: Moment,
     /// These are the seconds between results, outages aside. It is 0 until there have been two.
     pub usual_step: f64,

@@ -20,7 +20,7 @@ pub enum BoxPoint {
 }
 
 impl BoxPoint {
-    fn of(self, corners: Corners) -> Point {
+    pub fn of(self, corners: Corners) -> Point {
         let [x, y] = centre_of(corners);
         match self {
             Self::Bottom => [x, corners[3]],

@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::boxes::Size;
+use super::border::room;
+use super::boxes::{Corners, Size, size_of};
 use super::events::{Happening, Reason};
 use super::geometry::{Point, stretched};
 use crate::vision::Detection;
 use crate::vision::findings::rounded;
 
-/// A point within this share of the frame from its edge is meant to be on it. Nobody can click the very last pixel.
+/// A point within this share of the region from its edge is meant to be on it. Nobody can click the very last pixel.
 const NEAR_EDGE: f32 = 0.031;
 
 /// In fractions of the frame.
@@ -28,24 +29,24 @@ impl Shape {
     }
 }
 
-/// Returns the points in pixels, with those that nearly touch an edge of the frame put on it. A shape that lies
+/// Returns the points in pixels, with those that nearly touch an edge of the region put on it. A shape that lies
 /// wholly along that edge stays as it is.
-pub fn reaching_edges(points: &[Point], frame: Size) -> Vec<Point> {
-    let mut moved = points.to_vec();
-    for axis in 0..2 {
-        for edge in [0.0, 1.0] {
-            let is_near = |point: &Point| (point[axis] - edge).abs() < NEAR_EDGE;
-            if !points.iter().all(is_near) {
-                moved.iter_mut().filter(|point| is_near(point)).for_each(|point| point[axis] = edge);
-            }
+pub fn reaching_edges(points: &[Point], frame: Size, region: Corners) -> Vec<Point> {
+    let mut points: Vec<Point> = points.iter().map(|point| stretched(*point, frame)).collect();
+    for edge in 0..4 {
+        let axis = edge % 2;
+        let near = NEAR_EDGE * size_of(region)[axis];
+        if points.iter().any(|point| room(point[axis], edge, region) >= near) {
+            let is_near = |point: &&mut Point| room(point[axis], edge, region).abs() < near;
+            points.iter_mut().filter(is_near).for_each(|point| point[axis] = region[edge]);
         }
     }
-    moved.into_iter().map(|point| stretched(point, frame)).collect()
+    points
 }
 
-/// Returns the nearest point that is inside the frame. What the frame cuts off stands in any zone that reaches there.
-pub fn inside_frame(point: Point, frame: Size) -> Point {
-    [0, 1].map(|axis| point[axis].min(frame[axis] - 0.01).max(0.01))
+/// Returns the nearest point that is inside the region. What the region cuts off stands in any zone that reaches there.
+pub fn inside_region(point: Point, region: Corners) -> Point {
+    [0, 1].map(|axis| point[axis].min(region[axis + 2] - 0.01).max(region[axis] + 0.01))
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use super::boxes::size_of;
 use super::object::{Stage, Track};
 use super::pace::ResultContext;
 
@@ -18,7 +19,7 @@ const SIGHTINGS_PER_SAMPLE: u64 = 16;
 const SIGHTINGS_PER_AMBIGUOUS_SAMPLE: u64 = 4;
 /// What is seen only once needs about this many times the rate to be seen often enough.
 const SPEEDUP_IF_SEEN_ONCE: f32 = 4.0;
-/// A step of this share of the frame may be the wrong one, in a row of like things that is too wide to be seen.
+/// A step of this share of the region may be the wrong one, in a row of like things that is too wide to be seen.
 const MAX_STEP: f32 = 0.27;
 /// The rate that is asked for makes it this share.
 const GOOD_STEP: f32 = 0.125;
@@ -35,9 +36,10 @@ pub struct RateCheck {
 impl RateCheck {
     /// Call this for each track that the latest result has.
     pub fn note_sighting(&mut self, track: &Track, context: ResultContext) {
-        let share_of_frame = track.last_step / context.frame[0].max(context.frame[1]);
-        if share_of_frame >= MAX_STEP && (track.counts() || track.is_confident) {
-            return self.add(Some(share_of_frame / GOOD_STEP), context.usual_step);
+        let [width, height] = size_of(context.region);
+        let share_of_region = track.last_step / width.max(height);
+        if share_of_region >= MAX_STEP && (track.counts() || track.is_confident) {
+            return self.add(Some(share_of_region / GOOD_STEP), context.usual_step);
         }
         // Things that pass at even times can each be seen once in the same place, and so pass for one that flickers.
         if !track.has_lasted && track.is_confident {

@@ -77,10 +77,10 @@ impl Join {
         if hidden.absence.is_unpredictable || gap > MAX_PREDICTION && !was_watched {
             return Self::in_same_place(hidden, new);
         }
-        if new.entry_edge(context.frame).is_some() {
+        if new.entry_edge(context.region).is_some() {
             return None;
         }
-        let edge_cost = if has_come_to_an_edge(hidden, new, context.frame) { BACK_AT_AN_EDGE } else { 0.0 };
+        let edge_cost = if has_come_to_an_edge(hidden, new, context.region) { BACK_AT_AN_EDGE } else { 0.0 };
         let joins = explanations(hidden.size.get(), new).filter_map(|explanation| {
             let reappearance = Reappearance::new(hidden, explanation.compared, new.age() as f32, gap as f32);
             let cost = || label_cost + edge_cost + explanation.cost + reappearance.cost();
@@ -106,8 +106,8 @@ fn is_out_of_reach(hidden: &Track, new: &Track, gap: f32) -> bool {
 }
 
 /// What appears at an edge of the frame has usually come over it, unless the hidden object was there too.
-fn has_come_to_an_edge(hidden: &Track, new: &Track, frame: Size) -> bool {
-    let near_edges = |corners: Corners| cut_edges(widened(corners, [size_of(corners)[0] / 2.0, 0.0]), frame);
+fn has_come_to_an_edge(hidden: &Track, new: &Track, region: Corners) -> bool {
+    let near_edges = |corners: Corners| cut_edges(widened(corners, [size_of(corners)[0] / 2.0, 0.0]), region);
     let mut edges = near_edges(new.start.corners).into_iter().zip(near_edges(hidden.detection.corners));
     edges.any(|(is_near, was_near)| is_near && !was_near)
 }

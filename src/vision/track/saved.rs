@@ -161,7 +161,7 @@ impl Counter {
         counter.resize(saved.frame_size);
         counter.tracker.pace.now.seconds = saved_at;
         for saved_track in &saved.tracks {
-            let track = saved_track.restore(saved.frame_size, saved_at);
+            let track = saved_track.restore(counter.tracker.region, saved_at);
             let mut states = Vec::new();
             for tally in &mut counter.tallies {
                 let stay = saved_track.stays.get(&tally.place.name).map(|stay| Stay {
@@ -189,10 +189,10 @@ impl SavedTrack {
         self.whole_box.unwrap_or(self.corners)
     }
 
-    fn restore(&self, frame: Size, saved_at: f64) -> Track {
+    fn restore(&self, region: Corners, saved_at: f64) -> Track {
         let class = Class { label: self.label.clone(), class_id: self.class_id, score: self.score };
         let last_seen = Moment { seconds: saved_at - self.last_seen, frame: 0 };
-        let mut track = Track::new(self.id, &mut Detection::new(class, self.whole()), frame, last_seen);
+        let mut track = Track::new(self.id, &mut Detection::new(class, self.whole()), region, last_seen);
         track.detection.corners = self.corners;
         track.detection.tentative = false;
         track.stage = Stage::Confirmed;

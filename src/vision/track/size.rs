@@ -52,8 +52,8 @@ impl Fit {
     }
 }
 
-fn spans_of(corners: Corners, frame: Size) -> [Span; 2] {
-    let cut = cut_edges(corners, frame);
+fn spans_of(corners: Corners, region: Corners) -> [Span; 2] {
+    let cut = cut_edges(corners, region);
     [0, 1].map(|axis| Span { low: corners[axis], high: corners[axis + 2], cut: [cut[axis], cut[axis + 2]] })
 }
 
@@ -66,8 +66,8 @@ pub struct ObjectSize {
 }
 
 impl ObjectSize {
-    pub fn new(corners: Corners, frame: Size) -> Self {
-        let [across, down] = spans_of(corners, frame);
+    pub fn new(corners: Corners, region: Corners) -> Self {
+        let [across, down] = spans_of(corners, region);
         let log_zoom = Axis::new(0.0, ZOOM_ERROR, UNKNOWN_ZOOM_SPEED);
         Self { sides: [Side::new(across, false), Side::new(down, true)], log_zoom }
     }
@@ -156,8 +156,8 @@ impl ObjectSize {
     }
 
     /// `expected` is for each axis. It is `None` for an object whose motion is not known.
-    pub fn fit(&self, corners: Corners, expected: Option<[Expected; 2]>, frame: Size) -> Fit {
-        let spans = spans_of(corners, frame);
+    pub fn fit(&self, corners: Corners, expected: Option<[Expected; 2]>, region: Corners) -> Fit {
+        let spans = spans_of(corners, region);
         let zoom = self.zoom_of(spans, expected.is_none());
         let side_fit =
             |axis: usize| self.sides[axis].fit(spans[axis], zoom.unwrap_or(1.0), expected.map(|both| both[axis]));

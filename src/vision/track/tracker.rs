@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use super::boxes::{Neighbours, Size};
+use super::boxes::{Corners, Neighbours, Size};
 use super::confirmation::confirm_or_rejoin;
 use super::doubles::{take_double_boxes, take_double_tracks};
 use super::events::{Moment, Reason};
@@ -42,6 +42,8 @@ pub struct Tracker {
     pub next_id: u64,
     pub lost_after: Option<f64>,
     pub frame: Size,
+    /// Objects come into sight and leave it at the edges of this part of the frame.
+    pub region: Corners,
     pub pace: Pace,
     pub view_is_clear: bool,
     covered_since: Option<f64>,
@@ -56,6 +58,7 @@ impl Tracker {
             next_id: 1,
             lost_after: None,
             frame: [1.0; 2],
+            region: [0.0, 0.0, 1.0, 1.0],
             pace: Pace::new(),
             view_is_clear: false,
             covered_since: None,
@@ -69,7 +72,12 @@ impl Tracker {
     }
 
     fn context(&self) -> ResultContext {
-        ResultContext { frame: self.frame, now: self.pace.now, usual_step: self.pace.usual_step.unwrap_or(0.0) }
+        ResultContext {
+            frame: self.frame,
+            region: self.region,
+            now: self.pace.now,
+            usual_step: self.pace.usual_step.unwrap_or(0.0),
+        }
     }
 
     /// Puts the tracks into a frame of another size that shows the same view.
@@ -112,7 +120,7 @@ impl Tracker {
             } else if let Some(step) = watched_step
                 && track.was_in_last_result()
             {
-                track.find_exit(step, self.frame);
+                track.find_exit(step, self.region);
             }
         }
         self.start_tracks(detections, threshold, watched_step, &mut ended);
@@ -207,7 +215,7 @@ impl Tracker {
         let others = Neighbours::new(others.map(|(index, track)| (index, track.last.whole)));
         let room = MAX_TRACKS.saturating_sub(self.tracks.len());
         for detection in detections.iter_mut().filter(|found| is_new(found)).take(room) {
-            let mut track = Track::new(self.next_id, detection, self.frame, self.pace.now);
+            let mut track = Track::new(self.next_id, detection, self.region, self.pace.now);
             track.is_confident = is_confident(detection, threshold);
             track.start.unseen_for = step;
             track.start.was_alone = others.touching(detection.corners).next().is_none();
@@ -254,7 +262,7 @@ impl Tracker {
     }
 
     fn end_overdue_tracks(&mut self, ended: &mut Vec<Ended>) {
-        let is_over = |track: &&Track| track.is_overdue(self.lost_after, self.frame) && !self.may_be_back(track);
+        let is_over = |track: &&Track| track.is_overdue(self.lost_after, self.region) && !self.may_be_back(track);
         let ids: Vec<u64> = self.tracks.iter().filter(is_over).map(|track| track.id).collect();
         if ids.is_empty() {
             return;
@@ -269,7 +277,7 @@ impl Tracker {
                 // What came over one edge and went over another was real, even if it was seen only twice. Where
                 // others of its label are seen far more often on their way, those were more likely two stray boxes.
                 let has_crossed_picture =
-                    track.absence.exit_edge.is_some() && track.edge_behind(usual_step as f32, self.frame).is_some();
+                    track.absence.exit_edge.is_some() && track.edge_behind(usual_step as f32, self.region).is_some();
                 if has_crossed_picture && !well_followed.contains(&track.detection.class.class_id) {
                     track.stage = Stage::JustConfirmed;
                     self.rate_check.note_sighting(&track, context);

@@ -1,7 +1,7 @@
 //! The way that one track has come, and what it has been counted as at each zone and line.
 
 use super::border::beyond_edge;
-use super::boxes::Size;
+use super::boxes::{Corners, Size};
 use super::events::{Happening, Moment, Occurrence, Reason};
 use super::line::{Crossing, Line, LineSide};
 use super::object::{Track, YOUNG_SIGHTINGS};
@@ -17,10 +17,10 @@ pub enum Outline {
 }
 
 impl Outline {
-    pub fn new(shape: &Shape, frame: Size) -> Self {
+    pub fn new(shape: &Shape, frame: Size, region: Corners) -> Self {
         match shape {
-            Shape::Zone { polygon } => Self::Zone(Zone::new(polygon, frame)),
-            Shape::Line { from, to } => Self::Line(Line::new(*from, *to, frame)),
+            Shape::Zone { polygon } => Self::Zone(Zone::new(polygon, frame, region)),
+            Shape::Line { from, to } => Self::Line(Line::new(*from, *to, frame, region)),
         }
     }
 
@@ -137,11 +137,11 @@ impl Counting<'_> {
     }
 
     /// An object that was first seen only in part may turn out to have started on the other side of a line.
-    pub fn correct_origin(&mut self, mut origin: Waypoint, frame: Size) {
+    pub fn correct_origin(&mut self, mut origin: Waypoint, region: Corners) {
         self.trail.path.move_origin(origin);
         // What is fast may have passed a line near the edge before its first sighting.
-        if let Some(edge) = self.track.entry_edge(frame) {
-            origin.point = beyond_edge(origin.point, edge, 0.0, frame);
+        if let Some(edge) = self.track.entry_edge(region) {
+            origin.point = beyond_edge(origin.point, edge, 0.0, region);
         }
         let last = self.trail.path.last;
         self.for_lines(|side, line| {
@@ -158,7 +158,7 @@ impl Counting<'_> {
     }
 
     /// Counts what was still open when the track ended.
-    pub fn finish_path(&mut self, reason: Reason, frame: Size) {
+    pub fn finish_path(&mut self, reason: Reason, region: Corners) {
         // A second sighting cannot be foreseen, so nothing speaks against it.
         let is_believed = self.track.sightings == YOUNG_SIGHTINGS || self.track.absence.exit_edge.is_some();
         if is_believed && let Some(held_back) = self.trail.path.held_back.take() {
@@ -167,7 +167,7 @@ impl Counting<'_> {
         let last = self.trail.path.last;
         // What has left the picture is well beyond any line near that edge, even if it was last seen short of it.
         if let Some(edge) = self.track.absence.exit_edge {
-            let outside = Waypoint { point: beyond_edge(last.point, edge, 2.0 * last.margin, frame), ..last };
+            let outside = Waypoint { point: beyond_edge(last.point, edge, 2.0 * last.margin, region), ..last };
             self.for_lines(|side, line| side.step(line, last, outside));
         }
         self.settle_lines();

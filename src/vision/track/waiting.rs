@@ -1,7 +1,7 @@
 //! How long an object that is not seen is waited for.
 
 use super::border::{cut_edges, edge_passed, edge_reached, is_out_of_picture};
-use super::boxes::{Size, are_in_same_place};
+use super::boxes::{Corners, are_in_same_place};
 use super::events::Reason;
 use super::object::Track;
 use super::pace::{MAX_PREDICTION, ResultContext};
@@ -68,13 +68,13 @@ impl Track {
     }
 
     /// Call this for the first result that lacks it, `step` seconds after the last that had it.
-    pub fn find_exit(&mut self, step: f32, frame: Size) {
+    pub fn find_exit(&mut self, step: f32, region: Corners) {
         if !self.is_at_rest() {
-            let is_cut = cut_edges(self.detection.corners, frame).contains(&true);
+            let is_cut = cut_edges(self.detection.corners, region).contains(&true);
             let seconds = if is_cut { LEAVING_SECONDS_IF_CUT } else { LEAVING_SECONDS };
             let velocity = self.motion.velocity();
-            let reached = || edge_reached(self.last.whole, velocity, step.max(LEAVING_SECONDS_IF_WHOLE), frame);
-            self.absence.exit_edge = edge_passed(self.last.whole, velocity, step.max(seconds), frame).or_else(reached);
+            let reached = || edge_reached(self.last.whole, velocity, step.max(LEAVING_SECONDS_IF_WHOLE), region);
+            self.absence.exit_edge = edge_passed(self.last.whole, velocity, step.max(seconds), region).or_else(reached);
         }
     }
 
@@ -100,9 +100,9 @@ impl Track {
     }
 
     /// Returns whether it has been waited for long enough.
-    pub fn is_overdue(&self, lost_after: Option<f64>, frame: Size) -> bool {
+    pub fn is_overdue(&self, lost_after: Option<f64>, region: Corners) -> bool {
         let absence = &self.absence;
-        if absence.exit_edge.is_some() && is_out_of_picture(self.predicted_box(), frame) {
+        if absence.exit_edge.is_some() && is_out_of_picture(self.predicted_box(), region) {
             true
         } else if !self.counts() {
             absence.results > MISSED_RESULTS || absence.results > 1 && absence.seconds > MAX_TENTATIVE_GAP

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use super::border::room;
 use super::boxes::{Corners, Size, enclosing};
 use super::events::Moment;
 use super::geometry::{Point, contains, distance_to, edges, length, side};
 use super::path::{DWELL_SECONDS, Waypoint};
-use super::place::{inside_frame, reaching_edges};
+use super::place::{inside_region, reaching_edges};
 
 /// Within this share of the margin, an object is on the zone's edge. Time there counts towards a stay, and ends none.
 const ON_THE_EDGE: f32 = 0.3;
@@ -32,41 +33,40 @@ fn on_the_edge(waypoint: Waypoint) -> f32 {
 /// A zone in pixels.
 pub struct Zone {
     polygon: Vec<Point>,
-    /// Those that lie on an edge of the frame are left out, since nothing leaves the zone there while it can be seen.
+    /// Those that lie on or beyond an edge of the region are left out, since nothing leaves the zone there while it can be seen.
     sides: Vec<[Point; 2]>,
     bounds: Corners,
     /// About half the way from its edge to its middle.
     half_depth: f32,
-    frame: Size,
+    region: Corners,
 }
 
 impl Zone {
-    pub fn new(polygon: &[Point], frame: Size) -> Self {
-        let polygon = reaching_edges(polygon, frame);
-        let is_on_frame = |[from, to]: &[Point; 2]| {
-            (0..2).any(|axis| from[axis] == to[axis] && (from[axis] == 0.0 || from[axis] == frame[axis]))
-        };
+    pub fn new(polygon: &[Point], frame: Size, region: Corners) -> Self {
+        let polygon = reaching_edges(polygon, frame, region);
+        let is_out_of_sight =
+            |ends: &[Point; 2]| (0..4).any(|edge| ends.iter().all(|end| room(end[edge % 2], edge, region) <= 0.0));
         let area = edges(&polygon).map(|edge| side(edge, [0.0; 2])).sum::<f32>().abs() / 2.0;
         let perimeter: f32 = edges(&polygon).map(length).sum();
         Self {
-            sides: edges(&polygon).filter(|edge| !is_on_frame(edge)).collect(),
+            sides: edges(&polygon).filter(|edge| !is_out_of_sight(edge)).collect(),
             bounds: polygon.iter().map(|[x, y]| [*x, *y, *x, *y]).reduce(enclosing).unwrap_or_default(),
             half_depth: (area / perimeter / 2.0).max(0.5),
             polygon,
-            frame,
+            region,
         }
     }
 
     /// Returns how far inside the point is. It is negative outside.
     fn depth(&self, point: Point) -> f32 {
-        let point = inside_frame(point, self.frame);
+        let point = inside_region(point, self.region);
         let distance = self.sides.iter().map(|edge| distance_to(*edge, point)).fold(f32::MAX, f32::min);
         if contains(&self.polygon, point) { distance } else { -distance }
     }
 
     /// Returns whether all of a step is more than `distance` outside. This is a quick test, and may miss some that are.
     fn is_far_from(&self, step: [Point; 2], distance: f32) -> bool {
-        let [from, to] = step.map(|point| inside_frame(point, self.frame));
+        let [from, to] = step.map(|point| inside_region(point, self.region));
         (0..2).any(|axis| {
             from[axis].max(to[axis]) < self.bounds[axis] - distance
                 || from[axis].min(to[axis]) > self.bounds[axis + 2] + distance

@@ -1,7 +1,6 @@
 use std::sync::Arc;
 
-use super::*;
-use crate::vision::Frame;
+use crate::vision::{Frame, Part, Tiles, Tiling};
 
 fn tiled(tiles: Tiles) -> Tiling {
     Tiling { tiles: Some(tiles), ..Tiling::default() }
