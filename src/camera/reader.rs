@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use super::captured::Position;
 use super::consumer::NvmmImporter;
 use super::gate::Gate;
+use super::gstreamer::Pipeline;
 use super::source::CameraSettings;
 use crate::error::Result;
 use crate::util::stop::Stop;
@@ -57,6 +58,11 @@ pub trait Reader {
 
     /// What was negotiated with the camera, other than the size.
     fn describe(&self) -> Option<String> {
+        None
+    }
+
+    /// The pipeline that its frames now come out of, if they do.
+    fn frame_pipeline(&self) -> Option<&Pipeline> {
         None
     }
 

@@ -1,5 +1,6 @@
 //! What each way of sharing the device would give, from the simulator.
 
+use super::cpu_budget::{CpuBudget, MeasuredCameras};
 use super::loading::{Costs, Draft, Loader};
 use super::spec::Spec;
 use crate::backend::Placement;
@@ -47,6 +48,7 @@ pub struct Forecast {
     pub placements: Vec<Placement>,
     /// In the order of `Sharing::ALL`.
     pub runs: Vec<SimulatedRun>,
+    pub cpu: CpuBudget,
 }
 
 impl Forecast {
@@ -56,7 +58,9 @@ impl Forecast {
         for model in paced.models.iter_mut().filter(|model| model.engine.sim_cost.is_some()) {
             model.engine.source = None;
         }
-        let loader = Loader::open(&paced)?;
+        let cameras = MeasuredCameras::measure(spec);
+        let mut loader = Loader::open(&paced)?;
+        loader.camera_modes.extend(cameras.live_modes());
         let draft = Draft::prepare(&loader, &paced, Costs::MeasuredAgain)?;
         let runs = Sharing::ALL.map(|sharing| {
             let workload = workload_for(&draft, sharing);
@@ -65,8 +69,21 @@ impl Forecast {
             SimulatedRun { sharing, outcome: simulate(&workload, &scenario), workload }
         });
         let is_any_real = paced.models.iter().any(|model| model.engine.source.is_some());
+        let mode_of = |name: &str| {
+            let camera = draft.cameras.iter().find(|camera| camera.settings.name == name);
+            camera.map(|camera| camera.mode).unwrap_or_default()
+        };
+        let cpu = CpuBudget {
+            cameras: cameras.into_decoding(spec, mode_of),
+            inference_cores: draft.inference_cores(),
+            available_cores: std::thread::available_parallelism().map_or(1, usize::from),
+            is_for_this_machine: is_any_real,
+        };
+        let mut verdict = draft.verdict_on(&workload_for(&draft, Sharing::Threads(spec.policy)));
+        verdict.advice.extend(cpu.advice());
         Ok(Self {
-            verdict: draft.verdict_on(&workload_for(&draft, Sharing::Threads(spec.policy))),
+            verdict,
+            cpu,
             measured_on: is_any_real.then(|| loader.chosen().backend.description()),
             placements: draft.models.iter().map(|model| model.placement.clone()).collect(),
             runs: runs.into(),

@@ -1,6 +1,7 @@
 //! From a `Spec` to running models. `loading` makes a deployment of it, `dispatch` decides what runs
 //! when, and `running` has the threads and the real clock.
 
+mod cpu_budget;
 mod dispatch;
 mod facts;
 mod forecast;
@@ -15,6 +16,7 @@ mod running;
 mod selftest;
 mod spec;
 
+pub use cpu_budget::{CameraDecoding, CpuBudget};
 pub use facts::{FoundInput, ModelFacts};
 pub use forecast::{Forecast, Sharing, SimulatedRun};
 pub use interpretation::{Interpretation, check_file};

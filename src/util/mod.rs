@@ -5,6 +5,7 @@ pub mod backoff;
 pub mod blocking;
 pub mod build_id;
 pub mod child;
+pub mod cpu_time;
 pub mod crypto;
 #[allow(unsafe_code)]
 pub mod heap;

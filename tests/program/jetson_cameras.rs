@@ -72,7 +72,8 @@ fn the_decoder_is_used_and_holds_no_frames_back_where_there_are_no_b_frames() {
     project.shell("ffmpeg -v error -f lavfi -i sine=d=9 -f lavfi -i color=0x0a3cdc:s=64x48:d=9 -map 0 -map 1 -pix_fmt yuv420p clip.mp4");
     sees_blue(&project).assert_logged(&["stand-in nvv4l2decoder"]);
     project.configure_with("backend = 'cpu'", "source = 'clip.mp4'", MeanColor::TABLE);
-    project.report("plan");
+    let planned = project.report("plan")["decoding"]["cameras"]["front"].take();
+    assert!(planned["not_counted"].to_string().contains("in hardware, by nvv4l2decoder"), "{planned}");
     assert!(project.run(&["check", "tasuki.toml", "--verbose"], 0).log().contains("NvMMLiteOpen"));
 }
 

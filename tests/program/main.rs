@@ -39,6 +39,7 @@ mod orientation;
 mod page;
 mod parsers;
 mod planning;
+mod planning_cameras;
 mod preprocessing;
 mod proof;
 mod quantised;

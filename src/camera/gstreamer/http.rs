@@ -237,6 +237,14 @@ impl Reader for Http {
         read
     }
 
+    fn frame_pipeline(&self) -> Option<&Pipeline> {
+        match (&self.downloaded, &self.hardware) {
+            (Some(downloaded), _) => downloaded.reader.frame_pipeline(),
+            (None, Some(hardware)) => Some(&hardware.pipeline),
+            (None, None) => (self.phase == Phase::Video).then(|| self.live.pipeline()),
+        }
+    }
+
     fn max_silence(&self) -> Duration {
         if self.downloaded.is_some() { FILE_TIMEOUT } else { self.live.max_silence() }
     }

@@ -248,6 +248,10 @@ impl Reader for Live {
         (is_rtsp && network::rtsp_transport(&self.context) == Transport::Udp).then(|| "over UDP".into())
     }
 
+    fn frame_pipeline(&self) -> Option<&Pipeline> {
+        Some(&self.pipeline)
+    }
+
     fn max_silence(&self) -> Duration {
         match self.pacing {
             Pacing::File(_) => FILE_TIMEOUT,

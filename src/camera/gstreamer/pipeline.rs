@@ -37,7 +37,7 @@ pub enum Pulled {
 /// pipeline is started only once a reader owns it.
 pub struct Pipeline {
     pub bin: gst::Pipeline,
-    sink: AppSink,
+    pub(super) sink: AppSink,
     /// Asked about each frame before it is decoded or converted, once it is set.
     early_gate: Arc<OnceLock<Arc<Gate>>>,
     orientation: Arc<Mutex<Orientation>>,

@@ -156,6 +156,10 @@ fn assemble(path: &Path, context: &OpenContext) -> Result<Pipeline> {
 }
 
 impl Reader for Video {
+    fn frame_pipeline(&self) -> Option<&Pipeline> {
+        Some(&self.pipeline)
+    }
+
     fn read(&mut self, stop: &Stop) -> Result<Read> {
         if self.playback.pacer.is_holding() {
             return Ok(self.playback.pacer.release(stop).at(self.position()));

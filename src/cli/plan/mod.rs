@@ -1,5 +1,6 @@
 //! `tasuki plan`
 
+mod decoding;
 mod timeline;
 
 use std::path::{Path, PathBuf};
@@ -46,6 +47,7 @@ fn plan(config: &ConfigSource, arguments: &Arguments) -> Result<u8> {
         let mut json = to_json(&forecast.verdict, forecast.measured_on.as_deref().unwrap_or("sim"), &modes);
         json["placements"] =
             placements().map(|(name, placement)| (name.clone(), serde_json::json!(placement))).collect();
+        json["decoding"] = decoding::to_json(&forecast.cpu);
         say(json)?;
     } else {
         let engines = workload.tasks.chunk_by(|a, b| a.id.shares_engine_with(b.id)).map(|tasks| &tasks[0]);
@@ -67,6 +69,9 @@ fn plan(config: &ConfigSource, arguments: &Arguments) -> Result<u8> {
             costs.join(", "),
             to_table(&modes)
         ))?;
+        if !forecast.cpu.cameras.is_empty() {
+            say(format!("{}\n", decoding::to_text(&forecast.cpu)))?;
+        }
         if workload.devices().len() > 1
             || placements().any(|(_, placement)| placement.fell_back || placement.devices != [0])
         {

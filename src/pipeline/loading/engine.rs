@@ -13,6 +13,7 @@ use crate::pipeline::interpretation::Interpretation;
 use crate::pipeline::memory::{EngineMemory, heap_growth};
 use crate::pipeline::spec::ModelSpec;
 use crate::schedule::{Lane, Seconds, TrialTurn, percentile};
+use crate::util::cpu_time;
 use crate::vision::{Frame, RawTensor, Sampling, ScoreTable, Tensor};
 
 /// An engine is measured over at least this many runs, and over more while there is time.
@@ -177,6 +178,7 @@ impl LoadedEngine {
         let mut runs = Vec::new();
         let mut decodings = Vec::new();
         let start = Instant::now();
+        let cpu_time_at_start = cpu_time::of_this_process();
         while runs.len() < MIN_RUNS || runs.len() < MAX_RUNS && start.elapsed().as_secs_f64() < TIME_FOR_RUNS {
             let outputs = self.run_with(frame, &tables, turns)?;
             decodings.push(self.time_decoding(outputs, frame)?);
@@ -186,13 +188,16 @@ impl LoadedEngine {
         Ok(Measured {
             slices: (0..self.arrangement.slices).filter_map(median).collect(),
             interpretation: percentile(&mut decodings, 0.5).unwrap_or(0.0),
+            cpu_time: (cpu_time::of_this_process() - cpu_time_at_start).as_secs_f64() / runs.len() as f64,
         })
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Measured {
     pub slices: Vec<Seconds>,
     /// The time to decode a result, or 0 where that has not been measured.
     pub interpretation: Seconds,
+    /// The CPU time of the whole process for one run and its decoding, or 0 where that has not been measured.
+    pub cpu_time: Seconds,
 }

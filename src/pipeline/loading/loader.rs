@@ -1,5 +1,6 @@
 //! What all the models of one process share while they load: the cache, the back end and the devices.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -7,6 +8,7 @@ use std::sync::{Arc, OnceLock};
 use super::content::{Content, FileContent};
 use super::devices::{DeviceNeed, Devices, place, simulated_devices};
 use crate::backend::{Backend, CacheLock, Chosen, Placement, Sim};
+use crate::camera::VideoMode;
 use crate::error::{Result, refuse};
 use crate::model::{Cache, Hub};
 use crate::pipeline::interpretation::check_file;
@@ -24,6 +26,8 @@ pub struct Loader {
     pub simulated: Arc<dyn Backend>,
     /// A simulated device is shared in time slices with other processes.
     pub among_processes: bool,
+    /// The sizes and rates that live cameras have been found to have, by name. They replace the configured ones.
+    pub camera_modes: BTreeMap<String, VideoMode>,
     /// Models, cameras and engines all take their ids from here.
     next_id: AtomicU64,
     /// What it is doing now, if that can take long.
@@ -45,6 +49,7 @@ impl Loader {
             accounts: Arc::new(Accounts::open(spec.memory_limit)),
             simulated: Arc::new(Sim::new()),
             among_processes: false,
+            camera_modes: BTreeMap::new(),
             next_id: AtomicU64::new(0),
             activity,
         })

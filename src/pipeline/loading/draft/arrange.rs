@@ -139,6 +139,17 @@ impl<'a> Draft<'a> {
         Ok(has_new_figures)
     }
 
+    /// The cores that the promised rates of the models on a CPU need, by the CPU time that they were measured to take.
+    pub fn inference_cores(&self) -> f64 {
+        let cores_of = |task: &Task| {
+            let measured = &self.engine_of(task.id)?.1.measured;
+            let cores_in_a_turn = measured.cpu_time / measured.slices.iter().sum::<f64>();
+            Some(task.fps? * task.inference_time() * cores_in_a_turn)
+        };
+        let usable = self.workload.within_cameras();
+        usable.tasks.iter().filter(|task| task.is_on_cpu).filter_map(cores_of).fold(0.0, |sum, cores| sum + cores)
+    }
+
     pub fn verdict_on(&self, workload: &Workload) -> Verdict {
         schedule::admit(workload, || self.cuts())
     }

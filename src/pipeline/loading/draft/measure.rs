@@ -92,7 +92,8 @@ impl<'a> Draft<'a> {
             let before = self.running.and_then(|running| running.deployment.camera_named(&settings.name));
             let id = before.map_or_else(|| CameraId(self.loader.new_id()), |before| before.id);
             let kept = before.filter(|before| before.settings == *settings);
-            let mode = kept.map_or_else(|| settings.expected_mode(), |kept| Ok(kept.mode))?;
+            let known_mode = kept.map(|kept| kept.mode).or(self.loader.camera_modes.get(&settings.name).copied());
+            let mode = known_mode.map_or_else(|| settings.expected_mode(), Ok)?;
             self.cameras.push(DeployedCamera { id, settings: settings.clone(), mode });
             if self.spec.models.iter().any(|model| model.cameras.contains(&settings.name)) {
                 // A file that is not real time is as fast as any model may ask for.
@@ -208,7 +209,7 @@ impl<'a> Draft<'a> {
             && let Some(before) = before
             && let Some(live) = live
         {
-            let measured = Measured { slices: live.slices.clone(), interpretation: live.interpretation };
+            let measured = Measured { slices: live.slices.clone(), interpretation: live.interpretation, cpu_time: 0.0 };
             let uncut = before.uncut_share * live.inference_time();
             return Ok(DraftEngine {
                 fallback: loader.fallback.clone(),

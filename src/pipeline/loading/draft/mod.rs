@@ -38,7 +38,7 @@ pub struct Draft<'a> {
     /// The models that run are asked for no other work than before, so nobody is waiting for a build.
     is_same_work: bool,
     spec: Spec,
-    cameras: Vec<DeployedCamera>,
+    pub cameras: Vec<DeployedCamera>,
     pub models: Vec<DraftModel<'a>>,
     pub workload: Workload,
 }

@@ -329,7 +329,7 @@ impl<'a> EngineLoader<'a> {
     pub(super) fn measure(&mut self, arrangement: Arrangement, frame: &Frame, costs: Costs) -> Result<Measured> {
         let entry = match (&*self.content, self.costs_entry(arrangement.slices, frame)) {
             (Content::Cost(cost), _) => {
-                return Ok(Measured { slices: simulated_costs(*cost, arrangement.slices), interpretation: 0.0 });
+                return Ok(Measured { slices: simulated_costs(*cost, arrangement.slices), ..Measured::default() });
             }
             (Content::File(_), entry) => entry.unwrap_or_default(),
         };
@@ -338,7 +338,7 @@ impl<'a> EngineLoader<'a> {
             && let Some(slices) = cache.get_json::<Vec<Seconds>>(&entry)
             && slices.len() == arrangement.slices
         {
-            return Ok(Measured { slices, interpretation: 0.0 });
+            return Ok(Measured { slices, ..Measured::default() });
         }
         let mut engine = self.take_engine(arrangement)?;
         let activity = format!("measuring {}", self.model.name);

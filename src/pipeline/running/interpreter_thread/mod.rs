@@ -10,8 +10,6 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
-use rustix::time::{ClockId, clock_gettime};
-
 use super::boards::{LatestResult, ModelBoard};
 use super::events::EventBatch;
 use super::shared::Shared;
@@ -23,7 +21,8 @@ use crate::pipeline::dispatch::{
 };
 use crate::pipeline::interpreter::{Interpreter, JobOutputs, Visibility};
 use crate::pipeline::messages::{Event, PendingEvent, Report, TurnSpan};
-use crate::schedule::{CameraId, Sample, Seconds};
+use crate::schedule::{CameraId, Sample};
+use crate::util::cpu_time;
 use crate::vision::{Detection, Findings, Reason};
 pub use resuming::end_stays_of_other_models;
 use resuming::resume_interpreter;
@@ -74,21 +73,15 @@ pub fn run(shared: &Shared, configuration: Configuration, board: &ModelBoard, wa
     shared.numberings.lock().insert(name, thread.interpreter.numbering());
 }
 
-/// Unlike the time on a clock, this leaves out the time for which other threads had the core.
-fn cpu_time_of_this_thread() -> Seconds {
-    let time = clock_gettime(ClockId::ThreadCPUTime);
-    time.tv_sec as f64 + time.tv_nsec as f64 / 1e9
-}
-
 impl InterpreterThread<'_> {
     fn handle(&mut self, notice: Notice<Configuration>) {
         let model = self.configuration.model.id;
         match notice {
             Notice::Finished(job) => {
                 let id = job.id;
-                let start = cpu_time_of_this_thread();
+                let start = cpu_time::of_this_thread();
                 let outcome = self.interpret(*job);
-                let review = ResultReview { id, cpu_time: cpu_time_of_this_thread() - start, outcome };
+                let review = ResultReview { id, cpu_time: (cpu_time::of_this_thread() - start).as_secs_f64(), outcome };
                 self.shared.submitter.review_result(model, review);
             }
             Notice::FrameRead(id, captured) => self.keep_what_is_needed(id, &captured),
