@@ -5,9 +5,7 @@ use super::tracking::polygon;
 use super::value::Value;
 use crate::error::Result;
 use crate::pipeline::ModelSpec;
-use crate::vision::{MAX_TILES, Point, Tiles, Unseen};
-
-const MAX_IGNORED_AREAS: usize = 64;
+use crate::vision::{MAX_IGNORED_AREAS, MAX_TILES, Point, Tiles, Unseen};
 
 pub fn region(value: &Value) -> Result<[f32; 4]> {
     const FORM: &str = "[left, top, right, bottom], in fractions of the frame, such as [0.5, 0, 1, 0.5]";

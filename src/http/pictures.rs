@@ -82,13 +82,19 @@ impl ViewCache {
     }
 }
 
-fn encode(View { captured, findings, detectors }: View, format: &ViewFormat) -> EncodedView {
+fn encode(View { captured, findings, detectors, tilings }: View, format: &ViewFormat) -> EncodedView {
     if *format == ViewFormat::Drawn {
         let drawn = draw(&captured.frame, findings.iter().map(|(_, findings)| &**findings), 1920);
         return EncodedView::Drawn(to_jpeg(&drawn, 80).into());
     }
     let boxes = findings.into_iter().map(|(model, findings)| (model, json!(findings.detections())));
     let jpeg = STANDARD.encode(to_jpeg(&draw(&captured.frame, [], 800), 72));
-    let fields = json!({"size": captured.stamp.size, "detectors": detectors, "boxes": boxes.collect::<Map<_, _>>(), "jpeg": jpeg});
+    let fields = json!({
+        "size": captured.stamp.size,
+        "detectors": detectors,
+        "boxes": boxes.collect::<Map<_, _>>(),
+        "tilings": tilings,
+        "jpeg": jpeg,
+    });
     EncodedView::ForThePage(Arc::new(PageView { taken: captured.stamp.at, fields }))
 }

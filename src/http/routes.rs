@@ -29,7 +29,7 @@ struct Site {
 }
 
 pub fn router(source: Arc<StatusSource>, token: access::Token) -> Router {
-    page::router()
+    page::router(source.handles.status.clone())
         .merge(serving::router(source.handles.serving.clone()))
         .merge(events::router(source.outlets.history.clone()))
         .route("/api/stream", get(stream::follow).with_state(source.clone()))

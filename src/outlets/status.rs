@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use super::list::Outlets;
-use crate::pipeline::{Handles, Header, MemoryReport, Status, TurnSpan};
+use crate::pipeline::{Handles, Header, MemoryReport, ModelStatus, Status, TurnSpan};
 use crate::telemetry::{DiscreteGpus, GpuReading, Monitor, Reading};
 use crate::vision::rounded;
 
@@ -45,8 +45,8 @@ pub struct StatusSource {
     pub outlets: Arc<Outlets>,
     interval: Mutex<Duration>,
     last_reading: Mutex<LastReading>,
-    /// Each model's rate at each of the last readings.
-    recent_rates: Mutex<VecDeque<BTreeMap<String, f64>>>,
+    /// Each model's rates on its slowest and on its fastest camera, at each of the last readings.
+    recent_rates: Mutex<VecDeque<BTreeMap<String, [f64; 2]>>>,
 }
 
 impl StatusSource {
@@ -84,7 +84,11 @@ impl StatusSource {
         if rates.len() == MAX_RECENT_RATES {
             rates.pop_front();
         }
-        rates.push_back(message.status.models.iter().map(|model| (model.name.clone(), model.figures.fps)).collect());
+        let range = |model: &ModelStatus| {
+            let slowest = model.figures.fps;
+            [slowest, model.cameras.values().map(|camera| camera.fps).fold(slowest, f64::max)]
+        };
+        rates.push_back(message.status.models.iter().map(|model| (model.name.clone(), range(model))).collect());
         message
     }
 
@@ -117,7 +121,8 @@ impl StatusSource {
             let index = names.iter().position(|name| *name == *turn.model)?;
             Some(json!([index, rounded((now - turn.start) * 1e3), rounded((now - turn.end) * 1e3)]))
         };
-        let row = |rates: &BTreeMap<String, f64>| names.iter().map(|name| rates.get(name).copied()).collect::<Vec<_>>();
+        let row =
+            |rates: &BTreeMap<String, [f64; 2]>| names.iter().map(|name| rates.get(name).copied()).collect::<Vec<_>>();
         json!({
             "interval_s": self.interval.lock().as_secs_f64(),
             "fps": self.recent_rates.lock().iter().map(row).collect::<Vec<_>>(),

@@ -37,7 +37,7 @@ pub use preprocess::{Color, InputLayout, Preprocess, PreprocessSettings, Resize,
 pub use resample::Resampler;
 pub use tensor::{Element, RawTensor, ScoreTable, Tensor, TensorInfo};
 pub use thumbnail::Thumbnail;
-pub use tiles::{LatestBoxes, MAX_TILES, Part, PartBoxes, Tiles, Tiling, Unseen};
+pub use tiles::{LatestBoxes, MAX_IGNORED_AREAS, MAX_TILES, Part, PartBoxes, Tiles, Tiling, Unseen};
 pub use track::{
     BoxPoint, Counter, Counts, Happening, LOW_SCORE, Moment, Occurrence, Place, Point, Reason, SavedStays, Shape,
     Tally, TrackSettings, check_line, check_polygon,

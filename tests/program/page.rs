@@ -137,6 +137,68 @@ fn what_is_picked_is_checked_and_counts_once_it_is_pasted() {
     wait_for_texts(&browser, &[("#warnings", "The last reload failed"), ("#warnings", "fsp")]);
 }
 
+/// Waits for a snippet with that text, and for those words on where to put it. Returns the snippet.
+#[track_caller]
+fn picked(browser: &Browser, text: &str, place: &str) -> String {
+    wait_for_texts(browser, &[("pre", text), (".picker", place)]);
+    browser.evaluate("document.querySelector('pre').textContent").as_str().unwrap().into()
+}
+
+#[test]
+fn a_picked_region_and_ignored_areas_pass_the_check_and_are_drawn_with_the_tiles() {
+    let project = Project::new();
+    write_scene(&project);
+    let old_area = "ignore = [[[0.9, 0.9], [1, 0.9], [1, 1]]]\n";
+    let line = "[models.m.lines.gate]\ncamera = 'front'\nfrom = [0.5, 1]\nto = [0.5, 0.5]\n";
+    let single = WALKER.replace("models.m", "models.single");
+    let configure = |for_single: &str, at_end: &str| {
+        let several = format!("{WALKER}camera = 'all'\nfps = 1\ntiles = [2, 1]\n{old_area}{line}");
+        let tables = format!("[cameras.yard]\n{CAMERA}\n{several}{single}camera = 'front'\nfps = 1\n{for_single}");
+        project.configure_with("backend = 'cpu'", CAMERA, &format!("{tables}{HTTP}{at_end}"));
+        project.run(&["check", "tasuki.toml"], 0);
+    };
+    configure(old_area, "");
+    let running = project.appliance();
+    let browser = open(&running);
+    wait_for_texts(&browser, &[(".picture text", "m: 2 tiles"), (".picture text", "m: ignored")]);
+    let pick = |points: &[[f64; 2]]| points.iter().for_each(|point| browser.click(".picture", *point));
+    browser.evaluate("document.getElementById('warnings').hidden = true");
+    browser.press("#cameras", "Pick points");
+
+    browser.choose(".picker [name=shape]", "region");
+    pick(&[[0.1, 0.1], [0.4, 0.4]]);
+    browser.wait_for_text(".picker .bad", "The line gate would then count nothing");
+    pick(&[[0.99, 0.99], [0.3, 0.2]]);
+    let region = picked(&browser, "[models.m.cameras.front]\nregion = [0.3, 0.2, 1, 1]", "at the end");
+    configure(old_area, &region);
+    running.signal(Signal::HUP);
+    picked(&browser, "region = [0.3, 0.2, 1, 1]", "in place of the region under [models.m.cameras.front]");
+    browser.wait_for_text(".picture text", "m: region, 2 tiles");
+    let edges = browser.evaluate(
+        "[...document.querySelector('.picture').querySelectorAll('.tile')].map(tile => tile.getBBox())
+            .flatMap(box => [box.x, box.x + box.width].map(x => x / document.querySelector('.picture').clientWidth))",
+    );
+    assert_close(&numbers(&edges), &[0.3, 0.69, 0.61, 1.0], 0.01);
+
+    browser.choose(".picker [name=shape]", "place");
+    pick(&[[0.1, 0.3], [0.1, 0.9]]);
+    browser.wait_for_text(".picker .bad", "outside the model's region");
+
+    browser.choose(".picker [name=shape]", "ignore");
+    pick(&[[0.6, 0.3], [0.8, 0.3], [0.8, 0.6]]);
+    let both = "ignore = [\n  [[0.9, 0.9], [1, 0.9], [1, 1]],\n  [[0.6, 0.3], [0.8, 0.3], [0.8, 0.6]],\n]";
+    let for_camera = picked(&browser, both, "right under the line [models.m.cameras.front]");
+    browser.choose(".picker [name=model]", "single");
+    let for_model = picked(&browser, both, "in place of the ignore under [models.single]");
+    configure(&for_model, &(region + &for_camera));
+    running.signal(Signal::HUP);
+    browser.wait_for_text(".picker .bad", "single ignores this area already");
+    browser.press("#cameras", "Stop picking");
+    browser.wait_until(
+        "String([...document.querySelectorAll('.picture')].map(it => it.querySelectorAll('.ignored').length)) == '4,1'",
+    );
+}
+
 #[test]
 fn on_a_phone_the_faults_of_a_board_come_first_and_stay_selected() {
     let project = Project::new();

@@ -1,10 +1,10 @@
-// One camera: its picture, with the boxes that were found in it, and its zones and lines.
+// One camera: its picture, with the boxes that were found in it, its zones and lines, and what each model sees of it.
 
 import { getJson, sleep } from "./api.js";
 import { button, Choice, color, html, list, show, svg } from "./dom.js";
 import { Overlay } from "./overlay.js";
 import { Picker } from "./picker.js";
-import { clock, labelText, span } from "./words.js";
+import { clock, impairment, labelText, sentence, span } from "./words.js";
 
 const PLACE_COLOR = "#ffd60a";
 /** In seconds. An older picture says how old it is, and a much older one is greyed out too. */
@@ -31,12 +31,15 @@ export class CameraCard {
   #places = [];
   /** @type {string[]} */
   #names = [];
+  /** How many models take its frames. */
+  #modelCount = 0;
   #isRunning = false;
   #picker;
   #picture = new Image();
   #overlay = svg("svg", {});
   #age = html("span", "age");
-  #frame = html("div", "picture", this.#picture, this.#overlay, this.#age);
+  #impairment = html("div", "impairment");
+  #frame = html("div", "picture", this.#picture, this.#overlay, this.#impairment, this.#age);
   #state = html("span", "quiet");
   #counts = html("div", "");
   #shownModel = new Choice("Boxes", () => this.#fetchView());
@@ -60,14 +63,16 @@ export class CameraCard {
       ([, model]) => !model.on && Object.hasOwn(model.cameras ?? { [model.camera ?? ""]: model }, this.name),
     );
     this.#names = Object.keys(status.models);
+    this.#modelCount = own.length;
     this.#isRunning = camera.state === "running";
     this.#state.className = camera.state === "lost" ? "bad" : "quiet";
     this.#state.textContent = this.#isRunning
       ? `${camera.width} × ${camera.height} at ${camera.fps.toFixed(1)} FPS`
       : camera.state;
+    this.#showImpairment(this.#isRunning ? camera.impaired : null);
 
     const detectors = own.filter(([name]) => this.#view?.detectors.includes(name));
-    this.#picker.offer(Object.fromEntries(detectors));
+    this.#picker.offer(Object.fromEntries(own), this.#view?.detectors ?? [], status.reloads);
     this.#shownModel.offer([
       ["", "any model"],
       ...detectors.map(([name]) => /** @type {[string, string]} */ ([name, name])),
@@ -120,6 +125,15 @@ export class CameraCard {
     this.#draw();
   }
 
+  /** @param {string | null} cause */
+  #showImpairment(cause) {
+    this.#impairment.hidden = !cause;
+    if (!cause) return;
+    const { state, remedy } = impairment(cause);
+    const headline = html("strong", "", sentence(`This camera ${state}`));
+    show(this.#impairment, [headline, new Text(remedy && ` ${sentence(remedy)}`)]);
+  }
+
   #showAge() {
     const age = (performance.now() - this.#takenAt) / 1000;
     const text = this.#view ? `This picture is ${span(age)} old` : "No picture yet";
@@ -129,7 +143,7 @@ export class CameraCard {
   }
 
   #draw() {
-    const { isOpen, points } = this.#picker;
+    const { isOpen } = this.#picker;
     this.#frame.classList.toggle("picking", isOpen);
     this.#pick.textContent = isOpen ? "Stop picking" : "Pick points";
     if (!this.#view) return;
@@ -137,15 +151,35 @@ export class CameraCard {
     this.#frame.style.setProperty("--aspect", String(width / height));
     const scale = this.#frame.clientWidth / width;
     const overlay = new Overlay([width * scale, height * scale]);
+    this.#drawTilings(overlay, this.#view.tilings);
     for (const [name, { polygon, from, to }] of this.#places) {
       overlay.place(name, polygon ?? /** @type {Point[]} */ ([from, to]), PLACE_COLOR);
     }
     for (const [model, detections] of Object.entries(this.#view.boxes)) {
-      const stroke = color(Math.max(this.#names.indexOf(model), 0));
-      for (const detection of detections) overlay.detection(detection, scale, stroke);
+      for (const detection of detections) overlay.detection(detection, scale, this.#colorOf(model));
     }
-    if (points.length > 1) overlay.place("", points, "#fff");
-    overlay.handles(points);
+    this.#picker.draw(overlay);
     this.#overlay.replaceChildren(...overlay.elements);
+  }
+
+  /**
+   * Those of the model that is being picked for, or whose boxes are shown, or else those of all.
+   * @param {Overlay} overlay
+   * @param {Record<string, Tiling>} tilings
+   */
+  #drawTilings(overlay, tilings) {
+    const chosen = this.#picker.isOpen ? this.#picker.modelName : this.#shownModel.menu.value;
+    for (const [model, tiling] of Object.entries(tilings)) {
+      if (chosen && chosen !== model) continue;
+      // Another model may look at what this one does not.
+      const isAlone = chosen !== "" || this.#modelCount === 1;
+      if (tiling.region && isAlone && !this.#picker.isOpen) overlay.shadeAround(tiling.region);
+      overlay.tiling(model, tiling, this.#colorOf(model));
+    }
+  }
+
+  /** @param {string} model */
+  #colorOf(model) {
+    return color(Math.max(this.#names.indexOf(model), 0));
   }
 }

@@ -2,7 +2,7 @@
 
 import { address, getJson } from "./api.js";
 import { button, Choice, color, html, show, svg } from "./dom.js";
-import { clock, labelText, sentence } from "./words.js";
+import { clock, impairment, labelText, sentence } from "./words.js";
 
 const PAGE_LENGTH = 4;
 const MOST_HOURS_COUNTED = 7 * 24;
@@ -15,6 +15,8 @@ const EVENTS = [
   ["zone_leave", "zone left"],
   ["track_start", "appeared"],
   ["track_end", "gone"],
+  ["camera_impaired", "camera impaired"],
+  ["camera_clear", "camera clear"],
 ];
 /** @type {[string, string][]} */
 const PERIODS = [
@@ -47,6 +49,10 @@ function headline(event) {
       return `${who} appeared`;
     case "track_end":
       return `${who} is gone after ${event.duration_s} s${why}`;
+    case "camera_impaired":
+      return `The camera ${event.camera} ${impairment(event.cause ?? "").state}`;
+    case "camera_clear":
+      return `The camera ${event.camera} sees clearly again`;
     default:
       return [event.event.replaceAll("_", " "), event.reason ?? event.advice].filter(Boolean).join(": ");
   }

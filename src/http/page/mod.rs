@@ -1,14 +1,16 @@
 //! The page's files, and the check of what is picked on it.
 
+mod picked;
+
 use axum::Router;
-use axum::extract::RawQuery;
+use axum::extract::{RawQuery, State};
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use axum::routing::get;
-use serde_json::json;
 
-use crate::error::{Context, Result};
-use crate::vision::{Point, check_line, check_polygon};
+use crate::pipeline::StatusReader;
+use crate::util::blocking::off_the_network_thread;
+use crate::util::json::to_json;
 
 const SCRIPT: &str = "text/javascript; charset=utf-8";
 const FILES: [(&str, &str, &str); 13] = [
@@ -27,8 +29,8 @@ const FILES: [(&str, &str, &str); 13] = [
     ("/words.js", SCRIPT, include_str!("words.js")),
 ];
 
-pub fn router<S: Clone + Send + Sync + 'static>() -> Router<S> {
-    let mut router = Router::new().route("/api/check-place", get(check_place));
+pub fn router<S: Clone + Send + Sync + 'static>(status: StatusReader) -> Router<S> {
+    let mut router = Router::new().route("/api/check-place", get(check_place).with_state(status));
     for (path, kind, text) in FILES {
         router = router.route(path, get(([(CONTENT_TYPE, kind)], text)));
     }
@@ -40,18 +42,7 @@ pub fn is_file(path: &str) -> bool {
     FILES.iter().any(|(file, ..)| *file == path)
 }
 
-async fn check_place(RawQuery(query): RawQuery) -> impl IntoResponse {
-    let error = check_points(&query.unwrap_or_default()).err().map(|error| error.to_string());
-    ([(CONTENT_TYPE, "application/json")], json!({"error": error}).to_string())
-}
-
-/// Checks them with the functions that check the configuration.
-fn check_points(query: &str) -> Result<()> {
-    let (_, points) =
-        url::form_urlencoded::parse(query.as_bytes()).find(|(key, _)| key == "points").unwrap_or_default();
-    let points: Vec<Point> = serde_json::from_str(&points).or_refuse("`points` must be a list of [x, y]")?;
-    match points[..] {
-        [from, to] => check_line(from, to),
-        _ => check_polygon(points).map(drop),
-    }
+async fn check_place(State(status): State<StatusReader>, RawQuery(query): RawQuery) -> impl IntoResponse {
+    let verdict = off_the_network_thread(move || picked::check(&status, &query.unwrap_or_default())).await;
+    ([(CONTENT_TYPE, "application/json")], to_json(&verdict))
 }

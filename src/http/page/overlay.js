@@ -86,6 +86,44 @@ export class Overlay {
     if (name) this.#caption(name, points[0][0], tops);
   }
 
+  /** @param {Edges} edges */
+  #rectangle([left, top, right, bottom]) {
+    const [x, y] = [left * this.width, top * this.height];
+    return { x, y, width: right * this.width - x, height: bottom * this.height - y };
+  }
+
+  /**
+   * Darkens what lies outside a region.
+   * @param {Edges} region
+   */
+  shadeAround(region) {
+    const { x, y, width, height } = this.#rectangle(region);
+    const d = `M0,0H${this.width}V${this.height}H0z M${x},${y}h${width}v${height}h${-width}z`;
+    this.#shapes.push(svg("path", { class: "shade", d }));
+  }
+
+  /**
+   * @param {string} model Its name for the captions, or nothing for none.
+   * @param {Tiling} tiling
+   * @param {string} stroke
+   */
+  tiling(model, { region, tiles, ignore }, stroke) {
+    for (const tile of tiles) this.#shapes.push(svg("rect", { class: "tile", ...this.#rectangle(tile), stroke }));
+    if (region) this.#shapes.push(svg("rect", { class: "region", ...this.#rectangle(region), stroke }));
+    const rowsFrom = (/** @type {number} */ y) => [0, 1, 2, -1].map((row) => y + row * CAPTION_HEIGHT);
+    const parts = [region && "region", tiles.length > 0 && `${tiles.length} tiles`].filter(Boolean);
+    if (model && parts.length > 0) {
+      const { x, y } = this.#rectangle(region ?? [0, 0, 1, 1]);
+      this.#caption(`${model}: ${parts.join(", ")}`, x, rowsFrom(y));
+    }
+    for (const area of ignore) {
+      const points = area.map(([x, y]) => [x * this.width, y * this.height]);
+      this.#shapes.push(svg("polygon", { class: "ignored", points: points.join(" "), stroke }));
+      const [x, y] = points.reduce((highest, point) => (point[1] < highest[1] ? point : highest));
+      if (model) this.#caption(`${model}: ignored`, x, rowsFrom(y));
+    }
+  }
+
   /** @param {Point[]} shares */
   handles(shares) {
     for (const [x, y] of shares) {

@@ -1,7 +1,7 @@
 // Whatever is wrong, the worst first, with its cause and what to do.
 
 import { html } from "./dom.js";
-import { sentence, span } from "./words.js";
+import { impairment, sentence, span } from "./words.js";
 
 /** @type {Record<string, string>} */
 const CAUSES = {
@@ -63,13 +63,15 @@ function lowRates(status) {
   const entries = [];
   for (const [name, model] of Object.entries(status.models)) {
     if (model.camera === null) continue;
-    for (const [camera, { needed_fps }] of Object.entries(model.cameras ?? { [model.camera]: model })) {
+    for (const [camera, { needed_fps, max_fps }] of Object.entries(model.cameras ?? { [model.camera]: model })) {
       if (needed_fps === undefined) continue;
       entries.push(
         problem(
           `The model ${name} may count wrongly on ${camera}`,
           `Things move too far between its results, and it needs about ${needed_fps} FPS`,
-          "Raise its fps, and the camera's if that is lower",
+          max_fps !== undefined && max_fps >= needed_fps
+            ? "Raise its fps, since the time that was lent to it has not been enough"
+            : `Raise its ${max_fps === undefined ? "fps" : "max_fps"}, and the camera's fps if that is lower`,
         ),
       );
     }
@@ -102,6 +104,11 @@ export function problems(status) {
   const entries = [];
   for (const [name, camera] of Object.entries(status.cameras)) {
     if (camera.state === "lost") entries.push(problem(`The camera ${name} is lost`, camera.error));
+  }
+  for (const [name, camera] of Object.entries(status.cameras)) {
+    if (camera.state !== "running" || !camera.impaired) continue;
+    const { state, sign, remedy } = impairment(camera.impaired);
+    entries.push(problem(`The camera ${name} ${state}`, sign, remedy));
   }
   for (const [name, model] of Object.entries(status.models)) {
     if (model.error) entries.push(problem(`The model ${name} is failing`, model.error));

@@ -35,6 +35,11 @@ interface Task {
   sees: string;
   counts: Record<string, number>;
   needed_fps?: number;
+  /** This and the three after it are there only where time is lent. */
+  max_fps?: number;
+  busy?: "objects" | "change" | null;
+  lent_fps?: number;
+  gate_misses?: number;
   short?: Short;
 }
 
@@ -72,6 +77,7 @@ interface Camera {
   fps: number;
   width: number | null;
   height: number | null;
+  impaired: string | null;
   error?: string;
 }
 
@@ -86,6 +92,7 @@ interface Status {
   throttled?: string;
   loading?: string;
   loading_s?: number;
+  reloads: number;
   reload_error?: string;
   plan?: { fits: boolean; utilization: number; advice: string[] };
   history: { error: string | null; dropped: number; dropped_snapshots: number } | null;
@@ -127,7 +134,8 @@ interface Status {
 interface Recent {
   names: string[];
   interval_s: number;
-  fps: (number | null)[][];
+  /** For each moment and model, the rates on its slowest and on its fastest camera. */
+  fps: ([number, number] | null)[][];
   /** A model, and how many milliseconds ago its turn started and ended. */
   turns: [number, number, number][];
 }
@@ -142,12 +150,31 @@ interface Detection {
   keypoints?: number[][];
 }
 
+/** Left, top, right and bottom, as shares of the picture. */
+type Edges = [number, number, number, number];
+
+/** What a model sees of a camera's picture. */
+interface Tiling {
+  region: Edges | null;
+  tiles: Edges[];
+  ignore: Point[][];
+}
+
+/** What the appliance makes of the points that were picked. */
+interface Verdict {
+  error?: string;
+  /** For a region or an ignored area. */
+  setting?: { table: string; has_table: boolean; has_key: boolean; text: string } | null;
+}
+
 interface View {
   size: Point;
   age_s: number;
   /** The models that find boxes on this camera, whether or not they did in this picture. */
   detectors: string[];
   boxes: Record<string, Detection[]>;
+  /** Of the models that have a region, tiles or ignored areas here. */
+  tilings: Record<string, Tiling>;
   jpeg: string;
 }
 
@@ -164,6 +191,7 @@ interface PastEvent {
   direction?: string;
   duration_s?: number;
   reason?: string;
+  cause?: string;
   advice?: string;
   snapshot_url?: string;
   snapshot_error?: string;

@@ -6,6 +6,31 @@
  */
 export const labelText = (label) => (/^\d+$/.test(label) ? `class ${label}` : label);
 
+/**
+ * For each cause of an impaired camera, what it is called, what was noticed, and what to do.
+ * @type {Record<string, { state: string, sign: string, remedy: string }>}
+ */
+const IMPAIRMENTS = {
+  frozen: {
+    state: "is frozen",
+    sign: "It sends the same picture over and over",
+    remedy: "Restart the camera, or the recorder that passes its stream on",
+  },
+  covered: {
+    state: "is covered",
+    sign: "Its picture has lost its detail",
+    remedy: "Clear what is in front of it, clean its lens, and check the light",
+  },
+  moved: {
+    state: "has been moved",
+    sign: "It shows another view than before",
+    remedy: "Turn it back, or pick its zones, lines and regions again",
+  },
+};
+
+/** @param {string} cause */
+export const impairment = (cause) => IMPAIRMENTS[cause] ?? { state: `is impaired (${cause})`, sign: "", remedy: "" };
+
 /** @param {number} seconds */
 export function span(seconds) {
   if (seconds < 60) return `${Math.floor(seconds)} s`;

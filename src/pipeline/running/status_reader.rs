@@ -13,7 +13,7 @@ use super::status::{
     BackendStatus, CameraFigures, FastPathStatus, GpuStatus, ModelStatus, PlanStatus, ServeStatus, Status,
 };
 use super::totals;
-use super::view::View;
+use super::view::{self, View};
 use crate::camera::CameraState;
 use crate::error::{Error, Result};
 use crate::pipeline::dispatch::ModelSnapshot;
@@ -21,6 +21,7 @@ use crate::pipeline::interpreter::Visibility;
 use crate::pipeline::loading::{DeployedCamera, DeployedModel, Deployment};
 use crate::pipeline::memory::{MemoryReport, mebibytes};
 use crate::pipeline::messages::Identity;
+use crate::pipeline::spec::ModelSpec;
 use crate::schedule::{Account, CameraId, Seconds, TaskInput};
 use crate::vision::{Shape, rounded};
 
@@ -63,6 +64,14 @@ impl StatusReader {
 
     pub fn model_names(&self) -> Vec<String> {
         self.shared.deployment().spec.models.iter().map(|model| model.name.clone()).collect()
+    }
+
+    pub fn model_spec(&self, name: &str) -> Option<ModelSpec> {
+        self.shared.deployment().spec.model(name).cloned()
+    }
+
+    pub fn finds_boxes(&self, model: &str) -> bool {
+        self.shared.deployment().model_named(model).is_some_and(|model| view::finds_boxes(model))
     }
 
     /// Returns the index and the bus id of each discrete GPU in use.

@@ -1,14 +1,17 @@
 //! What a camera sees, for someone who is watching. No pixels are kept while nobody is.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
+
+use serde::Serialize;
 
 use super::boards::LatestResult;
 use super::shared::Shared;
 use crate::camera::Captured;
 use crate::pipeline::loading::DeployedModel;
 use crate::schedule::CameraId;
-use crate::vision::Findings;
+use crate::vision::{Findings, Point, Tiling};
 
 /// The first view may have to wait this long. A camera whose models are slow or paused converts a frame only once
 /// somebody asks, and a model keeps its frames only from then on.
@@ -24,6 +27,16 @@ pub struct View {
     pub findings: Vec<(String, Arc<Findings>)>,
     /// The models that can find boxes on this camera.
     pub detectors: Vec<String>,
+    /// The models that have a region, tiles or ignored areas on this camera, by name.
+    pub tilings: BTreeMap<String, TilingInFrame>,
+}
+
+/// What a model sees of this frame. Everything is in fractions of the frame.
+#[derive(Serialize)]
+pub struct TilingInFrame {
+    region: Option<[f32; 4]>,
+    tiles: Vec<[f32; 4]>,
+    ignore: Vec<Vec<Point>>,
 }
 
 impl View {
@@ -51,15 +64,31 @@ impl View {
         let captured =
             best_frame(wanted.map(|(_, latest)| latest).collect()).unwrap_or_else(|| Arc::new(newest.detached()));
         results.retain(|(_, latest)| !has_boxes(latest) || latest.stamp.number == captured.stamp.number);
-        models.retain(|model| {
-            model.interpretation.as_ref().is_some_and(|interpretation| interpretation.decoder.finds_boxes())
-        });
+        let camera_name = &roster.deployment.camera(camera)?.settings.name;
+        let tilings = models.iter().filter_map(|model| tiling_of(model, camera_name, captured.stamp.size)).collect();
+        models.retain(|model| finds_boxes(model));
         Some(Self {
             captured,
+            tilings,
             findings: results.into_iter().map(|(name, latest)| (name, latest.findings)).collect(),
             detectors: models.iter().map(|model| model.spec.name.clone()).collect(),
         })
     }
+}
+
+pub(super) fn finds_boxes(model: &DeployedModel) -> bool {
+    model.interpretation.as_ref().is_some_and(|interpretation| interpretation.decoder.finds_boxes())
+}
+
+fn tiling_of(model: &DeployedModel, camera: &str, frame_size: [i32; 2]) -> Option<(String, TilingInFrame)> {
+    let tiling = model.spec.tiling_on(camera);
+    if tiling == Tiling::default() {
+        return None;
+    }
+    let layout = &model.interpretation.as_ref()?.preprocess.layout;
+    let parts = tiling.parts(frame_size, [layout.width, layout.height]);
+    let tiles = parts[1..].iter().map(|tile| tile.fractions(frame_size)).collect();
+    Some((model.spec.name.clone(), TilingInFrame { region: tiling.region, tiles, ignore: tiling.ignore }))
 }
 
 fn has_boxes(result: &LatestResult) -> bool {

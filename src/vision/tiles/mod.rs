@@ -19,6 +19,8 @@ pub use layout::MAX_TILES;
 pub use merge::PartBoxes;
 pub use reach::Unseen;
 
+pub const MAX_IGNORED_AREAS: usize = 64;
+
 /// A model's `region`, `tiles` and `ignore` on one camera. The default is the whole frame in one piece.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Tiling {
