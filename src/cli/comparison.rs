@@ -5,7 +5,7 @@ use serde_json::{Map, Value, json};
 use super::config_source::{ConfigSource, KEYS_NEED_A_FILE, RATE_FOR_EACH};
 use super::terminal::{optional, table};
 use crate::pipeline::Sharing;
-use crate::schedule::{Measures, Verdict};
+use crate::schedule::{BusyRates, Measures, Verdict};
 use crate::vision::rounded;
 
 /// One model on one camera, or for its clients.
@@ -16,6 +16,10 @@ pub struct ModelFigures {
     pub is_for_clients: bool,
     pub target_fps: Option<f64>,
     pub slices: usize,
+    /// A result looks at this many tiles beside the whole region. Only `plan` counts them.
+    pub tiles: usize,
+    /// Only `plan` gives these, under `paced`.
+    pub busy_rates: Option<BusyRates>,
     pub missed: u64,
     pub measures: Measures,
 }
@@ -41,10 +45,23 @@ impl ModelFigures {
             "missed": self.missed,
             "slices": self.slices,
         });
+        if self.tiles > 0 {
+            figures["turns_per_result"] = json!((1 + self.tiles) * self.slices);
+        }
+        add_busy_rates(&mut figures, self.busy_rates.into_iter());
         if is_measured {
             figures["per_second"] = measures.per_second.clone().into();
         }
         figures
+    }
+}
+
+/// Adds the figures of the camera that would get the least if only it were busy.
+fn add_busy_rates(figures: &mut Value, cameras: impl Iterator<Item = BusyRates>) {
+    if let Some(rates) = cameras.min_by(|a, b| a.one_busy_fps.total_cmp(&b.one_busy_fps)) {
+        figures["max_fps"] = json!(rates.max_fps);
+        figures["one_busy_fps"] = json!(rounded(rates.one_busy_fps));
+        figures["all_busy_fps"] = json!(rounded(rates.all_busy_fps));
     }
 }
 
@@ -70,6 +87,7 @@ fn cameras_to_json(cameras: &[ModelFigures], is_measured: bool) -> Value {
         figures["jitter_p99_ms"] = json!(highest(|measures| measures.jitter_p99_ms).map(rounded));
         figures["latency_p99_ms"] = json!(highest(|measures| measures.latency_p99_ms).map(rounded));
         figures["missed"] = json!(cameras.iter().map(|camera| camera.missed).sum::<u64>());
+        add_busy_rates(&mut figures, cameras.iter().filter_map(|camera| camera.busy_rates));
         figures["cameras"] = cameras
             .iter()
             .map(|camera| (camera.camera.clone().unwrap_or_default(), camera.to_json(is_measured)))

@@ -72,6 +72,7 @@ fn summary_of(rows: &[(String, Value)], status: &Value, occupancy: fn(&Value) ->
     if rows.is_empty() {
         lines.clear();
     }
+    lines.extend(rows.iter().filter_map(lending));
     for (name, model) in entries(&status["models"]) {
         lines.extend(model.get("serve").map(|serve| format!("{name}, for clients: {}", serving(serve))));
         lines.extend(
@@ -85,6 +86,22 @@ fn summary_of(rows: &[(String, Value)], status: &Value, occupancy: fn(&Value) ->
         );
     }
     lines.join("\n")
+}
+
+/// Returns `None` for a model with no `max_fps` on that camera.
+fn lending((title, figures): &(String, Value)) -> Option<String> {
+    let max_fps = figures["max_fps"].as_f64()?;
+    let reason = match figures["busy"].as_str() {
+        Some("objects") => "busy with objects",
+        Some(_) => "busy with a changing picture",
+        None => "quiet",
+    };
+    let lent_fps = figures["lent_fps"].as_f64().unwrap_or_default();
+    let mut line = format!("{}: {reason}; {lent_fps:.2} FPS lent, up to {max_fps} in all", printable(title));
+    if let Some(misses) = figures["gate_misses"].as_u64().filter(|misses| *misses > 0) {
+        line += &format!("; new objects in a picture judged quiet: {misses}");
+    }
+    Some(line)
 }
 
 fn serving(serve: &Value) -> String {

@@ -3,7 +3,7 @@
 use crate::camera::CameraState;
 use crate::outlets::{Labels, Metrics, StatusSource, TelemetryMessage};
 use crate::pipeline::{CameraFigures, ModelStatus, ProofState, ServeStatus};
-use crate::schedule::Cause;
+use crate::schedule::{Busy, Cause};
 
 const MIB: f64 = 1_048_576.0;
 
@@ -161,6 +161,18 @@ fn add_model_on_camera(metrics: &mut Metrics, model: &ModelStatus, labels: &Labe
         let is_short = figures.short.as_ref().is_some_and(|short| short.cause == cause);
         let labels = [labels, &[("cause", cause.name())]].concat();
         metrics.add("model_rate_short", "Whether it is short of its rate for that cause", &labels, f64::from(is_short));
+    }
+    if let Some(lending) = &figures.lending {
+        metrics.add("model_max_fps", "The rate up to which time is lent", labels, lending.max_fps);
+        metrics.add("model_lent_fps", "The part of its rate that is lent", labels, lending.lent_fps);
+        metrics.add("model_lent_results_total", "Results made in lent time", labels, lending.lent_results as f64);
+        let help = "New objects that were found in a picture that was judged quiet";
+        metrics.add("model_gate_misses_total", help, labels, lending.gate_misses as f64);
+        for busy in Busy::ALL {
+            let labels = [labels, &[("reason", busy.name())]].concat();
+            let help = "Whether the camera is busy for that reason, and so may be lent time";
+            metrics.add("model_busy", help, &labels, f64::from(lending.busy == Some(busy)));
+        }
     }
     let jitter = figures.jitter_p99_ms.map(|ms| ms / 1e3);
     metrics.add("model_jitter_p99_seconds", "How far an interval strays from the period", labels, jitter);

@@ -120,6 +120,14 @@ impl ModelSpec {
         self.setting_on(camera, |own| own.fps).or(self.fps)
     }
 
+    pub fn has_own_fps_on(&self, camera: &str) -> bool {
+        self.by_camera.get(camera).is_some_and(|own| own.fps.is_some())
+    }
+
+    pub fn own_threshold_on(&self, camera: &str) -> Option<f32> {
+        self.by_camera.get(camera)?.threshold
+    }
+
     /// Returns the rate up to which time is lent on that camera. A `max_fps` that equals `fps` lends none.
     pub fn max_fps_on(&self, camera: &str) -> Option<f64> {
         let fps = self.fps_on(camera)?;
@@ -160,7 +168,7 @@ impl ModelSpec {
 
     /// Refuses a new rate for the model that is above its `max_fps`, or at which one of its lines would count nothing.
     pub fn check_fps(&self, fps: f64) -> Result<()> {
-        for camera in self.cameras.iter().filter(|camera| self.setting_on(camera, |own| own.fps).is_none()) {
+        for camera in self.cameras.iter().filter(|camera| !self.has_own_fps_on(camera)) {
             if let Some(max_fps) = self.max_fps_on(camera).filter(|max_fps| *max_fps < fps) {
                 refuse!(
                     "{fps} FPS is above the `max_fps` of {max_fps} that the model {} has on the camera {camera}. Ask \
@@ -179,7 +187,7 @@ impl ModelSpec {
             Some(max_fps) => {
                 self.check_lines_at(camera, max_fps, &format!("Raise its `max_fps` on the camera {camera}"))
             }
-            None if self.setting_on(camera, |own| own.fps).is_some() => {
+            None if self.has_own_fps_on(camera) => {
                 self.check_lines_at(camera, fps, &format!("Raise its `fps` on the camera {camera}"))
             }
             None => self.check_lines_at(camera, fps, "Raise the model's `fps`"),

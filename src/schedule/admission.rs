@@ -8,7 +8,7 @@ use super::effort::trial_duration;
 use super::ids::TaskId;
 use super::measures::WARM_UP;
 use super::simulator::{Scenario, simulate};
-use super::suggestion::{Suggestion, decoding_cost, rounded_down, suggest};
+use super::suggestion::{Suggestion, decoding_load, rounded_down, suggest};
 use super::workload::{CAPACITY, Lane, Policy, Task, Workload};
 
 #[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
@@ -32,12 +32,13 @@ pub fn admit(workload: &Workload, find_cuts: impl FnOnce() -> CutTable) -> Verdi
     let usable = workload.within_cameras();
     let utilization = (usable.load() * 1e4).round() / 1e4;
     let mut faults: Vec<Fault> = Vec::new();
-    for tasks in workload.models() {
-        let limits = tasks.iter().filter_map(|task| Some((task, workload.camera_limit(task)?)));
+    for holder in workload.rate_holders() {
+        let tasks = workload.tasks.iter().filter(|task| task.shares_rate_with(holder));
+        let limits = tasks.filter_map(|task| Some((task, workload.camera_limit(task)?)));
         faults.extend(limits.min_by(|a, b| a.1.total_cmp(&b.1)).map(|(task, fps)| Fault::SlowCamera(task.id, fps)));
     }
     for tasks in usable.models() {
-        let load = usable.fps_with_copies(tasks[0].id).unwrap_or(0.0) * decoding_cost(tasks);
+        let load = decoding_load(tasks);
         faults.extend((load > CAPACITY).then_some(Fault::SlowDecoding(tasks[0].id, load)));
     }
     let mut starving = Vec::new();
@@ -87,7 +88,8 @@ fn without_a_gap(workload: &Workload) -> Vec<TaskId> {
     }
     let outcome = simulate(workload, &Scenario::typical(trial_duration(workload, 4.0, 20.0)));
     let had_a_turn = |task: &Task| {
-        outcome.turns.iter().any(|record| record.turn.task.shares_rate_with(task.id) && record.end > WARM_UP)
+        let is_its = |id: TaskId| workload.task(id).is_some_and(|other| other.shares_rate_with(task));
+        outcome.turns.iter().any(|record| record.end > WARM_UP && is_its(record.turn.task))
     };
     workload.rate_holders().filter(|task| task.fps.is_none() && !had_a_turn(task)).map(|task| task.id).collect()
 }
@@ -113,14 +115,15 @@ impl Adviser<'_> {
 
     /// As in `fps = 5 and slices = 3 on heavy`.
     fn keys(&self, name: &str) -> String {
-        let Suggestion { fps, slices, lane, serve } = self.suggested.get(name).cloned().unwrap_or_default();
+        let Suggestion { fps, slices, lane, serve, cameras } = self.suggested.get(name).cloned().unwrap_or_default();
         let keys = [
             fps.map(|fps| format!("fps = {fps}")),
             serve.map(|serve| format!("serve.fps = {}", serve.fps)),
             slices.map(|count| format!("slices = {count} or more")),
             lane.filter(|lane| *lane == Lane::Express).map(|_| "lane = \"express\"".into()),
         ];
-        format!("{} on {name}", keys.into_iter().flatten().collect::<Vec<_>>().join(" and "))
+        let of_cameras = cameras.iter().map(|(camera, rate)| format!("cameras.{camera}.fps = {}", rate.fps));
+        format!("{} on {name}", keys.into_iter().flatten().chain(of_cameras).collect::<Vec<_>>().join(" and "))
     }
 
     fn changed(&self, fault: &Fault) -> Vec<&Task> {
@@ -145,7 +148,9 @@ impl Adviser<'_> {
         let mut others = Vec::new();
         for task in self.changed(fault) {
             match &self.suggested[&task.name] {
-                Suggestion { fps: Some(fps), slices, lane: None, serve: None } if task.fps.is_some() => {
+                Suggestion { fps: Some(fps), slices, lane: None, serve: None, cameras }
+                    if task.fps.is_some() && cameras.is_empty() =>
+                {
                     let slices = slices.map_or(String::new(), |count| format!(" with slices = {count}"));
                     lowered.push(format!("{} to {fps} FPS{slices}", task.name));
                 }
@@ -181,11 +186,16 @@ impl Adviser<'_> {
                 load * 100.0
             ),
             Fault::Overload(device, load) => format!(
-                "{}the models need {:.1}% of the device, and at most {:.0}% can be promised: {}, or use cheaper models",
+                "{}the models need {:.1}% of the device, and at most {:.0}% can be promised: {}, or use {}cheaper models",
                 place(*device),
                 load * 100.0,
                 CAPACITY * 100.0,
-                self.remedy_for_overload(fault)
+                self.remedy_for_overload(fault),
+                if self.workload.on_device(*device).tasks.iter().any(|task| task.tiles > 0) {
+                    "fewer tiles or "
+                } else {
+                    ""
+                }
             ),
             Fault::Blocking(Squeeze { blocker, victim, room, turn }) => format!(
                 "{}{} blocks {}: one of its turns takes {:.1} ms, and {} can wait {:.1} ms; {remedy}",

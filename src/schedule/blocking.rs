@@ -26,9 +26,9 @@ pub fn squeezes(workload: &Workload) -> Vec<Squeeze> {
             for blocker in here().filter(|task| task.lane == lane) {
                 let period = blocker.period().unwrap_or(f64::INFINITY);
                 let squeeze = |room: &Room| {
-                    // An engine finishes one camera's result before it begins another's.
+                    // An engine finishes one camera's item before it begins another's.
                     let is_same_engine = room.victim.shares_engine_with(blocker.id);
-                    let turn = if is_same_engine { blocker.cost() } else { blocker.longest_turn() };
+                    let turn = if is_same_engine { blocker.item_cost() } else { blocker.longest_turn() };
                     Squeeze { blocker: blocker.id, victim: room.victim, room: room.spare, turn }
                 };
                 // A task with no rate begins only when its own engine can be spared, which no cut changes.
@@ -53,8 +53,7 @@ fn rooms(tasks: Vec<&Task>, lane: Lane) -> Vec<Room> {
     let rated: Vec<(&Task, Seconds)> = tasks.into_iter().filter_map(|task| Some((task, task.period()?))).collect();
     let costs: Vec<(Seconds, Seconds)> = rated.iter().map(|(task, period)| (task.cost(), *period)).collect();
     let mut victims: Vec<(&Task, Seconds)> = rated.into_iter().filter(|(task, _)| task.lane == lane).collect();
-    victims
-        .dedup_by(|(task, period), (other, other_period)| task.id.shares_rate_with(other.id) && period == other_period);
+    victims.dedup_by(|(task, period), (other, other_period)| task.shares_rate_with(other) && period == other_period);
     // Beyond this, the share of a window that is never promised is more than the shortest window.
     let horizon = victims.iter().map(|(_, period)| *period).fold(f64::INFINITY, f64::min) / (1.0 - CAPACITY);
     let mut rooms = Vec::new();

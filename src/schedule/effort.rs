@@ -17,7 +17,7 @@ fn per_second(workload: &Workload) -> f64 {
     let turns = |task: &Task| {
         let supply = workload.camera_of(task.id).map_or(f64::INFINITY, |camera| camera.fps);
         let highest = supply.min(task.cost().recip());
-        task.fps.unwrap_or(0.0) + task.fps.unwrap_or(highest).min(highest) * task.slices.len() as f64
+        task.fps.unwrap_or(0.0) + task.fps.unwrap_or(highest).min(highest) * (task.items() * task.slices.len()) as f64
     };
     (frames + workload.tasks.iter().map(turns).sum::<f64>()) * (workload.tasks.len() as f64 + EVENT_OVERHEAD)
 }

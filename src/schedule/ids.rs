@@ -54,17 +54,12 @@ impl TaskId {
         self.input == TaskInput::Clients
     }
 
-    /// A model has one rate for all its cameras, and another for its clients.
-    pub fn shares_rate_with(self, other: Self) -> bool {
-        self.model == other.model && self.is_for_clients() == other.is_for_clients()
-    }
-
     /// Copies run one model on one camera, each on a device of its own. They share its frames and its rate.
     pub fn is_copy_of(self, other: Self) -> bool {
         self.model == other.model && self.input == other.input
     }
 
-    /// Such tasks share their buffers, so one's result is finished before the other's begins.
+    /// Such tasks share their buffers, so one's item is finished before the other's begins.
     pub fn shares_engine_with(self, other: Self) -> bool {
         self.model == other.model && self.device == other.device
     }

@@ -6,6 +6,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use super::ids::{ModelId, TaskInput};
+use super::lending::Busy;
 use super::state::TickCounts;
 use super::workload::Seconds;
 
@@ -51,6 +52,9 @@ pub struct Account {
     pub model: ModelId,
     pub input: TaskInput,
     pub target_fps: Option<f64>,
+    pub max_fps: Option<f64>,
+    /// Why it would take lent time now. This is `None` on a quiet camera.
+    pub busy: Option<Busy>,
     /// The rate of its ticks, which overload lowers.
     pub ticking_fps: f64,
     /// The camera's rate, if that is below the target.
@@ -301,6 +305,8 @@ mod tests {
         let mut told = Vec::new();
         for now in (0..120).map(|step| f64::from(step) / 4.0) {
             let account = Account {
+                max_fps: None,
+                busy: None,
                 model: ModelId(0),
                 input: TaskInput::default(),
                 target_fps: Some(10.0),

@@ -6,6 +6,7 @@ use std::ops::Range;
 use super::driver_model::{Device, PREEMPTION, PROCESS_TIME_SLICE, Work, kernel_length};
 use super::governor::RateChange;
 use super::ids::{CameraId, TaskId, TaskInput};
+use super::lending::Busy;
 use super::measures::{Measures, Sample, WARM_UP, measure};
 use super::scheduler::{Scheduler, Turn};
 use super::shortfall::{Account, RateNews, ShortfallWatch};
@@ -31,6 +32,14 @@ impl Default for Quirks {
     }
 }
 
+/// Something happens on that camera for all its models, and in all their tiles.
+#[derive(Clone, Debug)]
+pub struct BusySpan {
+    pub camera: CameraId,
+    pub span: Range<Seconds>,
+    pub busy: Busy,
+}
+
 #[derive(Clone, Debug)]
 pub struct Scenario {
     pub duration: Seconds,
@@ -45,6 +54,8 @@ pub struct Scenario {
     pub slowdown: Option<(Range<Seconds>, f64)>,
     /// That camera is lost during the span.
     pub outage: Option<(CameraId, Range<Seconds>)>,
+    /// Outside these spans, the cameras are quiet.
+    pub busy: Vec<BusySpan>,
     /// Under `free`: each model is in a process of its own.
     pub separate_processes: bool,
     /// Whether to look for shortfalls, as the appliance does.
@@ -62,6 +73,7 @@ impl Scenario {
             calm_from: f64::INFINITY,
             slowdown: None,
             outage: None,
+            busy: Vec::new(),
             separate_processes: false,
             is_watched: false,
         }
@@ -73,6 +85,8 @@ pub struct TurnRecord {
     pub turn: Turn,
     pub start: Seconds,
     pub end: Seconds,
+    /// It was the last slice of its job's last item.
+    pub ends_result: bool,
 }
 
 #[derive(Debug, Default)]
@@ -221,6 +235,13 @@ impl<'a> Simulation<'a> {
             camera.is_lost = is_lost;
             if !is_lost && self.scheduler.handle_offer(camera.id, now) {
                 self.scheduler.handle_frame(camera.id, camera.next_frame, now);
+                let mut spans = self.scenario.busy.iter();
+                let busy =
+                    spans.find(|busy| busy.camera == camera.id && busy.span.contains(&now)).map(|span| span.busy);
+                let input = TaskInput::Camera(camera.id);
+                for task in self.workload.tasks.iter().filter(|task| task.max_fps.is_some() && task.id.input == input) {
+                    self.scheduler.handle_busy(task.id.model, camera.id, busy, task.tiles, now);
+                }
             } else {
                 self.outcome.skipped_frames += 1;
             }
@@ -233,8 +254,9 @@ impl<'a> Simulation<'a> {
             let simulated = &mut self.tasks[index];
             let Some((turn, start)) = simulated.turn.take() else { continue };
             self.scheduler.handle_turn_end(turn.task, now - start - HAND_OVER, now);
-            self.outcome.turns.push(TurnRecord { turn, start, end: now });
-            if turn.is_last() {
+            let ends_result = !self.scheduler.has_job(turn.task);
+            self.outcome.turns.push(TurnRecord { turn, start, end: now, ends_result });
+            if ends_result {
                 let camera = self.cameras.iter().find(|camera| TaskInput::Camera(camera.id) == turn.task.input);
                 let captured = camera.map_or(start, |camera| camera.capture_time(turn.frame));
                 simulated.results.push(Sample { at: now, latency: now - captured });
@@ -275,7 +297,7 @@ impl<'a> Simulation<'a> {
         } else if task.lane == Lane::Background {
             PREEMPTION
         } else if is_contended() {
-            kernel_length(task.cost())
+            kernel_length(task.item_cost())
         } else {
             f64::INFINITY
         };

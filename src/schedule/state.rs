@@ -3,6 +3,7 @@
 use super::arrivals::Arrivals;
 use super::cost::CostEstimate;
 use super::ids::{EngineId, ModelId, TaskInput};
+use super::lending::{Lending, LentTime};
 use super::playout::Playout;
 use super::ticks::Ticks;
 use super::workload::{HAND_OVER, Lane, Seconds, Task};
@@ -17,7 +18,17 @@ pub struct JobProgress {
     pub slices: usize,
     /// The items that follow the current one. Each of them takes every slice again.
     pub items_left: usize,
+    /// A lent job has the deadline of its task's next tick, which cannot be served until the job has ended.
     pub deadline: Seconds,
+    pub is_lent: bool,
+}
+
+/// What a model may not start until its earlier results have been read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Hold {
+    Nothing,
+    LentResults,
+    AllResults,
 }
 
 /// One input of one model. The model's copies share it.
@@ -29,6 +40,7 @@ pub struct Feed {
     pub has_queued: bool,
     pub playout: Playout,
     pub counts: TickCounts,
+    pub lending: Lending,
 }
 
 /// What became of a feed's ticks, from its start.
@@ -55,6 +67,8 @@ pub struct TaskState {
     pub ticks: Option<Ticks>,
     /// The tick whose turn has not started yet. At most one waits (rule 5).
     pub due: Option<Seconds>,
+    /// A result that began shortly before the next tick counts for that tick (rule 17).
+    pub is_next_tick_served: bool,
     pub had_frame_at_last_tick: bool,
     pub had_frame_at_tick_before: bool,
     pub job: Option<JobProgress>,
@@ -64,32 +78,34 @@ pub struct TaskState {
     pub is_on_recording: bool,
     /// It starts nothing new, and is owed nothing.
     pub is_paused: bool,
-    /// It starts nothing new until its earlier results have been read.
-    pub is_held: bool,
+    pub hold: Hold,
     /// It is kept only until its turn in progress has ended.
     pub is_removed: bool,
     pub last_turn: Seconds,
+    pub lent_time: LentTime,
 }
 
 impl TaskState {
-    pub fn new(task: Task, elapsed: Seconds) -> Self {
+    pub fn new(task: Task, is_on_recording: bool, elapsed: Seconds) -> Self {
         let mut state = Self {
             camera: None,
-            is_on_recording: false,
+            is_on_recording,
             feed: 0,
             copies: 1,
             costs: task.slices.iter().copied().map(CostEstimate::new).collect(),
             ticks: None,
             task,
             due: None,
+            is_next_tick_served: false,
             had_frame_at_last_tick: false,
             had_frame_at_tick_before: false,
             job: None,
             is_running: false,
             is_paused: false,
-            is_held: false,
+            hold: Hold::Nothing,
             is_removed: false,
             last_turn: elapsed,
+            lent_time: LentTime::default(),
         };
         state.restart_ticks(elapsed);
         state
@@ -98,7 +114,10 @@ impl TaskState {
     /// Ticks at the asked rate, from the first one that is still to come.
     pub fn restart_ticks(&mut self, elapsed: Seconds) {
         self.due = None;
-        self.ticks = self.task.fps.map(|fps| Ticks::new(fps, self.task.offset));
+        self.is_next_tick_served = false;
+        // A recording is promised nothing, so its ticks are only a maximum.
+        let fps = if self.is_on_recording { self.task.max_fps.or(self.task.fps) } else { self.task.fps };
+        self.ticks = self.task.fps.and(fps).map(|fps| Ticks::new(fps, self.task.offset));
         if elapsed > 0.0
             && let Some(ticks) = &mut self.ticks
         {
@@ -106,11 +125,26 @@ impl TaskState {
         }
     }
 
+    /// The cost of a promised result.
     pub fn cost(&self, of_slice: impl Fn(&CostEstimate) -> Seconds) -> Seconds {
+        self.task.items() as f64 * self.item_cost(of_slice)
+    }
+
+    pub fn item_cost(&self, of_slice: impl Fn(&CostEstimate) -> Seconds) -> Seconds {
         self.costs.iter().map(|cost| of_slice(cost) + HAND_OVER).sum()
     }
 
-    /// The costs of the turns that its result still needs, or that its next one will.
+    pub fn cost_of_item_left(&self, of_slice: impl Fn(&CostEstimate) -> Seconds) -> Seconds {
+        self.costs_left().iter().map(|cost| of_slice(cost) + HAND_OVER).sum()
+    }
+
+    /// What the result that is under way still costs.
+    pub fn cost_left(&self, of_slice: impl Fn(&CostEstimate) -> Seconds) -> Seconds {
+        self.job
+            .map_or(0.0, |job| self.cost_of_item_left(&of_slice) + job.items_left as f64 * self.item_cost(&of_slice))
+    }
+
+    /// The costs of the turns that its item still needs, or that its next one will.
     pub fn costs_left(&self) -> &[CostEstimate] {
         let next = self.job.map_or(0, |job| job.slice);
         &self.costs[next.min(self.costs.len() - 1)..]
@@ -118,6 +152,21 @@ impl TaskState {
 
     pub fn next_tick(&self) -> Seconds {
         self.ticks.as_ref().map_or(f64::INFINITY, Ticks::next)
+    }
+
+    /// The earliest tick for which no result has begun. It is in the past if the task is due.
+    pub fn next_unserved_tick(&self) -> Seconds {
+        let skipped = if self.is_next_tick_served { self.granted_period() } else { 0.0 };
+        self.due.unwrap_or(self.next_tick() + skipped)
+    }
+
+    pub fn has_lent_job(&self) -> bool {
+        self.job.is_some_and(|job| job.is_lent)
+    }
+
+    /// An item keeps the engine's buffers from its first slice to its last. Between two items they are free.
+    pub fn holds_engine(&self) -> bool {
+        self.job.is_some_and(|job| self.is_running || job.slice > 0)
     }
 
     pub fn deadline(&self) -> Seconds {
@@ -130,6 +179,11 @@ impl TaskState {
 
     pub fn granted_fps(&self) -> Option<f64> {
         self.ticks.as_ref().map(Ticks::fps)
+    }
+
+    /// This is infinite for a task with no rate.
+    pub fn granted_period(&self) -> Seconds {
+        self.ticks.as_ref().map_or(f64::INFINITY, Ticks::period)
     }
 
     pub fn is_lowered(&self) -> bool {

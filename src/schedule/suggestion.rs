@@ -29,11 +29,14 @@ pub struct Suggestion {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub lane: Option<Lane>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub serve: Option<ServeSuggestion>,
+    pub serve: Option<RateSuggestion>,
+    /// These cameras have an `fps` of their own.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub cameras: BTreeMap<String, RateSuggestion>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
-pub struct ServeSuggestion {
+pub struct RateSuggestion {
     pub fps: f64,
 }
 
@@ -47,10 +50,16 @@ pub fn rounded_down(fps: f64) -> f64 {
 pub fn suggest(workload: &Workload, cuts: &CutTable, starving: &[TaskId]) -> BTreeMap<String, Suggestion> {
     let mut mended = workload.with_costs_times(COST_MARGIN);
     let cuts = cuts.with_costs_times(COST_MARGIN);
-    for tasks in workload.models() {
-        let slowest_camera = tasks.iter().filter_map(|task| workload.camera_limit(task));
-        let decoding_limit = CAPACITY / COST_MARGIN / decoding_cost(tasks);
-        lower_to(&mut mended, tasks[0].id, slowest_camera.fold(decoding_limit, f64::min));
+    for task in &workload.tasks {
+        lower_to(&mut mended, task.id, workload.camera_limit(task).unwrap_or(f64::INFINITY));
+    }
+    let within_cameras = mended.clone();
+    for tasks in within_cameras.models() {
+        let affordable_share = CAPACITY / COST_MARGIN / decoding_load(tasks);
+        for task in tasks.iter().filter(|task| !task.id.is_for_clients()) {
+            let limit = within_cameras.fps_with_copies(task.id).map(|fps| fps * affordable_share);
+            lower_to(&mut mended, task.id, limit.unwrap_or(f64::INFINITY));
+        }
     }
     for task in starving {
         feed(&mut mended, *task, &cuts);
@@ -71,14 +80,16 @@ pub fn suggest(workload: &Workload, cuts: &CutTable, starving: &[TaskId]) -> BTr
     let mut suggestions = BTreeMap::new();
     for (before, after) in workload.models().zip(mended.models()) {
         let max_slices = |tasks: &[Task]| tasks.iter().map(|task| task.slices.len()).max();
-        let new_rate = |is_for_clients: bool| {
-            let id = after.iter().map(|task| task.id).find(|id| id.is_for_clients() == is_for_clients)?;
-            mended.fps_with_copies(id).filter(|fps| Some(*fps) != workload.fps_with_copies(id))
+        let new_rate = |task: &Task| {
+            let fps = mended.fps_with_copies(task.id).filter(|fps| Some(*fps) != workload.fps_with_copies(task.id))?;
+            Some(RateSuggestion { fps })
         };
+        let camera_rate = |task: &Task| Some((workload.camera_of(task.id)?.name.clone(), new_rate(task)?));
         let lane = after[0].lane;
         let suggestion = Suggestion {
-            fps: new_rate(false),
-            serve: new_rate(true).map(|fps| ServeSuggestion { fps }),
+            fps: after.iter().find(|task| task.has_models_fps()).and_then(new_rate).map(|rate| rate.fps),
+            serve: after.iter().find(|task| task.id.is_for_clients()).and_then(new_rate),
+            cameras: after.iter().filter(|task| task.has_own_fps).filter_map(camera_rate).collect(),
             slices: max_slices(after).filter(|count| Some(*count) != max_slices(before)),
             lane: (lane != before[0].lane).then_some(lane),
         };
@@ -89,10 +100,9 @@ pub fn suggest(workload: &Workload, cuts: &CutTable, starving: &[TaskId]) -> BTr
     suggestions
 }
 
-/// The CPU time that a model's one interpreter needs for one result from each of its cameras.
-pub fn decoding_cost(tasks: &[Task]) -> f64 {
-    let on_first_device = tasks.iter().filter(|task| task.id.device == tasks[0].id.device);
-    on_first_device.map(|task| task.interpretation).sum()
+/// The share of a core that a model's one interpreter needs for the results that its tasks are promised.
+pub fn decoding_load(tasks: &[Task]) -> f64 {
+    tasks.iter().map(|task| task.fps.unwrap_or(0.0) * task.interpretation).sum()
 }
 
 fn lower_to(workload: &mut Workload, task: TaskId, limit: f64) {
@@ -117,8 +127,8 @@ fn make_room(workload: &mut Workload, blocking: &Squeeze) {
     let has_express = workload.tasks.iter().any(|task| task.lane == Lane::Express);
     let model = blocking.victim.model;
     let own_load: f64 = workload.tasks_of_mut(model).map(|task| task.load()).sum();
-    let has_every_rate = workload.tasks_of_mut(model).all(|task| task.fps.is_some());
-    if !has_express && has_every_rate && own_load <= MAX_EXPRESS_LOAD && model != blocking.blocker.model {
+    let has_only_fixed_rates = workload.tasks_of_mut(model).all(|task| task.fps.is_some() && task.max_fps.is_none());
+    if !has_express && has_only_fixed_rates && own_load <= MAX_EXPRESS_LOAD && model != blocking.blocker.model {
         set_express(workload, model);
     } else if let Some(fps) = workload.fps_with_copies(blocking.victim) {
         // The victim's period must hold the blocker's turn at the least.

@@ -53,7 +53,7 @@ pub fn most_urgent<'a>(
 /// The device time that the task needs before `deadline`, for results that are due by then.
 pub fn work_due_by(task: &TaskState, deadline: Seconds) -> Seconds {
     let under_way = task.job.filter(|job| job.deadline <= deadline + SAME_TIME);
-    let rest = under_way.map_or(0.0, |_| task.costs_left().iter().map(|cost| cost.expected + HAND_OVER).sum());
+    let rest = under_way.map_or(0.0, |_| task.cost_left(|cost| cost.expected));
     let whole_periods = ((deadline + SAME_TIME - task.next_tick()) * task.granted_fps().unwrap_or(0.0)).floor();
     let results = if task.due.is_some() { whole_periods + 1.0 } else { whole_periods };
     rest + results.max(0.0) * task.cost(|cost| cost.expected)

@@ -60,11 +60,17 @@ pub struct Task {
     pub name: String,
     /// This copy's share of the model's rate. `None` takes whatever time the others leave.
     pub fps: Option<f64>,
+    /// Its camera has an `fps` of its own, which a change of the model's rate leaves as it is.
+    pub has_own_fps: bool,
+    /// The rate up to which it and its copies together are lent time while their camera is busy.
+    pub max_fps: Option<f64>,
+    /// A result looks at this many tiles beside the whole region. Each of them takes every slice again.
+    pub tiles: usize,
     pub priority: Priority,
     pub weight: Option<f64>,
     pub lane: Lane,
     pub is_on_cpu: bool,
-    /// The cost of each turn that one result takes. Never empty.
+    /// The cost of each turn that one item takes. Never empty.
     pub slices: Vec<Seconds>,
     /// How much its whole cost varies from result to result, as a standard deviation over the
     /// mean. This is on top of the noise of single turns.
@@ -78,10 +84,19 @@ pub struct Task {
 impl Task {
     /// Device time for one result, hand-overs included.
     pub fn cost(&self) -> Seconds {
+        self.items() as f64 * self.item_cost()
+    }
+
+    pub fn items(&self) -> usize {
+        1 + self.tiles
+    }
+
+    /// Device time for one item, hand-overs included.
+    pub fn item_cost(&self) -> Seconds {
         self.slices.iter().map(|slice| slice + HAND_OVER).sum()
     }
 
-    /// Device time for one result, without the hand-overs.
+    /// Device time for one item, without the hand-overs.
     pub fn inference_time(&self) -> Seconds {
         self.slices.iter().sum()
     }
@@ -96,6 +111,17 @@ impl Task {
 
     pub fn load(&self) -> f64 {
         self.fps.unwrap_or(0.0) * self.cost()
+    }
+
+    /// Returns whether its rate is the model's `fps`, which holds for every camera that has none of its own.
+    pub fn has_models_fps(&self) -> bool {
+        !self.has_own_fps && !self.id.is_for_clients()
+    }
+
+    /// Returns whether one key of the configuration sets the rates of both.
+    pub fn shares_rate_with(&self, other: &Self) -> bool {
+        self.id.is_copy_of(other.id)
+            || self.id.model == other.id.model && self.has_models_fps() && other.has_models_fps()
     }
 }
 
@@ -153,7 +179,9 @@ impl Workload {
     /// The first task of each rate that can be set.
     pub fn rate_holders(&self) -> impl Iterator<Item = &Task> {
         self.models().flat_map(|tasks| {
-            [false, true].into_iter().filter_map(|kind| tasks.iter().find(|task| task.id.is_for_clients() == kind))
+            let is_first =
+                |(place, task): &(usize, &Task)| !tasks[..*place].iter().any(|other| other.shares_rate_with(task));
+            tasks.iter().enumerate().filter(is_first).map(|(_, task)| task)
         })
     }
 
@@ -182,16 +210,19 @@ impl Workload {
         self.copies(id).map(|task| task.fps).sum::<Option<f64>>().map(|fps| (fps * 1e9).round() / 1e9)
     }
 
-    /// Gives the model that rate on each of its cameras.
+    /// Gives the model that rate on each camera that has none of its own.
     pub fn set_fps(&mut self, model: ModelId, fps: Option<f64>) {
-        self.set_rate_of(TaskId { model, ..TaskId::default() }, fps);
+        if let Some(task) = self.tasks.iter().find(|task| task.id.model == model && task.has_models_fps()) {
+            self.set_rate_of(task.id, fps);
+        }
     }
 
     /// Gives that rate to the task, and to all that share its rate.
     pub fn set_rate_of(&mut self, id: TaskId, fps: Option<f64>) {
-        let devices: BTreeSet<usize> = self.tasks_of_mut(id.model).map(|task| task.id.device).collect();
-        for task in self.tasks.iter_mut().filter(|task| task.id.shares_rate_with(id)) {
-            task.fps = fps.map(|fps| fps / devices.len() as f64);
+        let Some(changed) = self.task(id).cloned() else { return };
+        let copies = self.copies(id).count() as f64;
+        for task in self.tasks.iter_mut().filter(|task| task.shares_rate_with(&changed)) {
+            task.fps = fps.map(|fps| fps / copies);
         }
     }
 

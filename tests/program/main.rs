@@ -25,6 +25,7 @@ mod input_search;
 mod interpreting;
 mod jetson_cameras;
 mod layouts;
+mod lent_time;
 mod library;
 mod limits;
 mod loading;

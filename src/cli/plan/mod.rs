@@ -1,6 +1,7 @@
 //! `tasuki plan`
 
 mod decoding;
+mod lent_time;
 mod timeline;
 
 use std::path::{Path, PathBuf};
@@ -10,7 +11,7 @@ use super::config_source::{CameraUse, ConfigArguments, ConfigSource};
 use super::terminal::say;
 use crate::error::Result;
 use crate::pipeline::{Forecast, SimulatedRun};
-use crate::schedule::{Lane, Policy, Task};
+use crate::schedule::{Lane, Policy, Task, Workload, busy_rates};
 use crate::telemetry::Clocks;
 use timeline::Timeline;
 
@@ -64,11 +65,15 @@ fn plan(config: &ConfigSource, arguments: &Arguments) -> Result<u8> {
         let origin =
             forecast.measured_on.as_ref().map_or("from sim_ms".into(), |backend| format!("measured on {backend}"));
         say(format!(
-            "{}\nCosts, {origin}: {}.\n\n{}\n",
+            "{}\nCosts, {origin}: {}.{}\n\n{}\n",
             verdict_text(&forecast.verdict, config),
             costs.join(", "),
+            costs_of_tiles(workload),
             to_table(&modes)
         ))?;
+        if let Some(text) = lent_time::to_text(&modes[spec.policy as usize].models) {
+            say(format!("{text}\n"))?;
+        }
         if !forecast.cpu.cameras.is_empty() {
             say(format!("{}\n", decoding::to_text(&forecast.cpu)))?;
         }
@@ -92,8 +97,20 @@ fn plan(config: &ConfigSource, arguments: &Arguments) -> Result<u8> {
     Ok(if forecast.verdict.fits() { 0 } else { DOES_NOT_FIT })
 }
 
+/// Returns a line for each camera that has tiles, to append to the costs.
+fn costs_of_tiles(workload: &Workload) -> String {
+    let line = |task: &Task| {
+        let total = task.items() as f64 * task.inference_time();
+        let title = workload.title(task.id);
+        format!("\nA result of {title} takes {} tiles and the whole picture: {:.1} ms.", task.tiles, total * 1e3)
+    };
+    workload.tasks.iter().filter(|task| task.tiles > 0).map(line).collect()
+}
+
 fn figures(SimulatedRun { sharing, workload, outcome }: &SimulatedRun) -> ModeFigures {
     let mut models = Vec::new();
+    let is_paced = sharing.policy() == Policy::Paced;
+    let busy_rates = if is_paced { busy_rates(workload) } else { Default::default() };
     for tasks in workload.models() {
         // A task's figures include those of its copies.
         let cameras: Vec<&Task> = tasks.iter().filter(|task| task.id.device == tasks[0].id.device).collect();
@@ -104,6 +121,8 @@ fn figures(SimulatedRun { sharing, workload, outcome }: &SimulatedRun) -> ModeFi
             is_for_clients: task.id.is_for_clients(),
             target_fps: workload.fps_with_copies(task.id),
             slices: task.slices.len(),
+            tiles: task.tiles,
+            busy_rates: busy_rates.get(&task.id).copied(),
             missed: outcome.missed(task.id),
             measures: outcome.measures(task.id),
         }));

@@ -38,7 +38,7 @@ impl<'a> Timeline<'a> {
             task: workload.tasks.iter().position(|task| task.id == record.turn.task).unwrap_or_default(),
             start: ((record.start - from) / length).max(0.0),
             end: ((record.end - from) / length).min(1.0),
-            gives_result: record.turn.is_last() && record.end <= from + length,
+            gives_result: record.ends_result && record.end <= from + length,
         });
         Self { workload, length, bars: bars.collect() }
     }

@@ -55,6 +55,9 @@ pub struct ResultId {
     pub camera: CameraId,
     pub device: usize,
     pub frame: u64,
+    pub is_lent: bool,
+    /// The gate of `max_fps` had seen nothing happen in the frame.
+    pub was_quiet: bool,
 }
 
 /// An engine's permission to run one slice.

@@ -2,17 +2,20 @@
 
 use std::collections::BTreeMap;
 
+use super::attention::Attention;
 use super::crops::CropQueue;
 use super::notice::Notice;
 use super::order::{Order, Ticket};
 use super::requests::RequestQueue;
-use crate::schedule::{CameraId, ModelId, Seconds};
+use crate::schedule::{CameraId, Hold, ModelId, Seconds};
 
 /// After a failure the model waits this long, and twice as long each time that it fails again.
 const FIRST_BACKOFF: Seconds = 0.25;
 const MAX_BACKOFF: Seconds = 30.0;
 /// A model starts no new job while this many finished ones wait for its interpreter.
 const MAX_UNREAD: usize = 3;
+/// Lent jobs stop sooner, so that they are never the reason why a promised one has to wait.
+const MAX_UNREAD_FOR_LENDING: usize = 2;
 
 pub struct ModelState<C> {
     pub configuration: C,
@@ -54,6 +57,7 @@ pub struct Failure {
 /// One model's state for one of its cameras.
 #[derive(Default)]
 pub struct ModelCamera {
+    pub attention: Attention,
     pub crops: CropQueue,
     /// A job has begun since the last interruption.
     pub is_seeing: bool,
@@ -97,9 +101,18 @@ impl<C> ModelState<C> {
         self.devices.iter().any(|device| self.may_run_on(*device))
     }
 
-    pub fn is_backed_up(&self) -> bool {
+    pub fn threshold_on(&self, camera: Option<CameraId>) -> Option<f32> {
+        let own = camera.and_then(|camera| self.cameras.get(&camera)?.attention.plan.threshold);
+        own.or(self.threshold)
+    }
+
+    pub fn hold(&self) -> Hold {
         let unread = self.order.ready.iter().filter(|notice| matches!(notice, Notice::Finished(_))).count();
-        unread >= MAX_UNREAD
+        match unread {
+            MAX_UNREAD.. => Hold::AllResults,
+            MAX_UNREAD_FOR_LENDING => Hold::LentResults,
+            _ => Hold::Nothing,
+        }
     }
 
     /// Queues a notice that does not wait for the jobs under way.

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::attention::Activity;
 use super::crops::TrackedBox;
 use super::job::ResultId;
 use crate::camera::{Captured, Stamp};
@@ -76,7 +77,10 @@ pub struct ResultReview {
 }
 
 pub enum ResultOutcome {
-    Published(Vec<CascadeBoxes>),
+    Published {
+        for_cascades: Vec<CascadeBoxes>,
+        activity: Activity,
+    },
     /// The outputs had impossible values. That affects no other result.
     Dropped,
     /// The outputs have had impossible values for a while, on all of the model's cameras.

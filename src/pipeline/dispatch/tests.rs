@@ -14,7 +14,7 @@ use crate::schedule::{
     Camera, CameraId, EngineId, Lane, ModelId, Policy, Seconds, Task, TaskId, TaskInput, TrialTurn, Turn, Workload,
 };
 use crate::vision::findings::Class;
-use crate::vision::{Detection, Frame};
+use crate::vision::{Detection, Frame, Tiles, Tiling};
 
 const CAMERA_FPS: f64 = 30.0;
 const CAMERAS: u64 = 3;
@@ -40,6 +40,9 @@ struct Model {
     parent: Option<ModelId>,
     cameras: Vec<CameraId>,
     fps: Option<f64>,
+    /// The frames have no thumbnails, so every one counts as changed.
+    max_fps: Option<f64>,
+    is_tiled: bool,
     /// One for each device.
     engines: Vec<EngineId>,
     slices: usize,
@@ -51,7 +54,7 @@ struct Model {
 #[derive(Default)]
 struct Books {
     version: u32,
-    last_ticket: Option<Ticket>,
+    last_ticket: BTreeMap<CameraId, Ticket>,
     last_frame: BTreeMap<CameraId, u64>,
     /// The cameras on which it has live tracks.
     seeing: BTreeSet<CameraId>,
@@ -115,7 +118,20 @@ impl World {
 
     fn add(&mut self, parent: Option<ModelId>, cameras: Vec<CameraId>, fps: Option<f64>, devices: usize) -> ModelId {
         let (id, engines) = (ModelId(self.next_id), (0..devices).map(|_| self.new_engine()).collect());
-        self.models.insert(id, Model { parent, cameras, fps, engines, slices: 2, is_failing: false, is_enabled: true });
+        self.models.insert(
+            id,
+            Model {
+                parent,
+                cameras,
+                fps,
+                max_fps: None,
+                is_tiled: false,
+                engines,
+                slices: 2,
+                is_failing: false,
+                is_enabled: true,
+            },
+        );
         self.books.insert(id, Books { version: self.version + 1, ..Books::default() });
         self.apply();
         id
@@ -125,6 +141,8 @@ impl World {
         self.version += 1;
         let (mut workload, mut plans) = (Workload::empty(Policy::Paced), Vec::new());
         for (id, model) in &self.models {
+            let tiling = Tiling { tiles: model.is_tiled.then_some(Tiles::Grid([2, 1])), ..Tiling::default() };
+            let camera_plan = CameraPlan { tiling, looks_for_change: model.max_fps.is_some(), ..CameraPlan::default() };
             for (device, engine) in model.engines.iter().enumerate() {
                 for camera in &model.cameras {
                     workload.cameras.insert(
@@ -136,7 +154,8 @@ impl World {
                     workload.tasks.push(Task {
                         id: TaskId { model: *id, input, device },
                         engine: *engine,
-
+                        max_fps: model.max_fps,
+                        tiles: if model.is_tiled { 2 } else { 0 },
                         fps: model.fps.map(|fps| fps / model.engines.len() as f64),
                         slices: vec![0.002; model.slices],
                         ..Task::default()
@@ -147,6 +166,7 @@ impl World {
                 id: *id,
                 parent: model.parent,
                 threshold: None,
+                cameras: model.cameras.iter().map(|camera| (*camera, camera_plan.clone())).collect(),
                 is_enabled: model.is_enabled,
                 configuration: self.version,
             });
@@ -170,7 +190,7 @@ impl World {
         };
         let is_leaf = self.models.values().all(|model| model.parent != Some(id));
         let (has_room, model) = (self.models.len() < 6, self.models.get_mut(&id).unwrap());
-        match self.random.u8(..11) {
+        match self.random.u8(..13) {
             0 if has_room => _ = self.add(None, cameras, fps, devices),
             1 if has_room => _ = self.add(Some(id), self.models[&id].cameras.clone(), fps, devices),
             2 if is_leaf => drop(self.models.remove(&id)),
@@ -200,6 +220,8 @@ impl World {
                 let turn = TrialTurn { device: 0, lane: Lane::Shared, expected: 0.01 };
                 return self.dispatcher.handle_trial_request(turn, self.now);
             }
+            11 if model.parent.is_none() => model.max_fps = model.max_fps.xor(Some(20.0)),
+            12 if model.parent.is_none() && model.cameras.len() == 1 => model.is_tiled = !model.is_tiled,
             _ => {}
         }
         self.apply();
@@ -267,6 +289,9 @@ impl World {
         assert!(turn.slice == 0 || *expected == Some((turn.task, turn.slice)), "an engine's results were mixed");
         *expected = Some((turn.task, turn.slice + 1));
         let Some(ItemStart { item: Item::Picture { captured, part }, configuration, .. }) = start else { return };
+        if matches!(part, FramePart::Part(tile) if tile.index > 0) {
+            return assert_eq!(self.begun[&(id, camera, captured.stamp.number)], configuration);
+        }
         let is_crop = matches!(part, FramePart::Around(_));
 
         let (model, number) = (&self.models[&id], captured.stamp.number);
@@ -298,9 +323,10 @@ impl World {
         if let Some((result_id, _)) = books.busy.take_if(|(_, until)| *until <= self.now) {
             let cascades = self.models.iter().filter(|(_, model)| model.parent == Some(id));
             let crops = || (1..=3).map(|track| crop(frame(result_id.frame).into(), track)).collect();
-            let outcome = ResultOutcome::Published(
-                cascades.map(|(cascade, _)| CascadeBoxes { cascade: *cascade, boxes: crops() }).collect(),
-            );
+            let outcome = ResultOutcome::Published {
+                for_cascades: cascades.map(|(cascade, _)| CascadeBoxes { cascade: *cascade, boxes: crops() }).collect(),
+                activity: Activity::default(),
+            };
             self.dispatcher.handle_review(id, ResultReview { id: result_id, cpu_time: 0.0, outcome }, self.now);
         }
         while books.busy.is_none()
@@ -309,7 +335,7 @@ impl World {
             match notice {
                 Notice::Finished(result) => {
                     let ResultId { ticket, camera, frame, .. } = result.id;
-                    assert!(books.last_ticket.replace(ticket) < Some(ticket), "results are out of order");
+                    assert!(books.last_ticket.insert(camera, ticket) < Some(ticket), "results are out of order");
                     if result.subject.is_none() {
                         assert!(books.last_frame.insert(camera, frame) < Some(frame), "frames are out of order");
                         assert_eq!(self.begun[&(id, camera, frame)], books.version, "it is read by another decoder");
@@ -403,7 +429,7 @@ fn a_model_whose_results_are_not_read_gets_no_more_turns_and_the_cpu_is_blamed()
     let mut world = World::new(3);
     let slow = world.add(None, vec![CameraId(0)], Some(30.0), 1);
     world.run_for(1.0);
-    let stuck = ResultId { ticket: 0, camera: CameraId(0), device: 0, frame: 0 };
+    let stuck = ResultId { ticket: 0, camera: CameraId(0), device: 0, frame: 0, is_lent: false, was_quiet: false };
     world.books.get_mut(&slow).unwrap().busy = Some((stuck, 100.0));
     world.run_for(10.0);
     let counts = world.dispatcher.accounts()[1].counts;

@@ -286,6 +286,11 @@ impl Interpreter {
         self.setup.model.tracking.as_ref().and(self.cameras.get(camera))?.needed_fps()
     }
 
+    /// Returns the boxes of the camera's tracks that are moving or tentative.
+    pub fn moving_boxes(&self, camera: &str) -> Vec<[f32; 4]> {
+        self.cameras.get(camera).map_or(Vec::new(), CameraTracks::moving_boxes)
+    }
+
     pub fn visibility(&self, camera: &str) -> Visibility {
         self.cameras.get(camera).map(CameraTracks::visibility).unwrap_or_default()
     }

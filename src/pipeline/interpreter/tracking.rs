@@ -308,6 +308,11 @@ impl CameraTracks {
         self.counter.next_track_id()
     }
 
+    /// Tracks that are held do not move.
+    pub fn moving_boxes(&self) -> Vec<[f32; 4]> {
+        if self.is_interrupted { Vec::new() } else { self.counter.moving_boxes().collect() }
+    }
+
     pub fn track_count(&self) -> usize {
         self.counter.live_tracks().count()
     }

@@ -61,6 +61,13 @@ pub struct DeployedEngine {
     pub proof: Option<Proof>,
 }
 
+impl DeployedCamera {
+    /// Returns the size that its frames are expected to have.
+    pub fn frame_size(&self) -> [i32; 2] {
+        self.mode.size.map(|side| side as i32)
+    }
+}
+
 impl DeployedModel {
     pub fn memory(&self) -> ModelMemory {
         ModelMemory {
@@ -83,6 +90,11 @@ impl DeployedModel {
     pub fn threshold(&self) -> Option<f32> {
         let decoder = &self.interpretation.as_ref()?.decoder;
         if decoder.is_null() { None } else { Some(self.spec.decode.threshold.unwrap_or(decoder.usual_threshold())) }
+    }
+
+    /// A model that takes only tensors has no picture to cut into tiles, and gives zeros.
+    pub fn input_size(&self) -> [usize; 2] {
+        self.interpretation.as_ref().map(|interpretation| interpretation.input_size()).unwrap_or_default()
     }
 
     /// Why it has no decoder, if it has a file and none.

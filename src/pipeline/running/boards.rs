@@ -48,6 +48,10 @@ pub struct ModelBoard {
 pub struct CameraResults {
     pub recent: Recent,
     pub dropped: u64,
+    /// The new objects that promised turns have found in pictures that were judged quiet.
+    pub gate_misses: u64,
+    /// This is the size of the last result's frame.
+    pub frame_size: Option<[i32; 2]>,
     /// This is `None` while the model does not see through the camera.
     pub latest: Option<LatestResult>,
     pub visibility: Visibility,

@@ -8,6 +8,7 @@ use super::planner::live_verdict;
 use super::shared::{MachineState, Shared};
 use crate::error::{Result, refuse};
 use crate::pipeline::messages::Event;
+use crate::pipeline::spec::ModelSpec;
 use crate::schedule::Verdict;
 use crate::telemetry::Reading;
 use crate::util::spelling::hint;
@@ -65,6 +66,16 @@ impl Control {
         if command.fps.is_some() && model.spec.cameras.is_empty() {
             refuse!("the model {name:?} is on no camera. Its budget for clients is the `fps` of its `serve` table");
         }
+        refuse_if_without_effect(&command, &model.spec)?;
+        if command.fps == Some(None)
+            && model
+                .spec
+                .cameras
+                .iter()
+                .any(|camera| !model.spec.has_own_fps_on(camera) && model.spec.max_fps_on(camera).is_some())
+        {
+            refuse!("a model with a `max_fps` must have an `fps`");
+        }
         if command.fps == Some(None) && model.spec.engine.express {
             refuse!("a model on the express lane must have an `fps`");
         }
@@ -83,7 +94,7 @@ impl Control {
         let verdict = live_verdict(&self.shared.submitter, &deployment);
         Ok(CommandReply {
             fps: snapshot.fps,
-            threshold: snapshot.threshold.map(|score| (f64::from(score) * 1e6).round() / 1e6),
+            threshold: snapshot.threshold_in_use.map(|score| (f64::from(score) * 1e6).round() / 1e6),
             enabled: snapshot.is_enabled,
             fits: verdict.fits(),
             verdict,
@@ -120,4 +131,24 @@ impl Control {
         status.reload_error = Some(reason.clone());
         self.shared.events.publish(Event::ReloadFailed { reason });
     }
+}
+
+/// A command sets the model's own keys, which do nothing if every camera overrides them.
+fn refuse_if_without_effect(command: &Command, model: &ModelSpec) -> Result<()> {
+    let on_every_camera = |is_set: &dyn Fn(&str) -> bool| model.cameras.iter().all(|camera| is_set(camera));
+    let key = if command.fps.is_some() && on_every_camera(&|camera| model.has_own_fps_on(camera)) {
+        "fps"
+    } else if command.threshold.is_some()
+        && model.serve.is_none()
+        && on_every_camera(&|camera| model.own_threshold_on(camera).is_some())
+    {
+        "threshold"
+    } else {
+        return Ok(());
+    };
+    refuse!(
+        "every camera of the model {0:?} has its own `{key}`, which a command does not change. Change it under \
+         [models.{0}.cameras], and reload",
+        model.name
+    )
 }

@@ -14,11 +14,13 @@ use super::interpreter_thread;
 use super::shared::{ModelConfiguration, Roster, Shared};
 use crate::camera::CameraState;
 use crate::error::Result;
-use crate::pipeline::dispatch::ModelPlan;
+use crate::pipeline::dispatch::{CameraPlan, ModelPlan};
 use crate::pipeline::interpreter::Setup;
-use crate::pipeline::loading::{Costs, DeployedModel, Deployment, Draft, LoadedEngine, Running, TrialTurns};
+use crate::pipeline::loading::{
+    Costs, DeployedCamera, DeployedModel, Deployment, Draft, LoadedEngine, Running, TrialTurns,
+};
 use crate::pipeline::spec::Spec;
-use crate::schedule::{CameraId, EngineId, Lane, ModelId, Verdict};
+use crate::schedule::{CameraId, EngineId, Lane, ModelId, Task, Verdict, Workload};
 use crate::util::supervisor::{ReservedThread, Thread};
 
 /// A commit waits this long for the results that began before it.
@@ -300,6 +302,11 @@ impl Change<'_> {
                 id: model.id,
                 parent: parent.map(|parent| parent.id),
                 threshold: model.threshold(),
+                cameras: self
+                    .deployment
+                    .cameras_of(model)
+                    .map(|camera| (camera.id, camera_plan(model, camera)))
+                    .collect(),
                 is_enabled: !switched_off.contains(&model.spec.name),
                 configuration: configuration.clone(),
             };
@@ -338,6 +345,16 @@ impl Change<'_> {
     }
 }
 
+fn camera_plan(model: &DeployedModel, camera: &DeployedCamera) -> CameraPlan {
+    let name = &camera.settings.name;
+    CameraPlan {
+        threshold: model.threshold().and(model.spec.own_threshold_on(name)),
+        tiling: model.spec.tiling_on(name),
+        input_size: model.input_size(),
+        looks_for_change: model.spec.max_fps_on(name).is_some() && !camera.settings.on_demand,
+    }
+}
+
 /// Logs how each model with a new engine will run.
 fn log_new_engines(deployment: &Deployment, new_engines: &[NewEngine]) {
     for (model, tasks) in deployment.models.iter().zip(deployment.workload.models()) {
@@ -348,11 +365,16 @@ fn log_new_engines(deployment: &Deployment, new_engines: &[NewEngine]) {
         let mut uses = Vec::new();
         if !task.id.is_for_clients() {
             let unit = if task.id.input.is_queue() { "crops a second at most" } else { "FPS" };
-            let cameras = match model.spec.cameras.len() {
-                1 => String::new(),
-                count => format!(" on each of {count} cameras"),
-            };
-            uses.push(pace(model.spec.fps, unit) + &cameras);
+            let on_cameras =
+                tasks.iter().filter(|other| !other.id.is_for_clients() && other.id.device == task.id.device);
+            let paces: Vec<String> = on_cameras.map(|task| pace_on_camera(task, &deployment.workload, unit)).collect();
+            if paces.iter().any(|pace| *pace != paces[0]) {
+                uses.extend(paces.iter().zip(&model.spec.cameras).map(|(pace, camera)| format!("{pace} on {camera}")));
+            } else if paces.len() > 1 {
+                uses.push(format!("{} on each of {} cameras", paces[0], paces.len()));
+            } else {
+                uses.extend(paces);
+            }
         }
         uses.extend(
             model
@@ -376,6 +398,17 @@ fn log_new_engines(deployment: &Deployment, new_engines: &[NewEngine]) {
             tracing::info!("model {} is served for tensors only. As for pictures, {cause}", task.name);
         }
     }
+}
+
+fn pace_on_camera(task: &Task, workload: &Workload, unit: &str) -> String {
+    let mut words = pace(workload.fps_with_copies(task.id), unit);
+    if let Some(max_fps) = task.max_fps {
+        words += &format!(" (up to {max_fps} while something happens)");
+    }
+    if task.tiles > 0 {
+        words += &format!(" with {} tiles", task.tiles);
+    }
+    words
 }
 
 fn pace(fps: Option<f64>, unit: &str) -> String {

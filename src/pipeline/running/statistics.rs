@@ -11,6 +11,10 @@ const MIN_KEPT: usize = 3;
 #[derive(Clone, Default)]
 pub struct Recent {
     samples: VecDeque<Sample>,
+    /// For each of the samples, whether its result was lent.
+    are_lent: VecDeque<bool>,
+    /// The number of lent results since the start.
+    pub lent: u64,
     pub latency: Histogram,
     pub inference: Histogram,
 }
@@ -36,10 +40,13 @@ impl Histogram {
 }
 
 impl Recent {
-    pub fn record(&mut self, sample: Sample, device_time: Seconds) {
+    pub fn record(&mut self, sample: Sample, device_time: Seconds, is_lent: bool) {
         self.samples.push_back(sample);
+        self.are_lent.push_back(is_lent);
+        self.lent += u64::from(is_lent);
         while self.samples.len() > MIN_KEPT && self.samples[0].at < sample.at - WINDOW {
             self.samples.pop_front();
+            self.are_lent.pop_front();
         }
         self.latency.observe(sample.latency);
         self.inference.observe(device_time);
@@ -47,6 +54,13 @@ impl Recent {
 
     pub fn latest_time(&self) -> Option<Seconds> {
         self.samples.back().map(|sample| sample.at)
+    }
+
+    /// Returns the share of the results of the last `WINDOW` that were lent.
+    pub fn lent_share(&self, now: Seconds) -> f64 {
+        let first = self.samples.partition_point(|sample| sample.at < now - WINDOW);
+        let lent = self.are_lent.range(first..).filter(|is_lent| **is_lent).count();
+        lent as f64 / (self.samples.len() - first).max(1) as f64
     }
 
     pub fn samples(&self) -> Vec<Sample> {
@@ -72,7 +86,7 @@ mod tests {
     fn fps_at(now: Seconds, fps: f64, until: Seconds) -> f64 {
         let mut recent = Recent::default();
         for at in (0..).map(|index| f64::from(index) / fps).take_while(|at| *at <= until) {
-            recent.record(Sample { at, latency: 0.0 }, 0.0);
+            recent.record(Sample { at, latency: 0.0 }, 0.0, false);
         }
         assert!(recent.samples.len() as f64 <= WINDOW * fps + MIN_KEPT as f64);
         rounded(live_measures(&recent.samples(), 0.0, now, Some(fps)).fps)

@@ -9,10 +9,10 @@ use super::statistics::Histogram;
 use crate::backend::Placement;
 use crate::camera::CameraStatus;
 use crate::pipeline::loading::Proof;
-use crate::schedule::{Cause, Verdict};
+use crate::schedule::{Busy, Cause, Verdict};
 use crate::telemetry::GpuReading;
 use crate::util::state_folder::FileHealth;
-use crate::vision::{Findings, Shape, Tally, rounded};
+use crate::vision::{Findings, Shape, Tally, Tiling, rounded};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct ModelStatus {
@@ -80,6 +80,15 @@ pub struct CameraFigures {
     pub target_fps: Option<f64>,
     /// Lower than the target while the device is overloaded, or the camera gives less.
     pub granted_fps: Option<f64>,
+    /// This is `None` without a `max_fps`.
+    #[serde(flatten)]
+    pub lending: Option<LendingFigures>,
+    /// `tiles` is the columns and rows that are in use, also where the configuration says `"auto"`.
+    #[serde(flatten)]
+    pub tiling: Tiling,
+    /// This is given only for one of several cameras, if it has a threshold of its own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub threshold: Option<f32>,
     pub jitter_p99_ms: Option<f64>,
     pub latency_p99_ms: Option<f64>,
     pub missed: u64,
@@ -105,6 +114,32 @@ pub struct CameraFigures {
     pub inference: Histogram,
 }
 
+/// What a model is lent on one camera, and why.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct LendingFigures {
+    pub max_fps: f64,
+    /// This is `None` while the camera is quiet.
+    pub busy: Option<Busy>,
+    /// The part of `fps` that is lent.
+    pub lent_fps: f64,
+    pub lent_results: u64,
+    /// The new objects that promised turns have found in pictures that were judged quiet.
+    pub gate_misses: u64,
+}
+
+impl LendingFigures {
+    /// Two cameras together have the higher rates, the stronger reason, and the sums of the counts.
+    fn combine(self, other: Self) -> Self {
+        Self {
+            max_fps: self.max_fps.max(other.max_fps),
+            busy: self.busy.into_iter().chain(other.busy).min(),
+            lent_fps: self.lent_fps.max(other.lent_fps),
+            lent_results: self.lent_results + other.lent_results,
+            gate_misses: self.gate_misses + other.gate_misses,
+        }
+    }
+}
+
 impl CameraFigures {
     /// What stands for them where a model has no camera.
     pub fn of_clients(serve: &ServeStatus) -> Self {
@@ -119,6 +154,13 @@ impl CameraFigures {
         let current_counts: Option<Vec<_>> = all().map(|camera| camera.current_counts.as_ref()).collect();
         let combined = Self {
             granted_fps: all().filter_map(|camera| camera.granted_fps).reduce(f64::min),
+            lending: all().filter_map(|camera| camera.lending).reduce(LendingFigures::combine),
+            tiling: if all().all(|camera| camera.tiling == worst.tiling) {
+                worst.tiling.clone()
+            } else {
+                Tiling::default()
+            },
+            threshold: None,
             jitter_p99_ms: all().filter_map(|camera| camera.jitter_p99_ms).reduce(f64::max),
             latency_p99_ms: all().filter_map(|camera| camera.latency_p99_ms).reduce(f64::max),
             missed: all().map(|camera| camera.missed).sum(),

@@ -10,7 +10,8 @@ use super::planner::PlanBoard;
 use super::shared::{Roster, Shared};
 use super::statistics::live_measures;
 use super::status::{
-    BackendStatus, CameraFigures, FastPathStatus, GpuStatus, ModelStatus, PlanStatus, ServeStatus, Status,
+    BackendStatus, CameraFigures, FastPathStatus, GpuStatus, LendingFigures, ModelStatus, PlanStatus, ServeStatus,
+    Status,
 };
 use super::totals;
 use super::view::{self, View};
@@ -23,7 +24,7 @@ use crate::pipeline::memory::{MemoryReport, mebibytes};
 use crate::pipeline::messages::Identity;
 use crate::pipeline::spec::ModelSpec;
 use crate::schedule::{Account, CameraId, Seconds, TaskInput};
-use crate::vision::{Shape, rounded};
+use crate::vision::{Shape, Tiles, Tiling, rounded};
 
 /// A result says nothing of the present once it is older than this time and than this many of the model's periods.
 const MIN_STALE_AGE: Seconds = 10.0;
@@ -200,7 +201,8 @@ impl Moment<'_> {
                 of_its_kind.insert(name, place);
             }
             all_findings.extend(results.latest.as_ref().map(|latest| latest.findings.clone()));
-            cameras.insert(camera.settings.name.clone(), self.camera_figures(model, account, results, is_seeing));
+            cameras
+                .insert(camera.settings.name.clone(), self.camera_figures(model, camera, account, results, is_seeing));
         }
         let serve = self.serve_status(model, &snapshot, board);
         let (camera, mut figures) = match CameraFigures::combine(&cameras) {
@@ -226,7 +228,7 @@ impl Moment<'_> {
             on: model.spec.on.as_ref().map(|on| on.parent.clone()),
             figures,
             slices: model.engines[0].arrangement.slices,
-            threshold: snapshot.threshold,
+            threshold: snapshot.threshold_in_use,
             memory_mb: Some(model.memory().bytes()).filter(|bytes| *bytes > 0).map(mebibytes),
             backend: model.engines[0].backend.name(),
             proof: model.proof().cloned(),
@@ -282,6 +284,7 @@ impl Moment<'_> {
     fn camera_figures(
         &self,
         model: &DeployedModel,
+        camera: &DeployedCamera,
         account: &Account,
         results: CameraResults,
         is_seeing: bool,
@@ -292,12 +295,24 @@ impl Moment<'_> {
         let findings = results.latest.map(|latest| latest.findings);
         let wanted_labels =
             model.interpretation.iter().flat_map(|interpretation| interpretation.decoder.wanted_labels());
+        let lent_share = results.recent.lent_share(self.now);
+        let lending = account.max_fps.map(|max_fps| LendingFigures {
+            max_fps,
+            busy: account.busy,
+            lent_fps: rounded(lent_share * measures.fps),
+            lent_results: results.recent.lent,
+            gate_misses: results.gate_misses,
+        });
+        // Crops come when they are found, and lent results when something happens, so they have no beat to keep.
+        let has_beat = !account.input.is_queue() && lent_share == 0.0;
         CameraFigures {
+            lending,
+            tiling: tiling_in_use(model, camera, results.frame_size),
+            threshold: model.threshold().and(model.spec.own_threshold_on(&camera.settings.name)),
             fps: rounded(measures.fps),
             target_fps: account.target_fps,
             granted_fps,
-            // Crops come when they are found, so they have no beat to keep.
-            jitter_p99_ms: if account.input.is_queue() { None } else { measures.jitter_p99_ms.map(rounded) },
+            jitter_p99_ms: if has_beat { measures.jitter_p99_ms.map(rounded) } else { None },
             latency_p99_ms: measures.latency_p99_ms.map(rounded),
             missed: account.counts.missed,
             results: results.recent.latency.count,
@@ -315,6 +330,13 @@ impl Moment<'_> {
             inference: results.recent.inference,
         }
     }
+}
+
+/// Before the first result, `"auto"` is worked out for the size that the camera is expected to have.
+fn tiling_in_use(model: &DeployedModel, camera: &DeployedCamera, frame_size: Option<[i32; 2]>) -> Tiling {
+    let tiling = model.spec.tiling_on(&camera.settings.name);
+    let grid = tiling.grid(frame_size.unwrap_or(camera.frame_size()), model.input_size());
+    Tiling { tiles: tiling.tiles.map(|_| Tiles::Grid(grid)), ..tiling }
 }
 
 /// The rate is rounded, unless it is the target, which is shown exactly as it was given.

@@ -109,7 +109,14 @@ mod tests {
 
     #[test]
     fn only_an_overdue_turn_or_a_stalled_submitter_counts() {
-        let turn = Turn { task: Default::default(), engine: Default::default(), slice: 0, slices: 1, frame: 0 };
+        let turn = Turn {
+            task: Default::default(),
+            engine: Default::default(),
+            slice: 0,
+            slices: 1,
+            frame: 0,
+            is_lent: false,
+        };
         let progress = |granted_at: Option<Seconds>, lateness| {
             Some(Progress { turns: granted_at.map(|at| (turn, at)).into_iter().collect(), trial: None, lateness })
         };

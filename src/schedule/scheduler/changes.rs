@@ -5,7 +5,7 @@ use crate::schedule::arrivals::Arrivals;
 use crate::schedule::cost::CostEstimate;
 use crate::schedule::ids::{ModelId, TaskId};
 use crate::schedule::offsets::spread;
-use crate::schedule::state::{Feed, TaskState};
+use crate::schedule::state::{Feed, Hold, TaskState};
 use crate::schedule::workload::{Policy, Seconds, Task, Workload};
 
 impl Scheduler {
@@ -27,8 +27,9 @@ impl Scheduler {
             // Only `paced` plans its offsets, but copies must tick in rotation under any policy.
             let has_offset = self.policy == Policy::Paced || workload.copies(task.id).count() > 1;
             let task = Task { offset: if has_offset { task.offset } else { 0.0 }, ..task.clone() };
+            let is_on_recording = workload.camera_of(task.id).is_some_and(|camera| camera.on_demand);
             let Some(mut state) = take_first(&mut old_tasks, |state| state.task.id == task.id) else {
-                self.tasks.push(TaskState::new(task, elapsed));
+                self.tasks.push(TaskState::new(task, is_on_recording, elapsed));
                 continue;
             };
             if task.engine != state.task.engine {
@@ -40,8 +41,8 @@ impl Scheduler {
                 state.restart_ticks(elapsed);
             }
             // A rate that was lowered for a live camera must not stay so for a recording.
-            let is_on_recording = workload.camera_of(task.id).is_some_and(|camera| camera.on_demand);
-            if task.fps == state.task.fps && is_on_recording == state.is_on_recording {
+            let has_same_maximum = !is_on_recording || task.max_fps == state.task.max_fps;
+            if task.fps == state.task.fps && is_on_recording == state.is_on_recording && has_same_maximum {
                 state.task = Task { offset: state.task.offset, ..task };
             } else {
                 rate_changed.push(task.id);
@@ -120,7 +121,7 @@ impl Scheduler {
         self.devices.entry(id.device).or_default().governor.restore(id, fps, load);
     }
 
-    /// The model asks for another rate from now on, on each of its cameras.
+    /// The model asks for another rate from now on, on each camera that has none of its own.
     pub fn handle_rate(&mut self, model: ModelId, fps: Option<f64>, now: Seconds) {
         let mut workload = self.workload();
         workload.set_fps(model, fps);
@@ -138,10 +139,10 @@ impl Scheduler {
         self.choose_lead();
     }
 
-    /// While a model is held it starts no new result, but it is still owed its rate.
-    pub fn handle_hold(&mut self, model: ModelId, is_held: bool) {
+    /// While a model is held, it is still owed its rate.
+    pub fn handle_hold(&mut self, model: ModelId, hold: Hold) {
         for state in self.tasks.iter_mut().filter(|state| state.task.id.model == model) {
-            state.is_held = is_held;
+            state.hold = hold;
         }
     }
 }

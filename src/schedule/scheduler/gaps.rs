@@ -20,14 +20,20 @@ impl Scheduler {
         let mut needed = 0.0;
         let elapsed = self.since_origin(now);
         let mut expecting: Vec<&TaskState> = self.expecting(device, lane, now).collect();
-        let next_need = |state: &TaskState| state.job.map_or(state.due.unwrap_or(state.next_tick()), |_| elapsed);
+        let next_need = |state: &TaskState| match state.job {
+            Some(job) if !job.is_lent => elapsed,
+            _ => state.next_unserved_tick(),
+        };
         let deadline = |state: &TaskState| match state.job.is_some() || state.due.is_some() {
             true => state.deadline(),
-            false => state.next_tick() + state.granted_fps().map_or(0.0, f64::recip),
+            false => state.next_unserved_tick() + state.granted_period(),
         };
         expecting.sort_by(|a, b| deadline(a).total_cmp(&deadline(b)));
         for state in expecting {
             needed += state.cost(|cost| cost.expected);
+            if state.has_lent_job() {
+                needed += state.cost_left(|cost| cost.expected);
+            }
             free = free.min(next_need(state) - elapsed);
             harmless = harmless.min(deadline(state) - needed - elapsed);
         }
@@ -58,7 +64,7 @@ impl Scheduler {
             if state.is_on_recording && elapsed - state.last_turn > MAX_RECORDING_WAIT {
                 return true;
             }
-            if state.job.is_none() && !self.can_spare_engine(state, now) {
+            if !state.holds_engine() && !self.can_spare_engine(state, now) {
                 return false;
             }
             let cost = &state.costs_left()[0];
@@ -73,15 +79,15 @@ impl Scheduler {
         self.longest_waiting(ready.filter(|(index, state)| fits(*index, state)).map(|(index, _)| index))
     }
 
-    /// A result keeps its engine through all its slices. So one with no rate must be able to end before
+    /// An item keeps its engine through all its slices. So one with no rate must be able to end before
     /// the engine's tasks with a rate fall due, or, once it has waited long, in time for them to end too.
     fn can_spare_engine(&self, borrower: &TaskState, now: Seconds) -> bool {
         let id = borrower.task.id;
         let elapsed = self.since_origin(now);
         let expecting = self.expecting(id.device, borrower.lane(), now);
         let waited = elapsed - borrower.last_turn;
-        let cost =
-            borrower.cost(|cost| if waited > GAP_RETRY { cost.expected.min(cost.at_start) } else { cost.expected });
+        let cost = borrower
+            .item_cost(|cost| if waited > GAP_RETRY { cost.expected.min(cost.at_start) } else { cost.expected });
         expecting.clone().filter(|owner| owner.task.id.shares_engine_with(id)).all(|owner| {
             let period = owner.granted_fps().map_or(0.0, f64::recip);
             let limit = owner.next_tick() + if waited > OVERDUE * period { period } else { 0.0 };

@@ -3,7 +3,7 @@
 use super::Scheduler;
 use crate::schedule::arrivals::Arrivals;
 use crate::schedule::ids::{CameraId, ModelId, TaskInput};
-use crate::schedule::state::{Feed, TaskState};
+use crate::schedule::state::{Feed, Hold, TaskState};
 use crate::schedule::workload::{Camera, Seconds};
 
 /// At first the ticks may jump to the camera's phase.
@@ -30,7 +30,9 @@ impl Scheduler {
             state.ticks.is_none()
                 || state.due.is_some()
                 || self.feeds[state.feed].playout.is_uneven()
-                || !arrivals.will_be_superseded(elapsed, state.next_tick())
+                || self.lent_interval(state).is_some()
+                    && self.feeds[state.feed].lending.wants_look(arrivals.period(), now)
+                || !arrivals.will_be_superseded(elapsed, state.next_unserved_tick())
         })
     }
 
@@ -40,6 +42,7 @@ impl Scheduler {
         self.origin.get_or_insert(now + self.cameras[index].1.guard());
         self.advance(now);
         self.hear(index, now);
+        self.note_frame_for_lending(index, now);
         let uneven = self.watchers(index).map(|state| &self.feeds[state.feed]).filter(|feed| feed.playout.is_uneven());
         let first_unused = uneven.map(|feed| feed.used_frame.map_or(0, |used| used + 1)).min();
         self.cameras[index].1.record(frame, now, first_unused.unwrap_or(u64::MAX));
@@ -52,6 +55,7 @@ impl Scheduler {
         self.cameras[index].1.lose();
         for feed in self.feeds.iter_mut().filter(|feed| feed.input.camera() == Some(camera)) {
             feed.playout = Default::default();
+            feed.lending = Default::default();
         }
         self.choose_lead();
     }
@@ -129,7 +133,10 @@ impl Scheduler {
             for state in self.tasks.iter().filter(|state| state.takes_frames() && state.camera == Some(camera)) {
                 let playout = &mut self.feeds[state.feed].playout;
                 match state.granted_fps() {
-                    Some(fps) => playout.note_gap(gap, arrivals.period().max(1.0 / (fps * state.copies as f64)), now),
+                    Some(fps) => {
+                        let highest_fps = (fps * state.copies as f64).max(state.task.max_fps.unwrap_or(0.0));
+                        playout.note_gap(gap, arrivals.period().max(highest_fps.recip()), now);
+                    }
                     None => *playout = Default::default(),
                 }
             }
@@ -159,9 +166,10 @@ impl Scheduler {
             let period = ticks.period();
             let passed = ticks.advance(elapsed);
             if let Some((passed, tick)) = passed {
-                let unserved = if state.due.is_some() { passed } else { passed - 1 };
-                count_unserved(state, feed, unserved, has_input, tick - period);
-                state.due = Some(tick);
+                let served_early = u64::from(std::mem::take(&mut state.is_next_tick_served));
+                let waiting = passed + u64::from(state.due.is_some()) - served_early;
+                count_unserved(state, feed, waiting.saturating_sub(1), has_input, tick - period);
+                state.due = if waiting > 0 { Some(tick) } else { None };
                 state.had_frame_at_tick_before = std::mem::replace(&mut state.had_frame_at_last_tick, has_input);
                 let is_followed = self.lead == Some(index) && !state.is_lowered() && !feed.playout.is_uneven();
                 if is_followed && let Some(error) = camera.and_then(|camera| camera.phase_error(origin + tick, period))
@@ -195,7 +203,7 @@ fn count_unserved(state: &TaskState, feed: &mut Feed, ticks: u64, had_input: boo
     }
     if had_input {
         feed.counts.missed += ticks;
-        feed.counts.held += if state.is_held { ticks } else { 0 };
+        feed.counts.held += if state.hold == Hold::AllResults { ticks } else { 0 };
     } else if ticks > 0 && state.takes_frames() {
         feed.counts.frameless += ticks;
         feed.playout.skip_tick(last);

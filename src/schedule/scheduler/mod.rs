@@ -4,6 +4,8 @@
 mod changes;
 mod gaps;
 mod inputs;
+mod lent_turns;
+mod slack;
 mod snapshot;
 mod turns;
 
@@ -24,6 +26,8 @@ pub struct Turn {
     pub slice: usize,
     pub slices: usize,
     pub frame: u64,
+    /// Its result is beyond those that were promised.
+    pub is_lent: bool,
 }
 
 impl Turn {
@@ -64,6 +68,8 @@ struct DeviceState {
     background_gap_is_fresh: bool,
     /// The device time that the other lanes have taken since the background lane's turn began.
     interruptions: Seconds,
+    /// The most `LentTime` that any of its tasks had when it began a lent result.
+    lent_level: Seconds,
 }
 
 impl Scheduler {

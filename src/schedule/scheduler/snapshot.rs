@@ -4,7 +4,7 @@ use super::Scheduler;
 use crate::schedule::governor::RateChange;
 use crate::schedule::ids::{CameraId, ModelId, TaskId};
 use crate::schedule::shortfall::Account;
-use crate::schedule::state::TaskState;
+use crate::schedule::state::{Hold, TaskState};
 use crate::schedule::workload::{CAPACITY, Camera, Seconds, Task, Workload};
 
 impl Scheduler {
@@ -30,15 +30,28 @@ impl Scheduler {
         state.is_none_or(|state| state.is_paused || self.is_camera_lost(state))
     }
 
-    /// What the model asks for on each camera.
+    /// What the model asks for on each camera that has no rate of its own. If all have one, this is the first one's.
     pub fn asked_fps(&self, model: ModelId) -> Option<f64> {
-        self.asked_fps_of(TaskId { model, ..TaskId::default() })
+        let tasks = self.tasks.iter().filter(|state| state.task.id.model == model && !state.is_removed);
+        let on_cameras = tasks.filter(|state| !state.task.id.is_for_clients());
+        self.asked_fps_of(on_cameras.min_by_key(|state| state.task.has_own_fps)?.task.id)
+    }
+
+    /// What the model asks for on that camera.
+    pub fn asked_fps_on(&self, model: ModelId, camera: CameraId) -> Option<f64> {
+        let mut ids = self.tasks.iter().map(|state| state.task.id);
+        self.asked_fps_of(ids.find(|id| id.model == model && id.input.camera() == Some(camera))?)
     }
 
     /// What the task and its copies ask for together.
     pub fn asked_fps_of(&self, id: TaskId) -> Option<f64> {
-        let state = self.tasks.iter().find(|state| state.task.id.shares_rate_with(id) && !state.is_removed)?;
+        let state = self.tasks.iter().find(|state| state.task.id.is_copy_of(id) && !state.is_removed)?;
         state.task.fps.map(|fps| (fps * state.copies as f64 * 1e9).round() / 1e9)
+    }
+
+    /// Returns whether a result of that task has begun, and has not ended.
+    pub fn has_job(&self, id: TaskId) -> bool {
+        self.task_index(id).is_some_and(|index| self.tasks[index].job.is_some())
     }
 
     /// What the changed task and its copies get together.
@@ -65,6 +78,8 @@ impl Scheduler {
                 model: feed.model,
                 input: feed.input,
                 target_fps,
+                max_fps: state.task.max_fps,
+                busy: self.lent_interval(state).and(feed.lending.busy),
                 ticking_fps: 0.0,
                 camera_fps: target_fps.and_then(|fps| source_of_frames?.fps_if_below(fps)),
                 counts: feed.counts,
@@ -73,7 +88,7 @@ impl Scheduler {
                 has_supply: state.job.is_some() || self.has_input(state),
                 is_camera_lost: source_of_frames.is_some_and(|camera| camera.is_lost),
                 is_paced_by_camera: source_of_frames.is_some() && !state.is_on_recording,
-                is_held: state.is_held,
+                is_held: state.hold == Hold::AllResults,
                 is_overloaded: false,
                 is_beside_build: false,
             });

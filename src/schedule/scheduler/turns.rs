@@ -3,9 +3,9 @@
 use super::{Scheduler, Turn};
 use crate::schedule::cost::CostEstimate;
 use crate::schedule::governor::RateChange;
-use crate::schedule::ids::TaskId;
+use crate::schedule::ids::{TaskId, TaskInput};
 use crate::schedule::share::Demand;
-use crate::schedule::state::{JobProgress, TaskState};
+use crate::schedule::state::{Hold, JobProgress, TaskState};
 use crate::schedule::trial::TrialTurn;
 use crate::schedule::urgency::most_urgent;
 use crate::schedule::workload::{Lane, Policy, Seconds};
@@ -16,7 +16,7 @@ impl Scheduler {
         let may_start = |state: &TaskState| {
             !self.takes_turns(state) && self.is_ready(state) && self.engine_holder(state.task.id).is_none()
         };
-        let may_go_on = |state: &TaskState| !self.takes_turns(state) && state.job.is_some() && !state.is_running;
+        let may_go_on = |state: &TaskState| !self.takes_turns(state) && state.holds_engine() && !state.is_running;
         if let Some(index) = self.longest_waiting(self.indices_where(|state| may_go_on(state) || may_start(state))) {
             return self.start(index, now);
         }
@@ -59,10 +59,15 @@ impl Scheduler {
         cost
     }
 
-    /// The job that the task has just begun has that many items. Without this call, it has one.
+    /// The job that the task has just begun has that many items. Without this call, it has as many as were expected.
     pub fn handle_item_count(&mut self, id: TaskId, items: usize) {
-        if let Some(job) = self.task_index(id).and_then(|index| self.tasks[index].job.as_mut()) {
-            job.items_left = items.saturating_sub(1);
+        let Some(index) = self.task_index(id) else { return };
+        let state = &mut self.tasks[index];
+        let Some(job) = &mut state.job else { return };
+        job.items_left = items.saturating_sub(1);
+        // `tiles = "auto"` goes by the size of the frames, which only the frames themselves tell for certain.
+        if matches!(id.input, TaskInput::Camera(_)) && !job.is_lent {
+            state.task.tiles = job.items_left;
         }
     }
 
@@ -102,7 +107,9 @@ impl Scheduler {
     pub fn poll_wake(&self) -> Option<Seconds> {
         let next_tick = self.tasks.iter().map(TaskState::next_tick).reduce(f64::min).filter(|tick| tick.is_finite());
         let next_tick = self.origin.zip(next_tick).map(|(origin, tick)| origin + tick);
-        next_tick.into_iter().chain(self.trials.deadline().filter(|deadline| *deadline > self.now)).reduce(f64::min)
+        let lent_starts = self.tasks.iter().filter_map(|state| self.next_lent_start(state));
+        let others = lent_starts.chain(self.trials.deadline()).filter(|moment| *moment > self.now);
+        next_tick.into_iter().chain(others).reduce(f64::min)
     }
 
     pub fn poll_rate_change(&mut self) -> Option<RateChange> {
@@ -113,9 +120,9 @@ impl Scheduler {
         state.lane() != Lane::Express && self.policy != Policy::Free
     }
 
-    fn is_ready(&self, state: &TaskState) -> bool {
+    pub(super) fn is_ready(&self, state: &TaskState) -> bool {
         let is_due = state.ticks.is_none() || state.due.is_some();
-        !state.is_running && (state.job.is_some() || is_due && !state.is_held && self.has_input(state))
+        !state.is_running && (state.job.is_some() || is_due && state.hold != Hold::AllResults && self.has_input(state))
     }
 
     fn indices_where(&self, is_it: impl Fn(&TaskState) -> bool) -> impl Iterator<Item = usize> {
@@ -126,12 +133,12 @@ impl Scheduler {
         indices.min_by(|a, b| self.tasks[*a].last_turn.total_cmp(&self.tasks[*b].last_turn))
     }
 
-    /// The task whose result is under way on this task's engine.
+    /// The task whose item is under way on this task's engine.
     pub(super) fn engine_holder(&self, id: TaskId) -> Option<usize> {
-        self.tasks.iter().position(|state| state.job.is_some() && state.task.id.shares_engine_with(id))
+        self.tasks.iter().position(|state| state.holds_engine() && state.task.id.shares_engine_with(id))
     }
 
-    fn in_lane(&self, device: usize, lane: Lane) -> impl Iterator<Item = (usize, &TaskState)> + Clone {
+    pub(super) fn in_lane(&self, device: usize, lane: Lane) -> impl Iterator<Item = (usize, &TaskState)> + Clone {
         self.tasks.iter().enumerate().filter(move |(_, state)| state.task.id.device == device && state.lane() == lane)
     }
 
@@ -168,11 +175,17 @@ impl Scheduler {
                 ready.filter(|(index, state)| self.engine_holder(state.task.id).is_none_or(|holder| holder == *index));
             may_run.map(|(index, _)| index).min_by_key(|index| (*index < first, *index))?
         } else {
-            let due = ready.clone().filter(|(_, state)| state.has_promised_rate());
+            // A lent job becomes urgent when its own task falls due, since it must end first.
+            let is_due =
+                |state: &TaskState| state.has_promised_rate() && (!state.has_lent_job() || state.due.is_some());
+            let due = ready.clone().filter(|(_, state)| is_due(state));
             let urgent = most_urgent(due, self.expecting(device, lane, now), self.since_origin(now));
-            urgent.or_else(|| self.fill_gap(ready, device, lane, now))?
+            urgent.or_else(|| {
+                let in_gap = self.fill_gap(ready.filter(|(_, state)| !state.has_promised_rate()), device, lane, now);
+                self.longest_waiting(in_gap.into_iter().chain(self.choose_lent_turn(device, lane, now)))
+            })?
         };
-        // If another camera's result holds the engine, the way to serve this one is to finish that.
+        // If another camera's item holds the engine, the way to serve this one is to finish that.
         let index = self.engine_holder(self.tasks[chosen].task.id).unwrap_or(chosen);
         (self.tasks[index].lane() == lane).then_some(index)
     }
@@ -197,17 +210,30 @@ impl Scheduler {
         state.is_running = true;
         state.last_turn = now - origin;
         let task = state.task.id;
-        let has_rate = state.has_promised_rate();
+        let has_rate = state.has_promised_rate() && !job.is_lent;
         self.note_start(task.device, job.lane, has_rate);
-        Some(Turn { task, engine: job.engine, slice: job.slice, slices: job.slices, frame: job.frame })
+        Some(Turn {
+            task,
+            engine: job.engine,
+            slice: job.slice,
+            slices: job.slices,
+            frame: job.frame,
+            is_lent: job.is_lent,
+        })
     }
 
     fn begin_job(&mut self, index: usize, origin: Seconds, now: Seconds) -> Option<JobProgress> {
+        let is_lent_to = self.lent_interval(&self.tasks[index]).is_some();
+        let is_tick_near = self.is_tick_near(&self.tasks[index], now);
         let state = &mut self.tasks[index];
         let camera = state.camera.map(|index| &self.cameras[index].1);
         let feed = &mut self.feeds[state.feed];
+        let is_between_ticks = is_lent_to && state.due.is_none();
+        let is_lent = is_between_ticks && !is_tick_near;
+        let deadline =
+            if is_between_ticks { state.next_unserved_tick() + state.granted_period() } else { state.next_tick() };
         let tick = state.due.take().unwrap_or(now - origin);
-        let deadline = state.next_tick();
+        state.is_next_tick_served |= is_between_ticks && is_tick_near;
         let frame = if state.task.id.input.is_queue() {
             0
         } else if feed.playout.is_uneven() {
@@ -218,15 +244,18 @@ impl Scheduler {
         feed.used_frame = Some(frame);
         feed.has_queued = false;
         let task = &state.task;
-        Some(JobProgress {
+        let job = JobProgress {
             engine: task.engine,
             lane: task.lane,
             frame,
             slice: 0,
             slices: state.costs.len(),
-            items_left: 0,
+            items_left: if is_lent { feed.lending.tiles } else { task.tiles },
             deadline,
-        })
+            is_lent,
+        };
+        self.note_job_for_lending(index, job, now);
+        Some(job)
     }
 
     fn note_start(&mut self, device: usize, lane: Lane, has_rate: bool) {

@@ -4,11 +4,13 @@ mod cameras;
 mod changes;
 mod clients;
 mod devices;
+mod lending;
 mod overload;
 mod planning;
 mod properties;
 mod rules;
 mod targets;
+mod tiles;
 
 use std::cell::Cell;
 

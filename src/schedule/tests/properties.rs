@@ -5,7 +5,7 @@ use fastrand::Rng;
 use super::*;
 
 /// Up to eight models on up to three cameras, which together ask for about `load`.
-fn random_uncut_tasks(random: &mut Rng, load: f64) -> Vec<Task> {
+pub fn random_uncut_tasks(random: &mut Rng, load: f64) -> Vec<Task> {
     let shares: Vec<f64> = (0..random.usize(1..=8)).map(|_| 0.1 + random.f64()).collect();
     let total: f64 = shares.iter().sum();
     let cameras = random.u64(1..=3);

@@ -294,6 +294,15 @@ impl Counter {
         self.tallies.iter().map(|tally| &tally.place).find(is_it).map(|place| &place.shape)
     }
 
+    /// Returns where the tracks that are moving or tentative are expected to be.
+    pub fn moving_boxes(&self) -> impl Iterator<Item = [f32; 4]> {
+        /// An object that is hidden for a moment is still expected to come out again at once.
+        const MAX_UNSEEN_SECONDS: f64 = 1.0;
+        let now = self.tracker.pace.now.seconds;
+        let recent = self.tracker.tracks.iter().filter(move |track| now - track.last.at.seconds <= MAX_UNSEEN_SECONDS);
+        recent.filter(|track| !track.counts() || track.is_moving()).map(|track| track.predicted_box())
+    }
+
     pub fn live_tracks(&self) -> impl Iterator<Item = u64> {
         self.tracker.tracks.iter().map(|track| track.id)
     }

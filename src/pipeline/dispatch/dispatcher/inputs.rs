@@ -24,6 +24,7 @@ impl<C: Clone> Dispatcher<C> {
     /// Frame numbers must rise.
     pub fn handle_frame(&mut self, camera: CameraId, captured: Captured, now: Seconds) {
         self.scheduler.handle_frame(camera, captured.stamp.number, now);
+        self.look_for_change(camera, &captured, now);
         self.frames.entry(camera).or_default().push_back(Arc::new(captured));
         self.release_frames(camera);
     }
@@ -37,7 +38,7 @@ impl<C: Clone> Dispatcher<C> {
     pub fn handle_file_ended(&mut self, camera: CameraId, now: Seconds) {
         self.handle_camera_lost(camera, now);
         for model in self.models.values_mut().filter(|model| !model.is_removed && model.cameras.contains_key(&camera)) {
-            model.order.append(Notice::FileEnded(camera));
+            model.order.append(Some(camera), Notice::FileEnded(camera));
         }
     }
 
@@ -77,7 +78,8 @@ impl<C: Clone> Dispatcher<C> {
         if offer.boxes.is_empty() && parent.parent.is_none() {
             return self.interrupt(offer.cascade, camera, now);
         }
-        let until_overdue = self.scheduler.asked_fps(parent_id).map_or(0.0, |fps| CROP_LIFETIME_IN_PERIODS / fps);
+        let until_overdue =
+            self.scheduler.asked_fps_on(parent_id, camera).map_or(0.0, |fps| CROP_LIFETIME_IN_PERIODS / fps);
         let lifetime = until_overdue.max(MIN_CROP_LIFETIME).max(self.scheduler.frame_lifetime(camera));
         if let Some(cascade) = self.models.get_mut(&offer.cascade)
             && cascade.parent == Some(parent_id)

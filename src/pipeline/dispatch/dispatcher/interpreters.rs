@@ -1,6 +1,7 @@
 //! Hands each model's notices to its interpreter, and takes the answers.
 
 use super::Dispatcher;
+use crate::pipeline::dispatch::attention::Attention;
 use crate::pipeline::dispatch::model::FailedPart;
 use crate::pipeline::dispatch::notice::{Notice, ResultOutcome, ResultReview};
 use crate::schedule::{ModelId, Seconds};
@@ -36,18 +37,19 @@ impl<C: Clone> Dispatcher<C> {
         let Some(model) = self.models.get_mut(&id) else { return };
         let average = model.interpretation_time.get_or_insert(review.cpu_time);
         *average += AVERAGING * (review.cpu_time - *average);
-        self.scheduler.handle_hold(id, model.is_backed_up());
+        self.scheduler.handle_hold(id, model.hold());
         match review.outcome {
-            ResultOutcome::Published(offers) => {
+            ResultOutcome::Published { for_cascades, activity } => {
                 let has_recovered = model.succeed(review.id.device, review.id.ticket);
                 if has_recovered {
                     self.update_pauses(id, now);
                 }
-                for offer in offers {
+                self.update_attention(id, review.id.camera, now, |attention| attention.note_result(activity));
+                for offer in for_cascades {
                     self.queue_crops(id, review.id, offer, now);
                 }
             }
-            ResultOutcome::Dropped => {}
+            ResultOutcome::Dropped => self.update_attention(id, review.id.camera, now, Attention::forget),
             ResultOutcome::ModelFailed(reason) => self.fail_model(id, FailedPart::Decoder, review.id, reason, now),
         }
     }

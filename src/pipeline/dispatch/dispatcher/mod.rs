@@ -1,5 +1,6 @@
 //! The dispatcher's state, and the changes to what it runs.
 
+mod busy;
 mod inputs;
 mod interpreters;
 mod snapshot;
@@ -10,6 +11,7 @@ use std::sync::Arc;
 
 pub use snapshot::ModelSnapshot;
 
+use super::attention::{Attention, CameraPlan};
 use super::job::Job;
 use super::model::{FailedPart, ModelState};
 use super::notice::Notice;
@@ -41,6 +43,7 @@ pub struct ModelPlan<C> {
     pub id: ModelId,
     pub parent: Option<ModelId>,
     pub threshold: Option<f32>,
+    pub cameras: BTreeMap<CameraId, CameraPlan>,
     pub is_enabled: bool,
     pub configuration: C,
 }
@@ -84,8 +87,8 @@ impl<C: Clone> Dispatcher<C> {
         for (id, model) in &mut self.models {
             if !model.is_removed && plans.iter().all(|plan| plan.id != *id) {
                 model.is_removed = true;
-                model.order.append(Notice::Removed);
-                model.order.append(Notice::Retire);
+                model.order.append(None, Notice::Removed);
+                model.order.append(None, Notice::Retire);
             }
         }
         for plan in plans {
@@ -106,10 +109,10 @@ impl<C: Clone> Dispatcher<C> {
         }
     }
 
-    fn apply_to_model(&mut self, plan: ModelPlan<C>, old_tasks: &BTreeMap<TaskId, EngineId>, now: Seconds) {
+    fn apply_to_model(&mut self, mut plan: ModelPlan<C>, old_tasks: &BTreeMap<TaskId, EngineId>, now: Seconds) {
         let model = self.models.entry(plan.id).or_insert_with(|| ModelState::new(plan.configuration.clone()));
         model.configuration = plan.configuration.clone();
-        model.order.append(Notice::Reconfigure(plan.configuration));
+        model.order.append(None, Notice::Reconfigure(plan.configuration));
         model.unapplied_configurations += 1;
         model.parent = plan.parent;
         model.threshold = plan.threshold;
@@ -122,7 +125,8 @@ impl<C: Clone> Dispatcher<C> {
         let cameras: BTreeSet<CameraId> = tasks.iter().filter_map(|task| task.input.camera()).collect();
         model.cameras.retain(|camera, _| cameras.contains(camera));
         for camera in &cameras {
-            model.cameras.entry(*camera).or_default();
+            model.cameras.entry(*camera).or_default().attention =
+                Attention::new(plan.cameras.remove(camera).unwrap_or_default());
         }
         // Only a camera's result ends a failure, so a model that has lost its last camera would keep one for ever.
         if cameras.is_empty() && !model.failures.is_empty() {
@@ -134,19 +138,21 @@ impl<C: Clone> Dispatcher<C> {
         for part in replaced.map(|task| FailedPart::Engine(task.device)).chain([FailedPart::Decoder]) {
             model.failures.entry(part).and_modify(|failure| failure.retry_at = None);
         }
+        self.forget_pictures(plan.id, now);
         self.handle_enabled(plan.id, plan.is_enabled, now);
     }
 
-    /// The model asks for another rate from now on, on each of its cameras.
+    /// The model asks for another rate from now on, on each camera that has none of its own.
     pub fn handle_rate(&mut self, model: ModelId, fps: Option<f64>, now: Seconds) {
         if self.scheduler.asked_fps(model) != fps {
             self.scheduler.handle_rate(model, fps, now);
         }
     }
 
-    /// The threshold holds for the jobs that begin from now on.
-    pub fn handle_threshold(&mut self, model: ModelId, threshold: f32) {
+    /// The threshold holds for the jobs that begin from now on, on each camera that has none of its own.
+    pub fn handle_threshold(&mut self, model: ModelId, threshold: f32, now: Seconds) {
         self.models.entry(model).and_modify(|model| model.threshold = Some(threshold));
+        self.forget_pictures(model, now);
     }
 
     pub fn handle_enabled(&mut self, id: ModelId, is_enabled: bool, now: Seconds) {
@@ -168,7 +174,7 @@ impl<C: Clone> Dispatcher<C> {
             self.abandon_job(task);
         }
         for model in self.models.values_mut().filter(|model| !model.is_removed) {
-            model.order.append(Notice::Retire);
+            model.order.append(None, Notice::Retire);
         }
     }
 
@@ -177,7 +183,7 @@ impl<C: Clone> Dispatcher<C> {
         for task in self.tasks.keys().filter(|task| task.model == id) {
             self.scheduler.handle_pause(*task, !model.may_run_on(task.device), now);
         }
-        self.scheduler.handle_hold(id, model.is_backed_up());
+        self.scheduler.handle_hold(id, model.hold());
         self.review_requests(id, now);
     }
 
@@ -196,10 +202,11 @@ impl<C: Clone> Dispatcher<C> {
             state.crops.clear();
             if state.is_seeing {
                 state.is_seeing = false;
-                state.interrupted_at = model.order.append(Notice::Interrupted(camera));
+                state.interrupted_at = model.order.append(Some(camera), Notice::Interrupted(camera));
             }
         }
         self.scheduler.handle_queue(id, TaskInput::Crops(camera), false, now);
+        self.update_attention(id, camera, now, Attention::forget);
         let cascades = self.models.iter().filter(|(_, other)| other.parent == Some(id) && !other.is_removed);
         for cascade in cascades.map(|(id, _)| *id).collect::<Vec<_>>() {
             self.interrupt(cascade, camera, now);

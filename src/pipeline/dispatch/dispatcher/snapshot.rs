@@ -11,6 +11,8 @@ use crate::schedule::{Account, CameraId, ModelId, Seconds, Turn, Workload};
 pub struct ModelSnapshot {
     pub fps: Option<f64>,
     pub threshold: Option<f32>,
+    /// This is `threshold`, unless every camera has its own. Then it is the first camera's.
+    pub threshold_in_use: Option<f32>,
     pub is_enabled: bool,
     /// None of the model's devices gives results.
     pub is_failing: bool,
@@ -22,9 +24,11 @@ pub struct ModelSnapshot {
 impl<C> Dispatcher<C> {
     pub fn model(&self, id: ModelId) -> Option<ModelSnapshot> {
         let model = self.models.get(&id).filter(|model| !model.is_removed)?;
+        let has_own_threshold = |camera: &CameraId| model.cameras[camera].attention.plan.threshold.is_some();
         Some(ModelSnapshot {
             fps: self.scheduler.asked_fps(id),
             threshold: model.threshold,
+            threshold_in_use: model.threshold_on(model.cameras.keys().copied().min_by_key(has_own_threshold)),
             is_enabled: model.is_enabled,
             is_failing: model.is_enabled && model.is_failing(),
             error: model.failures.values().next().map(|failure| failure.reason.clone()),

@@ -1,6 +1,7 @@
 //! A job's way from its first turn to its last. It is the same for frames, crops and clients' requests.
 
 use super::Dispatcher;
+use crate::pipeline::dispatch::attention::Attention;
 use crate::pipeline::dispatch::job::{Grant, ItemStart, Job, Recipient, ResultId, TurnEnd};
 use crate::pipeline::dispatch::model::FailedPart;
 use crate::pipeline::dispatch::notice::{FinishedJob, Notice};
@@ -40,7 +41,7 @@ impl<C: Clone> Dispatcher<C> {
             recipient,
             engine: turn.engine,
             configuration: model.configuration.clone(),
-            threshold: model.threshold,
+            threshold: model.threshold_on(turn.task.input.camera()),
             items: items.into(),
             outputs: Vec::new(),
             device_time: 0.0,
@@ -72,12 +73,23 @@ impl<C: Clone> Dispatcher<C> {
                 (camera, subject.captured.clone(), Some(Box::new(subject)))
             }
         };
-        model.cameras.get_mut(&camera)?.is_seeing = true;
+        let state = model.cameras.get_mut(&camera)?;
+        state.is_seeing = true;
         let stamp = captured.stamp;
         let thumbnail = captured.thumbnail.clone();
-        let id = ResultId { ticket: model.order.take_ticket(), camera, device: task.device, frame: stamp.number };
-        let part = subject.as_ref().map_or(FramePart::Whole, |subject| FramePart::Around(subject.detection.clone()));
-        let items = vec![Item::Picture { captured: captured.clone(), part }];
+        let id = ResultId {
+            ticket: model.order.take_ticket(Some(camera)),
+            camera,
+            device: task.device,
+            frame: stamp.number,
+            is_lent: turn.is_lent,
+            was_quiet: state.attention.is_quiet(),
+        };
+        let parts = match &subject {
+            Some(subject) => vec![FramePart::Around(subject.detection.clone())],
+            None => state.attention.take_parts(&captured, turn.is_lent, now).into_iter().map(FramePart::Part).collect(),
+        };
+        let items = parts.into_iter().map(|part| Item::Picture { captured: captured.clone(), part }).collect();
         Some((Recipient::Interpreter { id, stamp, thumbnail, captured: Some(captured), subject }, items))
     }
 
@@ -139,7 +151,7 @@ impl<C: Clone> Dispatcher<C> {
                 }
                 let finished = FinishedJob { id, stamp, thumbnail, captured, subject, threshold, device_time, outputs };
                 model.order.settle(id.ticket, Some(Notice::Finished(Box::new(finished))));
-                self.scheduler.handle_hold(task.model, model.is_backed_up());
+                self.scheduler.handle_hold(task.model, model.hold());
             }
         }
     }
@@ -182,6 +194,7 @@ impl<C: Clone> Dispatcher<C> {
         } else if model.is_failing() {
             self.interrupt_all(id, now);
         }
+        self.update_attention(id, result.camera, now, Attention::forget);
         self.update_pauses(id, now);
     }
 

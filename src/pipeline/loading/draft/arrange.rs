@@ -144,7 +144,7 @@ impl<'a> Draft<'a> {
         let cores_of = |task: &Task| {
             let measured = &self.engine_of(task.id)?.1.measured;
             let cores_in_a_turn = measured.cpu_time / measured.slices.iter().sum::<f64>();
-            Some(task.fps? * task.inference_time() * cores_in_a_turn)
+            Some(task.fps? * task.items() as f64 * task.inference_time() * cores_in_a_turn)
         };
         let usable = self.workload.within_cameras();
         usable.tasks.iter().filter(|task| task.is_on_cpu).filter_map(cores_of).fold(0.0, |sum, cores| sum + cores)

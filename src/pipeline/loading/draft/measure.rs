@@ -15,10 +15,9 @@ use crate::pipeline::loading::loader::Loader;
 use crate::pipeline::loading::proof::{CameraFrames, ProofState};
 use crate::pipeline::loading::turns::TrialTurns;
 use crate::pipeline::spec::{ModelSpec, Spec};
-use crate::schedule::{
-    CAPACITY, Camera, CameraId, EngineId, Lane, ModelId, Seconds, Task, TaskId, TaskInput, Workload,
-};
+use crate::schedule::{Camera, CameraId, Lane, ModelId, Task, Workload};
 use crate::util::priority::at_low_priority;
+use crate::vision::Tiles;
 
 /// A model that has been read, and has no device yet.
 struct ReadModel<'a> {
@@ -79,7 +78,7 @@ impl<'a> Draft<'a> {
             draft.models.push(drafted);
         }
         // Only now is it known what load each model brings.
-        let placements = place(&draft.models.iter().map(DraftModel::load).collect::<Vec<_>>())?;
+        let placements = place(&draft.models.iter().map(|model| draft.load_of(model)).collect::<Vec<_>>())?;
         for (index, (model, placement)) in read.iter().zip(placements).enumerate() {
             draft.spread_over_devices(index, model, placement)?;
         }
@@ -140,7 +139,7 @@ impl<'a> Draft<'a> {
         Ok(ReadModel { spec: model, content: Arc::new(content), before, is_kept })
     }
 
-    fn cameras_of<'s>(&'s self, model: &'s ModelSpec) -> impl Iterator<Item = &'s DeployedCamera> {
+    pub(super) fn cameras_of<'s>(&'s self, model: &'s ModelSpec) -> impl Iterator<Item = &'s DeployedCamera> {
         model.cameras.iter().filter_map(|name| self.cameras.iter().find(|camera| camera.settings.name == *name))
     }
 
@@ -160,9 +159,16 @@ impl<'a> Draft<'a> {
             placement,
             kept: kept.map(Arc::as_ref),
             sample,
+            input_size: None,
             engines: Vec::new(),
         };
-        let engine = self.measure_engine(&drafted, model, drafted.placement.devices[0], self.costs)?;
+        let mut engine = self.measure_engine(&drafted, model, drafted.placement.devices[0], self.costs)?;
+        if model.spec.cameras.iter().any(|camera| model.spec.tiling_on(camera).tiles == Some(Tiles::Auto)) {
+            drafted.input_size = Some(match kept {
+                Some(kept) => kept.input_size(),
+                None => engine.loader.input_size(engine.arrangement, &self.spec)?,
+            });
+        }
         drafted.engines.push(engine);
         Ok(drafted)
     }
@@ -239,47 +245,5 @@ impl<'a> Draft<'a> {
             Content::File(_) => measured.slices.iter().sum(),
         };
         Ok(DraftEngine { fallback: loader.fallback.clone(), loader, arrangement, measured, uncut })
-    }
-
-    fn tasks_of(&self, model: &DraftModel) -> Vec<Task> {
-        let mut tasks = Vec::new();
-        for engine in &model.engines {
-            let input_from = if model.spec.on.is_some() { TaskInput::Crops } else { TaskInput::Camera };
-            let cameras = self.cameras_of(&model.spec).map(|camera| (input_from(camera.id), model.spec.fps));
-            let clients = model.spec.serve.as_ref().map(|serve| (TaskInput::Clients, serve.fps));
-            for (input, fps) in cameras.chain(clients) {
-                let id = TaskId { model: model.id, input, device: engine.loader.device };
-                let running = self.running.and_then(|running| running.workload.task(id));
-                tasks.push(Task {
-                    id,
-                    engine: EngineId::default(),
-                    name: model.spec.name.clone(),
-                    is_on_cpu: engine.loader.backend.device().is_cpu(),
-                    fps: fps.map(|fps| fps / model.engines.len() as f64),
-                    priority: model.spec.priority,
-                    weight: model.spec.weight,
-                    lane: engine.arrangement.lane,
-                    slices: engine.measured.slices.clone(),
-                    variation: engine.loader.backend.device().cost_variation(),
-                    interpretation: if id.is_for_clients() { 0.0 } else { engine.measured.interpretation },
-                    offset: running.map_or(0.0, |running| running.offset),
-                });
-            }
-        }
-        tasks
-    }
-}
-
-impl DraftModel<'_> {
-    /// The share of one device that it needs. One with no rate takes all that it can get.
-    fn load(&self) -> f64 {
-        let cost: Seconds = self.engines[0].measured.slices.iter().sum();
-        let load_at = |fps: Option<f64>, inputs: usize| match fps {
-            _ if inputs == 0 => 0.0,
-            Some(fps) => fps * cost * inputs as f64,
-            None => CAPACITY,
-        };
-        let for_clients = self.spec.serve.as_ref().map_or(0.0, |serve| load_at(serve.fps, 1));
-        load_at(self.spec.fps, self.spec.cameras.len()) + for_clients
     }
 }

@@ -4,6 +4,7 @@
 mod arrange;
 mod load;
 mod measure;
+mod tasks;
 
 use std::sync::Arc;
 
@@ -51,6 +52,8 @@ pub struct DraftModel<'a> {
     kept: Option<&'a DeployedModel>,
     /// A frame as large as the largest camera's, to measure and warm up on.
     sample: Frame,
+    /// This is found out only where `tiles = "auto"` needs it.
+    input_size: Option<[usize; 2]>,
     pub engines: Vec<DraftEngine<'a>>,
 }
 

@@ -18,7 +18,7 @@ use crate::backend::{Backend, CacheLock, Cpu, Engine, EngineSettings, Precision,
 use crate::error::{Error, Result, refuse};
 use crate::model::{ModelFile, digest};
 use crate::pipeline::facts::{FoundInput, ModelFacts};
-use crate::pipeline::interpretation::Interpretation;
+use crate::pipeline::interpretation::{Interpretation, check_file};
 use crate::pipeline::memory::{EngineMemory, Need, resident_kept_by};
 use crate::pipeline::spec::{EngineSpec, ModelSpec, Spec};
 use crate::schedule::{Lane, PROCESS_TIME_SLICE, Policy, Seconds, kernel_length};
@@ -169,6 +169,20 @@ impl<'a> EngineLoader<'a> {
     /// That of the engine that is kept for `take_engine`.
     pub fn proof(&self) -> Option<Proof> {
         self.loaded.lock().as_ref()?.proof.clone()
+    }
+
+    /// Returns the size of the model's picture. Its engine is loaded only if its file does not state that.
+    pub(super) fn input_size(&mut self, arrangement: Arrangement, spec: &Spec) -> Result<[usize; 2]> {
+        if self.loaded.get_mut().is_none()
+            && let Some(file) = self.file()?
+            && let Ok(Some(declared)) = check_file(file, &self.model, spec)
+        {
+            return Ok(declared.input_size());
+        }
+        let engine = self.take_engine(arrangement)?;
+        let size = engine.interpretation.as_ref().map(Interpretation::input_size).unwrap_or_default();
+        *self.loaded.get_mut() = Some(engine);
+        Ok(size)
     }
 
     /// Hands over the model as arranged, loading it unless it already is.

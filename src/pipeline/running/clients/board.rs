@@ -43,7 +43,7 @@ impl ClientBoard {
     /// Returns how many ran before it.
     pub(super) fn count_run(&self, at: Seconds, waited: Seconds, device_time: Seconds) -> u64 {
         let runs = &mut self.figures.lock().runs;
-        runs.record(Sample { at, latency: waited }, device_time);
+        runs.record(Sample { at, latency: waited }, device_time, false);
         runs.latency.count - 1
     }
 

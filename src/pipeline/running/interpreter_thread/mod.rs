@@ -2,6 +2,7 @@
 //! passes what comes out on to the sink, the events' queue, the cascades and the status.
 
 mod announcements;
+mod gate_audit;
 mod resuming;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -17,13 +18,14 @@ use super::status::PlaceStatus;
 use super::submitter::Configuration;
 use crate::camera::Captured;
 use crate::pipeline::dispatch::{
-    CascadeBoxes, FinishedJob, MAX_WAITING, Notice, ResultId, ResultOutcome, ResultReview, Ticket, TrackedBox,
+    Activity, CascadeBoxes, FinishedJob, MAX_WAITING, Notice, ResultId, ResultOutcome, ResultReview, Ticket, TrackedBox,
 };
 use crate::pipeline::interpreter::{Interpreter, JobOutputs, Visibility};
 use crate::pipeline::messages::{Event, PendingEvent, Report, TurnSpan};
 use crate::schedule::{CameraId, Sample};
 use crate::util::cpu_time;
 use crate::vision::{Detection, Findings, Reason};
+use gate_audit::GateAudit;
 pub use resuming::end_stays_of_other_models;
 use resuming::resume_interpreter;
 
@@ -37,7 +39,9 @@ struct InterpreterThread<'a> {
     configuration: Configuration,
     interpreter: Interpreter,
     /// Copies of frames that the engine has read, but whose results are still under way.
-    frame_copies: BTreeMap<Ticket, Arc<Captured>>,
+    frame_copies: BTreeMap<(Ticket, CameraId), Arc<Captured>>,
+    /// There is one for each camera on which the model has a `max_fps`.
+    gate_audits: BTreeMap<CameraId, GateAudit>,
     counts_stored_at: Instant,
     /// The log has been told of a dropped result on these cameras. Later ones are only counted.
     cameras_warned_of: BTreeSet<CameraId>,
@@ -56,6 +60,7 @@ pub fn run(shared: &Shared, configuration: Configuration, board: &ModelBoard, wa
         interpreter,
         configuration,
         frame_copies: BTreeMap::new(),
+        gate_audits: BTreeMap::new(),
         counts_stored_at: Instant::now(),
         cameras_warned_of: BTreeSet::new(),
     };
@@ -136,6 +141,7 @@ impl InterpreterThread<'_> {
         let events = self.interpreter.configure(configuration.setup.clone());
         self.configuration = configuration;
         self.cameras_warned_of.clear();
+        self.gate_audits.clear();
         let cameras = self.cameras();
         self.board.cameras.lock().retain(|camera, _| cameras.contains(camera));
         self.store_counts();
@@ -147,7 +153,7 @@ impl InterpreterThread<'_> {
         // A cascade's frame is a copy already, and comes with its job.
         let is_cascade = self.configuration.model.spec.on.is_some();
         if !is_cascade && (self.configuration.setup.may_need_pixels() || self.is_watched(id.camera)) {
-            self.frame_copies.insert(id.ticket, Arc::new(captured.detached()));
+            self.frame_copies.insert((id.ticket, id.camera), Arc::new(captured.detached()));
         }
         // Jobs that fail or are given up leave their copies behind.
         while self.frame_copies.len() > MAX_WAITING {
@@ -157,8 +163,8 @@ impl InterpreterThread<'_> {
 
     fn interpret(&mut self, job: FinishedJob) -> ResultOutcome {
         let FinishedJob { id, stamp, thumbnail, captured, subject, threshold, device_time, outputs } = job;
-        self.frame_copies.retain(|ticket, _| *ticket >= id.ticket);
-        let earlier_copy = self.frame_copies.remove(&id.ticket);
+        self.frame_copies.retain(|(ticket, camera), _| *camera != id.camera || *ticket >= id.ticket);
+        let earlier_copy = self.frame_copies.remove(&(id.ticket, id.camera));
         let earlier_copy = earlier_copy.or_else(|| Some(subject.as_ref()?.captured.clone()));
         // The frame is copied only once something has been found that needs it.
         let pixels = std::cell::LazyCell::new(|| earlier_copy.or_else(|| Some(Arc::new(captured?.detached()))));
@@ -205,9 +211,12 @@ impl InterpreterThread<'_> {
         if visibility != Visibility::Clear {
             self.show_visibility(id.camera, visibility);
         }
+        let (activity, gate_misses) = self.review_for_lending(id, &camera.settings.name, &findings);
         let mut cameras = self.board.cameras.lock();
         let results = cameras.entry(id.camera).or_default();
-        results.recent.record(sample, device_time);
+        results.recent.record(sample, device_time, id.is_lent);
+        results.gate_misses += gate_misses;
+        results.frame_size = Some(stamp.size);
         results.latest = Some(latest);
         results.tracks = self.interpreter.track_count(&camera.settings.name);
         results.needed_fps = self.interpreter.needed_fps(&camera.settings.name);
@@ -220,7 +229,20 @@ impl InterpreterThread<'_> {
         if self.counts_stored_at.elapsed() >= STAYS_INTERVAL {
             self.store_counts();
         }
-        ResultOutcome::Published(self.boxes_for_cascades(&findings, || pixels.clone()))
+        ResultOutcome::Published { for_cascades: self.boxes_for_cascades(&findings, || pixels.clone()), activity }
+    }
+
+    /// Also returns how many of the result's objects the gate has missed.
+    fn review_for_lending(&mut self, id: ResultId, camera: &str, findings: &Arc<Findings>) -> (Activity, u64) {
+        let model = &self.configuration.model.spec;
+        if model.max_fps_on(camera).is_none() {
+            return (Activity::default(), 0);
+        }
+        let activity = Activity {
+            moving: self.interpreter.moving_boxes(camera),
+            has_untracked_objects: model.tracking.is_none() && !findings.detections().is_empty(),
+        };
+        (activity, self.gate_audits.entry(id.camera).or_default().count_misses(findings, id.was_quiet))
     }
 
     fn boxes_for_cascades(&self, findings: &Findings, pixels: impl Fn() -> Option<Arc<Captured>>) -> Vec<CascadeBoxes> {

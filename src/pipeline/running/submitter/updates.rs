@@ -117,7 +117,7 @@ impl Submitter {
                 state.dispatcher.handle_rate(model, fps, now);
             }
             if let Some(threshold) = command.threshold {
-                state.dispatcher.handle_threshold(model, threshold);
+                state.dispatcher.handle_threshold(model, threshold, now);
             }
             if let Some(is_enabled) = command.enabled {
                 state.dispatcher.handle_enabled(model, is_enabled, now);
