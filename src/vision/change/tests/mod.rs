@@ -1,0 +1,5 @@
+mod night;
+mod objects;
+mod parts;
+mod real;
+mod scene;
