@@ -22,7 +22,7 @@ use std::sync::Arc;
 
 pub use cache_lock::CacheLock;
 pub use choose::{BackendKind, BackendSettings, Chosen, choose};
-pub use cuda::{Gpu, Overtaking, Synthetic, measure_overtaking};
+pub use cuda::{Frames, Gpu, Overtaking, Synthetic, measure_overtaking};
 pub use device::{DeviceInfo, DeviceKind};
 pub use engine::{Engine, EngineBuild, Finisher, InFlight, Input, Outputs, Signature, StagedOutputs};
 pub use fast_paths::{FastPath, TrialResult};

@@ -35,6 +35,7 @@ pub fn execute(arguments: &Arguments) -> Result<u8> {
             report("FP16, sliced", test.network(3))?;
             report("two in turn", test.turns())?;
             if let Some(gpu) = test.backend().device().gpu() {
+                report("thumbnails", Selftest::thumbnails(gpu))?;
                 report("priority", measure_overtaking(gpu).map(describe_overtaking))?;
                 clocks().iter().try_for_each(Finding::print)?;
             }

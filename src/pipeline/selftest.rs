@@ -11,14 +11,14 @@ use super::loading::{Alone, Loader, Proof, ProofState};
 use super::messages::{Report, TurnSpan};
 use super::running::{Change, Ending, Pipeline};
 use super::spec::{EngineSpec, ModelSpec, Spec};
-use crate::backend::{BackendKind, BackendSettings, Precision};
+use crate::backend::{BackendKind, BackendSettings, Frames, Gpu, Precision};
 use crate::camera::{CameraSettings, Source, test_pattern};
 use crate::error::{Context, Result, fail};
 use crate::model::{ModelSource, Onnx, catalog};
 use crate::schedule::Policy;
 use crate::util::supervisor::Supervisor;
 use crate::vision::{
-    DecodeSettings, DecoderKind, Frame, PixelFormat, Plane, PreprocessSettings, Resize, Rotation, Smoothing,
+    DecodeSettings, DecoderKind, Frame, PixelFormat, Plane, PreprocessSettings, Resize, Rotation, Smoothing, Thumbnail,
     YuvEncoding,
 };
 
@@ -33,6 +33,21 @@ pub struct Selftest {
     /// Its output is what preprocessing made, in pixel levels.
     mirror: ModelSpec,
     _folder: TempDir,
+}
+
+fn frames_in_every_format() -> Result<Vec<Frame>> {
+    use PixelFormat::*;
+    let mut random = fastrand::Rng::with_seed(1);
+    let noise = Arc::new(std::iter::repeat_with(|| random.u8(..)).take(3 << 16).collect::<Vec<u8>>());
+    let planes = [0, 1, 2].map(|plane| Plane { offset: plane << 16, stride: 512 });
+    let mut frames = Vec::new();
+    for format in [Nv12, I420, Yuyv, Uyvy, Bgrx, Rgbx, Bgr, Rgb, Grey] {
+        let frame = Frame::new(format, YuvEncoding::default(), [122, 70], &planes, noise.clone())?;
+        frames.extend([frame.clone(), frame.cropped([30.0, 10.0, 61.0, 55.0]).0, frame.rotated(Rotation::Quarter)]);
+    }
+    // The smoothing kernel goes through so wide a frame in several parts.
+    frames.push(Frame::new(Nv12, YuvEncoding::default(), [1280, 70], &planes, noise)?);
+    Ok(frames)
 }
 
 impl Selftest {
@@ -115,18 +130,19 @@ impl Selftest {
         Ok(largest)
     }
 
-    pub fn preprocessing(&self) -> Result<String> {
-        use PixelFormat::*;
-        let mut random = fastrand::Rng::with_seed(1);
-        let noise = Arc::new(std::iter::repeat_with(|| random.u8(..)).take(3 << 16).collect::<Vec<u8>>());
-        let planes = [0, 1, 2].map(|plane| Plane { offset: plane << 16, stride: 512 });
-        let mut frames = Vec::new();
-        for format in [Nv12, I420, Yuyv, Uyvy, Bgrx, Rgbx, Bgr, Rgb, Grey] {
-            let frame = Frame::new(format, YuvEncoding::default(), [122, 70], &planes, noise.clone())?;
-            frames.extend([frame.clone(), frame.cropped([30.0, 10.0, 61.0, 55.0]).0, frame.rotated(Rotation::Quarter)]);
+    /// Cameras in RAM never use this kernel, so it would otherwise be tried only on a Jetson.
+    pub fn thumbnails(gpu: &'static Gpu) -> Result<String> {
+        let on_gpu = Frames::new(gpu, Arc::default())?;
+        for frame in frames_in_every_format()? {
+            if on_gpu.thumbnail_of(&frame)? != Thumbnail::of(&frame).unwrap() {
+                fail!("the GPU's thumbnail of a frame differs from the CPU's");
+            }
         }
-        // The smoothing kernel goes through so wide a frame in several parts.
-        frames.push(Frame::new(Nv12, YuvEncoding::default(), [1280, 70], &planes, noise)?);
+        Ok("the same as the CPU's, in every pixel format".into())
+    }
+
+    pub fn preprocessing(&self) -> Result<String> {
+        let frames = frames_in_every_format()?;
         let mut smoothing_mirror = self.mirror.clone();
         smoothing_mirror.preprocess.smoothing = Some(Smoothing::Bicubic);
         let largest = self.compare(&self.mirror, 1, &frames)?.max(self.compare(&smoothing_mirror, 1, &frames)?);

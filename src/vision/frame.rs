@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use super::thumbnail::{Thumbnail, ThumbnailSampling};
 use crate::error::{Result, refuse};
 
 const MAX_FRAME_SIDE: usize = 8192;
@@ -16,6 +17,9 @@ pub type Pixels = Arc<dyn AsRef<[u8]> + Send + Sync>;
 /// A frame's bytes in a device's memory, which they keep for as long as this lives.
 pub trait DevicePixels: Send + Sync {
     fn address(&self) -> u64;
+
+    /// Makes the frame's thumbnail on the device. If that fails, it logs why and returns `None`.
+    fn thumbnail(&self, sampling: &ThumbnailSampling) -> Option<Thumbnail>;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -95,8 +99,8 @@ pub struct Frame {
     pixels: Pixels,
     /// By the device's index. Clones and crops share them.
     on_devices: Arc<Mutex<BTreeMap<usize, Arc<dyn DevicePixels>>>>,
-    /// The pixels were never in RAM, and reading them fetches them.
-    is_from_device: bool,
+    /// This is set if the pixels were never in RAM. Reading them then fetches them.
+    only_on_device: Option<Arc<dyn DevicePixels>>,
 }
 
 pub fn check_frame_size(width: usize, height: usize) -> Result<()> {
@@ -131,8 +135,8 @@ impl Frame {
         pixels: Arc<impl DevicePixels + AsRef<[u8]> + 'static>,
     ) -> Result<Self> {
         let frame = Self::of_length(format, yuv, size, planes, length, pixels.clone())?;
-        frame.on_devices.lock().insert(device, pixels);
-        Ok(Self { is_from_device: true, ..frame })
+        frame.on_devices.lock().insert(device, pixels.clone());
+        Ok(Self { only_on_device: Some(pixels), ..frame })
     }
 
     fn of_length(
@@ -176,7 +180,7 @@ impl Frame {
         let width = width as i32;
         let height = height as i32;
         let channels = [first, second, third];
-        Ok(Self { width, height, channels, yuv, pixels, on_devices: Arc::default(), is_from_device: false })
+        Ok(Self { width, height, channels, yuv, pixels, on_devices: Arc::default(), only_on_device: None })
     }
 
     pub fn from_rgb(size: [usize; 2], pixels: Pixels) -> Result<Self> {
@@ -217,7 +221,7 @@ impl Frame {
 
     /// A copy that can be kept: a camera has few buffers, and needs its own back.
     pub fn detached(&self) -> Self {
-        if self.is_from_device {
+        if self.only_on_device.is_some() {
             return self.clone();
         }
         Self { pixels: Arc::new(self.bytes().to_vec()), ..self.clone() }
@@ -245,9 +249,9 @@ impl Frame {
         self.yuv
     }
 
-    /// Otherwise the first call of `bytes` fetches the whole frame from its device.
-    pub fn is_in_ram(&self) -> bool {
-        !self.is_from_device
+    /// Returns the pixels if they were never in RAM. The first call of `bytes` then fetches the whole frame.
+    pub fn only_on_device(&self) -> Option<&dyn DevicePixels> {
+        self.only_on_device.as_deref()
     }
 
     pub fn bytes(&self) -> &[u8] {

@@ -36,7 +36,7 @@ pub use overlap::overlap;
 pub use preprocess::{Color, InputLayout, Preprocess, PreprocessSettings, Resize, Sampling, Smoothing};
 pub use resample::Resampler;
 pub use tensor::{Element, RawTensor, ScoreTable, Tensor, TensorInfo};
-pub use thumbnail::Thumbnail;
+pub use thumbnail::{Thumbnail, ThumbnailSampling};
 pub use tiles::{LatestBoxes, MAX_IGNORED_AREAS, MAX_TILES, Part, PartBoxes, Tiles, Tiling, Unseen};
 pub use track::{
     BoxPoint, Counter, Counts, Happening, LOW_SCORE, Moment, Occurrence, Place, Point, Reason, SavedStays, Shape,

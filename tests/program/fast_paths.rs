@@ -11,6 +11,7 @@ pub const INFER: [&str; 4] = ["infer", "tasuki.toml", "m", "color.png"];
 pub const COLOR: [u8; 3] = [30, 200, 90];
 pub const FULL_HD: &str = "width = 1920\nheight = 1080";
 const NV12_BYTES: &str = "3110400";
+const THUMBNAIL_BYTES: &str = "15360";
 
 pub fn with_standins(version: &str) -> (Project, Standin) {
     let mut project = Project::new();
@@ -135,7 +136,23 @@ fn nvmm_frames_never_pass_through_ram_on_any_jetpack() {
         assert_turns_hold_only_gpu_work(&calls, &["cuGraphLaunch"]);
         assert!(count(&calls, "cuMemcpy2DAsync_v2") > 0 && count(&calls, "cuMemcpyHtoDAsync_v2") == 0);
         assert!(!Standin::details(&calls, "cuMemcpyDtoHAsync_v2").contains(&NV12_BYTES));
+        let is_outside_turns = |call: &&Call| call.name == "cuMemcpyDtoHAsync_v2" && !call.thread.starts_with("model");
+        let fetched: HashSet<&str> = calls.iter().filter(is_outside_turns).map(|call| &*call.detail).collect();
+        assert_eq!(fetched, HashSet::from([THUMBNAIL_BYTES]));
+        assert_eq!(count(&calls, "cuMemAlloc_v2") + count(&calls, "cuMemHostAlloc"), 0);
     }
+}
+
+#[test]
+fn an_nvmm_frame_whose_thumbnail_the_gpu_refuses_is_fetched_with_one_warning() {
+    let (mut project, standin) = on_jetson("8.2.1");
+    let model = format!("{}fps = 30", MeanColor::TABLE);
+    project.configure_with(&runtime(true), "source = 'csi://0'\nwidth = 64\nheight = 48", &model);
+    let mut running = project.set("STANDIN_FAULT", "thumbnail-refused-later").appliance();
+    MeanColor::assert_sees(&running.wait_for_messages("type", "result", 5)[4], BLUE, 4.0);
+    running.terminate();
+    assert_eq!(running.log().matches("the GPU could not make its thumbnail").count(), 1, "{}", running.log());
+    standin.take_clean_calls();
 }
 
 #[test]
@@ -172,6 +189,7 @@ fn a_faulty_path_gives_way_to_the_plain_one_with_one_warning() {
         ("mapped-wrong", "mapped frames: not in use, so frames are uploaded: in its trial it gave other values"),
         ("mapped-crash", "mapped frames: not in use, so frames are uploaded: its trial crashed"),
         ("nvmm-wrong", "NVMM frames: not in use, so frames pass through RAM: in its trial it gave other values"),
+        ("thumbnail-wrong", "NVMM frames: not in use, so frames pass through RAM: in its trial it gave other values"),
         ("nvmm-crash", "NVMM frames: not in use, so frames pass through RAM: its trial crashed"),
         (
             "nvmm-refused-later",
@@ -189,7 +207,7 @@ fn a_faulty_path_gives_way_to_the_plain_one_with_one_warning() {
     ];
     let (mut project, standin) = on_jetson("8.2.1");
     for (fault, warning) in cases {
-        let source = if fault.starts_with("nvmm") {
+        let source = if warning.starts_with("NVMM") {
             "csi://0"
         } else {
             "gst://videotestsrc is-live=true pattern=solid-color foreground-color=0xff0a3cdc ! video/x-raw,format=NV12"
@@ -239,6 +257,7 @@ fn selftest_reports_each_path_and_what_it_saves() {
             "{path} in {report}"
         );
     }
+    assert!(report.lines().any(|line| line.contains("thumbnails") && line.contains("the same as")), "{report}");
     assert!(report.contains("frames of 1280 × 720 and an input of 640 × 640"), "{report}");
 }
 

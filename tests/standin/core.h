@@ -9,6 +9,7 @@
 //                  PATH-wrong | PATH-crash | PATH-slow, where PATH is mapped, nvmm, thin or graph
 //                  capture-refused | capture-refused-later | nvmm-refused-later; the last two spare the children and so
 //                  the trial
+//                  thumbnail-wrong | thumbnail-refused-later, for the kernel that makes thumbnails
 //                  PATH-hang, which ends as a trial's timeout does
 //                  device-wide-wait:N, where another thread waits for the device in N captures outside the children
 //                  mapped-uncached, where the GPU reads mapped memory at a cost by the pixel, as on a TX2

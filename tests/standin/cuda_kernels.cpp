@@ -70,6 +70,26 @@ Operation preprocessing(int across, int down, void** arguments) {
     };
 }
 
+Operation making_thumbnail(int across, int down, void** arguments) {
+    return [=, given = argument<ThumbnailSampling>(arguments, 0), from = argument<uint64_t>(arguments, 1),
+            to = argument<uint64_t>(arguments, 2)](Stream& stream) {
+        ThumbnailSampling sampling = given;
+        const int along = (sampling.line_length - 1) * sampling.pixel_step;
+        const int between = (sampling.line_count - 1) * sampling.line_step;
+        require(sampling.offset + std::min(along, 0) + std::min(between, 0) >= 0,
+                "the kernel would read before the frame");
+        const int pixel_bytes = sampling.weights[2] != 0 ? 3 : 1;
+        const int extent = sampling.offset + std::max(along, 0) + std::max(between, 0) + pixel_bytes;
+        const auto bytes_at = [](uint64_t address, int count) {
+            return reinterpret_cast<unsigned char*>(device_bytes(address, static_cast<size_t>(count), "thumbnail"));
+        };
+        const unsigned char* frame = bytes_at(from, extent);
+        unsigned char* samples = bytes_at(to, kThumbnailWidth * kThumbnailHeight);
+        if (has_fault("thumbnail-wrong")) sampling.scale /= 2;
+        return launch(stream, across, down, {from, to}, [=] { thumbnail(sampling, frame, samples); });
+    };
+}
+
 Operation thinning(int across, int down, void** arguments) {
     maybe_crash("thin");
     return [=, given = argument<Thinning>(arguments, 0), from = argument<uint64_t>(arguments, 1),
@@ -92,8 +112,11 @@ struct Function {
     Operation (*bind)(int across, int down, void** arguments);
 };
 
-constexpr Function kFunctions[] = {
-    {"burn", burning}, {"preprocess", preprocessing<false>}, {"smooth", preprocessing<true>}, {"thin", thinning}};
+constexpr Function kFunctions[] = {{"burn", burning},
+                                   {"preprocess", preprocessing<false>},
+                                   {"smooth", preprocessing<true>},
+                                   {"thin", thinning},
+                                   {"thumbnail", making_thumbnail}};
 
 }  // namespace
 
@@ -129,6 +152,8 @@ int cuLaunchKernel(const Function* function, int grid_x, int grid_y, int grid_z,
         return kInvalidValue;
     require(std::strcmp(function->name, "smooth") != 0 || (block_x == kSmoothingThreads && block_y == 1),
             "smooth needs blocks of the size that it was written for");
+    if (has_fault("thumbnail-refused-later") && !is_child() && std::strcmp(function->name, "thumbnail") == 0)
+        return kInvalidValue;
     stream.submit(function->bind(grid_x * block_x, grid_y * block_y, arguments));
     return enter(__func__, handle, function->name);
 }

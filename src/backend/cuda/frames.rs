@@ -8,10 +8,11 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
+use super::thumbnails::ThumbnailBuffers;
 use super::{DeviceBuffer, Gpu, PinnedBuffer, Stream};
 use crate::backend::{Ledger, MemoryKind};
 use crate::error::Result;
-use crate::vision::{DevicePixels, Frame};
+use crate::vision::{DevicePixels, Frame, Thumbnail, ThumbnailSampling};
 
 /// A camera has one frame waiting, one arriving, and one with each model. Its blocks come this many
 /// at a time, so that a running appliance does not allocate.
@@ -59,12 +60,14 @@ struct FramePool {
 struct Copier {
     stream: Stream,
     staging: Option<PinnedBuffer>,
+    thumbnail: Option<ThumbnailBuffers>,
 }
 
 pub struct Frames {
     gpu: &'static Gpu,
     ledger: Arc<Ledger>,
     is_mapped: AtomicBool,
+    has_warned_of_thumbnails: AtomicBool,
     copier: Mutex<Copier>,
     pool: Mutex<FramePool>,
 }
@@ -80,8 +83,15 @@ pub struct Resident {
 
 impl Frames {
     pub fn new(gpu: &'static Gpu, ledger: Arc<Ledger>) -> Result<Arc<Self>> {
-        let copier = Mutex::new(Copier { stream: Stream::new(gpu, false)?, staging: None });
-        Ok(Arc::new(Self { gpu, ledger, is_mapped: AtomicBool::new(false), copier, pool: Mutex::default() }))
+        let copier = Mutex::new(Copier { stream: Stream::new(gpu, false)?, staging: None, thumbnail: None });
+        Ok(Arc::new(Self {
+            gpu,
+            ledger,
+            is_mapped: AtomicBool::new(false),
+            has_warned_of_thumbnails: AtomicBool::new(false),
+            copier,
+            pool: Mutex::default(),
+        }))
     }
 
     /// With `is_mapped`, later frames from RAM are not uploaded, but put where the GPU can read them.
@@ -119,8 +129,29 @@ impl Frames {
         Ok(resident)
     }
 
+    /// Makes the frame's thumbnail on the device, even if the frame is in RAM too.
+    pub fn thumbnail_of(self: &Arc<Self>, frame: &Frame) -> Result<Thumbnail> {
+        let address = self.address_of(frame)?;
+        // SAFETY: the sampling and the address are both this frame's.
+        unsafe { self.thumbnail_at(address, &ThumbnailSampling::of(frame)) }
+    }
+
+    /// It runs on the stream of the copies, which no turn waits for.
+    ///
+    /// # Safety
+    /// `sampling` must be for the frame at that address, which must live until this returns.
+    unsafe fn thumbnail_at(&self, address: u64, sampling: &ThumbnailSampling) -> Result<Thumbnail> {
+        let Copier { stream, thumbnail, .. } = &mut *self.copier.lock();
+        let buffers = match thumbnail {
+            Some(buffers) => buffers,
+            None => thumbnail.insert(ThumbnailBuffers::new(self.gpu, &self.ledger)?),
+        };
+        // SAFETY: the caller vouches for the frame.
+        unsafe { buffers.make(stream, sampling, address) }
+    }
+
     fn with_staging<T>(&self, bytes: usize, copy: impl FnOnce(&Stream, &mut PinnedBuffer) -> Result<T>) -> Result<T> {
-        let Copier { stream, staging } = &mut *self.copier.lock();
+        let Copier { stream, staging, .. } = &mut *self.copier.lock();
         let large_enough = staging.take().filter(|staging| staging.bytes() >= bytes);
         copy(stream, staging.insert(large_enough.map_or_else(|| PinnedBuffer::new(self.gpu, bytes, &self.ledger), Ok)?))
     }
@@ -168,6 +199,21 @@ impl Frames {
 impl DevicePixels for Resident {
     fn address(&self) -> u64 {
         self.block.as_ref().map_or(0, Block::address)
+    }
+
+    fn thumbnail(&self, sampling: &ThumbnailSampling) -> Option<Thumbnail> {
+        assert!(sampling.fits_in(self.bytes), "the sampling is another frame's");
+        // SAFETY: the sampling reads only bytes of this block, which is held.
+        let made = unsafe { self.frames.thumbnail_at(self.address(), sampling) };
+        if let Err(error) = &made
+            && !self.frames.has_warned_of_thumbnails.swap(true, Ordering::Relaxed)
+        {
+            tracing::warn!(
+                "an NVMM frame is fetched to RAM, as the GPU could not make its thumbnail: {error}. Results are not \
+                 affected. Any more such frames are not logged"
+            );
+        }
+        made.ok()
     }
 }
 

@@ -62,6 +62,7 @@ pub struct Gpu {
     context: CUcontext,
     pub(super) preprocess: CUfunction,
     pub(super) smooth: CUfunction,
+    pub(super) thumbnail: CUfunction,
     pub(super) thin: CUfunction,
     pub(super) burn: CUfunction,
 }
@@ -139,6 +140,7 @@ impl Gpu {
                 context,
                 preprocess: kernel(c"preprocess")?,
                 smooth: kernel(c"smooth")?,
+                thumbnail: kernel(c"thumbnail")?,
                 thin: kernel(c"thin")?,
                 burn: kernel(c"burn")?,
             })

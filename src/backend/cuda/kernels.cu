@@ -256,6 +256,43 @@ KERNEL void smooth(const Sampling sampling, const unsigned char* __restrict__ fr
     }
 }
 
+// This and the kernel mirror src/vision/thumbnail/sampling.rs, which explains the fields.
+struct ThumbnailSampling {
+    int line_axis, offset, pixel_step, line_step, line_length, line_count, run_length;
+    int weights[3];
+    int rounding, black, scale;
+};
+
+constexpr int kThumbnailWidth = 160;
+constexpr int kThumbnailHeight = 96;
+
+// One thread for each sample. `preprocess` would average only four pixels, and `smooth` would read the whole frame.
+KERNEL void thumbnail(const ThumbnailSampling sampling, const unsigned char* __restrict__ frame,
+                      unsigned char* __restrict__ samples) {
+    const int x = GLOBAL_INDEX(x);
+    const int y = GLOBAL_INDEX(y);
+    if (x >= kThumbnailWidth || y >= kThumbnailHeight) return;
+
+    const int axis = sampling.line_axis;
+    const int runs = on_axis(axis, kThumbnailWidth, kThumbnailHeight);
+    const int line_pairs = on_axis(axis, kThumbnailHeight, kThumbnailWidth);
+    const int first =
+        ((2 * on_axis(axis, x, y) + 1) * sampling.line_length - (sampling.run_length - 1) * runs) / (2 * runs);
+    int sum = 0;
+    for (int quarter = 1; quarter < 4; quarter += 2) {
+        const int line = (4 * on_axis(axis, y, x) + quarter) * sampling.line_count / (4 * line_pairs);
+        for (int pixel = first; pixel < first + sampling.run_length; ++pixel) {
+            const int at = sampling.offset + line * sampling.line_step + pixel * sampling.pixel_step;
+#pragma unroll
+            for (int byte = 0; byte < 3; ++byte) {
+                if (sampling.weights[byte] != 0) sum += sampling.weights[byte] * frame[at + byte];
+            }
+        }
+    }
+    const int level = (larger(sum + sampling.rounding - sampling.black, 0) * sampling.scale) >> 16;
+    samples[y * kThumbnailWidth + x] = static_cast<unsigned char>(smaller(level, 255));
+}
+
 // Mirrors the struct in readback.rs. Steps are in elements.
 struct Thinning {
     int rows, columns, row_step, column_step, score_columns[2];

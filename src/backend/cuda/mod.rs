@@ -14,6 +14,7 @@ mod stream;
 mod synthetic;
 #[cfg(test)]
 mod tests;
+mod thumbnails;
 
 pub use clock::raise_clock;
 pub use egl::EglImage;

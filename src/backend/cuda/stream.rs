@@ -9,7 +9,7 @@ use super::driver::call;
 use super::readback::Thinning;
 use super::{DeviceBuffer, Gpu, PinnedBuffer};
 use crate::error::Result;
-use crate::vision::{Sampling, Smoothing};
+use crate::vision::{Sampling, Smoothing, Thumbnail, ThumbnailSampling};
 
 const NON_BLOCKING: u32 = 1;
 /// The default wait spins a core.
@@ -100,6 +100,28 @@ impl Stream {
         self.gpu.bind()?;
         // SAFETY: these are the arguments of both kernels, in their order.
         unsafe { self.launch(kernel, grid, block, &mut [argument(sampling), argument(&frame), argument(&tensor)]) }
+    }
+
+    /// `sampling` must be for the frame at that address, and `samples` must have room for a thumbnail.
+    pub(super) unsafe fn thumbnail(
+        &self,
+        sampling: &ThumbnailSampling,
+        frame: u64,
+        samples: &DeviceBuffer,
+    ) -> Result<()> {
+        const BLOCK: [u32; 2] = [32, 8];
+        let grid = [Thumbnail::WIDTH as u32 / BLOCK[0], Thumbnail::HEIGHT as u32 / BLOCK[1]];
+        let samples = samples.address();
+        self.gpu.bind()?;
+        // SAFETY: these are the kernel's arguments, in its order.
+        unsafe {
+            self.launch(
+                self.gpu.thumbnail,
+                grid,
+                BLOCK,
+                &mut [argument(sampling), argument(&frame), argument(&samples)],
+            )
+        }
     }
 
     /// Keeps every multiprocessor full, as a network's layers do.

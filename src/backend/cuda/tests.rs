@@ -1,4 +1,4 @@
-//! The preprocessing kernels, compiled for the host, against the CPU's sampler.
+//! The kernels that read frames, compiled for the host, against the CPU's sampler.
 
 use std::process::Command;
 
@@ -6,7 +6,7 @@ use half::f16;
 
 use super::stream::preprocessing_grid_and_block;
 use crate::vision::samples::{FORMATS, assert_same_pixels, random_case};
-use crate::vision::{Element, Resampler, Sampling, Transform};
+use crate::vision::{Element, Resampler, Sampling, Thumbnail, ThumbnailSampling, Transform};
 
 const HARNESS: &str = r#"
     #include "host_kernels.h"
@@ -17,9 +17,13 @@ const HARNESS: &str = r#"
             run_grid(grid[0] * block[0], grid[1] * block[1], [=] { preprocess(*sampling, frame, tensor); });
         else if (block[0] == kSmoothingThreads && block[1] == 1)
             run_grid(grid[0], grid[1], [=] { smooth(*sampling, frame, tensor); });
+    }
+    extern "C" void launch_thumbnail(const ThumbnailSampling* sampling, const unsigned char* frame, unsigned char* to) {
+        run_grid(kThumbnailWidth, kThumbnailHeight, [=] { thumbnail(*sampling, frame, to); });
     }"#;
 
 type Launch = unsafe extern "C" fn(&Sampling, &[u32; 2], &[u32; 2], *const u8, *mut u32);
+type LaunchThumbnail = unsafe extern "C" fn(&ThumbnailSampling, *const u8, *mut u8);
 
 #[test]
 fn the_kernels_match_the_cpu_in_every_format_and_element_type() {
@@ -37,16 +41,22 @@ fn the_kernels_match_the_cpu_in_every_format_and_element_type() {
             .success()
     );
     // SAFETY: the library is the harness above, and these are its symbols' types.
-    let (library, launch) = unsafe {
+    let (library, launch, launch_thumbnail) = unsafe {
         let library = libloading::Library::new(&library).unwrap();
         assert_eq!(**library.get::<*const i32>("sampling_size").unwrap() as usize, size_of::<Sampling>());
         let launch = *library.get::<Launch>("launch").unwrap();
-        (library, launch)
+        let launch_thumbnail = *library.get::<LaunchThumbnail>("launch_thumbnail").unwrap();
+        (library, launch, launch_thumbnail)
     };
 
     let mut random = fastrand::Rng::with_seed(4);
     for format in FORMATS.into_iter().cycle().take(630) {
         let (frame, mut preprocess) = random_case(&mut random, format);
+        let mut samples = vec![0; Thumbnail::SAMPLES];
+        // SAFETY: the sampling is this frame's, and there is room for a thumbnail.
+        unsafe { launch_thumbnail(&ThumbnailSampling::of(&frame), frame.bytes().as_ptr(), samples.as_mut_ptr()) };
+        assert!(samples == Thumbnail::of(&frame).unwrap().samples(), "{:?}", ThumbnailSampling::of(&frame));
+
         let warp = (random.u8(..4) == 0)
             .then(|| Transform([[2.0, 2.0, 60.0]; 2].map(|row| row.map(|most| most * (random.f32() - 0.3)))));
         let mut on_gpu = |element: Element, mean, std| {

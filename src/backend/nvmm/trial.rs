@@ -1,4 +1,4 @@
-//! The trial of NVMM frames: moving colour bars, from a pipeline's sink to a network's input.
+//! The trial of NVMM frames: moving colour bars, from a pipeline's sink to a network's input and to a thumbnail.
 
 use std::sync::Arc;
 
@@ -11,7 +11,7 @@ use super::Nvmm;
 use crate::backend::cuda::{Frames, Gpu, Stream};
 use crate::backend::fast_paths::{Contest, PictureSize, Preprocessor, TrialOutcome, Way, race};
 use crate::error::{Context, Error, Result, fail};
-use crate::vision::{Frame, PixelFormat, Plane, YuvEncoding};
+use crate::vision::{Frame, PixelFormat, Plane, Thumbnail, YuvEncoding};
 
 const IN_NVMM: &str = "nvvidconv ! video/x-raw(memory:NVMM),format=NV12";
 /// These two are what a camera's pipeline ends in.
@@ -73,6 +73,7 @@ struct Samples {
 /// The fields drop in this order: the pipelines get their buffers back before they stop.
 struct NvmmFrames<'a> {
     preprocessor: Preprocessor<'a>,
+    frame: Option<Frame>,
     samples: Option<Samples>,
     to_ram: Converter,
     within_nvmm: Converter,
@@ -96,6 +97,7 @@ impl Contest for NvmmFrames<'_> {
     fn before_turn(&mut self, way: Way) -> Result<()> {
         let Some(samples) = &self.samples else { fail!("no frame has been pulled") };
         let frame = if way == Way::Fast { self.nvmm.import(&samples.in_nvmm)? } else { frame_in_ram(&samples.in_ram)? };
+        self.frame = Some(frame.clone());
         self.preprocessor.bring_to_device(&self.nvmm.frames, frame)
     }
 
@@ -104,7 +106,14 @@ impl Contest for NvmmFrames<'_> {
     }
 
     fn outputs(&mut self) -> Result<Vec<f32>> {
-        self.preprocessor.finish()
+        let mut values = self.preprocessor.finish()?;
+        if let Some(frame) = self.frame.take() {
+            let is_in_nvmm = frame.only_on_device().is_some();
+            let thumbnail =
+                if is_in_nvmm { self.nvmm.frames.thumbnail_of(&frame)? } else { Thumbnail::of(&frame).unwrap() };
+            values.extend(thumbnail.samples().iter().copied().map(f32::from));
+        }
+        Ok(values)
     }
 }
 
@@ -120,6 +129,7 @@ pub fn try_nvmm_frames(gpu: &'static Gpu, size: PictureSize) -> Result<TrialOutc
     let stream = Stream::new(gpu, false)?;
     let mut contest = NvmmFrames {
         preprocessor: Preprocessor::new(gpu, &stream, INPUT)?,
+        frame: None,
         samples: None,
         to_ram: Converter::start(size, IN_RAM)?,
         within_nvmm: Converter::start(size, STAYING)?,

@@ -13,7 +13,7 @@ mod tests;
 
 use super::frame::Frame;
 use lines::{LinePair, Runs};
-use sampling::ThumbnailSampling;
+pub use sampling::ThumbnailSampling;
 
 /// A frame's luma, from 0 for black to 255 for white, on a grid of one size whatever the frame's shape.
 ///
@@ -30,9 +30,16 @@ impl Thumbnail {
     pub const HEIGHT: usize = 96;
     pub const SAMPLES: usize = Self::WIDTH * Self::HEIGHT;
 
-    /// Returns `None` for a frame that is only in a device's memory, since all of it would have to be fetched.
+    /// A frame that is only in a device's memory gets its thumbnail there. It is fetched only if that fails.
     pub fn of(frame: &Frame) -> Option<Self> {
-        frame.is_in_ram().then(|| Self::sampled_with(fill_fastest, &ThumbnailSampling::of(frame), frame.bytes()))
+        let sampling = ThumbnailSampling::of(frame);
+        let from_device = frame.only_on_device().and_then(|pixels| pixels.thumbnail(&sampling));
+        Some(from_device.unwrap_or_else(|| Self::sampled_with(fill_fastest, &sampling, frame.bytes())))
+    }
+
+    /// Takes the samples row by row. There must be `SAMPLES` of them.
+    pub fn from_samples(samples: &[u8]) -> Self {
+        Self { samples: samples[..Self::SAMPLES].to_vec() }
     }
 
     /// Makes one from the luma at each column and row.

@@ -11,7 +11,7 @@ const RGB_WEIGHTS: [i32; 3] = [2, 5, 1];
 const COUNTS: [i32; 2] = [Thumbnail::WIDTH as i32, Thumbnail::HEIGHT as i32];
 
 /// A line is a row of the picture as it lies in memory, which is a column of a frame that was turned on its side.
-/// A sample averages one run of pixels from each of two lines.
+/// A sample averages one run of pixels from each of two lines. kernels.cu has the same struct.
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]
 pub struct ThumbnailSampling {
@@ -77,6 +77,14 @@ impl ThumbnailSampling {
             black: black * total_weight,
             scale: (255 * 65536 + sum_of_white / 2) / sum_of_white,
         }
+    }
+
+    /// Returns whether the frame that this is for lies within that many bytes.
+    pub fn fits_in(&self, bytes: usize) -> bool {
+        let along = (self.line_length - 1) * self.pixel_step;
+        let between = (self.line_count - 1) * self.line_step;
+        let last_byte = if self.weights[2] == 0 { 0 } else { 2 };
+        ((self.offset + along.max(0) + between.max(0) + last_byte) as usize) < bytes
     }
 
     /// Returns where each run's lowest byte lies, counted from the first pixel of its line.

@@ -1,12 +1,9 @@
 use std::sync::Arc;
 
 use super::*;
-use crate::vision::{DevicePixels, PixelFormat, Plane, Rotation, YuvEncoding};
+use crate::vision::samples::FORMATS;
+use crate::vision::{PixelFormat, Plane, Rotation, YuvEncoding};
 
-const FORMATS: [PixelFormat; 9] = {
-    use PixelFormat::*;
-    [Rgb, Bgr, Rgbx, Bgrx, Grey, Nv12, I420, Yuyv, Uyvy]
-};
 const ROTATIONS: [Rotation; 4] = [Rotation::None, Rotation::Quarter, Rotation::Half, Rotation::ThreeQuarters];
 
 /// Makes a frame whose bytes end with its last pixel. `byte_at` gets a byte's pixel, and its place in the pixel.
@@ -80,22 +77,4 @@ fn the_vector_kernel_gives_the_same_samples_as_the_scalar_one() {
             }
         }
     }
-}
-
-#[test]
-fn a_frame_is_never_fetched_from_a_device() {
-    struct OnDevice;
-    impl DevicePixels for OnDevice {
-        fn address(&self) -> u64 {
-            0
-        }
-    }
-    impl AsRef<[u8]> for OnDevice {
-        fn as_ref(&self) -> &[u8] {
-            panic!("the frame was fetched")
-        }
-    }
-    let planes = [Plane { offset: 0, stride: 2 }];
-    let frame = Frame::on_device(PixelFormat::Grey, YuvEncoding::default(), [2, 2], &planes, 4, 0, OnDevice.into());
-    assert!(Thumbnail::of(&frame.unwrap()).is_none());
 }
