@@ -5,10 +5,11 @@ import subprocess
 import sys
 import threading
 import time
+from datetime import datetime
 from itertools import pairwise
 from statistics import median
 
-from harness import LOOPING_CLIP, SCRATCH, TASUKI, configure, model_file, percentile, report, run_command, watch
+from harness import CLIP, LOOPING_CLIP, SCRATCH, TASUKI, WARM_UP, configure, model_file, percentile, report, run_command, watch
 
 PATTERN = "source = 'test://'\nwidth = 768\nheight = 576\n"
 
@@ -83,7 +84,36 @@ def steadiness() -> None:
             )
 
 
+def lent_time() -> None:
+    """The cases "one busy" and "storm" of the simulator, on eight videos at 15 FPS."""
+    # The quiet video is one frame with a sensor's noise.
+    filters = {"busy": "null", "quiet": "trim=end_frame=1,loop=-1:1,setpts=N/15/TB,noise=alls=8:allf=t"}
+    for name, chain in filters.items():
+        arguments = ["-i", CLIP, "-vf", f"scale=384:288,setpts=N/15/TB,{chain}", "-r", "15", "-t", "50"]
+        subprocess.run(["ffmpeg", "-v", "error", "-y", *arguments, str(SCRATCH / f"{name}.mp4")], check=True)
+    names = [f"c{index}" for index in range(8)]
+    detector = f"sim_ms = 45\ncamera = {names}\nfps = 1\nmax_fps = 15"
+    for case, busy_cameras in (("one busy", 1), ("storm", 8)):
+        videos = ["busy" if index < busy_cameras else "quiet" for index in range(8)]
+        cameras = "".join(f"[cameras.{name}]\nsource = '{video}.mp4'\n" for name, video in zip(names, videos, strict=True))
+        fast = {"fast": "sim_ms = 8\ncamera = 'c'\nfps = 30"} if case == "storm" else {}
+        config = configure("", PATTERN + cameras, detector=detector, **fast)
+        trace = SCRATCH / "trace.json"
+        command = [*run_command(config), "--duration", "44", "--trace", str(trace)]
+        lines = subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout.splitlines()
+        messages = [json.loads(line) for line in lines]
+        times: dict[str, list[float]] = {}
+        for result in (message for message in messages if message["type"] == "result"):
+            times.setdefault(result["camera"], []).append(datetime.fromisoformat(result["time"]).timestamp())
+        start = max(own[0] for own in times.values()) + WARM_UP
+        fps = {camera: round(sum(start <= at < start + 40 for at in own) / 40, 2) for camera, own in sorted(times.items())}
+        turns = [event for event in json.loads(trace.read_text()) if event["ph"] == "X"]
+        span = max(turn["ts"] + turn["dur"] for turn in turns) - min(turn["ts"] for turn in turns)
+        warnings = [message["event"] for message in messages if message.get("event", "").startswith("rate_")]
+        print(f"{case}: FPS {fps}; {sum(turn['dur'] for turn in turns) / span:.1%} of the device; events {warnings}")
+
+
 if __name__ == "__main__":
-    for benchmark in (rates, handover, slices, steadiness):
+    for benchmark in (rates, handover, slices, steadiness, lent_time):
         if benchmark.__name__ in sys.argv or len(sys.argv) == 1:
             benchmark()

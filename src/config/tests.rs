@@ -174,7 +174,7 @@ fn a_cameras_own_keys_replace_the_models_one_by_one_and_only_lost_after_asks_for
     for (camera, seconds) in [("front", 120.0), ("back", 1.5)] {
         assert_eq!(
             both.track_settings(camera),
-            TrackSettings { position: BoxPoint::Centre, lost_after: Some(seconds) }
+            TrackSettings { position: BoxPoint::Centre, lost_after: Some(seconds), quiet_step: None }
         );
     }
     assert_eq!(model("").track_settings("front"), TrackSettings::default());

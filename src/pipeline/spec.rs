@@ -152,6 +152,7 @@ impl ModelSpec {
         TrackSettings {
             position: self.setting_on(camera, |own| own.position).unwrap_or_default(),
             lost_after: self.setting_on(camera, |own| own.lost_after),
+            quiet_step: self.max_fps_on(camera).and(self.fps_on(camera)).map(f64::recip),
         }
     }
 

@@ -203,6 +203,9 @@ impl CameraTracks {
             return;
         };
         let remedy = match self.clock.recording_fps() {
+            None if model.max_fps_on(&self.name).is_some() => {
+                "Raise the model's `max_fps`, and the camera's rate if that is lower; `tasuki plan` says what it can be lent"
+            }
             None => "Raise the model's `fps`, and the camera's if that is lower; `tasuki plan` says whether that fits",
             Some(recording_fps) if recording_fps < needed_fps => "That takes a recording with a higher rate",
             Some(_) => "Take more of the recording's frames, with a higher `--fps`",

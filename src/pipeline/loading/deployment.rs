@@ -15,6 +15,7 @@ use crate::pipeline::interpretation::Interpretation;
 use crate::pipeline::memory::{Accounts, EngineMemory, MemoryReport, ModelMemory};
 use crate::pipeline::spec::{ModelSpec, Spec};
 use crate::schedule::{CameraId, CutTable, EngineId, ModelId, Seconds, Workload};
+use crate::vision::Rotation;
 
 pub struct Deployment {
     pub spec: Spec,
@@ -62,9 +63,11 @@ pub struct DeployedEngine {
 }
 
 impl DeployedCamera {
-    /// Returns the size that its frames are expected to have.
+    /// Returns the size that its frames are expected to have, after any rotation.
     pub fn frame_size(&self) -> [i32; 2] {
-        self.mode.size.map(|side| side as i32)
+        let [width, height] = self.mode.size.map(|side| side as i32);
+        let is_on_its_side = matches!(self.settings.rotation, Some(Rotation::Quarter | Rotation::ThreeQuarters));
+        if is_on_its_side { [height, width] } else { [width, height] }
     }
 }
 

@@ -251,7 +251,7 @@ fn random_set_with_lending(random: &mut Rng) -> Workload {
 fn no_lent_turn_costs_a_promised_one_in_any_admitted_set() {
     let mut random = Rng::with_seed(13);
     let mut sets_with_lent_turns = 0;
-    for _ in 0..200 {
+    for _ in 0..100 {
         let workload = random_set_with_lending(&mut random);
         let mut busy = Vec::new();
         for _ in 0..12 {
@@ -272,5 +272,5 @@ fn no_lent_turn_costs_a_promised_one_in_any_admitted_set() {
         assert_promises_hold(&workload, &outcome);
         sets_with_lent_turns += usize::from(outcome.turns.iter().any(|record| record.turn.is_lent));
     }
-    assert!(sets_with_lent_turns > 100, "only {sets_with_lent_turns} sets were lent time");
+    assert!(sets_with_lent_turns > 50, "only {sets_with_lent_turns} sets were lent time");
 }

@@ -18,6 +18,8 @@ pub struct TrackSettings {
     pub position: BoxPoint,
     /// The seconds for which a hidden object is waited for. `None` leaves that to the tracker.
     pub lost_after: Option<f64>,
+    /// With `max_fps`, these are the seconds between two results while nothing happens.
+    pub quiet_step: Option<f64>,
 }
 
 pub struct Counter {
@@ -47,6 +49,7 @@ impl Counter {
 
     pub fn set_settings(&mut self, settings: TrackSettings) {
         self.tracker.lost_after = settings.lost_after;
+        self.tracker.pace.quiet_step = settings.quiet_step;
         if settings.position == self.position {
             return;
         }

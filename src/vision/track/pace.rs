@@ -10,6 +10,9 @@ const OUTAGE_STEPS: f64 = 4.0;
 const OUTAGE_SECONDS: f64 = 0.9;
 /// The usual step moves by this share of the way to each new one.
 const STEP_GAIN: f64 = 0.25;
+/// With `max_fps`, a step that differs by this factor shows that the camera has turned busy or quiet, and is the usual
+/// one at once.
+const OTHER_RATE: f64 = 3.0;
 
 /// What is known of the result in hand.
 #[derive(Clone, Copy)]
@@ -26,13 +29,15 @@ pub struct Pace {
     /// This is the moment of the latest result.
     pub now: Moment,
     pub usual_step: Option<f64>,
+    /// See `TrackSettings`.
+    pub quiet_step: Option<f64>,
     /// No result has come yet, or none since an interruption.
     pub is_interrupted: bool,
 }
 
 impl Pace {
     pub fn new() -> Self {
-        Self { now: Moment::default(), usual_step: None, is_interrupted: true }
+        Self { now: Moment::default(), usual_step: None, quiet_step: None, is_interrupted: true }
     }
 
     /// Moves on to the next result. Returns the seconds since the last.
@@ -45,9 +50,11 @@ impl Pace {
     /// Learns from a step between two results in a row. Returns whether it was so long as to be an outage.
     pub fn judge(&mut self, step: f64) -> bool {
         let usual_step = self.usual_step.unwrap_or(step);
-        let max_step = (OUTAGE_STEPS * usual_step).max(OUTAGE_SECONDS);
+        let max_step = (OUTAGE_STEPS * usual_step.max(self.quiet_step.unwrap_or(0.0))).max(OUTAGE_SECONDS);
+        let is_other_rate = self.quiet_step.is_some() && step.max(usual_step) > OTHER_RATE * step.min(usual_step);
+        let gain = if is_other_rate { 1.0 } else { STEP_GAIN };
         // An outage counts a little too, since it may be the start of a much lower rate.
-        self.usual_step = Some(usual_step + STEP_GAIN * (step.min(max_step) - usual_step));
+        self.usual_step = Some(usual_step + gain * (step.min(max_step) - usual_step));
         step > max_step
     }
 }

@@ -49,6 +49,8 @@ pub struct Tracker {
     covered_since: Option<f64>,
     flows: Flows,
     rate_check: RateCheck,
+    /// This was the usual step when something that was not at rest was last seen.
+    step_in_motion: Option<f64>,
 }
 
 impl Tracker {
@@ -64,11 +66,14 @@ impl Tracker {
             covered_since: None,
             flows: Flows::default(),
             rate_check: RateCheck::default(),
+            step_in_motion: None,
         }
     }
 
     pub fn needed_fps(&self) -> Option<f64> {
-        self.rate_check.needed_fps(self.pace.usual_step?)
+        // With `max_fps`, the rate of a quiet picture says nothing of the rate that motion gets.
+        let step = if self.pace.quiet_step.is_some() { self.step_in_motion } else { self.pace.usual_step };
+        self.rate_check.needed_fps(step?)
     }
 
     fn context(&self) -> ResultContext {
@@ -124,6 +129,9 @@ impl Tracker {
             }
         }
         self.start_tracks(detections, threshold, watched_step, &mut ended);
+        if self.tracks.iter().any(|track| track.is_seen() && !track.is_at_rest()) {
+            self.step_in_motion = self.pace.usual_step;
+        }
         self.notice_taken_places();
         self.end_overdue_tracks(&mut ended);
         detections.sort_by(|a, b| b.class.score.total_cmp(&a.class.score));

@@ -7,6 +7,7 @@ mod crossings;
 mod following;
 mod hidden;
 mod labels;
+mod lent_time;
 mod newcomers;
 mod object;
 mod outages;

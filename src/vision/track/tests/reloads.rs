@@ -64,7 +64,7 @@ fn a_new_position_or_a_moved_line_does_not_count_a_parked_cars_way_in_again() {
         watch.drive_to(700);
         watch.see(&[PARKED], 30);
         if case.each("new_position", [false, true]) {
-            watch.counter.set_settings(TrackSettings { position: BoxPoint::Centre, lost_after: None });
+            watch.counter.set_settings(TrackSettings { position: BoxPoint::Centre, ..TrackSettings::default() });
         }
         watch.counter.set_places(vec![gate(case.each("line", [500.0, 480.0])), zone(BAY)]);
         watch.size = case.each("size", [FRAME_SIZE, [1730, 1038]]);
