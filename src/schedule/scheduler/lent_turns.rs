@@ -6,6 +6,9 @@ use crate::schedule::lending::{Busy, LentTime};
 use crate::schedule::state::{Hold, JobProgress, TaskState};
 use crate::schedule::workload::{Lane, Policy, Seconds};
 
+/// A camera's rate is only counted, so it must seem this much higher than the promised one to have frames to spare.
+const MIN_GAIN: f64 = 1.03;
+
 /// Lent turns are given in this order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Rank {
@@ -43,7 +46,7 @@ impl Scheduler {
         let is_lent_to = self.policy == Policy::Paced && state.is_governed() && state.takes_frames();
         let interval = max_fps.recip().max(self.camera_of(state)?.period());
         let promised_fps = state.task.fps? * state.copies as f64;
-        (is_lent_to && interval * promised_fps < 1.0 - 1e-6).then_some(interval)
+        (is_lent_to && interval * promised_fps * MIN_GAIN < 1.0).then_some(interval)
     }
 
     /// Returns when a lent result may begin, if the camera is busy and has a frame for one.
@@ -82,9 +85,12 @@ impl Scheduler {
         if now < self.next_lent_start(state)? {
             return None;
         }
-        // The frame is left to a copy whose tick is near, since that tick might otherwise find none.
-        let mut copies = self.tasks.iter().filter(|other| other.feed == state.feed && !other.is_paused);
-        if !self.is_tick_near(state, now) && copies.any(|copy| copy.due.is_some() || self.is_tick_near(copy, now)) {
+        // The frame is left to a copy whose tick is nearer, since that tick might otherwise find none.
+        let needs_frame_first = |copy: &TaskState| {
+            copy.next_unserved_tick() < state.next_unserved_tick()
+                && (copy.due.is_some() || self.is_tick_near(copy, now))
+        };
+        if self.tasks.iter().any(|other| other.feed == state.feed && !other.is_paused && needs_frame_first(other)) {
             return None;
         }
         let lending = &self.feeds[state.feed].lending;

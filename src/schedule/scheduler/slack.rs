@@ -70,7 +70,7 @@ impl Scheduler {
                 return true;
             }
             let end = elapsed + if must_wait_for_item { rest_of_item } else { turn };
-            end <= other.next_unserved_tick() + max_delay * other.granted_period()
+            end <= other.next_unserved_tick() + max_delay * other.granted_period() / other.copies as f64
         })
     }
 

@@ -218,9 +218,11 @@ fn a_model_with_no_rate_keeps_a_share_of_the_gaps() {
 
 #[test]
 fn copies_on_two_devices_share_one_max_fps() {
-    let copy = up_to(20.0, task(60.0, 1.0));
-    let workload = paced([copy.clone(), on_device(1, copy)]);
-    for scenario in seeds(60.0) {
+    for (scenario, (ms, fps_of_each)) in
+        seeds(60.0).zip([(60.0, 1.0), (60.0, 0.2), (1.0, 7.5), (1.0, 5.0), (20.0, 3.0)])
+    {
+        let copy = up_to(20.0, task(ms, fps_of_each));
+        let workload = paced([copy.clone(), on_device(1, copy)]);
         let outcome = simulate(&workload, &Scenario { busy: busy_on(0..1, ALWAYS, Busy::Objects), ..scenario });
         assert_promises_hold(&workload, &outcome);
         assert!(rates(&workload, &outcome)[0] >= 18.0, "{:?}", rates(&workload, &outcome));
