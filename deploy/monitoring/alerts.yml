@@ -43,6 +43,12 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "The camera {{ $labels.camera }} on {{ $labels.instance }} gives no frames"
+      - alert: TasukiCameraImpaired
+        expr: tasuki_camera_impaired == 1
+        for: 1m
+        labels: { severity: warning }
+        annotations:
+          summary: "The camera {{ $labels.camera }} on {{ $labels.instance }} is {{ $labels.cause }}"
       - alert: TasukiThrottled
         expr: tasuki_throttled == 1
         for: 5m

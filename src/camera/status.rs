@@ -5,6 +5,7 @@ use std::time::Instant;
 use serde::Serialize;
 
 use super::gate::UndeliveredFrames;
+use crate::vision::Impairment;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -22,6 +23,8 @@ pub enum CameraState {
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct CameraStatus {
     pub state: CameraState,
+    /// Why its frames do not show the scene. This stays as it is while the camera is lost.
+    pub impaired: Option<Impairment>,
     /// The rate is measured over about the last second.
     pub fps: f64,
     width: Option<i32>,

@@ -12,7 +12,7 @@ use crate::outlets::history::{Filter, Moment, Reader, path_in};
 /// The file is locked against the appliance only while one page is read.
 const PAGE_LENGTH: usize = 1000;
 const SERVICE_STATE_DIR: &str = "/var/lib/tasuki";
-const COLUMNS: [&str; 17] = [
+const COLUMNS: [&str; 18] = [
     "time",
     "event",
     "model",
@@ -30,6 +30,7 @@ const COLUMNS: [&str; 17] = [
     "id",
     "snapshot_url",
     "clock_unset",
+    "cause",
 ];
 
 #[derive(clap::Args)]
@@ -188,6 +189,7 @@ fn to_text(event: &Event) -> String {
         with("  after ", "duration_s", " s"),
         with("  ", "fps", " FPS"),
         with("  ", "reason", ""),
+        with("  ", "cause", ""),
         if event.contains_key("clock_unset") { "  (the clock was not set)".into() } else { String::new() },
     ];
     printable(parts.concat().trim_end())

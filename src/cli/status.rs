@@ -295,7 +295,8 @@ fn to_text(status: &Value) -> String {
     for (name, camera) in entries(&status["cameras"]) {
         let detail =
             if camera["error"].is_string() { text(&camera["error"]) } else { format!("{} FPS", text(&camera["fps"])) };
-        lines.push(format!("camera {name}: {}, {detail}", text(&camera["state"])));
+        let impairment = camera["impaired"].as_str().map_or(String::new(), |cause| format!(", impaired ({cause})"));
+        lines.push(format!("camera {name}: {}{impairment}, {detail}", text(&camera["state"])));
     }
     let memory = &status["memory"];
     let sizes = entries(&memory["models"])

@@ -4,6 +4,7 @@ use crate::camera::CameraState;
 use crate::outlets::{Labels, Metrics, StatusSource, TelemetryMessage};
 use crate::pipeline::{CameraFigures, ModelStatus, ProofState, ServeStatus};
 use crate::schedule::{Busy, Cause};
+use crate::vision::Impairment;
 
 const MIB: f64 = 1_048_576.0;
 
@@ -43,6 +44,16 @@ pub fn render(source: &StatusSource) -> String {
     for (name, camera) in &status.cameras {
         let labels = [("camera", &**name)];
         metrics.add("camera_up", "Whether it gives frames", &labels, f64::from(camera.state == CameraState::Running));
+        for cause in Impairment::ALL {
+            let labels = [("camera", &**name), ("cause", cause.name())];
+            let is_impaired = f64::from(camera.impaired == Some(cause));
+            metrics.add(
+                "camera_impaired",
+                "Whether its frames fail to show the scene for that cause",
+                &labels,
+                is_impaired,
+            );
+        }
         metrics.add("camera_fps", "Frames a second", &labels, camera.fps);
         metrics.add("camera_frames_total", "Frames that came", &labels, camera.frames as f64);
         metrics.add("camera_dropped_frames_total", "Frames that were damaged or lost", &labels, camera.dropped as f64);

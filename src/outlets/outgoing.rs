@@ -80,6 +80,8 @@ impl<'a> EventKind<'a> {
         match event {
             Event::CameraLost { camera, .. } => on_camera("camera_lost", Some(camera)),
             Event::CameraBack { camera } => on_camera("camera_back", Some(camera)),
+            Event::CameraImpaired { camera, .. } => on_camera("camera_impaired", Some(camera)),
+            Event::CameraClear { camera } => on_camera("camera_clear", Some(camera)),
             Event::CameraEnded { camera } => on_camera("camera_ended", Some(camera)),
             Event::RateLowered(rate) => on_camera("rate_lowered", rate.camera.as_deref()),
             Event::RateRaised(rate) => on_camera("rate_raised", rate.camera.as_deref()),

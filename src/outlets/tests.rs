@@ -163,6 +163,8 @@ fn an_event_is_looked_up_by_the_fields_that_it_is_published_with() {
     let events = [
         Event::CameraLost { camera: text(), reason: text() },
         Event::CameraBack { camera: text() },
+        Event::CameraImpaired { camera: text(), cause: crate::vision::Impairment::Moved },
+        Event::CameraClear { camera: text() },
         Event::CameraEnded { camera: text() },
         Event::Reloaded { changed: Vec::new(), needs_restart: Vec::new() },
         Event::ReloadFailed { reason: text() },

@@ -11,7 +11,7 @@ use serde_json::{Map, Value};
 use crate::camera::Stamp;
 use crate::schedule::{Cause, Sample, Seconds, Turn};
 use crate::util::wall_clock::{self, Dated, UnsetClock};
-use crate::vision::{Findings, Frame, Occurrence, Shape, jpeg_within, rounded, to_hundredths};
+use crate::vision::{Findings, Frame, Impairment, Occurrence, Shape, jpeg_within, rounded, to_hundredths};
 
 const SCHEMA: u32 = 1;
 
@@ -201,6 +201,14 @@ pub enum Event {
         reason: String,
     },
     CameraBack {
+        camera: String,
+    },
+    /// The camera sends frames, but they do not show its scene.
+    CameraImpaired {
+        camera: String,
+        cause: Impairment,
+    },
+    CameraClear {
         camera: String,
     },
     /// A file that does not loop has given its last result.

@@ -8,6 +8,7 @@ mod decode;
 mod draw;
 pub mod findings;
 mod frame;
+mod health;
 mod labels;
 mod overlap;
 mod preprocess;
@@ -31,6 +32,7 @@ pub use decode::{
 pub use draw::{draw, draw_with_places, jpeg_within, to_jpeg};
 pub use findings::{Detection, Findings, rounded, to_hundredths};
 pub use frame::{DevicePixels, Frame, PixelFormat, Pixels, Plane, Rotation, YuvEncoding, check_frame_size};
+pub use health::Impairment;
 pub use labels::{CocoNumbering, Labels};
 pub use overlap::overlap;
 pub use preprocess::{Color, InputLayout, Preprocess, PreprocessSettings, Resize, Sampling, Smoothing};

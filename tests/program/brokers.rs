@@ -202,6 +202,6 @@ fn home_assistant_reads_discovery_and_telemetry_in_parts() {
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/home_assistant.py");
     project.shell(&format!("{python:?} {script:?} <messages.json >states.json"));
     let states: Value = serde_json::from_slice(&std::fs::read(project.path("states.json")).unwrap()).unwrap();
-    let names = ["m0", "m7 rate", "Camera front", "Throttled"];
-    assert_eq!(names.map(|name| &states[name]), ["ON", "5.0", "ON", "OFF"], "{states}");
+    let names = ["m0", "m7 rate", "Camera front", "Camera front view", "Throttled"];
+    assert_eq!(names.map(|name| &states[name]), ["ON", "5.0", "ON", "clear", "OFF"], "{states}");
 }

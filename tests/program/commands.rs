@@ -131,6 +131,7 @@ fn home_assistant_accepts_the_discovery_and_reads_the_right_values() {
     let states: Value = serde_json::from_slice(&std::fs::read(project.path("states.json")).unwrap()).unwrap();
     let expected = json!({
         "GPU temperature": "41.5", "VDD_IN power": "2.5", "RAM used": "5", "Throttled": "OFF", "Camera front": "ON", "m": "ON",
+        "Camera front impaired": "OFF", "Camera front view": "clear",
         "m rate": "10.0", "m \"}} 猫 \\\\": "100", "m left occupancy": "50", "m gate in": "0", "old memory": "None",
     });
     expected

@@ -88,7 +88,7 @@ fn each_loss_and_each_failure_to_write_fires_one_alert_and_health_fires_none() {
         add(metric, "1x15", false);
     }
     let replaced = ["spool", "history", "totals", "state_files"].map(|file| format!("{file}_replaced_total"));
-    for metric in replaced.iter().map(String::as_str).chain(["mqtt_refusing", "clock_unset"]) {
+    for metric in replaced.iter().map(String::as_str).chain(["mqtt_refusing", "clock_unset", "camera_impaired"]) {
         add(metric, "1x15", true);
         add(metric, "0x15", false);
     }

@@ -13,6 +13,7 @@ use super::settings::MqttSettings;
 use crate::outlets::TelemetryMessage;
 use crate::pipeline::{FPS_RANGE, ModelStatus};
 use crate::util::state_folder::{StateFile, StateFolder};
+use crate::vision::Impairment;
 
 /// A classifier can see a thousand labels in time.
 const MAX_LABELS: usize = 20;
@@ -160,6 +161,21 @@ impl Components<'_> {
         self.count_in_view(key, name, &[figures, &["current_counts"]].concat(), &expression);
     }
 
+    /// Adds whether the camera is impaired, and the cause. The cause is an entity rather than an attribute, since a
+    /// template for attributes cannot pass over a part of telemetry.
+    fn impairment(&mut self, camera: &str) {
+        let path = ["cameras", camera, "impaired"];
+        let is_impaired = format!("'ON' if {} else 'OFF'", lookup(&path));
+        let name = format!("Camera {camera} impaired");
+        self.add("binary_sensor", &path, name, is_impaired, json!({"device_class": "problem"}));
+        let options: Vec<_> = Impairment::ALL.into_iter().map(Impairment::name).chain(["clear"]).collect();
+        let cause = json!({
+            "platform": "sensor", "name": format!("Camera {camera} view"), "device_class": "enum", "options": options,
+            "value_template": self.template(&path, &format!("{} or 'clear'", lookup(&path))),
+        });
+        self.by_key.insert(key_of(&["cameras", camera, "view"]), cause);
+    }
+
     /// `zone` is the path of a zone.
     fn occupancy(&mut self, zone: &[&str], name: String) {
         let key = key_of(&[zone, &["occupancy"]].concat());
@@ -285,6 +301,7 @@ impl HomeAssistant {
                 template,
                 json!({"device_class": "connectivity"}),
             );
+            all.impairment(camera);
         }
         for model in &telemetry.status.models {
             self.add_model(&mut all, model, &seen.labels[&model.name]);
