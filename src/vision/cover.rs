@@ -3,42 +3,21 @@
 //! That is a change from detail to none. A picture that never had detail is not covered, and neither is a plain floor
 //! that the only thing on it has left.
 
-use std::ops::RangeInclusive;
-
 use serde::{Deserialize, Serialize};
 
+use super::detail::{Cell, Detail, FLOOR_BRIGHTNESS, MIN_CELLS_IF_DETAILED, is_beyond_exposure};
 use super::findings::Detection;
 use super::thumbnail::Thumbnail;
 
-/// A cell is the mean of this many evenly spaced samples each way, which takes most of a sensor's noise out.
-const CELL_SIDE: usize = 4;
-const COLUMNS: usize = 16;
-const ROWS: usize = 12;
-/// Cameras write their clock and their name into the top and the bottom sixth. With their neighbours, that is this
-/// many rows each, which are not judged.
-const TEXT_ROWS: usize = 3;
-/// A cell has detail if it differs from its neighbours' mean by this many levels, or by more in a noisy picture.
-const MIN_CONTRAST: f32 = 4.0;
-const MAX_CONTRAST: f32 = 16.0;
-/// Noise alone seldom gives a cell more contrast than this share of the usual step between two samples.
-const CONTRAST_PER_NOISE: f32 = 0.8;
-/// Of the 84 cells that are judged, noise and a soft glow give up to this many detail. Most real scenes have over 40.
-const MAX_CELLS_IF_FEATURELESS: usize = 10;
-const MIN_CELLS_IN_DETAILED_BACKDROP: usize = 17;
 /// Where boxes leave few cells, this share of those is enough.
 const MIN_SHARE_IN_DETAILED_BACKDROP: f32 = 0.35;
 /// Fewer cells than this around the boxes say nothing of the backdrop.
 const MIN_CELLS_IN_BACKDROP: usize = 12;
 /// With fewer, not even the things that were seen stand out.
 const MIN_CELLS_FOR_ANY_DETAIL: usize = 4;
-/// A camera's exposure can halve or double a plain backdrop's brightness. A cover must take it this many times
-/// nearer to black or to white.
-const MIN_BRIGHTNESS_FACTOR: f32 = 3.0;
 /// A hand comes over the lens bit by bit, and a detector may see a ghost in the dark. So a picture that has boxes but
 /// less detail is the scene's new look only after this many seconds.
 const SECONDS_TO_BELIEVE_LESS_DETAIL: f64 = 5.0;
-/// A featureless picture of this brightness can be an empty floor. A darker or a brighter one shows nothing.
-const FLOOR_BRIGHTNESS: RangeInclusive<f32> = 40.0..=215.0;
 /// For this many seconds after an empty floor was seen, any detail is taken to be things that pass over it.
 const SECONDS_TO_REMEMBER_FLOOR: f64 = 3600.0;
 
@@ -79,13 +58,6 @@ struct Floor {
     seen_at: f64,
 }
 
-struct Cell {
-    brightness: f32,
-    has_detail: bool,
-    /// The cell and its four neighbours lie within these left, top, right and bottom, in fractions of the frame.
-    reach: [f32; 4],
-}
-
 impl CoverWatch {
     /// It goes on from what another one knew, as after a restart.
     pub fn with_backdrop(backdrop: Option<Backdrop>) -> Self {
@@ -98,16 +70,16 @@ impl CoverWatch {
 
     /// Takes a picture, with the boxes that were found in it, at `now` seconds.
     pub fn update(&mut self, picture: &Thumbnail, boxes: &[&Detection], frame_size: [i32; 2], now: f64) -> CameraView {
-        let cells = cells_of(picture);
+        let detail = Detail::of(picture);
         if !boxes.is_empty() {
-            self.note_backdrop(backdrop_of(cells, boxes, frame_size), now);
+            self.note_backdrop(backdrop_of(detail, boxes, frame_size), now);
             return CameraView::Clear;
         }
         self.less_detail_since = None;
-        if count_detail(&cells) > MAX_CELLS_IF_FEATURELESS {
+        if !detail.is_featureless() {
             return CameraView::Clear;
         }
-        let brightness = median_brightness(&cells);
+        let brightness = detail.brightness();
         let is_covered = self.backdrop.is_some_and(|backdrop| backdrop.is_covered_by(brightness));
         if !is_covered && FLOOR_BRIGHTNESS.contains(&brightness) {
             self.floor = Some(Floor { brightness: brightness as u8, seen_at: now });
@@ -139,20 +111,17 @@ impl CoverWatch {
 
 impl Backdrop {
     /// Returns whether a featureless picture of that brightness cannot be this backdrop.
-    fn is_covered_by(self, now: f32) -> bool {
-        let before = match self {
-            Self::Detailed => return true,
-            Self::Hidden => return !FLOOR_BRIGHTNESS.contains(&now),
-            Self::Plain { brightness } => f32::from(brightness),
-        };
-        // The constant keeps a picture that was nearly black or white already from counting.
-        let is_much_less = |now: f32, before: f32| MIN_BRIGHTNESS_FACTOR * (now + MIN_CONTRAST) < before;
-        is_much_less(now, before) || is_much_less(255.0 - now, 255.0 - before)
+    pub(super) fn is_covered_by(self, now: f32) -> bool {
+        match self {
+            Self::Detailed => true,
+            Self::Hidden => !FLOOR_BRIGHTNESS.contains(&now),
+            Self::Plain { brightness } => is_beyond_exposure(brightness.into(), now),
+        }
     }
 }
 
-fn backdrop_of(mut cells: Vec<Cell>, boxes: &[&Detection], frame_size: [i32; 2]) -> Option<Backdrop> {
-    let all_detail = count_detail(&cells);
+fn backdrop_of(mut detail: Detail, boxes: &[&Detection], frame_size: [i32; 2]) -> Option<Backdrop> {
+    let all_detail = detail.count();
     if all_detail < MIN_CELLS_FOR_ANY_DETAIL {
         return None;
     }
@@ -162,61 +131,18 @@ fn backdrop_of(mut cells: Vec<Cell>, boxes: &[&Detection], frame_size: [i32; 2])
         let [box_left, box_top, box_right, box_bottom] = found.corners;
         box_left < right * width && box_right > left * width && box_top < bottom * height && box_bottom > top * height
     };
-    cells.retain(|cell| !boxes.iter().any(|found| touches(cell, found)));
-    if cells.len() < MIN_CELLS_IN_BACKDROP {
-        return (all_detail >= MIN_CELLS_IN_DETAILED_BACKDROP).then_some(Backdrop::Hidden);
+    detail.cells.retain(|cell| !boxes.iter().any(|found| touches(cell, found)));
+    if detail.cells.len() < MIN_CELLS_IN_BACKDROP {
+        return (all_detail >= MIN_CELLS_IF_DETAILED).then_some(Backdrop::Hidden);
     }
-    let min_detail = (MIN_SHARE_IN_DETAILED_BACKDROP * cells.len() as f32).ceil() as usize;
-    let detail = count_detail(&cells);
-    if detail < min_detail.min(MIN_CELLS_IN_DETAILED_BACKDROP) {
-        Some(Backdrop::Plain { brightness: median_brightness(&cells) as u8 })
-    } else if detail > MAX_CELLS_IF_FEATURELESS {
+    let min_detail = (MIN_SHARE_IN_DETAILED_BACKDROP * detail.cells.len() as f32).ceil() as usize;
+    if detail.count() < min_detail.min(MIN_CELLS_IF_DETAILED) {
+        Some(Backdrop::Plain { brightness: detail.brightness() as u8 })
+    } else if !detail.is_featureless() {
         Some(Backdrop::Detailed)
     } else {
         Some(Backdrop::Hidden)
     }
-}
-
-fn count_detail(cells: &[Cell]) -> usize {
-    cells.iter().filter(|cell| cell.has_detail).count()
-}
-
-fn median_brightness(cells: &[Cell]) -> f32 {
-    median(cells.iter().map(|cell| cell.brightness).collect())
-}
-
-/// Returns the cells that are judged. A smooth slope of light, as through a hand, gives none of them detail.
-fn cells_of(picture: &Thumbnail) -> Vec<Cell> {
-    let mut means = [[0.0; COLUMNS]; ROWS];
-    let mut steps = Vec::new();
-    for (y, row) in picture.rows().step_by(Thumbnail::HEIGHT / (ROWS * CELL_SIDE)).enumerate() {
-        let row: [u8; COLUMNS * CELL_SIDE] = std::array::from_fn(|x| row[x * Thumbnail::WIDTH / (COLUMNS * CELL_SIDE)]);
-        for (x, sample) in row.iter().enumerate() {
-            means[y / CELL_SIDE][x / CELL_SIDE] += f32::from(*sample) / (CELL_SIDE * CELL_SIDE) as f32;
-        }
-        steps.extend(row.chunks(2).map(|pair| f32::from(pair[0].abs_diff(pair[1]))));
-    }
-    let min_contrast = (CONTRAST_PER_NOISE * median(steps)).clamp(MIN_CONTRAST, MAX_CONTRAST);
-    let across = |column: usize| column as f32 / COLUMNS as f32;
-    let down = |row: usize| row as f32 / ROWS as f32;
-    let mut cells = Vec::new();
-    for y in TEXT_ROWS..ROWS - TEXT_ROWS {
-        for x in 1..COLUMNS - 1 {
-            let neighbours = (means[y - 1][x] + means[y + 1][x] + means[y][x - 1] + means[y][x + 1]) / 4.0;
-            cells.push(Cell {
-                brightness: means[y][x],
-                has_detail: (means[y][x] - neighbours).abs() > min_contrast,
-                reach: [across(x - 1), down(y - 1), across(x + 2), down(y + 2)],
-            });
-        }
-    }
-    cells
-}
-
-/// There must be at least one value.
-fn median(mut values: Vec<f32>) -> f32 {
-    let middle = values.len() / 2;
-    *values.select_nth_unstable_by(middle, f32::total_cmp).1
 }
 
 #[cfg(test)]

@@ -5,6 +5,7 @@ mod change;
 mod cover;
 mod crop;
 mod decode;
+mod detail;
 mod draw;
 pub mod findings;
 mod frame;
@@ -32,7 +33,7 @@ pub use decode::{
 pub use draw::{draw, draw_with_places, jpeg_within, to_jpeg};
 pub use findings::{Detection, Findings, rounded, to_hundredths};
 pub use frame::{DevicePixels, Frame, PixelFormat, Pixels, Plane, Rotation, YuvEncoding, check_frame_size};
-pub use health::Impairment;
+pub use health::{HealthWatch, Impairment};
 pub use labels::{CocoNumbering, Labels};
 pub use overlap::overlap;
 pub use preprocess::{Color, InputLayout, Preprocess, PreprocessSettings, Resize, Sampling, Smoothing};

@@ -1,0 +1,55 @@
+//! Tells when a picture last showed a sign of life.
+//!
+//! A quiet room has the sensor's noise, which changes the rounding of many samples of a thumbnail. An encoder may drop
+//! that noise for seconds, but each key frame brings it back. A frozen picture that is encoded anew changes far fewer.
+
+use std::ops::Range;
+
+use crate::vision::thumbnail::Thumbnail;
+
+/// A clock may tick over a frozen picture in its top and bottom fifth, so those are not judged.
+const JUDGED_SAMPLES: Range<usize> =
+    Thumbnail::HEIGHT.div_ceil(5) * Thumbnail::WIDTH..Thumbnail::HEIGHT * 4 / 5 * Thumbnail::WIDTH;
+/// Noise changes at least this many samples, which is one in a hundred.
+const MIN_SAMPLES_CHANGED_BY_NOISE: usize = (JUDGED_SAMPLES.end - JUDGED_SAMPLES.start) / 100;
+/// Something that moves changes a sample by at least this many levels.
+const MIN_STEP_OF_MOTION: u8 = 8;
+
+pub struct FreezeWatch {
+    /// The picture at the last sign of life. Small changes add up against it.
+    picture: Option<Thumbnail>,
+    alive_at: Option<f64>,
+}
+
+impl FreezeWatch {
+    /// The first picture is a sign of life, unless the camera is known to be frozen.
+    pub fn new(is_frozen: bool) -> Self {
+        Self { picture: None, alive_at: is_frozen.then_some(f64::NEG_INFINITY) }
+    }
+
+    /// Returns for how many seconds there has been no sign of life.
+    pub fn update(&mut self, picture: &Thumbnail, now: f64) -> f64 {
+        let earlier = self.picture.get_or_insert_with(|| picture.clone());
+        if differ(earlier, picture) {
+            earlier.clone_from(picture);
+            self.alive_at = Some(now);
+        }
+        now - *self.alive_at.get_or_insert(now)
+    }
+
+    /// Call this for a picture that could not show a sign of life, such as a black one.
+    pub fn excuse(&mut self, now: f64) {
+        self.alive_at = Some(now);
+    }
+}
+
+fn differ(earlier: &Thumbnail, picture: &Thumbnail) -> bool {
+    let pairs = earlier.samples()[JUDGED_SAMPLES].iter().zip(&picture.samples()[JUDGED_SAMPLES]);
+    let mut changed = 0;
+    let mut largest_step = 0;
+    for (before, now) in pairs {
+        changed += usize::from(before != now);
+        largest_step = largest_step.max(before.abs_diff(*now));
+    }
+    changed >= MIN_SAMPLES_CHANGED_BY_NOISE || largest_step >= MIN_STEP_OF_MOTION
+}
