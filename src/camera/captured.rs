@@ -37,6 +37,8 @@ pub struct Stamp {
     /// The same moment on the wall clock, which is published, and tells how long a restart took.
     pub time: SystemTime,
     pub position: Option<Position>,
+    /// The camera is impaired or may be so, and what is found in this frame must not be counted.
+    pub is_in_doubt: bool,
 }
 
 #[derive(Clone)]
@@ -50,7 +52,11 @@ pub struct Captured {
 impl Captured {
     pub fn new(number: u64, frame: Frame, at: Instant) -> Self {
         let Timing { at, time, position } = Timing::at(at, None);
-        Self { stamp: Stamp { number, size: frame.size(), at, time, position }, frame, thumbnail: None }
+        Self {
+            stamp: Stamp { number, size: frame.size(), at, time, position, is_in_doubt: false },
+            frame,
+            thumbnail: None,
+        }
     }
 
     pub fn with_position(self, position: Option<Position>) -> Self {

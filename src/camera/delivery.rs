@@ -51,7 +51,7 @@ impl<'a> Delivery<'a> {
         }
         gate.mark_delivered();
         let Timing { at, time, position } = timing;
-        let stamp = Stamp { number: counted.number, size, at, time, position };
+        let stamp = Stamp { number: counted.number, size, at, time, position, is_in_doubt: false };
         self.consumer.deliver(Captured { stamp, frame, thumbnail: None });
         size
     }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::address::Address;
 use super::picture::FileKind;
 use crate::util::state_folder::StateFolder;
-use crate::vision::Rotation;
+use crate::vision::{Impairment, Rotation};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Source {
@@ -142,6 +142,8 @@ pub struct CameraSettings {
     pub on_demand: bool,
     /// A file starts again at its end. A live stream is reopened whatever this says.
     pub loops: bool,
+    /// The impairments to watch for. `None` leaves that to the kind of source.
+    pub health: Option<Vec<Impairment>>,
     /// The exits that this camera has caused are recorded here, so that it cannot cause them in a loop.
     pub state_folder: Option<StateFolder>,
 }
@@ -172,6 +174,7 @@ impl CameraSettings {
             trust: Trust::System,
             may_have_b_frames: true,
             on_demand: false,
+            health: None,
             state_folder: None,
         }
     }
@@ -179,6 +182,16 @@ impl CameraSettings {
     /// A file on this machine that does not loop is opened only once, since it would fail in the same way again.
     pub(super) fn has_one_attempt(&self) -> bool {
         !self.loops && !self.source.is_live()
+    }
+
+    /// Unless the user says otherwise, live cameras are watched for every impairment, and files and test patterns for none.
+    pub(super) fn watched_causes(&self) -> Vec<Impairment> {
+        let is_pattern = matches!(&self.source, Source::Pipeline(description) if description.contains("videotestsrc"));
+        match &self.health {
+            Some(causes) => causes.clone(),
+            None if self.source.is_live() && !self.on_demand && !is_pattern => Impairment::ALL.into(),
+            None => Vec::new(),
+        }
     }
 
     /// No timeout is shorter than three frames, so that a camera that is set to be slow is not lost between two.

@@ -65,10 +65,17 @@ pub(super) struct Loss {
 }
 
 impl CameraStatus {
+    pub fn shows_scene(&self) -> bool {
+        self.state == CameraState::Running && self.impaired.is_none()
+    }
+
     /// A reload calls this for a camera that it reopens or closes. The counts go on. Returns the previous state.
     pub fn start_again(&mut self, state: CameraState) -> CameraState {
         self.reset_rate();
         self.error = None;
+        if state == CameraState::Unused {
+            self.impaired = None;
+        }
         std::mem::replace(&mut self.state, state)
     }
 

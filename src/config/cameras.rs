@@ -7,10 +7,10 @@ use super::value::{Value, resolve_path};
 use crate::camera::{Address, CameraSettings, Offer, Source, Transport, Trust};
 use crate::error::{Context, Result, refuse};
 use crate::util::spelling::nearest;
-use crate::vision::Rotation;
+use crate::vision::{Impairment, Rotation};
 
 pub const MAX_CAMERAS: usize = 32;
-const KEYS: [&str; 12] = [
+const KEYS: [&str; 13] = [
     "source",
     "fps",
     "width",
@@ -23,6 +23,7 @@ const KEYS: [&str; 12] = [
     "verify_tls",
     "ca_file",
     "b_frames",
+    "health",
 ];
 
 pub fn read(root: &Table) -> Result<Vec<CameraSettings>> {
@@ -36,6 +37,7 @@ fn read_camera(name: String, table: &Table) -> Result<CameraSettings> {
     })?;
     let source = source.ok_or_else(|| table.error("needs a `source`, such as \"/dev/video0\" or \"test://\""))?;
     check_keys_apply(table, &source)?;
+    let on_demand = table.read("realtime", Value::flag)? == Some(false);
     let side = |key| table.read(key, |value| value.whole(1..=8192));
     Ok(CameraSettings {
         name,
@@ -52,7 +54,8 @@ fn read_camera(name: String, table: &Table) -> Result<CameraSettings> {
         trust: trust(table)?,
         may_have_b_frames: table.read("b_frames", Value::flag)?.unwrap_or(true),
         state_folder: None,
-        on_demand: table.read("realtime", Value::flag)? == Some(false),
+        on_demand,
+        health: table.read("health", |value| health(value, on_demand))?,
         loops: table.read("loop", Value::flag)?.unwrap_or(source.loops_by_default()),
         source,
     })
@@ -87,6 +90,26 @@ fn trust(table: &Table) -> Result<Trust> {
         None if is_verified => Ok(Trust::System),
         None => Ok(Trust::Any),
     }
+}
+
+/// Reads `true`, `false`, or the impairments to watch for.
+fn health(value: &Value, is_recording: bool) -> Result<Vec<Impairment>> {
+    let causes = match value.flag() {
+        Ok(true) => Impairment::ALL.into(),
+        Ok(false) => Vec::new(),
+        Err(_) => {
+            let choices = Impairment::ALL.map(|cause| (cause.name(), cause));
+            value
+                .list(|item| item.choice(&choices))
+                .map_err(|_| value.wrong(r#"true, false, or a list of some of "frozen", "covered" and "moved""#))?
+        }
+    };
+    if is_recording && !causes.is_empty() {
+        return Err(
+            value.error("`health` goes by the clock, so it cannot watch a camera with `realtime = false`. Remove one")
+        );
+    }
+    Ok(causes)
 }
 
 fn rotation(value: &Value) -> Result<Rotation> {

@@ -22,7 +22,7 @@ const CHECK_INTERVAL: Duration = Duration::from_secs(2);
 /// That a file has been replaced is reported for this long.
 pub const REPLACEMENT_SHOWN_FOR: Duration = Duration::from_secs(3600);
 /// Everything that tasuki keeps here has one of these names, perhaps with a suffix after a `.` or a `-`.
-const OWN_NAMES: [&str; 11] = [
+const OWN_NAMES: [&str; 12] = [
     LOCK_FILE,
     "cache-v1",
     "commands.json",
@@ -30,6 +30,7 @@ const OWN_NAMES: [&str; 11] = [
     "history.sqlite",
     "home-assistant.json",
     "hub-pins-v1",
+    "impaired.json",
     "restarts",
     "runs-v1",
     "spool.sqlite",

@@ -145,6 +145,7 @@ mod tests {
     /// The wall clock says `wall_ms` after `TODAY`.
     fn in_file(number: u64, round: u64, position_ms: u64, wall_ms: u64) -> Stamp {
         Stamp {
+            is_in_doubt: false,
             number,
             size: [8, 8],
             at: Instant::now(),

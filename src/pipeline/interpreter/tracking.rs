@@ -26,7 +26,7 @@ const SETTLING_TIME: Seconds = 1.0;
 /// How far the latest result on a camera tells what is there.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum Visibility {
-    /// The lens is covered, or the results cannot be used.
+    /// The camera is impaired, its lens is covered, or the results cannot be used.
     Blocked,
     /// The model has just begun to see, so not everything in a zone may have been counted yet.
     #[default]
@@ -37,6 +37,8 @@ pub enum Visibility {
 pub struct CameraTracks {
     name: String,
     counter: Counter,
+    /// While frames are in doubt, this gives boxes their ids, so that cascades go on. Its tracks have no events.
+    uncounted: Option<Counter>,
     clock: TrackClock,
     cover: CoverWatch,
     /// The frame of the counter's latest update.
@@ -45,7 +47,7 @@ pub struct CameraTracks {
     is_interrupted: bool,
     /// The clock's time at the last interruption.
     interrupted_at: Seconds,
-    is_covered: bool,
+    is_blocked: bool,
     /// The clock's time at the counter's first update since the model last stopped seeing.
     seeing_since: Option<Seconds>,
     /// The results that have been dropped since the last good one.
@@ -74,12 +76,13 @@ impl CameraTracks {
         Self {
             name: name.into(),
             counter: Counter::new(Vec::new()),
+            uncounted: None,
             clock: TrackClock::default(),
             cover: CoverWatch::default(),
             last_frame: None,
             is_interrupted: false,
             interrupted_at: f64::NEG_INFINITY,
-            is_covered: false,
+            is_blocked: false,
             seeing_since: None,
             dropped: None,
             has_warned_of_rate: false,
@@ -158,12 +161,14 @@ impl CameraTracks {
         let GoodResult { findings, threshold, stamp, thumbnail } = good_result;
         let (now, mut events) = self.advance(stamp, model);
         self.dropped = None;
-        let view = thumbnail.map_or(CameraView::Unknown, |thumbnail| {
+        // A cascade sees as long as its parent does.
+        let is_in_doubt = stamp.is_in_doubt && model.on.is_none();
+        let view = thumbnail.filter(|_| !is_in_doubt).map_or(CameraView::Unknown, |thumbnail| {
             let boxes: Vec<&Detection> =
                 findings.detections().iter().filter(|found| found.class.score >= threshold).collect();
             self.cover.update(thumbnail, &boxes, stamp.size, now.seconds)
         });
-        self.is_covered = view == CameraView::Covered;
+        self.is_blocked = is_in_doubt || view == CameraView::Covered;
         if model.tracking.is_some()
             && let Findings::Detections(detections) = findings
         {
@@ -172,7 +177,15 @@ impl CameraTracks {
             let view = if has_zone { view } else { CameraView::Unknown };
             if view == CameraView::Covered {
                 events.extend(self.interrupt(Reason::Lost, model));
+            } else if is_in_doubt && !self.tallies().is_empty() {
+                events.extend(self.interrupt(Reason::Lost, model));
+                let uncounted = self.uncounted.get_or_insert_with(|| Counter::new(Vec::new()));
+                uncounted.skip_track_ids_under(*next_track_id);
+                uncounted.update(detections, threshold, stamp.size, now);
+                *next_track_id = uncounted.next_track_id();
+                detections.iter_mut().for_each(|detection| detection.tentative = detection.track_id.is_some());
             } else {
+                self.uncounted = None;
                 self.counter.set_view_is_clear(view == CameraView::Clear);
                 self.counter.skip_track_ids_under(*next_track_id);
                 let occurrences = self.counter.update(detections, threshold, stamp.size, now);
@@ -240,7 +253,7 @@ impl CameraTracks {
 
     pub fn visibility(&self) -> Visibility {
         match self.seeing_since {
-            _ if self.is_covered || self.is_unusable() => Visibility::Blocked,
+            _ if self.is_blocked || self.is_unusable() => Visibility::Blocked,
             Some(since) if self.clock.seconds() - since >= SETTLING_TIME => Visibility::Clear,
             _ => Visibility::Settling,
         }

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use super::clients::ClientBoard;
 use super::statistics::Recent;
 use super::status::PlaceStatus;
-use crate::camera::{CameraStatus, Captured, PushedFrames, Stamp};
+use crate::camera::{CameraStatus, Captured, HealthCheck, PushedFrames, Stamp};
 use crate::pipeline::interpreter::Visibility;
 use crate::schedule::CameraId;
 use crate::vision::Findings;
@@ -22,6 +22,8 @@ const WATCHED_FOR: Duration = Duration::from_secs(3);
 pub struct CameraBoard {
     pub status: Mutex<CameraStatus>,
     pub pushed: PushedFrames,
+    /// This is `None` for a camera whose health is not watched.
+    pub health: Mutex<Option<HealthCheck>>,
     watched_until: Mutex<Option<Instant>>,
 }
 

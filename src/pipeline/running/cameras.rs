@@ -2,18 +2,20 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::boards::CameraBoard;
 use super::shared::Shared;
-use crate::camera::{self, CameraHealth, CameraState, Captured, Consumer, NvmmImporter, Source};
+use crate::camera::{
+    self, CameraHealth, CameraSettings, CameraState, Captured, Consumer, HealthCheck, NvmmImporter, Source,
+};
 use crate::error::refuse;
 use crate::pipeline::loading::DeployedCamera;
 use crate::pipeline::messages::Event;
 use crate::schedule::CameraId;
 use crate::util::stop::Stop;
 use crate::util::supervisor::{ReservedThread, Thread};
-use crate::vision::{Frame, Thumbnail};
+use crate::vision::{Frame, Impairment, Thumbnail};
 
 /// Someone who watches gets a new picture this often, whatever the models take.
 const PICTURE_INTERVAL: Duration = Duration::from_millis(200);
@@ -54,6 +56,7 @@ impl CameraThread {
             }
             status.start_again(CameraState::Starting);
             drop(status);
+            inlet.resume_health_check(&settings);
 
             let consumer: Arc<dyn Consumer> = inlet.clone();
             if settings.source == Source::Pushed {
@@ -98,6 +101,41 @@ impl Inlet {
         }
     }
 
+    fn resume_health_check(&self, settings: &CameraSettings) {
+        let reported = self.shared.impairments.lock().of(&self.name);
+        let mut health = self.board.health.lock();
+        // A camera that was closed for a while has been reported as clear, whatever its last check had found.
+        let earlier = health.take().filter(|earlier| earlier.impairment() == reported);
+        *health = HealthCheck::resume(earlier, settings, reported);
+        let impairment = health.as_ref().and_then(HealthCheck::impairment);
+        drop(health);
+        self.report_impairment(impairment);
+    }
+
+    fn check_health(&self, captured: &mut Captured) {
+        let mut health = self.board.health.lock();
+        let Some(check) = &mut *health else { return };
+        let before = check.impairment();
+        check.check(captured, Instant::now());
+        let impairment = check.impairment();
+        drop(health);
+        if impairment != before {
+            self.report_impairment(impairment);
+        }
+    }
+
+    fn report_impairment(&self, impairment: Option<Impairment>) {
+        // A reload stops a camera before it clears it under this lock, so nothing is reported after that.
+        let mut impairments = self.shared.impairments.lock();
+        let mut status = self.board.status.lock();
+        if self.stop.is_requested() {
+            return;
+        }
+        status.impaired = impairment;
+        drop(status);
+        impairments.report(&self.name, impairment, &self.shared.events);
+    }
+
     /// A file has ended only once everything that it has led to has been stored.
     fn finish_file(&self) {
         let Shared { submitter, events, sink, .. } = &*self.shared;
@@ -121,7 +159,8 @@ impl Inlet {
 impl Consumer for Inlet {
     fn wants_frame(&self) -> bool {
         let max_age = self.board.is_watched().then_some(PICTURE_INTERVAL);
-        self.shared.submitter.offer_frame(self.camera, max_age)
+        let is_wanted = self.shared.submitter.offer_frame(self.camera, max_age);
+        is_wanted || self.board.health.lock().as_mut().is_some_and(|check| check.claim_frame(Instant::now()))
     }
 
     fn wait_until_taken(&self) {
@@ -146,6 +185,7 @@ impl Consumer for Inlet {
 
     fn deliver(&self, mut captured: Captured) {
         captured.thumbnail = Thumbnail::of(&captured.frame).map(Arc::new);
+        self.check_health(&mut captured);
         self.bring_to_devices(&captured.frame);
         // A frame that waits in a queue must not hold one of the camera's few buffers.
         let captured = if self.is_queued.load(Ordering::Relaxed) { captured.detached() } else { captured };
@@ -165,11 +205,17 @@ impl Consumer for Inlet {
                     self.stop.wait_for(|timeout| self.shared.submitter.wait_until_drained(self.camera, timeout));
                     self.shared.events.flush(&self.stop);
                 }
+                if let Some(check) = &mut *self.board.health.lock() {
+                    check.interrupt();
+                }
                 self.shared.events.publish(Event::CameraLost { camera, reason });
                 self.shared.submitter.lose_camera(self.camera);
             }
             CameraHealth::Back => self.shared.events.publish(Event::CameraBack { camera }),
-            CameraHealth::Ended => self.finish_file(),
+            CameraHealth::Ended => {
+                self.report_impairment(None);
+                self.finish_file();
+            }
         }
     }
 }

@@ -232,6 +232,7 @@ impl Change<'_> {
         let stopped: BTreeMap<CameraId, Thread> = outdated.map(|(id, camera)| (id, camera.stop())).collect();
         self.switch_over(&roster, &stopped);
         self.open_cameras(&roster, stopped, &mut threads);
+        shared.impairments.lock().clear_closed_cameras(&self.deployment, &shared.events);
         threads.stopped_cameras.retain(|thread| !thread.is_finished());
         threads.engines.retain(|thread| !thread.is_finished());
         threads.interpreters.retain(|_, thread| !thread.is_finished());

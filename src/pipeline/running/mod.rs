@@ -9,6 +9,7 @@ mod deployer;
 mod engines;
 mod events;
 mod frame_input;
+mod impairments;
 mod interpreter_thread;
 mod pipeline;
 mod planner;

@@ -12,6 +12,7 @@ use super::control::Control;
 use super::deployer::{Change, Deployer};
 use super::events::EventQueue;
 use super::frame_input::{FrameInput, finish_pushed_frames};
+use super::impairments::Impairments;
 use super::shared::{Roster, Shared};
 use super::status_reader::StatusReader;
 use super::submitter::Submitter;
@@ -74,6 +75,7 @@ impl Pipeline {
             events: EventQueue::default(),
             state_folder: state_folder.cloned(),
             totals: Arc::new(TotalsFile::open(state_folder)?),
+            impairments: Mutex::new(Impairments::open(state_folder)),
             workers: Workers::new()?,
             switched_off: Mutex::new(SwitchedOff::open(state_folder, spec.accepts_commands)?),
             roster: Mutex::new(Arc::new(Roster { deployment, cameras: BTreeMap::new(), models: BTreeMap::new() })),

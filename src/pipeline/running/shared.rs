@@ -8,6 +8,7 @@ use parking_lot::{Mutex, RwLock};
 use super::boards::{CameraBoard, ModelBoard};
 use super::clients::Workers;
 use super::events::EventQueue;
+use super::impairments::Impairments;
 use super::planner::PlanBoard;
 use super::status::ReloadStatus;
 use super::submitter::Submitter;
@@ -29,6 +30,7 @@ pub struct Shared {
     pub events: EventQueue,
     pub state_folder: Option<StateFolder>,
     pub totals: Arc<TotalsFile>,
+    pub impairments: Mutex<Impairments>,
     pub workers: Workers,
     /// A command and a reload each hold this while they change the dispatcher, so that neither undoes the other.
     pub switched_off: Mutex<SwitchedOff>,

@@ -247,7 +247,7 @@ impl Moment<'_> {
     /// Returns whether the model's results tell what is in front of that camera now.
     fn is_seeing(&self, model: &DeployedModel, camera: &DeployedCamera, results: &CameraResults) -> bool {
         let works = self.shared.submitter.model(model.id).is_some_and(|model| model.is_enabled && !model.is_failing);
-        let has_frames = self.roster.cameras[&camera.id].status.lock().state == CameraState::Running;
+        let has_frames = self.roster.cameras[&camera.id].status.lock().shows_scene();
         if !works || !has_frames || results.visibility == Visibility::Blocked {
             return false;
         }

@@ -100,7 +100,7 @@ impl ClientCall {
             }
             let job = JobOutputs {
                 camera: None,
-                stamp: Stamp { number: 0, size, at, time, position: None },
+                stamp: Stamp { number: 0, size, at, time, position: None, is_in_doubt: false },
                 thumbnail: None,
                 subject: None,
                 threshold: served.threshold,
