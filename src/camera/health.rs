@@ -87,3 +87,54 @@ impl HealthCheck {
         captured.stamp.is_in_doubt = self.watch.is_in_doubt();
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::camera::{Address, Position, test_pattern};
+    use crate::vision::Thumbnail;
+
+    /// Gives the check the same picture for half a minute, and returns what it makes of that.
+    fn impairment_of_still_picture(settings: &CameraSettings, position: Option<Position>) -> Option<Impairment> {
+        let mut check = HealthCheck::resume(None, settings, None)?;
+        let start = Instant::now();
+        let mut captured = Captured::new(0, test_pattern([64, 48]).unwrap(), start).with_position(position);
+        captured.thumbnail = Thumbnail::of(&captured.frame).map(Arc::new);
+        for seconds in [0, 15, 30] {
+            check.check(&mut captured, start + Duration::from_secs(seconds));
+        }
+        assert_eq!(captured.stamp.is_in_doubt, check.impairment().is_some());
+        check.impairment()
+    }
+
+    #[test]
+    fn live_cameras_are_checked_and_files_and_test_patterns_only_on_request() {
+        let http = Source::Http(Address::parse("http://camera.example/video").unwrap());
+        let in_file = Some(Position { round: 0, from_start: Duration::ZERO });
+        let cases = [
+            (Source::Pushed, None, true),
+            (Source::Csi(0), None, true),
+            (Source::Pipe("pipe".into()), None, true),
+            (Source::Pipeline("v4l2src".into()), None, true),
+            (http.clone(), None, true),
+            (http, in_file, false),
+            (Source::Video("clip.mp4".into()), in_file, false),
+            (Source::Picture("still.png".into()), None, false),
+            (Source::Pipeline("videotestsrc ! queue".into()), None, false),
+            (Source::Test, None, false),
+        ];
+        for (source, position, is_checked) in cases {
+            let mut settings = CameraSettings::new("front", source.clone());
+            let frozen = Some(Impairment::Frozen);
+            assert_eq!(impairment_of_still_picture(&settings, position) == frozen, is_checked, "{source}");
+            settings.health = Some(Impairment::ALL.into());
+            assert_eq!(impairment_of_still_picture(&settings, position), frozen, "{source}");
+            settings.health = Some(vec![Impairment::Moved]);
+            assert_eq!(impairment_of_still_picture(&settings, position), None, "{source}");
+        }
+        let recording = CameraSettings { on_demand: true, ..CameraSettings::new("front", Source::Pushed) };
+        assert!(HealthCheck::resume(None, &recording, None).is_none());
+    }
+}

@@ -251,6 +251,21 @@ fn a_slow_camera_is_refused_only_a_line_of_its_own() {
 }
 
 #[test]
+fn health_is_a_flag_or_a_list_of_causes_and_is_refused_for_a_recording() {
+    use crate::vision::Impairment::{Covered, Frozen, Moved};
+    let health = |keys: &str| {
+        let config = load(format!("[cameras.front]\nsource = 'push://'\n{keys}\n[models.b]\nsim_ms = 70\n"));
+        config.map(|config| config.spec.cameras[0].health.clone())
+    };
+    assert_eq!(health(""), Ok(None));
+    assert_eq!(health("health = true"), Ok(Some(vec![Frozen, Covered, Moved])));
+    assert_eq!(health("health = false\nrealtime = false"), Ok(Some(Vec::new())));
+    assert_eq!(health("health = ['covered', 'frozen']"), Ok(Some(vec![Covered, Frozen])));
+    assert!(health("health = ['blurred']").unwrap_err().contains(":3: `health` must be true, false, or a list"));
+    assert!(health("health = true\nrealtime = false").unwrap_err().contains("Remove one"));
+}
+
+#[test]
 fn no_error_shows_a_password() {
     for url in ["\"mqtt://u:hunter2@h\"", "\"http://u:hunter2@h\"", "mqtt://u:hunter2@h", "\"mqtt://u:hunter2@h"] {
         assert!(!load(format!("{BASE}[mqtt]\nurl = {url}\n")).unwrap_err().contains("hunter2"));

@@ -17,6 +17,7 @@ mod first_run;
 mod frame_memory;
 mod frigate;
 mod heads;
+mod health;
 mod history;
 mod http;
 mod http_files;

@@ -17,6 +17,8 @@ const MAX_BRIGHTNESS_SHARE_AT_DUSK: f32 = 0.6;
 const MAX_HIGHLIGHT_AT_DUSK: f32 = 70.0;
 /// A turn takes a view away within this many seconds. A lorry or a crowd takes longer.
 const SUDDEN_SECONDS: f64 = 1.0;
+/// A view that has been faint for this many seconds before it is lost has faded, as at dusk or behind a crowd.
+const FADING_SECONDS: f64 = 3.0;
 /// A camera that is being turned shows something steady again within this many seconds.
 const TURNING_SECONDS: f64 = 5.0;
 /// What lies on the lens is out of focus. It has at most this share of the scene's sharpness, or twice that if it has
@@ -61,6 +63,8 @@ pub struct Scene {
     floor: Option<f32>,
     /// The time of the last picture that had the view in place.
     in_place_at: f64,
+    /// The time of the last picture in which it was more than faint.
+    distinct_at: f64,
     /// Until this time, a strange picture is taken for a turn of the camera even if it does not stand still.
     turning_until: f64,
     /// The time of the last picture that fitted a view with detail well.
@@ -81,6 +85,7 @@ impl Scene {
             appearances: if is_covered { [before].into() } else { VecDeque::new() },
             floor: None,
             in_place_at: f64::NEG_INFINITY,
+            distinct_at: f64::NEG_INFINITY,
             turning_until: f64::NEG_INFINITY,
             fitted_at: f64::NEG_INFINITY,
             judged_at: 0.0,
@@ -113,7 +118,7 @@ impl Scene {
         let is_in_place = matches!(recognition, Recognition::InPlace { .. });
         let appearance = Appearance {
             time: now,
-            backdrop: backdrop_of(&detail, is_in_place),
+            backdrop: backdrop_of(&detail, recognition == Recognition::InPlace { fit: Fit::Good }),
             brightness: detail.brightness(),
             highlight: detail.cells.iter().map(|cell| cell.brightness).fold(0.0, f32::max),
             sharpness: outlines.fine.sharpness(),
@@ -165,7 +170,7 @@ impl Scene {
         self.away_since.is_some_and(|since| now - since >= TURNING_SECONDS)
     }
 
-    /// Also notes when the view was in place, and whether it has been lost suddenly.
+    /// Also notes when the view was in place, and whether it has been lost suddenly or has faded.
     fn recognise(&mut self, outlines: &Outlines, is_featureless: bool, now: f64) -> Recognition {
         let mut recognition = self.views.recognise(outlines, is_featureless, now);
         if self.has_been_turned(now) && recognition == (Recognition::InPlace { fit: Fit::Faint }) {
@@ -175,11 +180,17 @@ impl Scene {
         if let Recognition::InPlace { fit } = recognition {
             self.in_place_at = now;
             self.turning_until = now;
+            if fit != Fit::Faint {
+                self.distinct_at = now;
+            }
             if fit == Fit::Good && !is_featureless {
                 self.fitted_at = now;
             }
         } else if self.fitted_at >= previous.min(now - SUDDEN_SECONDS) {
             self.turning_until = now + TURNING_SECONDS;
+        }
+        if recognition == Recognition::NotFound && self.in_place_at - self.distinct_at >= FADING_SECONDS {
+            self.expects_view = false;
         }
         recognition
     }

@@ -1,5 +1,6 @@
 //! A car park with two bays: a detector, pictures for it, and a live camera that shows them.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -81,24 +82,28 @@ impl CarPark {
 /// An MJPEG camera at about 20 FPS. It hangs up while it has no picture, as at first.
 pub struct CarParkCamera {
     port: u16,
-    jpeg: Arc<Mutex<Option<Vec<u8>>>>,
+    /// These are sent in turn, over and over.
+    jpegs: Arc<Mutex<VecDeque<Vec<u8>>>>,
 }
 
 impl CarParkCamera {
     pub fn start() -> Self {
-        let jpeg: Arc<Mutex<Option<Vec<u8>>>> = Arc::default();
-        let shown = jpeg.clone();
+        let jpegs: Arc<Mutex<VecDeque<Vec<u8>>>> = Arc::default();
+        let shown = jpegs.clone();
         let port = serve(None, move |link| {
             read_head(link)?;
             link.write_all(b"HTTP/1.0 200 OK\r\nContent-Type: multipart/x-mixed-replace; boundary=frame\r\n\r\n")?;
             loop {
-                let Some(jpeg) = shown.lock().clone() else { return Ok(()) };
+                let mut jpegs = shown.lock();
+                let Some(jpeg) = jpegs.front().cloned() else { return Ok(()) };
+                jpegs.rotate_left(1);
+                drop(jpegs);
                 write!(link, "--frame\r\nContent-Type: image/jpeg\r\nContent-Length: {}\r\n\r\n", jpeg.len())?;
                 link.write_all(&[&jpeg[..], b"\r\n"].concat())?;
                 std::thread::sleep(Duration::from_millis(50));
             }
         });
-        Self { port, jpeg }
+        Self { port, jpegs }
     }
 
     pub fn source(&self) -> String {
@@ -106,12 +111,20 @@ impl CarParkCamera {
     }
 
     pub fn show(&self, scene: CarPark, width: u32) {
-        let mut jpeg = Vec::new();
-        image::codecs::jpeg::JpegEncoder::new_with_quality(&mut jpeg, 95).encode_image(&scene.picture(width)).unwrap();
-        *self.jpeg.lock() = Some(jpeg);
+        self.play([scene.picture(width)]);
+    }
+
+    pub fn play(&self, pictures: impl IntoIterator<Item = image::RgbImage>) {
+        let encode = |picture: image::RgbImage| {
+            let mut jpeg = Vec::new();
+            image::codecs::jpeg::JpegEncoder::new_with_quality(&mut jpeg, 95).encode_image(&picture).unwrap();
+            jpeg
+        };
+        let jpegs = pictures.into_iter().map(encode).collect();
+        *self.jpegs.lock() = jpegs;
     }
 
     pub fn hang_up(&self) {
-        *self.jpeg.lock() = None;
+        self.jpegs.lock().clear();
     }
 }
