@@ -47,6 +47,7 @@ pub enum Showing {
 struct Appearance {
     time: f64,
     backdrop: Backdrop,
+    is_featureless: bool,
     brightness: f32,
     /// The brightness of the brightest cell.
     highlight: f32,
@@ -77,8 +78,14 @@ pub struct Scene {
 impl Scene {
     /// If the camera is known to be covered, any featureless picture is that cover.
     pub fn new(is_covered: bool) -> Self {
-        let before =
-            Appearance { time: 0.0, backdrop: Backdrop::Detailed, brightness: 128.0, highlight: 255.0, sharpness: 0.0 };
+        let before = Appearance {
+            time: 0.0,
+            backdrop: Backdrop::Detailed,
+            is_featureless: false,
+            brightness: 128.0,
+            highlight: 255.0,
+            sharpness: 0.0,
+        };
         Self {
             views: Views::default(),
             expects_view: false,
@@ -119,6 +126,7 @@ impl Scene {
         let appearance = Appearance {
             time: now,
             backdrop: backdrop_of(&detail, recognition == Recognition::InPlace { fit: Fit::Good }),
+            is_featureless,
             brightness: detail.brightness(),
             highlight: detail.cells.iter().map(|cell| cell.brightness).fold(0.0, f32::max),
             sharpness: outlines.fine.sharpness(),
@@ -136,8 +144,10 @@ impl Scene {
         if fault.is_some() && (recognition == Recognition::Shifted || is_featureless) {
             self.turning_until = now + TURNING_SECONDS;
         }
-        // Whatever goes on in the new view, a camera that has been turned stays so until its own view is back.
-        let fault = fault.or((!is_in_place && self.has_been_turned(now)).then_some(Impairment::Moved));
+        // Whatever goes on in the new view, a camera that has been turned stays so until its own view is back. But if
+        // only a plain floor is left, what moved was something on it.
+        let is_floor = is_featureless && self.appearances.back().is_some_and(|last| !last.is_featureless);
+        let fault = fault.or((!is_in_place && !is_floor && self.has_been_turned(now)).then_some(Impairment::Moved));
         if let Some(cause) = fault.filter(|cause| causes.contains(cause)) {
             return Showing::Fault(cause);
         }

@@ -31,7 +31,7 @@ const MAX_BLOCKS_OF_ONE_THING: usize = 4;
 const MIN_BLOCKS_IN_LOOK: usize = 10;
 /// A car on a plain floor is no view, or the camera would seem to turn when it drives off. So a look must span this
 /// many columns of blocks.
-const MIN_COLUMNS_IN_LOOK: usize = 6;
+const MIN_COLUMNS_IN_LOOK: usize = 7;
 /// What is the same in two pictures that are this many seconds apart stands still.
 const STANDING_SECONDS: f64 = 2.0;
 const MIN_STEADY_CORRELATION: f32 = 0.4;
@@ -153,7 +153,8 @@ impl Views {
         let (earlier, time) = self.earlier.replace((picture.fine.clone(), now))?;
         let comparison = compare_in_place(&picture.fine, &earlier);
         let standing = comparison.agreeing(MIN_BLOCK_CORRELATION);
-        let is_steady = comparison.correlation >= MIN_STEADY_CORRELATION || count(standing) >= MIN_BLOCKS_IN_LOOK;
+        let agrees = comparison.correlation >= MIN_STEADY_CORRELATION || count(standing) >= MIN_BLOCKS_IN_LOOK;
+        let is_steady = agrees && !agrees_only_in_lines(&picture.fine, &earlier, &comparison);
         self.steady_from = is_steady.then_some(time);
         Some(standing)
     }
