@@ -48,7 +48,7 @@ groups:
         for: 1m
         labels: { severity: warning }
         annotations:
-          summary: "The camera {{ $labels.camera }} on {{ $labels.instance }} is {{ $labels.cause }}"
+          summary: "The camera {{ $labels.camera }} on {{ $labels.instance }} is impaired: {{ $labels.cause }}"
       - alert: TasukiThrottled
         expr: tasuki_throttled == 1
         for: 5m

@@ -96,17 +96,41 @@ mod tests {
     use crate::camera::{Address, Position, test_pattern};
     use crate::vision::Thumbnail;
 
+    fn still_picture(at: Instant) -> Captured {
+        let frame = test_pattern([64, 48]).unwrap();
+        Captured { thumbnail: Thumbnail::of(&frame).map(Arc::new), ..Captured::new(0, frame, at) }
+    }
+
     /// Gives the check the same picture for half a minute, and returns what it makes of that.
     fn impairment_of_still_picture(settings: &CameraSettings, position: Option<Position>) -> Option<Impairment> {
         let mut check = HealthCheck::resume(None, settings, None)?;
         let start = Instant::now();
-        let mut captured = Captured::new(0, test_pattern([64, 48]).unwrap(), start).with_position(position);
-        captured.thumbnail = Thumbnail::of(&captured.frame).map(Arc::new);
+        let mut captured = still_picture(start).with_position(position);
         for seconds in [0, 15, 30] {
             check.check(&mut captured, start + Duration::from_secs(seconds));
         }
         assert_eq!(captured.stamp.is_in_doubt, check.impairment().is_some());
         check.impairment()
+    }
+
+    #[test]
+    fn two_frames_a_second_are_claimed_while_no_model_takes_any_and_none_while_one_takes_enough() {
+        for (model_takes_every, expected) in [(1000, 20), (4, 0)] {
+            let mut check = HealthCheck::resume(None, &CameraSettings::new("front", Source::Pushed), None).unwrap();
+            let start = Instant::now();
+            let mut captured = still_picture(start);
+            let mut claimed = 0;
+            for frame in 0..=100 {
+                let now = start + Duration::from_millis(100 * frame);
+                let is_taken = frame % model_takes_every == 0;
+                let is_claimed = !is_taken && check.claim_frame(now);
+                if is_taken || is_claimed {
+                    check.check(&mut captured, now);
+                }
+                claimed += usize::from(is_claimed);
+            }
+            assert_eq!(claimed, expected);
+        }
     }
 
     #[test]

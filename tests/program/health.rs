@@ -90,8 +90,6 @@ fn a_covered_a_turned_and_a_frozen_camera_are_reported_once_hold_their_stays_and
     }
     assert!(model["cameras"]["turned"]["fps"].as_f64() > Some(0.0), "inference goes on: {model}");
     assert_eq!(status["models"]["slow"]["cameras"]["frozen"]["current_counts"], Value::Null);
-    let [frames, skipped] = ["frames", "skipped"].map(|key| status["cameras"]["quiet"][key].as_u64().unwrap());
-    assert!(frames - skipped <= 2 * status["uptime_s"].as_u64().unwrap() + 10, "{}", status["cameras"]);
     wait_for("the metric", || {
         site.text("/metrics").contains("tasuki_camera_impaired{camera=\"frozen\",cause=\"frozen\"} 1").then_some(())
     });
@@ -118,7 +116,7 @@ fn a_covered_a_turned_and_a_frozen_camera_are_reported_once_hold_their_stays_and
         events(&running),
         json!([["zone_enter", "covered"], ["zone_enter", "moved", "camera_clear"], ["frozen"], []])
     );
-    assert!(running.log().contains("camera front is covered"), "{}", running.log());
+    assert!(running.log().contains("camera front is impaired (covered)"), "{}", running.log());
     let listed = |flags: &[&str]| {
         let filter = ["events", "tasuki.toml", "--event", "camera_impaired", "--camera", "turned"];
         project.run(&[&filter, flags].concat(), 0).output()
