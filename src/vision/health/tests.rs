@@ -174,10 +174,11 @@ fn a_lorry_a_train_and_a_crowd_are_no_fault_and_are_soon_counted_again() {
         trial.show(12.0, |_, _, _| 200.0);
         assert_eq!(trial.show(2.0, |x, y, _| yard.at(x, y)), 0.0, "after a lorry that filled the picture");
     }
-    // Its near and its far half go opposite ways.
+    let people = Yard::new(3);
+    // The near and the far half of the crowd go opposite ways.
     let throng = |x: i32, y: i32, time: f32| {
         let walked = if y < 48 { 9 } else { -11 } * time as i32;
-        load.at((x + walked).rem_euclid(200), y)
+        people.at((x + walked).rem_euclid(200), y)
     };
     trial.show(6.0, throng);
     assert_eq!(trial.show(20.0, throng), 0.0, "a crowd that hides everything");

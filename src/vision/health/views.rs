@@ -91,6 +91,13 @@ pub struct Views {
     steady_from: Option<f64>,
 }
 
+impl Match {
+    /// A look that is plainly in place comes before one that has shifted, which may be of a lorry that is leaving.
+    fn rank(&self) -> (bool, f32) {
+        (matches!(self.recognition, Recognition::InPlace { fit: Fit::Partial | Fit::Good }), self.correlation)
+    }
+}
+
 impl Outlines {
     pub fn fine_edges(picture: &Thumbnail) -> Edges {
         Edges::of(picture, FINE_SCALE)
@@ -127,7 +134,7 @@ impl Views {
         for (index, look) in self.looks.iter().enumerate() {
             let found = find(&look.outlines, picture, is_featureless);
             let fits_well = found.recognition == Recognition::InPlace { fit: Fit::Good };
-            let is_better = best.as_ref().is_none_or(|(_, best)| found.correlation > best.correlation);
+            let is_better = best.as_ref().is_none_or(|(_, best)| found.rank() > best.rank());
             if found.recognition != Recognition::NotFound && is_better {
                 best = Some((index, found));
             }
