@@ -117,7 +117,8 @@ fn a_parked_car_stays_through_a_covered_lens_a_break_a_new_frame_size_reloads_an
     assert_still_there(&running, "a break");
 
     camera.show(CarPark::LeftCar, 160);
-    assert_eq!(assert_still_there(&running, "a new size")["width"], 160);
+    wait_for_new(&running, 1, |result| result["width"] == 160);
+    assert_still_there(&running, "a new size");
 
     configure("fps = 20", "slices = 1\n");
     reload(&mut running);

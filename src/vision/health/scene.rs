@@ -6,7 +6,7 @@ use super::edges::Edges;
 use super::impairment::Impairment;
 use super::views::{Fit, Outlines, Recognition, Views};
 use crate::vision::cover::Backdrop;
-use crate::vision::detail::{Detail, FLOOR_BRIGHTNESS, MIN_CELLS_IF_DETAILED, is_beyond_exposure};
+use crate::vision::detail::{Detail, FLOOR_BRIGHTNESS, MIN_CELLS_IF_DETAILED, is_beyond_exposure, median};
 use crate::vision::thumbnail::Thumbnail;
 
 /// A picture is compared with those of about this many seconds before, since a hand comes over the lens bit by bit.
@@ -49,7 +49,7 @@ struct Appearance {
     backdrop: Backdrop,
     is_featureless: bool,
     brightness: f32,
-    /// The brightness of the brightest cell.
+    /// A quarter of the picture is brighter than this. That is so of the scene while a cover is only half over it.
     highlight: f32,
     sharpness: f32,
 }
@@ -128,7 +128,7 @@ impl Scene {
             backdrop: backdrop_of(&detail, recognition == Recognition::InPlace { fit: Fit::Good }),
             is_featureless,
             brightness: detail.brightness(),
-            highlight: detail.cells.iter().map(|cell| cell.brightness).fold(0.0, f32::max),
+            highlight: highlight_of(&detail),
             sharpness: outlines.fine.sharpness(),
         };
         let fault = match recognition {
@@ -253,6 +253,11 @@ fn is_blank(detail: &Detail) -> bool {
     let squares: f32 = detail.cells.iter().map(|cell| (cell.brightness - brightness).powi(2)).sum();
     let deviation = (squares / detail.cells.len() as f32).sqrt();
     deviation <= MAX_BLANK_DEVIATION.max(MAX_BLANK_DEVIATION_PER_NOISE * detail.noise)
+}
+
+fn highlight_of(detail: &Detail) -> f32 {
+    let brightness = detail.brightness();
+    median(detail.cells.iter().map(|cell| cell.brightness).filter(|cell| *cell >= brightness).collect())
 }
 
 fn backdrop_of(detail: &Detail, shows_view: bool) -> Backdrop {
