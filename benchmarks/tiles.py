@@ -58,7 +58,7 @@ PLACEMENTS = {
 }
 
 
-class Yolox(DetectionModel):
+class Yolox(DetectionModel):  # type: ignore[misc]
     """Lets SAHI run the model through ONNX Runtime."""
 
     def load_model(self) -> None:

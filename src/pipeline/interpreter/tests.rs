@@ -10,7 +10,9 @@ use crate::pipeline::item::FramePart;
 use crate::pipeline::messages::Event;
 use crate::pipeline::spec::{ModelSpec, PlaceSpec, Tracking};
 use crate::vision::findings::Class;
-use crate::vision::{ClassChoice, DecodeSettings, DecoderKind, Element, Happening, Shape, Tensor, TensorInfo};
+use crate::vision::{
+    ClassChoice, DecodeSettings, DecoderKind, Element, Happening, Shape, Tensor, TensorInfo, Tiles, Tiling,
+};
 
 const SIDE: usize = 64;
 const FPS: f64 = 10.0;
@@ -104,6 +106,34 @@ fn the_items_of_a_job_are_merged_in_the_cameras_pixels() {
     let boxes: Vec<_> = result.findings.detections().iter().map(|found| found.corners).collect();
     assert_eq!(boxes, [[8.0, 8.0, 16.0, 24.0], [40.0, 40.0, 48.0, 56.0]]);
     assert_eq!(result.latency_ms, 7.0);
+}
+
+#[test]
+fn the_boxes_of_tiles_that_a_job_lacks_are_kept_until_they_may_be_wrong() {
+    let tiled = |tiles: [usize; 2], of: &Setup| {
+        let mut model = ModelSpec { cameras: vec!["a".into()], ..(*of.model).clone() };
+        model.on_all_cameras.tiles = Some(Tiles::Grid(tiles));
+        Setup { model: Arc::new(model), ..of.clone() }
+    };
+    let first = tiled([4, 4], &setup(&["person"], Vec::new()));
+    let tiling = Tiling { tiles: Some(Tiles::Grid([4, 4])), ..Tiling::default() };
+    let parts = tiling.parts([SIDE as i32; 2], [SIDE; 2]);
+    let [region, corner] = [0, 16].map(|index| FramePart::Part(parts[index]));
+    let boxes_after = |trouble: &dyn Fn(&mut Interpreter)| {
+        let mut interpreter = interpreter(Vec::new());
+        interpreter.configure(first.clone());
+        interpret_parts(&mut interpreter, "a", 0, (0.9, 0), &[region.clone(), corner.clone()]);
+        trouble(&mut interpreter);
+        let result = interpret_parts(&mut interpreter, "a", 2, (0.9, 0), std::slice::from_ref(&region)).result;
+        result.ok().unwrap().findings.detections().len()
+    };
+    assert_eq!(boxes_after(&|interpreter| drop(interpreter.configure(first.clone()))), 2);
+    assert_eq!(boxes_after(&|interpreter| drop(interpreter.interrupt("b"))), 2);
+    assert_eq!(boxes_after(&|interpreter| drop(interpreter.interrupt("a"))), 1);
+    assert_eq!(boxes_after(&|interpreter| drop(see(interpreter, "a", 1, 7.0, 0))), 1);
+    assert_eq!(boxes_after(&|interpreter| drop(interpreter.configure(tiled([2, 2], &first)))), 1);
+    let other_decoder = tiled([4, 4], &setup(&["person"], Vec::new()));
+    assert_eq!(boxes_after(&|interpreter| drop(interpreter.configure(other_decoder.clone()))), 1);
 }
 
 #[test]

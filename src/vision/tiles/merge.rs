@@ -4,12 +4,14 @@
 //! are coarse, but only they hold what is larger than a tile. Last come the pieces that a tile's edge has cut off.
 //! Those that belong to no whole box are joined with each other.
 
+use std::collections::BTreeMap;
+
 use super::Part;
 use super::areas::{Areas, EVERYWHERE, area_within, intersection};
 use super::join::join;
 use crate::vision::Detection;
 use crate::vision::decode::MAX_DETECTIONS;
-use crate::vision::track::boxes::Neighbours;
+use crate::vision::track::boxes::{Neighbours, enclosing};
 use crate::vision::track::label::may_be_confused;
 
 /// Two whole boxes from different parts are on one object if they share this much of their union.
@@ -18,8 +20,9 @@ pub const SAME_OBJECT: f32 = 0.5;
 const SHARE_OF_SMALLER: f32 = 0.5;
 /// That holds only if the better box has this share of its area. A smaller one is on a thing in front of it.
 const MIN_SIZE_OF_BETTER: f32 = 0.25;
-/// A piece is easily given the wrong label. It belongs to a box of another if it matches that one this well.
-const SAME_DESPITE_LABEL: f32 = 0.7;
+/// A part of a bus is easily taken for a car. So pieces that make no whole object are dropped if this share of them is
+/// within a whole box of another label.
+const SHARE_IN_OTHER_LABEL: f32 = 0.8;
 /// A box that ends within this share of a tile's side from its edge is cut there.
 const AT_EDGE: f32 = 0.01;
 /// Detectors often stop further short of the edge. Within this share, a box is cut if another shows that it goes on.
@@ -82,7 +85,15 @@ pub fn merge(parts: &[PartBoxes], region: [f32; 4], threshold: f32) -> Vec<Detec
                 objects.push(found.detection.clone());
             }
         }
-        objects.extend(merger.join_pieces(&pieces));
+        for group in merger.group_pieces(&pieces) {
+            let Some(object) = join(&group) else { continue };
+            let tiles = group.iter().map(|(_, tile)| tile.corners).fold(group[0].1.corners, enclosing);
+            let is_still_cut = reaches_seam(object.corners, tiles, region, AT_EDGE);
+            let mut wholes = merger.neighbours.touching(object.corners).filter(|other| is_kept[*other]);
+            if !(is_still_cut && wholes.any(|whole| is_mislabelled_part(&object, merger.all[whole].detection))) {
+                objects.push(object);
+            }
+        }
         for index in pieces {
             is_kept[index] = true;
         }
@@ -100,6 +111,11 @@ fn reaches_seam(corners: [f32; 4], tile: [f32; 4], region: [f32; 4], margin: f32
         let room = if edge < 2 { corners[edge] - tile[edge] } else { tile[edge] - corners[edge] };
         tile[edge] != region[edge] && room <= margin * (tile[axis + 2] - tile[axis])
     })
+}
+
+fn is_mislabelled_part(part: &Detection, whole: &Detection) -> bool {
+    let areas = Areas::of(part, whole);
+    may_be_confused(&part.class, &whole.class) && areas.shared >= SHARE_IN_OTHER_LABEL * areas.first
 }
 
 impl Found<'_> {
@@ -169,9 +185,7 @@ impl<'a> Merger<'a> {
     /// Returns whether it is a second box on the object of one that has precedence.
     fn belongs_to(&self, found: &Found, better: &Found) -> bool {
         if !found.has_class_of(better) {
-            return found.kind == Kind::Piece
-                && may_be_confused(&found.detection.class, &better.detection.class)
-                && found.in_common_view(better).share_of_union() >= SAME_DESPITE_LABEL;
+            return false;
         }
         let areas = Areas::of(found.detection, better.detection);
         let is_mostly_shared =
@@ -185,33 +199,31 @@ impl<'a> Merger<'a> {
             }
     }
 
-    /// Makes one object of the pieces that agree where their tiles overlap. `pieces` is in ascending order.
-    fn join_pieces(&self, pieces: &[usize]) -> Vec<Detection> {
-        let mut groups: Vec<Vec<&Found>> = pieces.iter().map(|index| vec![&self.all[*index]]).collect();
+    /// Groups the pieces that agree where their tiles overlap. `pieces` is in ascending order.
+    fn group_pieces(&self, pieces: &[usize]) -> Vec<Vec<(&'a Detection, Part)>> {
+        let alone = |found: &Found<'a>| vec![(found.detection, found.source.part)];
+        let mut groups: Vec<_> = pieces.iter().map(|index| alone(&self.all[*index])).collect();
         let mut group_of: Vec<usize> = (0..pieces.len()).collect();
         for [first, second] in self.matching_pieces(pieces) {
             let [kept, absorbed] = [group_of[first], group_of[second]];
             // An object has one piece in each tile. This also keeps a row of neighbours from becoming one.
-            let has_tile_of =
-                |piece: &&Found| groups[kept].iter().any(|other| other.source.part.index == piece.source.part.index);
-            if groups[absorbed].iter().any(has_tile_of) {
+            let has_piece_in = |tile: &Part| groups[kept].iter().any(|(_, own)| own.index == tile.index);
+            if groups[absorbed].iter().any(|(_, tile)| has_piece_in(tile)) {
                 continue;
             }
             let members = std::mem::take(&mut groups[absorbed]);
             groups[kept].extend(members);
             group_of.iter_mut().filter(|group| **group == absorbed).for_each(|group| *group = kept);
         }
-        let joined = |group: &Vec<&Found>| {
-            join(&group.iter().map(|piece| (piece.detection, piece.source.part)).collect::<Vec<_>>())
-        };
-        groups.iter().filter_map(joined).collect()
+        groups.retain(|group| !group.is_empty());
+        groups
     }
 
     /// Returns pairs of positions in `pieces`, the best match first. Each piece has at most one match in each tile.
     fn matching_pieces(&self, pieces: &[usize]) -> Vec<[usize; 2]> {
         let mut pairs = Vec::new();
         for (position, found) in pieces.iter().map(|index| &self.all[*index]).enumerate() {
-            let mut best_by_tile = std::collections::BTreeMap::new();
+            let mut best_by_tile = BTreeMap::new();
             for other_position in self.around(found).filter_map(|other| pieces.binary_search(&other).ok()) {
                 let other = &self.all[pieces[other_position]];
                 let areas = found.in_common_view(other);

@@ -95,13 +95,28 @@ fn the_frames_one_box_around_two_small_people_gives_way_to_the_tiles() {
 #[test]
 fn a_piece_that_stops_short_of_the_seam_or_has_another_label_is_no_second_object() {
     let car = [labelled("car", 0.6, [650.0, 100.0, 950.0, 200.0])];
-    for piece in
-        [labelled("car", 0.9, [650.0, 100.0, 722.0, 200.0]), labelled("truck", 0.9, [650.0, 100.0, 739.0, 200.0])]
-    {
+    let front_wheel = labelled("bicycle", 0.9, [700.0, 160.0, 739.0, 200.0]);
+    for piece in [
+        labelled("car", 0.9, [650.0, 100.0, 722.0, 200.0]),
+        labelled("truck", 0.9, [650.0, 100.0, 739.0, 200.0]),
+        front_wheel,
+    ] {
         let mut boxes = look([3, 2], &[], &car);
         boxes[1].detections = vec![piece];
         assert_eq!(merged(boxes), car);
     }
+}
+
+#[test]
+fn pieces_with_another_label_are_an_object_only_if_they_make_a_whole_one() {
+    let large = labelled("truck", 0.9, [300.0, 200.0, 1500.0, 900.0]);
+    let mut boxes = look([3, 2], std::slice::from_ref(&large), &[]);
+    for tile in [1, 4] {
+        boxes[tile] = seen_in(boxes[tile].part, &[labelled("car", 0.5, large.corners)]);
+    }
+    assert_eq!(merged(boxes), std::slice::from_ref(&large));
+    let in_front = [labelled("car", 0.5, [500.0, 650.0, 900.0, 850.0])];
+    assert_eq!(merged(look([3, 2], std::slice::from_ref(&large), &in_front)), [large, in_front[0].clone()]);
 }
 
 #[test]

@@ -16,6 +16,7 @@ mod plane;
 mod positions;
 mod random;
 mod rate;
+mod regions;
 mod reloads;
 mod scene;
 mod sweep;
