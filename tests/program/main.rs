@@ -49,6 +49,7 @@ mod recordings;
 mod redirects;
 mod reference;
 mod refusals;
+mod regions;
 mod released_state;
 mod reloading;
 mod service;

@@ -15,6 +15,7 @@ mod servers;
 mod site;
 mod slow_disk;
 mod spool;
+mod spot;
 mod standin;
 
 use std::net::{Shutdown, TcpListener, TcpStream};
@@ -42,6 +43,7 @@ pub use scene::{
 pub use servers::{Gstreamer, H264, MjpegServer, RtspServer};
 pub use site::{HTTP, Site};
 pub use spool::{fill_spool, idle_appliance};
+pub use spot::Spot;
 pub use standin::{Call, Standin};
 
 /// For a project that has written such a script.
