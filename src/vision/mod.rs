@@ -1,6 +1,5 @@
 //! Pixels to tensors, and tensors to boxes, boxes to tracks and counts. Pure functions.
 
-#[allow(dead_code)]
 mod change;
 mod cover;
 mod crop;
@@ -22,7 +21,6 @@ mod tiles;
 mod track;
 mod transform;
 
-#[allow(unused_imports)]
 pub use change::ChangeDetector;
 pub use cover::{Backdrop, CameraView, CoverWatch};
 pub use crop::Crop;

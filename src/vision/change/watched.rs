@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::grid::{HEIGHT, Rectangle, SampleSet, WIDTH};
-use crate::vision::track::geometry::{Point, contains};
+use crate::vision::track::geometry::{Point, crossings_at};
 
 /// The blur mixes each sample with those that are this near.
 const BLUR_RADIUS: usize = 1;
@@ -21,18 +21,15 @@ impl IgnoredSamples {
     pub fn new(polygons: &[Vec<Point>]) -> Self {
         let mut ignored = Self { inside: SampleSet::default(), near: SampleSet::default() };
         for polygon in polygons {
-            for index in touched_by(bounds_of(polygon)).indices() {
-                let x = index % WIDTH;
-                let y = index / WIDTH;
-                let is_inside = |[across, down]: Point| {
-                    contains(polygon, [(x as f32 + across) / WIDTH as f32, (y as f32 + down) / HEIGHT as f32])
-                };
-                let has_centre_inside = is_inside([0.5, 0.5]);
-                if has_centre_inside {
-                    ignored.inside.extend([index]);
+            for y in 0..HEIGHT {
+                let row = |columns: Range<usize>| Rectangle { columns, rows: y..y + 1 };
+                let crossings = |share_of_row: f32| crossings_at(polygon, (y as f32 + share_of_row) / HEIGHT as f32);
+                for span in crossings(0.5).as_chunks::<2>().0 {
+                    let [start, end] = span.map(|x| ((x * WIDTH as f32).round() as usize).min(WIDTH));
+                    ignored.inside.extend(row(start..end).indices());
                 }
-                if has_centre_inside || [[0.0, 0.0], [1.0, 0.0], [0.0, 1.0], [1.0, 1.0]].into_iter().any(is_inside) {
-                    ignored.near.extend(Rectangle { columns: x..x + 1, rows: y..y + 1 }.grown(BLUR_RADIUS).indices());
+                for span in [0.0, 0.5, 1.0].map(crossings).concat().as_chunks().0 {
+                    ignored.near.extend(row(touched_by(*span, WIDTH)).grown(BLUR_RADIUS).indices());
                 }
             }
         }
@@ -43,30 +40,18 @@ impl IgnoredSamples {
     /// ignored of it, can be so narrow that every sample also tells of its surroundings. It is watched even so.
     pub fn watched_in(&self, part: [f32; 4]) -> Vec<usize> {
         let [left, top, right, bottom] = part;
-        let touched = touched_by(part);
-        let rectangle = Rectangle {
-            columns: wholly_within([left, right], WIDTH).unwrap_or(touched.columns),
-            rows: wholly_within([top, bottom], HEIGHT).unwrap_or(touched.rows),
-        };
+        let along = |span, count| wholly_within(span, count).unwrap_or(touched_by(span, count));
+        let rectangle = Rectangle { columns: along([left, right], WIDTH), rows: along([top, bottom], HEIGHT) };
         let without = |ignored: &SampleSet| rectangle.indices().filter(|index| !ignored.contains(*index)).collect();
         let clear: Vec<usize> = without(&self.near);
         if clear.is_empty() { without(&self.inside) } else { clear }
     }
 }
 
-fn bounds_of(polygon: &[Point]) -> [f32; 4] {
-    polygon.iter().fold([1.0, 1.0, 0.0, 0.0], |[left, top, right, bottom], [x, y]| {
-        [x.min(left), y.min(top), x.max(right), y.max(bottom)]
-    })
-}
-
-/// It has at least one sample.
-fn touched_by([left, top, right, bottom]: [f32; 4]) -> Rectangle {
-    let touched = |from: f32, to: f32, count: usize| {
-        let start = ((from * count as f32) as usize).min(count - 1);
-        start..((to * count as f32).ceil() as usize).clamp(start + 1, count)
-    };
-    Rectangle { columns: touched(left, right, WIDTH), rows: touched(top, bottom, HEIGHT) }
+/// Returns the samples along one axis of which something lies between those two fractions. That is at least one.
+fn touched_by([from, to]: [f32; 2], count: usize) -> Range<usize> {
+    let start = ((from * count as f32) as usize).min(count - 1);
+    start..((to * count as f32).ceil() as usize).clamp(start + 1, count)
 }
 
 /// Returns the samples along one axis that nothing from outside those two fractions can reach, if there are any.

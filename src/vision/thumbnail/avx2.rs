@@ -23,6 +23,14 @@ unsafe fn fill_sixteens(lines: &LinePair, samples: &mut [u8]) {
     let windows = lines.runs.windows();
     let [upper, lower] = lines.starts.map(|start| lines.pixels.as_ptr().wrapping_offset(start as isize));
     for (samples, offsets) in samples.as_chunks_mut::<16>().0.iter_mut().zip(lines.runs.offsets.as_chunks::<16>().0) {
+        // The lines lie too far apart for the CPU to guess the next ones. A prefetch may have any address.
+        for start in lines.next_starts {
+            for offset in offsets.iter().step_by(4) {
+                _mm_prefetch::<_MM_HINT_T0>(
+                    lines.pixels.as_ptr().wrapping_offset(start as isize + *offset as isize).cast(),
+                );
+            }
+        }
         let mut sums = _mm256_setzero_si256();
         for (index, weights) in windows.iter().enumerate() {
             // SAFETY: the weights are 16 bytes.

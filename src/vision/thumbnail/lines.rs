@@ -42,11 +42,20 @@ pub struct LinePair<'a> {
     pub pixels: &'a [u8],
     /// Where the first pixel of each line lies.
     pub starts: [i32; 2],
+    /// The same for the pair that is read next.
+    #[cfg(target_arch = "x86_64")]
+    pub next_starts: [i32; 2],
 }
 
 impl<'a> LinePair<'a> {
     pub fn new(runs: &'a Runs, pixels: &'a [u8], index: usize) -> Self {
-        Self { runs, pixels, starts: runs.sampling.line_offsets(index) }
+        Self {
+            runs,
+            pixels,
+            starts: runs.sampling.line_offsets(index),
+            #[cfg(target_arch = "x86_64")]
+            next_starts: runs.sampling.line_offsets(index + 1),
+        }
     }
 
     /// Returns whether all windows lie inside `pixels`. In a frame's last line they may reach past the end.
