@@ -28,6 +28,9 @@ const SECONDS_TO_FORGET: f64 = 2.5;
 /// A cell is known to flicker after this many steps, over this many seconds.
 const MIN_STEPS_TO_KNOW: u32 = 3;
 const MIN_SECONDS_TO_KNOW: f64 = 0.9;
+/// A clock that never stands still has a last digit, which steps in at least this share of the frames. The cells
+/// under something that moves to and fro rest in between.
+const MIN_SHARE_OF_FRAMES_IN_RUNNING_CLOCK: f64 = 0.85;
 /// The correlation between one step and the next is about -0.5 for digits, -1 for a lamp, and near 1 for slow motion.
 const MAX_CORRELATION_OF_FLICKER: f32 = -0.2;
 const MAX_CORRELATION_OF_TICK: f32 = 0.3;
@@ -50,9 +53,9 @@ struct History {
 }
 
 impl History {
-    fn of_one_step(at: f64) -> Self {
-        let series = Series { steps: 1, first_at: at };
-        Self { all: series, unbroken: series, last_at: at, ..Self::default() }
+    fn of_one_step(step: &Step) -> Self {
+        let series = Series { steps: 1, first_at: step.at, first_frame: step.frame };
+        Self { all: series, unbroken: series, last_at: step.at, ..Self::default() }
     }
 
     fn was_still_before(&self, step: &Step) -> bool {
@@ -64,11 +67,16 @@ impl History {
 struct Series {
     steps: u32,
     first_at: f64,
+    first_frame: u64,
 }
 
 impl Series {
     fn is_known(self, now: f64) -> bool {
         self.steps >= MIN_STEPS_TO_KNOW && now - self.first_at >= MIN_SECONDS_TO_KNOW
+    }
+
+    fn is_in_nearly_every_frame(self, frame: u64) -> bool {
+        f64::from(self.steps) >= MIN_SHARE_OF_FRAMES_IN_RUNNING_CLOCK * (frame - self.first_frame) as f64
     }
 }
 
@@ -84,6 +92,8 @@ pub struct Step<'a> {
     pub before_at: f64,
     pub now: &'a [u8],
     pub at: f64,
+    /// This counts the steps.
+    pub frame: u64,
 }
 
 pub struct FlickerWatch {
@@ -103,7 +113,7 @@ impl FlickerWatch {
         let stepped = cells_in(changed, &self.watched);
         if stepped.len() > self.max_stepped_cells {
             for cell in stepped {
-                self.cells[cell] = History::of_one_step(step.at);
+                self.cells[cell] = History::of_one_step(step);
             }
             return Vec::new();
         }
@@ -122,7 +132,7 @@ impl FlickerWatch {
 
     fn after_step(&self, cell: usize, step: &Step) -> History {
         let earlier = self.history(cell, step.at);
-        let mut history = earlier.copied().unwrap_or(History::of_one_step(step.at));
+        let mut history = earlier.copied().unwrap_or(History::of_one_step(step));
         let mut products = 0.0;
         let mut squares = 0.0;
         for (index, last) in bounds_of(&[cell]).indices().zip(&mut history.last_step) {
@@ -136,7 +146,7 @@ impl FlickerWatch {
 
         history.all.steps = history.all.steps.saturating_add(1);
         if earlier.was_still_before(step) {
-            history.unbroken = Series { steps: 0, first_at: step.at };
+            history.unbroken = Series { steps: 0, first_at: step.at, first_frame: step.frame };
         }
         history.unbroken.steps = history.unbroken.steps.saturating_add(1);
         history.last_at = step.at;
@@ -185,7 +195,10 @@ impl FlickerWatch {
             histories_around(cell).any(|near| if was_still { near.all } else { near.unbroken }.is_known(step.at))
         };
         let known_height = spot.iter().flat_map(histories_around).map(|near| near.max_height).max().unwrap_or(0);
-        spot.iter().all(is_known)
+        let is_running =
+            |near: &History| near.unbroken.is_known(step.at) && near.unbroken.is_in_nearly_every_frame(step.frame);
+        (is_isolated || spot.iter().flat_map(histories_around).any(is_running))
+            && spot.iter().all(is_known)
             && correlation < MAX_CORRELATION_OF_FLICKER
             && u16::from(height) <= MAX_HEIGHT_FACTOR * known_height
     }

@@ -45,6 +45,7 @@ struct WatchedPart {
 struct LastFrame {
     blurred: Vec<u8>,
     at: f64,
+    number: u64,
 }
 
 impl ChangeDetector {
@@ -90,7 +91,8 @@ impl ChangeDetector {
             }
         }
         self.tolerance.finish_frame(now);
-        self.last_frame = Some(LastFrame { blurred, at: now });
+        let number = self.last_frame.as_ref().map_or(0, |last| last.number + 1);
+        self.last_frame = Some(LastFrame { blurred, at: now, number });
         changed
     }
 
@@ -121,9 +123,10 @@ impl ChangeDetector {
     /// Writes what has only flickered since the last frame into the references, as if the model had seen it.
     fn excuse_flicker(&mut self, blurred: &[u8], now: f64) {
         self.recent_flicker.retain(|(_, at)| *at < now && now - at <= MAX_SECONDS_TO_INFERENCE);
-        let Some(LastFrame { blurred: before, at: before_at }) = &self.last_frame else { return };
+        let Some(LastFrame { blurred: before, at: before_at, number }) = &self.last_frame else { return };
         let stepped = kernels::differing(before, blurred, &self.tolerance.measure(before, blurred));
-        for place in self.flicker.update(&Step { before, before_at: *before_at, now: blurred, at: now }, &stepped) {
+        let step = Step { before, before_at: *before_at, now: blurred, at: now, frame: *number };
+        for place in self.flicker.update(&step, &stepped) {
             let place = place.grown(FLICKER_MARGIN);
             for reference in &mut self.references {
                 copy_within(&place, blurred, reference);

@@ -87,6 +87,11 @@ fn pacing_to_and_fro_and_rain_never_become_flicker() {
         let pacing =
             |now: f64, _| Picture::yard().with_patch([70.0 + 12.0 * (3.0 * now).sin() as f32, top, 4.0, 8.0], 200.0);
         assert!(longest_gap(&Watch::whole().show(120, pacing)) <= 2, "at {top}");
+        for speed in [30.0, 45.0] {
+            let circling =
+                |now: f64, _| Picture::yard().with_patch([5.0 + (speed * now % 20.0) as f32, top, 8.0, 14.0], 240.0);
+            assert_eq!(longest_gap(&Watch::whole().show(60, circling)[2..]), 0, "at {top} and {speed}");
+        }
     }
     let mut random = fastrand::Rng::with_seed(1);
     let mut drop = || [160.0 * random.f32(), 96.0 * random.f32(), 1.0, 4.0];
