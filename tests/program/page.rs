@@ -200,6 +200,66 @@ fn a_picked_region_and_ignored_areas_pass_the_check_and_are_drawn_with_the_tiles
 }
 
 #[test]
+fn lent_time_is_shown_with_its_reason_and_an_impaired_camera_with_its_remedy() {
+    let project = Project::new();
+    let live = |pattern: &str| {
+        format!(
+            "source = 'gst://videotestsrc is-live=true pattern={pattern} ! video/x-raw,width=160,height=120,framerate=10/1'"
+        )
+    };
+    let configure = |is_watched: bool| {
+        let yard = format!("[cameras.yard]\n{}\nhealth = {is_watched}\n", live("black"));
+        let model =
+            "[models.m]\ncamera = 'all'\nsim_ms = 1\nfps = 0.5\nmax_fps = 10\n[models.m.cameras.yard]\nfps = 1\n";
+        project.configure_with("backend = 'sim'", &live("ball"), &format!("{yard}{model}{HTTP}"));
+    };
+    configure(true);
+    // It takes 20 s to notice a cover, so this one has been noticed before the start.
+    project.write("state/impaired.json", json!({"version": 1, "cameras": {"yard": "covered"}}).to_string());
+    let running = project.appliance();
+    let browser = open(&running);
+    wait_for_texts(
+        &browser,
+        &[
+            ("#models .row", "FPS (0.5 to 1 promised, up to 10)"),
+            ("#models dd:first-of-type", "(0.5 promised, up to 10)busy: the picture is changing"),
+            ("#models dd:last-of-type", "(1 promised, up to 10)quiet"),
+            ("#warnings li", "The camera yard is covered. Its picture has lost its detail."),
+            ("#cameras section:last-child .impairment", "This camera is covered. Clear what is in front of it"),
+        ],
+    );
+    // The busy camera's curve rises above both targets, and stays within the chart.
+    browser.wait_until(
+        "(chart => {
+            const curve = chart.querySelectorAll('polyline')[1]?.getBBox();
+            const isUnder = line => line.y1.baseVal.value > curve?.y + 0.1;
+            return curve?.y > 0 && [...chart.querySelectorAll('.target')].filter(isUnder).length == 2;
+        })(document.querySelector('.chart'))",
+    );
+    browser.wait_until(
+        "!/lowered/.test(document.getElementById('models').textContent) && !document.querySelector('#models .bad')",
+    );
+
+    configure(false);
+    running.signal(Signal::HUP);
+    browser.choose("#events [name=event]", "camera_clear");
+    browser.wait_for_text(".events li", "The camera yard sees clearly again");
+    browser.wait_until("[...document.querySelectorAll('.impairment')].every(it => it.hidden)");
+
+    // Other tests bring these about, and check the event and the status. Here they are put into the answers.
+    browser.evaluate(
+        "(read => Response.prototype.json = async function () {
+            const answer = await read.call(this);
+            if (answer.events) Object.assign(answer.events[0], {id: -1, event: 'camera_impaired', cause: 'moved'});
+            if (answer.models) answer.models.m.cameras.yard.gate_misses = 3;
+            return answer;
+        })(Response.prototype.json), null",
+    );
+    let missed = "3 objects were found only by a promised turn";
+    wait_for_texts(&browser, &[(".events li", "The camera yard has been moved"), ("#models dd", missed)]);
+}
+
+#[test]
 fn on_a_phone_the_faults_of_a_board_come_first_and_stay_selected() {
     let project = Project::new();
     for (path, text) in [

@@ -23,8 +23,8 @@ const IMPAIRMENTS = {
   },
   moved: {
     state: "has been moved",
-    sign: "It shows another view than before",
-    remedy: "Turn it back, or pick its zones, lines and regions again",
+    sign: "Its view is not the one that it had",
+    remedy: "Turn it back. If the new view is right, wait for 10 minutes, and pick its zones and lines again",
   },
 };
 
