@@ -172,7 +172,7 @@ fn a_picked_region_and_ignored_areas_pass_the_check_and_are_drawn_with_the_tiles
     let region = picked(&browser, "[models.m.cameras.front]\nregion = [0.3, 0.2, 1, 1]", "at the end");
     configure(old_area, &region);
     running.signal(Signal::HUP);
-    picked(&browser, "region = [0.3, 0.2, 1, 1]", "in place of the region under [models.m.cameras.front]");
+    picked(&browser, "region = [0.3, 0.2, 1, 1]", "in place of the key \"region\" under [models.m.cameras.front]");
     browser.wait_for_text(".picture text", "m: region, 2 tiles");
     let edges = browser.evaluate(
         "[...document.querySelector('.picture').querySelectorAll('.tile')].map(tile => tile.getBBox())
@@ -189,7 +189,7 @@ fn a_picked_region_and_ignored_areas_pass_the_check_and_are_drawn_with_the_tiles
     let both = "ignore = [\n  [[0.9, 0.9], [1, 0.9], [1, 1]],\n  [[0.6, 0.3], [0.8, 0.3], [0.8, 0.6]],\n]";
     let for_camera = picked(&browser, both, "right under the line [models.m.cameras.front]");
     browser.choose(".picker [name=model]", "single");
-    let for_model = picked(&browser, both, "in place of the ignore under [models.single]");
+    let for_model = picked(&browser, both, "in place of the key \"ignore\" under [models.single]");
     configure(&for_model, &(region + &for_camera));
     running.signal(Signal::HUP);
     browser.wait_for_text(".picker .bad", "single ignores this area already");
@@ -222,8 +222,8 @@ fn lent_time_is_shown_with_its_reason_and_an_impaired_camera_with_its_remedy() {
         &browser,
         &[
             ("#models .row", "FPS (0.5 to 1 promised, up to 10)"),
-            ("#models dd:first-of-type", "(0.5 promised, up to 10)busy: the picture is changing"),
-            ("#models dd:last-of-type", "(1 promised, up to 10)quiet"),
+            ("#models dd:first-of-type", "(0.5 to 10)changing picture"),
+            ("#models dd:last-of-type", "(1 to 10)quiet now"),
             ("#warnings li", "The camera yard is covered. Its picture has lost its detail."),
             ("#cameras section:last-child .impairment", "This camera is covered. Clear what is in front of it"),
         ],

@@ -4,7 +4,7 @@ import { color, html, list, svg } from "./dom.js";
 import { sentence } from "./words.js";
 
 /** Why a camera is lent time. */
-const BUSY = { objects: "objects are moving", change: "the picture is changing" };
+const BUSY = { objects: "moving objects", change: "changing picture" };
 
 /**
  * The model on each of its cameras.
@@ -96,7 +96,7 @@ function lending({ max_fps, busy, lent_fps = 0, gate_misses = 0 }) {
   if (max_fps === undefined) return [];
   const found = gate_misses === 1 ? "1 object was" : `${gate_misses} objects were`;
   const parts = [
-    busy ? `busy: ${BUSY[busy]}` : "quiet",
+    busy ? BUSY[busy] : "quiet now",
     (busy || lent_fps > 0) && `${lent_fps.toFixed(1)} FPS lent`,
     gate_misses > 0 && `${found} found only by a promised turn`,
   ];
@@ -114,6 +114,13 @@ function promise(tasks) {
   if (limit !== undefined) return ` FPS (${target} promised, up to ${limit})`;
   return target === undefined ? " FPS" : ` of ${target} FPS`;
 }
+
+/**
+ * As `promise`, and short enough for a camera's row on a phone.
+ * @param {Task} task
+ */
+const ownPromise = (task) =>
+  task.max_fps === undefined ? promise([task]) : ` FPS (${task.target_fps} to ${task.max_fps})`;
 
 /**
  * A bar that is solid as far as the rate is promised, and pale for what is lent.
@@ -141,7 +148,7 @@ function byCamera(model, fill) {
       html("span", "sees", task.sees),
       task.sees && " · ",
       html("span", task.short ? "bad" : "", task.fps.toFixed(2)),
-      html("span", isUneven(model) ? "quiet" : "", isUneven(model) ? promise([task]) : " FPS"),
+      html("span", isUneven(model) ? "quiet" : "", isUneven(model) ? ownPromise(task) : " FPS"),
       ...lending(task),
       ...(isLentTime(model) ? [rateBar(task, top, fill)] : []),
     );
@@ -183,7 +190,7 @@ function rate(model) {
   const text = isUneven(model) ? `${model.fps.toFixed(2)} to ${fastest.toFixed(2)}` : model.fps.toFixed(2);
   const figure = html("span", isLow ? "rate bad" : "rate", text);
   if (model.camera !== null && !model.on)
-    return html("span", "", figure, html("span", "quiet", promise(tasksOf(model))));
+    return html("span", "", figure, html("span", "quiet promise", promise(tasksOf(model))));
   const budget = model.target_fps === null ? "" : ` of at most ${model.target_fps}`;
   return html("span", "", figure, html("span", "quiet", `${budget} ${model.on ? "crops" : "requests"} a second`));
 }

@@ -233,7 +233,7 @@ export class Picker {
         ? "The model will see only this. A third click starts again."
         : "This keeps the areas that are ignored now, so reload before you pick another.";
     if (!has_table) return this.#tell("quiet", hint, `${table}\n${text}\n`);
-    const where = has_key ? `in place of the ${key} under ${table}` : `right under the line ${table}`;
+    const where = has_key ? `in place of the key "${key}" under ${table}` : `right under the line ${table}`;
     this.#tell("quiet", hint, `${text}\n`, `Put this ${where} in the configuration file`);
   }
 
