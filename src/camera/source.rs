@@ -185,7 +185,7 @@ impl CameraSettings {
     }
 
     /// Unless the user says otherwise, live cameras are watched for every impairment, and files and test patterns for none.
-    pub(super) fn watched_causes(&self) -> Vec<Impairment> {
+    pub fn watched_causes(&self) -> Vec<Impairment> {
         let is_pattern = matches!(&self.source, Source::Pipeline(description) if description.contains("videotestsrc"));
         match &self.health {
             Some(causes) => causes.clone(),

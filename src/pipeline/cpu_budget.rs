@@ -3,6 +3,7 @@
 use super::spec::Spec;
 use crate::camera::{CameraSettings, DecodingCost, Source, VideoMode, measure_decoding};
 use crate::error::Result;
+use crate::vision::HealthWatch;
 
 /// The advice leaves this share of the cores in use, so that it holds if the next measurement is somewhat higher.
 const ADVISED_SHARE: f64 = 0.8;
@@ -69,7 +70,7 @@ impl<'a> MeasuredCameras<'a> {
                 }
                 Some(Ok(cost)) => Ok(DecodingWork {
                     frame_seconds: cost.frame_time.as_secs_f64(),
-                    fps: if cost.skips_unused_frames { mode.fps.min(wanted_fps(spec, &camera.name)) } else { mode.fps },
+                    fps: if cost.skips_unused_frames { mode.fps.min(wanted_fps(spec, camera)) } else { mode.fps },
                     is_on_one_thread: cost.is_on_one_thread,
                 }),
             };
@@ -79,10 +80,16 @@ impl<'a> MeasuredCameras<'a> {
     }
 }
 
-/// The most frames that the models can ask of a camera in a second. A cascade uses the frames of its parent.
-fn wanted_fps(spec: &Spec, camera: &str) -> f64 {
+/// The most frames that can be asked of a camera in a second. A cascade uses the frames of its parent, and the check of
+/// the camera's health asks for frames only while the models take too few.
+fn wanted_fps(spec: &Spec, settings: &CameraSettings) -> f64 {
+    let camera = &settings.name;
+    let for_health = if settings.watched_causes().is_empty() { 0.0 } else { HealthWatch::INTERVAL.recip() };
     let models = spec.models.iter().filter(|model| model.on.is_none() && model.cameras.iter().any(|of| of == camera));
-    models.map(|model| model.max_fps_on(camera).or(model.fps_on(camera)).unwrap_or(f64::INFINITY)).sum()
+    models
+        .map(|model| model.max_fps_on(camera).or(model.fps_on(camera)).unwrap_or(f64::INFINITY))
+        .sum::<f64>()
+        .max(for_health)
 }
 
 pub struct CpuBudget {

@@ -70,13 +70,19 @@ fn a_live_camera_is_planned_with_its_real_size_and_rate_and_only_jpeg_frames_are
     h264.start();
     let jpeg = "gst://videotestsrc is-live=true ! video/x-raw,width=160,height=120,framerate=12/1 ! jpegenc ! jpegdec";
     let project = Project::new();
-    let cameras = [("h264".into(), h264.source()), camera("jpeg", jpeg)];
-    configure(&project, &cameras, "[models.m]\nsim_ms = 1\nfps = 1\nmax_fps = 4");
+    let watched = ("watched".into(), format!("source = '{jpeg}'\nhealth = true"));
+    let cameras = [("h264".into(), h264.source()), camera("jpeg", jpeg), watched];
+    configure(
+        &project,
+        &cameras,
+        "[models.m.cameras.watched]\nmax_fps = 1\n[models.m]\nsim_ms = 1\nfps = 1\nmax_fps = 4",
+    );
     let planned = project.report("plan")["decoding"]["cameras"].take();
     assert_eq!(mode_of(&planned["h264"]), json!([320, 240, 30.0, 30.0]));
     assert_eq!(mode_of(&planned["jpeg"]), json!([160, 120, 12.0, 4.0]));
+    assert_eq!(planned["watched"]["decoded_fps"], 2.0);
 
-    configure(&project, &cameras[1..], "[models.m]\nsim_ms = 1\nfps = 20");
+    configure(&project, &cameras[1..2], "[models.m]\nsim_ms = 1\nfps = 20");
     assert!(project.run(&["plan", "tasuki.toml"], 3).output().contains("its camera gives 12"));
 }
 

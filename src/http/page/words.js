@@ -24,7 +24,7 @@ const IMPAIRMENTS = {
   moved: {
     state: "has been moved",
     sign: "Its view is not the one that it had",
-    remedy: "Turn it back. If the new view is right, wait for 10 minutes, and pick its zones and lines again",
+    remedy: "Turn it back. If the new view is right, restart tasuki or wait for 10 minutes",
   },
 };
 
