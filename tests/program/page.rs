@@ -243,7 +243,7 @@ fn lent_time_is_shown_with_its_reason_and_an_impaired_camera_with_its_remedy() {
     configure(false);
     running.signal(Signal::HUP);
     browser.choose("#events [name=event]", "camera_clear");
-    browser.wait_for_text(".events li", "The camera yard sees clearly again");
+    wait_for_texts(&browser, &[(".events li", "The camera yard sees clearly again"), (".hours", "1 × camera clear")]);
     browser.wait_until("[...document.querySelectorAll('.impairment')].every(it => it.hidden)");
 
     // Other tests bring these about, and check the event and the status. Here they are put into the answers.

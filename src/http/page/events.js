@@ -34,6 +34,12 @@ const REASONS = {
   removed: " (removed from the configuration)",
 };
 
+/**
+ * An event that has no label is counted under its own name.
+ * @param {string} label
+ */
+const countedText = (label) => EVENTS.find(([event]) => event === label)?.[1] ?? labelText(label);
+
 /** @param {PastEvent} event */
 function headline(event) {
   const who = `${labelText(event.label ?? "")} #${event.track_id}`;
@@ -102,7 +108,7 @@ function bars(hours, labels) {
       const fill = color(labels.indexOf(label));
       bar.append(svg("rect", { x, width: count, height: 1, fill }));
       const dot = svg("svg", { viewBox: "0 0 2 2" }, svg("circle", { cx: 1, cy: 1, r: 1, fill }));
-      legend.append(html("span", "", dot, `${count} × ${labelText(label)}`));
+      legend.append(html("span", "", dot, `${count} × ${countedText(label)}`));
       x += count;
     }
     return html(
@@ -170,7 +176,7 @@ export class EventsPanel {
       this.#filters.event.menu.value = lines.length > 0 ? "line_cross" : zones.length > 0 ? "zone_enter" : "";
     }
     this.#offer("place", [...new Set([...lines, ...zones])]);
-    this.#offer("label", [...this.#labels].sort(), labelText);
+    this.#offer("label", [...this.#labels].sort(), countedText);
     this.#offer("model", Object.keys(status.models));
     this.#offer("camera", Object.keys(status.cameras));
     this.#now = new Date(status.time);
