@@ -84,7 +84,9 @@ fn describe_on_camera(
     let own = model.by_camera.get(camera).cloned().unwrap_or_default();
     let mut settings = Vec::new();
     match (model.fps_on(camera), model.max_fps_on(camera)) {
-        (Some(fps), Some(max_fps)) => settings.push(format!("{fps} FPS, and up to {max_fps} while something happens")),
+        (Some(fps), Some(max_fps)) if max_fps > fps => {
+            settings.push(format!("{fps} FPS, and up to {max_fps} while something happens"))
+        }
         _ => settings.extend(own.fps.map(|fps| format!("{fps} FPS"))),
     }
     settings.extend(own.threshold.map(|threshold| format!("a threshold of {threshold}")));

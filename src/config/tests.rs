@@ -174,7 +174,7 @@ fn a_cameras_own_keys_replace_the_models_one_by_one_and_only_lost_after_asks_for
     for (camera, seconds) in [("front", 120.0), ("back", 1.5)] {
         assert_eq!(
             both.track_settings(camera),
-            TrackSettings { position: BoxPoint::Centre, lost_after: Some(seconds), quiet_step: None }
+            TrackSettings { position: BoxPoint::Centre, lost_after: Some(seconds), is_rate_varying: false }
         );
     }
     assert_eq!(model("").track_settings("front"), TrackSettings::default());
@@ -197,7 +197,7 @@ fn a_camera_can_replace_or_undo_each_of_the_models_settings() {
     let model = &spec.models[0];
     let settings = |camera| (model.fps_on(camera), model.max_fps_on(camera), model.threshold_on(camera));
     assert_eq!(settings("front"), (Some(1.0), Some(15.0), Some(0.5)));
-    assert_eq!(settings("back"), (Some(20.0), None, Some(0.25)));
+    assert_eq!(settings("back"), (Some(20.0), Some(20.0), Some(0.25)));
     let ignore = vec![vec![[1.0, 0.0], [1.0, 1.0], [0.9, 0.0]]];
     assert_eq!(
         model.tiling_on("front"),

@@ -128,10 +128,9 @@ impl ModelSpec {
         self.by_camera.get(camera)?.threshold
     }
 
-    /// Returns the rate up to which time is lent on that camera. A `max_fps` that equals `fps` lends none.
+    /// Returns the rate up to which time is lent on that camera. While it equals `fps`, none is.
     pub fn max_fps_on(&self, camera: &str) -> Option<f64> {
-        let fps = self.fps_on(camera)?;
-        self.setting_on(camera, |own| own.max_fps).filter(|max_fps| *max_fps > fps)
+        self.setting_on(camera, |own| own.max_fps)
     }
 
     /// Returns `None` where the decoder's usual threshold applies.
@@ -152,7 +151,7 @@ impl ModelSpec {
         TrackSettings {
             position: self.setting_on(camera, |own| own.position).unwrap_or_default(),
             lost_after: self.setting_on(camera, |own| own.lost_after),
-            quiet_step: self.max_fps_on(camera).and(self.fps_on(camera)).map(f64::recip),
+            is_rate_varying: self.max_fps_on(camera).is_some(),
         }
     }
 

@@ -19,8 +19,7 @@ pub struct BusyRates {
 
 /// Returns the rates of each task that has a `max_fps`.
 pub fn busy_rates(workload: &Workload) -> BTreeMap<TaskId, BusyRates> {
-    let is_live = |task: &&Task| workload.camera_of(task.id).is_some_and(|camera| !camera.on_demand);
-    let borrowers: Vec<&Task> = workload.tasks.iter().filter(|task| task.max_fps.is_some()).filter(is_live).collect();
+    let borrowers: Vec<&Task> = workload.tasks.iter().filter(|task| task.max_fps.is_some()).collect();
     if borrowers.is_empty() {
         return BTreeMap::new();
     }

@@ -86,10 +86,10 @@ pub struct TaskState {
 }
 
 impl TaskState {
-    pub fn new(task: Task, is_on_recording: bool, elapsed: Seconds) -> Self {
+    pub fn new(task: Task, elapsed: Seconds) -> Self {
         let mut state = Self {
             camera: None,
-            is_on_recording,
+            is_on_recording: false,
             feed: 0,
             copies: 1,
             costs: task.slices.iter().copied().map(CostEstimate::new).collect(),
@@ -115,9 +115,7 @@ impl TaskState {
     pub fn restart_ticks(&mut self, elapsed: Seconds) {
         self.due = None;
         self.is_next_tick_served = false;
-        // A recording is promised nothing, so its ticks are only a maximum.
-        let fps = if self.is_on_recording { self.task.max_fps.or(self.task.fps) } else { self.task.fps };
-        self.ticks = self.task.fps.and(fps).map(|fps| Ticks::new(fps, self.task.offset));
+        self.ticks = self.task.fps.map(|fps| Ticks::new(fps, self.task.offset));
         if elapsed > 0.0
             && let Some(ticks) = &mut self.ticks
         {

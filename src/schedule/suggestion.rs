@@ -102,7 +102,7 @@ pub fn suggest(workload: &Workload, cuts: &CutTable, starving: &[TaskId]) -> BTr
 
 /// The share of a core that a model's one interpreter needs for the results that its tasks are promised.
 pub fn decoding_load(tasks: &[Task]) -> f64 {
-    tasks.iter().map(|task| task.fps.unwrap_or(0.0) * task.interpretation).sum()
+    tasks.iter().map(|task| task.fps.unwrap_or(0.0) * task.items() as f64 * task.interpretation).sum()
 }
 
 fn lower_to(workload: &mut Workload, task: TaskId, limit: f64) {

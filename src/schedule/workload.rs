@@ -75,7 +75,7 @@ pub struct Task {
     /// How much its whole cost varies from result to result, as a standard deviation over the
     /// mean. This is on top of the noise of single turns.
     pub variation: f64,
-    /// The CPU time that decoding and tracking one result take, outside its turns.
+    /// The CPU time that decoding and tracking one item take, outside its turns.
     pub interpretation: Seconds,
     /// How long after the common start its first tick falls.
     pub offset: Seconds,

@@ -138,6 +138,12 @@ pub fn load_spec(config: &ConfigSource) -> Result<Spec> {
         camera.loops = true;
     }
     spec.models.retain(|model| !model.cameras.is_empty());
+    // Only `paced` can lend time, and the modes must do the same work.
+    for model in &mut spec.models {
+        for settings in model.by_camera.values_mut().chain([&mut model.on_all_cameras]) {
+            settings.max_fps = None;
+        }
+    }
     if spec.models.is_empty() {
         refuse!("`bench` measures models on cameras, and these only serve. `tasuki plan` says what clients would get");
     }

@@ -24,6 +24,8 @@ pub struct Job<C> {
     pub outputs: Vec<EngineOutput>,
     /// The sum of its turns so far.
     pub device_time: Seconds,
+    /// A reload has changed how its items would be cut or read, so it is given up when its turn ends.
+    pub is_outdated: bool,
     /// The turn in progress, and the time at which it was granted.
     pub turn: Option<(Turn, Seconds)>,
 }

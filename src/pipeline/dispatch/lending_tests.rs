@@ -37,7 +37,15 @@ fn run(
     workload.tasks.push(Task { fps: Some(1.0), max_fps: Some(15.0), slices: vec![TURN], ..Task::default() });
     workload.cameras.insert(CAMERA, Camera { name: String::new(), fps: CAMERA_FPS, on_demand: false });
     let cameras = BTreeMap::from([(CAMERA, CameraPlan { tiling, looks_for_change: true, ..CameraPlan::default() })]);
-    let plan = ModelPlan { id: MODEL, parent: None, threshold: None, cameras, is_enabled: true, configuration: () };
+    let plan = ModelPlan {
+        id: MODEL,
+        parent: None,
+        threshold: None,
+        cameras,
+        is_enabled: true,
+        has_same_decoder: false,
+        configuration: (),
+    };
     let mut dispatcher = Dispatcher::new(Policy::Paced);
     dispatcher.apply(vec![plan], &workload, 0.0);
 

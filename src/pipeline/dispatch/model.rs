@@ -32,7 +32,7 @@ pub struct ModelState<C> {
     pub order: Order<Notice<C>>,
     /// The camera of the notice that the interpreter is working on.
     pub interpreting: Option<CameraId>,
-    /// A moving average of the CPU time that the interpreter takes for one result.
+    /// A moving average of the CPU time that the interpreter takes for one item.
     pub interpretation_time: Option<Seconds>,
     pub unapplied_configurations: usize,
 }

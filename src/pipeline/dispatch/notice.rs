@@ -72,6 +72,7 @@ pub struct FinishedJob {
 /// What the interpreter has made of a finished job.
 pub struct ResultReview {
     pub id: ResultId,
+    /// The CPU time that it took for each of the job's items.
     pub cpu_time: Seconds,
     pub outcome: ResultOutcome,
 }

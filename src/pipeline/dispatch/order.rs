@@ -25,6 +25,12 @@ struct Place<T> {
     item: Option<T>,
 }
 
+impl<T> Place<T> {
+    fn is_independent_of(&self, other: &Self) -> bool {
+        self.camera.zip(other.camera).is_some_and(|(own, others)| own != others)
+    }
+}
+
 impl<T> Order<T> {
     pub fn new() -> Self {
         Self { next_ticket: 0, places: BTreeMap::new(), ready: VecDeque::new() }
@@ -45,8 +51,13 @@ impl<T> Order<T> {
     /// Returns whether that ticket's item would be ready as soon as it is settled.
     pub fn is_next(&self, ticket: Ticket) -> bool {
         let Some(own) = self.places.get(&ticket) else { return false };
-        let is_on_other_camera = |camera: Option<CameraId>| camera.zip(own.camera).is_some_and(|(a, b)| a != b);
-        self.places.range(..ticket).all(|(_, earlier)| is_on_other_camera(earlier.camera))
+        self.places.range(..ticket).all(|(_, earlier)| own.is_independent_of(earlier))
+    }
+
+    /// Returns whether nothing has to wait for that ticket so far.
+    pub fn is_last(&self, ticket: Ticket) -> bool {
+        let Some(own) = self.places.get(&ticket) else { return false };
+        self.places.range(ticket + 1..).all(|(_, later)| own.is_independent_of(later))
     }
 
     /// Returns whether one more ticket could make it give up on a slow one.

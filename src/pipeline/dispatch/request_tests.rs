@@ -23,6 +23,7 @@ fn apply(dispatcher: &mut Dispatcher<u64>, engine: Option<u64>, now: Seconds) {
         id: MODEL,
         parent: None,
         threshold: None,
+        has_same_decoder: false,
         cameras: Default::default(),
         is_enabled: true,
         configuration,

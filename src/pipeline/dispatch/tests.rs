@@ -69,6 +69,8 @@ struct World {
     /// A configuration is the number of the `apply` that brought it.
     dispatcher: Dispatcher<u32>,
     version: u32,
+    /// The versions differ in nothing that a decoder would notice.
+    keeps_decoders: bool,
     next_id: u64,
     now: Seconds,
     next_frame: u64,
@@ -93,6 +95,7 @@ impl World {
             random: Rng::with_seed(seed),
             dispatcher: Dispatcher::new(Policy::Paced),
             version: 0,
+            keeps_decoders: false,
             next_id: 0,
             now: 0.0,
             next_frame: 0,
@@ -166,6 +169,7 @@ impl World {
                 id: *id,
                 parent: model.parent,
                 threshold: None,
+                has_same_decoder: self.keeps_decoders,
                 cameras: model.cameras.iter().map(|camera| (*camera, camera_plan.clone())).collect(),
                 is_enabled: model.is_enabled,
                 configuration: self.version,
@@ -338,7 +342,8 @@ impl World {
                     assert!(books.last_ticket.insert(camera, ticket) < Some(ticket), "results are out of order");
                     if result.subject.is_none() {
                         assert!(books.last_frame.insert(camera, frame) < Some(frame), "frames are out of order");
-                        assert_eq!(self.begun[&(id, camera, frame)], books.version, "it is read by another decoder");
+                        let is_read_right = self.keeps_decoders || self.begun[&(id, camera, frame)] == books.version;
+                        assert!(is_read_right, "it is read by another decoder");
                     }
                     books.seeing.insert(camera);
                     books.results += 1;
@@ -378,7 +383,7 @@ impl World {
 fn whatever_changes_nothing_overlaps_or_is_stale_reused_or_out_of_order_and_the_untouched_misses_nothing() {
     let mut results_of_others = 0;
     for seed in 0..150 {
-        let mut world = World::new(seed);
+        let mut world = World { keeps_decoders: seed % 4 == 0, ..World::new(seed) };
         for _ in 0..4 {
             for _ in 0..30 {
                 world.change_something();
@@ -422,6 +427,28 @@ fn a_swap_costs_no_result() {
         world.apply();
     }
     assert!((world.books[&swapped].results as f64 - 30.0 * world.now).abs() <= 1.5);
+}
+
+#[test]
+fn a_reload_does_not_wait_for_the_tiles_of_a_job_and_costs_no_result() {
+    for keeps_decoders in [false, true] {
+        let mut world = World { keeps_decoders, ..World::new(4) };
+        let tiled = world.add(None, vec![CameraId(1)], Some(1.0), 1);
+        let model = world.models.get_mut(&tiled).unwrap();
+        (model.is_tiled, model.slices) = (true, 1);
+        world.apply();
+        for _ in 0..10 {
+            while world.running.values().all(|(turn, ..)| turn.is_none_or(|turn| turn.task.model != tiled)) {
+                world.run_for(0.001);
+            }
+            let results = world.books[&tiled].results;
+            world.apply();
+            world.run_for(0.003);
+            assert_eq!(world.books[&tiled].version, world.version);
+            world.run_for(0.5);
+            assert_eq!(world.books[&tiled].results, results + 1);
+        }
+    }
 }
 
 #[test]

@@ -100,6 +100,10 @@ impl DeployedModel {
         self.interpretation.as_ref().map(|interpretation| interpretation.input_size()).unwrap_or_default()
     }
 
+    pub fn has_same_decoder_as(&self, other: &Self) -> bool {
+        self.interpretation.as_ref().map(Arc::as_ptr) == other.interpretation.as_ref().map(Arc::as_ptr)
+    }
+
     /// Why it has no decoder, if it has a file and none.
     pub fn lack_of_decoder(&self) -> Option<Error> {
         if self.interpretation.is_some() { None } else { Interpretation::new(&self.spec, &self.facts).err() }

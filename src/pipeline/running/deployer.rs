@@ -295,6 +295,7 @@ impl Change<'_> {
             switched_off.clear();
         }
         let mut workload = self.deployment.workload.clone();
+        let before = shared.deployment();
         let mut plans = Vec::new();
         for configuration in &self.configurations {
             let model = &configuration.model;
@@ -308,6 +309,7 @@ impl Change<'_> {
                     .cameras_of(model)
                     .map(|camera| (camera.id, camera_plan(model, camera)))
                     .collect(),
+                has_same_decoder: before.model(model.id).is_some_and(|before| before.has_same_decoder_as(model)),
                 is_enabled: !switched_off.contains(&model.spec.name),
                 configuration: configuration.clone(),
             };

@@ -27,9 +27,8 @@ impl Scheduler {
             // Only `paced` plans its offsets, but copies must tick in rotation under any policy.
             let has_offset = self.policy == Policy::Paced || workload.copies(task.id).count() > 1;
             let task = Task { offset: if has_offset { task.offset } else { 0.0 }, ..task.clone() };
-            let is_on_recording = workload.camera_of(task.id).is_some_and(|camera| camera.on_demand);
             let Some(mut state) = take_first(&mut old_tasks, |state| state.task.id == task.id) else {
-                self.tasks.push(TaskState::new(task, is_on_recording, elapsed));
+                self.tasks.push(TaskState::new(task, elapsed));
                 continue;
             };
             if task.engine != state.task.engine {
@@ -41,8 +40,8 @@ impl Scheduler {
                 state.restart_ticks(elapsed);
             }
             // A rate that was lowered for a live camera must not stay so for a recording.
-            let has_same_maximum = !is_on_recording || task.max_fps == state.task.max_fps;
-            if task.fps == state.task.fps && is_on_recording == state.is_on_recording && has_same_maximum {
+            let is_on_recording = workload.camera_of(task.id).is_some_and(|camera| camera.on_demand);
+            if task.fps == state.task.fps && is_on_recording == state.is_on_recording {
                 state.task = Task { offset: state.task.offset, ..task };
             } else {
                 rate_changed.push(task.id);

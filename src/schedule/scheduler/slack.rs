@@ -38,11 +38,20 @@ impl Scheduler {
         let borrower = &self.tasks[index];
         let device = borrower.task.id.device;
         let lanes = [Lane::Shared, Lane::Background];
-        let owed: Vec<&TaskState> = lanes.iter().flat_map(|lane| self.expecting(device, *lane, now)).collect();
+        let mut owed: Vec<&TaskState> = lanes.iter().flat_map(|lane| self.expecting(device, *lane, now)).collect();
+        let here = lanes.iter().flat_map(|lane| self.in_lane(device, *lane)).map(|(_, state)| state);
+        owed.extend(here.filter(|state| self.is_likely_to_ask_again(state, now)));
         if borrower.job.is_none() && owed.iter().any(|state| state.is_lowered()) {
             return false;
         }
         self.keeps_others_steady(borrower, &owed, now) && self.keeps_all_deadlines(borrower, &owed, now)
+    }
+
+    /// A client that waits for each answer has nothing in its queue when its turn ends, but will by its next tick.
+    fn is_likely_to_ask_again(&self, state: &TaskState, now: Seconds) -> bool {
+        let is_idle = state.task.id.input.is_queue() && state.job.is_none() && !self.has_input(state);
+        let has_just_run = state.due.is_none() && self.since_origin(now) - state.last_turn < state.granted_period();
+        state.is_governed() && is_idle && has_just_run
     }
 
     fn keeps_others_steady(&self, borrower: &TaskState, owed: &[&TaskState], now: Seconds) -> bool {

@@ -81,6 +81,18 @@ impl Scheduler {
         }
     }
 
+    /// The task's job is given up between two turns. A promised one begins again, on a newer frame.
+    pub fn handle_job_withdrawn(&mut self, id: TaskId) {
+        let Some(index) = self.task_index(id) else { return };
+        let state = &mut self.tasks[index];
+        if state.job.take().is_some_and(|job| !job.is_lent) && state.ticks.is_some() {
+            let was_early = std::mem::take(&mut state.is_next_tick_served);
+            if !was_early {
+                state.due = Some(state.next_tick() - state.granted_period());
+            }
+        }
+    }
+
     /// One trial at a time may wait or run.
     pub fn handle_trial_request(&mut self, turn: TrialTurn, now: Seconds) {
         self.trials.ask(turn, now);

@@ -276,3 +276,40 @@ fn no_lent_turn_costs_a_promised_one_in_any_admitted_set() {
     }
     assert!(sets_with_lent_turns > 50, "only {sets_with_lent_turns} sets were lent time");
 }
+
+#[test]
+fn a_client_that_waits_for_each_answer_keeps_its_budget() {
+    let served = task(3.0, 20.0);
+    let served = Task { id: TaskId { input: TaskInput::Clients, ..served.id }, ..served };
+    let workload = paced([up_to(30.0, task(45.0, 1.0)), served]);
+    let [detector, clients] = ids(&workload);
+    let answers = |busy: Option<Busy>| {
+        let mut scheduler = Scheduler::new(&workload);
+        let mut running: Option<(Turn, u32)> = None;
+        let mut next_request = 0;
+        let mut answers = 0;
+        for millisecond in 0..20_000 {
+            let now = f64::from(millisecond) / 1e3;
+            if millisecond % 33 == 0 {
+                scheduler.handle_frame(CAMERA, u64::from(millisecond / 33), now);
+                scheduler.handle_busy(detector.model, CAMERA, busy, 0, now);
+            }
+            if millisecond == next_request {
+                scheduler.handle_queue(clients.model, clients.input, true, now);
+            }
+            if let Some((turn, _)) = running.take_if(|(_, end)| *end == millisecond) {
+                scheduler.handle_turn_end(turn.task, workload.task(turn.task).unwrap().slices[0], now);
+                if turn.task == clients {
+                    answers += 1;
+                    next_request = millisecond + 4;
+                }
+            }
+            if let Some(turn) = scheduler.poll_turn(now) {
+                running = Some((turn, millisecond + if turn.task == clients { 3 } else { 45 }));
+            }
+        }
+        answers
+    };
+    let [quiet, busy] = [None, Some(Busy::Objects)].map(answers);
+    assert!(quiet >= 390 && busy >= quiet, "{busy} answers beside lent time, and {quiet} without");
+}

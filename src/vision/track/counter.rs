@@ -18,8 +18,8 @@ pub struct TrackSettings {
     pub position: BoxPoint,
     /// The seconds for which a hidden object is waited for. `None` leaves that to the tracker.
     pub lost_after: Option<f64>,
-    /// With `max_fps`, these are the seconds between two results while nothing happens.
-    pub quiet_step: Option<f64>,
+    /// The model has a `max_fps`, so results come seldom while nothing moves.
+    pub is_rate_varying: bool,
 }
 
 pub struct Counter {
@@ -49,7 +49,7 @@ impl Counter {
 
     pub fn set_settings(&mut self, settings: TrackSettings) {
         self.tracker.lost_after = settings.lost_after;
-        self.tracker.pace.quiet_step = settings.quiet_step;
+        self.tracker.pace.is_rate_varying = settings.is_rate_varying;
         if settings.position == self.position {
             return;
         }
@@ -303,7 +303,7 @@ impl Counter {
         const MAX_UNSEEN_SECONDS: f64 = 1.0;
         let now = self.tracker.pace.now.seconds;
         let recent = self.tracker.tracks.iter().filter(move |track| now - track.last.at.seconds <= MAX_UNSEEN_SECONDS);
-        recent.filter(|track| !track.counts() || track.is_moving()).map(|track| track.predicted_box())
+        recent.filter(|track| track.keeps_camera_busy()).map(|track| track.predicted_box())
     }
 
     pub fn live_tracks(&self) -> impl Iterator<Item = u64> {

@@ -172,6 +172,11 @@ impl Track {
         self.rest.since > self.first.at.seconds && !self.is_at_rest()
     }
 
+    /// With `max_fps`, such a track gets its camera lent time.
+    pub fn keeps_camera_busy(&self) -> bool {
+        !self.counts() || self.is_moving()
+    }
+
     /// Returns the usual error of its position, across and down, in scales.
     pub fn noise(&self) -> [f32; 2] {
         let of_size = self.size.noise();

@@ -30,14 +30,14 @@ pub struct Pace {
     pub now: Moment,
     pub usual_step: Option<f64>,
     /// See `TrackSettings`.
-    pub quiet_step: Option<f64>,
+    pub is_rate_varying: bool,
     /// No result has come yet, or none since an interruption.
     pub is_interrupted: bool,
 }
 
 impl Pace {
     pub fn new() -> Self {
-        Self { now: Moment::default(), usual_step: None, quiet_step: None, is_interrupted: true }
+        Self { now: Moment::default(), usual_step: None, is_rate_varying: false, is_interrupted: true }
     }
 
     /// Moves on to the next result. Returns the seconds since the last.
@@ -48,10 +48,11 @@ impl Pace {
     }
 
     /// Learns from a step between two results in a row. Returns whether it was so long as to be an outage.
-    pub fn judge(&mut self, step: f64) -> bool {
+    pub fn judge(&mut self, step: f64, was_busy: bool) -> bool {
         let usual_step = self.usual_step.unwrap_or(step);
-        let max_step = (OUTAGE_STEPS * usual_step.max(self.quiet_step.unwrap_or(0.0))).max(OUTAGE_SECONDS);
-        let is_other_rate = self.quiet_step.is_some() && step.max(usual_step) > OTHER_RATE * step.min(usual_step);
+        let may_be_long = self.is_rate_varying && !was_busy;
+        let max_step = if may_be_long { f64::INFINITY } else { (OUTAGE_STEPS * usual_step).max(OUTAGE_SECONDS) };
+        let is_other_rate = self.is_rate_varying && step.max(usual_step) > OTHER_RATE * step.min(usual_step);
         let gain = if is_other_rate { 1.0 } else { STEP_GAIN };
         // An outage counts a little too, since it may be the start of a much lower rate.
         self.usual_step = Some(usual_step + gain * (step.min(max_step) - usual_step));

@@ -72,7 +72,7 @@ impl Tracker {
 
     pub fn needed_fps(&self) -> Option<f64> {
         // With `max_fps`, the rate of a quiet picture says nothing of the rate that motion gets.
-        let step = if self.pace.quiet_step.is_some() { self.step_in_motion } else { self.pace.usual_step };
+        let step = if self.pace.is_rate_varying { self.step_in_motion } else { self.pace.usual_step };
         self.rate_check.needed_fps(step?)
     }
 
@@ -142,7 +142,8 @@ impl Tracker {
     fn advance(&mut self, now: Moment, sees_scene: bool) -> Option<f32> {
         let step = self.pace.advance(now);
         if !self.pace.is_interrupted {
-            let is_outage = self.pace.judge(step);
+            let was_busy = self.tracks.iter().any(|track| track.is_seen() && track.keeps_camera_busy());
+            let is_outage = self.pace.judge(step, was_busy);
             if is_outage {
                 self.interrupt(Reason::Lost);
             }

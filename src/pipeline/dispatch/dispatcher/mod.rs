@@ -3,6 +3,7 @@
 mod busy;
 mod inputs;
 mod interpreters;
+mod long_jobs;
 mod snapshot;
 mod turns;
 
@@ -12,7 +13,7 @@ use std::sync::Arc;
 pub use snapshot::ModelSnapshot;
 
 use super::attention::{Attention, CameraPlan};
-use super::job::Job;
+use super::job::{Job, Recipient};
 use super::model::{FailedPart, ModelState};
 use super::notice::Notice;
 use super::requests::{ClientAnswer, RequestId};
@@ -45,6 +46,8 @@ pub struct ModelPlan<C> {
     pub threshold: Option<f32>,
     pub cameras: BTreeMap<CameraId, CameraPlan>,
     pub is_enabled: bool,
+    /// Its outputs are decoded just as they were under the plan before.
+    pub has_same_decoder: bool,
     pub configuration: C,
 }
 
@@ -110,9 +113,16 @@ impl<C: Clone> Dispatcher<C> {
     }
 
     fn apply_to_model(&mut self, mut plan: ModelPlan<C>, old_tasks: &BTreeMap<TaskId, EngineId>, now: Seconds) {
+        let going_on = self.clear_way_for(&plan);
         let model = self.models.entry(plan.id).or_insert_with(|| ModelState::new(plan.configuration.clone()));
         model.configuration = plan.configuration.clone();
         model.order.append(None, Notice::Reconfigure(plan.configuration));
+        for task in going_on {
+            if let Some(Recipient::Interpreter { id, .. }) = self.jobs.get_mut(&task).map(|job| &mut job.recipient) {
+                model.order.settle(id.ticket, None);
+                id.ticket = model.order.take_ticket(Some(id.camera));
+            }
+        }
         model.unapplied_configurations += 1;
         model.parent = plan.parent;
         model.threshold = plan.threshold;

@@ -45,6 +45,7 @@ impl<C: Clone> Dispatcher<C> {
             items: items.into(),
             outputs: Vec::new(),
             device_time: 0.0,
+            is_outdated: false,
             turn: None,
         };
         self.jobs.insert(turn.task, job);
@@ -122,6 +123,9 @@ impl<C: Clone> Dispatcher<C> {
         // A client can still be answered after its task has gone, but an interpreter has been interrupted by then.
         if !self.tasks.contains_key(&turn.task) && (is_for_interpreter || !is_finished) {
             return self.abandon_job(turn.task);
+        }
+        if job.is_outdated {
+            return self.withdraw_job(turn.task);
         }
         if let Recipient::Interpreter { id, captured, .. } = &mut job.recipient
             && let Some(model) = self.models.get_mut(&turn.task.model)

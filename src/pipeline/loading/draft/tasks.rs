@@ -31,11 +31,14 @@ impl Draft<'_> {
         let name = &camera.settings.name;
         let input = if spec.on.is_some() { TaskInput::Crops(camera.id) } else { TaskInput::Camera(camera.id) };
         let tiling = spec.tiling_on(name);
+        let max_fps = spec.max_fps_on(name);
+        // A recording waits for its models and leaves no frame out, so all that it has is a highest rate.
+        let fps_of_recording = if camera.settings.on_demand { max_fps } else { None };
         let mut task = Task {
-            has_own_fps: spec.has_own_fps_on(name),
-            max_fps: spec.max_fps_on(name),
+            has_own_fps: spec.has_own_fps_on(name) || fps_of_recording.is_some(),
+            max_fps: if camera.settings.on_demand { None } else { max_fps },
             tiles: tiling.parts(camera.frame_size(), model.input_size.unwrap_or_default()).len() - 1,
-            ..self.task(model, engine, input, spec.fps_on(name))
+            ..self.task(model, engine, input, fps_of_recording.or(spec.fps_on(name)))
         };
         // What runs has seen the real size of the frames, which holds as long as the camera and the tiling do.
         if let Some(running) = self.running

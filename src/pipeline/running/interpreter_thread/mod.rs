@@ -84,9 +84,11 @@ impl InterpreterThread<'_> {
         match notice {
             Notice::Finished(job) => {
                 let id = job.id;
+                let items = job.outputs.len() as f64;
                 let start = cpu_time::of_this_thread();
                 let outcome = self.interpret(*job);
-                let review = ResultReview { id, cpu_time: (cpu_time::of_this_thread() - start).as_secs_f64(), outcome };
+                let review =
+                    ResultReview { id, cpu_time: (cpu_time::of_this_thread() - start).as_secs_f64() / items, outcome };
                 self.shared.submitter.review_result(model, review);
             }
             Notice::FrameRead(id, captured) => self.keep_what_is_needed(id, &captured),

@@ -18,7 +18,7 @@ fn gated(seed: u64, quiet_fps: f64, places: Vec<Place>, objects: impl Fn() -> Ve
         let first_busy = frames.into_iter().find(|frame| moves(now + f64::from(*frame) / BUSY_FPS) || moves(now - 1.5));
         first_busy.map_or(quiet_fps, |frame| BUSY_FPS / f64::from(frame))
     };
-    let settings = TrackSettings { quiet_step: Some(quiet_fps.recip()), ..TrackSettings::default() };
+    let settings = TrackSettings { is_rate_varying: true, ..TrackSettings::default() };
     Scene { fps: Box::new(fps), settings, ..Scene::new(seed, quiet_fps, places, objects()) }
 }
 
