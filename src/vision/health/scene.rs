@@ -28,6 +28,8 @@ const MAX_SHARPNESS_OF_COVER: f32 = 0.25;
 const EVEN_LEVELS: f32 = 3.0;
 /// A picture with this share of its cells on one even surface may be things on a plain floor.
 const MIN_SHARE_OF_FLOOR: f32 = 0.3;
+/// A floor that has been seen is known again if its brightness has changed by at most this share.
+const MAX_CHANGE_OF_FLOOR: f32 = 0.2;
 /// The cells of a blank picture differ by no more than this many levels, or by this share of its noise.
 const MAX_BLANK_DEVIATION: f32 = 1.0;
 const MAX_BLANK_DEVIATION_PER_NOISE: f32 = 0.45;
@@ -47,6 +49,8 @@ pub enum Showing {
 struct Appearance {
     time: f64,
     backdrop: Backdrop,
+    /// The view fitted well and had detail, so the scene was more than something that could leave.
+    has_detailed_view: bool,
     is_featureless: bool,
     brightness: f32,
     /// A quarter of the picture is brighter than this. That is so of the scene while a cover is only half over it.
@@ -75,12 +79,23 @@ pub struct Scene {
     away_since: Option<f64>,
 }
 
+impl Appearance {
+    /// Returns whether a featureless picture of that brightness cannot be what is left of this one.
+    fn is_covered_by(&self, brightness: f32) -> bool {
+        match self.backdrop {
+            Backdrop::Plain { brightness: floor } if self.has_detailed_view => !is_like_floor(brightness, floor.into()),
+            backdrop => backdrop.is_covered_by(brightness),
+        }
+    }
+}
+
 impl Scene {
     /// If the camera is known to be covered, any featureless picture is that cover.
     pub fn new(is_covered: bool) -> Self {
         let before = Appearance {
             time: 0.0,
             backdrop: Backdrop::Detailed,
+            has_detailed_view: true,
             is_featureless: false,
             brightness: 128.0,
             highlight: 255.0,
@@ -123,9 +138,11 @@ impl Scene {
         let recognition = self.recognise(&outlines, is_featureless, now);
         let standing = self.views.find_standing_blocks(&outlines, now);
         let is_in_place = matches!(recognition, Recognition::InPlace { .. });
+        let fits_well = recognition == Recognition::InPlace { fit: Fit::Good };
         let appearance = Appearance {
             time: now,
-            backdrop: backdrop_of(&detail, recognition == Recognition::InPlace { fit: Fit::Good }),
+            backdrop: backdrop_of(&detail, fits_well),
+            has_detailed_view: fits_well && !is_featureless,
             is_featureless,
             brightness: detail.brightness(),
             highlight: highlight_of(&detail),
@@ -166,14 +183,8 @@ impl Scene {
                 self.views.learn_look(&outlines, standing);
             }
         }
-        if is_in_place || !is_featureless {
-            Showing::Scene
-        } else if FLOOR_BRIGHTNESS.contains(&appearance.brightness) {
-            self.floor = Some(appearance.brightness);
-            Showing::Scene
-        } else {
-            Showing::Nothing
-        }
+        let shows_anything = is_in_place || !is_featureless || FLOOR_BRIGHTNESS.contains(&appearance.brightness);
+        if shows_anything { Showing::Scene } else { Showing::Nothing }
     }
 
     fn has_been_turned(&self, now: f64) -> bool {
@@ -217,8 +228,8 @@ impl Scene {
         let is_dusk = recent.highlight < MAX_BRIGHTNESS_SHARE_AT_DUSK * earlier.highlight
             && recent.highlight < MAX_HIGHLIGHT_AT_DUSK
             && brightness <= recent.highlight;
-        let is_known_floor = self.floor.is_some_and(|floor| (brightness / floor - 1.0).abs() < 0.2);
-        let had_detail = [earlier, recent].iter().any(|before| before.backdrop.is_covered_by(brightness));
+        let is_known_floor = self.floor.is_some_and(|floor| is_like_floor(brightness, floor));
+        let had_detail = [earlier, recent].iter().any(|before| before.is_covered_by(brightness));
         had_detail && !is_dusk && !is_known_floor
     }
 
@@ -244,6 +255,12 @@ impl Scene {
             self.appearances.pop_front();
         }
         self.appearances.push_back(appearance);
+        // A few grey pictures are no floor: a decoder gives those as it starts.
+        let mut featureless = self.appearances.iter().rev().take_while(|before| before.is_featureless);
+        let has_lasted = featureless.any(|before| appearance.time - before.time >= RECENT_SECONDS);
+        if has_lasted && FLOOR_BRIGHTNESS.contains(&appearance.brightness) {
+            self.floor = Some(appearance.brightness);
+        }
     }
 }
 
@@ -253,6 +270,10 @@ fn is_blank(detail: &Detail) -> bool {
     let squares: f32 = detail.cells.iter().map(|cell| (cell.brightness - brightness).powi(2)).sum();
     let deviation = (squares / detail.cells.len() as f32).sqrt();
     deviation <= MAX_BLANK_DEVIATION.max(MAX_BLANK_DEVIATION_PER_NOISE * detail.noise)
+}
+
+fn is_like_floor(brightness: f32, floor: f32) -> bool {
+    (brightness - floor).abs() <= MAX_CHANGE_OF_FLOOR * floor
 }
 
 fn highlight_of(detail: &Detail) -> f32 {

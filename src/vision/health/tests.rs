@@ -200,6 +200,16 @@ fn a_plain_floor_is_not_covered_when_its_car_leaves_but_is_by_darkness() {
 }
 
 #[test]
+fn a_room_with_a_large_wall_is_covered_by_a_grey_bag_also_if_its_first_pictures_were_grey() {
+    let room = Yard::new(1);
+    let mut trial = Trial::new(HealthWatch::new(&Impairment::ALL, None));
+    trial.show(2.0, |_, _, _| 128.0);
+    trial.show(6.0, |x, y, _| if y < 50 { 190.0 } else { room.at(x, y) });
+    trial.show(22.0, |_, _, _| 128.0);
+    assert_eq!(trial.take_changes(), [Some(Covered)]);
+}
+
+#[test]
 fn black_white_and_noise_are_covered_from_the_first_picture_but_a_floor_and_a_dim_scene_are_not() {
     let yard = Yard::new(1);
     let first: [(Option<Impairment>, Picture); 5] = [
