@@ -93,7 +93,7 @@ mod tests {
     use std::sync::Arc;
 
     use super::*;
-    use crate::camera::{Address, Position, test_pattern};
+    use crate::camera::{Address, Position, Recording, test_pattern};
     use crate::vision::Thumbnail;
 
     fn still_picture(at: Instant) -> Captured {
@@ -160,5 +160,32 @@ mod tests {
         }
         let recording = CameraSettings { on_demand: true, ..CameraSettings::new("front", Source::Pushed) };
         assert!(HealthCheck::resume(None, &recording, None).is_none());
+    }
+
+    #[test_with::env(TASUKI_TEST_DATA)]
+    #[test]
+    fn real_footage_is_never_in_doubt_in_a_loop_or_darkened_and_is_moved_when_it_is_turned() {
+        let folder = std::path::PathBuf::from(std::env::var_os("TASUKI_TEST_DATA").unwrap()).join("clips");
+        // Each step is about the time between two pictures below.
+        for (name, step) in [("car-detection", 9), ("bottle-detection", 23), ("one-by-one-person-detection", 8)] {
+            let settings = CameraSettings::new(name, Source::Video(folder.join(format!("{name}.mp4"))));
+            let mut recording = Recording::open(&settings).unwrap();
+            let frames = std::iter::from_fn(|| recording.next_frame().unwrap()).step_by(step).take(30);
+            let pictures: Vec<Thumbnail> = frames.map(|captured| Thumbnail::of(&captured.frame).unwrap()).collect();
+            let mut watch = HealthWatch::new(&Impairment::ALL, None);
+            let mut now = 0.0;
+            for (gain, turn) in [(1.0, 0), (0.3, 0), (1.0, 0), (1.0, Thumbnail::WIDTH / 10)] {
+                for picture in &pictures {
+                    let shown = Thumbnail::from_fn(|x, y| {
+                        let sample = picture.samples()[y * Thumbnail::WIDTH + (x + turn).min(Thumbnail::WIDTH - 1)];
+                        (gain * f32::from(sample) + 0.5) as u8
+                    });
+                    watch.update(&shown, now);
+                    now += 0.75;
+                    assert!(turn > 0 || !watch.is_in_doubt(), "{name} at {now} s");
+                }
+            }
+            assert_eq!(watch.impairment(), Some(Impairment::Moved), "{name}");
+        }
     }
 }

@@ -35,6 +35,8 @@ const MAX_BLANK_DEVIATION: f32 = 1.0;
 const MAX_BLANK_DEVIATION_PER_NOISE: f32 = 0.45;
 /// A blank picture with this much noise comes from a sensor that gets no light, and has turned its gain up.
 const MIN_NOISE_AT_FULL_GAIN: f32 = 6.0;
+/// Even over a plain floor that is a cover, if the noise has suddenly become this many times stronger.
+const MIN_RISE_OF_NOISE: f32 = 3.0;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Showing {
@@ -56,6 +58,7 @@ struct Appearance {
     /// A quarter of the picture is brighter than this. That is so of the scene while a cover is only half over it.
     highlight: f32,
     sharpness: f32,
+    noise: f32,
 }
 
 pub struct Scene {
@@ -100,6 +103,7 @@ impl Scene {
             brightness: 128.0,
             highlight: 255.0,
             sharpness: 0.0,
+            noise: 0.0,
         };
         Self {
             views: Views::default(),
@@ -147,6 +151,7 @@ impl Scene {
             brightness: detail.brightness(),
             highlight: highlight_of(&detail),
             sharpness: outlines.fine.sharpness(),
+            noise: detail.noise,
         };
         let fault = match recognition {
             Recognition::InPlace { .. } => None,
@@ -219,9 +224,10 @@ impl Scene {
     /// Returns whether a featureless picture cannot be the scene.
     fn is_covered(&self, detail: &Detail, now: f64) -> bool {
         let brightness = detail.brightness();
+        let is_noise = is_blank(detail) && detail.noise >= MIN_NOISE_AT_FULL_GAIN;
         let (Some(earlier), Some(last)) = (self.appearances.front(), self.appearances.back()) else {
-            let is_noise = detail.noise >= MIN_NOISE_AT_FULL_GAIN && !self.views.is_steady_after(now - EARLIER_SECONDS);
-            return is_blank(detail) && (is_noise || !FLOOR_BRIGHTNESS.contains(&brightness));
+            let is_texture = self.views.is_steady_after(now - EARLIER_SECONDS);
+            return is_noise && !is_texture || is_blank(detail) && !FLOOR_BRIGHTNESS.contains(&brightness);
         };
         let recent =
             self.appearances.iter().rfind(|before| last.time - before.time >= RECENT_SECONDS).unwrap_or(earlier);
@@ -230,7 +236,8 @@ impl Scene {
             && brightness <= recent.highlight;
         let is_known_floor = self.floor.is_some_and(|floor| is_like_floor(brightness, floor));
         let had_detail = [earlier, recent].iter().any(|before| before.is_covered_by(brightness));
-        had_detail && !is_dusk && !is_known_floor
+        let has_turned_to_noise = is_noise && detail.noise > MIN_RISE_OF_NOISE * recent.noise.max(earlier.noise);
+        has_turned_to_noise || had_detail && !is_dusk && !is_known_floor
     }
 
     /// Judges a picture that has detail, but none of the known view's.

@@ -1,9 +1,8 @@
-//! The watch on a virtual clock, with made-up scenes and with real footage.
+//! The watch on a virtual clock, with made-up scenes.
 
 use Impairment::{Covered, Frozen, Moved};
 
 use super::*;
-use crate::camera::{CameraSettings, Recording, Source};
 
 const WIDTH: usize = Thumbnail::WIDTH;
 const HEIGHT: usize = Thumbnail::HEIGHT;
@@ -186,7 +185,7 @@ fn a_lorry_a_train_and_a_crowd_are_no_fault_and_are_soon_counted_again() {
 }
 
 #[test]
-fn a_plain_floor_is_not_covered_when_its_car_leaves_but_is_by_darkness() {
+fn a_plain_floor_is_not_covered_when_its_car_leaves_but_is_by_darkness_and_noise() {
     let car = Yard::new(2);
     let mut trial = Trial::new(HealthWatch::new(&Impairment::ALL, None));
     trial.show(5.0, |x, y, _| if (40..120).contains(&x) { car.at(x, y) } else { 100.0 });
@@ -195,8 +194,10 @@ fn a_plain_floor_is_not_covered_when_its_car_leaves_but_is_by_darkness() {
         if (40..120).contains(&along) { car.at(along, y) } else { 100.0 }
     };
     assert_eq!(trial.show(30.0, driving), 0.0);
-    trial.show(25.0, |_, _, _| 3.0);
-    assert_eq!(trial.take_changes(), [Some(Covered)]);
+    trial.show(22.0, |_, _, _| 3.0);
+    trial.show(4.0, |_, _, _| 100.0);
+    trial.show(22.0, |x, y, time| 60.0 + 80.0 * speckle(x, y, time));
+    assert_eq!(trial.take_changes(), [Some(Covered), None, Some(Covered)]);
 }
 
 #[test]
@@ -305,30 +306,4 @@ fn a_camera_that_may_turn_and_stand_still_is_still_watched_for_a_cover() {
     assert_eq!(trial.show(40.0, |x, y, time| yard.at(x + if time < 6.0 { 0 } else { 40 }, y)), 0.0);
     trial.show(24.0, hand);
     assert_eq!(trial.take_changes(), [Some(Covered)]);
-}
-
-#[test_with::env(TASUKI_TEST_DATA)]
-#[test]
-fn real_footage_is_never_in_doubt_in_a_loop_or_darkened_and_is_when_it_is_turned() {
-    let folder = std::path::PathBuf::from(std::env::var_os("TASUKI_TEST_DATA").unwrap()).join("clips");
-    for (name, step) in [("car-detection", 9), ("bottle-detection", 23), ("one-by-one-person-detection", 8)] {
-        let settings = CameraSettings::new(name, Source::Video(folder.join(format!("{name}.mp4"))));
-        let mut recording = Recording::open(&settings).unwrap();
-        let frames = std::iter::from_fn(|| recording.next_frame().unwrap()).step_by(step).take(30);
-        let pictures: Vec<Thumbnail> = frames.map(|captured| Thumbnail::of(&captured.frame).unwrap()).collect();
-        let play = |gain: f32, turn: usize| {
-            let pictures = &pictures;
-            move |x: i32, y: i32, time: f32| {
-                let samples = pictures[(time / 0.75) as usize % pictures.len()].samples();
-                gain * f32::from(samples[y as usize * WIDTH + (x as usize + turn).min(WIDTH - 1)])
-            }
-        };
-        let mut trial = Trial::new(HealthWatch::new(&Impairment::ALL, None));
-        trial.interval = 0.75;
-        trial.noise = 0.0;
-        assert_eq!(trial.show(30.0, play(1.0, 0)), 0.0, "{name}");
-        assert_eq!(trial.show(15.0, play(0.3, 0)), 0.0, "{name}, darkened");
-        trial.show(24.0, play(1.0, WIDTH / 10));
-        assert_eq!(trial.take_changes(), [Some(Moved)], "{name}");
-    }
 }
