@@ -235,9 +235,14 @@ impl Scene {
             && recent.highlight < MAX_HIGHLIGHT_AT_DUSK
             && brightness <= recent.highlight;
         let is_known_floor = self.floor.is_some_and(|floor| is_like_floor(brightness, floor));
-        let had_detail = [earlier, recent].iter().any(|before| before.is_covered_by(brightness));
+        // Where an empty floor has just been seen, any detail since then was something that passed over it.
+        let empty_floor = self.appearances.iter().rfind(|before| {
+            before.time <= recent.time && before.is_featureless && FLOOR_BRIGHTNESS.contains(&before.brightness)
+        });
+        let scene = empty_floor.map_or([earlier, recent], |floor| [floor; 2]);
+        let is_unlike_scene = scene.iter().any(|before| before.is_covered_by(brightness));
         let has_turned_to_noise = is_noise && detail.noise > MIN_RISE_OF_NOISE * recent.noise.max(earlier.noise);
-        has_turned_to_noise || had_detail && !is_dusk && !is_known_floor
+        has_turned_to_noise || is_unlike_scene && !is_dusk && !is_known_floor
     }
 
     /// Judges a picture that has detail, but none of the known view's.

@@ -201,11 +201,21 @@ fn a_plain_floor_is_not_covered_when_its_car_leaves_but_is_by_darkness_and_noise
 }
 
 #[test]
+fn a_plain_floor_is_not_covered_when_a_lorry_has_passed_and_left_another_exposure() {
+    let lorry = Yard::new(2);
+    let mut trial = Trial::new(HealthWatch::new(&Impairment::ALL, None));
+    trial.show(4.0, |_, _, _| 120.0);
+    trial.show(5.0, |x, y, time| lorry.at(x + 15 * time as i32, y));
+    trial.show(24.0, |_, _, _| 70.0);
+    assert_eq!(trial.take_changes(), []);
+}
+
+#[test]
 fn a_room_with_a_large_wall_is_covered_by_a_grey_bag_also_if_its_first_pictures_were_grey() {
     let room = Yard::new(1);
     let mut trial = Trial::new(HealthWatch::new(&Impairment::ALL, None));
     trial.show(2.0, |_, _, _| 128.0);
-    trial.show(6.0, |x, y, _| if y < 50 { 190.0 } else { room.at(x, y) });
+    trial.show(17.0, |x, y, _| if y < 50 { 190.0 } else { room.at(x, y) });
     trial.show(22.0, |_, _, _| 128.0);
     assert_eq!(trial.take_changes(), [Some(Covered)]);
 }
