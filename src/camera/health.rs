@@ -98,7 +98,7 @@ mod tests {
 
     fn still_picture(at: Instant) -> Captured {
         let frame = test_pattern([64, 48]).unwrap();
-        Captured { thumbnail: Thumbnail::of(&frame).map(Arc::new), ..Captured::new(0, frame, at) }
+        Captured { thumbnail: Some(Arc::new(Thumbnail::of(&frame))), ..Captured::new(0, frame, at) }
     }
 
     /// Gives the check the same picture for half a minute, and returns what it makes of that.
@@ -171,7 +171,7 @@ mod tests {
             let settings = CameraSettings::new(name, Source::Video(folder.join(format!("{name}.mp4"))));
             let mut recording = Recording::open(&settings).unwrap();
             let frames = std::iter::from_fn(|| recording.next_frame().unwrap()).step_by(step).take(30);
-            let pictures: Vec<Thumbnail> = frames.map(|captured| Thumbnail::of(&captured.frame).unwrap()).collect();
+            let pictures: Vec<Thumbnail> = frames.map(|captured| Thumbnail::of(&captured.frame)).collect();
             let mut watch = HealthWatch::new(&Impairment::ALL, None);
             let mut now = 0.0;
             for (gain, turn) in [(1.0, 0), (0.3, 0), (1.0, 0), (1.0, Thumbnail::WIDTH / 10)] {

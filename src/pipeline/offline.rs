@@ -75,7 +75,7 @@ impl Offline {
         let job = JobOutputs {
             camera: Some(&self.camera),
             stamp: captured.stamp,
-            thumbnail: if self.needs_thumbnail { Thumbnail::of(&captured.frame).map(Arc::new) } else { None },
+            thumbnail: self.needs_thumbnail.then(|| Arc::new(Thumbnail::of(&captured.frame))),
             subject: None,
             threshold: self.threshold,
             device_time,

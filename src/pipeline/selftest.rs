@@ -134,7 +134,7 @@ impl Selftest {
     pub fn thumbnails(gpu: &'static Gpu) -> Result<String> {
         let on_gpu = Frames::new(gpu, Arc::default())?;
         for frame in frames_in_every_format()? {
-            if on_gpu.thumbnail_of(&frame)? != Thumbnail::of(&frame).unwrap() {
+            if on_gpu.thumbnail_of(&frame)? != Thumbnail::of(&frame) {
                 fail!("the GPU's thumbnail of a frame differs from the CPU's");
             }
         }

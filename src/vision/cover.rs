@@ -166,7 +166,7 @@ mod tests {
                 pixels.extend([(brightness(x as f32, y as f32) + noise * normal) as u8; 3]);
             }
         }
-        Thumbnail::of(&Frame::from_rgb(SIZE.map(|side| side as usize), Arc::new(pixels)).unwrap()).unwrap()
+        Thumbnail::of(&Frame::from_rgb(SIZE.map(|side| side as usize), Arc::new(pixels)).unwrap())
     }
 
     fn yard(x: f32, y: f32) -> f32 {

@@ -55,7 +55,7 @@ fn the_kernels_match_the_cpu_in_every_format_and_element_type() {
         let mut samples = vec![0; Thumbnail::SAMPLES];
         // SAFETY: the sampling is this frame's, and there is room for a thumbnail.
         unsafe { launch_thumbnail(&ThumbnailSampling::of(&frame), frame.bytes().as_ptr(), samples.as_mut_ptr()) };
-        assert!(samples == Thumbnail::of(&frame).unwrap().samples(), "{:?}", ThumbnailSampling::of(&frame));
+        assert!(samples == Thumbnail::of(&frame).samples(), "{:?}", ThumbnailSampling::of(&frame));
 
         let warp = (random.u8(..4) == 0)
             .then(|| Transform([[2.0, 2.0, 60.0]; 2].map(|row| row.map(|most| most * (random.f32() - 0.3)))));

@@ -109,8 +109,7 @@ impl Contest for NvmmFrames<'_> {
         let mut values = self.preprocessor.finish()?;
         if let Some(frame) = self.frame.take() {
             let is_in_nvmm = frame.only_on_device().is_some();
-            let thumbnail =
-                if is_in_nvmm { self.nvmm.frames.thumbnail_of(&frame)? } else { Thumbnail::of(&frame).unwrap() };
+            let thumbnail = if is_in_nvmm { self.nvmm.frames.thumbnail_of(&frame)? } else { Thumbnail::of(&frame) };
             values.extend(thumbnail.samples().iter().copied().map(f32::from));
         }
         Ok(values)

@@ -86,7 +86,7 @@ fn captured(number: u64, mut brightness: impl FnMut([usize; 2]) -> f64) -> Captu
     let pixels: Vec<u8> = (0..SIZE[0] * SIZE[1]).map(|at| brightness([at % SIZE[0], at / SIZE[0]]) as u8).collect();
     let planes = [Plane { offset: 0, stride: SIZE[0] }];
     let frame = Frame::new(PixelFormat::Grey, YuvEncoding::default(), SIZE, &planes, Arc::new(pixels)).unwrap();
-    Captured { thumbnail: Thumbnail::of(&frame).map(Arc::new), ..Captured::new(number, frame, Instant::now()) }
+    Captured { thumbnail: Some(Arc::new(Thumbnail::of(&frame))), ..Captured::new(number, frame, Instant::now()) }
 }
 
 fn room([x, y]: [usize; 2]) -> f64 {

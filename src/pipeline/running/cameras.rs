@@ -184,7 +184,7 @@ impl Consumer for Inlet {
     }
 
     fn deliver(&self, mut captured: Captured) {
-        captured.thumbnail = Thumbnail::of(&captured.frame).map(Arc::new);
+        captured.thumbnail = Some(Arc::new(Thumbnail::of(&captured.frame)));
         self.check_health(&mut captured);
         self.bring_to_devices(&captured.frame);
         // A frame that waits in a queue must not hold one of the camera's few buffers.

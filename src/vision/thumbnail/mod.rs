@@ -31,10 +31,10 @@ impl Thumbnail {
     pub const SAMPLES: usize = Self::WIDTH * Self::HEIGHT;
 
     /// A frame that is only in a device's memory gets its thumbnail there. It is fetched only if that fails.
-    pub fn of(frame: &Frame) -> Option<Self> {
+    pub fn of(frame: &Frame) -> Self {
         let sampling = ThumbnailSampling::of(frame);
         let from_device = frame.only_on_device().and_then(|pixels| pixels.thumbnail(&sampling));
-        Some(from_device.unwrap_or_else(|| Self::sampled_with(fill_fastest, &sampling, frame.bytes())))
+        from_device.unwrap_or_else(|| Self::sampled_with(fill_fastest, &sampling, frame.bytes()))
     }
 
     /// Takes the samples row by row. There must be `SAMPLES` of them.

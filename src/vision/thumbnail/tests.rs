@@ -43,7 +43,7 @@ fn black_and_white_are_0_and_255_and_in_their_places_in_any_format_size_and_rota
             for (rotation, quarter) in ROTATIONS.into_iter().zip([[0, 0], [1, 0], [1, 1], [0, 1]]) {
                 let is_white = |x: usize, y: usize| [2 * x / Thumbnail::WIDTH, 2 * y / Thumbnail::HEIGHT] == quarter;
                 let expected = Thumbnail::from_fn(|x, y| 255 * u8::from(is_white(x, y)));
-                let made = Thumbnail::of(&frame.clone().rotated(rotation)).unwrap();
+                let made = Thumbnail::of(&frame.clone().rotated(rotation));
                 assert!(made == expected, "{format:?} {size:?} {rotation:?}");
             }
         }
@@ -55,7 +55,7 @@ fn red_green_and_blue_count_by_their_brightness_in_either_order() {
     for (format, expected) in [(PixelFormat::Rgb, [64, 159, 32]), (PixelFormat::Bgrx, [32, 159, 64])] {
         let levels = [0, 1, 2].map(|lit| {
             let frame = frame_of(format, [640, 2], |_, byte| 255 * u8::from(byte == lit));
-            Thumbnail::of(&frame).unwrap().samples()[0]
+            Thumbnail::of(&frame).samples()[0]
         });
         assert_eq!(levels, expected);
     }
@@ -73,7 +73,7 @@ fn the_vector_kernel_gives_the_same_samples_as_the_scalar_one() {
             for frame in [frame.clone(), frame.mirrored(), turned] {
                 let sampling = ThumbnailSampling::of(&frame);
                 let scalar = Thumbnail::sampled_with(|lines, samples| lines.fill(samples), &sampling, frame.bytes());
-                assert!(Thumbnail::of(&frame).unwrap() == scalar, "{format:?} {sampling:?}");
+                assert!(Thumbnail::of(&frame) == scalar, "{format:?} {sampling:?}");
             }
         }
     }

@@ -26,7 +26,7 @@ fn an_empty_room_is_quiet_and_a_visitor_is_change() {
     let has_changed = |pixels: &[u8]| {
         let planes = [Plane { offset: 0, stride: SIZE[0] }];
         let frame = Frame::new(PixelFormat::Grey, YuvEncoding::default(), SIZE, &planes, Arc::new(pixels.to_vec()));
-        watch.show_one(&Thumbnail::of(&frame.unwrap()).unwrap())
+        watch.show_one(&Thumbnail::of(&frame.unwrap()))
     };
     let changes: Vec<bool> = decoded.stdout.chunks(SIZE[0] * SIZE[1]).map(has_changed).collect();
     // The clip has 10 frames a second. Its first visitor walks to the table from 6.2 s on.
