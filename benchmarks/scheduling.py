@@ -9,7 +9,19 @@ from datetime import datetime
 from itertools import pairwise
 from statistics import median
 
-from harness import CLIP, LOOPING_CLIP, SCRATCH, TASUKI, WARM_UP, configure, model_file, percentile, report, run_command, watch
+from harness import (
+    CLIP,
+    LOOPING_CLIP,
+    SCRATCH,
+    TASUKI,
+    WARM_UP,
+    configure,
+    model_file,
+    percentile,
+    report,
+    run_command,
+    watch,
+)
 
 PATTERN = "source = 'test://'\nwidth = 768\nheight = 576\n"
 
@@ -95,7 +107,9 @@ def lent_time() -> None:
     detector = f"sim_ms = 45\ncamera = {names}\nfps = 1\nmax_fps = 15"
     for case, busy_cameras in (("one busy", 1), ("storm", 8)):
         videos = ["busy" if index < busy_cameras else "quiet" for index in range(8)]
-        cameras = "".join(f"[cameras.{name}]\nsource = '{video}.mp4'\n" for name, video in zip(names, videos, strict=True))
+        cameras = "".join(
+            f"[cameras.{name}]\nsource = '{video}.mp4'\n" for name, video in zip(names, videos, strict=True)
+        )
         fast = {"fast": "sim_ms = 8\ncamera = 'c'\nfps = 30"} if case == "storm" else {}
         config = configure("", PATTERN + cameras, detector=detector, **fast)
         trace = SCRATCH / "trace.json"
@@ -106,7 +120,9 @@ def lent_time() -> None:
         for result in (message for message in messages if message["type"] == "result"):
             times.setdefault(result["camera"], []).append(datetime.fromisoformat(result["time"]).timestamp())
         start = max(own[0] for own in times.values()) + WARM_UP
-        fps = {camera: round(sum(start <= at < start + 40 for at in own) / 40, 2) for camera, own in sorted(times.items())}
+        fps = {
+            camera: round(sum(start <= at < start + 40 for at in own) / 40, 2) for camera, own in sorted(times.items())
+        }
         turns = [event for event in json.loads(trace.read_text()) if event["ph"] == "X"]
         span = max(turn["ts"] + turn["dur"] for turn in turns) - min(turn["ts"] for turn in turns)
         warnings = [message["event"] for message in messages if message.get("event", "").startswith("rate_")]

@@ -2,6 +2,7 @@
 //! Usage: `vision_benchmark nv12|yuyv|bgrx|yolov8|pose|segment FILE`. Prints the median in ms, and a check value.
 //! Or: `vision_benchmark smooth FILE rgb|nv12 WIDTH HEIGHT SIDE SMOOTHING [CROP]`. Prints the same, and leaves the
 //! tensor's grey levels in `FILE.out`.
+//! Or: `vision_benchmark change FILE`, for `lending_change.py`. Prints the median, and the share of changed frames.
 
 // The library exports only its command, so its pure modules are compiled in here.
 #![allow(dead_code, unused_imports, unused_macros)]
@@ -82,6 +83,31 @@ fn preprocessing(preprocess: &Preprocess, frame: &Frame) -> Vec<f32> {
     tensor
 }
 
+/// The file has I420 frames, one after the other. Each that has changed is inferred.
+fn looking_for_change(bytes: &[u8]) -> Result<(), Box<dyn std::error::Error>> {
+    let [width, height] = SIZE;
+    let planes = [(0, width), (4, width / 2), (5, width / 2)]
+        .map(|(quarters, stride)| Plane { offset: width * height * quarters / 4, stride });
+    let frame_of =
+        |pixels: &[u8]| Frame::new(PixelFormat::I420, YuvEncoding::default(), SIZE, &planes, Arc::new(pixels.to_vec()));
+    let frames: Vec<Frame> = bytes.chunks(width * height * 3 / 2).map(frame_of).collect::<Result<_, _>>()?;
+    let mut detector = ChangeDetector::new(&[[0.0, 0.0, 1.0, 1.0]], &[]);
+    let mut looks = 0;
+    let mut changes = 0;
+    let ms = median_ms(|| {
+        let now = looks as f64 / 10.0;
+        let thumbnail = Thumbnail::of(&frames[looks % frames.len()]);
+        let changed = detector.changed_parts(&thumbnail, now);
+        if changed[0] {
+            detector.note_inferred(&thumbnail, &changed, now);
+            changes += 1;
+        }
+        looks += 1;
+    });
+    println!("{ms} {}", f64::from(changes) / looks as f64);
+    Ok(())
+}
+
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let [_, work, path, more @ ..] = &std::env::args().collect::<Vec<_>>()[..] else {
         return Err("give the work and a file".into());
@@ -91,6 +117,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         "yolov8" => return decoding(work, &[&[1, 84, 8400]], [640, 640], &bytes),
         "pose" => return decoding(work, &[&[1, 56, 8400]], [810, 1080], &bytes),
         "segment" => return decoding(work, &[&[1, 116, 8400], &[1, 32, 160, 160]], [810, 1080], &bytes),
+        "change" => return looking_for_change(&bytes),
         "smooth" => return smoothing(path, bytes, more),
         _ => {}
     }
