@@ -13,7 +13,7 @@ use super::attempt::ReaderThread;
 use super::captured::Captured;
 use super::consumer::{CameraHealth, Consumer};
 use super::gate::Gate;
-use super::gstreamer::{Pipeline, reads_a_pipe};
+use super::gstreamer::{Pipeline, reads_a_pipe, reads_a_udp_port};
 use super::open::open;
 use super::reader::{OpenContext, READ_TIMEOUT, Read, Reader};
 use super::source::{CameraSettings, Source, VideoMode};
@@ -52,15 +52,17 @@ pub struct DecodingCost {
 /// Returns each camera's cost, or why it cannot be measured. No error holds a secret.
 pub fn measure_decoding(cameras: &[&CameraSettings]) -> Vec<Result<DecodingCost>> {
     let contexts: Vec<Result<OpenContext>> = cameras.iter().map(|camera| context_for(camera)).collect();
-    // Absent cameras are waited for side by side. A single camera is not opened a second time for that.
-    let has_several_live = contexts.iter().flatten().filter(|context| context.settings.source.is_live()).count() > 1;
+    // Absent cameras are waited for side by side. That opens each one twice, which a single camera does not need, and
+    // which a sender that serves only one client would not survive.
+    let may_open_twice = |source: &Source| source.is_live() && !source.has_one_reader();
+    let has_several = contexts.iter().flatten().filter(|context| may_open_twice(&context.settings.source)).count() > 1;
     let twins: Vec<Option<usize>> = (0..cameras.len()).map(|index| earlier_twin(cameras, index)).collect();
     let mut answers = vec![Ok(()); cameras.len()];
-    if has_several_live {
+    if has_several {
         std::thread::scope(|scope| {
             for ((context, twin), answer) in contexts.iter().zip(&twins).zip(&mut answers) {
                 if let (Ok(context), None) = (context, twin)
-                    && context.settings.source.is_live()
+                    && may_open_twice(&context.settings.source)
                 {
                     scope.spawn(move || *answer = with_reader(context, ANSWER_TIMEOUT, |_| Ok(())));
                 }
@@ -72,7 +74,8 @@ pub fn measure_decoding(cameras: &[&CameraSettings]) -> Vec<Result<DecodingCost>
         let cost = match twin {
             Some(twin) => costs[twin].clone(),
             None => answer.and(context).and_then(|context| {
-                let may_be_absent = context.settings.source.is_live() && !has_several_live;
+                let source = &context.settings.source;
+                let may_be_absent = source.is_live() && !(has_several && may_open_twice(source));
                 with_reader(&context, if may_be_absent { ANSWER_TIMEOUT } else { FIRST_FRAME_TIMEOUT }, measure)
             }),
         };
@@ -91,13 +94,13 @@ fn earlier_twin(cameras: &[&CameraSettings], index: usize) -> Option<usize> {
 /// Refuses a source that opening would harm, or would tell nothing about.
 fn context_for(camera: &CameraSettings) -> Result<OpenContext> {
     const PIPE: &str = "what is read from a pipe would be missing from the run";
+    const UDP: &str = "a second reader of a UDP port would take packets from a tasuki that is running";
     match &camera.source {
         Source::Pushed => refuse!("its frames are decoded by the program that pushes them"),
         Source::Pipe(_) => refuse!("{PIPE}"),
         Source::Pipeline(description) if reads_a_pipe(description) => refuse!("{PIPE}"),
-        Source::Stream(address) if address.scheme() == "udp" => {
-            refuse!("a second reader of a UDP port would take packets from a tasuki that is running")
-        }
+        Source::Stream(address) if address.scheme() == "udp" => refuse!("{UDP}"),
+        Source::Pipeline(description) if reads_a_udp_port(description) => refuse!("{UDP}"),
         source if source.uses_argus() => {
             refuse!("its frames are made by the image processor and by nvargus-daemon, which are not measured")
         }
@@ -223,6 +226,11 @@ fn measure(Opened { reader, context, consumer, size }: &mut Opened) -> Result<De
     let settings = &context.settings;
     let stated_fps = reader.frame_pipeline().and_then(Pipeline::stated_fps).filter(|fps| *fps > 0.0);
     let fps = match rate_of(&stamped).or_else(|| rate_of(&arrivals)) {
+        // Only the first frame, which came just before the start, and at most one more show the rate of a slow camera.
+        _ if arrivals.len() < 2 && settings.source.is_live() => {
+            let period = arrivals.first().map_or(MAX_MEASURING_TIME, |second| second.time.max(MEASURING_TIME));
+            period.as_secs_f64().recip().min(settings.fps.unwrap_or(f64::INFINITY))
+        }
         _ if arrivals.len() < 2 => fail!("it gave too few frames in {} s", MAX_MEASURING_TIME.as_secs()),
         Some(fps) if settings.source.is_live() => likely_rate(fps, stated_fps.or(settings.fps)),
         _ => settings.requested_mode().fps,
@@ -231,7 +239,7 @@ fn measure(Opened { reader, context, consumer, size }: &mut Opened) -> Result<De
     let frames_stand_alone = decoder.as_ref().is_none_or(|decoder| decoder.is_for_jpeg);
     Ok(DecodingCost {
         mode: VideoMode { size: *size, fps },
-        frame_time: cpu_time_used / arrivals.len() as u32,
+        frame_time: cpu_time_used / arrivals.len().max(1) as u32,
         skips_unused_frames: frames_stand_alone && consumer.was_asked.load(Relaxed),
         is_on_one_thread: frames_stand_alone && !matches!(settings.source, Source::Pipeline(_)),
         hardware_decoder: decoder.filter(|decoder| decoder.is_hardware).map(|decoder| decoder.name),

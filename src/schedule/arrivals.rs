@@ -28,6 +28,8 @@ struct Arrival {
 pub struct Arrivals {
     pub stated: Camera,
     pub is_lost: bool,
+    /// It is a file, and is lost because it has given its last frame.
+    pub has_ended: bool,
     /// The oldest first.
     waiting: VecDeque<Arrival>,
     previous: Option<Arrival>,
@@ -48,6 +50,7 @@ impl Arrivals {
         Self {
             stated,
             is_lost: false,
+            has_ended: false,
             waiting: VecDeque::new(),
             previous: None,
             marks: VecDeque::new(),
@@ -67,6 +70,7 @@ impl Arrivals {
     /// Notes that a frame is arriving. Returns how long after the last one, once the rate is known.
     pub fn hear(&mut self, now: Seconds) -> Option<Seconds> {
         self.is_lost = false;
+        self.has_ended = false;
         let gap = now - self.last_heard.replace(now)?;
         if gap > self.longest_gap || now - self.longest_gap_at > GAP_MEMORY {
             self.longest_gap = gap;

@@ -62,7 +62,7 @@ pub struct Account {
     pub counts: TickCounts,
     /// Device time for one result.
     pub cost: Seconds,
-    /// False while it is paused, on a recording, and before its camera has given or failed to give a frame.
+    /// False while it is paused, on a recording, after a file's end, and before its camera has given or failed to give a frame.
     pub is_owed: bool,
     /// An input waits for it, or a result is under way.
     pub has_supply: bool,

@@ -87,6 +87,15 @@ fn a_live_camera_is_planned_with_its_real_size_and_rate_and_only_jpeg_frames_are
 }
 
 #[test]
+fn a_camera_that_is_too_slow_to_time_keeps_its_size_and_is_not_taken_for_a_fast_one() {
+    let project = Project::new();
+    let slow = "gst://videotestsrc ! video/x-raw,width=160,height=120,framerate=1/3 ! identity sync=true";
+    configure(&project, &[camera("slow", slow)], "[models.m]\nsim_ms = 1\nfps = 2");
+    let text = project.run(&["plan", "tasuki.toml"], 3).output();
+    assert!(text.contains("but its camera gives 0.") && text.contains("160 × 120"), "{text}");
+}
+
+#[test]
 fn plan_says_which_cameras_it_leaves_out_and_takes_nothing_from_a_pipe() {
     let project = Project::new();
     project.shell("mkfifo pipe");
@@ -95,6 +104,8 @@ fn plan_says_which_cameras_it_leaves_out_and_takes_nothing_from_a_pipe() {
     let silent = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = |port: u16| format!("rtsp://admin:hunter2@127.0.0.1:{port}/stream?token=hunter2");
     let mut cameras = vec![camera("piped", "pipe"), camera("pushed", "push://"), camera("off", &address(free_port()))];
+    let rtp = format!("gst://udpsrc address=127.0.0.1 port={} ! rtpjpegdepay ! jpegdec", free_port());
+    cameras.push(camera("rtp", &rtp));
     // Waited for in turn, these would take longer than a test may.
     let port = silent.local_addr().unwrap().port();
     cameras.extend((0..26).map(|index| camera(&format!("silent{index}"), &format!("{}{index}", address(port)))));
@@ -105,6 +116,7 @@ fn plan_says_which_cameras_it_leaves_out_and_takes_nothing_from_a_pipe() {
     for phrase in [
         "not counted for the camera piped: what is read from a pipe",
         "not counted for the camera pushed: its frames are decoded by the program",
+        "not counted for the camera rtp: a second reader of a UDP port",
         "not counted for the camera off: rtsp://",
         "not counted for the camera silent25: rtsp://",
         "The plan assumes 1280 × 720 at 30 FPS",

@@ -186,3 +186,20 @@ fn a_region_and_tiles_find_the_far_people_that_the_whole_frame_misses() {
         "{whole:?} {region:?} {tiles:?}"
     );
 }
+
+#[test]
+fn the_outputs_of_tiles_count_in_the_peak_and_against_the_limit() {
+    let project = Project::new();
+    // One output has 6 MiB.
+    project.write("walker.onnx", people_detector(&vec![[0.0, 0.0, 1.0, 1.0, 0.0, 0.0]; 1 << 18], [[0.0; 6]; 3]));
+    let configure = |tiles: &str| {
+        let model = format!("{WALKER}tiles = {tiles}");
+        project.configure_with("backend = 'cpu'\nmemory_limit = '400 MiB'", "source = 'test://'", &model);
+    };
+    configure("[3, 2]");
+    let figures = project.report("memory")["models"]["m"].take();
+    let total = |figure: &Value| figure["total_mb"].as_f64().unwrap();
+    assert!(total(&figures["peak"]) >= total(&figures) + 36.0, "{figures}");
+    configure("[8, 8]");
+    project.run(&["run", "tasuki.toml"], 2).assert_logged(&["`tiles`: it needs 384.0 MiB more of RAM", "Fewer tiles"]);
+}

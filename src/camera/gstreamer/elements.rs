@@ -143,6 +143,14 @@ pub fn reads_a_pipe(description: &str) -> bool {
         }
         _ => false,
     };
+    has_element(description, is_pipe)
+}
+
+pub fn reads_a_udp_port(description: &str) -> bool {
+    has_element(description, |element| element.factory().is_some_and(|factory| factory.name() == "udpsrc"))
+}
+
+fn has_element(description: &str, is_it: impl Fn(gst::Element) -> bool) -> bool {
     let parsed = start_gstreamer().ok().and_then(|()| gst::parse::bin_from_description(description, false).ok());
-    parsed.is_some_and(|bin| bin.iterate_recurse().into_iter().flatten().any(is_pipe))
+    parsed.is_some_and(|bin| bin.iterate_recurse().into_iter().flatten().any(is_it))
 }

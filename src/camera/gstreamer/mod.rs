@@ -26,7 +26,7 @@ mod tls_database;
 mod video;
 mod video_writer;
 
-pub use elements::{is_installed, plugin_faults, reads_a_pipe};
+pub use elements::{is_installed, plugin_faults, reads_a_pipe, reads_a_udp_port};
 pub use http::Http;
 pub use live::Live;
 pub use pipeline::Pipeline;

@@ -47,6 +47,8 @@ pub struct DeployedModel {
     pub interpretation: Option<Arc<Interpretation>>,
     /// These are known only once it has had to be cut.
     pub shares: Option<Shares>,
+    /// A job keeps the outputs of all its tiles until it ends. This is the most that all its cameras' jobs can keep.
+    pub tile_output_bytes: u64,
 }
 
 #[derive(Clone)]
@@ -75,6 +77,7 @@ impl DeployedModel {
     pub fn memory(&self) -> ModelMemory {
         ModelMemory {
             name: self.spec.name.clone(),
+            tile_output_bytes: self.tile_output_bytes,
             engines: self.engines.iter().map(|engine| engine.memory.clone()).collect(),
         }
     }

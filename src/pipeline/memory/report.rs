@@ -92,6 +92,8 @@ fn by_name<S: serde::Serializer>(models: &[ModelFigures], serializer: S) -> Resu
 pub struct ModelMemory {
     pub name: String,
     pub engines: Vec<EngineMemory>,
+    /// The most that the outputs of tiles take while they wait for the rest of their jobs.
+    pub tile_output_bytes: u64,
 }
 
 impl ModelMemory {
@@ -117,10 +119,12 @@ impl ModelMemory {
 
     fn figures(&self) -> ModelFigures {
         let now = self.now();
-        let mut peak = Amount::of(self.sum(|engine| engine.ledger.peak()));
-        if !self.is_on_gpu() {
-            peak = Amount::new(now.total() + self.scratch(), 0);
-        }
+        let peak = if self.is_on_gpu() {
+            let counted = self.sum(|engine| engine.ledger.peak());
+            Amount::new(counted.in_ram().max(now.in_ram() + self.tile_output_bytes), counted.on_gpu())
+        } else {
+            Amount::new(now.total() + self.scratch() + self.tile_output_bytes, 0)
+        };
         ModelFigures {
             name: self.name.clone(),
             weights_mb: mebibytes(now.of(&[Weights, HostWeights])),

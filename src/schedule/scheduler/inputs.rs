@@ -60,6 +60,14 @@ impl Scheduler {
         self.choose_lead();
     }
 
+    /// A file has given its last frame. Unlike a camera that is lost, it makes nobody short of a rate.
+    pub fn handle_file_ended(&mut self, camera: CameraId, now: Seconds) {
+        self.handle_camera_lost(camera, now);
+        if let Some(index) = self.camera_index(camera) {
+            self.cameras[index].1.has_ended = true;
+        }
+    }
+
     /// The camera has been given other settings, and will start again.
     pub fn handle_camera_replaced(&mut self, camera: CameraId, stated: Camera) {
         let Some(index) = self.camera_index(camera) else { return };

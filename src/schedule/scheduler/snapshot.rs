@@ -95,8 +95,9 @@ impl Scheduler {
             if !state.is_paused {
                 account.ticking_fps += state.granted_fps().unwrap_or(0.0);
             }
-            account.is_owed |=
-                !state.is_paused && !state.is_on_recording && camera.is_none_or(|camera| camera.has_started());
+            account.is_owed |= !state.is_paused
+                && !state.is_on_recording
+                && camera.is_none_or(|camera| camera.has_started() && !camera.has_ended);
             account.is_overloaded |=
                 loads.iter().any(|(device, load)| *device == state.task.id.device && *load > CAPACITY);
         }

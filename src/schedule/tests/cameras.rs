@@ -77,3 +77,12 @@ fn a_lost_camera_is_the_cause_of_a_shortfall_until_it_is_back() {
     let [(lost, Some(Cause::Camera)), (back, None)] = news_of(&outcome, workload.tasks[0].id)[..] else { panic!() };
     assert!(lost <= 15.0 && back <= 36.0);
 }
+
+#[test]
+fn a_file_that_has_ended_is_owed_nothing_and_a_lost_camera_is() {
+    let mut scheduler = Scheduler::new(&paced([task(3.0, 10.0)]));
+    scheduler.handle_camera_lost(CAMERA, 1.0);
+    assert!(scheduler.accounts()[0].is_owed);
+    scheduler.handle_file_ended(CAMERA, 2.0);
+    assert!(!scheduler.accounts()[0].is_owed);
+}

@@ -36,7 +36,8 @@ impl<C: Clone> Dispatcher<C> {
 
     /// Every model on the camera is told, since one that is paused or failing may still hold stays there.
     pub fn handle_file_ended(&mut self, camera: CameraId, now: Seconds) {
-        self.handle_camera_lost(camera, now);
+        self.scheduler.handle_file_ended(camera, now);
+        self.forget_camera(camera, now);
         for model in self.models.values_mut().filter(|model| !model.is_removed && model.cameras.contains_key(&camera)) {
             model.order.append(Some(camera), Notice::FileEnded(camera));
         }

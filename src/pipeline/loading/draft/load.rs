@@ -8,10 +8,10 @@ use crate::pipeline::interpretation::Interpretation;
 use crate::pipeline::loading::deployment::{DeployedEngine, DeployedModel, Deployment};
 use crate::pipeline::loading::engine::LoadedEngine;
 use crate::pipeline::loading::turns::Alone;
-use crate::pipeline::memory::MemoryReport;
+use crate::pipeline::memory::{MemoryReport, Need};
 use crate::pipeline::spec::Spec;
-use crate::schedule::{EngineId, Seconds};
-use crate::vision::Frame;
+use crate::schedule::{EngineId, Seconds, Workload};
+use crate::vision::{Frame, TensorInfo};
 
 impl Draft<'_> {
     /// Loads and warms up the engines that are not running as arranged.
@@ -52,11 +52,23 @@ impl Draft<'_> {
                     .map_or(task.engine, |engine| engine.id);
             }
             let loaded = first_new.map(|index| &new_engines[index].1);
-            let deployed = model.deployed(engines, loaded, &self.spec);
+            let deployed = model.deployed(engines, loaded, &self.spec, &self.workload);
             models.push(Arc::new(deployed.map_err(|error| error.about(format!("model {}", model.spec.name)))?));
         }
+        self.admit_tiles(&models)?;
         let deployment = Deployment { spec: self.spec, cameras: self.cameras, models, workload: self.workload };
         Ok(Loaded { deployment, new_engines })
+    }
+
+    /// Refuses tiles whose outputs could take the process past `memory_limit`. What runs already is not refused.
+    fn admit_tiles(&self, models: &[Arc<DeployedModel>]) -> Result<()> {
+        let bytes_of = |models: &[Arc<DeployedModel>]| models.iter().map(|model| model.tile_output_bytes).sum::<u64>();
+        let bytes = bytes_of(models);
+        if bytes <= self.running.map_or(0, |running| bytes_of(&running.deployment.models)) {
+            return Ok(());
+        }
+        let admitted = self.loader.accounts.admit(Need::in_ram(bytes));
+        admitted.map_err(|error| error.about("keeping the outputs of all `tiles`").with_remedy("Fewer tiles need less"))
     }
 
     /// Loads every model, runs each a few times, and counts the memory.
@@ -107,6 +119,7 @@ impl DraftModel<'_> {
         engines: Vec<DeployedEngine>,
         loaded: Option<&LoadedEngine>,
         spec: &Spec,
+        workload: &Workload,
     ) -> Result<DeployedModel> {
         let facts = match (self.kept, loaded) {
             (Some(kept), _) => kept.facts.clone(),
@@ -126,7 +139,10 @@ impl DraftModel<'_> {
         }
         let file = self.engines[0].loader.content.as_file();
         let shares = file.and_then(|file| file.shares.get().cloned());
+        let tiles: usize = workload.tasks.iter().filter(|task| task.id.model == self.id).map(|task| task.tiles).sum();
+        let output_values: usize = facts.signature.outputs.iter().map(TensorInfo::elements).sum();
         Ok(DeployedModel {
+            tile_output_bytes: (tiles * output_values * size_of::<f32>()) as u64,
             id: self.id,
             spec: self.spec.clone(),
             placement: self.placement.clone(),
