@@ -40,7 +40,7 @@ pub use tensor::{Element, RawTensor, ScoreTable, Tensor, TensorInfo};
 pub use thumbnail::{Thumbnail, ThumbnailSampling};
 pub use tiles::{LatestBoxes, MAX_IGNORED_AREAS, MAX_TILES, Part, PartBoxes, Tiles, Tiling, Unseen};
 pub use track::{
-    BoxPoint, Counter, Counts, Happening, LOW_SCORE, Moment, Occurrence, Place, Point, Reason, SavedStays, Shape,
-    Tally, TrackSettings, check_line, check_polygon,
+    BoxPoint, Counter, Counts, Doubt, Happening, LOW_SCORE, Moment, Occurrence, Place, Point, Reason, SavedStays,
+    Shape, Tally, TrackSettings, check_line, check_polygon,
 };
 pub use transform::Transform;

@@ -108,7 +108,7 @@ export function problems(status) {
   for (const [name, camera] of Object.entries(status.cameras)) {
     if (camera.state !== "running" || !camera.impaired) continue;
     const { state, sign, remedy } = impairment(camera.impaired);
-    entries.push(problem(`The camera ${name} ${state}`, sign, "Its zones and lines count nothing meanwhile", remedy));
+    entries.push(problem(`The camera ${name} ${state}`, sign, "Its stays are held meanwhile", remedy));
   }
   for (const [name, model] of Object.entries(status.models)) {
     if (model.error) entries.push(problem(`The model ${name} is failing`, model.error));

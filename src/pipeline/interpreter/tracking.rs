@@ -12,8 +12,8 @@ use crate::schedule::Seconds;
 use crate::util::wall_clock;
 use crate::vision::findings::Class;
 use crate::vision::{
-    CameraView, Counter, CoverWatch, Detection, Findings, Happening, Moment, Occurrence, Reason, Tally, Thumbnail,
-    rounded,
+    CameraView, Counter, CoverWatch, Detection, Doubt, Findings, Happening, Moment, Occurrence, Reason, Tally,
+    Thumbnail, rounded,
 };
 
 /// A camera's results count as unusable once every one has been dropped for this long.
@@ -37,8 +37,8 @@ pub enum Visibility {
 pub struct CameraTracks {
     name: String,
     counter: Counter,
-    /// While frames are in doubt, this gives boxes their ids, so that cascades go on. Its tracks have no events.
-    uncounted: Option<Counter>,
+    /// This is set while the camera's health watch has the frames in doubt.
+    doubt: Option<Doubt>,
     clock: TrackClock,
     cover: CoverWatch,
     /// The frame of the counter's latest update.
@@ -76,7 +76,7 @@ impl CameraTracks {
         Self {
             name: name.into(),
             counter: Counter::new(Vec::new()),
-            uncounted: None,
+            doubt: None,
             clock: TrackClock::default(),
             cover: CoverWatch::default(),
             last_frame: None,
@@ -177,25 +177,31 @@ impl CameraTracks {
             let view = if has_zone { view } else { CameraView::Unknown };
             if view == CameraView::Covered {
                 events.extend(self.interrupt(Reason::Lost, model));
-            } else if is_in_doubt && !self.tallies().is_empty() {
-                events.extend(self.interrupt(Reason::Lost, model));
-                let uncounted = self.uncounted.get_or_insert_with(|| Counter::new(Vec::new()));
-                uncounted.skip_track_ids_under(*next_track_id);
-                uncounted.update(detections, threshold, stamp.size, now);
-                *next_track_id = uncounted.next_track_id();
-                detections.iter_mut().for_each(|detection| detection.tentative = detection.track_id.is_some());
             } else {
-                self.uncounted = None;
+                let is_held = is_in_doubt && !self.tallies().is_empty();
+                if is_held && self.doubt.is_none() {
+                    events.extend(self.interrupt(Reason::Lost, model));
+                    self.doubt = Some(Doubt::begin(&mut self.counter, now));
+                } else if !is_held && let Some(doubt) = self.doubt.take() {
+                    doubt.end(&mut self.counter);
+                }
                 self.counter.set_view_is_clear(view == CameraView::Clear);
                 self.counter.skip_track_ids_under(*next_track_id);
-                let occurrences = self.counter.update(detections, threshold, stamp.size, now);
+                let occurrences = match &mut self.doubt {
+                    Some(doubt) => doubt.update(&mut self.counter, detections, threshold, stamp.size, now),
+                    None => Some(self.counter.update(detections, threshold, stamp.size, now)),
+                };
                 *next_track_id = self.counter.next_track_id();
-                let frame = EventTime::of(stamp);
-                self.last_frame = Some(frame);
-                self.is_interrupted = false;
-                self.seeing_since.get_or_insert(now.seconds);
-                events.extend(occurrences.into_iter().map(|occurrence| self.event(occurrence, frame, model)));
-                self.log_rate(model);
+                if let Some(occurrences) = occurrences {
+                    let frame = EventTime::of(stamp);
+                    self.last_frame = Some(frame);
+                    self.is_interrupted = false;
+                    events.extend(occurrences.into_iter().map(|occurrence| self.event(occurrence, frame, model)));
+                    self.log_rate(model);
+                }
+                if !is_held {
+                    self.seeing_since.get_or_insert(now.seconds);
+                }
             }
             detections.retain(|detection| detection.class.score >= threshold);
         }

@@ -43,7 +43,7 @@ impl Impairments {
         }
         if let Some(cause) = impairment {
             tracing::warn!(
-                "camera {camera} is impaired ({}), so its zones and lines count nothing until it is clear. {}",
+                "camera {camera} is impaired ({}), so its stays are held until it is clear. {}",
                 cause.name(),
                 remedy(cause)
             );

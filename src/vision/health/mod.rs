@@ -1,6 +1,7 @@
 //! Tells from a camera's thumbnails when it is frozen, covered or moved. It has no clock, and is told the time.
 
 mod edges;
+mod floor;
 mod freeze;
 mod impairment;
 mod scene;
@@ -8,6 +9,7 @@ mod scene;
 mod tests;
 mod views;
 
+use floor::FloorWatch;
 use freeze::FreezeWatch;
 pub use impairment::Impairment;
 use scene::{Scene, Showing};
@@ -21,7 +23,7 @@ const FAULT_SECONDS: f64 = 20.0;
 const FROZEN_SECONDS: f64 = 25.0;
 /// A fault is over once the scene has been back for this many seconds.
 const CLEAR_SECONDS: f64 = 2.0;
-/// A new view is taken for the right one after this many seconds, so that counting does not stop for good.
+/// A new view is taken for the right one after this many seconds, so that stays are not held for good.
 const NEW_VIEW_SECONDS: f64 = 600.0;
 /// Between two judgements, a picture whose correlation with the view has changed by this share is judged at once.
 const SUDDEN_CHANGE: f32 = 0.25;
@@ -30,6 +32,7 @@ pub struct HealthWatch {
     causes: Vec<Impairment>,
     scene: Scene,
     freeze: FreezeWatch,
+    floor: FloorWatch,
     impairment: Option<Impairment>,
     /// What the last picture that was judged showed, and since when pictures have shown that.
     showing: Showing,
@@ -60,6 +63,7 @@ impl HealthWatch {
             causes: causes.into(),
             scene: Scene::new(impairment == Some(Impairment::Covered)),
             freeze: FreezeWatch::new(impairment == Some(Impairment::Frozen)),
+            floor: FloorWatch::default(),
             impairment,
             showing: Showing::Scene,
             showing_since: 0.0,
@@ -98,6 +102,10 @@ impl HealthWatch {
             self.judged_at = now;
             self.correlation = correlation;
             self.note_showing(showing, now);
+            let is_floor = self.floor.update(picture, now);
+            if is_floor && showing == Showing::Fault(Impairment::Covered) {
+                self.scene.accept_floor(picture);
+            }
         }
         if self.showing == Showing::Nothing {
             self.freeze.excuse(now);

@@ -134,6 +134,12 @@ impl Scene {
         self.appearances.clear();
     }
 
+    /// Takes a picture that seemed covered for the scene, which is a plain floor of its brightness.
+    pub fn accept_floor(&mut self, picture: &Thumbnail) {
+        self.accept_any_view();
+        self.floor = Some(Detail::of(picture).brightness());
+    }
+
     /// `fine` is from `Outlines::fine_edges`. Only the `causes` are faults.
     pub fn judge(&mut self, picture: &Thumbnail, fine: Edges, causes: &[Impairment], now: f64) -> Showing {
         let outlines = Outlines::new(picture, fine);
@@ -225,16 +231,17 @@ impl Scene {
     fn is_covered(&self, detail: &Detail, now: f64) -> bool {
         let brightness = detail.brightness();
         let is_noise = is_blank(detail) && detail.noise >= MIN_NOISE_AT_FULL_GAIN;
+        let is_known_floor = self.floor.is_some_and(|floor| is_like_floor(brightness, floor));
         let (Some(earlier), Some(last)) = (self.appearances.front(), self.appearances.back()) else {
             let is_texture = self.views.is_steady_after(now - EARLIER_SECONDS);
-            return is_noise && !is_texture || is_blank(detail) && !FLOOR_BRIGHTNESS.contains(&brightness);
+            return is_noise && !is_texture
+                || is_blank(detail) && !FLOOR_BRIGHTNESS.contains(&brightness) && !is_known_floor;
         };
         let recent =
             self.appearances.iter().rfind(|before| last.time - before.time >= RECENT_SECONDS).unwrap_or(earlier);
         let is_dusk = recent.highlight < MAX_BRIGHTNESS_SHARE_AT_DUSK * earlier.highlight
             && recent.highlight < MAX_HIGHLIGHT_AT_DUSK
             && brightness <= recent.highlight;
-        let is_known_floor = self.floor.is_some_and(|floor| is_like_floor(brightness, floor));
         // Where an empty floor has just been seen, any detail since then was something that passed over it.
         let empty_floor = self.appearances.iter().rfind(|before| {
             before.time <= recent.time && before.is_featureless && FLOOR_BRIGHTNESS.contains(&before.brightness)

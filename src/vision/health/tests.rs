@@ -317,3 +317,31 @@ fn a_camera_that_may_turn_and_stand_still_is_still_watched_for_a_cover() {
     trial.show(24.0, hand);
     assert_eq!(trial.take_changes(), [Some(Covered)]);
 }
+
+#[test]
+fn a_floor_or_a_belt_of_any_shade_is_no_cover_once_something_sharp_moves_over_it() {
+    let lorry = Yard::new(2);
+    for (floor, thing) in [(120.0, 40.0), (25.0, 110.0), (240.0, 60.0)] {
+        let passing = |x: i32, y: i32, time: f32| {
+            let left = 30 * (time as i32 % 6);
+            if (left..left + 14).contains(&x) && (40..56).contains(&y) { thing } else { floor }
+        };
+        let after_lorry = Trial::after_seeing(&lorry);
+        let after_restart = Trial::new(HealthWatch::new(&Impairment::ALL, Some(Covered)));
+        for mut trial in [after_lorry, after_restart] {
+            trial.show(25.0, |_, _, _| floor);
+            trial.show(9.0, passing);
+            trial.show(4.0, |_, _, _| floor);
+            assert_eq!(trial.show(30.0, |_, _, _| floor) + trial.show(12.0, passing), 0.0, "a floor of {floor}");
+        }
+    }
+}
+
+#[test]
+fn traffic_along_the_bottom_of_a_picture_with_no_noise_is_a_sign_of_life() {
+    let yard = Yard::new(1);
+    let mut trial = Trial::after_seeing(&yard);
+    trial.noise = 0.0;
+    let traffic = |x: i32, y: i32, time: f32| if y > 82 && x / 20 == time as i32 % 8 { 255.0 } else { yard.at(x, y) };
+    assert_eq!(trial.show(60.0, traffic), 0.0);
+}

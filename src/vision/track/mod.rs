@@ -9,6 +9,7 @@ pub(super) mod boxes;
 mod confirmation;
 mod counter;
 mod doubles;
+mod doubt;
 mod events;
 mod first_step;
 mod flows;
@@ -36,6 +37,7 @@ mod waiting;
 mod zone;
 
 pub use counter::{Counter, TrackSettings};
+pub use doubt::Doubt;
 pub use events::{Happening, Moment, Occurrence, Reason};
 pub use geometry::{Point, check_line, check_polygon};
 pub use path::BoxPoint;

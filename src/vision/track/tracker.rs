@@ -46,6 +46,8 @@ pub struct Tracker {
     pub region: Corners,
     pub pace: Pace,
     pub view_is_clear: bool,
+    /// Tracks that were last seen before this time are held, since the frames from then on are in doubt.
+    pub holds_seen_before: Option<f64>,
     covered_since: Option<f64>,
     flows: Flows,
     rate_check: RateCheck,
@@ -63,6 +65,7 @@ impl Tracker {
             region: [0.0, 0.0, 1.0, 1.0],
             pace: Pace::new(),
             view_is_clear: false,
+            holds_seen_before: None,
             covered_since: None,
             flows: Flows::default(),
             rate_check: RateCheck::default(),
@@ -161,7 +164,7 @@ impl Tracker {
                 track.predict(step as f32);
             }
             track.absence.results = track.absence.results.saturating_add(1);
-            if is_watched {
+            if is_watched && self.holds_seen_before.is_none_or(|time| track.last.at.seconds >= time) {
                 track.absence.seconds += step;
             }
         }

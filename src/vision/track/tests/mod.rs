@@ -4,6 +4,7 @@
 //! what the counter made of those boxes. [`sweep`] runs a test for every combination of its parameters.
 
 mod crossings;
+mod doubts;
 mod following;
 mod hidden;
 mod labels;
