@@ -191,7 +191,7 @@ fn a_region_and_tiles_find_the_far_people_that_the_whole_frame_misses() {
 fn the_outputs_of_tiles_count_in_the_peak_and_against_the_limit() {
     let project = Project::new();
     // One output has 6 MiB.
-    project.write("walker.onnx", people_detector(&vec![[0.0, 0.0, 1.0, 1.0, 0.0, 0.0]; 1 << 18], [[0.0; 6]; 3]));
+    project.write("walker.onnx", people_detector(&vec![[2.0, 3.0, 9.0, 12.0, 0.0, 0.0]; 1 << 18], [[0.0; 6]; 3]));
     let configure = |tiles: &str| {
         let model = format!("{WALKER}tiles = {tiles}");
         project.configure_with("backend = 'cpu'\nmemory_limit = '400 MiB'", "source = 'test://'", &model);
