@@ -148,8 +148,13 @@ impl Arrivals {
     /// Whether another frame can be counted on to follow one that arrives now, before `tick`.
     pub fn will_be_superseded(&self, now: Seconds, tick: Seconds) -> bool {
         let usual_gap = self.period() + 2.0 * self.unevenness;
-        let gap = if self.longest_gap > 1.5 * self.period() { self.longest_gap + self.period() } else { usual_gap };
+        let gap = self.long_gap().map_or(usual_gap, |long_gap| long_gap + self.period());
         self.intervals_seen == SETTLED && tick - now > gap
+    }
+
+    /// Returns the longest recent gap between two frames, unless the frames have come about evenly.
+    fn long_gap(&self) -> Option<Seconds> {
+        (self.longest_gap > 1.5 * self.period()).then_some(self.longest_gap)
     }
 
     /// The rate at which frames really come, unless that is `fps` as far as counting can tell.
@@ -172,7 +177,8 @@ impl Arrivals {
     /// The newest frame, unless a late turn would thereby leave the next tick without one (rule 4).
     pub fn choose(&self, used: Option<u64>, tick: Seconds, next_tick: Seconds) -> Option<u64> {
         let newest = self.waiting.back()?;
-        let is_meant_for_next_tick = newest.at > tick && newest.at + self.period() > next_tick;
+        let next_arrival = newest.at + self.long_gap().unwrap_or(self.period());
+        let is_meant_for_next_tick = newest.at > tick && next_arrival > next_tick;
         let older = self.frames().nth_back(1).filter(|older| is_meant_for_next_tick && Some(*older) > used);
         older.or(Some(newest.frame))
     }

@@ -188,6 +188,17 @@ fn a_busy_camera_steps_evenly_at_max_fps_through_its_promised_ticks() {
 }
 
 #[test]
+fn a_lent_turn_does_not_make_a_model_on_a_bursty_camera_use_up_the_frame_of_its_next_tick() {
+    // The bursts are a little more than a period apart, which is too little for the frames to be queued.
+    for (scenario, (fps, burst)) in seeds(60.0).zip([(7.0, 5), (5.0, 7), (6.0, 6), (9.0, 4), (4.5, 8)]) {
+        let workload = paced([task(5.0, fps), on_camera(1, up_to(30.0, task(25.0, 10.0)))]);
+        let quirks = vec![Quirks { burst, ..Quirks::default() }];
+        let busy = busy_on(1..2, ALWAYS, Busy::Objects);
+        assert_promises_hold(&workload, &simulate(&workload, &Scenario { busy, quirks, ..scenario }));
+    }
+}
+
+#[test]
 fn a_quiet_camera_is_looked_at_no_more_often_than_max_fps_and_is_lent_nothing() {
     let with = paced([up_to(5.0, task(20.0, 1.0))]);
     let outcome = simulate(&with, &Scenario::typical(98.0));
