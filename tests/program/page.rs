@@ -252,10 +252,11 @@ fn lent_time_is_shown_with_its_reason_and_an_impaired_camera_with_its_remedy() {
             const answer = await read.call(this);
             if (answer.events) Object.assign(answer.events[0], {id: -1, event: 'camera_impaired', cause: 'moved'});
             if (answer.models) answer.models.m.cameras.yard.gate_misses = 3;
+            if (answer.models) answer.cameras.yard.state = 'lost';
             return answer;
         })(Response.prototype.json), null",
     );
-    let missed = "3 objects were found only by a promised turn";
+    let missed = "no picture · 3 objects were found only by a promised turn";
     wait_for_texts(&browser, &[(".events li", "The camera yard has been moved"), ("#models dd", missed)]);
 }
 

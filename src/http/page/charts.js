@@ -38,7 +38,9 @@ export function rates(status, recent) {
     const history = recent.fps.map((rates) => rates[column]).filter((range) => range !== null && range !== undefined);
     const title = html("span", "", html("strong", "", model.on ? `${name}, on ${model.on}` : name));
     if (model.backend === "sim") title.append(" ", html("span", "badge", "simulated"));
-    const sees = model.cameras ? [byCamera(model, color(index))] : [...lending(model), html("p", "sees", model.sees)];
+    const sees = model.cameras
+      ? [byCamera(model, status.cameras, color(index))]
+      : [...lending(model, status.cameras[model.camera ?? ""]), html("p", "sees", model.sees)];
     return html(
       "div",
       "model",
@@ -91,12 +93,14 @@ function chart(name, model, history, span, stroke) {
 /**
  * Says what is lent on one camera and why, if the model has `max_fps` there.
  * @param {Task} task
+ * @param {Camera | undefined} camera
  */
-function lending({ max_fps, busy, lent_fps = 0, gate_misses = 0 }) {
+function lending({ max_fps, busy, lent_fps = 0, gate_misses = 0 }, camera) {
   if (max_fps === undefined) return [];
+  const whyIdle = camera?.state === "running" ? "quiet now" : "no picture";
   const found = gate_misses === 1 ? "1 object was" : `${gate_misses} objects were`;
   const parts = [
-    busy ? BUSY[busy] : "quiet now",
+    busy ? BUSY[busy] : whyIdle,
     (busy || lent_fps > 0) && `${lent_fps.toFixed(1)} FPS lent`,
     gate_misses > 0 && `${found} found only by a promised turn`,
   ];
@@ -137,11 +141,12 @@ function rateBar({ fps, lent_fps = 0 }, top, fill) {
 
 /**
  * @param {Model} model
+ * @param {Status["cameras"]} cameras
  * @param {string} fill
  */
-function byCamera(model, fill) {
+function byCamera(model, cameras, fill) {
   const top = Math.max(...tasksOf(model).map((task) => task.max_fps ?? task.fps));
-  const row = (/** @type {Task} */ task) =>
+  const row = (/** @type {string} */ camera, /** @type {Task} */ task) =>
     html(
       "div",
       "",
@@ -149,10 +154,10 @@ function byCamera(model, fill) {
       task.sees && " · ",
       html("span", task.short ? "bad" : "", task.fps.toFixed(2)),
       html("span", isUneven(model) ? "quiet" : "", isUneven(model) ? ownPromise(task) : " FPS"),
-      ...lending(task),
+      ...lending(task, cameras[camera]),
       ...(isLentTime(model) ? [rateBar(task, top, fill)] : []),
     );
-  const rows = list(Object.entries(model.cameras ?? {}).map(([camera, task]) => [camera, row(task)]));
+  const rows = list(Object.entries(model.cameras ?? {}).map(([camera, task]) => [camera, row(camera, task)]));
   rows.classList.add("by-camera");
   return rows;
 }
