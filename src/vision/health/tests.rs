@@ -263,6 +263,36 @@ fn a_still_picture_is_frozen_under_a_ticking_clock_but_a_quiet_room_between_key_
     assert_eq!(trial.take_changes(), [Some(Covered), Some(Moved)]);
 }
 
+/// Returns the yard, in which that share of the samples is a level brighter. Each `version` has other such samples.
+fn yard_with_changes(yard: &Yard, x: i32, y: i32, share: f32, version: f32) -> f32 {
+    yard.at(x, y) + f32::from(speckle(x, y, version) < share)
+}
+
+#[test]
+fn a_frozen_picture_is_reported_within_30_s_while_an_encoder_refines_it_or_flips_between_two_versions() {
+    let yard = Yard::new(1);
+    let refined: Picture = &|x, y, time| yard_with_changes(&yard, x, y, 0.2 * (-time / 4.0).exp(), time);
+    let flipping: Picture = &|x, y, time| yard_with_changes(&yard, x, y, 0.2, time % 2.0);
+    for picture in [refined, flipping] {
+        let mut trial = Trial::after_seeing(&yard);
+        trial.noise = 0.0;
+        trial.show(30.0, picture);
+        assert_eq!(trial.take_changes(), [Some(Frozen)]);
+    }
+}
+
+#[test]
+fn a_room_that_suddenly_has_far_less_noise_is_not_frozen_however_far_apart_its_key_frames_are() {
+    let yard = Yard::new(1);
+    for (first_key_frame, interval) in [(1.0, 1.0), (3.0, 4.0), (5.0, 5.0), (2.0, 6.0), (4.0, 12.0), (4.0, 20.0)] {
+        let mut trial = Trial::after_seeing(&yard);
+        trial.noise = 0.0;
+        let key_frame = |time: f32| ((time + interval - first_key_frame) / interval).floor();
+        trial.show(46.0, |x, y, time| yard_with_changes(&yard, x, y, 0.02, key_frame(time)));
+        assert_eq!(trial.take_changes(), [], "key frames {interval} s apart");
+    }
+}
+
 #[test]
 fn a_new_view_is_accepted_after_10_minutes_and_is_then_watched_beside_the_old_one() {
     let yard = Yard::new(1);
