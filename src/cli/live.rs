@@ -37,12 +37,17 @@ pub fn text(value: &Value) -> String {
 /// A title and the figures for each model on each of its cameras.
 pub fn rows(status: &Value) -> Vec<(String, Value)> {
     let mut rows = Vec::new();
+    let with_camera_state = |figures: &Value, camera: &str| {
+        let mut figures = figures.clone();
+        figures["camera_state"] = status["cameras"][camera]["state"].clone();
+        figures
+    };
     for (name, model) in entries(&status["models"]) {
-        if !model["cameras"].is_object() && !model["camera"].is_null() {
-            rows.push((name.clone(), model.clone()));
+        if let (false, Some(camera)) = (model["cameras"].is_object(), model["camera"].as_str()) {
+            rows.push((name.clone(), with_camera_state(model, camera)));
         }
         for (camera, figures) in entries(&model["cameras"]) {
-            let mut figures = figures.clone();
+            let mut figures = with_camera_state(figures, camera);
             for key in ["on", "state", "slices"] {
                 figures[key] = model[key].clone();
             }
@@ -94,7 +99,8 @@ fn lending((title, figures): &(String, Value)) -> Option<String> {
     let reason = match figures["busy"].as_str() {
         Some("objects") => "busy with objects",
         Some(_) => "busy with a changing picture",
-        None => "quiet",
+        None if figures["camera_state"] == "running" => "quiet",
+        None => "no picture",
     };
     let lent_fps = figures["lent_fps"].as_f64().unwrap_or_default();
     let mut line = format!("{}: {reason}; {lent_fps:.2} FPS lent, up to {max_fps} in all", printable(title));
@@ -133,4 +139,26 @@ fn row((name, model): &(String, Value)) -> Vec<String> {
         text(&model["slices"]),
         text(&model[if model["state"] == "running" { "sees" } else { "state" }]),
     ]
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn only_a_camera_that_gives_pictures_is_called_quiet() {
+        let idle = json!({"max_fps": 10.0, "busy": null});
+        let text = summary(&json!({
+            "cameras": {"door": {"state": "running"}, "yard": {"state": "lost"}},
+            "models": {
+                "both": {"cameras": {"door": idle, "yard": idle}},
+                "single": {"camera": "yard", "max_fps": 10.0, "busy": null},
+            },
+        }));
+        for line in ["both on door: quiet", "both on yard: no picture", "single: no picture"] {
+            assert!(text.contains(line), "{text}");
+        }
+    }
 }
