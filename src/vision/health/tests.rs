@@ -282,7 +282,7 @@ fn a_frozen_picture_is_reported_within_30_s_while_an_encoder_refines_it_or_flips
 }
 
 #[test]
-fn a_room_that_suddenly_has_far_less_noise_is_not_frozen_however_far_apart_its_key_frames_are() {
+fn a_room_that_suddenly_has_far_less_noise_is_not_frozen_with_key_frames_up_to_20_s_apart() {
     let yard = Yard::new(1);
     for (first_key_frame, interval) in [(1.0, 1.0), (3.0, 4.0), (5.0, 5.0), (2.0, 6.0), (4.0, 12.0), (4.0, 20.0)] {
         let mut trial = Trial::after_seeing(&yard);
