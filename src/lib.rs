@@ -51,8 +51,8 @@ pub use cli::main;
 #[cfg(fuzzing)]
 pub use fuzzing::TARGETS;
 pub use library::{
-    Appliance, Class, Detection, Error, ErrorKind, Event, Findings, Inference, Keypoint, Message, Picture, PixelFormat,
-    Setting, Spec, SpecBuilder, Tensor, Values,
+    Appliance, Attribute, Class, Detection, Error, ErrorKind, Event, Findings, Inference, Keypoint, Message, Picture,
+    PixelFormat, Setting, Spec, SpecBuilder, Tensor, Values,
 };
 
 /// Call this first in `main`, and return at once if it gives `true`.

@@ -69,6 +69,11 @@ impl Source {
 
     /// A file ends unless it is told to loop, also one that comes over HTTP. One picture stands for a scene that does
     /// not change.
+    /// Returns whether its frames are separate pictures, which may have nothing to do with each other.
+    pub fn is_still_pictures(&self) -> bool {
+        matches!(self, Self::Folder(_) | Self::Sequence(_))
+    }
+
     pub fn loops_by_default(&self) -> bool {
         !matches!(self, Self::Video(_) | Self::Sequence(_) | Self::Folder(_) | Self::Http(_))
     }

@@ -7,9 +7,10 @@ use super::terminal::say;
 use super::trial::TestEngine;
 use crate::backend::BackendKind;
 use crate::camera::sample_frame;
+use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::model::{Cache, Hub, ModelFile, ModelSource};
-use crate::pipeline::{FoundInput, Interpretation, ModelSpec, Spec, check_file};
+use crate::pipeline::{AlertSpec, FoundInput, Interpretation, MAX_BLUR_GAP, ModelSpec, Spec, check_file};
 use crate::vision::{Rotation, Tiles, rounded};
 
 /// `check` often runs beside the appliance, so a larger model is run only if nothing else can show that it fits.
@@ -34,7 +35,7 @@ pub fn execute(arguments: &Arguments) -> Result<()> {
 }
 
 fn check(config: &ConfigSource) -> Result<()> {
-    let spec = config.load()?.spec;
+    let Config { spec, outlets, .. } = config.load()?;
     let mut lines = Vec::new();
     let mut unchecked = Vec::new();
     let mut frame_sizes = BTreeMap::new();
@@ -49,6 +50,7 @@ fn check(config: &ConfigSource) -> Result<()> {
             "camera {}: {}, {how}{} × {} at {:.2} FPS",
             camera.name, camera.source, mode.size[0], mode.size[1], mode.fps
         ));
+        lines.extend(describe_scene(&camera.name, &spec).into_iter().map(|setting| format!("  {setting}")));
     }
     for model in &spec.models {
         let subject = format!("model {}", model.name);
@@ -64,6 +66,13 @@ fn check(config: &ConfigSource) -> Result<()> {
             unchecked.push(&*model.name);
         }
     }
+    lines.extend(spec.alerts().map(|(model, alert)| describe_alert(model, alert)));
+    for webhook in &outlets.webhooks {
+        lines.push(format!("webhook {}: {} to {}", webhook.name, webhook.events.join(", "), webhook.endpoint));
+        if spec.alerts().next().is_none() && webhook.events.iter().all(|event| event.starts_with("alert")) {
+            tracing::warn!("webhook {} sends only alerts, and there are none. Add one, or set `events`", webhook.name);
+        }
+    }
     say(lines.join("\n"))?;
     say(match &unchecked[..] {
         [] => format!("{config} is fine. `tasuki plan` says whether its rates fit."),
@@ -72,6 +81,36 @@ fn check(config: &ConfigSource) -> Result<()> {
             names.join(", ")
         ),
     })
+}
+
+fn describe_scene(camera: &str, spec: &Spec) -> Vec<String> {
+    let scene = spec.scene(camera);
+    let mut settings = Vec::new();
+    if !scene.privacy.is_empty() {
+        settings.push(format!("areas that are black in every picture: {}", scene.privacy.0.len()));
+    }
+    for model in scene.blur.iter().filter_map(|name| spec.model(name)) {
+        let is_slow = model.fps_on(camera).is_some_and(|fps| fps.recip() > MAX_BLUR_GAP.as_secs_f64());
+        let caveat =
+            if is_slow { ". At its rate most snapshots are blurred wholly, so give it 2 FPS or more" } else { "" };
+        settings.push(format!("the boxes of {} are blurred{caveat}", model.name));
+    }
+    settings.extend(scene.ground.as_ref().map(|_| "its ground is known, so tracks have a speed".into()));
+    settings
+}
+
+fn describe_alert(model: &ModelSpec, alert: &AlertSpec) -> String {
+    let sites: Vec<String> = alert.sites.iter().map(ToString::to_string).collect();
+    let mut text = format!("alert {}: {} of {}, at {}", alert.name, alert.trigger, model.name, sites.join(" and "));
+    if let Some(filter) = &alert.attribute {
+        let list = if filter.wants_listed { "one" } else { "none" };
+        text += &format!(", if {} is {list} of {} values", filter.cascade, filter.values.len());
+    }
+    if let Some(hours) = &alert.between {
+        let [from, until] = [hours.from, hours.until].map(|time| time.strftime("%H:%M").to_string());
+        text += &format!(", from {from} to {until} in {}", hours.zone.iana_name().unwrap_or("local time"));
+    }
+    text
 }
 
 /// Returns what is special about the model on that camera.

@@ -1,18 +1,19 @@
 //! `tasuki events`
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde_json::{Map, Value};
 
+use super::history_file;
 use super::terminal::{is_heard, printable};
-use crate::config::{Candidate, Config, LenientConfig, default_state_dir};
-use crate::error::{Context, Result, refuse};
-use crate::outlets::history::{Filter, Moment, Reader, path_in};
+use crate::error::Result;
+use crate::outlets::for_a_spreadsheet;
+use crate::outlets::history::{Filter, Moment, TextSearch};
+use crate::vision::KM_PER_HOUR;
 
 /// The file is locked against the appliance only while one page is read.
 const PAGE_LENGTH: usize = 1000;
-const SERVICE_STATE_DIR: &str = "/var/lib/tasuki";
-const COLUMNS: [&str; 18] = [
+const COLUMNS: [&str; 22] = [
     "time",
     "event",
     "model",
@@ -31,6 +32,10 @@ const COLUMNS: [&str; 18] = [
     "snapshot_url",
     "clock_unset",
     "cause",
+    "alert",
+    "value",
+    "speed",
+    "attributes",
 ];
 
 #[derive(clap::Args)]
@@ -43,7 +48,7 @@ pub struct Arguments {
     /// Before this time
     #[arg(long, value_name = "TIME")]
     until: Option<Moment>,
-    /// Only this event, such as line_cross. This and the next five may be repeated
+    /// Only this event, such as line_cross. This and the next seven may be repeated
     #[arg(long, value_name = "NAME")]
     event: Vec<String>,
     /// Only those of this model
@@ -61,6 +66,12 @@ pub struct Arguments {
     /// Only crossings in this direction
     #[arg(long, value_parser = Filter::DIRECTIONS, ignore_case = true)]
     direction: Vec<String>,
+    /// Only tracks with this answer from a cascade, such as a plate. `*` stands for any letters
+    #[arg(long, value_name = "TEXT")]
+    attribute: Vec<String>,
+    /// Only the alert with this name, and its ends
+    #[arg(long, value_name = "NAME")]
+    alert: Vec<String>,
     /// At most this many, the newest
     #[arg(long, value_name = "COUNT")]
     limit: Option<usize>,
@@ -75,7 +86,7 @@ pub struct Arguments {
 type Event = Map<String, Value>;
 
 pub fn execute(arguments: &Arguments) -> Result<()> {
-    let reader = Reader::open(&find_history(arguments)?)?;
+    let reader = history_file::open(arguments.config.as_deref())?;
     let filter = Filter {
         events: arguments.event.clone(),
         models: arguments.model.clone(),
@@ -83,6 +94,7 @@ pub fn execute(arguments: &Arguments) -> Result<()> {
         labels: arguments.label.clone(),
         places: arguments.place.clone(),
         directions: arguments.direction.clone(),
+        search: TextSearch { attributes: arguments.attribute.clone(), alerts: arguments.alert.clone() },
         since: arguments.since,
         until: arguments.until,
     };
@@ -103,13 +115,10 @@ pub fn execute(arguments: &Arguments) -> Result<()> {
             tracing::info!("the history is whole since {whole_since}. Events from before then have gone");
         }
         if page.events.is_empty() {
-            // A page may hold only events that cannot be read.
-            if page.next.is_some() {
-                after = page.next;
-                continue;
-            }
             if after.is_none() {
-                tracing::info!("the history has no such event");
+                let advice =
+                    if arguments.attribute.is_empty() { "" } else { ". For a part of an attribute, write '*PART*'" };
+                tracing::info!("the history has no such event{advice}");
             }
             break;
         }
@@ -126,39 +135,6 @@ pub fn execute(arguments: &Arguments) -> Result<()> {
         }
     }
     Ok(())
-}
-
-fn state_dir_without_config() -> Result<PathBuf> {
-    let own = default_state_dir()?;
-    let is_the_service = !path_in(&own).exists() && Path::new(SERVICE_STATE_DIR).exists();
-    Ok(if is_the_service { SERVICE_STATE_DIR.into() } else { own })
-}
-
-/// The appliance keeps running when a mistake is made in its file, so a mistake does not stop this either.
-fn state_dir_of(config: &Path) -> Result<PathBuf> {
-    let state_dir = match LenientConfig::read(config)?.state_dir() {
-        Some(Candidate { value, is_guess: false }) => return Ok(value),
-        Some(guess) => guess.value,
-        None => default_state_dir()?,
-    };
-    if let Err(error) = Config::load(config) {
-        let error = error.to_string();
-        tracing::warn!("{}. Its state folder is taken to be {}", error.trim_end_matches('.'), state_dir.display());
-    }
-    Ok(state_dir)
-}
-
-fn find_history(arguments: &Arguments) -> Result<PathBuf> {
-    let state_dir = arguments.config.as_deref().map_or_else(state_dir_without_config, state_dir_of)?;
-    let path = path_in(&state_dir);
-    let doing = format!("cannot look into {} (for the service, use sudo)", state_dir.display());
-    if !path.try_exists().or_refuse(doing)? {
-        refuse!(
-            "there is no history at {}. Name the appliance's configuration, and give that a [history] table",
-            path.display()
-        );
-    }
-    Ok(path)
 }
 
 fn lines(events: Vec<Event>, to_line: impl Fn(Event) -> String) -> String {
@@ -179,6 +155,7 @@ fn to_text(event: &Event) -> String {
     };
     let parts = [
         format!("{}  {:<14}", field(event, "time"), field(event, "event")),
+        with("  ", "alert", ""),
         with("  ", "camera", ""),
         with("  ", "model", ""),
         with("  ", "label", ""),
@@ -187,6 +164,16 @@ fn to_text(event: &Event) -> String {
         with(" ", "direction", ""),
         with("  ", "zone", ""),
         with("  after ", "duration_s", " s"),
+        match event.get("trigger").and_then(Value::as_str) {
+            Some("stays") => with("  for ", "value", " s"),
+            Some("more_than") => with("  ", "value", " inside"),
+            _ => String::new(),
+        },
+        event
+            .get("speed")
+            .and_then(Value::as_f64)
+            .map_or(String::new(), |speed| format!("  {:.0} km/h", speed * KM_PER_HOUR)),
+        attributes(event).map_or(String::new(), |attributes| format!("  {attributes}")),
         with("  ", "fps", " FPS"),
         with("  ", "reason", ""),
         with("  ", "cause", ""),
@@ -195,17 +182,18 @@ fn to_text(event: &Event) -> String {
     printable(parts.concat().trim_end())
 }
 
+/// Returns them as in "plate=AD799KB colour=red".
+fn attributes(event: &Event) -> Option<String> {
+    let text =
+        |(name, attribute): (&String, &Value)| format!("{name}={}", attribute["value"].as_str().unwrap_or_default());
+    Some(event.get("attributes")?.as_object()?.iter().map(text).collect::<Vec<_>>().join(" "))
+}
+
 fn to_csv(events: &[Event]) -> Result<String> {
-    let mut writer = csv::Writer::from_writer(Vec::new());
-    for event in events {
-        let cells = COLUMNS.map(|key| {
-            let text = field(event, key);
-            // A spreadsheet would run such text as a formula. An apostrophe makes it text.
-            let is_formula = text.starts_with(['\t', '\r']) || text.trim_start().starts_with(['=', '+', '-', '@']);
-            if is_formula && event[key].is_string() { format!("'{text}") } else { text }
-        });
-        writer.write_record(cells).or_fail("cannot write CSV")?;
-    }
-    let bytes = writer.into_inner().or_fail("cannot write CSV")?;
-    Ok(String::from_utf8(bytes).or_fail("cannot write CSV")?.trim_end_matches('\n').into())
+    let cell = |event: &Event, key: &str| match key {
+        "attributes" => attributes(event).into(),
+        _ => event.get(key).cloned().unwrap_or_default(),
+    };
+    let rows = events.iter().map(|event| COLUMNS.map(|key| cell(event, key)).into());
+    Ok(for_a_spreadsheet(rows)?.trim_end_matches('\n').into())
 }

@@ -9,6 +9,7 @@ mod demo;
 mod devices;
 mod doctor;
 mod events;
+mod history_file;
 mod infer;
 mod init;
 mod inspect;
@@ -17,6 +18,7 @@ mod manual;
 mod memory;
 mod models;
 mod plan;
+mod report;
 mod run;
 mod selftest;
 mod status;
@@ -86,6 +88,8 @@ enum Command {
     Status(status::Arguments),
     /// List past events, from the history
     Events(events::Arguments),
+    /// Show the counts and stays at each zone and line by hour or day, from the history
+    Report(report::Arguments),
     /// Print completions for a shell
     Completions { shell: clap_complete::Shell },
     /// Write the man pages into a folder
@@ -142,6 +146,7 @@ fn execute(command: Command) -> Result<u8> {
         Command::Memory(arguments) => memory::execute(&arguments)?,
         Command::Telemetry(arguments) => telemetry::execute(&arguments)?,
         Command::Status(arguments) => status::execute(&arguments)?,
+        Command::Report(arguments) => report::execute(&arguments)?,
         Command::Events(arguments) => events::execute(&arguments)?,
         Command::Completions { shell } => manual::completions(shell)?,
         Command::Manual { folder } => manual::write_pages(&folder)?,

@@ -269,6 +269,18 @@ fn storage_problems(status: &Value) -> Vec<String> {
             losses.push(format!("{count} {what}"));
         }
     }
+    for (name, webhook) in entries(&status["webhooks"]) {
+        if webhook["spool_error"].is_string() {
+            lines.push(format!("spool of webhook {name}: {}", text(&webhook["spool_error"])));
+        }
+        for (what, key) in
+            [("events for", "dropped_events"), ("snapshots for", "dropped_snapshots"), ("events refused by", "refused")]
+        {
+            if let Some(count @ 1..) = webhook[key].as_u64() {
+                losses.push(format!("{count} {what} webhook {name}"));
+            }
+        }
+    }
     if !losses.is_empty() {
         lines.push(format!("lost since the start: {}", losses.join(", ")));
     }
@@ -321,7 +333,27 @@ fn to_text(status: &Value) -> String {
             text(&link["broker"])
         ));
     }
+    lines.extend(alerts_and_webhooks(status));
     lines.join("\n")
+}
+
+fn alerts_and_webhooks(status: &Value) -> Vec<String> {
+    let mut lines = Vec::new();
+    for (name, alert) in entries(&status["alerts"]) {
+        let active = alert["active"].as_u64().filter(|active| *active > 0).map(|active| format!("{active} active; "));
+        let last = alert["last"].as_str().map_or(String::new(), |last| format!(", the last at {last}"));
+        lines.push(format!(
+            "alert {name}: {}{} since the start{last}",
+            active.unwrap_or_default(),
+            text(&alert["count"])
+        ));
+    }
+    for (name, webhook) in entries(&status["webhooks"]) {
+        let [receiver, delivered, waiting] = ["receiver", "delivered", "waiting"].map(|key| text(&webhook[key]));
+        let error = if webhook["error"].is_string() { format!("; {}", text(&webhook["error"])) } else { String::new() };
+        lines.push(format!("webhook {name} to {receiver}: {delivered} delivered, {waiting} waiting{error}"));
+    }
+    lines
 }
 
 #[cfg(test)]

@@ -10,7 +10,7 @@ use crate::util::spelling::nearest;
 use crate::vision::{Impairment, Rotation};
 
 pub const MAX_CAMERAS: usize = 32;
-const KEYS: [&str; 13] = [
+const KEYS: [&str; 16] = [
     "source",
     "fps",
     "width",
@@ -24,14 +24,17 @@ const KEYS: [&str; 13] = [
     "ca_file",
     "b_frames",
     "health",
+    "privacy",
+    "blur",
+    "ground",
 ];
 
-pub fn read(root: &Table) -> Result<Vec<CameraSettings>> {
-    let tables = root.named_tables("cameras", &KEYS, MAX_CAMERAS)?;
-    tables.into_iter().map(|(name, table)| read_camera(name, &table)).collect()
+pub fn tables<'a>(root: &Table<'a>) -> Result<Vec<(String, Table<'a>)>> {
+    root.named_tables("cameras", &KEYS, MAX_CAMERAS)
 }
 
-fn read_camera(name: String, table: &Table) -> Result<CameraSettings> {
+/// Reads all but the keys that `scenes.rs` has.
+pub fn read(name: &str, table: &Table) -> Result<CameraSettings> {
     let source = table.read("source", |value| {
         parse_source(value.text()?, &value.document.folder).map_err(|error| value.error(error))
     })?;
@@ -40,7 +43,7 @@ fn read_camera(name: String, table: &Table) -> Result<CameraSettings> {
     let on_demand = table.read("realtime", Value::flag)? == Some(false);
     let side = |key| table.read(key, |value| value.whole(1..=8192));
     Ok(CameraSettings {
-        name,
+        name: name.into(),
         fps: table.read("fps", Value::fps)?,
         size: match (side("width")?, side("height")?) {
             (Some(width), Some(height)) => Some([width, height]),

@@ -9,7 +9,7 @@ use super::value::Value;
 use crate::model::digest;
 
 /// The keys of the tables whose own keys are names, and so keep their letter case.
-const TABLES_OF_NAMES: [&str; 4] = ["cameras", "models", "zones", "lines"];
+const TABLES_OF_NAMES: [&str; 6] = ["cameras", "models", "zones", "lines", "alerts", "webhooks"];
 const FIXED_AT_START: [&str; 3] = ["name", "state_dir", "runtime"];
 
 #[derive(Clone, Debug, Default)]
@@ -26,7 +26,7 @@ impl Keys {
         Self(entries(root.values(), false))
     }
 
-    /// Returns dotted keys. A camera, model, zone or line that has come or gone is named as a whole.
+    /// Returns dotted keys. A table with a name, such as a camera, that has come or gone is named as a whole.
     pub fn differences(&self, other: &Self) -> Vec<String> {
         let mut found = Vec::new();
         compare(&self.0, &other.0, "", false, &mut found);
@@ -55,6 +55,7 @@ fn plain(value: &Value) -> String {
     match value.content {
         DeValue::Array(_) => format!("{:?}", value.items().iter().map(plain).collect::<Vec<_>>()),
         DeValue::String(text) => format!("{text:?}"),
+        DeValue::Datetime(time) => time.to_string(),
         DeValue::Boolean(flag) => flag.to_string(),
         _ => format!("{:?}", value.number(f64::MIN..=f64::MAX).ok()),
     }
@@ -62,7 +63,7 @@ fn plain(value: &Value) -> String {
 
 /// Returns the content of the small file that the key names, such as a token or labels.
 fn named_content(key: &str, value: &Value) -> Vec<u8> {
-    let names_a_file = key.ends_with("_file") || ["labels", "anchors"].contains(&key);
+    let names_a_file = key.ends_with("_file") || ["labels", "anchors", "one_of", "none_of"].contains(&key);
     if !names_a_file {
         return Vec::new();
     }

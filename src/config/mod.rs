@@ -1,5 +1,6 @@
 //! The TOML file, checked once and turned into each part's own settings.
 
+mod alerts;
 mod cameras;
 mod darknet;
 mod decoding;
@@ -13,6 +14,7 @@ mod outlets;
 mod preprocessing;
 mod rates;
 mod regions;
+mod scenes;
 mod serving;
 mod starter;
 mod table;
@@ -21,6 +23,7 @@ mod tests;
 mod text;
 mod tracking;
 mod value;
+mod webhooks;
 
 use std::path::{Path, PathBuf};
 
@@ -43,8 +46,8 @@ use document::Document;
 use table::Table;
 use value::Value;
 
-const ROOT_KEYS: [&str; 9] =
-    ["name", "state_dir", "runtime", "cameras", "models", "mqtt", "http", "telemetry", "history"];
+const ROOT_KEYS: [&str; 11] =
+    ["name", "state_dir", "runtime", "cameras", "models", "alerts", "webhooks", "mqtt", "http", "telemetry", "history"];
 const RUNTIME_KEYS: [&str; 7] =
     ["backend", "policy", "memory_limit", "tensorrt_shim", "fallback", "threads", "fast_paths"];
 
@@ -73,12 +76,15 @@ impl Config {
         if let Some(runtime) = root.table("runtime", &RUNTIME_KEYS)? {
             read_runtime(&runtime, &mut spec)?;
         }
-        spec.cameras = cameras::read(&root)?;
+        let cameras = cameras::tables(&root)?;
+        spec.cameras = cameras.iter().map(|(name, table)| cameras::read(name, table)).collect::<Result<_>>()?;
         if spec.cameras.is_empty() && !models::is_any_served(&root) {
             return Err(root.lacks("cameras", "source"));
         }
         let models = models::tables(&root)?;
         spec.models = models::read(&models, &spec)?;
+        spec.scenes = scenes::read(&cameras, &spec.models)?;
+        alerts::read(&root, &mut spec)?;
         let outlets = outlets::read(&root, &models)?;
         spec.accepts_commands = outlets.mqtt.as_ref().is_some_and(|mqtt| mqtt.commands);
         Ok(Self { spec, outlets, keys: Keys::of(&root) })
@@ -95,6 +101,7 @@ pub fn defaults(state_dir: Option<PathBuf>) -> Result<Spec> {
         memory_limit: None,
         accepts_commands: false,
         cameras: Vec::new(),
+        scenes: Default::default(),
         models: Vec::new(),
     })
 }

@@ -33,7 +33,7 @@ pub fn read_for_all(table: &Table) -> Result<PerCamera> {
         threshold: None,
         region: table.read("region", regions::region)?,
         tiles: table.read("tiles", regions::tiles)?,
-        ignore: table.read("ignore", regions::ignore)?,
+        ignore: table.read("ignore", regions::polygons)?,
         position: table.read("position", |value| value.choice(&points))?,
         lost_after: table.read("lost_after", lost_after)?.map(|duration| duration.as_secs_f64()),
     })

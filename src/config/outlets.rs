@@ -43,6 +43,7 @@ pub fn read(root: &Table, models: &[(String, Table)]) -> Result<OutletSettings> 
     Ok(OutletSettings {
         mqtt,
         publish,
+        webhooks: super::webhooks::read(root)?,
         frigate: super::serving::read_frigate(models)?,
         history: root.table("history", &["limit", "days"])?.as_ref().map(read_history).transpose()?,
         http: root

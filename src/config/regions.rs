@@ -55,7 +55,7 @@ pub fn tiles(value: &Value) -> Result<Tiles> {
 }
 
 /// One polygon stands for a list of one.
-pub fn ignore(value: &Value) -> Result<Vec<Vec<Point>>> {
+pub fn polygons(value: &Value) -> Result<Vec<Vec<Point>>> {
     let items = value.items();
     if !items.iter().all(|item| item.content.is_array()) {
         return Err(value.wrong("a list of polygons, such as [[[0.8, 0], [1, 0], [1, 0.4]]]"));
@@ -83,8 +83,7 @@ pub fn check_reach(table: &Table, model: &ModelSpec) -> Result<()> {
                  what to leave out, and `region` what to look at"
             )));
         }
-        let places = model.tracking.iter().flat_map(|tracking| &tracking.places);
-        for place in places.filter(|place| place.camera == *camera) {
+        for place in model.places().iter().filter(|place| place.camera == *camera) {
             let Some(unseen) = tiling.why_unseen(&place.shape) else { continue };
             let (position, remedy) = match unseen {
                 Unseen::OutsideRegion => ("outside the model's `region`", "widen `region`"),

@@ -25,6 +25,7 @@ pub fn read(model: &Table, cameras: &[String], has_lost_after: bool) -> Result<O
         places: places.collect::<Result<_>>()?,
         snapshots: model.read("snapshots", read_snapshots)?.unwrap_or(defaults.snapshots),
         snapshot_limit: model.read("snapshot_limit", snapshot_limit)?.unwrap_or(defaults.snapshot_limit),
+        alerts: Vec::new(),
     };
     // Snapshots are of a track's events and `lost_after` is its timeout, so asking for either is asking for tracks.
     let is_wanted = model.read("track", Value::flag)? == Some(true)
@@ -46,7 +47,7 @@ fn camera_of(place: &Table, cameras: &[String]) -> Result<String> {
     }
 }
 
-fn point(value: &Value) -> Result<Point> {
+pub fn point(value: &Value) -> Result<Point> {
     let fraction = |item: &Value| {
         item.number(0.0..=1.0)
             .map_err(|error| error.with_remedy("A point is in fractions of the frame's width and height"))

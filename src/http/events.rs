@@ -1,23 +1,37 @@
-//! `/api/events`, and what lies below it.
+//! `/api/events` with what lies below it, and `/api/report`.
 
 use std::sync::Arc;
 
 use axum::Router;
 use axum::extract::{Path, RawQuery, State};
 use axum::http::StatusCode;
-use axum::http::header::CONTENT_TYPE;
+use axum::http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use serde::Serialize;
 use tokio::sync::Mutex;
 
 use crate::error::{Result, refuse};
-use crate::outlets::history::{Cursor, Field, Filter, History};
+use crate::outlets::history::{Cursor, Field, Filter, History, Period};
 use crate::util::json::to_json;
 use crate::util::spelling::hint;
 
-const KEYS: [&str; 11] =
-    ["event", "model", "camera", "label", "place", "direction", "by", "since", "until", "limit", "next"];
+const KEYS: [&str; 13] = [
+    "event",
+    "model",
+    "camera",
+    "label",
+    "place",
+    "direction",
+    "attribute",
+    "alert",
+    "by",
+    "since",
+    "until",
+    "limit",
+    "next",
+];
+const REPORT_KEYS: [&str; 8] = ["by", "since", "until", "model", "camera", "label", "place", "format"];
 const DEFAULT_LIMIT: usize = 100;
 const MAX_EVENTS: usize = 1000;
 
@@ -33,6 +47,7 @@ pub fn router<S>(history: Arc<History>) -> Router<S> {
         .route("/api/events", get(page))
         .route("/api/events/counts", get(counts))
         .route("/api/events/{id}/snapshot.jpg", get(snapshot))
+        .route("/api/report", get(report))
         .with_state(HistoryReader { history, query_lock: Arc::default() })
 }
 
@@ -65,6 +80,8 @@ impl EventQuery {
             "camera" => self.filter.cameras.push(value),
             "label" => self.filter.labels.push(value),
             "place" => self.filter.places.push(value),
+            "attribute" => self.filter.search.attributes.push(value),
+            "alert" => self.filter.search.alerts.push(value),
             "direction" if Filter::DIRECTIONS.contains(&value.to_ascii_lowercase().as_str()) => {
                 self.filter.directions.push(value);
             }
@@ -81,6 +98,34 @@ impl EventQuery {
                 Ok(limit) if limit > 0 => self.limit = Some(limit.min(MAX_EVENTS)),
                 _ => refuse!("give a whole number from 1 up"),
             },
+        }
+        Ok(())
+    }
+}
+
+struct ReportQuery {
+    events: EventQuery,
+    period: Period,
+    is_csv: bool,
+}
+
+impl ReportQuery {
+    fn parse(query: Option<String>) -> Result<Self> {
+        let mut parsed = Self { events: EventQuery::default(), period: Period::Day, is_csv: false };
+        for (key, value) in url::form_urlencoded::parse(query.unwrap_or_default().as_bytes()) {
+            parsed.set(&key, value.into_owned()).map_err(|error| error.about(format!("{key:?}")))?;
+        }
+        Ok(parsed)
+    }
+
+    fn set(&mut self, key: &str, value: String) -> Result<()> {
+        match (key, &*value) {
+            _ if !REPORT_KEYS.contains(&key) => refuse!("there is no such parameter. {}", hint(key, REPORT_KEYS)),
+            (_, "") => {}
+            ("by", period) => self.period = period.parse()?,
+            ("format", "json" | "csv") => self.is_csv = value == "csv",
+            ("format", _) => refuse!("give \"json\" or \"csv\""),
+            _ => self.events.set(key, value)?,
         }
         Ok(())
     }
@@ -126,6 +171,20 @@ async fn page(State(reader): State<HistoryReader>, RawQuery(query): RawQuery) ->
 
 async fn counts(State(reader): State<HistoryReader>, RawQuery(query): RawQuery) -> Response {
     reader.answer(query, |history, parsed| history.counts(&parsed.filter, &parsed.by)).await
+}
+
+async fn report(State(reader): State<HistoryReader>, RawQuery(query): RawQuery) -> Response {
+    let answer = move |history: &History| {
+        let ReportQuery { events, period, is_csv } = ReportQuery::parse(query)?;
+        let report = history.report(&events.filter, period)?;
+        if !is_csv {
+            return Ok(([(CONTENT_TYPE, "application/json")], to_json(&report)).into_response());
+        }
+        let headers =
+            [(CONTENT_TYPE, "text/csv; charset=utf-8"), (CONTENT_DISPOSITION, "attachment; filename=report.csv")];
+        Ok((headers, report.to_csv()?).into_response())
+    };
+    reader.ask(answer).await
 }
 
 async fn snapshot(State(reader): State<HistoryReader>, Path(id): Path<i64>) -> Response {

@@ -59,6 +59,11 @@ pub fn render(source: &StatusSource) -> String {
         metrics.add("camera_dropped_frames_total", "Frames that were damaged or lost", &labels, camera.dropped as f64);
         metrics.add("camera_reconnections_total", "Times that it came back", &labels, camera.reconnections as f64);
     }
+    for (name, alert) in &message.status.alerts {
+        let labels = [("alert", &**name)];
+        metrics.add("alerts_total", "Times that it has been raised", &labels, alert.count as f64);
+        metrics.add("alerts_active", "Those that have not ended", &labels, alert.active.map(|active| active as f64));
+    }
     add_losses(&mut metrics, message);
     source.outlets.add_metrics(message, &mut metrics);
     add_machine(&mut metrics, message);

@@ -4,6 +4,7 @@ mod access;
 mod connections;
 mod events;
 mod metrics;
+mod mjpeg;
 mod origin;
 mod page;
 mod pictures;

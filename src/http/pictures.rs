@@ -11,9 +11,9 @@ use bytes::Bytes;
 use serde_json::{Map, Value, json};
 use tokio::sync::Mutex;
 
-use crate::pipeline::{StatusReader, View};
+use crate::pipeline::{SceneSettings, StatusReader, View};
 use crate::schedule::CameraId;
-use crate::vision::{draw, rounded, to_jpeg};
+use crate::vision::{Blur, Drawing, Findings, rounded, to_jpeg};
 
 const MIN_REUSE: Duration = Duration::from_millis(200);
 const MAX_REUSE: Duration = Duration::from_secs(2);
@@ -24,13 +24,15 @@ const REUSE_FACTOR: u32 = 8;
 pub enum ViewFormat {
     /// A JPEG with the boxes drawn in.
     Drawn,
+    /// A smaller JPEG with the zones and lines too.
+    ForTheStream,
     /// A smaller JPEG, in JSON beside its findings, which the page draws itself.
     ForThePage { model: Option<String> },
 }
 
 #[derive(Clone)]
 pub enum EncodedView {
-    Drawn(Bytes),
+    Jpeg(Bytes),
     ForThePage(Arc<PageView>),
 }
 
@@ -48,53 +50,88 @@ impl PageView {
     }
 }
 
-struct CachedView {
-    expires_at: Instant,
-    view: EncodedView,
+#[derive(Clone)]
+pub struct CachedView {
+    pub view: EncodedView,
+    pub expires_at: Instant,
+    /// A picture from before a reload must not show what that has made private.
+    scene: SceneSettings,
 }
 
-#[derive(Default)]
-pub struct ViewCache(Arc<Mutex<HashMap<(CameraId, ViewFormat), CachedView>>>);
+/// Clones share their pictures.
+#[derive(Clone, Default)]
+pub struct ViewCache {
+    views: Arc<parking_lot::Mutex<HashMap<(CameraId, ViewFormat), CachedView>>>,
+    /// Whoever makes a picture holds this.
+    making: Arc<Mutex<()>>,
+}
 
 impl ViewCache {
-    pub async fn get(&self, status: &StatusReader, camera: CameraId, format: ViewFormat) -> Option<EncodedView> {
-        let mut kept = self.0.clone().lock_owned().await;
+    pub async fn get(&self, status: &StatusReader, camera: CameraId, format: ViewFormat) -> Option<CachedView> {
+        let key = (camera, format);
         if !status.is_camera_running(camera) {
             return None;
         }
-        kept.retain(|_, cached| Instant::now() < cached.expires_at);
-        if let Some(cached) = kept.get(&(camera, format.clone())) {
-            return Some(cached.view.clone());
+        if let Some(cached) = self.find(status, &key) {
+            return Some(cached);
+        }
+        let making = self.making.clone().lock_owned().await;
+        // Another viewer may have had it made meanwhile.
+        if let Some(cached) = self.find(status, &key) {
+            return Some(cached);
         }
         let status = status.clone();
+        let views = self.views.clone();
         // The lock goes along, so that a client that hangs up cannot have two encoded at once.
         let encoding = tokio::task::spawn_blocking(move || {
-            let model = if let ViewFormat::ForThePage { model } = &format { model.as_deref() } else { None };
+            let _making = making;
+            let model = if let ViewFormat::ForThePage { model } = &key.1 { model.as_deref() } else { None };
             let view = status.view(camera, model)?;
+            let scene = view.scene.clone();
             let start = Instant::now();
             // This thread keeps its own priority, since its next work may hold a lock that the models need.
-            let view = crate::util::priority::at_low_priority(|| encode(view, &format));
+            let view = crate::util::priority::at_low_priority(|| encode(view, &key.1));
             let reuse = (start.elapsed() * REUSE_FACTOR).clamp(MIN_REUSE, MAX_REUSE);
-            kept.insert((camera, format), CachedView { expires_at: start + reuse, view: view.clone() });
-            Some(view)
+            // Those who have waited for it must find it, however long it took.
+            let cached = CachedView { view, expires_at: (start + reuse).max(Instant::now() + MIN_REUSE / 2), scene };
+            views.lock().insert(key, cached.clone());
+            Some(cached)
         });
         encoding.await.ok()?
     }
+
+    fn find(&self, status: &StatusReader, key: &(CameraId, ViewFormat)) -> Option<CachedView> {
+        let scene = status.scene(key.0)?;
+        let mut views = self.views.lock();
+        views.retain(|_, cached| Instant::now() < cached.expires_at);
+        views.get(key).filter(|cached| cached.scene == scene).cloned()
+    }
 }
 
-fn encode(View { captured, findings, detectors, tilings }: View, format: &ViewFormat) -> EncodedView {
-    if *format == ViewFormat::Drawn {
-        let drawn = draw(&captured.frame, findings.iter().map(|(_, findings)| &**findings), 1920);
-        return EncodedView::Drawn(to_jpeg(&drawn, 80).into());
+fn encode(view: View, format: &ViewFormat) -> EncodedView {
+    let View { captured, mask, scene, places, findings, detectors, tilings } = view;
+    let plain = Drawing::of(&captured.frame, &mask);
+    let all_findings: Vec<&Findings> = findings.iter().map(|(_, findings)| &**findings).collect();
+    let jpeg = |drawing: Drawing, longest, quality| to_jpeg(&drawing.render(longest), quality);
+    match format {
+        ViewFormat::Drawn => EncodedView::Jpeg(jpeg(Drawing { findings: &all_findings, ..plain }, 1920, 80).into()),
+        ViewFormat::ForTheStream => {
+            EncodedView::Jpeg(jpeg(Drawing { findings: &all_findings, places: &places, ..plain }, 1280, 72).into())
+        }
+        ViewFormat::ForThePage { .. } => {
+            let boxes = findings.iter().map(|(model, findings)| (model.clone(), json!(findings.detections())));
+            let fields = json!({
+                "size": captured.stamp.size,
+                "detectors": detectors,
+                "boxes": boxes.collect::<Map<_, _>>(),
+                "tilings": tilings,
+                "privacy": scene.privacy,
+                "blur": scene.blur,
+                "wholly_blurred": mask.blur == Blur::Everything,
+                "ground": scene.ground.map(|ground| json!({"picture": ground.picture, "metres": ground.metres})),
+                "jpeg": STANDARD.encode(jpeg(plain, 800, 72)),
+            });
+            EncodedView::ForThePage(Arc::new(PageView { taken: captured.stamp.at, fields }))
+        }
     }
-    let boxes = findings.into_iter().map(|(model, findings)| (model, json!(findings.detections())));
-    let jpeg = STANDARD.encode(to_jpeg(&draw(&captured.frame, [], 800), 72));
-    let fields = json!({
-        "size": captured.stamp.size,
-        "detectors": detectors,
-        "boxes": boxes.collect::<Map<_, _>>(),
-        "tilings": tilings,
-        "jpeg": jpeg,
-    });
-    EncodedView::ForThePage(Arc::new(PageView { taken: captured.stamp.at, fields }))
 }

@@ -1,5 +1,6 @@
 //! Results and events, as types. They have the names and the meanings of the published fields.
 
+use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
 
 use super::tensor::{Tensor, Values};
@@ -99,6 +100,10 @@ pub struct Detection {
     pub track_id: Option<u64>,
     /// Its track does not count yet.
     pub tentative: bool,
+    /// What the cascades say of its track, by their names.
+    pub attributes: BTreeMap<String, Attribute>,
+    /// Its track's speed in metres a second, where the camera has `ground`.
+    pub speed: Option<f64>,
     /// Of a pose or a face.
     pub keypoints: Vec<Keypoint>,
     /// Its mask, as polygons.
@@ -109,6 +114,18 @@ pub struct Detection {
     pub corners: Option<[[f32; 2]; 4]>,
     /// Of an oriented box: radians from the x axis to its width, clockwise on the picture.
     pub angle: Option<f32>,
+}
+
+/// The answer that a cascade's readings of one track agree on.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Attribute {
+    /// A text or a label.
+    pub value: String,
+    /// The mean score of the readings that had this value.
+    pub score: f32,
+    /// The number of those readings.
+    pub votes: u32,
 }
 
 /// One point of a pose or a face.
@@ -171,6 +188,12 @@ impl Class {
     }
 }
 
+impl Attribute {
+    fn of(attribute: &vision::Attribute) -> Self {
+        Self { value: attribute.value.to_string(), score: attribute.score as f32, votes: attribute.votes }
+    }
+}
+
 impl Detection {
     fn of(found: &vision::Detection) -> Self {
         Self {
@@ -178,6 +201,12 @@ impl Detection {
             bounds: found.corners,
             track_id: found.track_id,
             tentative: found.tentative,
+            attributes: found
+                .attributes
+                .iter()
+                .map(|(name, answer)| (name.to_string(), Attribute::of(answer)))
+                .collect(),
+            speed: found.speed,
             keypoints: found.keypoints.iter().map(|point| Keypoint { at: point.at, score: point.score }).collect(),
             outlines: found.mask.as_ref().map_or(Vec::new(), |mask| mask.outlines.clone()),
             area: found.mask.as_ref().map(|mask| mask.area),

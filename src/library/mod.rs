@@ -12,7 +12,7 @@ mod tensor;
 pub use appliance::Appliance;
 pub use error::{Error, ErrorKind};
 pub(crate) use lifecycle::Hosting;
-pub use messages::{Class, Detection, Event, Findings, Inference, Keypoint, Message};
+pub use messages::{Attribute, Class, Detection, Event, Findings, Inference, Keypoint, Message};
 pub use picture::{Picture, PixelFormat};
 pub use spec::{Setting, Spec, SpecBuilder};
 pub use tensor::{Tensor, Values};

@@ -1,7 +1,31 @@
-//! JSON objects as rows of CSV, with a column for each value however deep it lies.
+//! JSON values as rows of CSV.
 
 use serde_json::Value;
 
+use crate::error::{Context, Result};
+
+/// Returns rows of CSV, each with its line end. Text stays text when a spreadsheet opens them.
+pub fn for_a_spreadsheet(rows: impl IntoIterator<Item = Vec<Value>>) -> Result<String> {
+    const DOING: &str = "cannot write CSV";
+    let cell = |value: Value| match value {
+        Value::Null => String::new(),
+        // A spreadsheet would run such text as a formula. An apostrophe makes it text.
+        Value::String(text)
+            if text.starts_with(['\t', '\r']) || text.trim_start().starts_with(['=', '+', '-', '@']) =>
+        {
+            format!("'{text}")
+        }
+        Value::String(text) => text,
+        other => other.to_string(),
+    };
+    let mut writer = csv::Writer::from_writer(Vec::new());
+    for row in rows {
+        writer.write_record(row.into_iter().map(cell)).or_fail(DOING)?;
+    }
+    String::from_utf8(writer.into_inner().or_fail(DOING)?).or_fail(DOING)
+}
+
+/// It makes a column for each value of an object, however deep that lies.
 #[derive(Default)]
 pub struct CsvRows {
     columns: Vec<String>,

@@ -20,6 +20,7 @@ use super::standard_output::StandardOutput;
 use super::status::TelemetryMessage;
 use super::subscribers::Subscribers;
 use super::trace::{RecentTurns, Trace};
+use super::webhooks::Webhooks;
 use crate::error::{Error, Result};
 use crate::pipeline::{Handles, Report, Sink};
 
@@ -65,6 +66,7 @@ impl Outlets {
         let recent_turns = Arc::<RecentTurns>::default();
         let mut all: Vec<Arc<dyn Outlet>> = vec![
             Arc::new(Mqtt::new(resources)),
+            Arc::new(Webhooks::new(resources)),
             history.clone(),
             subscribers.clone(),
             recent_turns.clone(),

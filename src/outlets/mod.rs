@@ -18,8 +18,9 @@ mod telemetry;
 #[cfg(test)]
 mod tests;
 mod trace;
+mod webhooks;
 
-pub use csv_rows::CsvRows;
+pub use csv_rows::{CsvRows, for_a_spreadsheet};
 pub use list::Outlets;
 pub use metrics::{Labels, Metrics};
 #[cfg(any(test, fuzzing))]
@@ -30,3 +31,4 @@ pub use outlet::{Outlet, Resources};
 pub use settings::{DEFAULT_ADDRESS, HttpSettings, LocalOutputs, OutletSettings};
 pub use status::{StatusSource, TelemetryMessage};
 pub use telemetry::Telemetry;
+pub use webhooks::{Endpoint, WebhookFormat, WebhookSettings};

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::pipeline::{Event, EventMessage, Report};
 use crate::util::json::to_json;
-use crate::vision::Happening;
+use crate::vision::{Happening, PlaceName};
 
 pub struct Outgoing {
     pub report: Report,
@@ -100,6 +100,7 @@ impl<'a> EventKind<'a> {
                 place: match &track.occurrence.happening {
                     Happening::ZoneEnter { zone, .. } | Happening::ZoneLeave { zone, .. } => Some(zone),
                     Happening::LineCross { line, .. } => Some(line),
+                    Happening::Alert(alert) | Happening::AlertEnded(alert) => alert.place.as_ref().map(PlaceName::name),
                     Happening::TrackStart | Happening::TrackEnd { .. } => None,
                 },
                 ..on_camera(track.occurrence.happening.name(), Some(&track.camera))

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use super::history::HistorySettings;
 use super::mqtt::{MqttSettings, Publish};
 use super::outbox::SpoolSettings;
+use super::webhooks::WebhookSettings;
 use crate::serving::FrigateSettings;
 use crate::telemetry::TelemetrySettings;
 use crate::util::secret::Secret;
@@ -18,6 +19,7 @@ pub struct OutletSettings {
     pub mqtt: Option<MqttSettings>,
     /// By model. A model that is not here publishes all its results.
     pub publish: BTreeMap<String, Publish>,
+    pub webhooks: Vec<WebhookSettings>,
     pub http: Option<HttpSettings>,
     pub frigate: Vec<FrigateSettings>,
     pub history: Option<HistorySettings>,
@@ -27,7 +29,7 @@ pub struct OutletSettings {
 impl OutletSettings {
     /// Lists the spool of every outlet that has an outbox, so that the history can leave them room on the disk.
     pub(super) fn spools(&self) -> Vec<SpoolSettings> {
-        self.mqtt.iter().map(MqttSettings::spool).collect()
+        self.mqtt.iter().map(MqttSettings::spool).chain(self.webhooks.iter().map(WebhookSettings::spool)).collect()
     }
 }
 

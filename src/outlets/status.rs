@@ -103,6 +103,7 @@ impl StatusSource {
         for gpu in &mut status.gpus {
             gpu.reading = gpus.iter().find(|(index, _)| *index == gpu.index).map(|(_, reading)| reading.clone());
         }
+        self.outlets.history.add_today(&mut status.models);
         TelemetryMessage {
             header: self.handles.status.identity().header("telemetry", SystemTime::now()),
             version: env!("CARGO_PKG_VERSION"),

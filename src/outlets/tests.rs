@@ -32,7 +32,8 @@ impl Outlet for Webhook {
         if settings.history.is_some() {
             refuse!("this outlet refuses the change, after all the others have prepared it");
         }
-        let spool = SpoolSettings { outlet: "webhook", file_name: "webhook.sqlite".into(), limit_bytes: 1 << 20 };
+        let spool =
+            SpoolSettings { outlet: "webhook".into(), file_name: "webhook.sqlite".into(), limit_bytes: 1 << 20 };
         let outbox = Outbox::open(&self.resources.state_dir, &spool, &self.resources.supervisor)?;
         Ok(Box::new(|_| drop(self.outbox.set(outbox))))
     }

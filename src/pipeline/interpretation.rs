@@ -6,12 +6,16 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
+use super::alert_spec::AlertSpec;
 use super::facts::ModelFacts;
 use super::spec::{ModelSpec, Spec};
 use crate::backend::Signature;
 use crate::error::{Result, refuse};
 use crate::model::ModelFile;
-use crate::vision::{ClassChoice, Crop, Decoder, Findings, Preprocess, Sampling, ScoreTable, Tensor};
+use crate::util::spelling::hint;
+use crate::vision::{
+    ClassChoice, Crop, Decoder, Findings, NOTHING_FOUND, Preprocess, Sampling, ScoreTable, Tensor, comparable,
+};
 
 /// One model's preprocessing and decoder. All its clones read results in the same way: the first of them to choose
 /// a decoder chooses it for all.
@@ -143,7 +147,7 @@ impl Interpretation {
         }
     }
 
-    /// Refuses zones, lines, tiles and cascades that this decoder could never serve.
+    /// Refuses zones, lines, alerts, tiles, cascades and a `blur` that this decoder could never serve.
     pub fn check_users(&self, model: &ModelSpec, spec: &Spec) -> Result<()> {
         // A simulated model stands for a model of any kind.
         if self.decoder.is_null() {
@@ -151,7 +155,7 @@ impl Interpretation {
         }
         if !self.decoder.finds_boxes() && (model.tracking.is_some() || spec.cascades_on(&model.name).next().is_some()) {
             refuse!(
-                "the {} decoder gives no boxes, which `track`, zones, lines and another model's `on` need. Use a detector",
+                "the {} decoder gives no boxes, which `track`, zones, lines, alerts and another model's `on` need. Use a detector",
                 self.decoder.name()
             );
         }
@@ -160,8 +164,20 @@ impl Interpretation {
         }
         if !self.decoder.finds_boxes() {
             self.check_tiling_without_boxes(model)?;
+            if spec.scenes.values().any(|scene| scene.blur.contains(&model.name)) {
+                refuse!("the {} decoder gives no boxes, which `blur` needs. Use a detector", self.decoder.name());
+            }
         }
-        for place in model.tracking.iter().flat_map(|tracking| &tracking.places) {
+        for (watched, alert) in spec.alerts() {
+            let about_alert = |error: crate::error::Error| error.about(format!("alert {}", alert.name));
+            if watched.name == model.name {
+                self.class_ids(alert.classes.as_ref()).map_err(about_alert)?;
+            }
+            if alert.attribute.as_ref().is_some_and(|filter| filter.cascade == model.name) {
+                self.check_attribute_of(alert).map_err(about_alert)?;
+            }
+        }
+        for place in model.places() {
             self.class_ids(place.classes.as_ref()).map_err(|error| error.about(&place.name))?;
         }
         for (other, cascade) in spec.cascades_on(&model.name) {
@@ -174,6 +190,32 @@ impl Interpretation {
             self.class_ids(cascade.classes.as_ref()).map_err(|error| error.about("another model's `on_classes`"))?;
         }
         Ok(())
+    }
+
+    /// Refuses a list with a value that this decoder never gives.
+    fn check_attribute_of(&self, alert: &AlertSpec) -> Result<()> {
+        if self.decoder.reads_text() {
+            return Ok(());
+        }
+        if !self.decoder.finds_boxes() && !self.decoder.is_classifier() {
+            let decoder = self.decoder.name();
+            refuse!(
+                "the {decoder} decoder gives neither text nor labels, so it has no `attribute`. Name another cascade"
+            );
+        }
+        let (labels, _) = self.decoder.labels();
+        let wanted = self.decoder.wanted_labels();
+        let mut known: Vec<&str> = labels.names().collect();
+        known.retain(|label| wanted.is_empty() || wanted.iter().any(|wanted| **wanted == **label));
+        known.extend(self.decoder.finds_boxes().then_some(NOTHING_FOUND));
+        let comparable_labels: BTreeSet<String> = known.iter().map(|label| comparable(label)).collect();
+        // A class that has no label is given as its number.
+        let is_number = |value: &str| value.parse().is_ok_and(|id| !labels.has(id));
+        let mut values = alert.attribute.iter().flat_map(|filter| &filter.values);
+        match values.find(|value| !comparable_labels.contains(*value) && !is_number(value)) {
+            Some(value) => refuse!("its list has {value:?}, which this model never answers. {}", hint(value, known)),
+            None => Ok(()),
+        }
     }
 
     fn check_tiling_without_boxes(&self, model: &ModelSpec) -> Result<()> {

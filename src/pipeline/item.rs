@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::backend::Outputs;
 use crate::camera::Captured;
-use crate::vision::{Crop, Detection, Frame, Part, Preprocess, RawTensor, Sampling, Transform};
+use crate::vision::{Crop, Detection, Frame, Part, Preprocess, PrivateAreas, RawTensor, Sampling, Transform};
 
 #[derive(Clone)]
 pub enum Item {
@@ -45,6 +45,24 @@ pub struct EngineOutput {
 }
 
 impl FramePart {
+    /// As `cut_from`, but the `hidden` areas are black. The frame is copied if any of them reaches into the part.
+    pub fn cut_without(&self, hidden: &PrivateAreas, frame: &Frame, preprocess: &Preprocess) -> (Frame, Framing) {
+        let [width, height] = frame.size().map(|side| side as f32);
+        let reach = match self {
+            Self::Whole => [0.0, 0.0, width, height],
+            Self::Part(part) => part.corners,
+            Self::Around(Detection { corners: [left, top, right, bottom], .. }) => {
+                // An aligned face is turned and scaled, so it may take in as much again as its box.
+                let share = if preprocess.align { 1.0 + 2.0 * preprocess.margin } else { preprocess.margin };
+                let margin = share * (right - left).max(bottom - top);
+                [left - margin, top - margin, right + margin, bottom + margin]
+            }
+        };
+        // A part begins at an even pixel.
+        let reach = [reach[0] - 2.0, reach[1] - 2.0, reach[2], reach[3]];
+        self.cut_from(hidden.black_out(frame, reach).as_ref().unwrap_or(frame), preprocess)
+    }
+
     /// Returns the part as a frame of its own, which shares the pixels of `frame`.
     pub fn cut_from(&self, frame: &Frame, preprocess: &Preprocess) -> (Frame, Framing) {
         match self {

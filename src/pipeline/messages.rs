@@ -8,10 +8,10 @@ use base64::engine::general_purpose::STANDARD;
 use serde::{Serialize, Serializer};
 use serde_json::{Map, Value};
 
-use crate::camera::Stamp;
+use crate::camera::{Captured, Stamp};
 use crate::schedule::{Cause, Sample, Seconds, Turn};
 use crate::util::wall_clock::{self, Dated, UnsetClock};
-use crate::vision::{Findings, Frame, Impairment, Occurrence, Shape, jpeg_within, rounded, to_hundredths};
+use crate::vision::{Detection, Drawing, Findings, Impairment, Occurrence, PrivacyMask, Shape, rounded, to_hundredths};
 
 const SCHEMA: u32 = 1;
 
@@ -252,10 +252,33 @@ pub enum Event {
         reason: String,
     },
     #[serde(untagged)]
-    Track(TrackEvent),
+    Track(Box<TrackEvent>),
 }
 
 impl Event {
+    /// The names of all but those in `Happening::NAMES`.
+    pub const OTHER_NAMES: [&str; 19] = [
+        "alert",
+        "alert_ended",
+        "camera_lost",
+        "camera_back",
+        "camera_impaired",
+        "camera_clear",
+        "camera_ended",
+        "rate_lowered",
+        "rate_raised",
+        "rate_restored",
+        "rate_short",
+        "rate_met",
+        "reloaded",
+        "reload_failed",
+        "throttled",
+        "throttle_ended",
+        "model_failed",
+        "model_back",
+        "failure",
+    ];
+
     /// Returns the model that the event is about.
     pub fn model(&self) -> Option<&str> {
         match self {
@@ -277,6 +300,9 @@ pub struct TrackEvent {
     pub frame: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     position_s: Option<f64>,
+    /// The size of the frame that the box is in.
+    width: i32,
+    height: i32,
     /// A JPEG in base64.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub snapshot: Option<String>,
@@ -301,8 +327,11 @@ impl EventTime {
 }
 
 impl TrackEvent {
-    pub fn new(occurrence: Occurrence, model: &str, camera: &str, when: EventTime) -> Self {
+    pub fn new(occurrence: Occurrence, model: &str, camera: &str, frame_size: [i32; 2], when: EventTime) -> Self {
+        let [width, height] = frame_size;
         Self {
+            width,
+            height,
             occurrence,
             model: model.into(),
             camera: camera.into(),
@@ -322,9 +351,30 @@ pub struct PendingEvent {
 }
 
 pub struct SnapshotRequest {
-    /// The zone or line that the event is about is drawn beside the track's box.
+    pub frame: Option<Arc<Captured>>,
+    /// Their boxes are drawn, and so is the zone or line that the event is about.
+    pub objects: Vec<Detection>,
     pub place: Option<Shape>,
+    /// An alert's picture is a close-up, and is the last to be given up.
+    pub is_for_alert: bool,
     pub max_bytes: usize,
+}
+
+impl SnapshotRequest {
+    /// Returns the JPEG, or why there is none.
+    fn encode(self, mask_for: impl FnOnce(Stamp) -> Option<PrivacyMask>) -> Result<Vec<u8>, &'static str> {
+        let captured = self.frame.ok_or("the frame was no longer held")?;
+        let mask = mask_for(captured.stamp).ok_or("the camera has been removed")?;
+        let enclosing = |a: [f32; 4], b: [f32; 4]| [a[0].min(b[0]), a[1].min(b[1]), a[2].max(b[2]), a[3].max(b[3])];
+        let bounds = self.objects.iter().map(|object| object.corners).reduce(enclosing);
+        let drawing = Drawing {
+            findings: &[&Findings::Detections(self.objects)],
+            places: self.place.as_slice(),
+            close_up_of: if self.is_for_alert { bounds } else { None },
+            ..Drawing::of(&captured.frame, &mask)
+        };
+        drawing.jpeg_within(self.max_bytes).ok_or("no picture fits in `snapshot_limit`")
+    }
 }
 
 impl PendingEvent {
@@ -338,17 +388,23 @@ impl PendingEvent {
         }
     }
 
-    /// The snapshot is made from `frame`.
-    pub fn into_message(mut self, identity: &Identity, seq: u64, frame: Option<&Frame>) -> EventMessage {
-        match (&mut self.event, &self.snapshot, frame) {
-            (Event::Track(event), Some(request), Some(frame)) => {
-                let subject = Findings::Detections(vec![event.occurrence.detection.clone()]);
-                match jpeg_within(frame, &subject, request.place.as_slice(), request.max_bytes) {
-                    Some(jpeg) => event.snapshot = Some(STANDARD.encode(jpeg)),
-                    None => event.snapshot_error = Some("no picture fits in `snapshot_limit`"),
-                }
+    /// Returns the frame that is held for its snapshot.
+    pub fn frame(&self) -> Option<&Arc<Captured>> {
+        self.snapshot.as_ref()?.frame.as_ref()
+    }
+
+    /// `mask_for` gets the camera's name and the snapshot's frame. Without a mask, no picture is made.
+    pub fn into_message(
+        mut self,
+        identity: &Identity,
+        seq: u64,
+        mask_for: impl FnOnce(&str, Stamp) -> Option<PrivacyMask>,
+    ) -> EventMessage {
+        if let (Event::Track(event), Some(request)) = (&mut self.event, self.snapshot) {
+            match request.encode(|frame| mask_for(&event.camera, frame)) {
+                Ok(jpeg) => event.snapshot = Some(STANDARD.encode(jpeg)),
+                Err(cause) => event.snapshot_error = Some(cause),
             }
-            _ => self.give_up_snapshot("the frame was no longer held"),
         }
         EventMessage { header: identity.header("event", self.time), seq, event: self.event }
     }

@@ -1,6 +1,8 @@
 //! From a `Spec` to running models. `loading` makes a deployment of it, `dispatch` decides what runs
 //! when, and `running` has the threads and the real clock.
 
+mod alert_spec;
+mod blur_history;
 mod cpu_budget;
 mod dispatch;
 mod facts;
@@ -16,18 +18,25 @@ mod running;
 mod selftest;
 mod spec;
 
+pub use alert_spec::{AlertSite, AlertSpec, AttributeFilter, Hours, Trigger};
+pub use blur_history::MAX_BLUR_GAP;
 pub use cpu_budget::{CameraDecoding, CpuBudget};
 pub use facts::{FoundInput, ModelFacts};
 pub use forecast::{Forecast, Sharing, SimulatedRun};
 pub use interpretation::{Interpretation, check_file};
-pub use loading::{Alone, Costs, Draft, First, LoadedEngine, Loader, ProofState};
+pub use loading::{Alone, Costs, Draft, First, Loader, ProofState};
 pub use memory::{Amount, CameraMemory, MemoryLimit, MemoryReport};
-pub use messages::{Event, EventMessage, Header, Identity, Report, ResultMessage, Sink, TurnSpan, redate};
-pub use offline::Offline;
+#[cfg(test)]
+pub use messages::Identity;
+pub use messages::{Event, EventMessage, Header, Report, ResultMessage, Sink, TurnSpan, redate};
+pub use offline::{Offline, OfflineInput};
 pub use running::clients::{ClientCall, Denial, Host, QueueSlot, Reason, ServedModel, ServedModels};
 pub use running::{
-    CameraFigures, Change, Command, Ending, Handles, Histogram, ModelStatus, Pipeline, ServeStatus, Status,
-    StatusReader, View,
+    AlertStatus, CameraFigures, Change, Command, DayCounts, Ending, Handles, Histogram, ModelStatus, Pipeline,
+    ServeStatus, Status, StatusReader, View,
 };
 pub use selftest::Selftest;
-pub use spec::{Cascade, EngineSpec, FPS_RANGE, ModelSpec, PerCamera, PlaceSpec, Serving, Spec, Tracking};
+pub use spec::{
+    Cascade, EngineSpec, FPS_RANGE, MIN_FPS_FOR_LINES, ModelSpec, PerCamera, PlaceSpec, SceneSettings, Serving, Spec,
+    Tracking,
+};

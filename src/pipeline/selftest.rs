@@ -83,6 +83,7 @@ impl Selftest {
             policy: Policy::Paced,
             memory_limit: None,
             accepts_commands: false,
+            scenes: Default::default(),
             cameras: vec![CameraSettings::new("test", Source::Test)],
             models: [("whole", 1), ("sliced", 3)]
                 .into_iter()

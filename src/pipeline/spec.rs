@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
+use super::alert_spec::AlertSpec;
 use super::memory::MemoryLimit;
 use crate::backend::{BackendSettings, DeviceChoice, Precision};
 use crate::camera::CameraSettings;
@@ -11,11 +12,12 @@ use crate::error::{Result, refuse};
 use crate::model::{Feeding, ModelSource};
 use crate::schedule::{Policy, Priority, Seconds};
 use crate::vision::{
-    BoxPoint, ClassChoice, DecodeSettings, Point, PreprocessSettings, Shape, Tiles, Tiling, TrackSettings,
+    BoxPoint, ClassChoice, DecodeSettings, Ground, Point, PreprocessSettings, PrivateAreas, Shape, Tiles, Tiling,
+    TrackSettings,
 };
 
 /// Motion is not followed from one result to the next at a lower rate, so nothing could cross a line.
-const MIN_FPS_FOR_LINES: f64 = 0.1;
+pub const MIN_FPS_FOR_LINES: f64 = 0.1;
 
 /// A rate that a user asks for must be within this range, wherever it is given.
 pub const FPS_RANGE: RangeInclusive<f64> = 0.001..=1000.0;
@@ -32,10 +34,38 @@ pub struct Spec {
     /// While this is false, no command can arrive, so none that came earlier keeps a model switched off.
     pub accepts_commands: bool,
     pub cameras: Vec<CameraSettings>,
+    /// By the camera's name. They are apart from `cameras`, since changing them does not open a camera again.
+    pub scenes: BTreeMap<String, SceneSettings>,
     pub models: Vec<ModelSpec>,
 }
 
+/// What the user has said of what a camera shows.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct SceneSettings {
+    pub privacy: PrivateAreas,
+    /// The models whose boxes are blurred. None of them is a cascade.
+    pub blur: Vec<String>,
+    pub ground: Option<Ground>,
+}
+
+static PLAIN_SCENE: SceneSettings = SceneSettings { privacy: PrivateAreas(Vec::new()), blur: Vec::new(), ground: None };
+
+impl SceneSettings {
+    pub fn of<'a>(camera: &str, scenes: &'a BTreeMap<String, Self>) -> &'a Self {
+        scenes.get(camera).unwrap_or(&PLAIN_SCENE)
+    }
+}
+
 impl Spec {
+    pub fn scene(&self, camera: &str) -> &SceneSettings {
+        SceneSettings::of(camera, &self.scenes)
+    }
+
+    /// Returns every alert, with the model whose tracks it watches.
+    pub fn alerts(&self) -> impl Iterator<Item = (&ModelSpec, &AlertSpec)> {
+        self.models.iter().flat_map(|model| model.alerts().iter().map(move |alert| (model, alert)))
+    }
+
     pub fn model(&self, name: &str) -> Option<&ModelSpec> {
         self.models.iter().find(|model| model.name == name)
     }
@@ -66,6 +96,29 @@ impl Spec {
         let cascades = self.models.iter().filter_map(|model| Some((model, model.on.as_ref()?)));
         cascades.filter(move |(_, cascade)| cascade.parent == name)
     }
+
+    /// The same, at any depth.
+    pub fn cascades_below(&self, name: &str) -> Vec<&ModelSpec> {
+        let mut cascades = Vec::new();
+        for (cascade, _) in self.cascades_on(name) {
+            cascades.push(cascade);
+            cascades.extend(self.cascades_below(&cascade.name));
+        }
+        cascades
+    }
+
+    /// Returns the names of the cascades below that model whose answers are attributes. One that has cascades of its
+    /// own only finds the place for them to read.
+    pub fn attributes_of(&self, name: &str) -> Vec<String> {
+        let is_last = |cascade: &&ModelSpec| self.cascades_on(&cascade.name).next().is_none();
+        self.cascades_below(name).into_iter().filter(is_last).map(|cascade| cascade.name.clone()).collect()
+    }
+
+    /// Returns how the chain of cascades that ends with that one begins, at the model that takes a camera's frames.
+    pub fn first_link_to(&self, cascade: &str) -> Option<&Cascade> {
+        let link = |name: &str| self.model(name)?.on.as_ref();
+        std::iter::successors(link(cascade), |on| link(&on.parent)).last()
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -90,6 +143,14 @@ pub struct ModelSpec {
 }
 
 impl ModelSpec {
+    pub fn alerts(&self) -> &[AlertSpec] {
+        self.tracking.as_ref().map_or(&[], |tracking| &tracking.alerts)
+    }
+
+    pub fn places(&self) -> &[PlaceSpec] {
+        self.tracking.as_ref().map_or(&[], |tracking| &tracking.places)
+    }
+
     /// Whether its slices and its lane are ours to choose.
     pub fn is_open(&self) -> bool {
         self.engine.slices.is_none() && !self.engine.express
@@ -201,8 +262,8 @@ impl ModelSpec {
 
     /// `remedy` says how to get a higher rate.
     pub fn check_lines_at(&self, camera: &str, fps: f64, remedy: &str) -> Result<()> {
-        let mut places = self.tracking.iter().flat_map(|tracking| &tracking.places);
-        let line = places.find(|place| place.camera == camera && matches!(place.shape, Shape::Line { .. }));
+        let line =
+            self.places().iter().find(|place| place.camera == camera && matches!(place.shape, Shape::Line { .. }));
         if let Some(line) = line
             && fps < MIN_FPS_FOR_LINES
         {
@@ -292,11 +353,19 @@ pub struct Tracking {
     /// The events that carry a picture, by name.
     pub snapshots: Vec<&'static str>,
     pub snapshot_limit: usize,
+    pub alerts: Vec<AlertSpec>,
+}
+
+impl Tracking {
+    /// Returns whether any of its events carries a picture.
+    pub fn has_pictures(&self) -> bool {
+        !self.snapshots.is_empty() || !self.alerts.is_empty()
+    }
 }
 
 impl Default for Tracking {
     fn default() -> Self {
-        Self { places: Vec::new(), snapshots: Vec::new(), snapshot_limit: 64 << 10 }
+        Self { places: Vec::new(), snapshots: Vec::new(), snapshot_limit: 64 << 10, alerts: Vec::new() }
     }
 }
 

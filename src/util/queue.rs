@@ -53,6 +53,10 @@ impl<T> BoundedQueue<T> {
         }
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = &T> {
+        self.items.iter().map(|(item, _)| item)
+    }
+
     pub fn oldest(&self) -> Option<&T> {
         self.items.front().map(|(item, _)| item)
     }

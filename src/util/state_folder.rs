@@ -22,7 +22,7 @@ const CHECK_INTERVAL: Duration = Duration::from_secs(2);
 /// That a file has been replaced is reported for this long.
 pub const REPLACEMENT_SHOWN_FOR: Duration = Duration::from_secs(3600);
 /// Everything that tasuki keeps here has one of these names, perhaps with a suffix after a `.` or a `-`.
-const OWN_NAMES: [&str; 12] = [
+const OWN_NAMES: [&str; 13] = [
     LOCK_FILE,
     "cache-v1",
     "commands.json",
@@ -35,6 +35,7 @@ const OWN_NAMES: [&str; 12] = [
     "runs-v1",
     "spool.sqlite",
     "totals.json",
+    "webhook-spool",
 ];
 /// These are no sign that the folder is shared, but in one that is, they may be another program's.
 const AMBIGUOUS_NAMES: [&str; 2] = ["hub", "lost+found"];

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::{Serialize, Serializer};
 
+use super::attribute::Attributes;
 use super::transform::{Transform, enclosing};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -29,6 +30,12 @@ pub struct Detection {
     /// The label that the detector gave this box, if that is not its track's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub seen_as: Option<Arc<str>>,
+    /// What the cascades say of its track.
+    #[serde(skip_serializing_if = "Attributes::is_empty")]
+    pub attributes: Attributes,
+    /// Its track's speed over the ground, in metres a second.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub speed: Option<f64>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub keypoints: Vec<Keypoint>,
     #[serde(flatten)]
@@ -74,6 +81,8 @@ impl Detection {
             track_id: None,
             tentative: false,
             seen_as: None,
+            attributes: Attributes::new(),
+            speed: None,
             keypoints: Vec::new(),
             mask: None,
             oriented: None,

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::thumbnail::{Thumbnail, ThumbnailSampling};
+use super::track::geometry::{Point, crossings_at};
 use crate::error::{Result, refuse};
 
 const MAX_FRAME_SIDE: usize = 8192;
@@ -225,6 +226,26 @@ impl Frame {
             return self.clone();
         }
         Self { pixels: Arc::new(self.bytes().to_vec()), ..self.clone() }
+    }
+
+    /// Returns a copy in RAM that is black where the polygons lie within `part`. All are in pixels.
+    pub fn with_black(&self, polygons: &[Vec<Point>], part: [f32; 4]) -> Self {
+        let black = match self.yuv {
+            None => [0; 3],
+            Some(yuv) => [if yuv.full_range { 0 } else { 16 }, 128, 128],
+        };
+        let mut bytes = self.bytes().to_vec();
+        let column = |x: f32| (x.min(part[2].ceil()).max(part[0].floor()).round() as i32).clamp(0, self.width);
+        for y in (part[1] as i32).max(0)..(part[3].ceil() as i32).min(self.height) {
+            let crossings = polygons.iter().flat_map(|polygon| crossings_at(polygon, y as f32 + 0.5));
+            let columns: Vec<i32> = crossings.map(column).collect();
+            for (channel, value) in self.channels.iter().zip(black) {
+                for x in columns.as_chunks().0.iter().flat_map(|[start, end]| *start..*end) {
+                    bytes[(channel.row(y) + channel.column(x)) as usize] = value;
+                }
+            }
+        }
+        Self { pixels: Arc::new(bytes), on_devices: Arc::default(), only_on_device: None, ..self.clone() }
     }
 
     /// Where the bytes are on that device, for as long as this frame lives. `bring` is called once

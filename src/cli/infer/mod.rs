@@ -11,11 +11,11 @@ use super::run::Signals;
 use super::terminal::say;
 use crate::camera::{CameraSettings, Captured, Source, read_picture};
 use crate::error::{Context, Result, refuse};
-use crate::pipeline::{FPS_RANGE, Identity, LoadedEngine, Loader, ModelSpec, Offline, Spec};
+use crate::pipeline::{FPS_RANGE, Loader, ModelSpec, Offline, OfflineInput, Spec};
 use crate::util::secret::is_address_in_place_of_file;
 use crate::util::spelling::hint;
 use crate::util::stop::Stop;
-use crate::vision::{Rotation, draw_with_places, rounded};
+use crate::vision::{Drawing, Rotation, rounded};
 use rate::FramePicker;
 use recording::{DrawnCopy, work_through};
 
@@ -94,17 +94,19 @@ fn infer(config: &ConfigSource, arguments: &Arguments) -> Result<()> {
     }
 }
 
-fn load(spec: &Spec, model: &ModelSpec, input: &CameraSettings) -> Result<LoadedEngine> {
-    // Here it gets pictures, so it needs a decoder even if it only serves.
-    let model = &ModelSpec { serve: None, ..model.clone() };
-    let loader = Loader::open(&Spec { models: vec![model.clone()], ..spec.clone() })?;
-    let mut engine_loader = loader.open_alone(model, spec)?;
-    engine_loader.prove_on(input);
-    let engine = engine_loader.take_engine(engine_loader.arrangement(model.engine.slices.unwrap_or(1)))?;
-    if let Some(interpretation) = &engine.interpretation {
-        interpretation.announce(&model.name);
-    }
-    Ok(engine)
+fn load(spec: &Spec, model: &ModelSpec, source: &CameraSettings, input: OfflineInput) -> Result<Offline> {
+    Offline::new(spec, model, input, |model| {
+        // Here it gets pictures, so it needs a decoder even if it only serves.
+        let model = &ModelSpec { serve: None, ..model.clone() };
+        let loader = Loader::open(&Spec { models: vec![model.clone()], ..spec.clone() })?;
+        let mut engine_loader = loader.open_alone(model, spec)?;
+        engine_loader.prove_on(source);
+        let engine = engine_loader.take_engine(engine_loader.arrangement(model.engine.slices.unwrap_or(1)))?;
+        if let Some(interpretation) = &engine.interpretation {
+            interpretation.announce(&model.name);
+        }
+        Ok(engine)
+    })
 }
 
 /// The camera's own file is read as `run` reads it. Any other may well be upright already, so it is left as it is.
@@ -164,8 +166,8 @@ fn infer_recording(arguments: &Arguments, source: Source, spec: &Spec, model: &M
         copy_mode.fps = fps.min(mode.fps);
     }
     let picker = arguments.fps.map(|fps| FramePicker::new(fps, mode.fps));
-    let offline =
-        Offline::new(load(spec, model, &settings)?, model, camera, Some(mode.fps), Identity::new(&spec.name))?;
+    let input = OfflineInput { camera, recording_fps: Some(mode.fps), is_drawn: arguments.draw.is_some() };
+    let offline = load(spec, model, &settings, input)?;
     let copy =
         arguments.draw.as_deref().map(|path| DrawnCopy::create(path, &settings.source, copy_mode)).transpose()?;
     let signals = Signals::listen(false)?;
@@ -181,14 +183,17 @@ fn infer_picture(arguments: &Arguments, spec: &Spec, model: &ModelSpec, camera: 
     }
     let settings = settings_for(Source::Picture(arguments.input().into()), arguments.input(), spec, camera);
     let frame = read_picture(arguments.input(), settings.size)?.rotated(settings.rotation.unwrap_or_default());
-    let mut offline = Offline::new(load(spec, model, &settings)?, model, camera, None, Identity::new(&spec.name))?;
+    let input = OfflineInput { camera, recording_fps: None, is_drawn: arguments.draw.is_some() };
+    let mut offline = load(spec, model, &settings, input)?;
     let captured = Captured::new(0, frame, Instant::now());
     let result = offline.process(&captured)?.result.map_err(|dropped| dropped.cause)?;
     say(serde_json::to_string(&result).or_fail("cannot write the result")?)?;
-    match &arguments.draw {
-        Some(path) => draw_with_places(&captured.frame, [&*result.findings], &[], offline.tiling(), i32::MAX)
-            .save(path)
-            .or_refuse(format!("cannot write {}", path.display())),
-        None => Ok(()),
-    }
+    let Some(path) = &arguments.draw else { return Ok(()) };
+    let mask = offline.mask_for(captured.stamp);
+    let drawing = Drawing {
+        findings: &[&result.findings],
+        tiling: Some(offline.tiling()),
+        ..Drawing::of(&captured.frame, &mask)
+    };
+    drawing.render(i32::MAX).save(path).or_refuse(format!("cannot write {}", path.display()))
 }

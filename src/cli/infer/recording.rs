@@ -14,7 +14,7 @@ use crate::cli::terminal::is_heard;
 use crate::error::{Context, Error, Result, fail};
 use crate::pipeline::{Offline, ResultMessage};
 use crate::util::stop::Stop;
-use crate::vision::{Findings, Shape, Tiling, draw_with_places};
+use crate::vision::{Drawing, Findings, PrivacyMask, Shape, Tiling};
 
 /// Drawing goes on beside inference, and may be this many frames behind.
 const MAX_UNDRAWN: usize = 2;
@@ -26,6 +26,7 @@ pub enum DrawnCopy {
 
 struct Undrawn {
     captured: Captured,
+    mask: PrivacyMask,
     findings: Arc<Findings>,
     /// A picture's copy in a folder gets this file name.
     name: PathBuf,
@@ -41,8 +42,10 @@ impl DrawnCopy {
     }
 
     fn draw_all(self, frames: Receiver<Undrawn>, shapes: &[Shape], tiling: &Tiling) -> Result<()> {
-        for Undrawn { captured, findings, name } in frames {
-            let picture = draw_with_places(&captured.frame, [&*findings], shapes, tiling, i32::MAX);
+        for Undrawn { captured, mask, findings, name } in frames {
+            let plain = Drawing::of(&captured.frame, &mask);
+            let picture =
+                Drawing { findings: &[&findings], places: shapes, tiling: Some(tiling), ..plain }.render(i32::MAX);
             match &self {
                 Self::Video(video) => {
                     video.write(
@@ -158,7 +161,8 @@ fn infer_all(
             return Ok(());
         }
         frames += 1;
-        let undrawn = Undrawn { captured, findings, name: file.as_ref().map(name_of_copy).unwrap_or_default() };
+        let mask = model.mask_for(captured.stamp);
+        let undrawn = Undrawn { captured, mask, findings, name: file.as_ref().map(name_of_copy).unwrap_or_default() };
         if to_draw.as_ref().is_some_and(|to_draw| to_draw.send(undrawn).is_err()) {
             // The drawing thread has the cause.
             return Ok(());

@@ -1,7 +1,6 @@
 //! Adds the sums up by the hour.
 
 use std::collections::BTreeMap;
-use std::ops::RangeInclusive;
 use std::str::FromStr;
 use std::sync::Arc;
 
@@ -120,10 +119,6 @@ impl<'a> HourTally<'a> {
     pub fn new(filter: &'a Filter, by: &'a [Field]) -> Self {
         let first_quarter = quarter_of(Moment(filter.times().start));
         Self { filter, by, first_quarter, indexes: BTreeMap::new(), hours: BTreeMap::new() }
-    }
-
-    pub fn quarters(&self) -> RangeInclusive<i64> {
-        self.first_quarter..=quarter_of(Moment(self.filter.times().end.saturating_sub(1)))
     }
 
     fn is_too_large(&self) -> bool {

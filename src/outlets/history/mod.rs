@@ -10,16 +10,19 @@ mod outlet;
 mod query;
 mod record;
 mod removal;
+mod report;
 mod rescue;
 mod rescued_sums;
 mod room;
 mod schema;
+mod search;
 mod state;
 mod store;
 mod stored_event;
 mod sums;
 #[cfg(test)]
 mod tests;
+mod today;
 mod unsaved;
 mod unset_clocks;
 mod whole_since;
@@ -32,6 +35,8 @@ pub use counts::Field;
 pub use moment::Moment;
 pub use outlet::History;
 pub use query::{Cursor, Filter, Reader};
+pub use report::{Period, Row};
+pub use search::TextSearch;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct HistorySettings {

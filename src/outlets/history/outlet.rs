@@ -4,23 +4,29 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Instant;
 
+use jiff::tz::TimeZone;
+use parking_lot::MutexGuard;
 use rusqlite::Connection;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use super::counts::{Counts, Field, HourTally};
 use super::losses::Losses;
+use super::migration;
 use super::query::{self, Cursor, Filter, Page};
 use super::record::Record;
+use super::report::{CountReport, Period, ReportTally};
 use super::state::{State, Wanted};
+use super::sums::Collector;
 use super::whole_since::WholeSince;
 use super::writer::{Shared, Writer};
-use super::{migration, sums};
-use crate::error::{Error, Result, fail};
+use crate::error::{Error, Result, fail, refuse};
 use crate::outlets::outlet::{Commit, Outlet};
 use crate::outlets::{Metrics, Outgoing, OutletSettings, TelemetryMessage};
+use crate::pipeline::ModelStatus;
 use crate::util::sqlite::is_damage;
 use crate::util::supervisor::{Supervisor, Thread};
+use crate::vision::PlaceName;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct HistoryStatus {
@@ -88,22 +94,51 @@ impl History {
     }
 
     pub fn page(&self, filter: &Filter, after: Option<Cursor>, limit: usize) -> Result<Page> {
-        self.read(|database| {
-            Ok(Page { whole_since: self.whole_since(database)?, ..query::page(database, filter, after, limit)? })
+        query::whole_page(after, limit, |after, limit| {
+            self.read(|database| {
+                let part = query::page_part(database, filter, after, limit)?;
+                Ok(Page { whole_since: self.whole_since(database)?, ..part })
+            })
         })
     }
 
     /// Each hour is also split by the fields in `by`, if there are any.
     pub fn counts(&self, filter: &Filter, by: &[Field]) -> Result<Counts> {
+        if !filter.search.is_empty() {
+            refuse!(
+                "the sums do not know attributes or alerts' names. Leave those out, or count what /api/events finds"
+            );
+        }
         let mut tally = HourTally::new(filter, by);
-        let quarters = tally.quarters();
-        let whole_since = self.read(|database| {
-            sums::collect(database, &quarters, &mut tally)?;
-            migration::collect(database, &quarters, &mut tally)?;
-            self.shared.state.lock().unsaved.collect(&quarters, &mut tally);
-            self.whole_since(database)
-        })?;
+        let whole_since = self.collect_sums(filter, &mut tally)?;
         Ok(Counts { hours: tally.into_hours()?, whole_since })
+    }
+
+    /// The periods are those of this machine's time zone.
+    pub fn report(&self, filter: &Filter, period: Period) -> Result<CountReport> {
+        let mut tally = ReportTally::new(filter, period, TimeZone::system());
+        let whole_since = self.collect_sums(filter, &mut tally)?.sums;
+        tally.into_report(whole_since.max(self.shared.state.lock().in_memory_since))
+    }
+
+    fn collect_sums(&self, filter: &Filter, collector: &mut impl Collector) -> Result<WholeSince> {
+        let quarters = filter.quarters();
+        self.read(|database| {
+            query::collect_sums(database, &quarters, collector)?;
+            self.shared.state.lock().unsaved.collect(&quarters, collector);
+            self.whole_since(database)
+        })
+    }
+
+    /// Gives each zone and line its `today`.
+    pub fn add_today(&self, models: &mut [ModelStatus]) {
+        let state = self.shared.state.lock();
+        let Some(today) = &state.today else { return };
+        for model in models {
+            for (name, place) in model.zones.iter_mut().chain(&mut model.lines) {
+                place.today = Some(today.counts(&model.name, PlaceName::of(name, &place.shape)));
+            }
+        }
     }
 
     fn whole_since(&self, database: &Connection) -> rusqlite::Result<WholeSince> {
@@ -131,12 +166,15 @@ impl History {
         };
         // One transaction spares each statement the locking of the file.
         let outcome = database.unchecked_transaction().and_then(|reading| read(&reading));
-        outcome.map_err(|error| {
+        let outcome = outcome.map_err(|error| {
             if is_damage(&error) {
                 storage.damage = Some(error.to_string());
             }
             Error::failure(error).about("cannot read the history")
-        })
+        });
+        // A search reads again at once, and the writer must get its turn in between.
+        MutexGuard::unlock_fair(storage);
+        outcome
     }
 
     /// Returns whether the condition held by the deadline, or storing fails and waiting would not help.

@@ -3,9 +3,11 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::fmt;
-use std::path::Path;
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
+use jiff::tz::TimeZone;
 use rusqlite::{Connection, OpenFlags, OptionalExtension};
 use serde::{Serialize, Serializer};
 use serde_json::{Map, Value};
@@ -13,7 +15,10 @@ use serde_json::{Map, Value};
 use super::kind::Kind;
 use super::migration;
 use super::moment::Moment;
+use super::report::{CountReport, Period, ReportTally};
 use super::schema::{FORMAT, FORMAT_1};
+use super::search::TextSearch;
+use super::sums::{self, Collector, quarter_of};
 use super::whole_since::WholeSince;
 use crate::error::{Context, Error, Result};
 use crate::util::sqlite::is_blank;
@@ -21,6 +26,8 @@ use crate::util::wall_clock;
 
 /// An event that is dated further ahead got its time from a wrong clock, and is not among the recent ones.
 const MAX_AHEAD_MS: i64 = 24 * 3600 * 1000;
+/// A search reads the text of this many events in one transaction, so that it never keeps the writer waiting for long.
+const SEARCH_STEP: usize = 4000;
 
 /// An event must match each list that is not empty, in any of its entries.
 #[derive(Clone, Debug, Default)]
@@ -33,6 +40,7 @@ pub struct Filter {
     pub places: Vec<String>,
     /// Only a crossing has a direction.
     pub directions: Vec<String>,
+    pub search: TextSearch,
     pub since: Option<Moment>,
     /// An event at this very moment is left out. With only a `since` that has passed, it is a day from now.
     pub until: Option<Moment>,
@@ -86,6 +94,7 @@ impl Filter {
         // Two models or cameras may differ only by case.
         let is_named = |wanted: &[String], name| wanted.is_empty() || wanted.contains(name);
         is_in(&self.events, &kind.event)
+            && self.search.may_match(&kind.event)
             && is_in(&self.labels, kind.counted_as())
             && is_in(&self.directions, &kind.direction)
             && is_named(&self.models, &kind.model)
@@ -96,6 +105,12 @@ impl Filter {
     /// Returns whether it takes the text of each event of that kind to tell if it matches.
     fn depends_on_text(&self, kind: &Kind) -> bool {
         kind.lacks_direction() && self.directions.iter().any(|direction| self.matches(&kind.with_direction(direction)))
+    }
+
+    /// `since` and `until` are widened to the quarters of an hour that the sums go by.
+    pub(super) fn quarters(&self) -> RangeInclusive<i64> {
+        let times = self.times();
+        quarter_of(Moment(times.start))..=quarter_of(Moment(times.end.saturating_sub(1)))
     }
 
     pub(super) fn times(&self) -> std::ops::Range<i64> {
@@ -109,8 +124,53 @@ impl Filter {
     }
 }
 
-/// It reads a file of version 1 too, and leaves `whole_since` to the caller.
-pub fn page(database: &Connection, filter: &Filter, after: Option<Cursor>, limit: usize) -> rusqlite::Result<Page> {
+/// Calls `read_part` with a cursor and a limit, until the page is full or the history is at its end.
+pub fn whole_page(
+    after: Option<Cursor>,
+    limit: usize,
+    read_part: impl Fn(Option<Cursor>, usize) -> Result<Page>,
+) -> Result<Page> {
+    let mut page = read_part(after, limit)?;
+    while page.events.len() < limit && page.next.is_some() {
+        let part = read_part(page.next, limit - page.events.len())?;
+        page = Page { events: [page.events, part.events].concat(), ..part };
+    }
+    Ok(page)
+}
+
+/// It may have fewer events than `limit` although more follow. It reads a file of version 1 too, and leaves `whole_since`
+/// to the caller.
+pub fn page_part(
+    database: &Connection,
+    filter: &Filter,
+    after: Option<Cursor>,
+    limit: usize,
+) -> rusqlite::Result<Page> {
+    let count = if filter.search.is_empty() { limit } else { SEARCH_STEP };
+    // One more than is read shows whether there is a next page.
+    let cursors = newest(database, filter, after, count + 1)?;
+    let mut text_of = database.prepare_cached("SELECT CAST(json AS BLOB) FROM events WHERE id = ?")?;
+    let mut page = Page::default();
+    for (index, cursor) in cursors.iter().enumerate().take(count) {
+        let json: Vec<u8> = text_of.query_row([cursor.id], |row| row.get(0))?;
+        if filter.search.is_empty() || filter.search.matches(&json) {
+            page.events.extend(event(database, cursor.id, &json)?);
+        }
+        page.next = if index + 1 < cursors.len() { Some(*cursor) } else { None };
+        if page.events.len() == limit {
+            break;
+        }
+    }
+    Ok(page)
+}
+
+/// Returns the newest events of the filter's kinds and times, the newest first.
+fn newest(
+    database: &Connection,
+    filter: &Filter,
+    after: Option<Cursor>,
+    count: usize,
+) -> rusqlite::Result<Vec<Cursor>> {
     let times = filter.times();
     let end = Cursor { time_ms: times.end, id: 0 };
     let end = after.map_or(end, |after| after.min(end));
@@ -118,7 +178,7 @@ pub fn page(database: &Connection, filter: &Filter, after: Option<Cursor>, limit
         "SELECT time_ms, id FROM events WHERE kind = ? AND time_ms >= ? AND (time_ms, id) < (?, ?)
          ORDER BY time_ms DESC, id DESC",
     )?;
-    // One more than is asked for shows whether there is a next page. The oldest is on top.
+    // The oldest is on top.
     let mut newest = BinaryHeap::new();
     for (kind_id, kind) in Kind::all(database)? {
         let depends_on_text = filter.depends_on_text(&kind);
@@ -135,7 +195,7 @@ pub fn page(database: &Connection, filter: &Filter, after: Option<Cursor>, limit
             }
             let found = Reverse(Cursor { time_ms: row.get(0)?, id: row.get(1)? });
             newest.push(found);
-            if newest.len() > limit + 1 {
+            if newest.len() > count {
                 let oldest = newest.pop();
                 if oldest == Some(found) {
                     break;
@@ -143,23 +203,28 @@ pub fn page(database: &Connection, filter: &Filter, after: Option<Cursor>, limit
             }
         }
     }
-    let newest = newest.into_sorted_vec();
-    let events = newest.iter().take(limit).filter_map(|Reverse(cursor)| event(database, cursor.id).transpose());
-    let next = if newest.len() > limit { Some(newest[limit.saturating_sub(1)].0) } else { None };
-    Ok(Page { events: events.collect::<rusqlite::Result<_>>()?, next, whole_since: WholeSince::default() })
+    Ok(newest.into_sorted_vec().into_iter().map(|Reverse(cursor)| cursor).collect())
 }
 
 /// Returns `None` for an event whose text cannot be read, which is no reason to give up the others.
-fn event(database: &Connection, id: i64) -> rusqlite::Result<Option<Map<String, Value>>> {
-    let query = "SELECT CAST(json AS BLOB), EXISTS (SELECT 1 FROM snapshots WHERE id = ?1) FROM events WHERE id = ?1";
-    let (json, has_snapshot): (Vec<u8>, bool) =
-        database.prepare_cached(query)?.query_row([id], |row| row.try_into())?;
-    let Ok(mut fields) = serde_json::from_slice::<Map<String, Value>>(&json) else { return Ok(None) };
+fn event(database: &Connection, id: i64, json: &[u8]) -> rusqlite::Result<Option<Map<String, Value>>> {
+    let Ok(mut fields) = serde_json::from_slice::<Map<String, Value>>(json) else { return Ok(None) };
+    let has_snapshot = database.prepare_cached("SELECT 1 FROM snapshots WHERE id = ?")?.exists([id])?;
     fields.insert("id".into(), id.into());
     if has_snapshot {
         fields.insert("snapshot_url".into(), format!("/api/events/{id}/snapshot.jpg").into());
     }
     Ok(Some(fields))
+}
+
+/// Gives the collector the sums of those quarters, with the events that a migration has not added to them yet.
+pub fn collect_sums(
+    database: &Connection,
+    quarters: &RangeInclusive<i64>,
+    collector: &mut impl Collector,
+) -> rusqlite::Result<()> {
+    sums::collect(database, quarters, collector)?;
+    migration::collect(database, quarters, collector)
 }
 
 pub fn snapshot(database: &Connection, id: i64) -> rusqlite::Result<Option<Vec<u8>>> {
@@ -169,6 +234,7 @@ pub fn snapshot(database: &Connection, id: i64) -> rusqlite::Result<Option<Vec<u
 /// Reads a history's file, whether or not an appliance is writing it.
 pub struct Reader {
     database: Connection,
+    path: PathBuf,
     doing: String,
 }
 
@@ -177,22 +243,46 @@ impl Reader {
         let doing = format!("cannot read {}", path.display());
         // After a crash the journal is rolled back, which takes writing. A file that may only be read opens too.
         let database = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE).or_refuse(&doing)?;
-        Ok(Self { database, doing })
+        Ok(Self { database, path: path.into(), doing })
     }
 
     pub fn page(&self, filter: &Filter, after: Option<Cursor>, limit: usize) -> Result<Page> {
-        let read = || {
+        let read = |after, limit| {
             // The transaction gives one view of the file, though another process may be writing or migrating it.
             let _reading = self.database.unchecked_transaction()?;
             if is_blank(&self.database)? {
                 return Ok(Page::default());
             }
             if FORMAT_1.check(&self.database).is_ok() {
-                return page(&self.database, filter, after, limit);
+                return page_part(&self.database, filter, after, limit);
             }
             FORMAT.check(&self.database)?;
-            Ok(Page { whole_since: WholeSince::read(&self.database)?, ..page(&self.database, filter, after, limit)? })
+            Ok(Page {
+                whole_since: WholeSince::read(&self.database)?,
+                ..page_part(&self.database, filter, after, limit)?
+            })
         };
-        read().or_fail(&self.doing)
+        whole_page(after, limit, |after, limit| read(after, limit).or_fail(&self.doing))
+    }
+
+    /// The periods are those of this machine's time zone.
+    pub fn report(&self, filter: &Filter, period: Period) -> Result<CountReport> {
+        let mut tally = ReportTally::new(filter, period, TimeZone::system());
+        let mut read = || {
+            let _reading = self.database.unchecked_transaction()?;
+            if is_blank(&self.database)? {
+                return Ok(None);
+            }
+            let unmigrated = FORMAT_1.check(&self.database).is_ok().then(|| migration::open_unmigrated(&self.path));
+            let unmigrated = unmigrated.transpose()?;
+            if unmigrated.is_none() {
+                FORMAT.check(&self.database)?;
+            }
+            let database = unmigrated.as_ref().unwrap_or(&self.database);
+            collect_sums(database, &filter.quarters(), &mut tally)?;
+            WholeSince::read(database).map(|whole_since| whole_since.sums)
+        };
+        let whole_since = read().or_fail(&self.doing)?;
+        tally.into_report(whole_since)
     }
 }

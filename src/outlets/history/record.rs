@@ -50,6 +50,7 @@ impl Record {
             match &event.occurrence.happening {
                 Happening::LineCross { direction: crossed, .. } => direction = Some(*crossed),
                 Happening::ZoneLeave { duration_s, .. } => stay_s = *duration_s,
+                Happening::Alert(alert) => direction = alert.direction,
                 _ => {}
             }
         }

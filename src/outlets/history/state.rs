@@ -4,8 +4,10 @@ use std::time::Instant;
 
 use super::HistorySettings;
 use super::losses::Losses;
+use super::moment::Moment;
 use super::record::Record;
 use super::store::MAX_BATCH_BYTES;
+use super::today::Today;
 use super::unsaved::UnsavedSums;
 use super::whole_since::WholeSince;
 use crate::outlets::outbox::SpoolSettings;
@@ -49,6 +51,10 @@ pub struct State {
     pub batch_length: usize,
     pub batch_queued_at: Option<Instant>,
     pub unsaved: UnsavedSums,
+    /// This has the queued events in it too. It is `None` until the history has been read.
+    pub today: Option<Today>,
+    /// Without `[history]`, nothing is known from before this time.
+    pub in_memory_since: Option<Moment>,
     pub losses: Losses,
     /// This spares each new event a search through a full queue that has none.
     may_hold_snapshots: bool,
@@ -74,6 +80,8 @@ impl State {
             batch_length: 0,
             batch_queued_at: None,
             unsaved: UnsavedSums::default(),
+            today: None,
+            in_memory_since: None,
             losses: Losses::default(),
             may_hold_snapshots: false,
             has_warned_of_snapshots: false,
@@ -87,6 +95,9 @@ impl State {
     }
 
     pub fn push(&mut self, mut record: Record) {
+        if let Some(today) = &mut self.today {
+            today.add_record(&record);
+        }
         if !self.queue.has_room_for(record.bytes() as usize) {
             self.drop_snapshots_to(MAX_QUEUED_BYTES.saturating_sub(record.bytes() as usize));
         }

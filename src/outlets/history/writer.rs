@@ -4,15 +4,19 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use jiff::tz::TimeZone;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::HistorySettings;
+use super::moment::Moment;
+use super::query::collect_sums;
 use super::record::Record;
 use super::rescue::{self, Rescue};
 use super::room::{MIN_FILE_BYTES, Room};
 use super::schema::FORMAT;
 use super::state::{Health, Replacement, State, Wanted};
 use super::store::Store;
+use super::today::Today;
 use super::whole_since::WholeSince;
 use crate::util::private;
 use crate::util::sqlite::ages::Clocks;
@@ -141,6 +145,8 @@ impl Writer {
         if let Some(store) = &mut storage.store {
             self.report_batch(store);
         }
+        // A failure shows in the next pass or query. Until then the counts go on from those of the last pass.
+        self.count_today(storage.store.as_ref(), health.whole_since).ok();
         MutexGuard::unlock_fair(storage);
         if wanted.settings.is_some() {
             health.error = health.error.map(|cause| format!("{}: {cause}", self.shared.path.display()));
@@ -149,6 +155,27 @@ impl Writer {
         }
         self.report(health, is_failing);
         has_more
+    }
+
+    /// Counts anew in each pass, which follows midnight, a clock that is set and a file that is replaced.
+    fn count_today(&self, store: Option<&Store>, whole_since: WholeSince) -> rusqlite::Result<()> {
+        let Some(mut today) = Today::new(Moment::now(), &TimeZone::system()) else { return Ok(()) };
+        let quarters = today.quarters.clone();
+        let Some(store) = store else {
+            self.shared.state.lock().today = None;
+            return Ok(());
+        };
+        let reading = store.for_reading().unchecked_transaction()?;
+        collect_sums(&reading, &quarters, &mut today)?;
+        drop(reading);
+        let mut state = self.shared.state.lock();
+        state.unsaved.collect(&quarters, &mut today);
+        for record in self.batch.iter().chain(state.queue.iter()) {
+            today.add_record(record);
+        }
+        today.begin_at(whole_since.sums.max(state.unsaved.whole_since().sums).max(state.in_memory_since));
+        state.today = Some(today);
+        Ok(())
     }
 
     fn report(&self, health: Health, is_failing: bool) {
@@ -239,6 +266,9 @@ impl Writer {
             Some(settings) => self.room(settings, wanted)?,
             None => Room::in_memory(MEMORY_ROOM),
         };
+        if storage.store.is_none() {
+            self.shared.state.lock().in_memory_since = wanted.settings.is_none().then(Moment::now);
+        }
         match &mut storage.store {
             Some(store) => store.set_room(room)?,
             None if wanted.settings.is_none() => storage.store = Some(Store::in_memory(room, &(self.clocks)())?),

@@ -17,6 +17,8 @@ use super::settings::{MqttSettings, Protocol};
 use super::sizes::Sizes;
 use crate::outlets::outbox::{Message, Outbox, OutboxStatus};
 use crate::outlets::{Resources, TelemetryMessage};
+use crate::pipeline::Event;
+use crate::vision::Happening;
 
 const MAX_LOGGED: usize = 64;
 
@@ -143,6 +145,22 @@ impl Broker {
         let reply = self.notice(self.topic("reply"), parts::shorten_reply(reply, self.part_limit()));
         self.notices.lock().add_reply(reply);
         self.outbox.wake_sender();
+    }
+
+    /// Home Assistant cannot take a picture out of JSON, so an alert's also goes on a topic of its own. That is only for
+    /// show, so it is neither spooled nor retained.
+    pub fn send_alert_picture(&self, event: &Event) {
+        if let Event::Track(event) = event
+            && let Happening::Alert(fields) = &event.occurrence.happening
+            && let Some(base64) = &event.snapshot
+            && self.home_assistant.is_some()
+            && self.is_connected()
+            && base64.len() <= self.part_limit()
+        {
+            let picture = Message::new(self.topic(&format!("alerts/{}/snapshot", fields.alert)), base64.as_str());
+            self.notices.lock().set_picture(picture);
+            self.outbox.wake_sender();
+        }
     }
 
     /// A discovery message is retained, and an empty one clears its topic.

@@ -1,4 +1,5 @@
-//! Device discovery for Home Assistant 2024.11 and later. Every entity reads the telemetry message.
+//! Device discovery for Home Assistant 2024.11 and later. Entities read the telemetry message, but for an
+//! alert's event and its picture.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -11,7 +12,7 @@ use super::broker::Broker;
 use super::discovery_parts::{self, Earlier, Places};
 use super::settings::MqttSettings;
 use crate::outlets::TelemetryMessage;
-use crate::pipeline::{FPS_RANGE, ModelStatus};
+use crate::pipeline::{AlertStatus, FPS_RANGE, ModelStatus};
 use crate::util::state_folder::{StateFile, StateFolder};
 use crate::vision::Impairment;
 
@@ -176,6 +177,40 @@ impl Components<'_> {
         self.by_key.insert(key_of(&["cameras", camera, "view"]), cause);
     }
 
+    /// Adds an event for automations, the latest picture, and whether the alert is active if it has an end.
+    fn alert(&mut self, name: &str, status: &AlertStatus) {
+        let event_types = if status.active.is_some() { json!(["alert", "alert_ended"]) } else { json!(["alert"]) };
+        // Home Assistant keeps an event's fields in its database, which is no place for the picture.
+        let fields = ["camera", "zone", "line", "direction", "label", "track_id", "value", "speed", "attributes"];
+        let fields: String = fields.iter().map(|field| format!(", '{field}': value_json.get('{field}')")).collect();
+        let template = format!(
+            "{{% if value_json.event in {event_types} and value_json.alert == {} %}}\
+             {{{{ {{'event_type': value_json.event{fields}}} | to_json }}}}{{% endif %}}",
+            json!(name)
+        );
+        let event = json!({
+            "platform": "event", "name": format!("Alert {name}"), "state_topic": format!("{}/events", self.root),
+            "event_types": event_types, "value_template": template, "qos": 1,
+        });
+        self.by_key.insert(key_of(&["alerts", name, "event"]), event);
+        let picture = json!({
+            "platform": "image", "name": format!("Alert {name} picture"), "content_type": "image/jpeg",
+            "image_topic": format!("{}/alerts/{name}/snapshot", self.root), "image_encoding": "b64",
+        });
+        self.by_key.insert(key_of(&["alerts", name, "picture"]), picture);
+        if status.active.is_some() {
+            let path = ["alerts", name, "active"];
+            let is_active = format!("'ON' if {} else 'OFF'", lookup(&path));
+            self.add(
+                "binary_sensor",
+                &path,
+                format!("Alert {name} active"),
+                is_active,
+                json!({"device_class": "problem"}),
+            );
+        }
+    }
+
     /// `zone` is the path of a zone.
     fn occupancy(&mut self, zone: &[&str], name: String) {
         let key = key_of(&[zone, &["occupancy"]].concat());
@@ -305,6 +340,9 @@ impl HomeAssistant {
         }
         for model in &telemetry.status.models {
             self.add_model(&mut all, model, &seen.labels[&model.name]);
+        }
+        for (name, alert) in &telemetry.status.alerts {
+            all.alert(name, alert);
         }
         for (key, settings) in &mut all.by_key {
             settings["unique_id"] = format!("{}-{key}", self.id).into();

@@ -131,7 +131,10 @@ impl Outlet for Mqtt {
                     broker.outbox.push(broker.topic(&format!("models/{}/result", message.model)), outgoing);
                 }
             }
-            Report::Event(_) => broker.outbox.push(broker.topic("events"), outgoing),
+            Report::Event(message) => {
+                broker.outbox.push(broker.topic("events"), outgoing);
+                broker.send_alert_picture(&message.event);
+            }
             Report::Turn(_) => {}
         }
     }

@@ -14,6 +14,8 @@ pub struct Notices {
     /// That reading's first part has been taken.
     is_telemetry_begun: bool,
     replies: VecDeque<Message>,
+    /// The latest picture of each alert, by its topic.
+    pictures: BTreeMap<String, Message>,
     /// Home Assistant's, to be sent in order.
     discovery: VecDeque<Message>,
     /// The last on each topic of discovery, which a broker may forget.
@@ -33,6 +35,10 @@ impl Notices {
         self.replies.push_back(reply);
     }
 
+    pub fn set_picture(&mut self, picture: Message) {
+        self.pictures.insert(picture.topic.clone(), picture);
+    }
+
     /// An empty message clears its topic.
     pub fn add_discovery(&mut self, message: Message) {
         if message.payload.is_empty() {
@@ -46,6 +52,7 @@ impl Notices {
 
     pub fn start_connection(&mut self) {
         self.telemetry.clear();
+        self.pictures.clear();
         self.is_telemetry_begun = false;
         for message in self.retained.values() {
             if !self.discovery.contains(message) {
@@ -58,8 +65,9 @@ impl Notices {
         self.discovery.pop_front()
     }
 
+    /// A picture is sent as a reply is: once, and ahead of the backlog.
     pub fn next_reply(&mut self) -> Option<Message> {
-        self.replies.pop_front()
+        self.replies.pop_front().or_else(|| Some(self.pictures.pop_first()?.1))
     }
 
     pub fn next_telemetry(&mut self) -> Option<Message> {

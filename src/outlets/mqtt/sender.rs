@@ -299,7 +299,9 @@ impl<'a> Sender<'a> {
             self.growth.count_delivered();
         }
         if *is_shortened {
-            self.broker.outbox.count_oversized_snapshot();
+            self.broker
+                .outbox
+                .count_oversized_snapshot("Lower `snapshot_limit`, or raise the broker's limit and `message_limit`");
         }
         let has_ended_hold = self.profile.refusals.note_accepted(publication, message.payload.len());
         if has_ended_hold {

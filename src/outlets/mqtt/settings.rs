@@ -67,7 +67,7 @@ impl MqttSettings {
     }
 
     pub(in crate::outlets) fn spool(&self) -> SpoolSettings {
-        SpoolSettings { outlet: "MQTT", file_name: "spool.sqlite".into(), limit_bytes: self.spool_limit }
+        SpoolSettings { outlet: "MQTT".into(), file_name: "spool.sqlite".into(), limit_bytes: self.spool_limit }
     }
 
     pub fn root(&self, device: &str) -> String {

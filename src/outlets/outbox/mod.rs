@@ -26,7 +26,7 @@ use state::{Shared, State};
 #[derive(Clone, Debug, PartialEq)]
 pub struct SpoolSettings {
     /// The outlet's name, for the log.
-    pub outlet: &'static str,
+    pub outlet: Arc<str>,
     /// The file's name in the state folder.
     pub file_name: String,
     pub limit_bytes: u64,
@@ -164,12 +164,11 @@ impl Outbox {
     }
 
     /// Counts an event that has been sent without its snapshot, since the receiver would not take the whole.
-    pub fn count_oversized_snapshot(&self) {
+    pub fn count_oversized_snapshot(&self, remedy: &str) {
         let mut state = self.shared.state.lock();
         if state.status.dropped_snapshots == 0 {
             tracing::warn!(
-                "{}: an event is too large with its snapshot, so such ones go without. Lower `snapshot_limit`, or raise \
-                 the broker's limit and `message_limit`",
+                "{}: an event is too large with its snapshot, so such ones go without. {remedy}",
                 state.outlet
             );
         }
@@ -213,7 +212,7 @@ impl Outbox {
         let dropped_events_before = self.shared.state.lock().status.dropped_events;
         self.end_spooler(deadline);
         let state = self.shared.state.lock();
-        let outlet = state.outlet;
+        let outlet = &state.outlet;
         let OutboxStatus { spooled, dropped_results, dropped_events, spool_error, is_spool_failing, .. } =
             &state.status;
         if *spooled > 0 {

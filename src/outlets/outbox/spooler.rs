@@ -50,7 +50,7 @@ pub struct Spooler {
 
 impl Spooler {
     pub fn open(state_dir: &Path, settings: &SpoolSettings) -> Result<Self> {
-        let SpoolSettings { outlet, limit_bytes, .. } = *settings;
+        let SpoolSettings { outlet, limit_bytes, .. } = settings.clone();
         let path = state_dir.join(&settings.file_name);
         let mut opened = Spool::open(&path, limit_bytes);
         let damage = opened.as_ref().err().filter(|error| is_damage(error)).map(ToString::to_string);

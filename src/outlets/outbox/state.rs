@@ -1,6 +1,7 @@
 //! What the outbox and its spooler share.
 
 use std::collections::{BTreeSet, VecDeque};
+use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
@@ -71,7 +72,7 @@ impl Queue {
 
 pub struct State {
     /// The outlet's name, for the log.
-    pub outlet: &'static str,
+    pub outlet: Arc<str>,
     pub in_memory: InMemory,
     pub queues: ByKind<Queue>,
     /// No message from this number on has been given to the spool.
@@ -123,7 +124,7 @@ impl State {
     }
 
     pub fn count_dropped_for_room(&mut self, dropped: Dropped) {
-        let outlet = self.outlet;
+        let outlet = &self.outlet;
         if self.status.dropped_results == 0 && dropped.messages.results > 0 {
             tracing::warn!(
                 "{outlet}: the spool has no room, so the oldest results are being dropped; telemetry counts them"

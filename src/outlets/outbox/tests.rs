@@ -16,7 +16,7 @@ struct Rig {
 
 impl Rig {
     fn open(folder: &Path, limit: u64) -> Self {
-        let settings = SpoolSettings { outlet: "test", file_name: "spool.sqlite".into(), limit_bytes: limit };
+        let settings = SpoolSettings { outlet: "test".into(), file_name: "spool.sqlite".into(), limit_bytes: limit };
         let spooler = Spooler::open(folder, &settings).unwrap();
         Self { outbox: Outbox { shared: spooler.shared.clone(), thread: None }, spooler, skipped: Duration::ZERO }
     }

@@ -1,4 +1,5 @@
-//! The boxes that wait for a cascade. Only the newest frame's wait, and new tracks go first.
+//! The boxes that wait for a cascade. Only the newest frame's wait, new tracks go first, and those
+//! with a settled answer last.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -11,12 +12,17 @@ use crate::vision::Detection;
 const MAX_WAITING: usize = 1000;
 /// A track that has not been offered for this long has ended.
 const FORGET_AFTER: Seconds = 15.0;
+/// One crop in this many takes no notice of settled answers. Otherwise a plate that cannot be read would take every
+/// turn, and a change in any other track would never be seen.
+const CROPS_PER_RECHECK: u64 = 4;
 
 /// A box that a cascade's parent has found, with the frame to cut it from.
 #[derive(Clone)]
 pub struct TrackedBox {
     pub captured: Arc<Captured>,
     pub track_id: u64,
+    /// The cascade's answer for this track is unlikely to change.
+    pub is_settled: bool,
     pub detection: Detection,
 }
 
@@ -63,10 +69,15 @@ impl CropQueue {
         !self.is_empty() && now > self.expires_at
     }
 
-    /// Takes the box of the oldest track that has had no answer, or else of the one whose answer is oldest.
+    /// Takes the box of the oldest track that has had no answer, or else of the one whose answer is oldest. Settled
+    /// answers come after the others.
     pub fn take(&mut self) -> Option<TrackedBox> {
-        let rank = |track: u64| (self.answered.get(&track).map(|answered| answered.order), track);
-        let best = (0..self.waiting.len()).min_by_key(|index| rank(self.waiting[*index].track_id))?;
+        let is_recheck = (self.taken + 1).is_multiple_of(CROPS_PER_RECHECK);
+        let rank = |crop: &TrackedBox| {
+            let order = self.answered.get(&crop.track_id).map(|answered| answered.order);
+            (crop.is_settled && !is_recheck, order, crop.track_id)
+        };
+        let best = (0..self.waiting.len()).min_by_key(|index| rank(&self.waiting[*index]))?;
         let crop = self.waiting.swap_remove(best);
         self.taken += 1;
         self.answered.insert(crop.track_id, Answered { order: self.taken, last_offered: self.offered_at });
@@ -99,5 +110,16 @@ mod tests {
         assert_eq!(take(&mut crops, 9), [3, 4, 1, 2]);
         offer(&mut crops, 20, &[]);
         assert!(crops.answered.is_empty());
+    }
+
+    #[test]
+    fn settled_tracks_go_last_but_are_not_starved() {
+        let mut crops = CropQueue::default();
+        let mut take_one = |number: u64| {
+            let boxes = (1..=4).map(|id| TrackedBox { is_settled: id < 4, ..crop(frame(number).into(), id) });
+            crops.offer(number, boxes.collect(), 2.0, number as f64);
+            crops.take().unwrap().track_id
+        };
+        assert_eq!((0..12).map(&mut take_one).collect::<Vec<_>>(), [4, 4, 4, 1, 4, 4, 4, 2, 4, 4, 4, 3]);
     }
 }

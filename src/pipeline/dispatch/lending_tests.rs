@@ -104,7 +104,11 @@ fn visited_room([x, y]: [usize; 2], now: Seconds) -> f64 {
 }
 
 fn with_moving(moving: Vec<[f32; 4]>) -> ResultOutcome {
-    ResultOutcome::Published { for_cascades: Vec::new(), activity: Activity { moving, has_untracked_objects: false } }
+    ResultOutcome::Published {
+        vote: None,
+        for_cascades: Vec::new(),
+        activity: Activity { moving, has_untracked_objects: false },
+    }
 }
 
 fn nothing_found(_: Seconds) -> ResultOutcome {

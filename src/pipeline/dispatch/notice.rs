@@ -6,6 +6,7 @@ use super::attention::Activity;
 use super::crops::TrackedBox;
 use super::job::ResultId;
 use crate::camera::{Captured, Stamp};
+use crate::pipeline::interpreter::CascadeVote;
 use crate::pipeline::item::EngineOutput;
 use crate::schedule::{CameraId, ModelId, RateChange, Seconds, Turn};
 use crate::vision::Thumbnail;
@@ -28,6 +29,8 @@ pub enum Notice<C> {
     /// The engine has read the frame, and its result is still some way off. The camera needs the buffer back
     /// before then, so the frame must be copied if it may be wanted.
     FrameRead(ResultId, Arc<Captured>),
+    /// A cascade has answered for one of the model's tracks.
+    Vote(CameraId, CascadeVote),
     Turn {
         turn: Turn,
         start: Seconds,
@@ -50,7 +53,7 @@ impl<C> Notice<C> {
     pub fn camera(&self) -> Option<CameraId> {
         match self {
             Self::Finished(job) => Some(job.id.camera),
-            Self::Interrupted(camera) | Self::FileEnded(camera) => Some(*camera),
+            Self::Interrupted(camera) | Self::FileEnded(camera) | Self::Vote(camera, _) => Some(*camera),
             _ => None,
         }
     }
@@ -81,6 +84,7 @@ pub enum ResultOutcome {
     Published {
         for_cascades: Vec<CascadeBoxes>,
         activity: Activity,
+        vote: Option<CascadeVote>,
     },
     /// The outputs had impossible values. That affects no other result.
     Dropped,

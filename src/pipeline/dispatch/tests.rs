@@ -31,6 +31,7 @@ pub fn crop(captured: Arc<Captured>, track_id: u64) -> TrackedBox {
     TrackedBox {
         captured,
         track_id,
+        is_settled: false,
         detection: Detection::new(Class { label: "a".into(), class_id: 0, score: 1.0 }, [0.0; 4]),
     }
 }
@@ -330,6 +331,7 @@ impl World {
             let outcome = ResultOutcome::Published {
                 for_cascades: cascades.map(|(cascade, _)| CascadeBoxes { cascade: *cascade, boxes: crops() }).collect(),
                 activity: Activity::default(),
+                vote: None,
             };
             self.dispatcher.handle_review(id, ResultReview { id: result_id, cpu_time: 0.0, outcome }, self.now);
         }

@@ -1,19 +1,23 @@
-//! The one way from a model's outputs to results, events and crops: decode, merge, track, count. `run`, `infer`
-//! and serving all use it, and so give the same answers. It has no thread, clock or lock.
+//! The one way from a model's outputs to results, events and crops: decode, merge, track, count, alert. `run`,
+//! `infer` and serving all use it, and so give the same answers. It has no thread, clock or lock.
 
+mod alerts;
 mod clock;
+mod details;
 mod setup;
 mod stays;
 #[cfg(test)]
 mod tests;
 mod totals;
+mod track_events;
 mod tracking;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Instant;
 
-pub use setup::Setup;
+pub use details::CascadeVote;
+pub use setup::{CascadeSetup, Setup};
 pub use stays::ModelStays;
 pub use totals::{CountsByLabel, PlaceTotals, totals_key};
 pub use tracking::Visibility;
@@ -22,10 +26,15 @@ use tracking::{CameraTracks, GoodResult};
 use super::interpretation::Interpretation;
 use super::item::EngineOutput;
 use super::messages::{Identity, Inference, Origin, PendingEvent, ResultMessage, Subject};
-use crate::camera::Stamp;
+use crate::camera::{Captured, Stamp};
 use crate::error::{Error, Result};
 use crate::schedule::Seconds;
-use crate::vision::{Detection, Findings, LOW_SCORE, LatestBoxes, PartBoxes, Reason, Tally, Thumbnail};
+use crate::vision::{
+    BlurBoxes, BlurTracker, Detection, Findings, LatestBoxes, Moment, PartBoxes, Reason, Tally, Thumbnail, Vote,
+};
+
+/// Gives a job's frame, if that is still held. The frame is copied only when this is called.
+pub type Pixels<'a> = &'a dyn Fn() -> Option<Arc<Captured>>;
 
 pub struct Interpreter {
     identity: Identity,
@@ -35,6 +44,8 @@ pub struct Interpreter {
     cameras: BTreeMap<String, CameraTracks>,
     /// By the camera's name.
     latest_boxes: BTreeMap<String, LatestBoxes>,
+    /// There is one for each camera that blurs this model's boxes.
+    blur_trackers: BTreeMap<String, BlurTracker>,
     /// A zone or line that is in use has its totals in its camera's counter. The others wait here, in case they return.
     unused_totals: PlaceTotals,
     numbering: Numbering,
@@ -74,6 +85,10 @@ pub struct JobOutputs<'a> {
 pub struct Interpreted {
     pub result: Result<ResultMessage, DroppedResult>,
     pub events: Vec<PendingEvent>,
+    /// A cascade's result has this for the interpreter of the model at the top.
+    pub vote: Option<CascadeVote>,
+    /// A good result of one of the camera's `blur` models has this.
+    pub blur: Option<BlurBoxes>,
 }
 
 /// The outputs could not be read, or had values that no such model gives.
@@ -81,11 +96,6 @@ pub struct DroppedResult {
     pub cause: Error,
     /// This has lasted on every one of the model's cameras.
     pub fails_model: bool,
-}
-
-/// Returns the score from which boxes are decoded. A tracker also wants those below the threshold.
-pub fn lowest_score(threshold: f32, is_tracked: bool) -> f32 {
-    if is_tracked { threshold.min(LOW_SCORE) } else { threshold }
 }
 
 impl Interpreter {
@@ -97,6 +107,7 @@ impl Interpreter {
             setup: setup.clone(),
             cameras: BTreeMap::new(),
             latest_boxes: BTreeMap::new(),
+            blur_trackers: BTreeMap::new(),
             unused_totals: totals,
             numbering,
             has_failed: false,
@@ -138,6 +149,7 @@ impl Interpreter {
             let has_same_tiles = setup.model.tiling_on(name) == self.setup.model.tiling_on(name);
             setup.model.cameras.contains(name) && has_same_tiles && !has_new_decoder
         });
+        self.blur_trackers.retain(|name, _| setup.finds_blur_on(name) && setup.model.cameras.contains(name));
         for (name, mut tracks) in std::mem::take(&mut self.cameras) {
             let is_kept = setup.cameras.iter().any(|camera| camera.name == name);
             if !is_kept || setup.model.tracking.is_none() {
@@ -157,7 +169,7 @@ impl Interpreter {
         }
         for camera in &setup.cameras {
             let tracks = self.cameras.entry(camera.name.clone()).or_insert_with(|| CameraTracks::new(&camera.name));
-            let (ended_stays, removed) = tracks.configure(camera, &setup.model);
+            let (ended_stays, removed) = tracks.configure(camera, &setup);
             events.extend(ended_stays);
             totals::put_aside(removed, &mut self.unused_totals);
         }
@@ -170,22 +182,35 @@ impl Interpreter {
     }
 
     /// `now` is used only for the result's latency.
-    pub fn interpret(&mut self, mut job: JobOutputs, now: Instant) -> Interpreted {
+    pub fn interpret(&mut self, mut job: JobOutputs, pixels: Pixels, now: Instant) -> Interpreted {
         let model = self.setup.model.clone();
         let threshold = job.threshold.or(self.setup.threshold()).unwrap_or(0.0);
-        let is_tracked = model.tracking.is_some() && job.camera.is_some_and(|name| self.cameras.contains_key(name));
-        let mut findings = match self.find(&mut job, threshold, lowest_score(threshold, is_tracked)) {
+        let lowest_score = self.setup.lowest_score(threshold, job.camera);
+        let mut findings = match self.find(&mut job, threshold, lowest_score) {
             Ok(findings) => findings,
             Err(cause) => return self.drop_result(job.camera, job.stamp, cause),
         };
         self.has_failed = false;
 
         let mut events = Vec::new();
-        if let Some(tracks) = job.camera.and_then(|name| self.cameras.get_mut(name)) {
-            let thumbnail = job.thumbnail.as_deref();
-            let good_result = GoodResult { findings: &mut findings, threshold, stamp: job.stamp, thumbnail };
-            events = tracks.update(good_result, &model, &mut self.numbering.next_track_id);
+        let mut blur = None;
+        if let Some(camera) = job.camera {
+            let to_blur = self.setup.finds_blur_on(camera).then(|| findings.detections().to_vec());
+            self.drop_unwanted(&mut findings, camera, job.stamp);
+            if let Some(tracks) = self.cameras.get_mut(camera) {
+                let thumbnail = job.thumbnail.as_deref();
+                let good_result =
+                    GoodResult { findings: &mut findings, threshold, stamp: job.stamp, thumbnail, pixels };
+                events = tracks.update(good_result, &model, &mut self.numbering.next_track_id);
+            }
+            blur = to_blur.map(|found| self.blur_boxes(found, threshold, camera, job.stamp));
         }
+        if lowest_score < threshold
+            && let Findings::Detections(detections) = &mut findings
+        {
+            detections.retain(|found| found.class.score >= threshold);
+        }
+        let vote = job.subject.and_then(|subject| self.vote_on(subject, &findings, threshold));
         let subject = self.subject_of(job.subject);
         if let Some(subject) = &subject
             && let Findings::Detections(detections) = &mut findings
@@ -199,10 +224,10 @@ impl Interpreter {
         let inference = Inference { findings, device_time: job.device_time };
         let mut result = ResultMessage::new(&self.identity, origin, job.stamp, inference, now);
         result.subject = subject;
-        Interpreted { result: Ok(result), events }
+        Interpreted { result: Ok(result), events, vote, blur }
     }
 
-    /// Decodes the job's items, merges their boxes in the camera's pixels, and leaves out those that are ignored.
+    /// Decodes the job's items, and merges their boxes in the camera's pixels.
     fn find(&mut self, job: &mut JobOutputs, threshold: f32, lowest_score: f32) -> Result<Findings> {
         let mut objects = Vec::new();
         let mut parts = Vec::new();
@@ -224,11 +249,41 @@ impl Interpreter {
         if let Some(camera) = job.camera {
             let latest = self.latest_boxes.entry(camera.into()).or_default();
             objects.extend(latest.update(parts, job.stamp.size, threshold));
-            let model = &self.setup.model;
-            let is_ignored = model.tiling_on(camera).ignores(job.stamp.size, model.track_settings(camera).position);
-            objects.retain(|found| !is_ignored(found));
         }
         Ok(Findings::Detections(objects))
+    }
+
+    /// Drops the objects that are in an ignored or a private area.
+    fn drop_unwanted(&self, findings: &mut Findings, camera: &str, stamp: Stamp) {
+        let Findings::Detections(objects) = findings else { return };
+        let position = self.setup.model.track_settings(camera).position;
+        let is_ignored = self.setup.model.tiling_on(camera).ignores(stamp.size, position);
+        objects.retain(|found| !is_ignored(found));
+        self.setup.scene(camera).privacy.remove_from(objects, stamp.size, position);
+    }
+
+    fn blur_boxes(&mut self, found: Vec<Detection>, threshold: f32, camera: &str, stamp: Stamp) -> BlurBoxes {
+        let seconds = self.cameras.get(camera).map_or(0.0, |tracks| tracks.clock.seconds());
+        let region = self.setup.model.tiling_on(camera).region_in(stamp.size);
+        let tracker = self.blur_trackers.entry(camera.into()).or_insert_with(BlurTracker::new);
+        tracker.update(found, threshold, stamp.size, region, Moment { seconds, frame: stamp.number })
+    }
+
+    /// A simulated cascade has no answer, and one that has cascades of its own only finds the place for them.
+    fn vote_on(&self, subject: &Detection, findings: &Findings, threshold: f32) -> Option<CascadeVote> {
+        if !self.setup.cascades.is_empty() || self.interpretation.as_ref()?.decoder.is_null() {
+            return None;
+        }
+        let vote = Vote::of(findings, threshold, subject.corners)?;
+        Some(CascadeVote { cascade: self.setup.model.name.as_str().into(), track_id: subject.track_id?, vote })
+    }
+
+    /// Takes a cascade's vote on one of this model's tracks. It shows from the next result on.
+    pub fn add_vote(&mut self, camera: &str, vote: CascadeVote) {
+        let is_wanted = self.setup.attributes.iter().any(|name| **name == *vote.cascade);
+        if is_wanted && let Some(tracks) = self.cameras.get_mut(camera) {
+            tracks.add_vote(vote);
+        }
     }
 
     fn subject_of(&self, parent_box: Option<&Detection>) -> Option<Subject> {
@@ -245,17 +300,23 @@ impl Interpreter {
             events = tracks.note_dropped_result(stamp, &self.setup.model);
             self.has_failed |= self.cameras.values().all(CameraTracks::is_unusable);
         }
-        Interpreted { result: Err(DroppedResult { cause, fails_model: self.has_failed }), events }
+        let dropped = DroppedResult { cause, fails_model: self.has_failed };
+        Interpreted { result: Err(dropped), events, vote: None, blur: None }
     }
 
-    /// Returns the name of each cascade, with the boxes of the result that it is to run on.
-    pub fn boxes_for_cascades<'a>(&'a self, findings: &'a Findings) -> Vec<(&'a str, Vec<&'a Detection>)> {
-        let cascades = self.setup.cascades.iter();
-        cascades
-            .map(|cascade| {
-                (&*cascade.name, findings.detections().iter().filter(|found| cascade.takes(found)).collect())
-            })
-            .collect()
+    /// Returns each cascade with the boxes of the result that it is to run on. If the result is itself of a `subject`,
+    /// they get the attributes of that track.
+    pub fn crops_for_cascades(
+        &self,
+        findings: &Findings,
+        subject: Option<&Detection>,
+    ) -> Vec<(&CascadeSetup, Vec<Detection>)> {
+        let crop =
+            |found: &Detection| Detection { attributes: subject.unwrap_or(found).attributes.clone(), ..found.clone() };
+        let crops_for = |cascade: &CascadeSetup| {
+            findings.detections().iter().filter(|found| cascade.takes(found)).map(crop).collect()
+        };
+        self.setup.cascades.iter().map(|cascade| (cascade, crops_for(cascade))).collect()
     }
 
     /// Call this when the model stops seeing through the camera. Its tracks and stays are held until it sees again.
@@ -289,6 +350,11 @@ impl Interpreter {
     /// Returns the boxes of the camera's tracks that are moving or tentative.
     pub fn moving_boxes(&self, camera: &str) -> Vec<[f32; 4]> {
         self.cameras.get(camera).map_or(Vec::new(), CameraTracks::moving_boxes)
+    }
+
+    /// Returns how many alerts of that name are active on the camera.
+    pub fn active_alerts(&self, camera: &str, alert: &str) -> usize {
+        self.cameras.get(camera).map_or(0, |tracks| tracks.alerts.active_count(alert))
     }
 
     pub fn visibility(&self, camera: &str) -> Visibility {

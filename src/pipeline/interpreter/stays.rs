@@ -5,6 +5,8 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
+use super::alerts::SavedAlert;
+use super::details::SavedAttributes;
 use crate::error::Result;
 use crate::vision::{Backdrop, Counter, SavedStays};
 
@@ -25,6 +27,19 @@ pub struct CameraStays {
     /// With this, a start in the dark is not taken for an empty scene.
     pub backdrop: Option<Backdrop>,
     pub tracks: SavedStays,
+    #[serde(default, skip_serializing_if = "SavedAttributes::is_empty")]
+    pub attributes: SavedAttributes,
+    /// These have been raised and have not ended, so a restart must not raise them again.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub alerts: Vec<SavedAlert>,
+}
+
+impl CameraStays {
+    fn is_like(&self, other: &Self) -> bool {
+        let has_same_alerts = self.alerts.len() == other.alerts.len()
+            && self.alerts.iter().zip(&other.alerts).all(|(own, other)| own.is_same_as(other));
+        has_same_alerts && self.tracks.is_like(&other.tracks)
+    }
 }
 
 impl ModelStays {
@@ -37,9 +52,9 @@ impl ModelStays {
         self.cameras.values().try_for_each(|camera| Counter::restore(&camera.tracks, 0.0).map(drop))
     }
 
-    /// Returns whether both have the same stays, and nothing has come to rest elsewhere.
+    /// Returns whether both have the same stays and alerts, and nothing has come to rest elsewhere.
     pub fn is_like(&self, other: &Self) -> bool {
-        self.weights == other.weights && self.matches(other, |own, other| own.tracks.is_like(&other.tracks))
+        self.weights == other.weights && self.matches(other, CameraStays::is_like)
     }
 
     /// Returns whether no camera has given a frame between the two.

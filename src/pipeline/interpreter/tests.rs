@@ -74,7 +74,7 @@ fn interpret_parts(
         device_time: 0.0,
         items,
     };
-    interpreter.interpret(job, captured.stamp.at + Duration::from_millis(7))
+    interpreter.interpret(job, &|| None, captured.stamp.at + Duration::from_millis(7))
 }
 
 fn see(interpreter: &mut Interpreter, camera: &str, frame: u64, score: f32, class_id: u8) -> Interpreted {

@@ -1,19 +1,22 @@
 //! One model's tracks, zones and lines on one camera, and the events that they give.
 
+use super::Pixels;
+use super::alerts::Alerts;
 use super::clock::TrackClock;
-use super::setup::CameraSetup;
+use super::details::{CascadeVote, TrackDetails};
+use super::setup::{CameraSetup, Setup};
 use super::stays::CameraStays;
+use super::track_events::Occasion;
 use crate::camera::Stamp;
 use crate::error::Result;
 use crate::pipeline::interpretation::Interpretation;
-use crate::pipeline::messages::{Event, EventTime, PendingEvent, SnapshotRequest, TrackEvent};
+use crate::pipeline::messages::{EventTime, PendingEvent};
 use crate::pipeline::spec::ModelSpec;
 use crate::schedule::Seconds;
 use crate::util::wall_clock;
 use crate::vision::findings::Class;
 use crate::vision::{
-    CameraView, Counter, CoverWatch, Detection, Doubt, Findings, Happening, Moment, Occurrence, Reason, Tally,
-    Thumbnail, rounded,
+    CameraView, Counter, CoverWatch, Detection, Doubt, Findings, Moment, Reason, Tally, Thumbnail, rounded,
 };
 
 /// A camera's results count as unusable once every one has been dropped for this long.
@@ -35,14 +38,16 @@ pub enum Visibility {
 }
 
 pub struct CameraTracks {
-    name: String,
-    counter: Counter,
+    pub(super) name: String,
+    pub(super) counter: Counter,
+    pub(super) details: TrackDetails,
+    pub(super) alerts: Alerts,
     /// This is set while the camera's health watch has the frames in doubt.
     doubt: Option<Doubt>,
-    clock: TrackClock,
+    pub(super) clock: TrackClock,
     cover: CoverWatch,
     /// The frame of the counter's latest update.
-    last_frame: Option<EventTime>,
+    pub(super) last_frame: Option<EventTime>,
     /// The counter has had no update since it was last interrupted.
     is_interrupted: bool,
     /// The clock's time at the last interruption.
@@ -68,6 +73,7 @@ pub struct GoodResult<'a> {
     pub threshold: f32,
     pub stamp: Stamp,
     pub thumbnail: Option<&'a Thumbnail>,
+    pub pixels: Pixels<'a>,
 }
 
 impl CameraTracks {
@@ -76,6 +82,8 @@ impl CameraTracks {
         Self {
             name: name.into(),
             counter: Counter::new(Vec::new()),
+            details: TrackDetails::default(),
+            alerts: Alerts::default(),
             doubt: None,
             clock: TrackClock::default(),
             cover: CoverWatch::default(),
@@ -93,8 +101,11 @@ impl CameraTracks {
     pub fn restore(name: &str, saved: &CameraStays) -> Result<Self> {
         // What an unset clock said before the restart can no longer be corrected.
         let time = if wall_clock::is_plausible(saved.time) { saved.time } else { wall_clock::now() };
+        let counter = Counter::restore(&saved.tracks, 0.0)?;
         Ok(Self {
-            counter: Counter::restore(&saved.tracks, 0.0)?,
+            details: TrackDetails::restore(&saved.attributes),
+            alerts: Alerts::restore(&saved.alerts, &counter.track_states()),
+            counter,
             clock: TrackClock::stopped_at(saved.time),
             cover: CoverWatch::with_backdrop(saved.backdrop),
             last_frame: Some(EventTime { time, frame: saved.frame, position: None }),
@@ -108,21 +119,33 @@ impl CameraTracks {
         let EventTime { time, frame, .. } = self.last_frame?;
         let tracks = self.counter.save();
         if tracks.is_empty() {
-            None
-        } else {
-            Some(CameraStays { time: wall_clock::date(time).time, frame, backdrop: self.cover.backdrop(), tracks })
+            return None;
         }
+        Some(CameraStays {
+            time: wall_clock::date(time).time,
+            frame,
+            backdrop: self.cover.backdrop(),
+            attributes: self.details.save(tracks.track_ids()),
+            alerts: self.alerts.save(),
+            tracks,
+        })
     }
 
     /// Returns the events of those who were in a zone that has gone or are now out of sight, and the last tallies of
     /// the places that have gone.
-    pub fn configure(&mut self, camera: &CameraSetup, model: &ModelSpec) -> (Vec<PendingEvent>, Vec<Tally>) {
+    pub fn configure(&mut self, camera: &CameraSetup, setup: &Setup) -> (Vec<PendingEvent>, Vec<Tally>) {
+        let model = &*setup.model;
+        self.details.configure(setup.scene(&self.name).ground.as_ref(), &setup.attributes);
+        if model.track_settings(&self.name).position != self.counter.position() {
+            self.details.forget_speeds();
+        }
+        self.alerts.configure(&camera.alerts);
         self.clock.set_recording_fps(camera.recording_fps);
         self.counter.set_settings(model.track_settings(&self.name));
         let mut occurrences = self.counter.set_tiling(model.tiling_on(&self.name));
         let (left_zones, removed) = self.counter.set_places(camera.places.clone());
         occurrences.extend(left_zones);
-        (self.events_without_frame(occurrences, model), removed)
+        (self.events(occurrences, Occasion::Reload, model), removed)
     }
 
     /// New weights may number their classes differently, so tracks go by their labels. With the same weights a number
@@ -147,7 +170,7 @@ impl CameraTracks {
             let is_wanted = wanted_labels.is_empty() || wanted_labels.contains(&label);
             is_wanted.then_some(Class { label, class_id, score: class.score })
         });
-        self.events_without_frame(occurrences, model)
+        self.events(occurrences, Occasion::Reload, model)
     }
 
     /// Moves the clock to that frame. Also returns the events of a file's end, if it has started again.
@@ -156,9 +179,9 @@ impl CameraTracks {
         (self.clock.advance(stamp), events)
     }
 
-    /// If the model tracks, the boxes get their tracks, and those below the threshold are removed.
+    /// If the model tracks, the boxes get their tracks, with their attributes and speeds.
     pub fn update(&mut self, good_result: GoodResult, model: &ModelSpec, next_track_id: &mut u64) -> Vec<PendingEvent> {
-        let GoodResult { findings, threshold, stamp, thumbnail } = good_result;
+        let GoodResult { findings, threshold, stamp, thumbnail, pixels } = good_result;
         let (now, mut events) = self.advance(stamp, model);
         self.dropped = None;
         // A cascade sees as long as its parent does.
@@ -193,19 +216,28 @@ impl CameraTracks {
                 };
                 *next_track_id = self.counter.next_track_id();
                 if let Some(occurrences) = occurrences {
-                    let frame = EventTime::of(stamp);
-                    self.last_frame = Some(frame);
+                    self.last_frame = Some(EventTime::of(stamp));
                     self.is_interrupted = false;
-                    events.extend(occurrences.into_iter().map(|occurrence| self.event(occurrence, frame, model)));
+                    self.details.measure_speeds(&self.counter, now.seconds);
+                    events.extend(self.events(occurrences, Occasion::Frame(pixels), model));
                     self.log_rate(model);
                 }
                 if !is_held {
                     self.seeing_since.get_or_insert(now.seconds);
                 }
             }
-            detections.retain(|detection| detection.class.score >= threshold);
+            for detection in detections {
+                self.details.add_to(detection);
+            }
         }
         events
+    }
+
+    /// A vote on a track that has ended, or that is only watched during a doubt, is dropped.
+    pub fn add_vote(&mut self, vote: CascadeVote) {
+        if self.counter.live_tracks().any(|id| id == vote.track_id) {
+            self.details.add_vote(vote, self.clock.seconds());
+        }
     }
 
     /// Logs when the rate becomes too low for the motion, and when that is over.
@@ -282,47 +314,17 @@ impl CameraTracks {
         }
         self.is_interrupted = true;
         let occurrences = self.counter.interrupt(reason);
-        self.events_without_frame(occurrences, model)
+        self.events(occurrences, Occasion::Interruption, model)
     }
 
     pub fn end_all(&mut self, reason: Reason, model: &ModelSpec) -> Vec<PendingEvent> {
         let occurrences = self.counter.end_all(reason);
-        self.events_without_frame(occurrences, model)
+        self.events(occurrences, Occasion::Interruption, model)
     }
 
     pub fn end_tracks_outside_zones(&mut self, model: &ModelSpec) -> Vec<PendingEvent> {
         let occurrences = self.counter.end_tracks_outside_zones();
-        self.events_without_frame(occurrences, model)
-    }
-
-    /// These events come from no new frame. They have the time of the last one, whose pixels are gone.
-    fn events_without_frame(&self, occurrences: Vec<Occurrence>, model: &ModelSpec) -> Vec<PendingEvent> {
-        let Some(frame) = self.last_frame else { return Vec::new() };
-        let mut events: Vec<_> =
-            occurrences.into_iter().map(|occurrence| self.event(occurrence, frame, model)).collect();
-        for event in &mut events {
-            event.give_up_snapshot("the model has stopped seeing");
-        }
-        events
-    }
-
-    /// `noticed` is the frame in which it was noticed. A crossing or an entry has an earlier time of its own.
-    fn event(&self, occurrence: Occurrence, noticed: EventTime, model: &ModelSpec) -> PendingEvent {
-        let snapshot = match &model.tracking {
-            Some(tracking) if tracking.snapshots.contains(&occurrence.happening.name()) => Some(SnapshotRequest {
-                place: self.counter.shape_of(&occurrence.happening).cloned(),
-                max_bytes: tracking.snapshot_limit,
-            }),
-            _ => None,
-        };
-        let when = match occurrence.happening {
-            Happening::LineCross { .. } | Happening::ZoneEnter { .. } => {
-                self.clock.event_time(occurrence.at).unwrap_or(noticed)
-            }
-            _ => noticed,
-        };
-        let event = Event::Track(TrackEvent::new(occurrence, &model.name, &self.name, when));
-        PendingEvent { time: when.time, event, snapshot }
+        self.events(occurrences, Occasion::Interruption, model)
     }
 
     /// Returns an id that is above those of all its tracks.

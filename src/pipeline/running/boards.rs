@@ -9,8 +9,9 @@ use parking_lot::Mutex;
 
 use super::clients::ClientBoard;
 use super::statistics::Recent;
-use super::status::PlaceStatus;
+use super::status::{AlertStatus, PlaceStatus};
 use crate::camera::{CameraStatus, Captured, HealthCheck, PushedFrames, Stamp};
+use crate::pipeline::blur_history::BlurHistory;
 use crate::pipeline::interpreter::Visibility;
 use crate::schedule::CameraId;
 use crate::vision::Findings;
@@ -42,6 +43,10 @@ pub struct ModelBoard {
     /// The number of results on all cameras since the start.
     pub results: AtomicU64,
     pub cameras: Mutex<BTreeMap<CameraId, CameraResults>>,
+    /// There is one for each camera that blurs the model's boxes.
+    pub blur_histories: Mutex<BTreeMap<CameraId, BlurHistory>>,
+    /// By the alert's name.
+    pub alerts: Mutex<BTreeMap<String, AlertStatus>>,
     pub clients: Arc<ClientBoard>,
 }
 
@@ -68,6 +73,6 @@ pub struct CameraResults {
 pub struct LatestResult {
     pub stamp: Stamp,
     pub findings: Arc<Findings>,
-    /// The frame is kept only while the camera is watched, and only if boxes were found in it.
+    /// The frame is kept only while the camera is watched, and only if boxes were found in it or are blurred.
     pub pixels: Option<Arc<Captured>>,
 }

@@ -86,6 +86,7 @@ impl Deployer {
         let mut spec = Spec {
             accepts_commands: wanted.accepts_commands,
             cameras: wanted.cameras.clone(),
+            scenes: wanted.scenes.clone(),
             models: wanted.models.clone(),
             ..self.shared.deployment().spec.clone()
         };
@@ -178,7 +179,7 @@ impl Deployer {
 fn configuration_of(model: &Arc<DeployedModel>, deployment: &Arc<Deployment>) -> Result<ModelConfiguration> {
     let digest = model.fingerprint.as_ref().map(|fingerprint| fingerprint.digest.clone());
     let mut setup =
-        Setup::new(&model.spec, model.interpretation.clone()).with_weights(digest).with_cascades(&deployment.spec)?;
+        Setup::new(&model.spec, model.interpretation.clone()).with_weights(digest).within(&deployment.spec)?;
     for camera in deployment.cameras_of(model) {
         model.spec.check_camera_fps(&camera.settings.name, camera.mode.fps)?;
         setup = setup.with_camera(&camera.settings.name, camera.settings.on_demand.then_some(camera.mode.fps))?;
@@ -307,7 +308,7 @@ impl Change<'_> {
                 cameras: self
                     .deployment
                     .cameras_of(model)
-                    .map(|camera| (camera.id, camera_plan(model, camera)))
+                    .map(|camera| (camera.id, camera_plan(model, camera, &self.deployment.spec)))
                     .collect(),
                 has_same_decoder: before.model(model.id).is_some_and(|before| before.has_same_decoder_as(model)),
                 is_enabled: !switched_off.contains(&model.spec.name),
@@ -348,11 +349,14 @@ impl Change<'_> {
     }
 }
 
-fn camera_plan(model: &DeployedModel, camera: &DeployedCamera) -> CameraPlan {
+fn camera_plan(model: &DeployedModel, camera: &DeployedCamera, spec: &Spec) -> CameraPlan {
     let name = &camera.settings.name;
+    // What moves in a private area must not make the camera busy, which the status would show.
+    let mut tiling = model.spec.tiling_on(name);
+    tiling.ignore.extend(spec.scene(name).privacy.0.iter().cloned());
     CameraPlan {
         threshold: model.threshold().and(model.spec.own_threshold_on(name)),
-        tiling: model.spec.tiling_on(name),
+        tiling,
         input_size: model.input_size(),
         looks_for_change: model.spec.max_fps_on(name).is_some() && !camera.settings.on_demand,
     }

@@ -1,30 +1,41 @@
 //! Numbers the events and sends them to the sink, on a thread of their own, since a snapshot takes longer to
 //! encode than a model can wait. When it falls behind, it gives up snapshots before any event.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 
-use crate::camera::Captured;
+use crate::camera::Stamp;
 use crate::pipeline::messages::{Event, Identity, PendingEvent, Report, Sink};
 use crate::util::stop::Stop;
 use crate::util::wall_clock;
+use crate::vision::PrivacyMask;
 
 const MAX_EVENTS: u64 = 16_384;
-/// The number of frames that may be held for snapshots. All the events of one result share a frame.
+/// The number of frames that may be held for snapshots. Alerts may use a few more.
 const MAX_FRAMES: usize = 8;
-/// An event that has waited this long goes without its snapshot, so that those behind it are not delayed further.
+const MAX_FRAMES_FOR_ALERTS: usize = 12;
+/// An event that has waited this long goes without its snapshot, so that those behind it are not delayed further. An
+/// alert keeps its picture unless the appliance is stopping.
 const MAX_SNAPSHOT_WAIT: Duration = Duration::from_secs(2);
 
 /// The events of one result, or a single event of another kind.
 pub struct EventBatch {
     pub events: Vec<PendingEvent>,
-    /// The snapshots are made from this frame.
-    pub captured: Option<Arc<Captured>>,
     /// A recording waits for room before each frame, so none of its events or snapshots is given up.
     pub is_from_recording: bool,
+}
+
+impl EventBatch {
+    fn frame_count(&self) -> usize {
+        self.events.iter().filter_map(PendingEvent::frame).map(Arc::as_ptr).collect::<BTreeSet<_>>().len()
+    }
+}
+
+fn has_alert_picture(event: &PendingEvent) -> bool {
+    event.snapshot.as_ref().is_some_and(|request| request.is_for_alert)
 }
 
 #[derive(Default)]
@@ -54,7 +65,7 @@ pub struct EventQueue {
 impl EventQueue {
     pub fn publish(&self, event: Event) {
         let events = vec![PendingEvent { time: wall_clock::now(), event, snapshot: None }];
-        self.publish_batch(EventBatch { events, captured: None, is_from_recording: false });
+        self.publish_batch(EventBatch { events, is_from_recording: false });
     }
 
     /// This never waits.
@@ -71,23 +82,29 @@ impl EventQueue {
             state.dropped += count;
             return;
         }
-        if !batch.is_from_recording && state.frames_held >= MAX_FRAMES {
-            batch.captured = None;
-            for event in &mut batch.events {
+        for event in &mut batch.events {
+            let max_frames = if has_alert_picture(event) { MAX_FRAMES_FOR_ALERTS } else { MAX_FRAMES };
+            if !batch.is_from_recording && state.frames_held >= max_frames {
                 event.give_up_snapshot("too many events came at once");
             }
         }
-        state.frames_held += usize::from(batch.captured.is_some());
+        state.frames_held += batch.frame_count();
         state.accepted += count;
         state.batches.push_back((batch, Instant::now()));
         self.changed.notify_all();
     }
 
     /// This is the whole work of the events' thread. It returns once the queue has been closed and is empty.
-    pub fn send_all(&self, identity: &Identity, sink: &dyn Sink, stop: &Stop) {
+    pub fn send_all(
+        &self,
+        identity: &Identity,
+        sink: &dyn Sink,
+        stop: &Stop,
+        mask_for: impl Fn(&str, Stamp) -> Option<PrivacyMask>,
+    ) {
         let mut seq = 0;
         while let Some((batch, queued_at)) = self.next_batch() {
-            let frame = batch.captured.as_ref().map(|captured| &captured.frame);
+            let frame_count = batch.frame_count();
             for mut event in batch.events {
                 if batch.is_from_recording {
                     // A live camera's events must not wait behind it. The recording itself still waits for the sink.
@@ -96,15 +113,15 @@ impl EventQueue {
                 if queued_at.elapsed() > MAX_SNAPSHOT_WAIT {
                     if stop.is_requested() {
                         event.give_up_snapshot("the appliance was stopping");
-                    } else if !batch.is_from_recording {
+                    } else if !batch.is_from_recording && !has_alert_picture(&event) {
                         event.give_up_snapshot("too many events came at once");
                     }
                 }
-                sink.send(Report::Event(event.into_message(identity, seq, frame)));
+                sink.send(Report::Event(event.into_message(identity, seq, &mask_for)));
                 seq += 1;
                 self.state.lock().sent = seq;
             }
-            self.state.lock().frames_held -= usize::from(frame.is_some());
+            self.state.lock().frames_held -= frame_count;
             self.changed.notify_all();
         }
     }

@@ -93,7 +93,8 @@ impl Pipeline {
     fn start_threads(&self) -> Result<()> {
         self.spawn("submitter", |shared| shared.submitter.keep_time())?;
         self.spawn("events", |shared| {
-            shared.events.send_all(&shared.identity, &*shared.sink, &shared.supervisor.stop)
+            let mask_for = |camera: &str, frame| super::privacy_masks::mask_for_snapshot(shared, camera, frame);
+            shared.events.send_all(&shared.identity, &*shared.sink, &shared.supervisor.stop, mask_for)
         })?;
         // The disk may be slow, so `finish` does not wait for these two threads.
         // They must therefore hold nothing that keeps the GPU's memory alive.

@@ -217,6 +217,33 @@ pub struct PlaceStatus {
     pub labels: BTreeMap<Arc<str>, PlaceCounts>,
     /// When the totals began, if that is known.
     pub since: Option<String>,
+    /// The history fills this in, once it has been read.
+    pub today: Option<DayCounts>,
+}
+
+/// What has been counted at a zone or a line today, in the machine's time zone.
+#[derive(Clone, Debug, Serialize)]
+pub struct DayCounts {
+    #[serde(rename = "in")]
+    pub inward: u64,
+    #[serde(rename = "out")]
+    pub outward: u64,
+    /// These two are of the stays that have ended, if there are any.
+    pub mean_stay_s: Option<f64>,
+    pub longest_stay_s: Option<f64>,
+    /// This is midnight, unless nothing is known of the day's first part.
+    pub since: String,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct AlertStatus {
+    pub model: String,
+    pub trigger: &'static str,
+    /// How many have been raised and have not ended. This is `None` for an alert that has no end.
+    pub active: Option<usize>,
+    /// How often it has been raised since the start, and when it last was.
+    pub count: u64,
+    pub last: Option<String>,
 }
 
 /// A line has no `occupancy` and no `seconds`.
@@ -247,7 +274,15 @@ impl PlaceStatus {
         };
         let labels = totals.keys().map(|label| (label.clone(), of(&|other| other == &**label))).collect();
         let current_occupancy = is_zone.then_some(None);
-        Self { camera, shape: place.shape.clone(), all: of(&|_| true), current_occupancy, labels, since: None }
+        Self {
+            camera,
+            shape: place.shape.clone(),
+            all: of(&|_| true),
+            current_occupancy,
+            labels,
+            since: None,
+            today: None,
+        }
     }
 }
 
@@ -319,6 +354,8 @@ pub struct Status {
     #[serde(serialize_with = "by_name")]
     pub models: Vec<ModelStatus>,
     pub cameras: BTreeMap<String, CameraStatus>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub alerts: BTreeMap<String, AlertStatus>,
     pub gpus: Vec<GpuStatus>,
     pub events_dropped: u64,
     #[serde(rename = "totals_error", serialize_with = "as_error")]

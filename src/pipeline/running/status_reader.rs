@@ -22,7 +22,7 @@ use crate::pipeline::interpreter::Visibility;
 use crate::pipeline::loading::{DeployedCamera, DeployedModel, Deployment};
 use crate::pipeline::memory::{MemoryReport, mebibytes};
 use crate::pipeline::messages::Identity;
-use crate::pipeline::spec::ModelSpec;
+use crate::pipeline::spec::{ModelSpec, SceneSettings};
 use crate::schedule::{Account, CameraId, Seconds, TaskInput};
 use crate::vision::{Shape, Tiles, Tiling, rounded};
 
@@ -92,6 +92,11 @@ impl StatusReader {
 
     pub fn camera_id(&self, name: &str) -> Option<CameraId> {
         self.shared.deployment().camera_named(name).map(|camera| camera.id)
+    }
+
+    pub fn scene(&self, camera: CameraId) -> Option<SceneSettings> {
+        let deployment = self.shared.deployment();
+        Some(deployment.spec.scene(&deployment.camera(camera)?.settings.name).clone())
     }
 
     pub fn is_camera_running(&self, camera: CameraId) -> bool {
@@ -166,6 +171,7 @@ impl StatusReader {
             cameras: cameras
                 .map(|camera| (camera.settings.name.clone(), roster.cameras[&camera.id].status.lock().clone()))
                 .collect(),
+            alerts: roster.models.values().flat_map(|board| board.alerts.lock().clone()).collect(),
             gpus: gpus.collect(),
             events_dropped: events.dropped(),
             totals_file: totals.health(),

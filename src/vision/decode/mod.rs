@@ -205,6 +205,14 @@ impl Decoder {
         self.variant().layout().is_some()
     }
 
+    pub fn reads_text(&self) -> bool {
+        matches!(self.variant().method, Method::Text(_))
+    }
+
+    pub fn is_classifier(&self) -> bool {
+        matches!(self.variant().method, Method::Classes(_))
+    }
+
     /// The number of points that each detection has.
     pub fn keypoint_count(&self) -> usize {
         let keypoints = self.variant().layout().and_then(|layout| layout.parts[0].keypoints);

@@ -7,7 +7,7 @@ use super::boxes::Size;
 use super::events::{Happening, Moment, Occurrence, Reason};
 use super::object::{Stage, Track};
 use super::path::{BoxPoint, DWELL_SECONDS, Waypoint, Waypoints};
-use super::place::{Place, Shape, Tally};
+use super::place::{Place, PlaceName, Shape, Tally};
 use super::tracker::{Ended, Tracker};
 use super::trail::{Counting, Outline, PlaceState, Trail};
 use crate::vision::findings::{Class, rounded};
@@ -287,14 +287,9 @@ impl Counter {
 
     /// Returns the shape of the zone or line at which it happened.
     pub fn shape_of(&self, happening: &Happening) -> Option<&Shape> {
-        let is_it = |place: &&Place| match happening {
-            Happening::ZoneEnter { zone, .. } | Happening::ZoneLeave { zone, .. } => {
-                place.is_zone() && *zone == place.name
-            }
-            Happening::LineCross { line, .. } => !place.is_zone() && *line == place.name,
-            Happening::TrackStart | Happening::TrackEnd { .. } => false,
-        };
-        self.tallies.iter().map(|tally| &tally.place).find(is_it).map(|place| &place.shape)
+        let name = happening.place()?;
+        let mut places = self.tallies.iter().map(|tally| &tally.place);
+        places.find(|place| PlaceName::of(&place.name, &place.shape) == name).map(|place| &place.shape)
     }
 
     /// Returns where the tracks that are moving or tentative are expected to be.
@@ -304,6 +299,15 @@ impl Counter {
         let now = self.tracker.pace.now.seconds;
         let recent = self.tracker.tracks.iter().filter(move |track| now - track.last.at.seconds <= MAX_UNSEEN_SECONDS);
         recent.filter(|track| track.keeps_camera_busy()).map(|track| track.predicted_box())
+    }
+
+    pub fn position(&self) -> BoxPoint {
+        self.position
+    }
+
+    /// Returns the size of the frame that the tracks' boxes are in.
+    pub fn frame_size(&self) -> [i32; 2] {
+        self.tracker.frame.map(|side| side as i32)
     }
 
     pub fn live_tracks(&self) -> impl Iterator<Item = u64> {

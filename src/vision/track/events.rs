@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::place::PlaceName;
 use crate::vision::Detection;
 
 /// When a frame was captured.
@@ -43,23 +44,68 @@ pub enum Reason {
 #[serde(tag = "event", rename_all = "snake_case")]
 pub enum Happening {
     TrackStart,
-    TrackEnd { duration_s: f64, reason: Reason },
-    ZoneEnter { zone: String, occupancy: usize },
-    ZoneLeave { zone: String, occupancy: usize, duration_s: f64, reason: Reason },
-    LineCross { line: String, direction: &'static str },
+    TrackEnd {
+        duration_s: f64,
+        reason: Reason,
+    },
+    ZoneEnter {
+        zone: String,
+        occupancy: usize,
+    },
+    ZoneLeave {
+        zone: String,
+        occupancy: usize,
+        duration_s: f64,
+        reason: Reason,
+    },
+    LineCross {
+        line: String,
+        direction: &'static str,
+    },
+    /// The interpreter makes these two, from what a counter reports.
+    Alert(AlertFields),
+    AlertEnded(AlertFields),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct AlertFields {
+    pub alert: String,
+    /// The key of the configuration that has raised it, which tells what `value` is.
+    pub trigger: &'static str,
+    #[serde(flatten)]
+    pub place: Option<PlaceName>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub direction: Option<&'static str>,
+    /// Seconds, a count, or metres a second.
+    pub value: serde_json::Number,
+    /// Why the stay that it was about has ended.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<Reason>,
 }
 
 impl Happening {
+    /// The names of those that a counter reports.
     pub const NAMES: [&str; 5] = ["track_start", "track_end", "zone_enter", "zone_leave", "line_cross"];
 
     pub fn name(&self) -> &'static str {
-        Self::NAMES[match self {
-            Self::TrackStart => 0,
-            Self::TrackEnd { .. } => 1,
-            Self::ZoneEnter { .. } => 2,
-            Self::ZoneLeave { .. } => 3,
-            Self::LineCross { .. } => 4,
-        }]
+        match self {
+            Self::TrackStart => "track_start",
+            Self::TrackEnd { .. } => "track_end",
+            Self::ZoneEnter { .. } => "zone_enter",
+            Self::ZoneLeave { .. } => "zone_leave",
+            Self::LineCross { .. } => "line_cross",
+            Self::Alert(_) => "alert",
+            Self::AlertEnded(_) => "alert_ended",
+        }
+    }
+
+    pub fn place(&self) -> Option<PlaceName> {
+        match self {
+            Self::TrackStart | Self::TrackEnd { .. } => None,
+            Self::ZoneEnter { zone, .. } | Self::ZoneLeave { zone, .. } => Some(PlaceName::Zone(zone.clone())),
+            Self::LineCross { line, .. } => Some(PlaceName::Line(line.clone())),
+            Self::Alert(alert) | Self::AlertEnded(alert) => alert.place.clone(),
+        }
     }
 }
 

@@ -101,6 +101,11 @@ impl LineSide {
         self.is_from_origin && (line.offset(origin.point) > 0.0) != self.is_in
     }
 
+    /// Returns whether the object has passed the line, and that has not been counted yet.
+    pub fn is_crossing(&self) -> bool {
+        self.pending.is_some()
+    }
+
     pub fn step(&mut self, line: &Line, from: Waypoint, to: Waypoint) -> Option<Crossing> {
         let offset = line.offset(to.point);
         let distance = offset.abs() / to.margin;

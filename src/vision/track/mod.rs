@@ -29,6 +29,7 @@ mod rejoin;
 mod saved;
 mod side;
 mod size;
+mod state;
 #[cfg(test)]
 mod tests;
 mod tracker;
@@ -38,9 +39,10 @@ mod zone;
 
 pub use counter::{Counter, TrackSettings};
 pub use doubt::Doubt;
-pub use events::{Happening, Moment, Occurrence, Reason};
+pub use events::{AlertFields, Happening, Moment, Occurrence, Reason};
 pub use geometry::{Point, check_line, check_polygon};
 pub use path::BoxPoint;
-pub use place::{Counts, Place, Shape, Tally};
+pub use place::{Counts, Place, PlaceName, Shape, Tally};
 pub use saved::SavedStays;
-pub use tracker::LOW_SCORE;
+pub use state::TrackState;
+pub use tracker::{LOW_SCORE, MAX_TRACKS};

@@ -49,6 +49,30 @@ pub fn inside_region(point: Point, region: Corners) -> Point {
     [0, 1].map(|axis| point[axis].min(region[axis + 2] - 0.01).max(region[axis] + 0.01))
 }
 
+/// A zone and a line may have the same name. In an event this is the field `zone` or `line`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum PlaceName {
+    Zone(String),
+    Line(String),
+}
+
+impl PlaceName {
+    pub fn of(name: &str, shape: &Shape) -> Self {
+        if shape.is_zone() { Self::Zone(name.into()) } else { Self::Line(name.into()) }
+    }
+
+    pub fn name(&self) -> &str {
+        let (Self::Zone(name) | Self::Line(name)) = self;
+        name
+    }
+
+    /// Returns "zone" or "line".
+    pub fn kind(&self) -> &'static str {
+        if matches!(self, Self::Zone(_)) { "zone" } else { "line" }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Place {
     pub name: String,

@@ -70,6 +70,10 @@ impl SavedStays {
         self.tracks.is_empty()
     }
 
+    pub fn track_ids(&self) -> impl Iterator<Item = u64> {
+        self.tracks.iter().map(|track| track.id)
+    }
+
     /// Returns whether these have the same stays as earlier ones, and nothing has come to rest elsewhere since.
     pub fn is_like(&self, other: &Self) -> bool {
         let factors = [0, 1].map(|axis| self.frame_size[axis] / other.frame_size[axis]);

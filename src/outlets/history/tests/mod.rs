@@ -69,7 +69,8 @@ impl Rig {
 
     /// From now on the file cannot grow, since a spool has a claim on the whole disk.
     fn take_the_disk(&self) {
-        let whole_disk = SpoolSettings { outlet: "test", file_name: "spool.sqlite".into(), limit_bytes: 1 << 60 };
+        let whole_disk =
+            SpoolSettings { outlet: "test".into(), file_name: "spool.sqlite".into(), limit_bytes: 1 << 60 };
         self.history.shared.state.lock().wanted.spools = vec![whole_disk];
     }
 

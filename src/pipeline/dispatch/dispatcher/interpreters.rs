@@ -39,7 +39,7 @@ impl<C: Clone> Dispatcher<C> {
         *average += AVERAGING * (review.cpu_time - *average);
         self.scheduler.handle_hold(id, model.hold());
         match review.outcome {
-            ResultOutcome::Published { for_cascades, activity } => {
+            ResultOutcome::Published { for_cascades, activity, vote } => {
                 let has_recovered = model.succeed(review.id.device, review.id.ticket);
                 if has_recovered {
                     self.update_pauses(id, now);
@@ -47,6 +47,10 @@ impl<C: Clone> Dispatcher<C> {
                 self.update_attention(id, review.id.camera, now, |attention| attention.note_result(activity));
                 for offer in for_cascades {
                     self.queue_crops(id, review.id, offer, now);
+                }
+                let top = std::iter::successors(Some(id), |id| self.models.get(id)?.parent).last();
+                if let (Some(vote), Some(top)) = (vote, top.and_then(|top| self.models.get_mut(&top))) {
+                    top.notify(Notice::Vote(review.id.camera, vote));
                 }
             }
             ResultOutcome::Dropped => self.update_attention(id, review.id.camera, now, Attention::forget),

@@ -157,7 +157,7 @@ impl ServedModel {
                 Interpreter::new(self.shared.identity.clone(), setup, PlaceTotals::new(), Numbering::default());
             ClientInterpreter { interpreter, made_from }
         });
-        cached.interpreter.interpret(job, Instant::now()).result.map_err(|dropped| dropped.cause)
+        cached.interpreter.interpret(job, &|| None, Instant::now()).result.map_err(|dropped| dropped.cause)
     }
 
     pub(super) fn reads_pictures_with(&self, interpretation: Option<&Arc<Interpretation>>) -> bool {

@@ -1,6 +1,7 @@
 //! The thread around one model's interpreter. It feeds the interpreter the dispatcher's notices in order, and
 //! passes what comes out on to the sink, the events' queue, the cascades and the status.
 
+mod alert_status;
 mod announcements;
 mod gate_audit;
 mod resuming;
@@ -20,7 +21,7 @@ use crate::camera::Captured;
 use crate::pipeline::dispatch::{
     Activity, CascadeBoxes, FinishedJob, MAX_WAITING, Notice, ResultId, ResultOutcome, ResultReview, Ticket, TrackedBox,
 };
-use crate::pipeline::interpreter::{Interpreter, JobOutputs, Visibility};
+use crate::pipeline::interpreter::{Interpreter, JobOutputs, Pixels, Visibility};
 use crate::pipeline::messages::{Event, PendingEvent, Report, TurnSpan};
 use crate::schedule::{CameraId, Sample};
 use crate::util::cpu_time;
@@ -65,6 +66,7 @@ pub fn run(shared: &Shared, configuration: Configuration, board: &ModelBoard, wa
         cameras_warned_of: BTreeSet::new(),
     };
     thread.show_all_counts();
+    thread.show_alerts(&[]);
     while let Some(notice) = shared.submitter.next_notice(id, wakes) {
         thread.handle(notice);
     }
@@ -92,6 +94,11 @@ impl InterpreterThread<'_> {
                 self.shared.submitter.review_result(model, review);
             }
             Notice::FrameRead(id, captured) => self.keep_what_is_needed(id, &captured),
+            Notice::Vote(camera, vote) => {
+                if let Some(camera) = self.configuration.deployment.camera(camera) {
+                    self.interpreter.add_vote(&camera.settings.name, vote);
+                }
+            }
             Notice::Interrupted(camera) => self.stop_seeing(camera, Interpreter::interrupt),
             Notice::FileEnded(camera) => self.end_tracks(camera, Reason::Ended),
             Notice::Removed => {
@@ -139,6 +146,11 @@ impl InterpreterThread<'_> {
         self.shared.roster().cameras.get(&camera).is_some_and(|board| board.is_watched())
     }
 
+    fn is_blurred_on(&self, camera: CameraId) -> bool {
+        let spec = &self.configuration.deployment.spec;
+        self.camera_name(camera).is_some_and(|name| spec.scene(name).blur.iter().any(|model| **model == *self.name))
+    }
+
     fn configure(&mut self, configuration: Configuration) {
         let events = self.interpreter.configure(configuration.setup.clone());
         self.configuration = configuration;
@@ -147,8 +159,10 @@ impl InterpreterThread<'_> {
         let cameras = self.cameras();
         self.board.cameras.lock().retain(|camera, _| cameras.contains(camera));
         self.store_counts();
+        self.board.blur_histories.lock().retain(|camera, _| self.is_blurred_on(*camera));
         self.show_all_counts();
-        self.shared.events.publish_batch(EventBatch { events, captured: None, is_from_recording: false });
+        self.show_alerts(&events);
+        self.shared.events.publish_batch(EventBatch { events, is_from_recording: false });
     }
 
     fn keep_what_is_needed(&mut self, id: ResultId, captured: &Captured) {
@@ -187,12 +201,16 @@ impl InterpreterThread<'_> {
             device_time,
             items: outputs,
         };
-        let interpreted = self.interpreter.interpret(job_outputs, Instant::now());
+        let interpreted = self.interpreter.interpret(job_outputs, &|| pixels.clone(), Instant::now());
+        let is_blurred = self.is_blurred_on(id.camera);
+        if is_blurred {
+            self.board.blur_histories.lock().entry(id.camera).or_default().add(stamp, interpreted.blur);
+        }
         let message = match interpreted.result {
             Ok(message) => message,
             Err(dropped) => {
                 self.count_dropped_result(id, &dropped.cause.to_string());
-                self.publish_track_events(id.camera, interpreted.events, None);
+                self.publish_track_events(id.camera, interpreted.events);
                 self.show_visibility(id.camera, self.interpreter.visibility(&camera.settings.name));
                 return if dropped.fails_model {
                     ResultOutcome::ModelFailed(dropped.cause.to_string())
@@ -204,7 +222,7 @@ impl InterpreterThread<'_> {
 
         let findings = message.findings.clone();
         let sample = Sample { at: self.shared.submitter.now(), latency: message.latency_ms / 1e3 };
-        let is_shown = !findings.detections().is_empty() && self.is_watched(id.camera);
+        let is_shown = (is_blurred || !findings.detections().is_empty()) && self.is_watched(id.camera);
         let latest =
             LatestResult { stamp, findings: findings.clone(), pixels: if is_shown { pixels.clone() } else { None } };
         self.board.results.store(self.interpreter.numbering().next_result, Relaxed);
@@ -225,13 +243,14 @@ impl InterpreterThread<'_> {
         drop(cameras);
         self.shared.sink.send(Report::Result { sample, message });
 
-        let has_snapshots = interpreted.events.iter().any(|event| event.snapshot.is_some());
-        self.publish_track_events(id.camera, interpreted.events, if has_snapshots { pixels.clone() } else { None });
+        self.publish_track_events(id.camera, interpreted.events);
         self.show_visibility(id.camera, visibility);
         if self.counts_stored_at.elapsed() >= STAYS_INTERVAL {
             self.store_counts();
         }
-        ResultOutcome::Published { for_cascades: self.boxes_for_cascades(&findings, || pixels.clone()), activity }
+        let subject = subject.as_ref().map(|subject| &subject.detection);
+        let for_cascades = self.boxes_for_cascades(&findings, subject, &|| pixels.clone());
+        ResultOutcome::Published { for_cascades, activity, vote: interpreted.vote }
     }
 
     /// Also returns how many of the result's objects the gate has missed.
@@ -247,15 +266,20 @@ impl InterpreterThread<'_> {
         (activity, self.gate_audits.entry(id.camera).or_default().count_misses(findings, id.was_quiet))
     }
 
-    fn boxes_for_cascades(&self, findings: &Findings, pixels: impl Fn() -> Option<Arc<Captured>>) -> Vec<CascadeBoxes> {
-        let tracked = |found: &Detection| {
-            Some(TrackedBox { captured: pixels()?, track_id: found.track_id?, detection: found.clone() })
-        };
+    fn boxes_for_cascades(
+        &self,
+        findings: &Findings,
+        subject: Option<&Detection>,
+        pixels: Pixels,
+    ) -> Vec<CascadeBoxes> {
         let mut offers = Vec::new();
-        for (name, boxes) in self.interpreter.boxes_for_cascades(findings) {
-            if let Some(cascade) = self.configuration.deployment.model_named(name) {
-                offers
-                    .push(CascadeBoxes { cascade: cascade.id, boxes: boxes.into_iter().filter_map(tracked).collect() });
+        for (cascade, crops) in self.interpreter.crops_for_cascades(findings, subject) {
+            let tracked = |detection: Detection| {
+                let is_settled = cascade.is_settled_for(&detection);
+                Some(TrackedBox { captured: pixels()?, track_id: detection.track_id?, is_settled, detection })
+            };
+            if let Some(model) = self.configuration.deployment.model_named(&cascade.name) {
+                offers.push(CascadeBoxes { cascade: model.id, boxes: crops.into_iter().filter_map(tracked).collect() });
             }
         }
         offers
@@ -292,7 +316,7 @@ impl InterpreterThread<'_> {
             results.latest = None;
             results.tracks = self.interpreter.track_count(&name);
         }
-        self.publish_track_events(camera, events, None);
+        self.publish_track_events(camera, events);
     }
 
     fn store_counts(&mut self) {
@@ -301,15 +325,16 @@ impl InterpreterThread<'_> {
     }
 
     /// Totals change only together with an event, so this is also where they are passed on.
-    fn publish_track_events(&mut self, camera: CameraId, events: Vec<PendingEvent>, captured: Option<Arc<Captured>>) {
+    fn publish_track_events(&mut self, camera: CameraId, events: Vec<PendingEvent>) {
         if events.is_empty() {
             return;
         }
         self.store_counts();
         self.show_counts(camera);
+        self.show_alerts(&events);
         let is_from_recording =
             self.configuration.deployment.camera(camera).is_some_and(|camera| camera.settings.on_demand);
-        self.shared.events.publish_batch(EventBatch { events, captured, is_from_recording });
+        self.shared.events.publish_batch(EventBatch { events, is_from_recording });
     }
 
     fn show_visibility(&self, camera: CameraId, visibility: Visibility) {

@@ -14,7 +14,7 @@ pub fn resume_interpreter(shared: &Shared, name: &str, setup: Setup) -> Interpre
         Vec::new()
     });
     shared.totals.update(name, interpreter.totals(), interpreter.stays());
-    shared.events.publish_batch(EventBatch { events, captured: None, is_from_recording: false });
+    shared.events.publish_batch(EventBatch { events, is_from_recording: false });
     interpreter
 }
 
