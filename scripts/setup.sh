@@ -187,3 +187,14 @@ need_home_assistant() {
   fi
   export TASUKI_TEST_HOME_ASSISTANT_PYTHON=$folder/bin/python
 }
+
+# Exports TASUKI_TEST_NTFY, the server that phones get their notifications from. It takes micromamba.
+need_ntfy() {
+  local folder=$downloads/ntfy
+  if [ ! -x "$folder/bin/ntfy" ]; then
+    command -v micromamba >/dev/null || return
+    note "installing ntfy"
+    micromamba create -q -y -p "$folder" -c conda-forge ntfy=2.21.0 >&2 || return
+  fi
+  export TASUKI_TEST_NTFY=$folder/bin/ntfy
+}

@@ -2,6 +2,7 @@
 
 Standard input has the messages: {"configs": [...], "telemetry": {...}}. Telemetry may be a list of its parts.
 With "history", a list of such readings in its place, it prints each entity's states in the order in which it took them.
+With "events", the state of an event entity is the list of those that it fires for.
 """
 
 import asyncio
@@ -31,7 +32,8 @@ class Entity:
         self.settings = platform.DISCOVERY_SCHEMA(merged)
         dropped = set(component) - set(self.settings) - {"platform"}
         assert not dropped, f"Home Assistant does not know {dropped}"
-        self.settings["value_template"].hass = home
+        if "value_template" in self.settings:
+            self.settings["value_template"].hass = home
         self.availability = MqttAvailabilityMixin(self.settings)
         self.availability.hass = home
         self.availability.entity_id = "sensor.any"
@@ -47,6 +49,12 @@ class Entity:
 
     def state(self) -> str:
         return self.value if self.availability.available else "unavailable"
+
+    def fired(self, events: list[Message]) -> list[Message]:
+        render = self.settings["value_template"].async_render_with_possible_json_value
+        fired = [json.loads(payload) for event in events if (payload := render(json.dumps(event)))]
+        assert all(event["event_type"] in self.settings["event_types"] for event in fired)
+        return fired
 
     def hear_telemetry(self, reading: Message | list[Message]) -> None:
         values = []
@@ -65,7 +73,7 @@ class Entity:
 
 async def main() -> None:
     messages = json.load(sys.stdin)
-    states: dict[str, str | list[str]] = {}
+    states: dict[str, str | list[str] | list[Message]] = {}
     with tempfile.TemporaryDirectory() as folder:
         home = HomeAssistant(folder)
         home.data[DATA_MQTT] = SimpleNamespace(client=SimpleNamespace(connected=True))
@@ -75,6 +83,10 @@ async def main() -> None:
                 if list(component) == ["platform"]:
                     continue
                 entity = Entity(home, config, component)
+                if component["platform"] == "event":
+                    states[entity.settings["name"]] = entity.fired(messages["events"])
+                if component["platform"] in ("event", "image"):
+                    continue
                 for reading in messages.get("history") or [messages["telemetry"]]:
                     entity.hear_telemetry(reading)
                 states[entity.settings["name"]] = entity.states if "history" in messages else entity.state()

@@ -87,6 +87,7 @@ fn commands_are_off_unless_asked_for() {
 #[test]
 fn home_assistant_accepts_the_discovery_and_reads_the_right_values() {
     const CONFIG: &str = "homeassistant/device/tasuki-gate/config";
+    const ALERT: &str = "[alerts.full]\nmodel = 'm'\nmore_than = 49";
     let (project, mut broker) = (Project::new(), Broker::new());
     broker.start(true);
     write_scene(&project);
@@ -99,7 +100,7 @@ fn home_assistant_accepts_the_discovery_and_reads_the_right_values() {
         let mqtt = format!("{}commands = true\nhome_assistant = true", broker.table());
         project.configure(
             "cpu",
-            &format!("{CROWD}fps = 10\nlabels = ['\"}}}} 猫 \\\\']\n{places}\n{more}\n{TEGRASTATS}{mqtt}"),
+            &format!("{CROWD}fps = 10\nlabels = ['\"}}}} 猫 \\\\']\n{places}\n{ALERT}\n{more}\n{TEGRASTATS}{mqtt}"),
         );
     };
     configure("[models.old]\nsim_ms = 1\nfps = 1");
@@ -111,6 +112,9 @@ fn home_assistant_accepts_the_discovery_and_reads_the_right_values() {
         reading["models"]["m"]["zones"]["left"]["in"] == 50 && reading["gpu_load_pct"] == 7
     });
     assert!(!has(&config, "PMIC"));
+    let alert = broker.wait_for_message("tasuki/gate/events", |event| event["event"] == "alert");
+    let picture_topic = config["components"]["alerts-full-picture"]["image_topic"].as_str().unwrap();
+    broker.wait_for_text(picture_topic, alert["snapshot"].as_str().unwrap());
     let switch = &config["components"]["models-m-enabled"];
     broker.publish(switch["command_topic"].as_str().unwrap(), switch["payload_off"].as_str().unwrap(), false);
     broker.wait_for_message(TELEMETRY, |reading| reading["models"]["m"]["enabled"] == false);
@@ -123,15 +127,17 @@ fn home_assistant_accepts_the_discovery_and_reads_the_right_values() {
     broker.wait_for_message(CONFIG, |config| !has(config, "-old-") && has(config, "counts"));
 
     let python = path_in("TASUKI_TEST_HOME_ASSISTANT_PYTHON");
-    project.write("messages.json", json!({"configs": [removal, config], "telemetry": reading}).to_string());
+    project.write("messages.json", json!({"configs": [removal, config], "telemetry": reading, "events": broker.first_deliveries("tasuki/gate/events")}).to_string());
     project.shell(&format!(
         "{python:?} {:?} <messages.json >states.json",
         concat!(env!("CARGO_MANIFEST_DIR"), "/tests/home_assistant.py")
     ));
     let states: Value = serde_json::from_slice(&std::fs::read(project.path("states.json")).unwrap()).unwrap();
+    let fired = states["Alert full"].as_array().unwrap();
+    assert!(fired.len() == 1 && fired[0]["value"] == 50 && fired[0]["zone"] == "left", "{fired:?}");
     let expected = json!({
         "GPU temperature": "41.5", "VDD_IN power": "2.5", "RAM used": "5", "Throttled": "OFF", "Camera front": "ON", "m": "ON",
-        "Camera front impaired": "OFF", "Camera front view": "clear",
+        "Camera front impaired": "OFF", "Camera front view": "clear", "Alert full active": "ON",
         "m rate": "10.0", "m \"}} 猫 \\\\": "100", "m left occupancy": "50", "m gate in": "0", "old memory": "None",
     });
     expected

@@ -141,6 +141,11 @@ fn read_sites<'a>(
     trigger: Trigger,
     model: &'a ModelSpec,
 ) -> Result<Vec<(AlertSite, Option<&'a PlaceSpec>)>> {
+    if let Some(value) =
+        ["camera", "zone", "line"].into_iter().filter_map(|key| table.get(key)).find(|value| value.items().is_empty())
+    {
+        return Err(value.wrong("a name, or a list of at least one"));
+    }
     let chosen_cameras = |value: &Value| {
         let camera =
             |item: &Value| item.one_of("camera of this model called", model.cameras.iter().map(String::as_str));

@@ -148,13 +148,12 @@ impl Broker {
     }
 
     /// Home Assistant cannot take a picture out of JSON, so an alert's also goes on a topic of its own. That is only for
-    /// show, so it is neither spooled nor retained.
+    /// show, so just the latest waits through an outage, and it is not retained.
     pub fn send_alert_picture(&self, event: &Event) {
         if let Event::Track(event) = event
             && let Happening::Alert(fields) = &event.occurrence.happening
             && let Some(base64) = &event.snapshot
             && self.home_assistant.is_some()
-            && self.is_connected()
             && base64.len() <= self.part_limit()
         {
             let picture = Message::new(self.topic(&format!("alerts/{}/snapshot", fields.alert)), base64.as_str());

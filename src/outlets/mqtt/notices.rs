@@ -52,7 +52,6 @@ impl Notices {
 
     pub fn start_connection(&mut self) {
         self.telemetry.clear();
-        self.pictures.clear();
         self.is_telemetry_begun = false;
         for message in self.retained.values() {
             if !self.discovery.contains(message) {

@@ -21,7 +21,7 @@ pub struct Setup {
     /// The cascades, at any depth, whose answers are attributes of its tracks.
     pub(super) attributes: Vec<String>,
     /// By the camera's name.
-    scenes: BTreeMap<String, SceneSettings>,
+    pub(super) scenes: BTreeMap<String, SceneSettings>,
 }
 
 static NOTHING_HIDDEN: PrivateAreas = PrivateAreas(Vec::new());

@@ -10,6 +10,7 @@ mod network;
 mod project;
 mod proxy;
 mod quantised;
+mod receiver;
 mod scene;
 mod servers;
 mod site;
@@ -36,6 +37,7 @@ pub use network::{MeanColor, floats, int, integers, ints, node, value};
 pub use project::{Project, Running, binary, set_wall_clock};
 pub use proxy::{Proxy, Traffic};
 pub use quantised::QuantisedColor;
+pub use receiver::{Post, Receiver};
 pub use scene::{
     CROWD, SWAYER_COUNT, SWAYERS, WALK, WALKER, detector, people_detector, write_scene, write_scene_without_names,
     write_swayers,
@@ -54,11 +56,12 @@ const TIMEOUT: Duration = Duration::from_secs(120);
 
 // `#[test_with::env(NAME)]` marks a test as ignored if that variable is unset when the tests are
 // compiled. Reading the variables here makes cargo compile them again when one changes.
-const _: [Option<&str>; 5] = [
+const _: [Option<&str>; 6] = [
     option_env!("TASUKI_TEST_CLIENTS_PYTHON"),
     option_env!("TASUKI_TEST_DATA"),
     option_env!("TASUKI_TEST_GSTREAMER_1_14"),
     option_env!("TASUKI_TEST_HOME_ASSISTANT_PYTHON"),
+    option_env!("TASUKI_TEST_NTFY"),
     option_env!("ORT_DYLIB_PATH"),
 ];
 
@@ -141,6 +144,11 @@ pub fn assert_close(actual: &[f64], expected: &[f64], tolerance: f64) {
     for (index, (actual, expected)) in actual.iter().zip(expected).enumerate() {
         assert!((actual - expected).abs() <= tolerance, "value {index} is {actual}, not {expected}");
     }
+}
+
+/// Returns an event's picture, as a JPEG.
+pub fn snapshot_of(event: &serde_json::Value) -> Vec<u8> {
+    base64::Engine::decode(&base64::engine::general_purpose::STANDARD, event["snapshot"].as_str().unwrap()).unwrap()
 }
 
 pub fn time_of(message: &serde_json::Value) -> std::time::SystemTime {

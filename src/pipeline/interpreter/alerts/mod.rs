@@ -4,6 +4,8 @@ mod last_frames;
 mod lasting;
 mod momentary;
 mod rule;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
