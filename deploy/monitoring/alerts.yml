@@ -105,6 +105,22 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: "The history of {{ $labels.instance }} has lost events to its disk"
+      - alert: TasukiWebhookFailing
+        expr: tasuki_webhook_up == 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "The receiver of the webhook {{ $labels.webhook }} of {{ $labels.instance }} is down, slow or refusing"
+      - alert: TasukiWebhookDroppingEvents
+        expr: increase(tasuki_webhook_dropped_events_total[10m]) > 0
+        labels: { severity: critical }
+        annotations:
+          summary: "The webhook {{ $labels.webhook }} of {{ $labels.instance }} has given up events"
+      - alert: TasukiWebhookDroppingSnapshots
+        expr: increase(tasuki_webhook_dropped_snapshots_total[10m]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "The webhook {{ $labels.webhook }} of {{ $labels.instance }} sends events without their pictures"
       - alert: TasukiSpoolFailing
         expr: tasuki_spool_up == 0
         for: 2m

@@ -41,10 +41,54 @@ impl Document {
     /// The parser's own rendering quotes the line, which may hold a password.
     pub fn parse(&self) -> Result<Spanned<DeTable<'_>>> {
         DeTable::parse(&self.text).map_err(|error| {
-            self.error_at(
-                error.span().map_or(0, |span| span.start),
-                format!("this is not valid TOML: {}. Text needs straight quotes around it", error.message()),
-            )
+            let span = error.span().unwrap_or_default();
+            let found = self.text.get(span.clone()).unwrap_or_default();
+            let cause = plain_cause(error.message(), found).unwrap_or(error.message());
+            self.error_at(span.start, format!("this is not valid TOML: {cause}"))
         })
+    }
+}
+
+/// Returns the cause and the remedy of a common mistake, or `None` where the parser's own message says it well enough.
+/// `found` is the text that the parser points at.
+fn plain_cause(message: &str, found: &str) -> Option<&'static str> {
+    let problem = message.split(", expected").next().unwrap_or_default();
+    match problem {
+        "duplicate key" => Some("this key or table has been given before. Join the two, or remove one"),
+        "unexpected key or value" if found.starts_with(',') => {
+            Some("a comma follows the value. A list needs [ and ] around it, and a fraction a decimal point")
+        }
+        "unexpected key or value" => {
+            Some("the line goes on after its value or heading. Each key and each [table] needs a line of its own")
+        }
+        "cannot extend value of type inline table with a dotted key" => {
+            Some("this adds to a table that was written with { and }. Put it between those")
+        }
+        "missing comma between array elements" => Some("a list lacks a comma, or an earlier list lacks its ]"),
+        "invalid basic string" | "invalid literal string" if found.is_empty() => {
+            Some("the text lacks its closing quote")
+        }
+        "missing escaped value" | "too few unicode value digits" => {
+            Some("a backslash between double quotes begins an escape. Put single quotes around the text")
+        }
+        "invalid mantissa" => Some("a number needs a digit before its point, and text needs straight quotes around it"),
+        // The parser guesses from its first letter what a bare word was meant to be.
+        "string values must be quoted" | "invalid boolean" | "invalid float" | "missing opening quote" => {
+            Some(cause_of_bare_value(problem, found))
+        }
+        _ => None,
+    }
+}
+
+fn cause_of_bare_value(problem: &str, found: &str) -> &'static str {
+    let words: Vec<&str> = found.split_whitespace().collect();
+    if words.is_empty() && problem == "string values must be quoted" {
+        "the key has no value"
+    } else if words.len() > 1 && words.iter().all(|word| word.parse::<f64>().is_ok()) {
+        "numbers need commas between them"
+    } else if found.eq_ignore_ascii_case("true") || found.eq_ignore_ascii_case("false") {
+        "true and false are written in lower case"
+    } else {
+        "text needs straight quotes around it"
     }
 }

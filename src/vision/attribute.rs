@@ -77,10 +77,13 @@ impl Vote {
     }
 }
 
-/// The votes for one value.
+/// The votes for one value. A recogniser puts spaces in now here and now there, so those make no other value.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ValueVotes {
+    /// This is spaced as most of its votes were.
     value: Arc<str>,
+    /// This many more votes have had that spacing than another, since it last changed.
+    spacing_lead: u32,
     count: u32,
     /// These two are sums over all its votes.
     score_sum: f64,
@@ -91,10 +94,19 @@ pub struct ValueVotes {
 
 impl ValueVotes {
     fn none_for(value: &Arc<str>) -> Self {
-        Self { value: value.clone(), count: 0, score_sum: 0.0, weight_sum: 0.0, weight: 0.0 }
+        Self { value: value.clone(), spacing_lead: 0, count: 0, score_sum: 0.0, weight_sum: 0.0, weight: 0.0 }
+    }
+
+    fn is_for(&self, value: &str) -> bool {
+        let is_no_space = |letter: &char| !letter.is_whitespace();
+        self.value.chars().filter(is_no_space).eq(value.chars().filter(is_no_space))
     }
 
     fn add(&mut self, vote: &Vote) {
+        if self.spacing_lead == 0 {
+            self.value = vote.value.clone();
+        }
+        self.spacing_lead = self.spacing_lead.saturating_add_signed(if self.value == vote.value { 1 } else { -1 });
         self.count = self.count.saturating_add(1);
         self.score_sum += f64::from(vote.score);
         self.weight_sum += vote.weight();
@@ -138,7 +150,7 @@ impl AttributeVotes {
     }
 
     pub fn add(&mut self, vote: &Vote, now: f64) {
-        if self.streak.value != vote.value {
+        if !self.streak.is_for(&vote.value) {
             self.streak = ValueVotes::none_for(&vote.value);
             self.streak_since = now;
         }
@@ -160,11 +172,11 @@ impl AttributeVotes {
     fn has_changed(&self, is_text: bool, now: f64) -> bool {
         let has_lasted = self.streak.count >= TAKEOVER_READINGS && now - self.streak_since >= TAKEOVER_SECONDS;
         let is_seen_as_well = self.streak.mean_weight() >= MIN_WEIGHT_FOR_TEXT_TAKEOVER * self.leader().mean_weight();
-        has_lasted && self.streak.value != self.leader().value && (is_seen_as_well || !is_text)
+        has_lasted && !self.streak.is_for(&self.leader().value) && (is_seen_as_well || !is_text)
     }
 
     fn candidate_for(&mut self, value: &Arc<str>) -> &mut ValueVotes {
-        if let Some(index) = self.candidates.iter().position(|candidate| candidate.value == *value) {
+        if let Some(index) = self.candidates.iter().position(|candidate| candidate.is_for(value)) {
             return &mut self.candidates[index];
         }
         self.candidates[1..].sort_by(|a, b| b.weight.total_cmp(&a.weight));
@@ -198,7 +210,7 @@ impl AttributeVotes {
             value: leader.value.clone(),
             score: rounded(leader.score_sum / f64::from(leader.count.max(1))),
             votes: leader.count,
-            is_settled: has_majority && self.streak.value == leader.value,
+            is_settled: has_majority && self.streak.is_for(&leader.value),
         }
     }
 }
@@ -294,6 +306,12 @@ mod tests {
 
         let display = [vec![text("1234", 50.0); 100], vec![text("1235", 50.0); 6]].concat();
         assert_eq!(&*self::answers(&display)[105].value, "1235");
+    }
+
+    #[test]
+    fn readings_that_differ_only_in_spaces_agree() {
+        let votes = ["AD 799 KB", PLATE, "AD799 KB", PLATE, PLATE].map(|value| text(value, 50.0));
+        assert_eq!(answers(&votes)[4], Attribute { value: PLATE.into(), score: 0.9, votes: 5, is_settled: true });
     }
 
     #[test]

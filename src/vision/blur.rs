@@ -82,7 +82,7 @@ impl BlurBoxes {
             [right, top, width, bottom],
             [0.0, bottom, width, height],
         ];
-        strips.into_iter().filter(|strip| size_of(*strip).iter().all(|side| *side > 0.0))
+        strips.into_iter().filter(|[left, top, right, bottom]| left < right && top < bottom)
     }
 }
 

@@ -89,10 +89,10 @@ fn the_shop_tells_a_phone_of_each_visitor_at_night_and_of_the_queue() {
 /// is taken for.
 fn write_car_models(project: &Project, detector_name: &str, labels: &str) -> String {
     Spot::write_detector(project);
-    project.write("plates.onnx", detector(&[[1.0, 1.5, 15.0, 14.5, 0.9, 0.0]], [[0.0; 6]; 3]));
+    project.write("plates.onnx", detector(&[[1.5, 2.2, 14.5, 13.8, 0.9, 0.0]], [[0.0; 6]; 3]));
     let reader = test_data().join("tasks/models/ch_PP-OCRv4_rec_infer.onnx");
     format!(
-        "{detector_name} = {{ file = 'spot.onnx', decoder = 'yolov10', resize = 'stretch', labels = {labels} }}
+        "{detector_name} = {{ file = 'spot.onnx', decoder = 'yolov10', resize = 'stretch', labels = {labels}, lost_after = 1 }}
          plates = {{ decoder = 'yolov10', resize = 'stretch' }}
          plate.file = {reader:?}"
     )
@@ -111,8 +111,7 @@ fn write_traffic(project: &Project, cars: [(&str, usize); 2]) {
             image::imageops::overlay(&mut frame, &car, left, 180);
             frames.push(frame);
         }
-        // A track that vanishes inside the picture is waited for 10 s.
-        frames.extend(vec![empty.clone(); 110]);
+        frames.extend(vec![empty.clone(); 15]);
     }
     for (number, frame) in frames.iter().enumerate() {
         frame.save(project.write(&format!("traffic/{number}.bmp"), "")).unwrap();

@@ -18,7 +18,7 @@ fn start(project: &Project, http: &str) -> Running {
     let places = "[models.m.zones.door]\npolygon = [[0.6, 0.5], [1, 0.5], [1, 1], [0.6, 1]]\n[models.m.lines.gate]\nfrom = [0.5, 1]\nto = [0.5, 0]";
     let mqtt = Proxy::start(0, Traffic::IsCut).table();
     let models = format!(
-        "{WALKER}labels = ['{LABEL}']\n{places}\n[models.n]\nsim_ms = 5\nfps = 4\n{mqtt}{TEGRASTATS}[history]\n{http}"
+        "{WALKER}labels = ['{LABEL}']\n{places}\n[models.n]\nsim_ms = 5\nfps = 4\n{mqtt}{TEGRASTATS}[webhooks.w]\nurl = 'http://127.0.0.1:1/'\n[history]\n{http}"
     );
     project.configure_with(
         "backend = 'cpu'",
@@ -83,7 +83,7 @@ fn each_loss_and_each_failure_to_write_fires_one_alert_and_health_fires_none() {
             "promql_expr_test": [{"expr": "count(ALERTS{alertstate='firing'})", "eval_time": "15m", "exp_samples": firing}],
         }));
     };
-    for metric in ["spool_up", "history_up", "totals_up", "state_files_up"] {
+    for metric in ["spool_up", "history_up", "totals_up", "state_files_up", "webhook_up"] {
         add(metric, "0x15", true);
         add(metric, "1x15", false);
     }
@@ -95,6 +95,8 @@ fn each_loss_and_each_failure_to_write_fires_one_alert_and_health_fires_none() {
     for lost in [
         "dropped_events",
         "model_dropped_results",
+        "webhook_dropped_events",
+        "webhook_dropped_snapshots",
         "mqtt_dropped_messages",
         "mqtt_dropped_snapshots",
         "history_dropped_events",

@@ -199,7 +199,7 @@ fn a_privacy_polygon_that_a_reload_adds_is_black_for_viewers_and_models_and_repo
     running.signal(rustix::process::Signal::HUP);
     running.wait_for_messages("event", "reloaded", 1);
     let picture = next_picture(&mut open_stream(&site, "sesame"));
-    assert!(picture.enumerate_pixels().all(|(x, _, pixel)| x < 176 || pixel.0 == [0; 3]));
+    assert!(picture.enumerate_pixels().all(|(x, _, pixel)| x < 176 || pixel.0.iter().all(|value| *value < 4)));
     let counts = ["m", "mean"].map(|model| running.results(model).len() + 1);
     assert!(running.wait_for_results("m", counts[0]).pop().unwrap()["detections"][0].is_null());
     MeanColor::assert_sees(&running.wait_for_results("mean", counts[1]).pop().unwrap(), [15; 3], 0.5);

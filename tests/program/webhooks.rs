@@ -49,12 +49,7 @@ fn every_alert_arrives_in_order_through_an_outage_a_pause_that_is_asked_for_and_
     assert!(posts[9].at - posts[8].at >= Duration::from_secs(2));
 
     receiver.accept_all();
-    configure(
-        &project,
-        1,
-        "classes = ['nobody']\nlabels = ['person', 'nobody']",
-        &format!("[webhooks.w]\nurl = '{}'", receiver.url()),
-    );
+    configure(&project, 1, "threshold = 0.95", &format!("[webhooks.w]\nurl = '{}'", receiver.url()));
     let mut running = project.appliance();
     let delivered = receiver.wait_for(SWAYER_COUNT);
     assert_eq!(delivered.iter().map(Post::json).collect::<Vec<_>>(), alerts);

@@ -121,7 +121,8 @@ impl Sender {
     pub fn wait_until_idle(&self, deadline: Instant) -> bool {
         let is_delivering = |state: &mut State| {
             let has_work = state.sending_since.is_some() || !self.outbox.is_all_sent();
-            has_work && state.failure.is_none() && !state.is_slow() && state.phase == Phase::Running
+            let works = state.failure.is_none() && !state.is_slow() && !self.outbox.status().is_spool_failing;
+            has_work && works && state.phase == Phase::Running
         };
         let mut state = self.state.lock();
         self.changed.wait_while_until(&mut state, is_delivering, deadline);

@@ -96,6 +96,15 @@ impl View {
         }
         results.retain(|(_, latest)| !has_boxes(latest) || latest.stamp.number == captured.stamp.number);
         let camera_name = &deployed_camera.settings.name;
+        let scene = roster.deployment.spec.scene(camera_name);
+        // A result may be from before the reload that has made an area private.
+        for (name, latest) in results.iter_mut().filter(|_| !scene.privacy.is_empty()) {
+            if let (Findings::Detections(objects), Some(model)) =
+                (Arc::make_mut(&mut latest.findings), roster.deployment.spec.model(name))
+            {
+                scene.privacy.remove_from(objects, latest.stamp.size, model.track_settings(camera_name).position);
+            }
+        }
         let places = models.iter().flat_map(|model| model.spec.places()).filter(|place| place.camera == *camera_name);
         let places = places.map(|place| place.shape.clone()).collect();
         let tilings = models.iter().filter_map(|model| tiling_of(model, camera_name, captured.stamp.size)).collect();
@@ -103,7 +112,7 @@ impl View {
         Some(Self {
             captured,
             mask,
-            scene: roster.deployment.spec.scene(camera_name).clone(),
+            scene: scene.clone(),
             places,
             tilings,
             findings: results.into_iter().map(|(name, latest)| (name, latest.findings)).collect(),

@@ -98,6 +98,17 @@ impl Browser {
         self.act_on(&field, "value", json!({"text": text}));
     }
 
+    /// Returns what Ctrl+V puts into an empty text area.
+    pub fn paste(&self) -> String {
+        let area = "document.querySelector('textarea')";
+        self.evaluate("document.body.append(document.createElement('textarea'))");
+        // This is WebDriver's code for the control key.
+        self.act_on(area, "value", json!({"text": "\u{e009}v"}));
+        let text = self.evaluate(&format!("{area}.value"));
+        self.evaluate(&format!("{area}.remove()"));
+        text.as_str().unwrap().into()
+    }
+
     /// At that share of the element's width and height.
     pub fn click(&self, selector: &str, place: [f64; 2]) {
         self.click_slowly(selector, place, || ());

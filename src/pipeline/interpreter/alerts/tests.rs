@@ -228,7 +228,7 @@ fn a_list_waits_for_the_plate_and_the_alert_keeps_the_picture_and_the_time_of_th
     assert_eq!(rig.alerts(&["event"]), json!([]));
     rig.drive(|step| [(step == 9).then_some("AD799KB"), (step > 13).then_some("XY123")].into_iter().flatten().next());
     let plate = json!({"plate": {"value": "XY123", "score": 0.9, "votes": 3}});
-    assert_eq!(rig.alerts(&["frame", "picture", "after", "attributes"]), json!([[58 + 9, 58 + 10, 58 + 17, plate]]));
+    assert_eq!(rig.alerts(&["frame", "picture", "after", "attributes"]), json!([[58 + 9, 58 + 9, 58 + 17, plate]]));
     let ends = rig.events.iter().filter(|event| event["event"] == "track_end");
     assert_eq!(
         ends.map(|end| end["attributes"]["plate"]["value"].clone()).collect::<Value>(),
@@ -239,7 +239,7 @@ fn a_list_waits_for_the_plate_and_the_alert_keeps_the_picture_and_the_time_of_th
     let mut rig = Rig::new(setup(UNLISTED));
     rig.drive(|_| None);
     rig.play(200, |step| vec![person((300.0 + 5.0 * step).min(500.0), 0)]);
-    assert_eq!(rig.alerts(&["label", "picture", "attributes"]), json!([["car", 10, null]]));
+    assert_eq!(rig.alerts(&["label", "picture", "attributes"]), json!([["car", 9, null]]));
 }
 
 #[test]
