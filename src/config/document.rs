@@ -43,19 +43,20 @@ impl Document {
         DeTable::parse(&self.text).map_err(|error| {
             let span = error.span().unwrap_or_default();
             let found = self.text.get(span.clone()).unwrap_or_default();
-            let cause = plain_cause(error.message(), found).unwrap_or(error.message());
+            let is_at_comma = self.text.as_bytes().get(span.start) == Some(&b',');
+            let cause = plain_cause(error.message(), found, is_at_comma).unwrap_or(error.message());
             self.error_at(span.start, format!("this is not valid TOML: {cause}"))
         })
     }
 }
 
 /// Returns the cause and the remedy of a common mistake, or `None` where the parser's own message says it well enough.
-/// `found` is the text that the parser points at.
-fn plain_cause(message: &str, found: &str) -> Option<&'static str> {
+/// `found` is the text that the parser points at, which is empty where it points between two characters.
+fn plain_cause(message: &str, found: &str, is_at_comma: bool) -> Option<&'static str> {
     let problem = message.split(", expected").next().unwrap_or_default();
     match problem {
         "duplicate key" => Some("this key or table has been given before. Join the two, or remove one"),
-        "unexpected key or value" if found.starts_with(',') => {
+        "unexpected key or value" if is_at_comma => {
             Some("a comma follows the value. A list needs [ and ] around it, and a fraction a decimal point")
         }
         "unexpected key or value" => {
