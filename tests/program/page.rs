@@ -1,5 +1,7 @@
 //! The page, in Chromium.
 
+mod picking;
+
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
@@ -21,6 +23,41 @@ fn wait_for_texts(browser: &Browser, expected: &[(&str, &str)]) {
     }
 }
 
+fn find_events_and_counts(browser: &Browser) {
+    // On a busy machine a warning about a rate could push a control away from under the pointer.
+    browser.evaluate("document.getElementById('warnings').hidden = true");
+    browser.choose("#events [name=place]", "gate");
+    browser.wait_for_text(".events li", "crossed gate");
+    browser.choose("#events [name=place]", "door");
+    browser.wait_for_text(".events li", "entered door");
+    browser.evaluate("document.querySelector('#alerts button').click()");
+    browser.wait_for_text(".events li", "Alert visit: ");
+    browser.choose("#events [name=event]", "track_start");
+    browser.wait_for_text(".hours", " appeared");
+    browser.evaluate("document.querySelector('.hours button').click()");
+    browser.wait_until("document.querySelector('[name=up_to]').value.endsWith(':59')");
+    browser.wait_for_text(".hours [aria-pressed=true]", " appeared");
+
+    browser.choose("#report [name=by]", "day");
+    wait_for_texts(browser, &[("#report td", &format!("door {LABEL}")), ("#report td", "gate")]);
+    browser.wait_until("/report.by=day.*format=csv/.test(document.querySelector('#report a').href)");
+}
+
+/// Other tests bring attributes, speeds and blur about. Here they are put into the answers.
+fn show_a_plate_unless_it_is_blurred(browser: &Browser) {
+    browser.evaluate(
+        "(read => Response.prototype.json = async function () {
+            const answer = await read.call(this);
+            const car = {label: 'car', box: [0, 30, 90, 90], speed: 10, attributes: {plate: {value: 'KRN301'}}};
+            if (answer.boxes) Object.assign(answer, {boxes: {m: [car]}}, window.scene);
+            return answer;
+        })(Response.prototype.json), scrollTo(0, 0)",
+    );
+    browser.wait_for_text(".picture text", "car · KRN301 · 36");
+    browser.evaluate("window.scene = {blur: ['plates'], wholly_blurred: true}");
+    wait_for_texts(browser, &[(".picture text", "car · 36"), (".blur-notice", "plates has no fresh result")]);
+}
+
 #[test]
 fn it_shows_labels_as_text_finds_crossings_and_says_when_it_is_cut_off() {
     let project = Project::new();
@@ -29,7 +66,9 @@ fn it_shows_labels_as_text_finds_crossings_and_says_when_it_is_cut_off() {
     let address = format!("127.0.0.1:{}", free_port());
     let http = format!("[http]\nlisten = '{address}'\ntoken_file = 'token'\n");
     let model = format!("{WALKER}labels = ['{LABEL}']\nsnapshots = true\n{PLACES}");
-    project.configure_with("backend = 'cpu'", CAMERA, &format!("{model}[models.n]\nsim_ms = 5\nfps = 4\n{http}"));
+    let alert = "[alerts.visit]\nmodel = 'm'\nline = 'gate'\ncrosses = 'in'\n";
+    let tables = format!("{model}[models.n]\nsim_ms = 5\nfps = 4\n{alert}{http}");
+    project.configure_with("backend = 'cpu'", CAMERA, &tables);
     let running = project.appliance();
     running.site();
     let browser = Browser::open(&format!("http://me:first@{address}/"));
@@ -43,11 +82,14 @@ fn it_shows_labels_as_text_finds_crossings_and_says_when_it_is_cut_off() {
             ("#memory", "shared by all"),
             ("#cameras dd", "entered"),
             (".events li", "crossed gate, in"),
-            (".hours", &format!(" × {LABEL}")),
+            (".hours", &format!(" × {LABEL} crossed in")),
+            ("#cameras dd", "today"),
+            ("#alerts .raised", "visit"),
             ("#events", "Add [history]"),
         ],
     );
     browser.wait_until("document.querySelector('.events img').naturalWidth == 480");
+    browser.wait_until("(img => img.width > img.parentNode.clientWidth)(document.querySelector('.thumbnail img'))");
     browser.wait_until("document.querySelector('#turns rect')");
     let facts = "[window.broken, [...document.querySelectorAll('.badge')].map(it => it.parentNode.textContent)]";
     assert_eq!(browser.evaluate(facts), json!([null, ["n simulated"]]));
@@ -57,6 +99,8 @@ fn it_shows_labels_as_text_finds_crossings_and_says_when_it_is_cut_off() {
     browser.choose("#events [name=event]", "zone_leave");
     browser.wait_for_text(".events li", "left door");
     assert_eq!(browser.evaluate("document.querySelector('.events').textContent.includes('crossed')"), false);
+    find_events_and_counts(&browser);
+    show_a_plate_unless_it_is_blurred(&browser);
 
     browser.devtools("Network.enable", json!({}));
     browser.devtools("Network.setBlockedURLs", json!({"urls": ["*view.json*"]}));
@@ -65,138 +109,13 @@ fn it_shows_labels_as_text_finds_crossings_and_says_when_it_is_cut_off() {
 
     drop(running);
     browser.wait_for_text("#lost", "does not answer");
+    assert_eq!(browser.evaluate("document.title"), "⚠ No answer · gate · tasuki");
     let again = project.appliance();
     browser.wait_until("document.getElementById('lost').hidden");
     drop(again);
     project.write("token", "second");
     let _with_another_token = project.appliance();
     browser.wait_for_text("#lost a", "Log in again");
-}
-
-#[test]
-fn what_is_picked_is_checked_and_counts_once_it_is_pasted() {
-    let project = Project::new();
-    write_scene(&project);
-    // The model that comes first finds nothing.
-    let blind = WALKER.replace("models.m", "models.faces");
-    let models = format!(
-        "[cameras.yard]\n{CAMERA}\n{blind}camera = 'front'\nthreshold = 1\n{CROWD}camera = 'all'\nfps = 5\n{HTTP}"
-    );
-    project.configure_with("backend = 'cpu'", CAMERA, &models);
-    let running = project.appliance();
-    let browser = open(&running);
-    wait_for_texts(
-        &browser,
-        &[("#models dt", "yard"), ("#models dd", "100 person"), ("#cameras [name=boxes]", "faces")],
-    );
-    let press = |text: &str| browser.press("#cameras", text);
-    let pick = |points: &[[f64; 2]]| points.iter().for_each(|point| browser.click(".picture", *point));
-    // On a busy machine a warning about a rate could push the picture away from under the pointer.
-    browser.evaluate("document.getElementById('warnings').hidden = true");
-    press("Pick points");
-    pick(&[[0.1, 0.2], [0.1, 0.2], [0.9, 0.2]]);
-    browser.wait_for_text(
-        "pre",
-        "[models.m.lines.front_line_x50_y20]\ncamera = \"front\"\nfrom = [0.1, 0.2]\nto = [0.9, 0.2]",
-    );
-    pick(&[[0.1, 0.8], [0.9, 0.8]]);
-    browser.wait_for_text(".picker .bad", "crosses itself");
-    assert_eq!(browser.evaluate("document.querySelector('pre').textContent"), "");
-    press("Undo");
-    // The zone under the pointer is drawn anew while the button is down.
-    browser.click_slowly(".picture", [0.3, 0.4], || {
-        browser.evaluate("window.shape = document.querySelector('.picture polygon')");
-        browser.wait_until("!window.shape.isConnected");
-    });
-    browser.wait_for_text("pre", "[0.1, 0.8], [0.3, 0.4]]");
-    press("Undo");
-    pick(&[[0.11, 0.21]]);
-    browser.evaluate("document.getElementById('warnings').hidden = false");
-    browser.type_into(".picker input", "my porch");
-    browser.wait_for_text(".picker .bad", "A name may have");
-    browser.type_into(".picker input", "porch");
-    browser.choose(".picker select", "faces");
-    browser.wait_for_text("pre", "[models.faces.zones.porch]\npolygon = [[0.1, 0.2], [0.9, 0.2], [0.1, 0.8]]");
-    browser.choose(".picker select", "m");
-    wait_for_texts(&browser, &[("pre", "[models.m.zones.porch]"), (".picker", "systemctl reload")]);
-    press("Copy");
-    browser.wait_for_text(".picker button", "Copied");
-
-    let copied = browser.evaluate("getSelection().toString()");
-    project.configure_with("backend = 'cpu'", CAMERA, &format!("{models}{}", copied.as_str().unwrap()));
-    running.signal(Signal::HUP);
-    wait_for_texts(&browser, &[("#cameras dd", "inside"), (".picker .bad", "m already has porch")]);
-
-    project.configure_with("backend = 'cpu'", CAMERA, &format!("{CROWD}{HTTP}"));
-    running.signal(Signal::HUP);
-    browser.wait_until(
-        "document.querySelectorAll('.picture').length == 1 && document.querySelectorAll('.model').length == 1",
-    );
-    project.configure_with("backend = 'cpu'", CAMERA, &format!("{CROWD}fsp = 3\n{HTTP}"));
-    running.signal(Signal::HUP);
-    wait_for_texts(&browser, &[("#warnings", "The last reload failed"), ("#warnings", "fsp")]);
-}
-
-/// Waits for a snippet with that text, and for those words on where to put it. Returns the snippet.
-#[track_caller]
-fn picked(browser: &Browser, text: &str, place: &str) -> String {
-    wait_for_texts(browser, &[("pre", text), (".picker", place)]);
-    browser.evaluate("document.querySelector('pre').textContent").as_str().unwrap().into()
-}
-
-#[test]
-fn a_picked_region_and_ignored_areas_pass_the_check_and_are_drawn_with_the_tiles() {
-    let project = Project::new();
-    write_scene(&project);
-    let old_area = "ignore = [[[0.9, 0.9], [1, 0.9], [1, 1]]]\n";
-    let line = "[models.m.lines.gate]\ncamera = 'front'\nfrom = [0.5, 1]\nto = [0.5, 0.5]\n";
-    let single = WALKER.replace("models.m", "models.single");
-    let configure = |for_single: &str, at_end: &str| {
-        let several = format!("{WALKER}camera = 'all'\nfps = 1\ntiles = [2, 1]\n{old_area}{line}");
-        let tables = format!("[cameras.yard]\n{CAMERA}\n{several}{single}camera = 'front'\nfps = 1\n{for_single}");
-        project.configure_with("backend = 'cpu'", CAMERA, &format!("{tables}{HTTP}{at_end}"));
-        project.run(&["check", "tasuki.toml"], 0);
-    };
-    configure(old_area, "");
-    let running = project.appliance();
-    let browser = open(&running);
-    wait_for_texts(&browser, &[(".picture text", "m: 2 tiles"), (".picture text", "m: ignored")]);
-    let pick = |points: &[[f64; 2]]| points.iter().for_each(|point| browser.click(".picture", *point));
-    browser.evaluate("document.getElementById('warnings').hidden = true");
-    browser.press("#cameras", "Pick points");
-
-    browser.choose(".picker [name=shape]", "region");
-    pick(&[[0.1, 0.1], [0.4, 0.4]]);
-    browser.wait_for_text(".picker .bad", "The line gate would then count nothing");
-    pick(&[[0.99, 0.99], [0.3, 0.2]]);
-    let region = picked(&browser, "[models.m.cameras.front]\nregion = [0.3, 0.2, 1, 1]", "at the end");
-    configure(old_area, &region);
-    running.signal(Signal::HUP);
-    picked(&browser, "region = [0.3, 0.2, 1, 1]", "in place of the key \"region\" under [models.m.cameras.front]");
-    browser.wait_for_text(".picture text", "m: region, 2 tiles");
-    let edges = browser.evaluate(
-        "[...document.querySelector('.picture').querySelectorAll('.tile')].map(tile => tile.getBBox())
-            .flatMap(box => [box.x, box.x + box.width].map(x => x / document.querySelector('.picture').clientWidth))",
-    );
-    assert_close(&numbers(&edges), &[0.3, 0.69, 0.61, 1.0], 0.01);
-
-    browser.choose(".picker [name=shape]", "place");
-    pick(&[[0.1, 0.3], [0.1, 0.9]]);
-    browser.wait_for_text(".picker .bad", "outside the model's region");
-
-    browser.choose(".picker [name=shape]", "ignore");
-    pick(&[[0.6, 0.3], [0.8, 0.3], [0.8, 0.6]]);
-    let both = "ignore = [\n  [[0.9, 0.9], [1, 0.9], [1, 1]],\n  [[0.6, 0.3], [0.8, 0.3], [0.8, 0.6]],\n]";
-    let for_camera = picked(&browser, both, "right under the line [models.m.cameras.front]");
-    browser.choose(".picker [name=model]", "single");
-    let for_model = picked(&browser, both, "in place of the key \"ignore\" under [models.single]");
-    configure(&for_model, &(region + &for_camera));
-    running.signal(Signal::HUP);
-    browser.wait_for_text(".picker .bad", "single ignores this area already");
-    browser.press("#cameras", "Stop picking");
-    browser.wait_until(
-        "String([...document.querySelectorAll('.picture')].map(it => it.querySelectorAll('.ignored').length)) == '4,1'",
-    );
 }
 
 #[test]
@@ -292,7 +211,8 @@ fn on_a_phone_the_faults_of_a_board_come_first_and_stay_selected() {
             ("#warnings li", "The spool does not work"),
             ("#warnings li", "totals.json has been set aside"),
             ("#warnings li", "throttling for heat"),
-            ("#warnings li", "a gets"),
+            ("#warnings .short-rate", "a gets"),
+            ("#warnings .short-rate", "b gets"),
             ("#about", "Jetson TX2"),
             ("#machine .row", "GPU73%"),
             ("#machine", "96.0 °C"),
@@ -306,6 +226,10 @@ fn on_a_phone_the_faults_of_a_board_come_first_and_stay_selected() {
     });
     let layout = "[document.documentElement.scrollWidth, document.getElementById('warnings').offsetTop < 150]";
     assert_eq!(browser.evaluate(layout), json!([360, true]));
+    let small = "[...document.querySelectorAll('button, .button, select, input')]
+        .filter(control => control.checkVisibility() && control.offsetHeight < 44).map(control => control.outerHTML)";
+    assert_eq!(browser.evaluate(small), json!([]));
+    assert_eq!(browser.evaluate("/lowered to 0(?![.])/.test(document.getElementById('models').innerText)"), false);
 
     // This entry has a count in it, which goes on changing.
     let selected = browser.evaluate(
@@ -315,6 +239,7 @@ fn on_a_phone_the_faults_of_a_board_come_first_and_stay_selected() {
     browser.wait_until(&format!("document.getElementById('mqtt').textContent != {link}"));
     assert!(selected.as_str().unwrap().contains("Messages waiting"), "{selected}");
     assert_eq!(browser.evaluate("getSelection().toString()"), selected);
+    browser.wait_for_text("#paused", "Selected figures are paused");
 }
 
 #[test]
@@ -328,16 +253,22 @@ fn a_refusing_broker_lost_data_an_unset_clock_and_a_zone_that_is_not_seen_are_sa
     let running = project.appliance();
     let browser = open(&running);
     wait_for_texts(&browser, &[("#warnings li", "The clock is not set. It says 1970"), ("#cameras dd", "? inside")]);
+    browser.evaluate("document.querySelector('#cameras button').click()");
+    browser.wait_for_text(".picker .bad", "There is no picture to pick on. The camera is lost.");
 
     // Other tests bring these faults about, and check the status. Here they are put into its answer.
     let faults = json!({
         "mqtt": {"connected": true, "error": "not authorized", "dropped_events": 7},
-        "history": {"error": "the disk is full", "dropped": 8},
+        "history": {"error": "the disk is full", "dropped": 8, "replaced": 1},
+        "needs_restart": ["runtime.threads"],
+        "webhooks": {"phone": {"receiver": "http://phone", "error": "http://phone is down", "refused": 9}},
     });
     browser.evaluate(&format!(
         "((read) => Response.prototype.json = async function () {{
             const answer = await read.call(this);
-            if (answer.mqtt) for (const [part, fields] of Object.entries({faults})) Object.assign(answer[part], fields);
+            if (answer.mqtt) for (const [part, fields] of Object.entries({faults})) {{
+                answer[part] = Object.assign(answer[part] ?? fields, fields);
+            }}
             return answer;
         }})(Response.prototype.json), null"
     ));
@@ -347,6 +278,9 @@ fn a_refusing_broker_lost_data_an_unset_clock_and_a_zone_that_is_not_seen_are_sa
             ("#warnings li", "refuses messages. Not authorized."),
             ("#warnings li", "The history does not work as it should. The disk is full."),
             ("#warnings li", "Events for the broker: 7; events for the history: 8"),
+            ("#warnings li", "set aside: 1; events that the webhook phone has refused: 9"),
+            ("#warnings li", "The webhook phone has trouble with http://phone. http://phone is down."),
+            ("#warnings li", "Changes to runtime.threads are not in effect"),
             ("#mqtt .bad", "refuses messages"),
         ],
     );

@@ -15,16 +15,22 @@ export class Refusal extends Error {
 /**
  * A page that was opened with a login in its address may not repeat that in its requests.
  * @param {string} path
+ * @param {Record<string, string>} query Empty values are left out.
  */
-export const address = (path) => new URL(path.replace(/^\//, ""), location.origin + location.pathname);
+export function address(path, query = {}) {
+  const url = new URL(path.replace(/^\//, ""), location.origin + location.pathname);
+  for (const [key, value] of Object.entries(query)) {
+    if (value !== "") url.searchParams.set(key, value);
+  }
+  return url;
+}
 
 /**
  * @param {string} path
- * @param {Record<string, string>} query Empty values are left out.
+ * @param {Record<string, string>} query
  */
 export async function getJson(path, query = {}) {
-  const url = address(path);
-  url.search = String(new URLSearchParams(Object.entries(query).filter(([, value]) => value !== "")));
+  const url = address(path, query);
   // With this header a wrong token brings no dialog of the browser's, which would come twice a second.
   const response = await fetch(url, { headers: { "X-Requested-With": "fetch" }, signal: AbortSignal.timeout(4000) });
   if (!response.ok) throw new Refusal(response.status, (await response.text()).trim());

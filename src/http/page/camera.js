@@ -1,26 +1,26 @@
 // One camera: its picture, with the boxes that were found in it, its zones and lines, and what each model sees of it.
 
 import { getJson, sleep } from "./api.js";
-import { button, Choice, color, html, list, show, svg } from "./dom.js";
+import { button, Choice, color, html, isInView, link, list, show, svg } from "./dom.js";
 import { Overlay } from "./overlay.js";
 import { Picker } from "./picker.js";
-import { clock, impairment, labelText, sentence, span } from "./words.js";
+import { totals } from "./totals.js";
+import { impairment, sentence, span } from "./words.js";
 
 const PLACE_COLOR = "#ffd60a";
 /** In seconds. An older picture says how old it is, and a much older one is greyed out too. */
 const LIVE_WITHIN = 1.5;
 const STALE_AFTER = 5;
 
-/** @param {Place} place */
-function tally(place) {
-  const inside = (/** @type {Tally} */ counts) => (place.current_occupancy === null ? "?" : counts.occupancy);
-  const figures = (/** @type {Tally} */ counts) =>
-    place.polygon ? `${inside(counts)} inside · ${counts.in} entered` : `${counts.in} in · ${counts.out} out`;
-  const labels = Object.entries(place.labels).map(([label, counts]) => `${labelText(label)}: ${figures(counts)}`);
-  const since = place.since ? [`since ${clock(new Date(place.since), "short")}`] : [];
-  const [first, ...rest] = [...(labels.length === 1 ? [] : [figures(place)]), ...labels, ...since];
-  return html("div", "", first, ...rest.map((text) => html("div", "quiet", text)));
-}
+/**
+ * Why a camera has given no picture, by its state.
+ * @type {Record<string, string>}
+ */
+const NO_PICTURE = {
+  lost: "The camera is lost",
+  unused: "No model uses this camera, so it is not opened",
+  ended: "The recording has ended",
+};
 
 export class CameraCard {
   /** @type {View | null} */
@@ -34,12 +34,15 @@ export class CameraCard {
   /** How many models take its frames. */
   #modelCount = 0;
   #isRunning = false;
+  #whyNoPicture = "";
   #picker;
   #picture = new Image();
   #overlay = svg("svg", {});
   #age = html("span", "age");
   #impairment = html("div", "impairment");
-  #frame = html("div", "picture", this.#picture, this.#overlay, this.#impairment, this.#age);
+  #blurNotice = html("div", "blur-notice");
+  #banners = html("div", "banners", this.#impairment, this.#blurNotice);
+  #frame = html("div", "picture", this.#picture, this.#overlay, this.#banners, this.#age);
   #state = html("span", "quiet");
   #counts = html("div", "");
   #shownModel = new Choice("Boxes", () => this.#fetchView());
@@ -50,7 +53,8 @@ export class CameraCard {
     this.name = name;
     this.#picker = new Picker(name, () => this.#draw());
     const heading = html("div", "row", html("h2", "", name), this.#state);
-    const controls = html("div", "controls", this.#pick, this.#shownModel.element);
+    const stream = Object.assign(link(`cameras/${name}/stream.mjpg`, "button", "MJPEG stream"), { target: "_blank" });
+    const controls = html("div", "controls", this.#pick, stream, this.#shownModel.element);
     this.element = html("section", "", heading, this.#frame, controls, this.#picker.element, this.#counts);
     this.#frame.addEventListener("click", (click) => this.#picker.add(click, this.#frame.getBoundingClientRect()));
     new ResizeObserver(() => this.#draw()).observe(this.#frame);
@@ -65,6 +69,7 @@ export class CameraCard {
     this.#names = Object.keys(status.models);
     this.#modelCount = own.length;
     this.#isRunning = camera.state === "running";
+    this.#whyNoPicture = NO_PICTURE[camera.state] ?? "No picture has come yet";
     this.#state.className = camera.state === "lost" ? "bad" : "quiet";
     this.#state.textContent = this.#isRunning
       ? `${camera.width} × ${camera.height} at ${camera.fps.toFixed(1)} FPS`
@@ -72,7 +77,7 @@ export class CameraCard {
     this.#showImpairment(this.#isRunning ? camera.impaired : null);
 
     const detectors = own.filter(([name]) => this.#view?.detectors.includes(name));
-    this.#picker.offer(Object.fromEntries(own), this.#view?.detectors ?? [], status.reloads);
+    this.#picker.update({ models: Object.fromEntries(own), whyNoPicture: this.#whyNoPicture, reloads: status.reloads });
     this.#shownModel.offer([
       ["", "any model"],
       ...detectors.map(([name]) => /** @type {[string, string]} */ ([name, name])),
@@ -88,16 +93,15 @@ export class CameraCard {
             /** @type {[string, Place]} */ ([counting.length > 1 ? `${name} (${modelName})` : name, place]),
         ),
     );
-    const totals = list(this.#places.map(([name, place]) => [name, tally(place)]));
-    show(this.#counts, this.#places.length > 0 ? [html("h3", "", "Totals"), totals] : []);
+    const rows = list(this.#places.map(([name, place]) => [name, totals(place)]));
+    show(this.#counts, this.#places.length > 0 ? [html("h3", "", "Totals"), rows] : []);
   }
 
   /** Asks for pictures only while they can be seen, since each costs the appliance an encoding. */
   async watch() {
     const ageing = setInterval(() => this.#showAge(), 250);
     while (this.element.isConnected) {
-      const { top, bottom } = this.#frame.getBoundingClientRect();
-      if (this.#isRunning && !document.hidden && bottom > 0 && top < innerHeight) await this.#fetchView();
+      if (this.#isRunning && isInView(this.#frame)) await this.#fetchView();
       await sleep(200);
     }
     clearInterval(ageing);
@@ -122,7 +126,15 @@ export class CameraCard {
     this.#picture.replaceWith(picture);
     this.#picture = picture;
     this.#showAge();
+    this.#showBlur(this.#view);
+    this.#picker.update({ view: this.#view });
     this.#draw();
+  }
+
+  /** @param {View} view */
+  #showBlur({ blur, wholly_blurred }) {
+    const text = `All is blurred while ${blur.join(" or ")} has no fresh result to say what must be hidden.`;
+    show(this.#blurNotice, wholly_blurred ? [new Text(text)] : []);
   }
 
   /** @param {string | null} cause */
@@ -136,7 +148,7 @@ export class CameraCard {
 
   #showAge() {
     const age = (performance.now() - this.#takenAt) / 1000;
-    const text = this.#view ? `This picture is ${span(age)} old` : "No picture yet";
+    const text = this.#view ? `This picture is ${span(age)} old` : this.#whyNoPicture;
     if (this.#age.textContent !== text) this.#age.textContent = text;
     this.#age.hidden = this.#view !== null && age < LIVE_WITHIN;
     this.#frame.classList.toggle("old", !this.#isRunning || age > STALE_AFTER);
@@ -152,14 +164,31 @@ export class CameraCard {
     const scale = this.#frame.clientWidth / width;
     const overlay = new Overlay([width * scale, height * scale]);
     this.#drawTilings(overlay, this.#view.tilings);
+    this.#picker.draw(overlay);
+    for (const area of this.#view.privacy) overlay.privateArea(area);
     for (const [name, { polygon, from, to }] of this.#places) {
       overlay.place(name, polygon ?? /** @type {Point[]} */ ([from, to]), PLACE_COLOR);
     }
-    for (const [model, detections] of Object.entries(this.#view.boxes)) {
-      for (const detection of detections) overlay.detection(detection, scale, this.#colorOf(model));
-    }
-    this.#picker.draw(overlay);
+    this.#drawBoxes(overlay, this.#view, scale);
     this.#overlay.replaceChildren(...overlay.elements);
+  }
+
+  /**
+   * @param {Overlay} overlay
+   * @param {View} view
+   * @param {number} scale
+   */
+  #drawBoxes(overlay, { boxes, blur }, scale) {
+    const chosen = this.#shownModel.menu.value;
+    for (const [model, detections] of Object.entries(boxes)) {
+      // Other models sometimes have seen the same frame as the chosen one.
+      if (chosen && chosen !== model) continue;
+      for (const detection of detections) {
+        // A caption would give away the very plate that is blurred.
+        const attributes = blur.length > 0 ? {} : detection.attributes;
+        overlay.detection({ ...detection, attributes }, scale, this.#colorOf(model));
+      }
+    }
   }
 
   /**

@@ -202,7 +202,8 @@ function rate(model) {
 
 /** @param {Model} model */
 function details(model) {
-  const lowered = tasksOf(model).filter((task) => task.granted_fps !== task.target_fps);
+  // A model is granted nothing while it is paused or its camera is lost, which is no overload.
+  const lowered = tasksOf(model).filter((task) => task.granted_fps && task.granted_fps !== task.target_fps);
   const parts = [
     model.cameras && !isUneven(model) && `on its worst camera, ${model.camera}`,
     model.latency_p99_ms !== null && `latency ${model.latency_p99_ms.toFixed(0)} ms`,

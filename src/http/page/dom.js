@@ -1,5 +1,7 @@
 // Elements are only ever built from text nodes, so no label or name can become markup.
 
+import { address } from "./api.js";
+
 /** The first six are told apart with any kind of colour vision, on light and dark alike. */
 const COLORS = ["#2f9be0", "#e69f00", "#10a97c", "#d679ae", "#e0502a", "#8f6fe8", "#9bb51f", "#19c3d4", "#a5714a"];
 const GOLDEN_ANGLE = 137.5;
@@ -51,21 +53,61 @@ export function button(text, act) {
 }
 
 /**
- * Changes only what differs, and nothing that the reader has selected.
+ * @param {string} path On the appliance.
+ * @param {string} className
+ * @param {Node | string} content
+ */
+export function link(path, className, content) {
+  const element = /** @type {HTMLAnchorElement} */ (html("a", className, content));
+  element.href = String(address(path));
+  return element;
+}
+
+/** @param {Element} element */
+export function isInView(element) {
+  const { top, bottom } = element.getBoundingClientRect();
+  return !document.hidden && bottom > 0 && top < innerHeight;
+}
+
+/**
+ * Changes only what differs, and nothing that the reader has selected. A parent that so keeps old figures has the
+ * class "paused", for which the page shows a notice.
  * @param {Element} parent
  * @param {Node[]} children
  */
 export function show(parent, children) {
   const selection = getSelection();
-  const isSelected = (/** @type {Node} */ node) =>
-    selection?.isCollapsed === false && selection.containsNode(node, true);
   const old = [...parent.childNodes];
-  children.forEach((child, index) => {
-    if (!old[index]) parent.append(child);
-    else if (!old[index].isEqualNode(child) && !isSelected(old[index])) old[index].replaceWith(child);
-  });
-  for (const extra of old.slice(children.length)) {
-    if (!isSelected(extra)) extra.remove();
+  let isPaused = false;
+  for (const [index, node] of old.entries()) {
+    const child = children.at(index);
+    if (child?.isEqualNode(node)) continue;
+    if (selection?.isCollapsed === false && selection.containsNode(node, true)) isPaused = true;
+    else if (child) node.replaceWith(child);
+    else node.remove();
+  }
+  parent.append(...children.slice(old.length));
+  parent.classList.toggle("paused", isPaused);
+}
+
+document.addEventListener("selectionchange", () => {
+  if (getSelection()?.isCollapsed === false) return;
+  for (const element of document.querySelectorAll(".paused")) element.classList.remove("paused");
+});
+
+/** A labelled field to type in. */
+export class Field {
+  input = /** @type {HTMLInputElement} */ (html("input", ""));
+
+  /**
+   * @param {string} title
+   * @param {string} type
+   * @param {() => void} onInput
+   */
+  constructor(title, type, onInput) {
+    Object.assign(this.input, { type, name: title.toLowerCase().replace(" ", "_"), autocapitalize: "none" });
+    this.input.addEventListener("input", onInput);
+    this.element = html("label", "", html("span", "quiet", title), this.input);
   }
 }
 
@@ -93,5 +135,15 @@ export class Choice {
     this.#offered = JSON.stringify(options);
     const chosen = this.menu.value;
     this.menu.replaceChildren(...options.map(([value, text]) => new Option(text, value, false, value === chosen)));
+  }
+
+  /**
+   * Offers them as a filter, which is hidden while there is nothing to choose between.
+   * @param {string[]} values
+   * @param {(value: string) => string} toText
+   */
+  offerAllOr(values, toText = String) {
+    this.offer([["", "all"], ...values.map((value) => /** @type {[string, string]} */ ([value, toText(value)]))]);
+    this.element.hidden = values.length < 2 && this.menu.value === "";
   }
 }

@@ -13,19 +13,29 @@ use crate::util::blocking::off_the_network_thread;
 use crate::util::json::to_json;
 
 const SCRIPT: &str = "text/javascript; charset=utf-8";
-const FILES: [(&str, &str, &str); 13] = [
+const FILES: [(&str, &str, &str); 23] = [
     ("/", "text/html; charset=utf-8", include_str!("index.html")),
     ("/style.css", "text/css; charset=utf-8", include_str!("style.css")),
+    ("/alerts.js", SCRIPT, include_str!("alerts.js")),
     ("/api.js", SCRIPT, include_str!("api.js")),
     ("/camera.js", SCRIPT, include_str!("camera.js")),
     ("/charts.js", SCRIPT, include_str!("charts.js")),
     ("/dom.js", SCRIPT, include_str!("dom.js")),
+    ("/event-entry.js", SCRIPT, include_str!("event-entry.js")),
+    ("/event-filters.js", SCRIPT, include_str!("event-filters.js")),
     ("/events.js", SCRIPT, include_str!("events.js")),
+    ("/ground-form.js", SCRIPT, include_str!("ground-form.js")),
+    ("/ground.js", SCRIPT, include_str!("ground.js")),
+    ("/hours.js", SCRIPT, include_str!("hours.js")),
     ("/main.js", SCRIPT, include_str!("main.js")),
     ("/overlay.js", SCRIPT, include_str!("overlay.js")),
     ("/panels.js", SCRIPT, include_str!("panels.js")),
     ("/picker.js", SCRIPT, include_str!("picker.js")),
     ("/problems.js", SCRIPT, include_str!("problems.js")),
+    ("/report.js", SCRIPT, include_str!("report.js")),
+    ("/shapes.js", SCRIPT, include_str!("shapes.js")),
+    ("/snippet.js", SCRIPT, include_str!("snippet.js")),
+    ("/totals.js", SCRIPT, include_str!("totals.js")),
     ("/words.js", SCRIPT, include_str!("words.js")),
 ];
 

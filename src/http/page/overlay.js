@@ -1,9 +1,11 @@
 // What is drawn over a camera's picture. Everything here is in the pixels of the screen.
 
 import { svg } from "./dom.js";
-import { labelText } from "./words.js";
+import { distance, grid } from "./ground.js";
+import { labelText, speedText } from "./words.js";
 
 const CAPTION_HEIGHT = 15;
+const NARROW_PICTURE = 500;
 const ruler = /** @type {CanvasRenderingContext2D} */ (document.createElement("canvas").getContext("2d"));
 ruler.font = "600 12px system-ui, sans-serif";
 
@@ -73,7 +75,7 @@ export class Overlay {
    * @param {string} stroke
    */
   place(name, shares, stroke) {
-    const points = shares.map(([x, y]) => [x * this.width, y * this.height]);
+    const points = this.#pixels(shares);
     this.#shapes.push(svg("polygon", { points: points.join(" "), stroke, fill: stroke, "fill-opacity": 0.12 }));
     if (points.length === 2) {
       // An arrow to the right of someone who walks along the line, which is the way "in".
@@ -117,7 +119,7 @@ export class Overlay {
       this.#caption(`${model}: ${parts.join(", ")}`, x, rowsFrom(y));
     }
     for (const area of ignore) {
-      const points = area.map(([x, y]) => [x * this.width, y * this.height]);
+      const points = this.#pixels(area);
       this.#shapes.push(svg("polygon", { class: "ignored", points: points.join(" "), stroke }));
       const [x, y] = points.reduce((highest, point) => (point[1] < highest[1] ? point : highest));
       if (model) this.#caption(`${model}: ignored`, x, rowsFrom(y));
@@ -125,9 +127,48 @@ export class Overlay {
   }
 
   /** @param {Point[]} shares */
-  handles(shares) {
-    for (const [x, y] of shares) {
-      this.#shapes.push(svg("circle", { cx: x * this.width, cy: y * this.height, r: 4, fill: "#fff", stroke: "#000" }));
+  #pixels(shares) {
+    return shares.map(([x, y]) => [x * this.width, y * this.height]);
+  }
+
+  /**
+   * Names an area that is black in the picture already, so that it is not taken for a fault.
+   * @param {Point[]} area
+   */
+  privateArea(area) {
+    const [x, y] = this.#pixels(area).reduce((highest, point) => (point[1] < highest[1] ? point : highest));
+    this.#caption("private", x, [y, y + CAPTION_HEIGHT]);
+  }
+
+  /**
+   * Its outline with the length of each side, and a grid of squares.
+   * @param {Ground} ground
+   * @param {string} stroke
+   */
+  ground(ground, stroke) {
+    const { step, lines } = grid(ground);
+    for (const ends of lines) {
+      this.#shapes.push(svg("polyline", { class: "grid", points: this.#pixels(ends).join(" "), stroke }));
+    }
+    const corners = this.#pixels(ground.picture);
+    this.#shapes.push(svg("polygon", { points: corners.join(" "), stroke, fill: "none" }));
+    this.#caption(`squares of ${step} m`, 0, [this.height]);
+    for (const [index, [x, y]] of corners.entries()) {
+      const next = (index + 1) % corners.length;
+      const length = Number(distance(ground.metres[index], ground.metres[next]).toPrecision(3));
+      const middle = (y + corners[next][1]) / 2;
+      this.#caption(`${length} m`, (x + corners[next][0]) / 2, [middle, middle - CAPTION_HEIGHT]);
+    }
+  }
+
+  /**
+   * @param {Point[]} shares
+   * @param {boolean} isNumbered
+   */
+  handles(shares, isNumbered) {
+    for (const [index, [x, y]] of this.#pixels(shares).entries()) {
+      this.#shapes.push(svg("circle", { cx: x, cy: y, r: 4, fill: "#fff", stroke: "#000" }));
+      if (isNumbered) this.#caption(String(index + 1), x + 3, [y - CAPTION_HEIGHT, y, y - 2 * CAPTION_HEIGHT]);
     }
   }
 
@@ -136,7 +177,8 @@ export class Overlay {
    * @param {number} scale Pixels of the screen for each of the camera's.
    * @param {string} stroke
    */
-  detection({ label, track_id, tentative, box, corners, outlines = [], keypoints = [] }, scale, stroke) {
+  detection(detection, scale, stroke) {
+    const { label, track_id, tentative, box, corners, outlines = [], keypoints = [], attributes, speed } = detection;
     const scaled = (/** @type {number[][]} */ points) => points.map(([x, y]) => `${x * scale},${y * scale}`).join(" ");
     const [left, top, right, bottom] = box.map((edge) => edge * scale);
     const style = { stroke, fill: "none", "stroke-dasharray": tentative ? "4 4" : "none" };
@@ -156,7 +198,10 @@ export class Overlay {
     for (const [x, y] of keypoints.filter(isSeen)) {
       this.#shapes.push(svg("circle", { cx: x * scale, cy: y * scale, r: 2, fill: "#fff" }));
     }
-    const text = labelText(label) + (track_id === undefined || tentative ? "" : ` #${track_id}`);
-    this.#caption(text, left, [top - CAPTION_HEIGHT, bottom, top]);
+    const facts = Object.values(attributes ?? {}).map(({ value }) => value);
+    if (speed !== undefined) facts.push(speedText(speed));
+    const hasRoomForId = facts.length === 0 || this.width > NARROW_PICTURE;
+    const id = track_id !== undefined && !tentative && hasRoomForId ? ` #${track_id}` : "";
+    this.#caption([labelText(label) + id, ...facts].join(" · "), left, [top - CAPTION_HEIGHT, bottom, top]);
   }
 }

@@ -1,4 +1,4 @@
-// Memory, the machine and the MQTT link.
+// Memory, the machine, the MQTT link and the webhooks.
 
 import { color, html, list, NEUTRAL, svg } from "./dom.js";
 import { size, span } from "./words.js";
@@ -85,4 +85,21 @@ export function mqtt({ mqtt }) {
     ]),
     meter("spool", spool, mqtt.spool_bytes / mqtt.spool_limit_bytes, NEUTRAL),
   ];
+}
+
+/** @param {Status} status */
+export function webhooks(status) {
+  return Object.entries(status.webhooks ?? {}).map(([name, webhook]) => {
+    const rows = list([
+      [name, html("span", webhook.error ? "bad" : "", webhook.receiver)],
+      ["delivered", String(webhook.delivered)],
+      ["waiting", String(webhook.waiting)],
+      ["refused", String(webhook.refused)],
+      [
+        "dropped",
+        `${webhook.dropped_events + webhook.dropped_oversized} events, ${webhook.dropped_snapshots} snapshots`,
+      ],
+    ]);
+    return html("div", "webhook", rows);
+  });
 }

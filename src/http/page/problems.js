@@ -3,6 +3,9 @@
 import { html } from "./dom.js";
 import { impairment, sentence, span } from "./words.js";
 
+/** @typedef {{ model: string, text: string }} ShortRate */
+
+const MAX_RATES_IN_A_SENTENCE = 2;
 /** @type {Record<string, string>} */
 const CAUSES = {
   camera: "The camera gives too few frames",
@@ -22,11 +25,29 @@ function problem(headline, ...details) {
 }
 
 /**
- * Models that fall short for the same cause, with the same advice, share one entry.
+ * A long list of rates is easier to read in rows, so it is taken out of the advice if every rate of it has a row.
+ * @param {string} advice
+ * @param {ShortRate[]} rates
+ * @param {Record<string, { fps?: number }>} suggested
+ */
+function withRatesInRows(advice, rates, suggested) {
+  const models = [...new Set(rates.map(({ model }) => model))];
+  const listed = `lower ${models.map((model) => `${model} to ${suggested[model]?.fps} FPS`).join(", ")}`;
+  if (models.length <= MAX_RATES_IN_A_SENTENCE || !advice.includes(listed)) {
+    return { advice, rows: rates.map(({ text }) => text) };
+  }
+  return {
+    advice: advice.replace(listed, "lower each as its row says"),
+    rows: rates.map(({ model, text }) => `${text}; lower to ${suggested[model].fps}`),
+  };
+}
+
+/**
+ * Models that fall short for the same cause, with the same advice, share one entry. Each has a row in it.
  * @param {Status} status
  */
 function shortfalls(status) {
-  /** @type {Map<string, { short: Short, rates: string[] }>} */
+  /** @type {Map<string, { short: Short, rates: ShortRate[] }>} */
   const groups = new Map();
   for (const [name, model] of Object.entries(status.models)) {
     /** @type {[string, Task | Serve][]} */
@@ -37,14 +58,18 @@ function shortfalls(status) {
       const key = `${short.cause} ${short.advice}`;
       const group = groups.get(key) ?? { short, rates: [] };
       const input = camera === "" ? " for clients" : model.cameras ? ` on ${camera}` : "";
-      group.rates.push(`${name}${input} gets ${short.fps}${target_fps === null ? "" : ` of ${target_fps}`} FPS`);
+      const target = target_fps === null ? "" : ` of ${target_fps}`;
+      group.rates.push({ model: name, text: `${name}${input} gets ${short.fps}${target} FPS` });
       groups.set(key, group);
     }
   }
   const told = [...groups.values()];
-  const entries = told.map(({ short, rates }) =>
-    problem(`Too slow: ${rates.join(", ")}`, CAUSES[short.cause], short.advice),
-  );
+  const entries = told.map(({ short, rates }) => {
+    const { advice, rows } = withRatesInRows(short.advice, rates, status.plan?.suggested ?? {});
+    const entry = problem("Too slow", CAUSES[short.cause], advice);
+    entry.append(...rows.map((row) => html("div", "short-rate", row)));
+    return entry;
+  });
   const untold = (status.plan?.advice ?? []).filter(
     (advice) => !told.some(({ short }) => short.advice.includes(advice)),
   );
@@ -83,7 +108,8 @@ function lowRates(status) {
  * One entry for everything that has been given up since the start.
  * @param {Status} status
  */
-function losses({ mqtt, history, events_dropped, print_dropped }) {
+function losses({ mqtt, history, webhooks, events_dropped, print_dropped }) {
+  /** @type {Record<string, number | null | undefined>} */
   const counts = {
     "events before any output": events_dropped,
     "events for the broker": mqtt?.dropped_events,
@@ -92,8 +118,14 @@ function losses({ mqtt, history, events_dropped, print_dropped }) {
     "messages too large for the broker": mqtt?.dropped_oversized,
     "events for the history": history?.dropped,
     "snapshots for the history": history?.dropped_snapshots,
+    "history files that were deleted, replaced or set aside": history?.replaced,
     "lines of --print": print_dropped,
   };
+  for (const [name, webhook] of Object.entries(webhooks ?? {})) {
+    counts[`events for the webhook ${name}`] = webhook.dropped_events + webhook.dropped_oversized;
+    counts[`events that the webhook ${name} has refused`] = webhook.refused;
+    counts[`snapshots for the webhook ${name}`] = webhook.dropped_snapshots;
+  }
   const lost = Object.entries(counts).flatMap(([what, count]) => (count ? [`${what}: ${count}`] : []));
   return lost.length > 0 ? [problem("Data has been lost since the start", lost.join("; "))] : [];
 }
@@ -122,6 +154,11 @@ export function problems(status) {
   }
   if (mqtt?.commands_error) entries.push(problem("Commands cannot arrive", mqtt.commands_error));
   if (mqtt?.spool_error) entries.push(problem("The spool does not work as it should", mqtt.spool_error));
+  for (const [name, { receiver, error, waiting, spool_error }] of Object.entries(status.webhooks ?? {})) {
+    if (error)
+      entries.push(problem(`The webhook ${name} has trouble with ${receiver}`, error, `Events waiting: ${waiting}`));
+    if (spool_error) entries.push(problem(`The spool of the webhook ${name} does not work as it should`, spool_error));
+  }
   if (history?.error) entries.push(problem("The history does not work as it should", history.error));
   if (status.totals_error) entries.push(problem("The totals are not stored as they should be", status.totals_error));
   if (status.state_error) entries.push(problem("The state folder does not work as it should", status.state_error));
@@ -132,6 +169,10 @@ export function problems(status) {
   }
   if (status.reload_error) {
     entries.push(problem("The last reload failed, so the configuration before it still runs", status.reload_error));
+  }
+  if (status.needs_restart?.length) {
+    const waiting = `Changes to ${status.needs_restart.join(", ")} are not in effect until tasuki is restarted`;
+    entries.push(problem("The configuration needs a restart", waiting));
   }
   if (backend.fallback_reason) {
     entries.push(problem(`It has fallen back to ${backend.description}`, backend.fallback_reason));

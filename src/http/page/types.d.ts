@@ -16,6 +16,36 @@ interface Place extends Tally {
   to?: Point;
   labels: Record<string, Tally>;
   since: string | null;
+  today: Today | null;
+}
+
+interface Stays {
+  mean_stay_s: number | null;
+  longest_stay_s: number | null;
+}
+
+interface Today extends Tally, Stays {
+  /** The appliance's midnight, unless it knows nothing of the day's first part. */
+  since: string;
+}
+
+interface Alert {
+  /** It is null for an alert that has no end. */
+  active: number | null;
+  count: number;
+  last: string | null;
+}
+
+interface Webhook {
+  receiver: string;
+  error: string | null;
+  delivered: number;
+  refused: number;
+  waiting: number;
+  dropped_events: number;
+  dropped_oversized: number;
+  dropped_snapshots: number;
+  spool_error: string | null;
 }
 
 interface Short {
@@ -83,6 +113,7 @@ interface Camera {
 
 interface Status {
   device: string;
+  boot: string;
   time: string;
   clock_unset?: boolean;
   uptime_s: number;
@@ -94,8 +125,11 @@ interface Status {
   loading_s?: number;
   reloads: number;
   reload_error?: string;
-  plan?: { fits: boolean; utilization: number; advice: string[] };
-  history: { error: string | null; dropped: number; dropped_snapshots: number } | null;
+  needs_restart?: string[];
+  plan?: { fits: boolean; utilization: number; advice: string[]; suggested?: Record<string, { fps?: number }> };
+  history: { error: string | null; dropped: number; dropped_snapshots: number; replaced: number } | null;
+  alerts?: Record<string, Alert>;
+  webhooks?: Record<string, Webhook>;
   totals_error: string | null;
   state_error: string | null;
   events_dropped: number;
@@ -140,7 +174,14 @@ interface Recent {
   turns: [number, number, number][];
 }
 
-interface Detection {
+/** What is known of a track beyond its box. */
+interface TrackFacts {
+  attributes?: Record<string, { value: string }>;
+  /** In metres a second. */
+  speed?: number;
+}
+
+interface Detection extends TrackFacts {
   label: string;
   track_id?: number;
   tentative?: boolean;
@@ -163,8 +204,22 @@ interface Tiling {
 /** What the appliance makes of the points that were picked. */
 interface Verdict {
   error?: string;
-  /** For a region or an ignored area. */
-  setting?: { table: string; has_table: boolean; has_key: boolean; text: string } | null;
+  /** A line or a zone has none, nor has a ground without its metres. */
+  setting?: Setting | null;
+}
+
+/** Text for the configuration, and what the table that it belongs in has now. */
+interface Setting {
+  table: string;
+  has_table: boolean;
+  has_key: boolean;
+  text: string;
+}
+
+/** Four points of the picture, and where they are on flat ground. */
+interface Ground {
+  picture: Point[];
+  metres: Point[];
 }
 
 interface View {
@@ -175,10 +230,15 @@ interface View {
   boxes: Record<string, Detection[]>;
   /** Of the models that have a region, tiles or ignored areas here. */
   tilings: Record<string, Tiling>;
+  privacy: Point[][];
+  /** The models whose boxes are blurred. */
+  blur: string[];
+  wholly_blurred: boolean;
+  ground: Ground | null;
   jpeg: string;
 }
 
-interface PastEvent {
+interface PastEvent extends TrackFacts {
   id: number;
   event: string;
   time: string;
@@ -190,9 +250,18 @@ interface PastEvent {
   zone?: string;
   direction?: string;
   duration_s?: number;
+  box?: [number, number, number, number];
+  /** The size of the frame that the box is in. */
+  width?: number;
+  height?: number;
+  alert?: string;
+  trigger?: string;
+  /** Seconds, a count or metres a second, by the trigger. */
+  value?: number;
   reason?: string;
   cause?: string;
-  advice?: string;
+  fps?: number;
+  target_fps?: number | null;
   snapshot_url?: string;
   snapshot_error?: string;
   clock_unset?: boolean;
@@ -214,4 +283,27 @@ interface WholeSince {
 interface Hour {
   start: string;
   labels: Record<string, number>;
+  groups: Group[];
+}
+
+interface Group {
+  event: string;
+  label: string;
+  direction?: string;
+  count: number;
+}
+
+interface CountReport {
+  time_zone: string | null;
+  rows: ReportRow[];
+  whole_since?: string;
+}
+
+interface ReportRow extends Tally, Stays {
+  start: string;
+  model: string;
+  camera: string;
+  zone?: string;
+  line?: string;
+  label: string;
 }

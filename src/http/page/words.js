@@ -7,6 +7,32 @@
 export const labelText = (label) => (/^\d+$/.test(label) ? `class ${label}` : label);
 
 /**
+ * The events that can be chosen by name.
+ * @type {Record<string, string>}
+ */
+export const EVENT_NAMES = {
+  alert: "alert",
+  alert_ended: "alert ended",
+  line_cross: "line crossed",
+  zone_enter: "zone entered",
+  zone_leave: "zone left",
+  track_start: "appeared",
+  track_end: "gone",
+  camera_lost: "camera lost",
+  camera_impaired: "camera impaired",
+  camera_clear: "camera clear",
+};
+
+/**
+ * An event that has no label is counted under its own name.
+ * @param {string} label
+ */
+export const countedText = (label) => (Object.hasOwn(EVENT_NAMES, label) ? EVENT_NAMES[label] : labelText(label));
+
+/** @param {number} metresPerSecond */
+export const speedText = (metresPerSecond) => `${Math.round(3.6 * metresPerSecond)}\u00a0km/h`;
+
+/**
  * For each cause of an impaired camera, what it is called, what was noticed, and what to do.
  * @type {Record<string, { state: string, sign: string, remedy: string }>}
  */
@@ -39,13 +65,27 @@ export function span(seconds) {
   return `${Math.floor(seconds / 86400)} days`;
 }
 
+/**
+ * As `span`, but exact enough to compare two stays.
+ * @param {number} seconds
+ */
+export function duration(seconds) {
+  const whole = Math.round(seconds);
+  if (whole < 60) return `${Number(seconds.toFixed(1))} s`;
+  if (whole < 3600) return `${Math.floor(whole / 60)} min ${whole % 60} s`;
+  return `${Math.floor(whole / 3600)} h ${Math.floor(whole / 60) % 60} min`;
+}
+
 /** @param {number} mebibytes */
 export const size = (mebibytes) => `${mebibytes.toFixed(Math.abs(mebibytes) < 100 ? 1 : 0)} MiB`;
 
-/** @param {string} text */
+/**
+ * Only a plain word gets a capital, since an address, a file or a key would be another with one.
+ * @param {string} text
+ */
 export function sentence(text) {
   const stop = /[.!?]$/.test(text) ? "" : ".";
-  return `${text.charAt(0).toUpperCase()}${text.slice(1)}${stop}`;
+  return text.replace(/^[a-z](?=[a-z']*[,:.]?(\s|$))/, (letter) => letter.toUpperCase()) + stop;
 }
 
 /**
