@@ -69,9 +69,9 @@ impl Source {
 
     /// A file ends unless it is told to loop, also one that comes over HTTP. One picture stands for a scene that does
     /// not change.
-    /// Returns whether its frames are separate pictures, which may have nothing to do with each other.
-    pub fn is_still_pictures(&self) -> bool {
-        matches!(self, Self::Folder(_) | Self::Sequence(_))
+    /// Returns whether its frames may be separate pictures, which have nothing to do with each other.
+    pub fn may_be_still_pictures(&self) -> bool {
+        matches!(self, Self::Folder(_) | Self::Sequence(_) | Self::Pushed)
     }
 
     pub fn loops_by_default(&self) -> bool {

@@ -96,7 +96,10 @@ impl<'a> EventKind<'a> {
             Event::ModelBack { .. } => named("model_back"),
             Event::Failure { .. } => named("failure"),
             Event::Track(track) => Self {
-                label: Some(&track.occurrence.detection.class.label),
+                label: match &track.occurrence.happening {
+                    Happening::ZoneLeave { entered_as: Some(label), .. } => Some(label),
+                    _ => Some(&track.occurrence.detection.class.label),
+                },
                 place: match &track.occurrence.happening {
                     Happening::ZoneEnter { zone, .. } | Happening::ZoneLeave { zone, .. } => Some(zone),
                     Happening::LineCross { line, .. } => Some(line),

@@ -14,7 +14,8 @@ use crate::error::{Result, refuse};
 use crate::model::ModelFile;
 use crate::util::spelling::hint;
 use crate::vision::{
-    ClassChoice, Crop, Decoder, Findings, NOTHING_FOUND, Preprocess, Sampling, ScoreTable, Tensor, comparable,
+    ClassChoice, Crop, Decoder, Findings, NOTHING_FOUND, PlaceName, Preprocess, Sampling, ScoreTable, Tensor,
+    comparable,
 };
 
 /// One model's preprocessing and decoder. All its clones read results in the same way: the first of them to choose
@@ -171,7 +172,7 @@ impl Interpretation {
         for (watched, alert) in spec.alerts() {
             let about_alert = |error: crate::error::Error| error.about(format!("alert {}", alert.name));
             if watched.name == model.name {
-                self.class_ids(alert.classes.as_ref()).map_err(about_alert)?;
+                self.check_classes_of(alert, model, spec).map_err(about_alert)?;
             }
             if alert.attribute.as_ref().is_some_and(|filter| filter.cascade == model.name) {
                 self.check_attribute_of(alert).map_err(about_alert)?;
@@ -190,6 +191,22 @@ impl Interpretation {
             self.class_ids(cascade.classes.as_ref()).map_err(|error| error.about("another model's `on_classes`"))?;
         }
         Ok(())
+    }
+
+    /// Refuses an alert for which no class is at once wanted, read by its attribute's cascade, and counted at its place.
+    fn check_classes_of(&self, alert: &AlertSpec, model: &ModelSpec, spec: &Spec) -> Result<()> {
+        let cascade = alert.attribute.as_ref().and_then(|filter| spec.first_link_to(&filter.cascade));
+        for site in &alert.sites {
+            let place =
+                model.places().iter().find(|place| Some(PlaceName::of(&place.name, &place.shape)) == site.place);
+            let choices = [Some(&alert.classes), cascade.map(|on| &on.classes), place.map(|place| &place.classes)];
+            let lists = choices.into_iter().flatten().flatten().map(|classes| self.decoder.class_ids(classes));
+            let lists = lists.collect::<Result<Vec<_>>>()?;
+            if lists.first().is_none_or(|first| first.iter().any(|id| lists.iter().all(|list| list.contains(id)))) {
+                return Ok(());
+            }
+        }
+        refuse!("it is for classes that its zone, its line or its attribute's `on_classes` leave out. Add them there")
     }
 
     /// Refuses a list with a value that this decoder never gives.

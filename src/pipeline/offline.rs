@@ -130,7 +130,18 @@ impl OfflineModel {
 }
 
 impl Offline {
-    /// `load` is called for each model that has to run.
+    /// Returns the other models that have to run beside that one.
+    pub fn other_models<'a>(spec: &'a Spec, model: &ModelSpec, input: OfflineInput) -> Vec<&'a ModelSpec> {
+        let tracking = model.tracking.as_ref().filter(|_| input.recording_fps.is_some());
+        let mut others = if tracking.is_some() { spec.cascades_below(&model.name) } else { Vec::new() };
+        if input.is_drawn || tracking.is_some_and(|tracking| tracking.has_pictures()) {
+            let blur = &spec.scene(input.camera).blur;
+            others.extend(spec.models.iter().filter(|other| other.name != model.name && blur.contains(&other.name)));
+        }
+        others
+    }
+
+    /// `load` is called for the model and for each of the `other_models`.
     pub fn new(
         spec: &Spec,
         model: &ModelSpec,
@@ -141,18 +152,15 @@ impl Offline {
         let start = |model: &ModelSpec, spec: &Spec| OfflineModel::new(load(model)?, model, spec, input, &identity);
         let start_all =
             |models: Vec<&ModelSpec>| models.into_iter().map(|model| start(model, spec)).collect::<Result<Vec<_>>>();
-        let scene = spec.scene(input.camera);
-        let tracking = model.tracking.as_ref().filter(|_| input.recording_fps.is_some());
-        let makes_pictures = input.is_drawn || tracking.is_some_and(|tracking| tracking.has_pictures());
-        let is_needed_for_blur =
-            |other: &&ModelSpec| makes_pictures && other.name != model.name && scene.blur.contains(&other.name);
+        let (cascades, blur_models) =
+            Self::other_models(spec, model, input).into_iter().partition(|other| other.on.is_some());
         // A cascade alone is given crops, on which the camera's polygons would lie elsewhere.
         let without_scenes = Spec { scenes: Default::default(), ..spec.clone() };
         Ok(Self {
             model: start(model, if model.on.is_some() { &without_scenes } else { spec })?,
-            cascades: start_all(if tracking.is_some() { spec.cascades_below(&model.name) } else { Vec::new() })?,
-            blur_models: start_all(spec.models.iter().filter(is_needed_for_blur).collect())?,
-            privacy: scene.privacy.clone(),
+            cascades: start_all(cascades)?,
+            blur_models: start_all(blur_models)?,
+            privacy: spec.scene(input.camera).privacy.clone(),
             identity: identity.clone(),
             next_event: 0,
         })

@@ -51,6 +51,12 @@ pub struct SceneSettings {
 static PLAIN_SCENE: SceneSettings = SceneSettings { privacy: PrivateAreas(Vec::new()), blur: Vec::new(), ground: None };
 
 impl SceneSettings {
+    /// Returns the tiling with the private areas among those that it ignores.
+    pub fn without_private_areas(&self, mut tiling: Tiling) -> Tiling {
+        tiling.ignore.extend(self.privacy.0.iter().cloned());
+        tiling
+    }
+
     pub fn of<'a>(camera: &str, scenes: &'a BTreeMap<String, Self>) -> &'a Self {
         scenes.get(camera).unwrap_or(&PLAIN_SCENE)
     }

@@ -140,14 +140,14 @@ fn no_face_leaves_while_the_blur_model_is_failing() {
     assert_eq!(pictures_with_faces(&pictures), 0);
 }
 
-#[test_with::env(TASUKI_TEST_DATA)]
+#[test_with::env(TASUKI_TEST_DATA, ORT_DYLIB_PATH)]
 #[test]
 fn no_face_leaves_a_recording_or_infer_and_the_rest_of_the_picture_stays_sharp() {
-    let project = Project::new();
+    let project = Project::for_backend("onnxruntime");
     write_video(&project, |pixel| pixel);
     let configure = |blur: &str| {
         project.configure_with(
-            "backend = 'cpu'",
+            "backend = 'onnxruntime'\nfallback = false",
             &format!("source = 'video'\nrealtime = false\n{blur}"),
             &(heads(10) + &faces(10)),
         );

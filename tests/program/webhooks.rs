@@ -120,7 +120,9 @@ fn receivers_that_hang_refuse_or_redirect_hold_nothing_up_lose_nothing_and_show_
             let webhook = &status["webhooks"][name];
             webhook["waiting"] == SWAYER_COUNT && webhook["error"].as_str().is_some_and(|error| error.contains(cause))
         };
-        causes.iter().all(is_shown) && status["webhooks"]["choosy"]["delivered"] == SWAYER_COUNT - 1
+        causes.iter().all(is_shown)
+            && status["webhooks"]["choosy"]["waiting"] == 0
+            && status["webhooks"]["choosy"]["delivered"] == SWAYER_COUNT - 1
     });
     assert_eq!([&status["webhooks"]["choosy"]["refused"], &status["webhooks"]["refusing"]["refused"]], [1, 0]);
     assert!(choosy.wait_for(1)[0].json()["snapshot_error"].is_string() && elsewhere.posts().is_empty());

@@ -95,10 +95,12 @@ fn infer(config: &ConfigSource, arguments: &Arguments) -> Result<()> {
 }
 
 fn load(spec: &Spec, model: &ModelSpec, source: &CameraSettings, input: OfflineInput) -> Result<Offline> {
+    // Here they get pictures, so each needs a decoder even if it only serves.
+    let for_pictures = |model: &ModelSpec| ModelSpec { serve: None, ..model.clone() };
+    let models = [model].into_iter().chain(Offline::other_models(spec, model, input)).map(for_pictures).collect();
+    let loader = Loader::open(&Spec { models, ..spec.clone() })?;
     Offline::new(spec, model, input, |model| {
-        // Here it gets pictures, so it needs a decoder even if it only serves.
-        let model = &ModelSpec { serve: None, ..model.clone() };
-        let loader = Loader::open(&Spec { models: vec![model.clone()], ..spec.clone() })?;
+        let model = &for_pictures(model);
         let mut engine_loader = loader.open_alone(model, spec)?;
         engine_loader.prove_on(source);
         let engine = engine_loader.take_engine(engine_loader.arrangement(model.engine.slices.unwrap_or(1)))?;

@@ -9,7 +9,7 @@ use super::table::Table;
 use super::value::Value;
 use crate::error::Result;
 use crate::pipeline::{AlertSite, AlertSpec, AttributeFilter, MIN_FPS_FOR_LINES, ModelSpec, PlaceSpec, Spec, Trigger};
-use crate::vision::{ClassChoice, PlaceName, comparable};
+use crate::vision::{ClassChoice, PlaceName, Point, Shape, comparable};
 
 const MAX_ALERTS: usize = 256;
 const KEYS: [&str; 14] = [
@@ -215,7 +215,19 @@ fn keep_sites_with_speed(sites: &mut Vec<AlertSite>, table: &Table, model: &Mode
              page helps to pick its points"
         )));
     }
-    for AlertSite { camera, .. } in sites {
+    for site @ AlertSite { camera, .. } in &*sites {
+        let is_the_site = |place: &&PlaceSpec| Some(PlaceName::of(&place.name, &place.shape)) == site.place;
+        let is_on_the_ground =
+            |point: &Point| spec.scene(camera).ground.as_ref().and_then(|ground| ground.locate(*point)).is_some();
+        let has_speeds = model.places().iter().find(is_the_site).is_none_or(|place| match &place.shape {
+            Shape::Zone { polygon } => polygon.iter().any(is_on_the_ground),
+            Shape::Line { from, to } => [from, to].into_iter().any(is_on_the_ground),
+        });
+        if !has_speeds {
+            return Err(table.error(format!(
+                "needs a speed, and {site} is too near the horizon of its `ground` for one. Pick that ground's points around it"
+            )));
+        }
         if model.max_fps_on(camera).or(model.fps_on(camera)).is_some_and(|fps| fps < MIN_FPS_FOR_LINES) {
             return Err(table.error(format!(
                 "needs a speed, which takes a result at least every 10 s. Raise the `fps` of the model {} on {camera}",

@@ -117,6 +117,11 @@ fn a_scene_or_a_webhook_that_cannot_work_is_refused_and_no_secret_is_quoted() {
         "",
         &[
             ("blur = ['faces']", "Add yard to that model's `camera`"),
+            (
+                "ground = { picture = [[0.45, 0.8], [0.55, 0.8], [1, 1], [0, 1]], metres = [[0, 0], [9, 0], [9, 50], [0, 50]] }\n\
+                 [alerts.a]\nmodel = 'cars'\nzone = 'porch'\nfaster_than = '3m/s'",
+                "too near the horizon",
+            ),
             ("blur = ['face']", "The nearest is \"faces\""),
             ("privacy = [[0, 0], [1, 0], [1, 1], [0, 1]]", "covers all that the model cars sees"),
             ("privacy = [[0, 0], [0.45, 0], [0.45, 0.45], [0, 0.45]]", "covers the zone porch of the model cars"),
@@ -134,7 +139,8 @@ fn a_scene_or_a_webhook_that_cannot_work_is_refused_and_no_secret_is_quoted() {
             ("", "needs a `url`"),
             ("url = 'ftp://host/hunter2'", "must look like https://host/path"),
             ("url = 'host/hunter2'", "must look like https://host/path"),
-            ("url = 'https://user:12/hunter2@host/'", "write @ as %40"),
+            ("url = 'https://user:12/hunter2@host/'", "Write @ as %40"),
+            ("url = 'http://host:81/?to=a@b'\nheaders_file = 'Authorization: Bearer hunter2'", "not its content"),
             ("url_file = 'https://host/hunter2'", "the file does not exist"),
             ("url_file = 'file.txt'", "must look like https://host/path"),
             ("url = 'http://host/hunter2'\nca_file = 'file.txt'", "does not start with https://"),

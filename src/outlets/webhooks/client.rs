@@ -102,12 +102,12 @@ impl Client {
         let refuses_attachments = self.settings.format == WebhookFormat::Ntfy && status == StatusCode::BAD_REQUEST;
         let retry_after = response.headers().get("retry-after").and_then(|value| value.to_str().ok());
         let retry_after = retry_after.and_then(|text| parse_retry_after(text, SystemTime::now()));
-        let is_about_the_sender = matches!(status.as_u16(), 401 | 403 | 407 | 408 | 425 | 429) || retry_after.is_some();
+        let is_about_any_event =
+            matches!(status.as_u16(), 401 | 403..=405 | 407 | 408 | 410 | 425 | 429) || retry_after.is_some();
         Undelivered {
             cause: format!("the receiver answered {status}{remedy}"),
-            may_be_the_event: status.is_client_error() && !is_about_the_sender,
-            may_be_the_picture: !is_about_the_sender
-                && (status == StatusCode::PAYLOAD_TOO_LARGE || refuses_attachments),
+            may_be_the_event: status.is_client_error() && !is_about_any_event,
+            may_be_the_picture: !is_about_any_event && (status == StatusCode::PAYLOAD_TOO_LARGE || refuses_attachments),
             retry_after,
         }
     }

@@ -2,6 +2,7 @@
 
 mod client;
 mod ntfy;
+mod refusals;
 mod sender;
 mod settings;
 

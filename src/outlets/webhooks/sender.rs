@@ -7,15 +7,13 @@ use parking_lot::{Condvar, Mutex};
 use serde::Serialize;
 
 use super::client::{Client, Undelivered};
+use super::refusals::{Refusals, Step};
 use super::settings::WebhookSettings;
-use crate::outlets::outbox::{Message, MessageId, Outbox, OutboxStatus};
+use crate::outlets::outbox::{Message, Outbox, OutboxStatus};
 use crate::util::backoff::Backoff;
 use crate::util::blocking::wait_for;
 
 const MAX_BACKOFF: Duration = Duration::from_secs(30);
-/// When the receiver refuses an event, up to this many after it are tried. That tells a bad event from a receiver that
-/// refuses everything, as after a mistake in the address.
-const MAX_PASSED_OVER: usize = 8;
 /// A receiver that has taken this long over one event is slow. That shows in the status, and nobody waits for it.
 const SLOW_AFTER: Duration = Duration::from_secs(2);
 /// A receiver can fail and work by turns for weeks, and the log is on flash.
@@ -28,7 +26,7 @@ pub struct WebhookStatus {
     /// Why the last attempt has failed, or that the receiver is slow.
     pub error: Option<String>,
     pub delivered: u64,
-    /// These were given up, since the receiver refused them and took the next.
+    /// These were given up, since the receiver refused them both before and after it took a later one.
     pub refused: u64,
     #[serde(flatten)]
     pub outbox: OutboxStatus,
@@ -132,13 +130,16 @@ impl Sender {
     /// This is the whole work of its thread.
     pub fn run(&self) {
         let mut backoff = Backoff::up_to(MAX_BACKOFF);
+        let mut refusals = Refusals::default();
         loop {
             self.outbox.rewind();
+            refusals.begin_round();
             let delivered_before = self.state.lock().delivered;
-            let Some((client, undelivered)) = self.send_until_failure() else { return };
+            let Some((client, undelivered)) = self.send_until_failure(&mut refusals) else { return };
             let mut state = self.state.lock();
             if !Arc::ptr_eq(&client, &state.client) {
                 state.failure = None;
+                refusals = Refusals::default();
                 continue;
             }
             if state.phase != Phase::Running {
@@ -148,6 +149,9 @@ impl Sender {
             let delay = delay.max(undelivered.retry_after.unwrap_or_default());
             let is_unchanged = |state: &mut State| state.phase == Phase::Running && Arc::ptr_eq(&client, &state.client);
             self.changed.wait_while_for(&mut state, is_unchanged, delay);
+            if !Arc::ptr_eq(&client, &state.client) {
+                refusals = Refusals::default();
+            }
             // A stop makes one last attempt, unless the receiver has asked to be left alone.
             if state.phase != Phase::Running && undelivered.retry_after.is_some() {
                 return;
@@ -156,8 +160,7 @@ impl Sender {
     }
 
     /// Returns the failure with the client that met it, or `None` when the sender is to end.
-    fn send_until_failure(&self) -> Option<(Arc<Client>, Undelivered)> {
-        let mut passed_over: Vec<MessageId> = Vec::new();
+    fn send_until_failure(&self, refusals: &mut Refusals) -> Option<(Arc<Client>, Undelivered)> {
         let mut refusal: Option<(Arc<Client>, Undelivered)> = None;
         loop {
             let mut state = self.state.lock();
@@ -174,28 +177,38 @@ impl Sender {
                 wait_for(self.outbox.wait_for_messages());
                 continue;
             };
+            if refusals.skips(id.number) {
+                continue;
+            }
             state.sending_since = Some(Instant::now());
             drop(state);
 
             let outcome = self.deliver(&client, &event.with_true_time());
             let mut state = self.state.lock();
             state.was_slow = state.sending_since.take().is_some_and(|since| since.elapsed() > SLOW_AFTER);
-            match outcome {
-                Ok(()) => {
-                    self.give_up(&mut state, &std::mem::take(&mut passed_over), refusal.take());
-                    self.outbox.acknowledge(id);
-                    state.delivered += 1;
-                    state.failure = None;
-                    self.changed.notify_all();
+            let Err(undelivered) = outcome else {
+                self.outbox.acknowledge(id);
+                state.delivered += 1;
+                state.failure = None;
+                refusals.note_delivery(id.number);
+                // Those that have been passed over get one more try.
+                if refusal.take().is_some() {
+                    self.outbox.rewind();
                 }
-                Err(undelivered) => {
-                    self.note_failure(&mut state, undelivered.cause.clone());
-                    if !undelivered.may_be_the_event || passed_over.len() == MAX_PASSED_OVER {
-                        return Some((client, undelivered));
-                    }
-                    passed_over.push(id);
-                    refusal = Some((client, undelivered));
-                }
+                self.changed.notify_all();
+                continue;
+            };
+            let newest = self.outbox.count_made() - 1;
+            let step = if undelivered.may_be_the_event { refusals.note_refusal(id.number, newest) } else { Step::Wait };
+            if step == Step::GiveUp {
+                self.outbox.acknowledge(id);
+                self.count_refused(&mut state, &undelivered.cause);
+                continue;
+            }
+            self.note_failure(&mut state, undelivered.cause.clone());
+            refusal = Some((client, undelivered));
+            if step == Step::Wait {
+                return refusal;
             }
         }
     }
@@ -213,19 +226,16 @@ impl Sender {
         Ok(())
     }
 
-    fn give_up(&self, state: &mut State, events: &[MessageId], refusal: Option<(Arc<Client>, Undelivered)>) {
-        let Some((client, Undelivered { cause, .. })) = refusal else { return };
+    fn count_refused(&self, state: &mut State, cause: &str) {
         if state.refused == 0 {
             tracing::warn!(
-                "webhook {}: an event is given up, since {cause} for it and then took the next. The status counts \
-                 such ones in `refused`",
-                client.settings.name
+                "webhook {}: an event is given up, since {cause} for it and takes later ones. The status counts such \
+                 ones in `refused`",
+                state.client.settings.name
             );
         }
-        state.refused += events.len() as u64;
-        for id in events {
-            self.outbox.acknowledge(*id);
-        }
+        state.refused += 1;
+        self.changed.notify_all();
     }
 
     fn note_failure(&self, state: &mut State, cause: String) {

@@ -54,11 +54,11 @@ impl Endpoint {
     pub fn parse(text: &str) -> Result<Self> {
         let wrong = || {
             Error::refusal("the address must look like https://host/path, on one line")
-                .with_remedy("In a password, write @ as %40, / as %2F, # as %23, ? as %3F and % as %25")
+                .with_remedy("Write @ as %40, and in a password also / as %2F, # as %23, ? as %3F and % as %25")
         };
         let mut url = url::Url::parse(text).map_err(|_| wrong())?;
-        // A / or a ? in a password ends the host early, and its first part would then be shown as a port.
-        let has_torn_login = url.port().is_some() && url[url::Position::BeforePath..].contains('@');
+        // A / in a password ends the host early, and its first part would then be shown as a port.
+        let has_torn_login = url.port().is_some() && url.path().contains('@');
         let is_whole = !text.contains(char::is_control) && !has_torn_login && url.fragment().is_none();
         if !["http", "https"].contains(&url.scheme()) || !is_whole {
             return Err(wrong());

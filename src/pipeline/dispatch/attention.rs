@@ -14,6 +14,8 @@ pub struct CameraPlan {
     pub input_size: [usize; 2],
     /// The model has a `max_fps` there, and the camera is live.
     pub looks_for_change: bool,
+    /// Its boxes are blurred, so no result may keep a tile's boxes from an earlier frame.
+    pub needs_all_tiles: bool,
 }
 
 /// What a result says of whether its camera is busy.
@@ -40,6 +42,7 @@ struct Gate {
     /// For each part, whether the newest frame differs from the one on which the model last saw that part.
     changed: Vec<bool>,
     activity: Activity,
+    needs_all_tiles: bool,
 }
 
 impl Attention {
@@ -109,10 +112,37 @@ impl Gate {
         let parts = plan.tiling.parts(frame_size, plan.input_size);
         let fractions: Vec<[f32; 4]> = parts.iter().map(|part| part.fractions(frame_size)).collect();
         let detector = ChangeDetector::new(&fractions, &plan.tiling.ignore);
-        Self { frame_size, changed: vec![true; parts.len()], parts, detector, activity: Activity::default() }
+        Self {
+            frame_size,
+            changed: vec![true; parts.len()],
+            parts,
+            detector,
+            activity: Activity::default(),
+            needs_all_tiles: plan.needs_all_tiles,
+        }
     }
 
     fn is_busy_in(&self, part: &Part) -> bool {
-        self.changed[part.index] || self.activity.moving.iter().any(|corners| overlap(*corners, part.corners) > 0.0)
+        self.needs_all_tiles
+            || self.changed[part.index]
+            || self.activity.moving.iter().any(|corners| overlap(*corners, part.corners) > 0.0)
     }
+}
+
+#[test]
+fn a_lent_result_of_a_model_whose_boxes_are_blurred_looks_at_the_quiet_tiles_too() {
+    use crate::vision::{Thumbnail, Tiles};
+
+    let mut captured = Captured::new(0, crate::camera::test_pattern([640, 320]).unwrap(), std::time::Instant::now());
+    captured.thumbnail = Some(Thumbnail::of(&captured.frame).into());
+    let lent_parts = |needs_all_tiles| {
+        let tiling = Tiling { tiles: Some(Tiles::Grid([2, 1])), ..Tiling::default() };
+        let mut attention =
+            Attention::new(CameraPlan { tiling, input_size: [64, 64], needs_all_tiles, ..CameraPlan::default() });
+        attention.note_frame(&captured, 0.0);
+        attention.take_parts(&captured, false, 0.0);
+        attention.note_frame(&captured, 0.1);
+        attention.take_parts(&captured, true, 0.1).len()
+    };
+    assert_eq!([false, true].map(lent_parts), [1, 3]);
 }

@@ -142,7 +142,8 @@ impl CameraTracks {
         self.alerts.configure(&camera.alerts);
         self.clock.set_recording_fps(camera.recording_fps);
         self.counter.set_settings(model.track_settings(&self.name));
-        let mut occurrences = self.counter.set_tiling(model.tiling_on(&self.name));
+        let tiling = setup.scene(&self.name).without_private_areas(model.tiling_on(&self.name));
+        let mut occurrences = self.counter.set_tiling(tiling);
         let (left_zones, removed) = self.counter.set_places(camera.places.clone());
         occurrences.extend(left_zones);
         (self.events(occurrences, Occasion::Reload, model), removed)

@@ -352,11 +352,12 @@ impl Change<'_> {
 fn camera_plan(model: &DeployedModel, camera: &DeployedCamera, spec: &Spec) -> CameraPlan {
     let name = &camera.settings.name;
     // What moves in a private area must not make the camera busy, which the status would show.
-    let mut tiling = model.spec.tiling_on(name);
-    tiling.ignore.extend(spec.scene(name).privacy.0.iter().cloned());
+    let scene = spec.scene(name);
+    let tiling = scene.without_private_areas(model.spec.tiling_on(name));
     CameraPlan {
         threshold: model.threshold().and(model.spec.own_threshold_on(name)),
         tiling,
+        needs_all_tiles: scene.blur.contains(&model.spec.name),
         input_size: model.input_size(),
         looks_for_change: model.spec.max_fps_on(name).is_some() && !camera.settings.on_demand,
     }

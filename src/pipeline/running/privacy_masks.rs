@@ -54,7 +54,7 @@ impl<'a> BlurModels<'a> {
 
     pub fn mask_for(&self, frame: Stamp) -> PrivacyMask {
         let settings = &self.camera.settings;
-        let is_continuous = !settings.on_demand && !settings.source.is_still_pictures();
+        let is_continuous = !settings.on_demand && !settings.source.may_be_still_pictures();
         let blurs = self.ids.iter().map(|id| self.with_history(*id, |history| history.blur_for(frame, is_continuous)));
         PrivacyMask {
             black: self.roster.deployment.spec.scene(&settings.name).privacy.clone(),

@@ -1,5 +1,7 @@
 //! What a counter reports.
 
+use std::sync::Arc;
+
 use serde::Serialize;
 
 use super::place::PlaceName;
@@ -57,6 +59,9 @@ pub enum Happening {
         occupancy: usize,
         duration_s: f64,
         reason: Reason,
+        /// The stay is counted under this label, if its track has another by now.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        entered_as: Option<Arc<str>>,
     },
     LineCross {
         line: String,

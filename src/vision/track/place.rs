@@ -121,14 +121,15 @@ impl Tally {
         Happening::ZoneEnter { zone: self.place.name.clone(), occupancy: self.occupancy.values().sum() }
     }
 
-    pub(super) fn leave(&mut self, label: &Arc<str>, seconds: f64, reason: Reason) -> Happening {
+    pub(super) fn leave(&mut self, label: &Arc<str>, present_label: &str, seconds: f64, reason: Reason) -> Happening {
         let duration_s = rounded(seconds.max(0.0));
         let totals = self.totals.entry(label.clone()).or_default();
         totals.outward += 1;
         totals.seconds = rounded(totals.seconds + duration_s);
         self.occupancy.entry(label.clone()).and_modify(|count| *count = count.saturating_sub(1));
         let occupancy = self.occupancy.values().sum();
-        Happening::ZoneLeave { zone: self.place.name.clone(), occupancy, duration_s, reason }
+        let entered_as = (**label != *present_label).then(|| label.clone());
+        Happening::ZoneLeave { zone: self.place.name.clone(), occupancy, duration_s, reason, entered_as }
     }
 
     pub(super) fn cross(&mut self, label: &Arc<str>, is_inward: bool) -> Happening {

@@ -60,17 +60,19 @@ impl Counter {
     }
 
     /// Returns the id and the position of each track in the latest result, in fractions of the frame. A box that is cut
-    /// by the edge of what the model sees does not move as its object does, so it is left out.
+    /// by the edge of what the model sees does not move as its object does, so it is left out, as is one that may have jumped.
     pub fn positions(&self) -> impl Iterator<Item = (u64, Point)> {
         let is_whole = |track: &&Track| {
             let [left, top, right, bottom] = cut_edges(track.detection.corners, self.tracker.region);
             !(left || right || bottom || top && self.position == BoxPoint::Centre)
         };
         let [width, height] = self.tracker.frame;
-        self.tracker.tracks.iter().filter(|track| track.is_seen()).filter(is_whole).map(move |track| {
-            let [x, y] = self.position.of(track.last.whole);
-            (track.id, [x / width, y / height])
-        })
+        self.tracker.tracks.iter().filter(|track| track.is_seen() && track.before_jump.is_none()).filter(is_whole).map(
+            move |track| {
+                let [x, y] = self.position.of(track.last.whole);
+                (track.id, [x / width, y / height])
+            },
+        )
     }
 
     /// Returns a box for each track that the latest result lacks: from where it was last seen to where it would be by now.

@@ -104,7 +104,12 @@ impl Counting<'_> {
                 );
             }
             Change::Left(stay) => {
-                let happening = tally.leave(&stay.label, stay.last_inside - stay.entered, reason);
+                let happening = tally.leave(
+                    &stay.label,
+                    &self.track.detection.class.label,
+                    stay.last_inside - stay.entered,
+                    reason,
+                );
                 self.report(happening);
             }
         }

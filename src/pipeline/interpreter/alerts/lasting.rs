@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Number;
 
 use super::rule::AlertRule;
-use super::{AlertEvent, Cooldowns, Observation, decimal};
+use super::waiting::{Incident, WaitingAlerts};
+use super::{AlertEvent, AlertPicture, Cooldowns, MAX_HELD_FRAMES, Observation, decimal};
 use crate::pipeline::alert_spec::Trigger;
 use crate::schedule::Seconds;
 use crate::vision::{AlertFields, Detection, Happening, Reason, TrackState};
@@ -45,6 +46,18 @@ pub struct LastingAlerts {
     pub rule: AlertRule,
     /// The key is the track's id, or `None` for a crowd.
     active: BTreeMap<Option<u64>, Active>,
+    /// The stays that are long enough and have no active alert, by their tracks' ids.
+    long_stays: BTreeMap<u64, LongStay>,
+    waiting: WaitingAlerts,
+}
+
+enum LongStay {
+    /// Its attribute is still to settle. The picture is for the case that it ends first.
+    Undecided(AlertPicture),
+    /// It did not match, or it was outside the hours or within the cool-down.
+    NotRaised,
+    /// Its alert has ended, since its attribute changed.
+    Ended,
 }
 
 /// A track in the rule's zone.
@@ -55,7 +68,7 @@ struct Member<'a> {
 
 impl LastingAlerts {
     pub fn new(rule: AlertRule) -> Self {
-        Self { rule, active: BTreeMap::new() }
+        Self { rule, active: BTreeMap::new(), long_stays: BTreeMap::new(), waiting: WaitingAlerts::default() }
     }
 
     pub fn active_count(&self) -> usize {
@@ -106,33 +119,65 @@ impl LastingAlerts {
         cooldowns: &mut Cooldowns,
         events: &mut Vec<AlertEvent>,
     ) {
-        for occurrence in observation.occurrences {
-            if let Happening::ZoneLeave { zone, duration_s, reason, .. } = &occurrence.happening
-                && zone == self.zone()
-                && let Some(active) = self.active.remove(&occurrence.detection.track_id)
-            {
-                let active = Active { value: *duration_s, object: occurrence.detection.clone(), ..active };
-                events.push(self.ended(active, Some(*reason), observation));
-            }
-        }
+        self.end_stays(limit, observation, events);
+        self.waiting.update(&self.rule, observation, cooldowns, events);
         for Member { track, seconds } in self.members(observation.tracks) {
             let object = track.detection;
-            let key = Some(track.id);
-            if let Some(active) = self.active.get_mut(&key) {
+            let is_of_its_class = self.rule.takes_class_of(object);
+            if let Some(active) = self.active.get_mut(&Some(track.id)) {
                 *active = Active { value: seconds, object: object.clone(), small_since: None };
                 // Its attribute has changed, as when a helmet is put on.
-                let is_over = self.rule.takes_class_of(object) && !self.rule.matches(object);
-                if is_over && let Some(active) = self.active.remove(&key) {
+                let is_over = is_of_its_class && self.rule.is_settled(object) && !self.rule.matches(object);
+                if is_over && let Some(active) = self.active.remove(&Some(track.id)) {
                     events.push(self.ended(active, None, observation));
+                    self.long_stays.insert(track.id, LongStay::Ended);
                 }
                 continue;
             }
-            let is_due = seconds >= limit && self.rule.matches(object) && self.rule.is_decided(object, seconds - limit);
-            if is_due && track.is_seen && observation.has_new_frame && cooldowns.allow(&self.rule, observation.when) {
-                cooldowns.begin(&self.rule);
-                self.active.insert(key, Active { value: seconds, object: object.clone(), small_since: None });
-                events.push(observation.raised(self.rule.fields(decimal(seconds)), object, vec![object.clone()]));
+            if seconds < limit || !is_of_its_class || !track.is_seen || !observation.has_new_frame {
+                continue;
             }
+            // Readings that waver must not raise one stay's alert again and again.
+            let has_ended = matches!(self.long_stays.get(&track.id), Some(LongStay::Ended));
+            if !self.rule.is_decided(object, if has_ended { 0.0 } else { seconds - limit }) {
+                let is_undecided = |stay: &&LongStay| matches!(stay, LongStay::Undecided(_));
+                let has_room = self.long_stays.values().filter(is_undecided).count() < MAX_HELD_FRAMES;
+                let picture = || AlertPicture {
+                    objects: vec![object.clone()],
+                    frame: if has_room { (observation.pixels)() } else { None },
+                };
+                self.long_stays.entry(track.id).or_insert_with(|| LongStay::Undecided(picture()));
+            } else if self.rule.matches(object) && cooldowns.allow(&self.rule, observation.when) {
+                cooldowns.begin(&self.rule);
+                self.long_stays.remove(&track.id);
+                self.active
+                    .insert(Some(track.id), Active { value: seconds, object: object.clone(), small_since: None });
+                events.push(observation.raised(self.rule.fields(decimal(seconds)), object, vec![object.clone()]));
+            } else if !has_ended {
+                self.long_stays.insert(track.id, LongStay::NotRaised);
+            }
+        }
+    }
+
+    /// A stay may end before its attribute has settled, or even within the result in which it began.
+    fn end_stays(&mut self, limit: Seconds, observation: &Observation, events: &mut Vec<AlertEvent>) {
+        for occurrence in observation.occurrences {
+            let Happening::ZoneLeave { zone, duration_s, reason, .. } = &occurrence.happening else { continue };
+            let object = &occurrence.detection;
+            let Some(id) = object.track_id.filter(|_| zone == self.zone()) else { continue };
+            if let Some(active) = self.active.remove(&Some(id)) {
+                let active = Active { value: *duration_s, object: object.clone(), ..active };
+                events.push(self.ended(active, Some(*reason), observation));
+                continue;
+            }
+            let is_unjudged = *duration_s >= limit && *reason == Reason::Left && self.rule.takes_class_of(object);
+            let picture = match self.long_stays.remove(&id) {
+                Some(LongStay::Undecided(picture)) if *reason != Reason::Removed => picture,
+                None if is_unjudged => observation.picture_of(object),
+                _ => continue,
+            };
+            let incident = Incident::PastStay { seconds: *duration_s, reason: *reason };
+            self.waiting.add(incident, object, observation.when, picture, observation.seconds);
         }
     }
 
@@ -144,11 +189,14 @@ impl LastingAlerts {
         events: &mut Vec<AlertEvent>,
     ) {
         let mut members = self.members(observation.tracks);
-        members.retain(|member| self.rule.matches(member.track.detection));
-        // Someone who is hidden keeps a crowd from ending. They cannot begin one, since they may have gone.
+        // Someone who is hidden, or whose readings waver, keeps a crowd from ending. Neither can begin one.
+        members.retain(|member| {
+            self.rule.matches(member.track.detection) || self.rule.is_wavering(member.track.detection)
+        });
         let is_over = members.len() <= limit;
-        members
-            .retain(|member| member.track.is_present && self.rule.is_decided(member.track.detection, member.seconds));
+        members.retain(|Member { track, seconds }| {
+            track.is_present && self.rule.matches(track.detection) && self.rule.is_decided(track.detection, *seconds)
+        });
         let count = members.len();
 
         if let Some(active) = self.active.get_mut(&None) {

@@ -6,6 +6,7 @@ mod momentary;
 mod rule;
 #[cfg(test)]
 mod tests;
+mod waiting;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -23,6 +24,9 @@ use lasting::LastingAlerts;
 pub use lasting::SavedAlert;
 use momentary::MomentaryAlerts;
 pub use rule::AlertRule;
+
+/// Only this many of an alert's objects keep a frame while they wait. The others get the one in which they are decided.
+const MAX_HELD_FRAMES: usize = 4;
 
 /// How a camera's tracks stand, and what has just happened to them.
 pub struct Observation<'a> {
@@ -58,6 +62,10 @@ pub struct AlertPicture {
 impl<'a> Observation<'a> {
     fn track(&self, id: u64) -> Option<&'a TrackState<'a>> {
         self.tracks.binary_search_by_key(&id, |track| track.id).ok().map(|index| &self.tracks[index])
+    }
+
+    fn picture_of(&self, object: &Detection) -> AlertPicture {
+        AlertPicture { objects: vec![object.clone()], frame: (self.pixels)() }
     }
 
     fn raised(&self, fields: AlertFields, object: &Detection, shown: Vec<Detection>) -> AlertEvent {

@@ -39,10 +39,19 @@ impl AlertRule {
     }
 
     /// Returns whether `matches` can be relied on. A first reading is the one that is most often wrong.
-    pub fn is_decided(&self, object: &Detection, waited: Seconds) -> bool {
+    pub fn is_settled(&self, object: &Detection) -> bool {
         let Some(filter) = &self.spec.attribute else { return true };
-        waited >= ATTRIBUTE_TIMEOUT
-            || object.attributes.get(&*filter.cascade).is_some_and(|attribute| attribute.is_settled)
+        object.attributes.get(&*filter.cascade).is_some_and(|attribute| attribute.is_settled)
+    }
+
+    pub fn is_decided(&self, object: &Detection, waited: Seconds) -> bool {
+        self.is_settled(object) || waited >= ATTRIBUTE_TIMEOUT
+    }
+
+    /// Returns whether it has been read, and the readings disagree for now.
+    pub fn is_wavering(&self, object: &Detection) -> bool {
+        let attribute = self.spec.attribute.as_ref().and_then(|filter| object.attributes.get(&*filter.cascade));
+        self.takes_class_of(object) && attribute.is_some_and(|attribute| !attribute.is_settled)
     }
 
     pub fn fields(&self, value: serde_json::Number) -> AlertFields {

@@ -255,6 +255,55 @@ fn a_stays_alert_follows_an_attribute_that_changes() {
 }
 
 #[test]
+fn readings_that_waver_neither_end_a_stays_alert_nor_raise_it_again() {
+    let mut rig = Rig::new(setup("stays = 0\nattribute = 'plate'\none_of = ['open']"));
+    for step in 0..400 {
+        rig.see(&[car(600.0)]);
+        rig.read_plate(["open", "shut", "shut", "open"][step % 4]);
+    }
+    assert_eq!(rig.alerts(&["event"]), json!([["alert"]]));
+}
+
+#[test]
+fn a_stay_that_is_over_before_its_plate_is_known_or_within_one_result_is_still_raised() {
+    let mut rig = Rig::new(setup("stays = 0\nattribute = 'plate'\nnone_of = ['AD799KB']"));
+    rig.drive(|_| None);
+    rig.drive(|step| (step == 20).then_some("AD799KB"));
+    assert_eq!(rig.alerts(&["event", "track_id", "picture"]), json!([["alert", 1, 9], ["alert_ended", 1, null]]));
+
+    let narrow = SITE.replace("[[0.5, 0], [1, 0], [1, 1], [0.5, 1]]", "[[0.5, 0], [0.54, 0], [0.54, 1], [0.5, 1]]");
+    let mut rig = Rig::new(setup_of(narrow + "[alerts.a]\nstays = 0"));
+    rig.play(9, |step| vec![car(90.0 + 70.0 * step)]);
+    assert_eq!(rig.alerts(&["event", "after"]), json!([["alert", 5], ["alert_ended", 5]]));
+}
+
+#[test]
+fn a_box_that_jumps_is_no_speed_even_at_a_low_rate() {
+    let mut rig = Rig::new(setup("faster_than = '1m/s'"));
+    for step in 0..20 {
+        rig.see(&[person(if step == 1 || step == 10 { 630.0 } else { 600.0 }, 0)]);
+        rig.frame += 9;
+    }
+    assert_eq!([rig.alerts(&["value"]), rig.boxes[0]["speed"].clone()], [json!([]), json!(0.0)]);
+}
+
+#[test]
+fn a_new_private_area_ends_the_stays_in_it_and_a_stay_is_summed_under_the_label_that_it_began_with() {
+    let mut rig = Rig::new(setup("stays = 1"));
+    rig.play(30, |_| vec![car(600.0)]);
+    rig.play(30, |_| vec![[560.0, 300.0, 640.0, 350.0, 0.9, 0.0]]);
+    let private = SITE.replace(
+        "source = 'test://'",
+        "source = 'test://'\nprivacy = [[0.7, 0.4], [0.9, 0.4], [0.9, 0.7], [0.7, 0.7]]",
+    );
+    let events = rig.interpreter.configure(setup_of(private + "[alerts.a]\nstays = 1"));
+    rig.note(events);
+    assert_eq!(rig.alerts(&["event", "reason"]), json!([["alert", null], ["alert_ended", "removed"]]));
+    let leave = rig.events.iter().find(|event| event["event"] == "zone_leave").unwrap();
+    assert_eq!([&leave["label"], &leave["entered_as"]], ["person", "car"]);
+}
+
+#[test]
 fn too_fast_is_raised_once_for_a_track_and_its_speed_is_on_its_boxes_and_events() {
     for (place, line) in [("", json!(null)), ("zone = 'z'", json!(null)), ("line = 'l'", json!("l"))] {
         let mut rig = Rig::new(setup(&format!("faster_than = '30 km/h'\n{place}")));
