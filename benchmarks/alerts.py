@@ -23,8 +23,8 @@ GROUND = f"\nground = {{ picture = {PICTURE}, metres = {METRES} }}"
 PEOPLE = model_file("yolox_nano") + "classes = ['person']\nlines.l = { from = [0.5, 1], to = [0.5, 0] }\n"
 
 
-def view(port: int, done: threading.Event, pictures: list[int]) -> None:
-    """Reads the stream until it ends, and notes each picture's size."""
+def view(port: int, done: threading.Event, times: list[float]) -> None:
+    """Reads the stream until it ends, and notes when each picture has come."""
     while not done.wait(0.1):
         connection = http.client.HTTPConnection("127.0.0.1", port)
         try:
@@ -32,7 +32,8 @@ def view(port: int, done: threading.Event, pictures: list[int]) -> None:
             stream = connection.getresponse()
             while line := stream.readline():
                 if line.startswith(b"Content-Length:"):
-                    pictures.append(len(stream.read(int(line.split()[1]) + 2)))
+                    stream.read(int(line.split()[1]) + 2)
+                    times.append(time.monotonic())
         except (OSError, http.client.HTTPException):
             connection.close()
 
@@ -47,17 +48,18 @@ def viewers() -> None:
         for count in (0, 1, 10):
             port = free_port()
             done = threading.Event()
-            pictures: list[int] = []
+            times: list[float] = []
             for _ in range(count):
-                threading.Thread(target=view, args=(port, done, pictures)).start()
+                threading.Thread(target=view, args=(port, done, times)).start()
             tables = "[alerts.a]\nmodel = 'people'\ncrosses = 'any'\n" + (webhook if count else "")
             config = configure(RUNTIME, LOOPING_CLIP + "\nblur = ['faces']", **models)
             run = watch(run_command(with_tables(config, tables, port)), 30)
             done.set()
             rates[count] = [run.fps(model) for model in models]
             change = max(abs(now / alone - 1) for now, alone in zip(rates[count], rates[0], strict=True))
+            stream_fps = (len(times) / count - 1) / (times[-1] - times[0]) if count else 0
             print(
-                f"{count} viewers, {len(pictures) / max(count, 1) / 32:.1f} pictures a second each: "
+                f"{count} viewers, {stream_fps:.1f} pictures a second each: "
                 f"{rates[count][0]:.3f} of 5 and {rates[count][1]:.3f} of 10 FPS, changed by at most {change:.2%}; "
                 f"{run.cpu_seconds / 30:.0%} of a core"
             )

@@ -43,8 +43,8 @@ impl Document {
         DeTable::parse(&self.text).map_err(|error| {
             let span = error.span().unwrap_or_default();
             let found = self.text.get(span.clone()).unwrap_or_default();
-            let is_at_comma = self.text.as_bytes().get(span.start) == Some(&b',');
-            let cause = plain_cause(error.message(), found, is_at_comma).unwrap_or(error.message());
+            let next = self.text.get(span.start..).and_then(|rest| rest.chars().next());
+            let cause = plain_cause(error.message(), found, next).unwrap_or(error.message());
             self.error_at(span.start, format!("this is not valid TOML: {cause}"))
         })
     }
@@ -52,11 +52,15 @@ impl Document {
 
 /// Returns the cause and the remedy of a common mistake, or `None` where the parser's own message says it well enough.
 /// `found` is the text that the parser points at, which is empty where it points between two characters.
-fn plain_cause(message: &str, found: &str, is_at_comma: bool) -> Option<&'static str> {
+/// `next` is the character at that place.
+fn plain_cause(message: &str, found: &str, next: Option<char>) -> Option<&'static str> {
+    if found.chars().chain(next).any(|letter| letter.is_whitespace() && !letter.is_ascii()) {
+        return Some("the line has a special space, as text that is copied from a web page may. Type plain spaces");
+    }
     let problem = message.split(", expected").next().unwrap_or_default();
     match problem {
         "duplicate key" => Some("this key or table has been given before. Join the two, or remove one"),
-        "unexpected key or value" if is_at_comma => {
+        "unexpected key or value" if next == Some(',') => {
             Some("a comma follows the value. A list needs [ and ] around it, and a fraction a decimal point")
         }
         "unexpected key or value" => {
@@ -91,5 +95,25 @@ fn cause_of_bare_value(problem: &str, found: &str) -> &'static str {
         "true and false are written in lower case"
     } else {
         "text needs straight quotes around it"
+    }
+}
+
+#[test]
+fn invalid_toml_gets_its_true_cause_and_is_not_quoted() {
+    for (text, cause) in [
+        ("a = 1\na = 2", "given before"),
+        ("a = 1, 2", "a comma follows the value"),
+        ("a = [1]b = 2", "a line of its own"),
+        ("a = { b = 1 }\na.c = 2", "Put it between those"),
+        ("a = \"secret", "lacks its closing quote"),
+        ("a = \"C:\\secret\"", "a backslash"),
+        ("a = secret", "straight quotes"),
+        ("a = True", "lower case"),
+        ("a =\n", "has no value"),
+        ("a =\u{a0}\"secret\"", "a special space"),
+        ("a\u{a0}= \"secret\"", "a special space"),
+    ] {
+        let message = Document::generated(text.into()).unwrap().parse().unwrap_err().to_string();
+        assert!(message.contains(cause) && !message.contains("secret"), "{text}: {message}");
     }
 }
