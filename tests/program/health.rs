@@ -121,7 +121,7 @@ fn a_covered_a_turned_and_a_frozen_camera_are_reported_once_hold_their_stays_and
         let filter = ["events", "tasuki.toml", "--event", "camera_impaired", "--camera", "turned"];
         project.run(&[&filter, flags].concat(), 0).output()
     };
-    assert!(listed(&[]).ends_with("turned  moved\n") && listed(&["--csv"]).ends_with(",moved\n"));
+    assert!(listed(&[]).ends_with("turned  moved\n") && listed(&["--csv"]).ends_with(",moved,,,,\n"));
 
     // After a restart, one camera is still covered and the other is no longer used. The car leaves under the cover.
     configure("", "['quiet']");
