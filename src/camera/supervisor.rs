@@ -110,6 +110,10 @@ impl CameraSupervisor<'_> {
                 if next.is_break() {
                     return Ok(());
                 }
+                // The next decoder may not fit the gaps that this one has left in the heap, which would then add up.
+                if self.failures_in_a_row == 0 {
+                    give_back_free_memory();
+                }
             }
             self.stop.sleep(backoff.after_attempt(self.failures_in_a_row == 0));
             if self.stop.is_requested() {
