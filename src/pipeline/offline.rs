@@ -132,7 +132,7 @@ impl OfflineModel {
 impl Offline {
     /// Returns the other models that have to run beside that one.
     pub fn other_models<'a>(spec: &'a Spec, model: &ModelSpec, input: OfflineInput) -> Vec<&'a ModelSpec> {
-        let tracking = model.tracking.as_ref().filter(|_| input.recording_fps.is_some());
+        let tracking = if input.recording_fps.is_some() { model.tracking.as_ref() } else { None };
         let mut others = if tracking.is_some() { spec.cascades_below(&model.name) } else { Vec::new() };
         if input.is_drawn || tracking.is_some_and(|tracking| tracking.has_pictures()) {
             let blur = &spec.scene(input.camera).blur;

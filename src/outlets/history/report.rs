@@ -186,7 +186,10 @@ impl Collector for ReportTally<'_> {
     type Group = (Movement, Arc<RowSubject>);
 
     fn group_of(&mut self, kind: &Kind) -> Option<Self::Group> {
-        let (movement, place) = Movement::of(kind).filter(|_| self.filter.matches(kind))?;
+        if !self.filter.matches(kind) {
+            return None;
+        }
+        let (movement, place) = Movement::of(kind)?;
         let Kind { model, camera, label, .. } = kind.clone();
         Some((movement, Arc::new(RowSubject { model, camera, place, label })))
     }

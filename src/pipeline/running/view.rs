@@ -98,11 +98,13 @@ impl View {
         let camera_name = &deployed_camera.settings.name;
         let scene = roster.deployment.spec.scene(camera_name);
         // A result may be from before the reload that has made an area private.
-        for (name, latest) in results.iter_mut().filter(|_| !scene.privacy.is_empty()) {
-            if let (Findings::Detections(objects), Some(model)) =
-                (Arc::make_mut(&mut latest.findings), roster.deployment.spec.model(name))
-            {
-                scene.privacy.remove_from(objects, latest.stamp.size, model.track_settings(camera_name).position);
+        if !scene.privacy.is_empty() {
+            for (name, latest) in &mut results {
+                if let (Findings::Detections(objects), Some(model)) =
+                    (Arc::make_mut(&mut latest.findings), roster.deployment.spec.model(name))
+                {
+                    scene.privacy.remove_from(objects, latest.stamp.size, model.track_settings(camera_name).position);
+                }
             }
         }
         let places = models.iter().flat_map(|model| model.spec.places()).filter(|place| place.camera == *camera_name);

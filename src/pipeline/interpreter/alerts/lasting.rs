@@ -163,8 +163,11 @@ impl LastingAlerts {
     fn end_stays(&mut self, limit: Seconds, observation: &Observation, events: &mut Vec<AlertEvent>) {
         for occurrence in observation.occurrences {
             let Happening::ZoneLeave { zone, duration_s, reason, .. } = &occurrence.happening else { continue };
+            if zone != self.zone() {
+                continue;
+            }
             let object = &occurrence.detection;
-            let Some(id) = object.track_id.filter(|_| zone == self.zone()) else { continue };
+            let Some(id) = object.track_id else { continue };
             if let Some(active) = self.active.remove(&Some(id)) {
                 let active = Active { value: *duration_s, object: object.clone(), ..active };
                 events.push(self.ended(active, Some(*reason), observation));
