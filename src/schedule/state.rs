@@ -41,6 +41,8 @@ pub struct Feed {
     pub playout: Playout,
     pub counts: TickCounts,
     pub lending: Lending,
+    /// The clients' requests so far have used up their budget to this moment. It is `None` before the first.
+    pub budget_spent_until: Option<Seconds>,
 }
 
 /// What became of a feed's ticks, from its start.

@@ -15,6 +15,7 @@ enum Rank {
     Waking,
     UnderWay,
     Busy(Busy),
+    CatchingUp,
 }
 
 struct Candidate {
@@ -74,13 +75,19 @@ impl Scheduler {
         candidates.sort_by(|a, b| {
             a.rank.cmp(&b.rank).then(a.lent_time.total_cmp(&b.lent_time)).then(a.last_turn.total_cmp(&b.last_turn))
         });
-        candidates.into_iter().map(|candidate| candidate.index).find(|index| self.has_slack_for(*index, now))
+        candidates
+            .into_iter()
+            .map(|candidate| candidate.index)
+            .find(|index| self.has_slack_for(&self.tasks[*index], now))
     }
 
     /// Returns `None` for a task that has no use for a lent turn now.
     fn rank(&self, state: &TaskState, now: Seconds) -> Option<Rank> {
         if state.has_lent_job() {
             return Some(Rank::UnderWay);
+        }
+        if self.is_behind_budget(state) {
+            return Some(Rank::CatchingUp);
         }
         if now < self.next_lent_start(state)? {
             return None;

@@ -1,6 +1,7 @@
 //! The state machine that hands out turns. Each device has its own turns and its own overload
 //! control. They are in one machine because copies of a model must agree on who takes a frame.
 
+mod catching_up;
 mod changes;
 mod gaps;
 mod inputs;

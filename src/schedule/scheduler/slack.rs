@@ -34,13 +34,16 @@ struct LentWork {
 
 impl Scheduler {
     /// Returns whether the task may take a lent turn now.
-    pub(super) fn has_slack_for(&self, index: usize, now: Seconds) -> bool {
-        let borrower = &self.tasks[index];
+    pub(super) fn has_slack_for(&self, borrower: &TaskState, now: Seconds) -> bool {
         let device = borrower.task.id.device;
         let lanes = [Lane::Shared, Lane::Background];
         let mut owed: Vec<&TaskState> = lanes.iter().flat_map(|lane| self.expecting(device, *lane, now)).collect();
         let here = lanes.iter().flat_map(|lane| self.in_lane(device, *lane)).map(|(_, state)| state);
         owed.extend(here.filter(|state| self.is_likely_to_ask_again(state, now)));
+        // Clients that have the device to themselves can make nobody late but themselves.
+        if borrower.task.id.is_for_clients() && owed.iter().all(|state| state.task.id == borrower.task.id) {
+            return true;
+        }
         if borrower.job.is_none() && owed.iter().any(|state| state.is_lowered()) {
             return false;
         }
@@ -116,7 +119,10 @@ impl Scheduler {
         }
         for state in owed {
             let cost = state.cost(likely);
-            let deadlines = (1..).map(|count| state.next_unserved_tick() + f64::from(count) * state.granted_period());
+            // A request that begins early puts its task's next tick a period from now.
+            let begins_early = state.task.id == borrower.task.id && self.is_behind_budget(state);
+            let first_tick = if begins_early { elapsed + state.granted_period() } else { state.next_unserved_tick() };
+            let deadlines = (1..).map(|count| first_tick + f64::from(count) * state.granted_period());
             let within = deadlines.take_while(|deadline| *deadline <= elapsed + horizon);
             work.extend(within.map(|deadline| Work { deadline, cost, lane: state.lane() }));
         }

@@ -13,8 +13,11 @@ use crate::schedule::workload::{Lane, Policy, Seconds};
 impl Scheduler {
     pub fn poll_turn(&mut self, now: Seconds) -> Option<Turn> {
         self.advance(now);
+        let may_catch_up = |state: &TaskState| self.is_behind_budget(state) && self.has_slack_for(state, now);
         let may_start = |state: &TaskState| {
-            !self.takes_turns(state) && self.is_ready(state) && self.engine_holder(state.task.id).is_none()
+            !self.takes_turns(state)
+                && (self.is_ready(state) || may_catch_up(state))
+                && self.engine_holder(state.task.id).is_none()
         };
         let may_go_on = |state: &TaskState| !self.takes_turns(state) && state.holds_engine() && !state.is_running;
         if let Some(index) = self.longest_waiting(self.indices_where(|state| may_go_on(state) || may_start(state))) {
@@ -119,7 +122,8 @@ impl Scheduler {
     pub fn poll_wake(&self) -> Option<Seconds> {
         let next_tick = self.tasks.iter().map(TaskState::next_tick).reduce(f64::min).filter(|tick| tick.is_finite());
         let next_tick = self.origin.zip(next_tick).map(|(origin, tick)| origin + tick);
-        let lent_starts = self.tasks.iter().filter_map(|state| self.next_lent_start(state));
+        let lent_starts =
+            self.tasks.iter().filter_map(|state| self.next_lent_start(state).or(self.next_catch_up(state)));
         let others = lent_starts.chain(self.trials.deadline()).filter(|moment| *moment > self.now);
         next_tick.into_iter().chain(others).reduce(f64::min)
     }
@@ -133,7 +137,9 @@ impl Scheduler {
     }
 
     pub(super) fn is_ready(&self, state: &TaskState) -> bool {
-        let is_due = state.ticks.is_none() || state.due.is_some();
+        // The other policies promise no rate, so they have no time to keep free.
+        let catches_up_freely = self.policy != Policy::Paced && self.is_behind_budget(state);
+        let is_due = state.ticks.is_none() || state.due.is_some() || catches_up_freely;
         !state.is_running && (state.job.is_some() || is_due && state.hold != Hold::AllResults && self.has_input(state))
     }
 
@@ -235,7 +241,8 @@ impl Scheduler {
     }
 
     fn begin_job(&mut self, index: usize, origin: Seconds, now: Seconds) -> Option<JobProgress> {
-        let is_lent_to = self.lent_interval(&self.tasks[index]).is_some();
+        let is_catching_up = self.spend_budget(index, now);
+        let is_lent_to = is_catching_up || self.lent_interval(&self.tasks[index]).is_some();
         let is_tick_near = self.is_tick_near(&self.tasks[index], now);
         let state = &mut self.tasks[index];
         let camera = state.camera.map(|index| &self.cameras[index].1);

@@ -3,7 +3,7 @@
 use super::*;
 
 /// The task of that one's model for its clients.
-fn clients_of(task: &Task, fps: impl Into<Option<f64>>) -> Task {
+pub fn clients_of(task: &Task, fps: impl Into<Option<f64>>) -> Task {
     Task { id: TaskId { input: TaskInput::Clients, ..task.id }, fps: fps.into(), ..task.clone() }
 }
 
@@ -50,16 +50,4 @@ fn a_budget_gives_way_to_a_camera_of_any_priority_and_says_so() {
     let ([camera, clients], outcome) = (ids(&workload), simulate(&workload, &seeds(30.0).next().unwrap()));
     assert!((outcome.measures(camera).fps - 10.0).abs() < 0.05);
     assert_eq!(news_of(&outcome, clients)[0].1, Some(Cause::Overload));
-}
-
-#[test]
-fn two_requests_never_begin_within_one_period_of_the_budget() {
-    let served = clients_of(&task(1.0, None), 10.0);
-    let mut scheduler = Scheduler::new(&paced([served.clone()]));
-    let serve_at = |scheduler: &mut Scheduler, now: Seconds| {
-        scheduler.handle_queue(served.id.model, TaskInput::Clients, true, now);
-        scheduler.poll_turn(now).map(|turn| scheduler.handle_turn_end(turn.task, 0.001, now + 0.001)).is_some()
-    };
-    let begins = [0.0, 0.595, 0.601, 0.69, 0.696].map(|now| serve_at(&mut scheduler, now));
-    assert_eq!(begins, [true, true, false, false, true]);
 }

@@ -322,5 +322,6 @@ fn a_client_that_waits_for_each_answer_keeps_its_budget() {
         answers
     };
     let [quiet, busy] = [None, Some(Busy::Objects)].map(answers);
-    assert!(quiet >= 390 && busy >= quiet, "{busy} answers beside lent time, and {quiet} without");
+    // That is the whole budget for 20 s, and for the half second that a client starts with.
+    assert!(quiet >= 410 && busy >= 410, "{busy} answers beside lent time, and {quiet} without");
 }

@@ -1,6 +1,7 @@
 //! The scheduler on the virtual clock.
 
 mod cameras;
+mod catching_up;
 mod changes;
 mod clients;
 mod devices;
