@@ -115,6 +115,8 @@ build_tests() {
   [ ${#test_settings[@]} -gt 0 ] || die "Cargo.toml has no [profile.test.package.tasuki]"
   cargo test "${test_build[@]}" --no-run --message-format json-render-diagnostics |
     grep -o '"executable":"[^"]*/program-[^"]*' | cut -d'"' -f4
+  # No test links libtasuki.so, so `cargo test` does not build it.
+  cargo build "${test_build[@]}" --lib >&2
 }
 
 # run_some_tests COMMAND... fails if no test ran, as when a filter names one that has been renamed.
@@ -197,4 +199,15 @@ need_ntfy() {
     micromamba create -q -y -p "$folder" -c conda-forge ntfy=2.21.0 >&2 || return
   fi
   export TASUKI_TEST_NTFY=$folder/bin/ntfy
+}
+
+# Exports TASUKI_TEST_PYTHON_3_6, the Python of JetPack 4. It takes micromamba.
+need_python_3_6() {
+  local folder=$downloads/python-3.6
+  if [ ! -x "$folder/bin/python" ]; then
+    command -v micromamba >/dev/null || return
+    note "installing Python 3.6"
+    micromamba create -q -y -p "$folder" -c conda-forge python=3.6 pip >&2 || return
+  fi
+  export TASUKI_TEST_PYTHON_3_6=$folder/bin/python
 }

@@ -13,6 +13,7 @@ pub struct Error {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Kind {
     Refusal,
+    BadInput,
     Failure,
     Fatal,
 }
@@ -21,6 +22,11 @@ impl Error {
     /// Wrong usage, configuration or files.
     pub fn refusal(message: impl Display) -> Self {
         Self { message: message.to_string(), kind: Kind::Refusal }
+    }
+
+    /// A refusal of the values that a model was given, for which the model itself is not to blame.
+    pub fn bad_input(message: impl Display) -> Self {
+        Self { message: message.to_string(), kind: Kind::BadInput }
     }
 
     /// A fault of the machine or the moment.
@@ -38,7 +44,11 @@ impl Error {
     }
 
     pub fn is_refusal(&self) -> bool {
-        self.kind == Kind::Refusal
+        matches!(self.kind, Kind::Refusal | Kind::BadInput)
+    }
+
+    pub fn is_bad_input(&self) -> bool {
+        self.kind == Kind::BadInput
     }
 
     pub fn about(self, subject: impl Display) -> Self {
@@ -50,7 +60,7 @@ impl Error {
     }
 
     pub fn exit_status(&self) -> u8 {
-        if self.kind == Kind::Refusal { 2 } else { 1 }
+        if self.is_refusal() { 2 } else { 1 }
     }
 
     /// Rebuilds the error that a child process of ours ended with.

@@ -10,7 +10,7 @@ use crate::camera::Address;
 use crate::config;
 use crate::error::{Error, Result};
 use crate::model::{HubFile, Metadata, Onnx, Plan, Slicer};
-use crate::serving::{FrameReader, Question, parse_infer_request};
+use crate::serving::{FrameReader, Ports, Question, parse_infer_request};
 use crate::vision::{
     AnchorOrder, Anchors, Coding, Counter, DecodeSettings, Decoder, DecoderKind, Element, Field, Findings, Frame,
     GridSettings, Hints, InputLayout, KeypointCoding, OutputColumns, OutputSettings, PreprocessSettings, Tensor,
@@ -297,8 +297,10 @@ fn infer_request(bytes: &[u8], json_length: Option<usize>) {
         TensorInfo { name: "a".into(), shape: vec![1, 2], element: Element::F16 },
         TensorInfo { name: "b".into(), shape: vec![2], element: Element::I32 },
     ];
-    if let Ok(request) = parse_infer_request(&Bytes::copy_from_slice(bytes), json_length, &inputs, &inputs) {
-        Signature { inputs, outputs: Vec::new() }.check(&request.tensors).expect("they fit");
+    let ports = Ports { inputs: &inputs, outputs: &inputs, max_items: 4 };
+    if let Ok(request) = parse_infer_request(&Bytes::copy_from_slice(bytes), json_length, ports) {
+        let signature = Signature { inputs, outputs: Vec::new() };
+        request.items.iter().try_for_each(|tensors| signature.check(tensors)).expect("they fit");
     }
 }
 

@@ -51,8 +51,8 @@ pub use cli::main;
 #[cfg(fuzzing)]
 pub use fuzzing::TARGETS;
 pub use library::{
-    Appliance, Attribute, Class, Detection, Error, ErrorKind, Event, Findings, Inference, Keypoint, Message, Picture,
-    PixelFormat, Setting, Spec, SpecBuilder, Tensor, Values,
+    Appliance, Attribute, Class, Detection, Error, ErrorKind, Event, Findings, Inference, Input, Keypoint, Message,
+    Picture, PixelFormat, Setting, Spec, SpecBuilder, Tensor, ValueType, Values,
 };
 
 /// Call this first in `main`, and return at once if it gives `true`.
@@ -82,4 +82,11 @@ pub fn run_as_builder() -> bool {
         backend::serve_build_request();
     }
     is_builder
+}
+
+/// Has engines built and fast paths tried by the `tasuki` program at that path, which must be of this release.
+///
+/// This is for a host that cannot call [`run_as_builder`], such as a program in another language.
+pub fn build_with(program: impl Into<std::path::PathBuf>) {
+    util::child::use_program(program.into());
 }

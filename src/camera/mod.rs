@@ -30,7 +30,7 @@ mod supervisor;
 mod tests;
 mod v4l2;
 
-pub use address::Address;
+pub use address::{Address, Login};
 pub use attempt::has_stuck_threads;
 #[cfg(test)]
 pub use captured::Position;

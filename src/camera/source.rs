@@ -28,7 +28,7 @@ pub enum Source {
     Sequence(PathBuf),
     Folder(PathBuf),
     Test,
-    /// The program that uses the library hands in the frames.
+    /// Another program hands in the frames, through the library or over HTTP.
     Pushed,
 }
 

@@ -82,6 +82,9 @@ pub fn execute(arguments: &Arguments) -> Result<()> {
         ));
     }
     let hosting = Hosting { loader: Some(loader), ..Hosting::default() };
-    let spec = Spec { config: Config { spec, outlets, keys: Keys::default() }, origin: "the demo".into() };
+    let spec = Spec {
+        config: Config { spec, outlets, keys: Keys::default(), digests: Default::default() },
+        origin: "the demo".into(),
+    };
     serve(&spec, hosting, &arguments.flags, &signals, None)
 }

@@ -1,10 +1,13 @@
 //! A line for each model, zone and line.
 
+use std::time::Duration;
+
 use console::style;
 use indicatif::ProgressBar;
 use serde_json::Value;
 
 use super::terminal::{optional, printable, table};
+use crate::util::activity::in_whole_seconds;
 
 #[derive(Default)]
 pub struct LiveLines(Vec<ProgressBar>);
@@ -115,8 +118,13 @@ fn serving(serve: &Value) -> String {
     let wait = serve["wait_p99_ms"].as_f64().map_or(String::new(), |wait| format!(", up to {wait:.0} ms"));
     let refused = entries(&serve["refused"]).filter(|(_, count)| **count != 0);
     let refused: String = refused.map(|(reason, count)| format!(", {count} refused as {reason}")).collect();
+    let frigate = match serve["frigate"].get("last_asked_s").map(Value::as_u64) {
+        Some(Some(seconds)) => format!("; Frigate last asked {} ago", in_whole_seconds(Duration::from_secs(seconds))),
+        Some(None) => "; Frigate has not asked since the start. If it is running, restart it".into(),
+        None => String::new(),
+    };
     format!(
-        "{}{budget} a second; {} waiting{wait}; {} answered{refused}",
+        "{}{budget} a second; {} waiting{wait}; {} answered{refused}{frigate}",
         text(&serve["fps"]),
         serve["waiting"],
         serve["answered"]

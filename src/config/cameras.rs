@@ -2,9 +2,10 @@
 
 use std::path::Path;
 
+use super::login::{self, Credentials};
 use super::table::Table;
 use super::value::{Value, resolve_path};
-use crate::camera::{Address, CameraSettings, Offer, Source, Transport, Trust};
+use crate::camera::{Address, CameraSettings, Login, Offer, Source, Transport, Trust};
 use crate::error::{Context, Result, refuse};
 use crate::util::spelling::nearest;
 use crate::vision::{Impairment, Rotation};
@@ -30,16 +31,16 @@ const KEYS: [&str; 16] = [
 ];
 
 pub fn tables<'a>(root: &Table<'a>) -> Result<Vec<(String, Table<'a>)>> {
-    root.named_tables("cameras", &KEYS, MAX_CAMERAS)
+    root.named_tables("cameras", &[&KEYS[..], &login::KEYS].concat(), MAX_CAMERAS)
 }
 
 /// Reads all but the keys that `scenes.rs` has.
 pub fn read(name: &str, table: &Table) -> Result<CameraSettings> {
-    let source = table.read("source", |value| {
-        parse_source(value.text()?, &value.document.folder).map_err(|error| value.error(error))
-    })?;
-    let source = source.ok_or_else(|| table.error("needs a `source`, such as \"/dev/video0\" or \"test://\""))?;
+    let source = table
+        .read("source", |value| parse_source(value.text()?, value.folder()).map_err(|error| value.error(error)))?;
+    let mut source = source.ok_or_else(|| table.error("needs a `source`, such as \"/dev/video0\" or \"test://\""))?;
     check_keys_apply(table, &source)?;
+    add_login(table, &mut source)?;
     let on_demand = table.read("realtime", Value::flag)? == Some(false);
     let side = |key| table.read(key, |value| value.whole(1..=8192));
     Ok(CameraSettings {
@@ -76,9 +77,24 @@ fn check_keys_apply(table: &Table, source: &Source) -> Result<()> {
     let may_be_file = !source.is_live() || matches!(source, Source::Http(_));
     only_for("realtime", may_be_file || matches!(source, Source::Pipe(_) | Source::Pushed), "files")?;
     only_for("loop", may_be_file && *source != Source::Test, "a video, a picture or a folder")?;
+    let takes_login = source.address().is_some_and(|address| !["srt", "tcp", "udp"].contains(&address.scheme()));
+    for key in login::KEYS {
+        only_for(key, takes_login, "an rtsp://, http:// or rtmp:// camera")?;
+    }
     only_for("verify_tls", source.address().is_some(), "a camera on the network")?;
     only_for("ca_file", uses_tls, "an rtsps:// or https:// camera")?;
     only_for("width", !matches!(source, Source::Http(_)), "sources other than http://, whose size is set in the camera")
+}
+
+fn add_login(table: &Table, source: &mut Source) -> Result<()> {
+    let Credentials { username: Some(user), password } = login::read(table)? else { return Ok(()) };
+    if let Source::Rtsp(address) | Source::Http(address) | Source::Stream(address) = source {
+        if address.login.is_some() {
+            return Err(table.error("has a `username`, and a login in its `source` too. Take it out of the `source`"));
+        }
+        address.login = Some(Login { user, password: password.map_or(String::new(), |password| password.0) });
+    }
+    Ok(())
 }
 
 fn trust(table: &Table) -> Result<Trust> {

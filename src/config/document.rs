@@ -1,119 +1,112 @@
-//! The text of the file, and errors that name a line of it.
+//! A configuration's files as one table, and errors that name a line of one of them.
+//!
+//! Offsets run on from each file to the next, as if they were one text. So a value's offset tells its file too.
 
+use std::collections::HashMap;
 use std::fmt::Display;
-use std::path::{Path, PathBuf};
+use std::ops::Range;
+use std::path::Path;
 
 use toml::Spanned;
-use toml::de::DeTable;
+use toml::de::{DeTable, DeValue};
 
-use super::text::read_text;
-use crate::error::{Context, Error, Result};
+use super::keys::holds_names;
+use super::sources::{FileNoter, INCLUDE, Source};
+use crate::error::{Error, Result};
 
-pub struct Document {
-    /// `None` for text that a program has made, whose lines mean nothing to anyone.
-    path: Option<PathBuf>,
-    /// What paths in the file are relative to.
-    pub folder: PathBuf,
-    text: String,
+pub struct Document<'a> {
+    /// There is at least one, and later ones are merged over earlier ones.
+    sources: &'a [Source],
+    note: FileNoter<'a>,
 }
 
-impl Document {
-    pub fn read(path: &Path) -> Result<Self> {
-        let text = read_text(path)?;
-        let folder = std::path::absolute(path).or_refuse(path.display())?.with_file_name("");
-        Ok(Self { path: Some(path.into()), folder, text })
+impl<'a> Document<'a> {
+    pub fn new(sources: &'a [Source], note: FileNoter<'a>) -> Self {
+        Self { sources, note }
     }
 
-    pub fn generated(text: String) -> Result<Self> {
-        Ok(Self { path: None, folder: std::env::current_dir().or_refuse("cannot find the working folder")?, text })
+    /// Returns each file with the offset at which it starts.
+    fn placed_sources(&self) -> impl Iterator<Item = (usize, &'a Source)> {
+        self.sources.iter().scan(0, |next, source| {
+            let start = *next;
+            *next += source.text.len() + 1;
+            Some((start, source))
+        })
     }
 
-    pub fn is_a_file(&self) -> bool {
-        self.path.is_some()
+    fn placed_source_at(&self, offset: usize) -> (usize, &'a Source) {
+        self.placed_sources().take_while(|(start, _)| *start <= offset).last().expect("the first file starts at 0")
+    }
+
+    pub fn source_at(&self, offset: usize) -> &'a Source {
+        self.placed_source_at(offset).1
+    }
+
+    /// Returns the offset at which the file that includes the others starts.
+    pub fn main_offset(&self) -> usize {
+        self.placed_source_at(usize::MAX).0
     }
 
     pub fn error_at(&self, offset: usize, message: impl Display) -> Error {
-        let Some(path) = &self.path else { return Error::refusal(message) };
-        let line = 1 + self.text.bytes().take(offset).filter(|byte| *byte == b'\n').count();
-        Error::refusal(format!("{}:{line}: {message}", path.display()))
+        let (start, source) = self.placed_source_at(offset);
+        source.error_at(offset - start, message)
     }
 
-    /// The parser's own rendering quotes the line, which may hold a password.
-    pub fn parse(&self) -> Result<Spanned<DeTable<'_>>> {
-        DeTable::parse(&self.text).map_err(|error| {
-            let span = error.span().unwrap_or_default();
-            let found = self.text.get(span.clone()).unwrap_or_default();
-            let next = self.text.get(span.start..).and_then(|rest| rest.chars().next());
-            let cause = plain_cause(error.message(), found, next).unwrap_or(error.message());
-            self.error_at(span.start, format!("this is not valid TOML: {cause}"))
-        })
+    /// Call this before a file that the configuration names is read.
+    pub fn note_file(&self, path: &Path) {
+        (self.note)(path);
+    }
+
+    pub fn parse(&self) -> Result<DeTable<'a>> {
+        let mut merged = DeTable::new();
+        for (start, source) in self.placed_sources() {
+            let settings = source.parse()?.into_iter().filter(|(key, _)| !key.get_ref().eq_ignore_ascii_case(INCLUDE));
+            merged = merge(merged, shifted_table(settings.collect(), start), false);
+        }
+        Ok(merged)
     }
 }
 
-/// Returns the cause and the remedy of a common mistake, or `None` where the parser's own message says it well enough.
-/// `found` is the text that the parser points at, which is empty where it points between two characters.
-/// `next` is the character at that place.
-fn plain_cause(message: &str, found: &str, next: Option<char>) -> Option<&'static str> {
-    if found.chars().chain(next).any(|letter| letter.is_whitespace() && !letter.is_ascii()) {
-        return Some("the line has a special space, as text that is copied from a web page may. Type plain spaces");
-    }
-    let problem = message.split(", expected").next().unwrap_or_default();
-    match problem {
-        "duplicate key" => Some("this key or table has been given before. Join the two, or remove one"),
-        "unexpected key or value" if next == Some(',') => {
-            Some("a comma follows the value. A list needs [ and ] around it, and a fraction a decimal point")
-        }
-        "unexpected key or value" => {
-            Some("the line goes on after its value or heading. Each key and each [table] needs a line of its own")
-        }
-        "cannot extend value of type inline table with a dotted key" => {
-            Some("this adds to a table that was written with { and }. Put it between those")
-        }
-        "missing comma between array elements" => Some("a list lacks a comma, or an earlier list lacks its ]"),
-        "invalid basic string" | "invalid literal string" if found.is_empty() => {
-            Some("the text lacks its closing quote")
-        }
-        "missing escaped value" | "too few unicode value digits" => {
-            Some("a backslash between double quotes begins an escape. Put single quotes around the text")
-        }
-        "invalid mantissa" => Some("a number needs a digit before its point, and text needs straight quotes around it"),
-        // The parser guesses from its first letter what a bare word was meant to be.
-        "string values must be quoted" | "invalid boolean" | "invalid float" | "missing opening quote" => {
-            Some(cause_of_bare_value(problem, found))
-        }
-        _ => None,
-    }
+fn shifted_span(span: Range<usize>, by: usize) -> Range<usize> {
+    span.start + by..span.end + by
 }
 
-fn cause_of_bare_value(problem: &str, found: &str) -> &'static str {
-    let words: Vec<&str> = found.split_whitespace().collect();
-    if words.is_empty() && problem == "string values must be quoted" {
-        "the key has no value"
-    } else if words.len() > 1 && words.iter().all(|word| word.parse::<f64>().is_ok()) {
-        "numbers need commas between them"
-    } else if found.eq_ignore_ascii_case("true") || found.eq_ignore_ascii_case("false") {
-        "true and false are written in lower case"
-    } else {
-        "text needs straight quotes around it"
+fn shifted_table(table: DeTable<'_>, by: usize) -> DeTable<'_> {
+    let mut shifted = DeTable::new();
+    for (key, value) in table {
+        shifted.insert(Spanned::new(shifted_span(key.span(), by), key.into_inner()), shifted_value(value, by));
     }
+    shifted
 }
 
-#[test]
-fn invalid_toml_gets_its_true_cause_and_is_not_quoted() {
-    for (text, cause) in [
-        ("a = 1\na = 2", "given before"),
-        ("a = 1, 2", "a comma follows the value"),
-        ("a = [1]b = 2", "a line of its own"),
-        ("a = { b = 1 }\na.c = 2", "Put it between those"),
-        ("a = \"secret", "lacks its closing quote"),
-        ("a = \"C:\\secret\"", "a backslash"),
-        ("a = secret", "straight quotes"),
-        ("a = True", "lower case"),
-        ("a =\n", "has no value"),
-        ("a =\u{a0}\"secret\"", "a special space"),
-        ("a\u{a0}= \"secret\"", "a special space"),
-    ] {
-        let message = Document::generated(text.into()).unwrap().parse().unwrap_err().to_string();
-        assert!(message.contains(cause) && !message.contains("secret"), "{text}: {message}");
+fn shifted_value(value: Spanned<DeValue<'_>>, by: usize) -> Spanned<DeValue<'_>> {
+    let span = shifted_span(value.span(), by);
+    let content = match value.into_inner() {
+        DeValue::Table(table) => DeValue::Table(shifted_table(table, by)),
+        DeValue::Array(items) => DeValue::Array(items.into_iter().map(|item| shifted_value(item, by)).collect()),
+        other => other,
+    };
+    Spanned::new(span, content)
+}
+
+/// Two tables are merged key by key, and keep the earlier one's place in the order. Any other value replaces the
+/// earlier one, and so does a list. Letter case matters only where the keys `are_names`.
+fn merge<'a>(mut earlier: DeTable<'a>, later: DeTable<'a>, are_names: bool) -> DeTable<'a> {
+    let compared = |key: &str| if are_names { key.to_string() } else { key.to_ascii_lowercase() };
+    let earlier_keys: HashMap<_, _> = earlier.keys().map(|key| (compared(key.get_ref()), key.clone())).collect();
+    let mut merged = DeTable::new();
+    for (key, value) in later {
+        let name = key.get_ref();
+        let replaced = earlier_keys.get(&compared(name)).and_then(|earlier_key| earlier.remove_entry(earlier_key));
+        let span = value.span();
+        match (replaced.map(|(key, value)| (key, value.into_inner())), value.into_inner()) {
+            (Some((earlier_key, DeValue::Table(below))), DeValue::Table(above)) => {
+                let table = merge(below, above, holds_names(name, are_names));
+                merged.insert(earlier_key, Spanned::new(span, DeValue::Table(table)))
+            }
+            (_, content) => merged.insert(key, Spanned::new(span, content)),
+        };
     }
+    merged.extend(earlier);
+    merged
 }

@@ -38,11 +38,16 @@ impl Keys {
     }
 }
 
+/// Returns whether the keys of the table with that key are names. A camera may itself be called `models`.
+pub(super) fn holds_names(key: &str, is_a_name: bool) -> bool {
+    !is_a_name && TABLES_OF_NAMES.iter().any(|table| table.eq_ignore_ascii_case(key))
+}
+
 fn entries(values: &[Value], are_names: bool) -> BTreeMap<String, Entry> {
     let entry = |value: &Value| {
         let key = if are_names { value.key.into() } else { value.key.to_ascii_lowercase() };
         let entry = match Table::within(value) {
-            Some(table) => Entry::Table(entries(table.values(), !are_names && TABLES_OF_NAMES.contains(&&*key))),
+            Some(table) => Entry::Table(entries(table.values(), holds_names(&key, are_names))),
             None => Entry::Digest(digest(&[plain(value).as_bytes(), &named_content(&key, value)])),
         };
         (key, entry)
@@ -81,7 +86,7 @@ fn compare(
     let empty = BTreeMap::new();
     for key in a.keys().chain(b.keys()).collect::<BTreeSet<_>>() {
         let path = format!("{above}{key}");
-        let holds_names = !are_names && TABLES_OF_NAMES.contains(&&**key);
+        let holds_names = holds_names(key, are_names);
         match (a.get(key), b.get(key)) {
             (one, other) if one == other => {}
             (Some(Entry::Table(one)), Some(Entry::Table(other))) => {

@@ -3,10 +3,12 @@
 //! Only `state_dir`, `listen`, `token_file` and `name` matter here. A mistake elsewhere has no effect. If one of
 //! these settings is itself misspelt, it is recognised by its key or by its value, and the result is marked as a guess.
 
+use std::collections::HashSet;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 
 use super::outlets::read_token;
+use super::sources::{INCLUDE, MAX_FILES};
 use super::text::read_text_lossy;
 use super::value::resolve_path;
 use crate::error::{Context, Result, refuse};
@@ -18,7 +20,6 @@ const MAX_WRONG_LETTERS: usize = 2;
 
 pub struct LenientConfig {
     path: PathBuf,
-    folder: PathBuf,
     entries: Vec<Entry>,
 }
 
@@ -29,6 +30,8 @@ struct Entry {
     /// In lower case.
     key: String,
     value: String,
+    /// The folder of its file, which a path is relative to.
+    folder: PathBuf,
 }
 
 pub struct Candidate<T> {
@@ -39,14 +42,9 @@ pub struct Candidate<T> {
 
 impl LenientConfig {
     pub fn read(path: &Path) -> Result<Self> {
-        let text = read_text_lossy(path)?;
-        let folder = std::path::absolute(path).or_refuse(path.display())?.with_file_name("");
         let mut entries = Vec::new();
-        match text.parse() {
-            Ok(root) => flatten(&root, "", &mut entries),
-            Err(_) => read_line_by_line(&text, &mut entries),
-        }
-        Ok(Self { path: path.into(), folder, entries })
+        add_file(path, &mut Vec::new(), &mut entries)?;
+        Ok(Self { path: path.into(), entries })
     }
 
     /// Returns the addresses at which the appliance may listen, the likeliest first. There is at least one.
@@ -78,7 +76,7 @@ impl LenientConfig {
     }
 
     pub fn token(&self) -> Option<Secret> {
-        let read = |entry: &Entry| read_token(&resolve_path(&self.folder, &entry.value)).ok();
+        let read = |entry: &Entry| read_token(&entry.path()).ok();
         let stated = self.entries.iter().filter(|entry| entry.is("http", "token_file"));
         let is_misspelt = |entry: &&Entry| {
             resembles(&entry.key, "token_file") || entry.table == "http" && entry.key.contains("token")
@@ -95,10 +93,9 @@ impl LenientConfig {
 
     /// Returns the appliance's state folder, or `None` if it uses the default one.
     pub fn state_dir(&self) -> Option<Candidate<PathBuf>> {
-        let folder_of = |entry: &Entry| resolve_path(&self.folder, &entry.value);
         let stated: Vec<&Entry> = self.entries.iter().filter(|entry| entry.is("", "state_dir")).collect();
         if let [only] = stated[..] {
-            return Some(Candidate { value: folder_of(only), is_guess: false });
+            return Some(Candidate { value: only.path(), is_guess: false });
         }
         // A folder that cannot be looked into is not ruled out, so that the user is told to use sudo.
         let has_been_used = |folder: &PathBuf| folder.is_dir() && folder.join("run.lock").try_exists().unwrap_or(true);
@@ -106,16 +103,44 @@ impl LenientConfig {
         let is_unknown_at_top = |entry: &&Entry| entry.table.is_empty() && entry.key != "name";
         let by_key = self.entries.iter().filter(resembles_state_dir);
         let by_place = self.entries.iter().filter(is_unknown_at_top);
-        let used = by_key.clone().chain(by_place).map(folder_of).find(has_been_used);
-        let value = used.or_else(|| by_key.map(folder_of).next())?;
+        let used = by_key.clone().chain(by_place).map(Entry::path).find(has_been_used);
+        let value = used.or_else(|| by_key.map(Entry::path).next())?;
         Some(Candidate { value, is_guess: true })
     }
 }
 
 impl Entry {
+    fn path(&self) -> PathBuf {
+        resolve_path(&self.folder, &self.value)
+    }
+
     fn is(&self, table: &str, key: &str) -> bool {
         self.table == table && self.key == key
     }
+}
+
+/// Adds the entries of the files that it includes, and then its own in place of theirs. An include that cannot be
+/// read is one more mistake that does not matter here.
+fn add_file(path: &Path, seen: &mut Vec<PathBuf>, entries: &mut Vec<Entry>) -> Result<()> {
+    let text = read_text_lossy(path)?;
+    let folder = std::path::absolute(path).or_refuse(path.display())?.with_file_name("");
+    seen.push(path.canonicalize().unwrap_or_default());
+    let mut own = Vec::new();
+    match text.parse() {
+        Ok(root) => flatten(&root, "", &folder, &mut own),
+        Err(_) => read_line_by_line(&text, &folder, &mut own),
+    }
+    let includes: Vec<Entry> = own.extract_if(.., |entry| entry.key == INCLUDE).collect();
+    for include in includes.iter().map(Entry::path) {
+        let is_new = include.canonicalize().is_ok_and(|real_path| real_path.is_file() && !seen.contains(&real_path));
+        if is_new && seen.len() <= MAX_FILES {
+            add_file(&include, seen, entries).ok();
+        }
+    }
+    let own_keys: HashSet<(&str, &str)> = own.iter().map(|entry| (&*entry.table, &*entry.key)).collect();
+    entries.retain(|earlier| !own_keys.contains(&(&*earlier.table, &*earlier.key)));
+    entries.extend(own);
+    Ok(())
 }
 
 fn resembles(written: &str, known: &str) -> bool {
@@ -130,15 +155,19 @@ fn joined(table: &str, key: &str) -> String {
     if table.is_empty() { key.to_lowercase() } else { format!("{table}.{}", key.to_lowercase()) }
 }
 
-fn flatten(table: &toml::Table, table_name: &str, entries: &mut Vec<Entry>) {
+fn flatten(table: &toml::Table, table_name: &str, folder: &Path, entries: &mut Vec<Entry>) {
     for (key, value) in table {
-        let mut add = |value: String| entries.push(Entry { table: table_name.into(), key: key.to_lowercase(), value });
+        let mut add = |value: String| {
+            entries.push(Entry { table: table_name.into(), key: key.to_lowercase(), value, folder: folder.into() })
+        };
         match value {
-            toml::Value::Table(inner) => flatten(inner, &joined(table_name, key), entries),
+            toml::Value::Table(inner) => flatten(inner, &joined(table_name, key), folder, entries),
             toml::Value::Array(items) => {
-                // This is what `[[http]]` or `listen = ["…"]` makes of a setting.
-                if let [only] = &items[..] {
-                    flatten(&toml::Table::from_iter([(key.clone(), only.clone())]), table_name, entries);
+                // A list of one is what `[[http]]` or `listen = ["…"]` makes of a setting.
+                if items.len() == 1 || key.eq_ignore_ascii_case(INCLUDE) {
+                    for item in items {
+                        flatten(&toml::Table::from_iter([(key.clone(), item.clone())]), table_name, folder, entries);
+                    }
                 }
             }
             toml::Value::String(text) => add(text.trim().into()),
@@ -148,13 +177,22 @@ fn flatten(table: &toml::Table, table_name: &str, entries: &mut Vec<Entry>) {
 }
 
 /// A parser's own recovery lets one unclosed bracket or quote swallow the lines after it, so each line is read alone.
-fn read_line_by_line(text: &str, entries: &mut Vec<Entry>) {
+fn read_line_by_line(text: &str, folder: &Path, entries: &mut Vec<Entry>) {
+    // The list of includes may span lines, so the part before the first table is read as a whole if it can be.
+    let top = text.find("\n[").map_or("", |end| &text[..end]);
+    let mut rest = text;
+    if let Ok(parsed) = top.parse::<toml::Table>()
+        && parsed.contains_key(INCLUDE)
+    {
+        flatten(&parsed, "", folder, entries);
+        rest = &text[top.len()..];
+    }
     let mut table = String::new();
-    for line in text.lines().map(str::trim) {
+    for line in rest.lines().map(str::trim) {
         if let Ok(parsed) = line.parse::<toml::Table>()
             && !line.starts_with('[')
         {
-            flatten(&parsed, &table, entries);
+            flatten(&parsed, &table, folder, entries);
             continue;
         }
         let line = line.split('#').next().unwrap_or_default().trim();
@@ -165,7 +203,7 @@ fn read_line_by_line(text: &str, entries: &mut Vec<Entry>) {
             let path = joined(&table, dotted_key);
             let (table, key) = path.rsplit_once('.').unwrap_or(("", &path));
             let value = value.trim_matches(['=', ':', ' ', '\t', ',', ';', '"', '\'', '`', '“', '”', '‘', '’']);
-            entries.push(Entry { table: table.into(), key: key.into(), value: value.into() });
+            entries.push(Entry { table: table.into(), key: key.into(), value: value.into(), folder: folder.into() });
         }
     }
 }

@@ -4,10 +4,14 @@ mod alerts;
 mod cameras;
 mod darknet;
 mod decoding;
+mod digests;
 mod document;
+#[cfg(test)]
+mod include_tests;
 mod keys;
 mod labels;
 mod lenient;
+mod login;
 mod model_cameras;
 mod models;
 mod outlets;
@@ -16,7 +20,9 @@ mod rates;
 mod regions;
 mod scenes;
 mod serving;
+mod sources;
 mod starter;
+mod syntax;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -28,10 +34,12 @@ mod webhooks;
 use std::path::{Path, PathBuf};
 
 pub use cameras::parse_source;
+pub use digests::digests_of_file;
 pub use keys::Keys;
 pub use lenient::{Candidate, LenientConfig};
 pub use models::{MAX_MODELS, catalog_model};
 pub use outlets::{parse_broker, read_token};
+pub use sources::FileNoter;
 pub use starter::{Machine, Starter, StarterCamera, StarterModel, name_of_file};
 pub use value::resolve_path;
 #[cfg(any(test, fuzzing))]
@@ -40,14 +48,27 @@ pub use {darknet::parse_cfg, labels::parse_labels};
 use crate::backend::{BackendKind, BackendSettings};
 use crate::error::{Error, Result};
 use crate::outlets::OutletSettings;
-use crate::pipeline::{MemoryLimit, Spec};
+use crate::pipeline::{ConfigDigests, MemoryLimit, Spec};
 use crate::schedule::Policy;
 use document::Document;
+use sources::{INCLUDE, Source};
 use table::Table;
 use value::Value;
 
-const ROOT_KEYS: [&str; 11] =
-    ["name", "state_dir", "runtime", "cameras", "models", "alerts", "webhooks", "mqtt", "http", "telemetry", "history"];
+const ROOT_KEYS: [&str; 12] = [
+    INCLUDE,
+    "name",
+    "state_dir",
+    "runtime",
+    "cameras",
+    "models",
+    "alerts",
+    "webhooks",
+    "mqtt",
+    "http",
+    "telemetry",
+    "history",
+];
 const RUNTIME_KEYS: [&str; 7] =
     ["backend", "policy", "memory_limit", "tensorrt_shim", "fallback", "threads", "fast_paths"];
 
@@ -56,22 +77,33 @@ pub struct Config {
     pub spec: Spec,
     pub outlets: OutletSettings,
     pub keys: Keys,
+    pub digests: ConfigDigests,
 }
 
 impl Config {
     pub fn load(path: &Path) -> Result<Self> {
-        Self::of(&Document::read(path)?)
+        Self::load_noting(path, &|_| {})
+    }
+
+    /// `note` is told of the file itself, of those that it includes, and of those that they name.
+    pub fn load_noting(path: &Path, note: FileNoter) -> Result<Self> {
+        Self::of(&sources::read(path, note)?, note)
     }
 
     /// Reads text that a program has made. Paths are relative to the working folder.
     pub fn of_generated(text: String) -> Result<Self> {
-        Self::of(&Document::generated(text)?)
+        Self::of_generated_noting(text, &|_| {})
     }
 
-    fn of(document: &Document) -> Result<Self> {
+    pub fn of_generated_noting(text: String, note: FileNoter) -> Result<Self> {
+        Self::of(&sources::with_includes(Source::generated(text)?, note)?, note)
+    }
+
+    fn of(sources: &[Source], note: FileNoter) -> Result<Self> {
+        let document = Document::new(sources, note);
         let parsed = document.parse()?;
-        let root = Table::root(document, &parsed, &ROOT_KEYS)?;
-        let mut spec = defaults(root.read("state_dir", |value| value.path())?)?;
+        let root = Table::root(&document, &parsed, &ROOT_KEYS)?;
+        let mut spec = defaults(root.read("state_dir", |value| Ok(resolve_path(value.folder(), value.text()?)))?)?;
         spec.name = root.read("name", |value| value.name())?.unwrap_or(spec.name);
         if let Some(runtime) = root.table("runtime", &RUNTIME_KEYS)? {
             read_runtime(&runtime, &mut spec)?;
@@ -87,7 +119,7 @@ impl Config {
         alerts::read(&root, &mut spec)?;
         let outlets = outlets::read(&root, &models)?;
         spec.accepts_commands = outlets.mqtt.as_ref().is_some_and(|mqtt| mqtt.commands);
-        Ok(Self { spec, outlets, keys: Keys::of(&root) })
+        Ok(Self { spec, outlets, keys: Keys::of(&root), digests: digests::of(sources) })
     }
 }
 

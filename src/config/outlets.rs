@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use std::path::Path;
 use std::time::Duration;
 
+use super::login;
 use super::table::Table;
 use super::text::read_text;
 use super::value::Value;
@@ -15,15 +16,12 @@ use crate::telemetry::TelemetrySettings;
 use crate::util::secret::Secret;
 
 const TLS_KEYS: [&str; 4] = ["ca_file", "cert_file", "key_file", "alpn"];
-const MQTT_KEYS: [&str; 13] = [
+const MQTT_KEYS: [&str; 10] = [
     "url",
     "client_id",
     "protocol",
     "max_rate",
     "prefix",
-    "username",
-    "password_file",
-    "password_env",
     "spool_limit",
     "message_limit",
     "home_assistant",
@@ -32,7 +30,8 @@ const MQTT_KEYS: [&str; 13] = [
 ];
 
 pub fn read(root: &Table, models: &[(String, Table)]) -> Result<OutletSettings> {
-    let mqtt = root.table("mqtt", &[&MQTT_KEYS[..], &TLS_KEYS].concat())?.as_ref().map(read_mqtt).transpose()?;
+    let mqtt =
+        root.table("mqtt", &[&MQTT_KEYS[..], &TLS_KEYS, &login::KEYS].concat())?.as_ref().map(read_mqtt).transpose()?;
     let mut publish = BTreeMap::new();
     for (name, model) in models {
         if let Some(choice) = model.read("publish", |value| value.choice(&Publish::NAMES))? {
@@ -116,14 +115,15 @@ fn read_mqtt(table: &Table) -> Result<MqttSettings> {
         );
     }
     let discovery_prefix = table.read("discovery_prefix", prefix)?.unwrap_or("homeassistant".into());
-    let settings = MqttSettings {
+    let login = login::read(table)?;
+    Ok(MqttSettings {
         tls: broker.tls.as_ref().map(|_| read_tls(table)).transpose()?,
         protocol: table.read("protocol", read_protocol)?.flatten(),
         prefix: table.read("prefix", prefix)?.unwrap_or(broker.prefix),
         client_id: table.read("client_id", |value| short_text(value, 256))?,
         max_rate: table.read("max_rate", |value| value.number(0.1..=1e6))?,
-        username: table.read("username", |value| value.text().map(String::from))?,
-        password: read_password(table)?.map(Secret),
+        username: login.username,
+        password: login.password,
         spool_limit: table.read("spool_limit", |value| value.size(64 << 10))?.unwrap_or(broker.spool_limit),
         message_limit: table
             .read("message_limit", |value| value.size(1 << 10))?
@@ -132,11 +132,7 @@ fn read_mqtt(table: &Table) -> Result<MqttSettings> {
         commands: table.read("commands", Value::flag)?.unwrap_or(false),
         home_assistant: table.read("home_assistant", Value::flag)?.unwrap_or(false).then_some(discovery_prefix),
         ..broker
-    };
-    if settings.password.is_some() && settings.username.is_none() {
-        return Err(table.error("has a password but no `username`. Add one"));
-    }
-    Ok(settings)
+    })
 }
 
 /// The version 5 may be written as a number.
@@ -144,17 +140,6 @@ fn read_protocol(value: &Value) -> Result<Option<Protocol>> {
     match value.number(5.0..=5.0) {
         Ok(_) => Ok(Some(Protocol::V5)),
         Err(_) => value.choice_or_auto(&Protocol::NAMES),
-    }
-}
-
-fn read_password(table: &Table) -> Result<Option<String>> {
-    // The value is not quoted in the error: it may be the password itself, put there by mistake.
-    let unset = "the variable that `password_env` names is not set. Set it, or use `password_file`";
-    match (table.get("password_file"), table.get("password_env")) {
-        (Some(_), Some(both)) => Err(both.error("there is a `password_file` too. Remove one")),
-        (Some(file), None) => Ok(Some(read_text(&file.existing_path()?)?.trim_end_matches('\n').into())),
-        (None, Some(variable)) => std::env::var(variable.text()?).map(Some).map_err(|_| variable.error(unset)),
-        (None, None) => Ok(None),
     }
 }
 

@@ -59,7 +59,7 @@ fn endpoint(value: &Value) -> Result<Endpoint> {
             address.parse::<SocketAddr>().ok().map(Endpoint::Tcp)
         }
         Some((scheme, path)) if scheme.eq_ignore_ascii_case("ipc") && !path.is_empty() => {
-            Some(Endpoint::Ipc(resolve_path(&value.document.folder, path)))
+            Some(Endpoint::Ipc(resolve_path(value.folder(), path)))
         }
         _ => None,
     };

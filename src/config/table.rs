@@ -7,12 +7,13 @@ use toml::Spanned;
 use toml::de::DeTable;
 
 use super::document::Document;
+use super::sources::INCLUDE;
 use super::value::{Value, check_name};
 use crate::error::{Error, Result};
 use crate::util::spelling::key_hint;
 
 pub struct Table<'a> {
-    document: &'a Document,
+    document: &'a Document<'a>,
     /// These are in the file's order.
     entries: Vec<Value<'a>>,
     offset: usize,
@@ -20,7 +21,7 @@ pub struct Table<'a> {
 }
 
 impl<'a> Table<'a> {
-    fn new(document: &'a Document, table: &'a DeTable<'a>, offset: usize, title: String) -> Self {
+    fn new(document: &'a Document<'a>, table: &'a DeTable<'a>, offset: usize, title: String) -> Self {
         let entry = |(key, value): (&'a Spanned<_>, &'a Spanned<_>)| {
             let name: &'a std::borrow::Cow<str> = key.get_ref();
             Value { document, key: name, offset: key.span().start, content: value.get_ref() }
@@ -30,8 +31,8 @@ impl<'a> Table<'a> {
         Self { document, entries, offset, title }
     }
 
-    pub fn root(document: &'a Document, parsed: &'a Spanned<DeTable<'a>>, keys: &[&str]) -> Result<Self> {
-        Self::new(document, parsed.get_ref(), 0, "the file".into()).with_keys(keys)
+    pub fn root(document: &'a Document<'a>, parsed: &'a DeTable<'a>, keys: &[&str]) -> Result<Self> {
+        Self::new(document, parsed, document.main_offset(), "the file".into()).with_keys(keys)
     }
 
     /// Opens a table without checking its keys. Returns `None` if the value is not a table.
@@ -50,6 +51,9 @@ impl<'a> Table<'a> {
 
     fn with_keys(self, keys: &[&str]) -> Result<Self> {
         for (index, entry) in self.entries.iter().enumerate() {
+            if entry.key.eq_ignore_ascii_case(INCLUDE) {
+                return Err(entry.error(format!("`include` is in {}. Move it above the first table", self.title)));
+            }
             if !keys.iter().any(|key| key.eq_ignore_ascii_case(entry.key)) {
                 let hint = key_hint(entry.key, keys);
                 return Err(entry.error(format!("unknown key {:?} in {}. {hint}", entry.key, self.title)));

@@ -7,7 +7,7 @@ use crate::error::{Context, Result, refuse};
 
 const MAX_BYTES: u64 = 1 << 20;
 
-fn read_bytes(path: &Path) -> Result<Vec<u8>> {
+pub fn read_bytes(path: &Path) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     std::fs::File::open(path)
         .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
@@ -20,8 +20,11 @@ fn read_bytes(path: &Path) -> Result<Vec<u8>> {
 
 /// Reads UTF-8, or the encoding that a byte order mark names, with any line ends.
 pub fn read_text(path: &Path) -> Result<String> {
-    let bytes = read_bytes(path)?;
-    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+    decode_text(&read_bytes(path)?, path)
+}
+
+pub fn decode_text(bytes: &[u8], path: &Path) -> Result<String> {
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
     // A zero is valid UTF-8, but no text file has one.
     let is_bad = |letter: char| letter == '\0' || is_malformed && letter == char::REPLACEMENT_CHARACTER;
     if let Some(line) = text.lines().position(|line| line.contains(is_bad)) {

@@ -15,7 +15,7 @@ use crate::util::spelling::{hint, nearest};
 
 #[derive(Clone, Copy)]
 pub struct Value<'a> {
-    pub document: &'a Document,
+    pub document: &'a Document<'a>,
     pub key: &'a str,
     pub offset: usize,
     pub content: &'a DeValue<'a>,
@@ -167,8 +167,15 @@ impl<'a> Value<'a> {
         )
     }
 
+    /// Returns the folder that a path in this value is relative to.
+    pub fn folder(&self) -> &'a Path {
+        &self.document.source_at(self.offset).folder
+    }
+
     pub fn path(&self) -> Result<PathBuf> {
-        Ok(resolve_path(&self.document.folder, self.text()?))
+        let path = resolve_path(self.folder(), self.text()?);
+        self.document.note_file(&path);
+        Ok(path)
     }
 
     pub fn existing_path(&self) -> Result<PathBuf> {
@@ -178,10 +185,20 @@ impl<'a> Value<'a> {
             return Err(self.error(format!(
                 "{shown} does not exist. Check `{}`: paths are relative to {}",
                 self.key,
-                if self.document.is_a_file() { "this file" } else { "the working folder" }
+                if self.document.source_at(self.offset).path.is_some() { "this file" } else { "the working folder" }
             )));
         }
         Ok(path)
+    }
+
+    /// The secret itself may have been written in place of the file's name, so that is not quoted.
+    pub fn file_of_secrets(&self) -> Result<PathBuf> {
+        self.existing_path().map_err(|_| {
+            self.error(format!(
+                "the file does not exist. `{}` is a file's path, relative to this file, and not its content",
+                self.key
+            ))
+        })
     }
 
     /// A single value stands for a list of one.

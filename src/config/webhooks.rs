@@ -1,7 +1,5 @@
 //! `[webhooks.NAME]`. No error quotes an address or a header.
 
-use std::path::PathBuf;
-
 use super::table::Table;
 use super::text::read_text;
 use super::value::Value;
@@ -49,26 +47,16 @@ fn read_address(table: &Table) -> Result<Endpoint> {
         (Some(_), Some(both)) => Err(both.error("there is a `url` too. Remove one")),
         (Some(url), None) => Endpoint::parse(url.text()?).map_err(|error| url.error(error)),
         (None, Some(file)) => {
-            let path = file_of_secrets(file)?;
+            let path = file.file_of_secrets()?;
             Endpoint::parse(read_text(&path)?.trim()).map_err(|error| file.error(error.about(path.display())))
         }
         (None, None) => Err(table.error("needs a `url`, or a `url_file` that has one in it")),
     }
 }
 
-/// The secret itself may have been written in place of the file's name, so that is not quoted.
-fn file_of_secrets(value: &Value) -> Result<PathBuf> {
-    value.existing_path().map_err(|_| {
-        value.error(format!(
-            "the file does not exist. `{}` is a file's path, relative to this file, and not its content",
-            value.key
-        ))
-    })
-}
-
 fn add_headers(value: &Value, endpoint: &mut Endpoint) -> Result<()> {
     const MAX_HEADERS: usize = 64;
-    let path = file_of_secrets(value)?;
+    let path = value.file_of_secrets()?;
     let text = read_text(&path)?;
     let lines = (1..).zip(text.lines().map(str::trim)).filter(|(_, line)| !line.is_empty() && !line.starts_with('#'));
     if lines.clone().count() > MAX_HEADERS {

@@ -58,7 +58,8 @@ impl Refusal {
 }
 
 fn is_for_programs(path: &str) -> bool {
-    path == "/v2" || ["/v2/", "/api/models/", "/api/stream"].iter().any(|start| path.starts_with(start))
+    path == "/v2"
+        || ["/v2/", "/api/models/", "/api/cameras/", "/api/stream"].iter().any(|start| path.starts_with(start))
 }
 
 pub async fn guard(State(token): State<Token>, mut request: Request, next: Next) -> Response {
@@ -120,7 +121,7 @@ fn refusal(token: Option<&Secret>, request: &Request) -> Option<Refusal> {
             "Without `token_file`, only requests whose `Host` is localhost are served.",
         )),
         // These have limits of their own.
-        _ if is_for_programs(path) && path.ends_with("/infer") => None,
+        _ if is_for_programs(path) && (path.ends_with("/infer") || path.ends_with("/frame")) => None,
         _ => text(header::CONTENT_LENGTH)
             .is_some_and(|length| length.parse().is_ok_and(|length: u64| length > MAX_BODY_BYTES))
             .then(|| Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, "The limit on a request's body is 64 KiB.")),

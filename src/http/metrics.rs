@@ -18,6 +18,9 @@ pub fn render(source: &StatusSource) -> String {
     let TelemetryMessage { header, version, status, .. } = message;
     let about = [("device", &*header.device), ("version", version), ("backend", status.backend.name)];
     metrics.add("info", "Which appliance this is", &about, 1.0);
+    if let Some(sha256) = &status.reloads.digests.config_sha256 {
+        metrics.add("config_info", "The checksum of the configuration in effect", &[("sha256", sha256)], 1.0);
+    }
     metrics.add("uptime_seconds", "Time since the models were loaded", &[], status.uptime_s as f64);
     metrics.add(
         "fallback",
@@ -118,6 +121,9 @@ fn add_model(metrics: &mut Metrics, model: &ModelStatus) {
     let is_unchecked = model.proof.as_ref().map(|proof| f64::from(proof.state != ProofState::Proved));
     let help = "Whether its TensorRT engine could not be compared with the CPU";
     metrics.add("model_unchecked", help, &[("model", &model.name)], is_unchecked);
+    if let Some(sha256) = &model.sha256 {
+        metrics.add("model_info", "The checksum of its file", &[("model", &model.name), ("sha256", sha256)], 1.0);
+    }
     if let Some(serve) = &model.serve {
         add_serving(metrics, &[("model", &model.name)], serve);
     }
@@ -237,6 +243,8 @@ fn add_serving(metrics: &mut Metrics, labels: &Labels, serve: &ServeStatus) {
             *count as f64,
         );
     }
+    let silence = serve.frigate.as_ref().and_then(|frigate| frigate.last_asked_s).map(|seconds| seconds as f64);
+    metrics.add("served_frigate_idle_seconds", "Time since Frigate last sent a picture", labels, silence);
     metrics.histogram("served_wait_seconds", "A request's wait for its first turn", labels, &serve.wait);
 }
 

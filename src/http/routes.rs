@@ -35,7 +35,7 @@ struct Site {
 
 pub fn router(source: Arc<StatusSource>, token: access::Token) -> Router {
     page::router(source.handles.status.clone())
-        .merge(serving::router(source.handles.serving.clone()))
+        .merge(serving::router(source.handles.serving.clone(), source.handles.frames.clone()))
         .merge(events::router(source.outlets.history.clone()))
         .route("/api/stream", get(stream::follow).with_state(source.clone()))
         .route("/api/status", cached(JSON, |source| to_json(&source.message())))

@@ -14,8 +14,8 @@ use futures_util::{StreamExt, stream};
 
 use super::access::AccessGrant;
 use crate::error::{Result, refuse};
-use crate::outlets::StatusSource;
 use crate::outlets::subscribers::{Interest, MAX_SUBSCRIBERS, StreamMessage, Subscription};
+use crate::outlets::{StatusSource, dropped_notice};
 use crate::serving::answer::error;
 use crate::serving::{Caller, Occupation};
 use crate::util::spelling::hint;
@@ -54,7 +54,7 @@ impl StreamReader {
         let text = match tokio::time::timeout(MAX_SILENCE, self.subscription.next()).await {
             Ok(StreamMessage { json, dropped: 0 }) => format!("data: {json}\n\n"),
             Ok(StreamMessage { json, dropped }) => {
-                format!("data: {{\"type\":\"dropped\",\"count\":{dropped}}}\n\ndata: {json}\n\n")
+                format!("data: {}\n\ndata: {json}\n\n", dropped_notice(dropped))
             }
             Err(_) => ":\n\n".into(),
         };

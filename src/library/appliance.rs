@@ -6,19 +6,18 @@ use std::time::{Duration, Instant, SystemTime};
 use parking_lot::Mutex;
 
 use super::error::Error;
-use super::inbox::Inbox;
+use super::inbox::{Inbox, Received};
 use super::lifecycle::{AppliedKeys, Hosting, Network, Stopped};
 use super::messages::{Inference, Message};
 use super::picture::Picture;
 use super::spec::Spec;
-use super::tensor::Tensor;
+use super::tensor::{Input, Tensor};
 use crate::outlets::Outlets;
-use crate::pipeline::{ClientCall, Handles, Pipeline};
+use crate::pipeline::{ClientCall, Handles, Pipeline, ServedModel};
 use crate::serving::Frigate;
 use crate::util::blocking::wait_for;
 use crate::util::state_folder::StateFolder;
 use crate::util::supervisor::Supervisor;
-use crate::util::wall_clock;
 
 /// Cameras and models that run on threads of their own, and publish as their [`Spec`] says.
 ///
@@ -68,9 +67,6 @@ impl Appliance {
     /// It does not wait, and each model takes the frames that its rate needs. If the camera has
     /// `realtime = false`, it waits instead, so that every model sees every frame.
     pub fn push(&self, camera: &str, picture: Picture, time: SystemTime) -> Result<(), Error> {
-        if !time.duration_since(SystemTime::UNIX_EPOCH).is_ok_and(|since| since <= wall_clock::LATEST) {
-            return Err(Error::invalid("a frame's time must lie between the years 1970 and 9999"));
-        }
         self.handles.frames.push(camera, picture.0, time).map_err(Error::of)?;
         self.check_running()
     }
@@ -104,7 +100,7 @@ impl Appliance {
         let call = self.begin_call(model)?;
         let tensors = Tensor::into_inputs(inputs, call.model.signature());
         let run = async {
-            call.reserve(call.model.input_bytes())?;
+            call.slot.reserve(call.model.input_bytes())?;
             Ok(call.infer_tensors(tensors?, Instant::now(), None).await?.read()?)
         };
         let outcome = wait_for(run);
@@ -112,14 +108,34 @@ impl Appliance {
         Ok(self.check_running().and(outputs)?.into_iter().map(Tensor::of_output).collect())
     }
 
-    fn begin_call(&self, model: &str) -> Result<ClientCall, Error> {
+    /// Describes the tensors that a served model takes. A simulated model takes any, and has none to describe.
+    pub fn inputs(&self, model: &str) -> Result<Vec<Input>, Error> {
+        let model = self.served_model(model)?;
+        Ok(model.signature().iter().flat_map(|signature| &signature.inputs).map(Input::of).collect())
+    }
+
+    fn served_model(&self, model: &str) -> Result<ServedModel, Error> {
         self.check_running()?;
-        Ok(self.handles.serving.served_model(model).map_err(Error::invalid)?.begin_call(None))
+        self.handles.serving.served_model(model).map_err(Error::invalid)
+    }
+
+    fn begin_call(&self, model: &str) -> Result<ClientCall, Error> {
+        Ok(self.served_model(model)?.begin_call(None))
     }
 
     /// The next result or event, or `None` if none comes within `timeout`. Up to 1024 wait to be
     /// received. Once the appliance has ended and they have all been received, it gives the cause.
     pub fn receive(&self, timeout: Duration) -> Result<Option<Message>, Error> {
+        Ok(self.take_from_inbox(timeout)?.and_then(Received::into_message))
+    }
+
+    /// As [`receive`](Self::receive), with the message as it is published. In place of messages that were given up,
+    /// it gives `{"type":"dropped","count":N}`.
+    pub fn receive_json(&self, timeout: Duration) -> Result<Option<String>, Error> {
+        Ok(self.take_from_inbox(timeout)?.and_then(Received::into_json))
+    }
+
+    fn take_from_inbox(&self, timeout: Duration) -> Result<Option<Received>, Error> {
         if let Some(message) = self.inbox.receive(timeout) {
             return Ok(Some(message));
         }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use parking_lot::{Condvar, Mutex};
 
 use super::messages::{Event, Inference, Message};
-use crate::outlets::{Outgoing, Outlet};
+use crate::outlets::{Outgoing, Outlet, dropped_notice};
 use crate::pipeline::Report;
 use crate::util::queue::BoundedQueue;
 
@@ -36,20 +36,39 @@ impl Inbox {
         self.changed.notify_all();
     }
 
-    pub fn receive(&self, timeout: Duration) -> Option<Message> {
+    pub fn receive(&self, timeout: Duration) -> Option<Received> {
         let mut state = self.state.lock();
         self.changed.wait_while_for(&mut state, |state| state.queue.is_empty() && !state.is_stopping, timeout);
         let dropped = if state.has_just_reported_drops { 0 } else { state.queue.take_dropped() };
         state.has_just_reported_drops = dropped > 0;
         if dropped > 0 {
-            return Some(Message::Dropped(dropped));
+            return Some(Received::Dropped(dropped));
         }
-        let report = state.queue.pop()?;
-        drop(state);
-        match report {
-            Report::Result { message, .. } => Some(Message::Result(Inference::of(message))),
-            Report::Event(message) => Some(Message::Event(Event::of(&message))),
-            Report::Turn(_) => None,
+        state.queue.pop().map(|report| Received::Report(Box::new(report)))
+    }
+}
+
+pub enum Received {
+    Report(Box<Report>),
+    Dropped(u64),
+}
+
+impl Received {
+    pub fn into_message(self) -> Option<Message> {
+        match self {
+            Self::Dropped(count) => Some(Message::Dropped(count)),
+            Self::Report(report) => match *report {
+                Report::Result { message, .. } => Some(Message::Result(Inference::of(message))),
+                Report::Event(message) => Some(Message::Event(Event::of(&message))),
+                Report::Turn(_) => None,
+            },
+        }
+    }
+
+    pub fn into_json(self) -> Option<String> {
+        match self {
+            Self::Dropped(count) => Some(dropped_notice(count)),
+            Self::Report(report) => Outgoing::new(*report).json().map(|json| json.to_string()),
         }
     }
 }
@@ -78,7 +97,7 @@ fn a_receiver_that_stays_behind_gets_messages_and_the_exact_count_of_its_losses(
         inbox.take(&outgoing);
         inbox.take(&outgoing);
         match inbox.receive(Duration::ZERO) {
-            Some(Message::Dropped(count)) => dropped += count,
+            Some(Received::Dropped(count)) => dropped += count,
             Some(_) => received += 1,
             None => {}
         }

@@ -15,7 +15,7 @@ use super::spec::Spec;
 use crate::config::{Config, Keys};
 use crate::error::{Context, Error, Result, fail};
 use crate::http::{self, Server};
-use crate::outlets::{LocalOutputs, Outlet, OutletSettings, Outlets, Resources, StatusSource, Telemetry};
+use crate::outlets::{LocalOutputs, Outlet, Outlets, Resources, StatusSource, Telemetry};
 use crate::pipeline::{Change, Ending, First, Loader, Pipeline};
 use crate::serving::{Frigate, FrigateChange};
 use crate::telemetry::TelemetrySettings;
@@ -116,7 +116,7 @@ impl Appliance {
             None => Arc::new(Loader::open_showing(&config.spec, hosting.activity.clone())?),
         };
         let pipeline = Pipeline::new(&config.spec, loader, Some(&state_folder), outlets.clone(), &supervisor)?;
-        let source = Arc::new(StatusSource::new(pipeline.handles(), outlets.clone()));
+        let source = Arc::new(StatusSource::new(pipeline.handles(), outlets.clone(), frigate.clone()));
         let server = Server::new(source.clone(), &resources, hosting.page_may_move);
         let appliance = Self {
             handles: pipeline.handles(),
@@ -160,12 +160,13 @@ impl Appliance {
         if let Some(on_loaded) = hosting.on_loaded {
             on_loaded(&self.supervisor.stop);
         }
-        self.complete_change(&config.outlets, frigate_change, pipeline_change)
+        self.complete_change(config, frigate_change, pipeline_change)
     }
 
     /// Prepares the rest of a change whose models are loaded, and then commits all of it. An error in preparing
     /// drops what has been prepared, which undoes it.
-    fn complete_change(&self, settings: &OutletSettings, frigate: FrigateChange, pipeline: Change) -> Result<()> {
+    fn complete_change(&self, config: &Config, frigate: FrigateChange, pipeline: Change) -> Result<()> {
+        let settings = &config.outlets;
         let mut network = self.network.lock();
         let Some(Network { server, telemetry, .. }) = &mut *network else { fail!("the appliance has been stopped") };
         let outlets = self.outlets.prepare(settings)?;
@@ -176,6 +177,7 @@ impl Appliance {
         let server = server.prepare(settings.http.as_ref())?;
 
         outlets.commit_before(&self.handles, || pipeline.commit());
+        self.handles.control.note_applied(config.digests.clone());
         commit_telemetry();
         frigate.commit(&self.handles.serving);
         server.commit();
@@ -208,7 +210,7 @@ impl Appliance {
         let frigate_change = self.frigate.begin_change(&config.outlets.frigate)?;
         let pipeline_change = self.pipeline.prepare(&config.spec, &First(Arc::new(drop)))?;
         let replaced_files = pipeline_change.replaced_files();
-        self.complete_change(&config.outlets, frigate_change, pipeline_change)?;
+        self.complete_change(config, frigate_change, pipeline_change)?;
         Ok(replaced_files)
     }
 

@@ -15,4 +15,4 @@ pub(crate) use lifecycle::Hosting;
 pub use messages::{Attribute, Class, Detection, Event, Findings, Inference, Keypoint, Message};
 pub use picture::{Picture, PixelFormat};
 pub use spec::{Setting, Spec, SpecBuilder};
-pub use tensor::{Tensor, Values};
+pub use tensor::{Input, Tensor, ValueType, Values};

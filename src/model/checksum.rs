@@ -1,4 +1,4 @@
-//! The SHA-256 of a model's file.
+//! The SHA-256 of a file.
 
 use std::fmt;
 use std::fs::File;
@@ -21,7 +21,13 @@ impl Checksum {
     }
 
     pub fn of(bytes: &[u8]) -> Self {
-        Self(format!("{:x}", Sha256::digest(bytes)))
+        Self::of_parts([bytes])
+    }
+
+    /// Returns the checksum of the parts one after another, as `cat A B | sha256sum` prints it.
+    pub fn of_parts(parts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Self {
+        let hasher = parts.into_iter().fold(Sha256::new(), Sha256::chain_update);
+        Self(format!("{:x}", hasher.finalize()))
     }
 
     /// Reads from the file's position to its end.

@@ -29,4 +29,4 @@ pub use onnx::{Declared, Onnx, SIZE_INPUT};
 pub use plan_file::Plan;
 pub use probe::{MASK_VALUE, OutputKind, RangeProbe};
 pub use slice::{Sliced, Slicer};
-pub use source::{Feeding, ModelFile, ModelSource};
+pub use source::{Feeding, ModelFile, ModelSource, ReadModel};

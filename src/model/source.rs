@@ -1,5 +1,7 @@
 //! Where a model comes from, and reading it from there.
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
@@ -31,6 +33,13 @@ pub struct Feeding {
     pub input_size: Option<[usize; 2]>,
     /// Clients send tensors for all its inputs, so none has to be a picture.
     pub is_served: bool,
+}
+
+pub struct ReadModel {
+    pub file: ModelFile,
+    /// This is of the file, followed by any files of weights in the order of their names. For a model whose graph
+    /// is built here, it is of the weights.
+    pub sha256: Option<Checksum>,
 }
 
 #[derive(Clone)]
@@ -76,30 +85,29 @@ impl ModelSource {
 
     /// An ONNX model comes back with a fixed input shape.
     pub fn load(&self, hub: &Hub, feeding: Feeding) -> Result<ModelFile> {
-        self.load_noting(hub, feeding, &|_| {})
+        Ok(self.load_noting(hub, feeding, &|_| {})?.file)
     }
 
     /// As `load`. `will_read` is told of each file of weights that lies beside a local model.
-    pub fn load_noting(&self, hub: &Hub, feeding: Feeding, will_read: &dyn Fn(&Path)) -> Result<ModelFile> {
+    pub fn load_noting(&self, hub: &Hub, feeding: Feeding, will_read: &dyn Fn(&Path)) -> Result<ReadModel> {
         let size = feeding.input_size;
         if let Self::Catalog(entry) = self {
-            return entry.build(hub, size).map(ModelFile::Onnx);
+            return read_entry(entry, hub, size);
         }
-        match self.read(hub, will_read)? {
-            ModelFile::Onnx(onnx) => {
-                let fixed = if feeding.is_served { onnx.with_served_inputs(size) } else { onnx.with_input_size(size) };
-                fixed.map(ModelFile::Onnx).map_err(|error| error.about(self))
-            }
-            plan => Ok(plan),
+        let ReadModel { mut file, sha256 } = self.read(hub, will_read)?;
+        if let ModelFile::Onnx(onnx) = file {
+            let fixed = if feeding.is_served { onnx.with_served_inputs(size) } else { onnx.with_input_size(size) };
+            file = ModelFile::Onnx(fixed.map_err(|error| error.about(self))?);
         }
+        Ok(ReadModel { file, sha256 })
     }
 
     /// As `load_noting`, with the inputs as the file has them.
-    pub fn read(&self, hub: &Hub, will_read: &dyn Fn(&Path)) -> Result<ModelFile> {
+    pub fn read(&self, hub: &Hub, will_read: &dyn Fn(&Path)) -> Result<ReadModel> {
         let format = self.format().unwrap_or(Format::Onnx);
         format.check_runnable(self)?;
         let bytes = match self {
-            Self::Catalog(entry) => return entry.build(hub, None).map(ModelFile::Onnx),
+            Self::Catalog(entry) => return read_entry(entry, hub, None),
             Self::File(path) => read_model_bytes(path)?,
             Self::CheckedFile { path, sha256 } => {
                 let bytes = read_model_bytes(path)?;
@@ -112,15 +120,23 @@ impl ModelSource {
         // An address need not end in a file's name, and the user cannot rename what it leads to.
         let is_unnamed_engine = matches!(self, Self::Web(_)) && Plan::starts(&bytes);
         if format == Format::Engine || is_unnamed_engine {
-            return Ok(ModelFile::Plan(Plan::parse(bytes)));
+            let sha256 = Some(Checksum::of(&bytes));
+            return Ok(ReadModel { file: ModelFile::Plan(Plan::parse(bytes)), sha256 });
         }
-        let onnx = Onnx::parse(bytes, |name| self.read_weights(name, hub, will_read));
-        onnx.map(ModelFile::Onnx).map_err(|error| error.about(self))
+        let weights = RefCell::new(BTreeMap::new());
+        let read_beside = |name: &str| {
+            let file = self.read_weights(name, hub, will_read)?;
+            weights.borrow_mut().insert(name.to_string(), file.clone());
+            Ok(file)
+        };
+        let onnx = Onnx::parse(bytes.clone(), read_beside).map_err(|error| error.about(self))?;
+        let sha256 = Checksum::of_parts(std::iter::once(bytes).chain(weights.into_inner().into_values()));
+        Ok(ReadModel { file: ModelFile::Onnx(onnx), sha256: Some(sha256) })
     }
 
     /// The ONNX model just as it is, with any weights that it keeps in other files.
     pub fn fetch(&self, hub: &Hub) -> Result<Onnx> {
-        match self.read(hub, &|_| {})? {
+        match self.read(hub, &|_| {})?.file {
             ModelFile::Onnx(onnx) => Ok(onnx),
             ModelFile::Plan(_) => refuse!("{self} is a ready engine, and an ONNX file is needed here"),
         }
@@ -178,6 +194,10 @@ impl ModelSource {
             ),
         }
     }
+}
+
+fn read_entry(entry: &Entry, hub: &Hub, input_size: Option<[usize; 2]>) -> Result<ReadModel> {
+    Ok(ReadModel { file: ModelFile::Onnx(entry.build(hub, input_size)?), sha256: entry.sha256().cloned() })
 }
 
 impl ModelFile {

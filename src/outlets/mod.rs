@@ -26,7 +26,7 @@ pub use metrics::{Labels, Metrics};
 #[cfg(any(test, fuzzing))]
 pub use mqtt::parse_command;
 pub use mqtt::{ClientIdentity, MqttSettings, Protocol, Publish, TlsSettings};
-pub use outgoing::{EventKind, Outgoing};
+pub use outgoing::{EventKind, Outgoing, dropped_notice};
 pub use outlet::{Outlet, Resources};
 pub use settings::{DEFAULT_ADDRESS, HttpSettings, LocalOutputs, OutletSettings};
 pub use status::{StatusSource, TelemetryMessage};

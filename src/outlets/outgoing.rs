@@ -31,6 +31,11 @@ impl Outgoing {
     }
 }
 
+/// What a reader that has fallen behind gets in place of the messages that it has lost.
+pub fn dropped_notice(count: u64) -> String {
+    serde_json::json!({"type": "dropped", "count": count}).to_string()
+}
+
 /// An event that has been parted from its snapshot, for an outlet that stores the two apart.
 #[derive(Clone, Debug)]
 pub struct BareEvent(pub(super) Box<EventMessage>);

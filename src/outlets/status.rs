@@ -10,6 +10,7 @@ use serde_json::{Map, Value, json};
 
 use super::list::Outlets;
 use crate::pipeline::{Handles, Header, MemoryReport, ModelStatus, Status, TurnSpan};
+use crate::serving::Frigate;
 use crate::telemetry::{DiscreteGpus, GpuReading, Monitor, Reading};
 use crate::vision::rounded;
 
@@ -43,6 +44,7 @@ struct LastReading {
 pub struct StatusSource {
     pub handles: Handles,
     pub outlets: Arc<Outlets>,
+    frigate: Arc<Frigate>,
     interval: Mutex<Duration>,
     last_reading: Mutex<LastReading>,
     /// Each model's rates on its slowest and on its fastest camera, at each of the last readings.
@@ -50,12 +52,13 @@ pub struct StatusSource {
 }
 
 impl StatusSource {
-    pub fn new(handles: Handles, outlets: Arc<Outlets>) -> Self {
+    pub fn new(handles: Handles, outlets: Arc<Outlets>, frigate: Arc<Frigate>) -> Self {
         let memory = handles.status.memory();
         let last_reading = LastReading { reading: Reading::default(), gpus: Vec::new(), memory, at: Instant::now() };
         Self {
             handles,
             outlets,
+            frigate,
             interval: Mutex::default(),
             last_reading: Mutex::new(last_reading),
             recent_rates: Mutex::default(),
@@ -104,6 +107,7 @@ impl StatusSource {
             gpu.reading = gpus.iter().find(|(index, _)| *index == gpu.index).map(|(_, reading)| reading.clone());
         }
         self.outlets.history.add_today(&mut status.models);
+        self.frigate.add_to_status(&mut status.models);
         TelemetryMessage {
             header: self.handles.status.identity().header("telemetry", SystemTime::now()),
             version: env!("CARGO_PKG_VERSION"),

@@ -32,8 +32,8 @@ pub use messages::{Event, EventMessage, Header, Report, ResultMessage, Sink, Tur
 pub use offline::{Offline, OfflineInput};
 pub use running::clients::{ClientCall, Denial, Host, QueueSlot, Reason, ServedModel, ServedModels};
 pub use running::{
-    AlertStatus, CameraFigures, Change, Command, DayCounts, Ending, Handles, Histogram, ModelStatus, Pipeline,
-    ServeStatus, Status, StatusReader, View,
+    AlertStatus, CameraFigures, Change, Command, ConfigDigests, DayCounts, Ending, FrameInput, FrigateStatus, Handles,
+    Histogram, ModelStatus, Pipeline, ServeStatus, Status, StatusReader, View,
 };
 pub use selftest::Selftest;
 pub use spec::{

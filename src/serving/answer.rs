@@ -51,7 +51,7 @@ impl IntoResponse for Denial {
 
 /// What an answer holds until all of it has been sent.
 struct Held {
-    _slot: Arc<QueueSlot>,
+    _slot: QueueSlot,
     _occupation: Occupation,
 }
 
@@ -69,7 +69,7 @@ impl AsRef<[u8]> for BodyPart {
 /// Makes a body of these parts, one after another. The request keeps its slot in the queue until they are sent.
 pub fn body_holding_slot(parts: Vec<Bytes>, call: &ClientCall, occupation: Occupation) -> Response {
     occupation.must_end_within(READING_TIMEOUT);
-    let held = Arc::new(Held { _slot: call.slot(), _occupation: occupation });
+    let held = Arc::new(Held { _slot: call.slot.clone(), _occupation: occupation });
     let length: usize = parts.iter().map(Bytes::len).sum();
     let part = move |bytes| Ok::<_, Infallible>(Bytes::from_owner(BodyPart { bytes, _held: held.clone() }));
     ([(CONTENT_LENGTH, length)], Body::from_stream(stream::iter(parts.into_iter().map(part)))).into_response()

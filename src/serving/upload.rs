@@ -11,7 +11,7 @@ use bytes::Bytes;
 use futures_util::StreamExt;
 
 use super::caller::Caller;
-use crate::pipeline::{ClientCall, Denial, Reason};
+use crate::pipeline::{Denial, QueueSlot, Reason};
 
 /// A body may pause this long, and after that long must have kept up the rate.
 const TIMEOUT: Duration = Duration::from_secs(5);
@@ -34,7 +34,7 @@ pub struct Upload {
 }
 
 fn too_large(limit: u64) -> Denial {
-    Reason::TooLarge.because(format!("the body is larger than the {limit} bytes that this route takes for this model"))
+    Reason::TooLarge.because(format!("the body is larger than the {limit} bytes that this route takes here"))
 }
 
 impl Upload {
@@ -57,18 +57,18 @@ impl Upload {
     }
 
     /// Returns the body as it was before any compression, of at most `limit` bytes. All of it is reserved first.
-    pub async fn read(mut self, limit: u64, call: &ClientCall) -> Result<Bytes, Denial> {
+    pub async fn read(mut self, limit: u64, slot: &QueueSlot) -> Result<Bytes, Denial> {
         let encoding = self.header(CONTENT_ENCODING).unwrap_or("identity").to_ascii_lowercase();
         if !["identity", "gzip", "deflate"].contains(&&*encoding) {
             return Err(
                 Reason::Invalid.because(format!("the encoding {encoding:?} is not known. Use gzip, deflate or none"))
             );
         }
-        let body = self.receive(limit, call).await?;
+        let body = self.receive(limit, slot).await?;
         if encoding == "identity" {
             return Ok(body);
         }
-        let inflate = move |_: &_| {
+        let inflate = move || {
             let mut plain = Vec::new();
             let inflated = match &*encoding {
                 "gzip" => flate2::read::GzDecoder::new(&body[..]).take(limit + 1).read_to_end(&mut plain),
@@ -80,16 +80,16 @@ impl Upload {
                 Err(error) => Err(Reason::Invalid.because(format!("the body is not valid {encoding}: {error}"))),
             }
         };
-        let plain = call.compute(inflate).await?;
-        call.reserve(plain.len() as u64).map(|()| plain)
+        let plain = slot.compute(inflate).await?;
+        slot.reserve(plain.len() as u64).map(|()| plain)
     }
 
-    async fn receive(&mut self, limit: u64, call: &ClientCall) -> Result<Bytes, Denial> {
+    async fn receive(&mut self, limit: u64, slot: &QueueSlot) -> Result<Bytes, Denial> {
         let stated = self.stated_length();
         if stated.is_some_and(|length| length > limit) {
             return Err(too_large(limit));
         }
-        call.reserve(stated.unwrap_or(0))?;
+        slot.reserve(stated.unwrap_or(0))?;
         self.waits_to_be_asked = false;
         let mut body = Vec::with_capacity(stated.unwrap_or(0) as usize);
         let start = Instant::now();
@@ -99,7 +99,7 @@ impl Upload {
                 Ok(Some(Ok(chunk))) if (body.len() + chunk.len()) as u64 > limit => return Err(too_large(limit)),
                 Ok(Some(Ok(chunk))) => {
                     if stated.is_none() {
-                        call.reserve(chunk.len() as u64)?;
+                        slot.reserve(chunk.len() as u64)?;
                     }
                     body.extend_from_slice(&chunk);
                 }

@@ -1,4 +1,4 @@
-//! Tells one build of this program from another, which its version number does not.
+//! Tells one build of tasuki from another, which its version number does not.
 
 use std::fs::File;
 use std::io;
@@ -14,8 +14,7 @@ pub fn build_id() -> &'static str {
 }
 
 fn checksum() -> io::Result<String> {
-    // This link leads to the running program even after a package upgrade has replaced its file.
-    let mut program = File::open("/proc/self/exe")?;
+    let mut program = File::open(super::child::program_file())?;
     let mut writer = CrcWriter::new(io::sink());
     let length = io::copy(&mut program, &mut writer)?;
     Ok(format!("{length:x}-{:08x}", writer.crc().sum()))

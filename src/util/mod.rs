@@ -7,6 +7,7 @@ pub mod build_id;
 pub mod child;
 pub mod cpu_time;
 pub mod crypto;
+pub mod file_stamp;
 #[allow(unsafe_code)]
 pub mod heap;
 pub mod json;

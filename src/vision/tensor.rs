@@ -6,7 +6,7 @@ use std::ops::Range;
 use bytes::Bytes;
 use half::f16;
 
-use crate::error::{Result, refuse};
+use crate::error::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Element {
@@ -166,9 +166,10 @@ impl Tensor {
     }
 
     pub fn to_i32(&self) -> Result<Vec<i32>> {
-        let narrow = |integer: i64| match i32::try_from(integer) {
-            Ok(narrow) => Ok(narrow),
-            Err(_) => refuse!("{:?} has the value {integer}, and is computed with 32-bit integers", self.info.name),
+        let name = &self.info.name;
+        let narrow = |integer: i64| {
+            let too_large = |_| format!("{name:?} has the value {integer}, and is computed with 32-bit integers");
+            i32::try_from(integer).map_err(too_large).map_err(Error::bad_input)
         };
         self.to_i64().into_iter().map(narrow).collect()
     }

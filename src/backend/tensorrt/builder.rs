@@ -42,6 +42,7 @@ struct SliceBuild {
 impl Builder {
     pub fn request(&self, command: ChildCommand, settings: &EngineSettings) -> ChildRequest {
         ChildRequest {
+            release: env!("CARGO_PKG_VERSION").into(),
             device: self.gpu.index,
             shim: self.shim.clone(),
             plugins: settings.plugins.clone(),

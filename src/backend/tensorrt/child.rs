@@ -20,6 +20,8 @@ pub const REPLY_PREFIX: &str = "tasuki-reply ";
 /// The first line of the child's input. An ONNX file or a plan may follow it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ChildRequest {
+    /// The parent's release, since the C library may find a program of another.
+    pub release: String,
     pub device: usize,
     pub shim: PathBuf,
     pub plugins: Vec<PathBuf>,

@@ -15,9 +15,8 @@ const FLAGS: [&str; 7] = ["-std=c++14", "-O1", "-shared", "-fPIC", "-fvisibility
 
 /// The package's own for that version, if it was built with one.
 pub fn shim_for(version: Version, cache: &Cache) -> Result<PathBuf> {
-    let packaged =
-        std::env::current_exe().map(|program| program.with_file_name(format!("../lib/tasuki/shim-{version}.so")));
-    if let Ok(packaged) = packaged.and_then(|path| path.canonicalize()) {
+    let packaged = crate::util::child::program_path().with_file_name(format!("../lib/tasuki/shim-{version}.so"));
+    if let Ok(packaged) = packaged.canonicalize() {
         return Ok(packaged);
     }
     let key = digest(&[SOURCE, CUDA_TYPES, &FLAGS.concat(), std::env::consts::ARCH].map(str::as_bytes));

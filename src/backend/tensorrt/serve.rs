@@ -9,7 +9,7 @@ use super::graph_trial::try_graphs;
 use crate::backend::cuda::Gpu;
 use crate::backend::fast_paths::{try_mapped_frames, try_thinning};
 use crate::backend::nvmm::try_nvmm_frames;
-use crate::error::{Context, Result};
+use crate::error::{Context, Result, refuse};
 
 /// A trial takes a few seconds, after libraries that may take half a minute to load on a Nano.
 pub const MAX_TRIAL_SECONDS: u32 = 120;
@@ -40,6 +40,14 @@ fn read_request() -> Result<(ChildRequest, Vec<u8>)> {
 }
 
 fn serve(request: &ChildRequest, attachment: &[u8]) -> Result<ChildReply> {
+    let release = env!("CARGO_PKG_VERSION");
+    if request.release != release {
+        refuse!(
+            "the `tasuki` program is of release {release}, and what has started it is of {}. Install the same release \
+             of both, and restart",
+            request.release
+        );
+    }
     let is_build = matches!(request.command, ChildCommand::Build(_));
     if !is_build {
         // SAFETY: it takes no pointer, and nothing else here uses the alarm, which ends the process.

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::config::{Config, Starter, StarterModel};
+use crate::config::{Config, FileNoter, Starter, StarterModel};
 use crate::error::{Error, Result, refuse};
 pub use argument::{Argument, has_toml_extension, not_among_models};
 pub use options::{CameraUse, Options};
@@ -85,9 +85,13 @@ fn announce_names(starter: &Starter) {
 
 impl ConfigSource {
     pub fn load(&self) -> Result<Config> {
+        self.load_noting(&|_| {})
+    }
+
+    pub fn load_noting(&self, note: FileNoter) -> Result<Config> {
         match self {
-            Self::File(path) => Config::load(path),
-            Self::Generated(text) => Config::of_generated(text.clone()),
+            Self::File(path) => Config::load_noting(path, note),
+            Self::Generated(text) => Config::of_generated_noting(text.clone(), note),
         }
     }
 

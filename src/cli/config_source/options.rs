@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::camera::{Source, VideoMode, find_cameras, has_argus};
+use crate::camera::{VideoMode, find_cameras, has_argus};
 use crate::config::{MAX_MODELS, Starter, StarterCamera, StarterModel, parse_source};
 use crate::error::{Result, refuse};
 use crate::pipeline::FPS_RANGE;
@@ -109,8 +109,6 @@ fn given_camera(source: &str) -> Result<StarterCamera> {
     if source.is_empty() {
         refuse!("--source is empty. Leave it out, or {SOURCE_ADVICE}");
     }
-    if parse_source(source, Path::new("")).map_err(|error| error.about("--source"))? == Source::Pushed {
-        refuse!("push:// is for a program that uses tasuki as a library. Instead, {SOURCE_ADVICE}");
-    }
+    parse_source(source, Path::new("")).map_err(|error| error.about("--source"))?;
     Ok(StarterCamera { source: source.into(), mode: None })
 }

@@ -53,7 +53,7 @@ pub fn execute(arguments: &Arguments) -> Result<()> {
         ),
     };
     let mut report = Report { file: source.to_string(), input_size: arguments.input_size, ..Report::default() };
-    let file = match source.read(&hub, &|_| {})? {
+    let file = match source.read(&hub, &|_| {})?.file {
         ModelFile::Onnx(onnx) => fix_input(onnx, &mut report),
         plan => Ok(plan),
     };

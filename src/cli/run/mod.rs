@@ -4,6 +4,7 @@ mod reload;
 mod signals;
 mod systemd;
 pub mod temporary_runs;
+mod watch;
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -15,12 +16,14 @@ use serde_json::json;
 use super::config_source::{CameraUse, ConfigArguments, ConfigSource, KEYS_NEED_A_FILE, RATE_FOR_EACH};
 use super::live::{LiveLines, closing_summary, summary};
 use crate::camera::Source;
+use crate::config::FileNoter;
 use crate::error::{Context, Error, Result, refuse};
 use crate::library::{Appliance, Hosting, Spec};
 use crate::outlets::LocalOutputs;
 use crate::pipeline::ModelStatus;
-use reload::Reloader;
+use reload::{Reloadable, Reloader};
 pub use signals::Signals;
+use watch::Watch;
 
 const REFRESH: Duration = Duration::from_millis(250);
 
@@ -30,6 +33,9 @@ pub struct Arguments {
     config: ConfigArguments,
     #[command(flatten)]
     flags: Flags,
+    /// Reload when the configuration, or a file that it includes or names, has changed
+    #[arg(long)]
+    watch: bool,
 }
 
 #[derive(Clone, clap::Args)]
@@ -51,25 +57,29 @@ pub struct Flags {
 pub fn execute(arguments: &Arguments) -> Result<()> {
     let signals = Signals::listen(true)?;
     arguments.config.run(CameraUse::Required, |config| {
-        let spec = load(config)?;
+        let mut reloadable = Reloadable { config: config.clone(), watch: arguments.watch.then(Watch::new) };
+        let spec = reloadable.load()?;
         let mut flags = arguments.flags.clone();
         if config.is_generated() {
             tracing::info!("this runs with no broker. {RATE_FOR_EACH}. {KEYS_NEED_A_FILE}");
             // With no broker, results that the terminal's live lines do not show would be seen nowhere.
             flags.print |= !crate::util::stdio::is_terminal() || !crate::util::progress::is_shown();
         }
-        serve(&spec, Hosting::default(), &flags, &signals, Some(config))
+        serve(&spec, Hosting::default(), &flags, &signals, Some(reloadable))
     })
 }
 
 /// Also looks for what only makes sense in a program that uses the library.
-fn load(config: &ConfigSource) -> Result<Spec> {
-    let spec = Spec { config: config.load()?, origin: config.to_string() };
+fn load(config: &ConfigSource, note: FileNoter) -> Result<Spec> {
+    let spec = Spec { config: config.load_noting(note)?, origin: config.to_string() };
     let pipeline = &spec.config.spec;
     let outlets = &spec.config.outlets;
-    if let Some(camera) = pipeline.cameras.iter().find(|camera| camera.source == Source::Pushed) {
+    if let Some(camera) = pipeline.cameras.iter().find(|camera| camera.source == Source::Pushed)
+        && outlets.http.is_none()
+    {
         refuse!(
-            "camera {}: push:// is for a program that uses tasuki as a library. Give it another `source`",
+            "camera {}: its frames come over HTTP, and `listen` under [http] is off. Turn that on, or give the camera \
+             another `source`",
             camera.name
         );
     }
@@ -81,16 +91,16 @@ fn load(config: &ConfigSource) -> Result<Spec> {
     Ok(spec)
 }
 
-/// Runs until it is stopped. On SIGHUP it applies `config` again, if there is one.
+/// Runs until it is stopped. It reloads `config`, if there is one.
 pub fn serve(
     spec: &Spec,
     hosting: Hosting,
     flags: &Flags,
     signals: &Signals,
-    config: Option<&ConfigSource>,
+    config: Option<Reloadable>,
 ) -> Result<()> {
     // A run with no file has counts, a spool and a port of its own, whatever else runs on this machine.
-    let is_temporary = config.is_none_or(ConfigSource::is_generated);
+    let is_temporary = config.as_ref().is_none_or(|reloadable| reloadable.config.is_generated());
     let records = is_temporary.then(crate::util::private::temporary_folder).transpose();
     let records = records.or_fail("cannot make a temporary folder")?;
     let own_signals = signals.clone();
@@ -121,8 +131,8 @@ pub fn serve(
         None => None,
     };
     systemd::ready();
-    let watched = watch(&appliance, flags);
-    if let Err(error) = &watched {
+    let shown = show_until_the_end(&appliance, flags);
+    if let Err(error) = &shown {
         appliance.supervisor().fail(error.clone());
     }
     systemd::stopping();
@@ -131,7 +141,7 @@ pub fn serve(
     let stopped = appliance.stopped();
     // A file that broke off keeps its own exit status, with which the service does not count it again.
     let outcome = match &stopped.outcome {
-        Err(error) if watched.is_err() => Err(Error::refusal(error)),
+        Err(error) if shown.is_err() => Err(Error::refusal(error)),
         outcome => outcome.clone(),
     };
     let mut stuck = stopped.stuck.clone();
@@ -152,7 +162,7 @@ pub fn serve(
 }
 
 /// Shows the live figures, and returns when it is time to stop. The error is that of a file that broke off.
-fn watch(appliance: &Appliance, flags: &Flags) -> Result<()> {
+fn show_until_the_end(appliance: &Appliance, flags: &Flags) -> Result<()> {
     let status = appliance.status_reader();
     let supervisor = appliance.supervisor();
     let shares_terminal = flags.print && crate::util::stdio::is_terminal();

@@ -1,7 +1,7 @@
 // Each model's rate over time, and the timeline of turns.
 
 import { color, html, list, svg } from "./dom.js";
-import { sentence } from "./words.js";
+import { sentence, span } from "./words.js";
 
 /** Why a camera is lent time. */
 const BUSY = { objects: "moving objects", change: "changing picture" };
@@ -164,6 +164,16 @@ function byCamera(model, cameras, fill) {
 
 /**
  * @param {Serve} serve
+ * @returns {[string, string][]} No row for a model that Frigate cannot reach.
+ */
+function frigateRow({ frigate }) {
+  if (!frigate) return [];
+  if (frigate.last_asked_s === null) return [["Frigate", "has not asked yet. If it is running, restart it"]];
+  return [["Frigate", `last asked ${span(frigate.last_asked_s)} ago`]];
+}
+
+/**
+ * @param {Serve} serve
  * @param {boolean} withRate False where the model's own rate is that of its clients.
  */
 function clients(serve, withRate) {
@@ -179,6 +189,7 @@ function clients(serve, withRate) {
     ["waiting", `${serve.waiting}${wait}`],
     ["answered", String(serve.answered)],
     ["refused", reasons.join(", ") || "none"],
+    ...frigateRow(serve),
   ]);
   const last = serve.last_refusal ? [html("p", "quiet", sentence(`The last refusal: ${serve.last_refusal}`))] : [];
   return html("div", "clients", rows, ...last);

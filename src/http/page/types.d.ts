@@ -82,6 +82,7 @@ interface Serve {
   answered: number;
   refused: Record<string, number>;
   last_refusal?: string;
+  frigate?: { last_asked_s: number | null };
   short?: Short;
 }
 

@@ -13,7 +13,7 @@ use serde::Deserialize;
 use super::hub::is_offline;
 use super::metadata::names_in;
 use super::reading::read_model_bytes;
-use super::{Hub, HubFile, ModelSource, Onnx, WebFile};
+use super::{Checksum, Hub, HubFile, ModelSource, Onnx, WebFile};
 use crate::error::{Context, Result, refuse};
 use crate::util::private;
 use crate::util::secret::may_be_an_address;
@@ -104,6 +104,14 @@ impl Entry {
         match &self.origin {
             Origin::Exported { onnx } => Some(onnx),
             Origin::Built { .. } => None,
+        }
+    }
+
+    /// Returns the checksum of the download that has its weights.
+    pub fn sha256(&self) -> Option<&Checksum> {
+        match &self.origin {
+            Origin::Built { weights, .. } => weights.sha256.as_ref(),
+            Origin::Exported { onnx } => Some(&onnx.sha256),
         }
     }
 

@@ -303,6 +303,12 @@ impl Onnx {
     }
 
     pub fn metadata(&self) -> Metadata {
-        about::metadata(&self.proto)
+        let mut metadata = about::metadata(&self.proto);
+        // An axis that the file leaves open may follow from the inputs, whose shapes are fixed by now.
+        if metadata.open_axes.iter().any(|(_, axes)| !axes.is_empty()) {
+            let inferred = Inferred::of(self);
+            metadata.open_axes.retain(|(output, _)| inferred.shape(output).is_none());
+        }
+        metadata
     }
 }

@@ -8,6 +8,7 @@ use super::crops::TrackedBox;
 use super::order::Ticket;
 use super::requests::RequestId;
 use crate::camera::{Captured, Stamp};
+use crate::error::Result;
 use crate::pipeline::item::{EngineOutput, Item};
 use crate::schedule::{CameraId, EngineId, Seconds, TaskId, Turn};
 use crate::vision::Thumbnail;
@@ -82,5 +83,5 @@ pub struct TurnEnd {
     pub start: Seconds,
     pub end: Seconds,
     /// Only an item's last slice has outputs. The error says why the slice failed.
-    pub output: Result<EngineOutput, String>,
+    pub output: Result<EngineOutput>,
 }

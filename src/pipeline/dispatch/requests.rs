@@ -40,6 +40,8 @@ pub enum Unserved {
     Paused,
     /// The model is waiting after a failure on a camera's frame.
     Failing(String),
+    /// The engine cannot take this request's values.
+    Refused(String),
     /// The engine failed on this very request.
     EngineFailed(String),
     /// The model, or its `serve`, has been taken away.

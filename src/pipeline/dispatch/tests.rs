@@ -317,7 +317,7 @@ impl World {
             return;
         };
         let output = match self.models.get(&turn.task.model).is_some_and(|model| model.is_failing) {
-            true => Err("broken".into()),
+            true => Err(crate::error::Error::failure("broken")),
             false => Ok(EngineOutput { outputs: Outputs::none(), framing: None }),
         };
         self.dispatcher.handle_turn_end(TurnEnd { task: turn.task, start, end, output }, self.now);

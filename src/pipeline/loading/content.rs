@@ -1,51 +1,33 @@
 //! What a model is made of: its file, and the ways in which that can be cut.
 
 use std::cell::RefCell;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use crate::backend::Program;
 use crate::error::{Error, Result, refuse};
-use crate::model::{Hub, ModelFile, ModelSource, Sliced, Slicer};
+use crate::model::{Checksum, Hub, ModelFile, ModelSource, ReadModel, Sliced, Slicer};
 use crate::pipeline::spec::ModelSpec;
 use crate::schedule::{Cuts, MAX_SLICES, Seconds};
-
-/// Tells, without reading it, that a file is as it was. Any write moves its time of change.
-#[derive(Clone, Debug, PartialEq)]
-struct FileStamp {
-    path: PathBuf,
-    inode: u64,
-    size: u64,
-    changed_seconds: i64,
-    changed_nanoseconds: i64,
-}
-
-impl FileStamp {
-    fn of(path: &Path) -> Option<Self> {
-        let file = std::fs::metadata(path).ok()?;
-        Some(Self {
-            path: path.into(),
-            inode: file.ino(),
-            size: file.size(),
-            changed_seconds: file.ctime(),
-            changed_nanoseconds: file.ctime_nsec(),
-        })
-    }
-}
+use crate::util::file_stamp::FileStamp;
 
 /// What is kept of a model's file while it runs. The file itself would double its memory.
 #[derive(Clone, Debug)]
 pub struct Fingerprint {
     pub digest: String,
+    pub sha256: Option<Checksum>,
     /// There is one for each of its local files. A download never changes under its name.
-    stamps: Vec<FileStamp>,
+    stamps: Vec<(PathBuf, Option<FileStamp>)>,
 }
 
 impl Fingerprint {
     /// False if only reading the model can tell whether it has changed.
     pub fn is_surely_current(&self) -> bool {
-        self.stamps.iter().all(|stamp| FileStamp::of(&stamp.path).as_ref() == Some(stamp))
+        self.stamps.iter().all(|(path, stamp)| FileStamp::of(path) == *stamp)
+    }
+
+    pub fn paths(&self) -> impl Iterator<Item = PathBuf> {
+        self.stamps.iter().map(|(path, _)| path.clone())
     }
 }
 
@@ -69,12 +51,12 @@ pub struct FileContent {
 impl FileContent {
     pub fn read(model: &ModelSpec, source: &ModelSource, hub: &Hub) -> Result<Self> {
         let stamps = RefCell::new(Vec::new());
-        let note = |path: &Path| stamps.borrow_mut().extend(FileStamp::of(path));
+        let note = |path: &Path| stamps.borrow_mut().push((path.into(), FileStamp::of(path)));
         if let Some(path) = source.path() {
             note(path);
         }
-        let file = source.load_noting(hub, model.engine.feeding(), &note)?;
-        let fingerprint = Fingerprint { digest: file.digest().into(), stamps: stamps.into_inner() };
+        let ReadModel { file, sha256 } = source.load_noting(hub, model.engine.feeding(), &note)?;
+        let fingerprint = Fingerprint { digest: file.digest().into(), sha256, stamps: stamps.into_inner() };
         Ok(Self { file: Ok(file).into(), ..Self::unread(model, fingerprint, None) })
     }
 

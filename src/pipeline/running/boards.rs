@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::clients::ClientBoard;
+use super::clients::{ClientBoard, QueueSlots};
 use super::statistics::Recent;
 use super::status::{AlertStatus, PlaceStatus};
 use crate::camera::{CameraStatus, Captured, HealthCheck, PushedFrames, Stamp};
@@ -23,6 +23,8 @@ const WATCHED_FOR: Duration = Duration::from_secs(3);
 pub struct CameraBoard {
     pub status: Mutex<CameraStatus>,
     pub pushed: PushedFrames,
+    /// The requests that are posting a frame to it.
+    pub posts: Arc<QueueSlots>,
     /// This is `None` for a camera whose health is not watched.
     pub health: Mutex<Option<HealthCheck>>,
     watched_until: Mutex<Option<Instant>>,

@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::planner::live_verdict;
 use super::shared::{MachineState, Shared};
+use super::status::ConfigDigests;
 use crate::error::{Result, refuse};
 use crate::pipeline::messages::Event;
 use crate::pipeline::spec::ModelSpec;
@@ -114,6 +115,13 @@ impl Control {
             (true, None) => self.shared.events.publish(Event::ThrottleEnded),
             _ => {}
         }
+    }
+
+    /// Says which configuration has just taken effect, at the start or by a reload.
+    pub fn note_applied(&self, digests: ConfigDigests) {
+        let mut status = self.shared.reloads.lock();
+        status.digests = digests;
+        status.applied_at_s = self.shared.submitter.now() as u64;
     }
 
     /// Both arguments are lists of configuration keys.

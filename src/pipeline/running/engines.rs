@@ -26,9 +26,8 @@ pub fn take_turns(loaded: LoadedEngine, grants: &Receiver<Grant<Configuration>>,
             None => engine.submit(turn.slice, None).and_then(|in_flight| in_flight.wait()),
         };
         let output = match outputs {
-            Ok(outputs) => Ok(EngineOutput { outputs, framing }),
             Err(error) if error.is_fatal() => return Err(error),
-            Err(error) => Err(error.to_string()),
+            outputs => outputs.map(|outputs| EngineOutput { outputs, framing }),
         };
         submitter.end_turn(TurnEnd { task: turn.task, start, end: submitter.now(), output });
     }

@@ -1,15 +1,19 @@
-//! Frames that a host program pushes.
+//! Frames that a host program pushes, or a client posts.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use super::boards::CameraBoard;
-use super::shared::Shared;
+use super::clients::{Denial, Host, QueueSlot, Reason};
+use super::shared::{Roster, Shared};
 use crate::camera::Source;
 use crate::error::{Result, fail, refuse};
+use crate::pipeline::dispatch::Unserved;
 use crate::pipeline::loading::DeployedCamera;
+use crate::pipeline::spec::Serving;
 use crate::schedule::CameraId;
 use crate::util::stop::STOP_TIMEOUT;
+use crate::util::wall_clock;
 use crate::vision::Frame;
 
 /// The handle through which frames are pushed.
@@ -23,9 +27,12 @@ impl FrameInput {
         Self { shared }
     }
 
-    /// For a camera that is not real time, this waits until the frame before has been taken. If it returns
-    /// without taking the frame, the pipeline has stopped.
-    pub fn push(&self, name: &str, frame: Frame, time: SystemTime) -> Result<()> {
+    /// For a camera that is not real time, this waits until the frame before has been taken. Returns false if the
+    /// pipeline has stopped without taking the frame.
+    pub fn push(&self, name: &str, frame: Frame, time: SystemTime) -> Result<bool> {
+        if !time.duration_since(SystemTime::UNIX_EPOCH).is_ok_and(|since| since <= wall_clock::LATEST) {
+            refuse!("a frame's time must lie between the years 1970 and 9999");
+        }
         let stop = &self.shared.supervisor.stop;
         while !stop.is_requested() {
             let accepts_frames = self.shared.accepts_frames.read();
@@ -35,21 +42,60 @@ impl FrameInput {
                 break;
             }
             let roster = self.shared.roster();
-            let camera = roster.deployment.camera_named(name);
-            let Some(camera) = camera.filter(|camera| camera.settings.source == Source::Pushed) else {
-                refuse!("there is no camera {name:?} whose `source` is \"push://\"");
-            };
-            if !roster.deployment.workload.cameras.contains_key(&camera.id) {
-                refuse!("no model uses the camera {name:?}. Name it in a model's `camera`");
-            }
+            let camera = pushed_camera(&roster, name)?;
             let pushed = &roster.cameras[&camera.id].pushed;
             if !camera.settings.on_demand || pushed.wait_for_room() {
                 pushed.push(frame, time);
-                break;
+                return Ok(true);
             }
         }
-        Ok(())
+        Ok(false)
     }
+
+    pub fn has_camera(&self, name: &str) -> bool {
+        self.shared.deployment().camera_named(name).is_some()
+    }
+
+    /// Returns the slot of a request that posts a frame to that camera. The queue has the limits that a model's has
+    /// by default.
+    pub fn begin_post(&self, name: &str, host: Host) -> Result<QueueSlot> {
+        let roster = self.shared.roster();
+        let posts = &roster.cameras[&pushed_camera(&roster, name)?.id].posts;
+        Ok(QueueSlot::new(posts, host, Serving::default(), self.shared.workers.clone()))
+    }
+
+    /// As `push`, for a client. With `realtime = false` it waits for the frame's results too, since a signal stops
+    /// the command at once, and a client must know which of its frames have been counted.
+    pub async fn post(&self, slot: &QueueSlot, name: String, frame: Frame, time: SystemTime) -> Result<(), Denial> {
+        let input = self.clone();
+        let push_and_finish = move || {
+            if !input.push(&name, frame, time)? {
+                return Err(Unserved::Stopping.into());
+            }
+            let shared = &input.shared;
+            let roster = shared.roster();
+            let Some(camera) = roster.deployment.camera_named(&name) else { return Ok(()) };
+            if camera.settings.on_demand && !finish_camera(shared, camera, &roster.cameras[&camera.id])? {
+                return Err(Reason::Failed.because(
+                    "the frame was taken, but may get no result: the appliance is stopping, or the camera's models \
+                     are switched off",
+                ));
+            }
+            Ok(())
+        };
+        slot.run_on(&self.shared.pushers, push_and_finish).await
+    }
+}
+
+fn pushed_camera<'a>(roster: &'a Roster, name: &str) -> Result<&'a DeployedCamera> {
+    let camera = roster.deployment.camera_named(name);
+    let Some(camera) = camera.filter(|camera| camera.settings.source == Source::Pushed) else {
+        refuse!("there is no camera {name:?} whose `source` is \"push://\"");
+    };
+    if !roster.deployment.workload.cameras.contains_key(&camera.id) {
+        refuse!("no model uses the camera {name:?}. Name it in a model's `camera`");
+    }
+    Ok(camera)
 }
 
 /// Waits for the results and events of the frames that cameras with `realtime = false` have accepted, since those
@@ -66,7 +112,8 @@ pub fn finish_pushed_frames(shared: &Shared, about_to_stop: impl Fn(&CameraId) -
     Ok(())
 }
 
-fn finish_camera(shared: &Shared, camera: &DeployedCamera, board: &CameraBoard) -> Result<()> {
+/// Returns whether all its frames have their results.
+fn finish_camera(shared: &Shared, camera: &DeployedCamera, board: &CameraBoard) -> Result<bool> {
     const CHECK_INTERVAL: Duration = Duration::from_millis(50);
     let submitter = &shared.submitter;
     let start = Instant::now();
@@ -75,7 +122,7 @@ fn finish_camera(shared: &Shared, camera: &DeployedCamera, board: &CameraBoard) 
         if board.pushed.wait_until_delivered(CHECK_INTERVAL)
             && submitter.wait_until(CHECK_INTERVAL, |dispatcher| dispatcher.is_finished_with(camera.id))
         {
-            break;
+            return Ok(true);
         }
         if start.elapsed() > STOP_TIMEOUT && submitter.idle_time(camera.id) > STOP_TIMEOUT {
             fail!(
@@ -84,5 +131,5 @@ fn finish_camera(shared: &Shared, camera: &DeployedCamera, board: &CameraBoard) 
             );
         }
     }
-    Ok(())
+    Ok(false)
 }

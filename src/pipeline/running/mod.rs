@@ -26,8 +26,11 @@ mod watchdog;
 
 pub use control::Command;
 pub use deployer::Change;
+pub use frame_input::FrameInput;
 pub use pipeline::{Ending, Handles, Pipeline};
 pub use statistics::Histogram;
-pub use status::{AlertStatus, CameraFigures, DayCounts, ModelStatus, ServeStatus, Status};
+pub use status::{
+    AlertStatus, CameraFigures, ConfigDigests, DayCounts, FrigateStatus, ModelStatus, ServeStatus, Status,
+};
 pub use status_reader::StatusReader;
 pub use view::View;

@@ -31,7 +31,9 @@ pub struct Shared {
     pub state_folder: Option<StateFolder>,
     pub totals: Arc<TotalsFile>,
     pub impairments: Mutex<Impairments>,
-    pub workers: Workers,
+    pub workers: Arc<Workers>,
+    /// These threads push the frames that clients post.
+    pub pushers: Workers,
     /// A command and a reload each hold this while they change the dispatcher, so that neither undoes the other.
     pub switched_off: Mutex<SwitchedOff>,
     pub roster: Mutex<Arc<Roster>>,

@@ -30,6 +30,8 @@ pub struct ModelStatus {
     /// Of several cameras: the worst rate, jitter and latency, and the sum of the counts.
     #[serde(flatten)]
     pub figures: CameraFigures,
+    /// This is of its file, followed by any files of weights. A simulated model has none.
+    pub sha256: Option<String>,
     pub slices: usize,
     pub threshold: Option<f32>,
     /// `None` for a simulated model.
@@ -65,8 +67,17 @@ pub struct ServeStatus {
     pub last_refusal: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub short: Option<Short>,
+    /// The model's endpoint for Frigate fills this in, if it has one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub frigate: Option<FrigateStatus>,
     #[serde(skip)]
     pub wait: Histogram,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct FrigateStatus {
+    /// The time since Frigate last sent a picture. It is `None` if Frigate has sent none since the start.
+    pub last_asked_s: Option<u64>,
 }
 
 fn is_not_several(cameras: &BTreeMap<String, CameraFigures>) -> bool {
@@ -294,8 +305,21 @@ pub struct PlanStatus {
     pub verdict: Verdict,
 }
 
+/// The SHA-256 of the configuration that is in effect. The demo has none.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct ConfigDigests {
+    /// This is of all its files, one after another in the order in which they are merged.
+    pub config_sha256: Option<String>,
+    /// Each file's own, by its path and in that order.
+    pub config_files: serde_json::Map<String, serde_json::Value>,
+}
+
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct ReloadStatus {
+    #[serde(flatten)]
+    pub digests: ConfigDigests,
+    /// The value of `uptime_s` when that configuration took effect.
+    pub applied_at_s: u64,
     /// The number of reloads that have ended, well or not.
     pub reloads: u64,
     /// Why the last one failed.

@@ -1,6 +1,7 @@
 //! The handle through which a running pipeline is read, from any thread.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Instant;
@@ -65,6 +66,13 @@ impl StatusReader {
 
     pub fn model_names(&self) -> Vec<String> {
         self.shared.deployment().spec.models.iter().map(|model| model.name.clone()).collect()
+    }
+
+    /// Returns the local files that the running models were read from, with those that hold their weights.
+    pub fn model_files(&self) -> Vec<PathBuf> {
+        let deployment = self.shared.deployment();
+        let fingerprints = deployment.models.iter().filter_map(|model| model.fingerprint.as_ref());
+        fingerprints.flat_map(|fingerprint| fingerprint.paths()).collect()
     }
 
     pub fn model_spec(&self, name: &str) -> Option<ModelSpec> {
@@ -233,6 +241,7 @@ impl Moment<'_> {
             camera,
             on: model.spec.on.as_ref().map(|on| on.parent.clone()),
             figures,
+            sha256: model.fingerprint.as_ref().and_then(|file| file.sha256.as_ref()).map(ToString::to_string),
             slices: model.engines[0].arrangement.slices,
             threshold: snapshot.threshold_in_use,
             memory_mb: Some(model.memory().bytes()).filter(|bytes| *bytes > 0).map(mebibytes),
@@ -283,6 +292,7 @@ impl Moment<'_> {
             refused: figures.refused(),
             last_refusal: figures.last_refusal,
             short: self.plan.shorts.get(&(model.id, TaskInput::Clients)).cloned(),
+            frigate: None,
             wait: figures.runs.latency,
         })
     }

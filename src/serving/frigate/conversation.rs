@@ -2,7 +2,7 @@
 
 use std::io::{self, ErrorKind};
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use parking_lot::Mutex;
@@ -29,6 +29,15 @@ pub struct Detector {
     pub settings: Mutex<FrigateSettings>,
     /// This is unset until the appliance runs.
     pub serving: Arc<OnceLock<ServedModels>>,
+    pub requests: Mutex<Requests>,
+}
+
+/// What is known of the pictures that Frigate has sent to an endpoint.
+#[derive(Clone, Copy, Default)]
+pub struct Requests {
+    pub last: Option<Instant>,
+    /// How many came before the model was loaded, which therefore could not count them.
+    pub too_early: u64,
 }
 
 type Peer = FrameReader<BufReader<Box<dyn Socket>>>;
@@ -57,6 +66,17 @@ impl Detector {
         if self.settings.lock().allows(host) { Ok(()) } else { Err(violation("its address is not in `allow`")) }
     }
 
+    fn count_too_early(&self, model: &str) {
+        let mut requests = self.requests.lock();
+        requests.too_early += 1;
+        if requests.too_early == 1 {
+            tracing::warn!(
+                "model {model}: Frigate is asking while the model is still loading, and finds nothing until that has \
+                 ended. These requests are counted as unavailable"
+            );
+        }
+    }
+
     async fn answer(&self, peer: &mut Peer, host: Host) -> io::Result<Parts> {
         let length = in_time(peer.next_part()).await?.unwrap_or(0);
         let region = match Question::parse(&in_time(peer.body(length, MAX_HEADER_BYTES)).await?) {
@@ -65,9 +85,10 @@ impl Detector {
             Ok(Question::Detect(region)) => Ok(region),
             Err(error) => Err(Denial::from(error)),
         };
-        let model = self.settings.lock().model.clone();
-        // Its engine is still being built.
-        let Some(model) = self.serving.get().and_then(|serving| serving.served_model(&model).ok()) else {
+        self.requests.lock().last = Some(Instant::now());
+        let name = self.settings.lock().model.clone();
+        let Some(model) = self.serving.get().and_then(|serving| serving.served_model(&name).ok()) else {
+            self.count_too_early(&name);
             return Ok(protocol::nothing_found());
         };
         let coco = model.coco_numbering();
@@ -91,7 +112,7 @@ fn admit(region: Region, length: u64, call: &ClientCall) -> Result<(), Denial> {
             Reason::TooLarge.because("the tensor is over the limit of 32 MiB. Lower `width` and `height` in Frigate")
         );
     }
-    call.reserve(length)
+    call.slot.reserve(length)
 }
 
 async fn detect(

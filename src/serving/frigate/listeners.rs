@@ -16,7 +16,7 @@ use tokio::task::{AbortHandle, JoinHandle, JoinSet};
 use super::conversation::{Detector, Socket};
 use super::settings::{Endpoint, FrigateSettings};
 use crate::error::{Error, Result};
-use crate::pipeline::{Host, ServedModels};
+use crate::pipeline::{FrigateStatus, Host, ModelStatus, Reason, ServedModels};
 use crate::util::blocking::abort_and_wait;
 use crate::util::supervisor::Supervisor;
 
@@ -64,6 +64,21 @@ impl Frigate {
         Ok(change)
     }
 
+    /// Adds to each model's status what only its endpoint knows.
+    pub fn add_to_status(&self, models: &mut [ModelStatus]) {
+        for open in &self.endpoints.lock().open {
+            let name = open.detector.settings.lock().model.clone();
+            let model = models.iter_mut().find(|model| model.name == name);
+            let Some(serve) = model.and_then(|model| model.serve.as_mut()) else { continue };
+            let requests = *open.detector.requests.lock();
+            serve.frigate = Some(FrigateStatus { last_asked_s: requests.last.map(|last| last.elapsed().as_secs()) });
+            *serve.refused.entry(Reason::Unavailable.name()).or_default() += requests.too_early;
+            if requests.too_early > 0 {
+                serve.last_refusal.get_or_insert_with(|| "Frigate asked while the model was still loading".into());
+            }
+        }
+    }
+
     /// Adds each wanted endpoint that collides with none that is open.
     fn listen(&self, open: &mut Vec<OpenEndpoint>, wanted: &[FrigateSettings]) -> Result<()> {
         // A reload can outlast a stop, and must open nothing then.
@@ -87,7 +102,11 @@ impl Frigate {
             }
             let (listener, bound) = Listener::bind(endpoint).map_err(cannot)?;
             tracing::info!("model {model}: Frigate is heard at {bound}");
-            let detector = Arc::new(Detector { settings: Mutex::new(settings.clone()), serving: self.serving.clone() });
+            let detector = Arc::new(Detector {
+                settings: Mutex::new(settings.clone()),
+                serving: self.serving.clone(),
+                requests: Mutex::default(),
+            });
             let task = self.supervisor.spawn_task("Frigate", listener.serve(detector.clone()));
             open.push(OpenEndpoint { endpoint: endpoint.clone(), detector, task });
         }

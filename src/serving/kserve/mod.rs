@@ -1,5 +1,6 @@
 //! The Open Inference Protocol (KServe v2) over HTTP, with the parts of Triton's own that its clients need.
 
+mod batch;
 mod data;
 mod datatype;
 mod description;

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use super::short_list::short_list;
-use super::{data, datatype};
+use super::{batch, data, datatype};
 use crate::error::{Context, Result, refuse};
 use crate::vision::{RawTensor, TensorInfo};
 
@@ -16,10 +16,19 @@ const MAX_TIMEOUT: Duration = Duration::from_secs(3600);
 
 pub struct InferRequest {
     pub id: Option<String>,
-    /// They are in the order of the model's inputs.
-    pub tensors: Vec<RawTensor>,
+    /// There is at least one. Each has its tensors in the order of the model's inputs.
+    pub items: Vec<Vec<RawTensor>>,
     pub outputs: Vec<Wanted>,
     pub timeout: Option<Duration>,
+}
+
+/// What a model takes and gives. One with no inputs is only a cost, and takes whatever it is sent.
+#[derive(Clone, Copy)]
+pub struct Ports<'a> {
+    pub inputs: &'a [TensorInfo],
+    pub outputs: &'a [TensorInfo],
+    /// The size of the largest batch.
+    pub max_items: usize,
 }
 
 pub struct Wanted {
@@ -64,7 +73,13 @@ struct Parameters {
     binary_data: Option<bool>,
     shared_memory_region: Option<IgnoredAny>,
     classification: Option<u64>,
-    sequence_id: Option<IgnoredAny>,
+    #[serde(default, rename = "sequence_id", deserialize_with = "names_a_sequence")]
+    is_in_sequence: bool,
+}
+
+/// Some clients always send a `sequence_id`, and use 0 or an empty text for none.
+fn names_a_sequence<'de, D: Deserializer<'de>>(id: D) -> Result<bool, D::Error> {
+    Ok(!["0", "\"\"", "null"].contains(&<&RawValue>::deserialize(id)?.get()))
 }
 
 /// Refuses what would change the answer, and is not offered.
@@ -76,7 +91,7 @@ fn offered(parameters: Option<Parameters>) -> Result<Parameters> {
         Parameters { classification: Some(1..), .. } => {
             refuse!("`classification` is not offered. Ask for the plain output")
         }
-        Parameters { sequence_id: Some(_), .. } => {
+        Parameters { is_in_sequence: true, .. } => {
             refuse!("sequences are not offered: a model keeps nothing between requests")
         }
         parameters => Ok(parameters),
@@ -87,21 +102,16 @@ fn names(ports: &[TensorInfo]) -> Vec<&str> {
     ports.iter().map(|port| &*port.name).collect()
 }
 
-/// `json_length` is the header `Inference-Header-Content-Length`. A model with no inputs is only a
-/// cost, and takes whatever it is sent.
-pub fn parse(
-    body: &Bytes,
-    json_length: Option<usize>,
-    inputs: &[TensorInfo],
-    outputs: &[TensorInfo],
-) -> Result<InferRequest> {
+/// `json_length` is the header `Inference-Header-Content-Length`.
+pub fn parse(body: &Bytes, json_length: Option<usize>, ports: Ports) -> Result<InferRequest> {
+    let Ports { inputs, outputs, .. } = ports;
     let every_output =
         |is_binary| outputs.iter().map(|output| Wanted { name: output.name.clone(), is_binary }).collect();
     let json_length = match json_length {
         Some(0) => {
             return Ok(InferRequest {
                 id: None,
-                tensors: bare(body, inputs)?,
+                items: vec![bare(body, inputs)?],
                 outputs: every_output(true),
                 timeout: None,
             });
@@ -128,10 +138,10 @@ pub fn parse(
     }
     Ok(InferRequest {
         id: envelope.id,
-        tensors: if inputs.is_empty() {
-            Vec::new()
+        items: if inputs.is_empty() {
+            vec![Vec::new()]
         } else {
-            tensors(&envelope.inputs, body.slice(json_length..), inputs)?
+            batch::split(&tensors(&envelope.inputs, body.slice(json_length..), ports)?, inputs)?
         },
         outputs: if wanted.is_empty() { every_output(is_usually_binary) } else { wanted },
         timeout: parameters
@@ -151,15 +161,17 @@ fn bare(body: &Bytes, inputs: &[TensorInfo]) -> Result<Vec<RawTensor>> {
     }
 }
 
-fn tensors(entries: &[InputEntry], mut binary: Bytes, inputs: &[TensorInfo]) -> Result<Vec<RawTensor>> {
+fn tensors(entries: &[InputEntry], mut binary: Bytes, ports: Ports) -> Result<Vec<RawTensor>> {
+    let inputs = ports.inputs;
     let mut given: Vec<Option<RawTensor>> = vec![None; inputs.len()];
     for entry in entries {
         let Some(place) = inputs.iter().position(|input| input.name == entry.name) else {
             refuse!("the model has no input {:?}. It has {:?}", entry.name, names(inputs));
         };
         let subject = format!("the input {:?}", entry.name);
-        let bytes = bytes_of(entry, &inputs[place], &mut binary).map_err(|error| error.about(&subject))?;
-        if given[place].replace(RawTensor { info: inputs[place].clone(), bytes }).is_some() {
+        let info = info_of(entry, &inputs[place], ports.max_items).map_err(|error| error.about(&subject))?;
+        let bytes = bytes_of(entry, &info, &mut binary).map_err(|error| error.about(&subject))?;
+        if given[place].replace(RawTensor { info, bytes }).is_some() {
             refuse!("{subject} is given twice");
         }
     }
@@ -172,15 +184,23 @@ fn tensors(entries: &[InputEntry], mut binary: Bytes, inputs: &[TensorInfo]) -> 
     Ok(given.into_iter().flatten().collect())
 }
 
-/// A binary tensor is taken off the start of `binary`.
-fn bytes_of(entry: &InputEntry, input: &TensorInfo, binary: &mut Bytes) -> Result<Bytes> {
-    let parameters = offered(entry.parameters)?;
+/// Returns the input with as many items as the entry has.
+fn info_of(entry: &InputEntry, input: &TensorInfo, max_items: usize) -> Result<TensorInfo> {
     if entry.datatype != datatype::name(input.element) {
         refuse!("its datatype is {:?}, and the model takes {}", entry.datatype, datatype::name(input.element));
     }
-    if !entry.shape.iter().copied().eq(input.shape.iter().map(|extent| *extent as i64)) {
+    let Some(count) = batch::item_count(&entry.shape, input) else {
         refuse!("its shape is {:?}, and the model takes {:?}", &entry.shape[..entry.shape.len().min(16)], input.shape);
+    };
+    if count > max_items {
+        refuse!("it has {count} items, and {}", batch::describe_limit(max_items));
     }
+    Ok(TensorInfo { shape: entry.shape.iter().map(|extent| *extent as usize).collect(), ..input.clone() })
+}
+
+/// A binary tensor is taken off the start of `binary`.
+fn bytes_of(entry: &InputEntry, input: &TensorInfo, binary: &mut Bytes) -> Result<Bytes> {
+    let parameters = offered(entry.parameters)?;
     match (parameters.binary_data_size, entry.data) {
         (Some(size), None) if size != input.bytes() => {
             refuse!("its `binary_data_size` is {size}, and its shape needs {} bytes", input.bytes())

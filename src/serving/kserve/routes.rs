@@ -11,14 +11,15 @@ use axum::http::{StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{any, get, post};
 use axum::{Extension, Router};
+use bytes::Bytes;
 use serde_json::{Value, json};
 
-use super::request::{InferRequest, parse};
+use super::request::{InferRequest, Ports, parse};
 use super::response::{InferResponse, encode};
-use super::{VERSION, description};
+use super::{VERSION, batch, description};
 use crate::pipeline::{ClientCall, Denial, Reason, ServedModel, ServedModels};
 use crate::serving::answer::{JSON, body_holding_slot, error, json_answer};
-use crate::serving::picture::MAX_PICTURE_BYTES;
+use crate::serving::picture_body::MAX_PICTURE_BYTES;
 use crate::serving::{Caller, Occupation, Upload};
 
 const JSON_LENGTH: &str = "inference-header-content-length";
@@ -71,10 +72,7 @@ pub fn router() -> Router<ServedModels> {
         router = router
             .route(model, described_by(description::metadata))
             .route(&format!("{model}/config"), described_by(description::config))
-            .route(
-                &format!("{model}/ready"),
-                get(async |named: NamedModel| named.answer(|model| ready(model.unavailable_reason()))),
-            )
+            .route(&format!("{model}/ready"), get(async |named: NamedModel| named.answer(model_ready)))
             .route(&format!("{model}/infer"), post(infer));
     }
     router
@@ -91,15 +89,24 @@ fn if_serving(serving: &ServedModels, answer: impl FnOnce(&[ServedModel]) -> Res
     }
 }
 
-fn ready(unavailable_reason: Option<String>) -> Response {
-    unavailable_reason
-        .map_or_else(|| json_answer(&json!({"ready": true})), |cause| error(StatusCode::SERVICE_UNAVAILABLE, &cause))
+/// `answer` has the fields that the protocol asks for beside `ready`.
+fn ready(mut answer: Value, unavailable_reason: Option<String>) -> Response {
+    answer["ready"] = unavailable_reason.is_none().into();
+    let Some(cause) = unavailable_reason else { return json_answer(&answer) };
+    answer["error"] = cause.into();
+    (StatusCode::SERVICE_UNAVAILABLE, json_answer(&answer)).into_response()
+}
+
+fn model_ready(model: &ServedModel) -> Response {
+    ready(json!({"name": model.name()}), model.unavailable_reason())
 }
 
 async fn server_ready(State(serving): State<ServedModels>) -> Response {
     let unavailable_reason =
         |model: &ServedModel| Some(format!("model {}: {}", model.name(), model.unavailable_reason()?));
-    if_serving(&serving, |models| ready(serving.health_error().or_else(|| models.iter().find_map(unavailable_reason))))
+    if_serving(&serving, |models| {
+        ready(json!({}), serving.health_error().or_else(|| models.iter().find_map(unavailable_reason)))
+    })
 }
 
 async fn index(State(serving): State<ServedModels>) -> Response {
@@ -130,33 +137,52 @@ async fn infer(named: NamedModel, Extension(caller): Extension<Arc<Caller>>, req
 /// The most that a request for the model's inputs can need.
 fn body_limit(model: &ServedModel, json_length: Option<usize>) -> u64 {
     let Some(signature) = model.signature() else { return MAX_PICTURE_BYTES };
-    let as_text = BYTES_AS_TEXT * signature.inputs.iter().map(|input| input.elements() as u64).sum::<u64>();
-    ENVELOPE_BYTES + json_length.map_or(as_text, |length| as_text.min(length as u64) + model.input_bytes())
+    let max_items = batch::max_items(model) as u64;
+    let item_as_text = BYTES_AS_TEXT * signature.inputs.iter().map(|input| input.elements() as u64).sum::<u64>();
+    let as_text = (max_items * item_as_text).min(model.queue_limit().max(item_as_text));
+    let as_binary = max_items * model.input_bytes();
+    ENVELOPE_BYTES + json_length.map_or(as_text, |length| as_text.min(length as u64) + as_binary)
+}
+
+async fn read_request(call: &ClientCall, body: Bytes, json_length: Option<usize>) -> Result<InferRequest, Denial> {
+    let read = move |model: &ServedModel| {
+        let ports = Ports {
+            inputs: model.signature().map_or(&[], |signature| &signature.inputs),
+            outputs: model.signature().map_or(&[], |signature| &signature.outputs),
+            max_items: batch::max_items(model),
+        };
+        Ok(parse(&body, json_length, ports)?)
+    };
+    // Binary tensors are not even looked at, so that is quicker than handing it to a worker.
+    let is_quickly_read = json_length.is_some_and(|length| length <= QUICKLY_READ_BYTES);
+    if is_quickly_read { read(&call.model) } else { call.compute(read).await }
 }
 
 async fn answer(call: &ClientCall, upload: Upload, occupation: Occupation) -> Result<Response, Denial> {
     let json_length = upload.header(JSON_LENGTH).map(str::parse::<usize>).transpose();
     let json_length =
         json_length.map_err(|_| Reason::Invalid.because("Inference-Header-Content-Length is not a number"))?;
-    // The outputs, and the inputs once more if they come as text.
+    // An item holds its outputs, and its inputs once more if they come as text.
     let output_values = call.model.output_values();
-    call.reserve(output_values * size_of::<f32>() as u64 + json_length.map_or(call.model.input_bytes(), |_| 0))?;
-    let body = upload.read(body_limit(&call.model, json_length), call).await?;
+    let item_bytes = output_values * size_of::<f32>() as u64 + json_length.map_or(call.model.input_bytes(), |_| 0);
+    call.slot.reserve(item_bytes)?;
+    let body = upload.read(body_limit(&call.model, json_length), &call.slot).await;
+    let body = body.map_err(|denial| batch::with_limit_explained(denial, &call.model))?;
     let arrived = Instant::now();
-    let read = move |model: &ServedModel| {
-        let inputs = model.signature().map_or(&[][..], |signature| &signature.inputs);
-        let outputs = model.signature().map_or(&[][..], |signature| &signature.outputs);
-        Ok(parse(&body, json_length, inputs, outputs)?)
-    };
-    // Binary tensors are not even looked at, so that is quicker than handing it to a worker.
-    let is_quickly_read = json_length.is_some_and(|length| length <= QUICKLY_READ_BYTES);
-    let InferRequest { id, tensors, outputs: wanted, timeout } =
-        if is_quickly_read { read(&call.model)? } else { call.compute(read).await? };
+    let InferRequest { id, items, outputs: wanted, timeout } = read_request(call, body, json_length).await?;
+    call.slot.reserve((items.len() as u64 - 1) * item_bytes)?;
     if wanted.iter().any(|output| !output.is_binary) {
-        call.reserve(output_values * BYTES_AS_OUR_TEXT)?;
+        call.slot.reserve(items.len() as u64 * output_values * BYTES_AS_OUR_TEXT)?;
     }
-    let outputs = call.infer_tensors(tensors, arrived, timeout).await?;
-    let write = move |model: &ServedModel| Ok(encode(model.name(), id.as_deref(), &wanted, outputs.read()?)?);
+    // Each item waits for a turn of its own, so a batch costs the cameras and other clients what single requests do.
+    let mut item_outputs = Vec::new();
+    for tensors in items {
+        item_outputs.push(call.infer_tensors(tensors, arrived, timeout).await?);
+    }
+    let write = move |model: &ServedModel| {
+        let item_outputs = item_outputs.into_iter().map(|outputs| outputs.read()).collect::<Result<_, _>>()?;
+        Ok(encode(model.name(), id.as_deref(), &wanted, batch::join(item_outputs, &wanted)?)?)
+    };
     let InferResponse { json, binary_tensors } = call.compute(write).await?;
     Ok(if binary_tensors.is_empty() {
         ([(CONTENT_TYPE, JSON)], body_holding_slot(vec![json], call, occupation)).into_response()

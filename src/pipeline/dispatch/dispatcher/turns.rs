@@ -1,6 +1,7 @@
 //! A job's way from its first turn to its last. It is the same for frames, crops and clients' requests.
 
 use super::Dispatcher;
+use crate::error::Error;
 use crate::pipeline::dispatch::attention::Attention;
 use crate::pipeline::dispatch::job::{Grant, ItemStart, Job, Recipient, ResultId, TurnEnd};
 use crate::pipeline::dispatch::model::FailedPart;
@@ -106,9 +107,9 @@ impl<C: Clone> Dispatcher<C> {
                 job.device_time += self.scheduler.handle_turn_end(task, end - start, now);
                 self.continue_job(turn, output);
             }
-            Err(reason) => {
+            Err(error) => {
                 self.scheduler.handle_turn_failure(task);
-                self.fail_job(task, reason, now);
+                self.fail_job(task, &error, now);
             }
         }
     }
@@ -160,11 +161,14 @@ impl<C: Clone> Dispatcher<C> {
         }
     }
 
-    fn fail_job(&mut self, task: TaskId, reason: String, now: Seconds) {
+    fn fail_job(&mut self, task: TaskId, error: &Error, now: Seconds) {
+        let reason = error.to_string();
         match self.jobs.get(&task).map(|job| &job.recipient) {
             Some(&Recipient::Client { request, .. }) => {
                 self.jobs.remove(&task);
-                self.answers.push((request, Err(Unserved::EngineFailed(reason))));
+                let cause =
+                    if error.is_bad_input() { Unserved::Refused(reason) } else { Unserved::EngineFailed(reason) };
+                self.answers.push((request, Err(cause)));
             }
             Some(&Recipient::Interpreter { id, .. }) => {
                 self.abandon_job(task);

@@ -1,6 +1,5 @@
 //! One request of one client, from its arrival to its answer.
 
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::denial::{Denial, Reason};
@@ -22,40 +21,24 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 /// A call that is dropped without `conclude` counts as a client that has gone.
 pub struct ClientCall {
     pub model: ServedModel,
+    pub slot: QueueSlot,
     host: Host,
-    slot: Arc<QueueSlot>,
     is_concluded: bool,
 }
 
 impl ClientCall {
     pub(super) fn new(model: ServedModel, host: Host) -> Self {
-        let slot = Arc::new(QueueSlot::new(&model.board.slots, host));
+        let slot = QueueSlot::new(&model.board.slots, host, model.limits.clone(), model.shared.workers.clone());
         Self { model, host, slot, is_concluded: false }
     }
 
-    /// Call this before that many more bytes are held for the request.
-    pub fn reserve(&self, bytes: u64) -> Result<(), Denial> {
-        self.slot.reserve(bytes, &self.model.limits)
-    }
-
-    /// An answer keeps the slot until it has been sent, since it holds memory until then.
-    pub fn slot(&self) -> Arc<QueueSlot> {
-        self.slot.clone()
-    }
-
-    /// Does work that takes the CPU for more than a moment.
+    /// As `QueueSlot::compute`, for work on the model.
     pub async fn compute<T: Send + 'static>(
         &self,
         work: impl FnOnce(&ServedModel) -> Result<T, Denial> + Send + 'static,
     ) -> Result<T, Denial> {
         let model = self.model.clone();
-        let slot = self.slot();
-        let turn = slot.workers_turn.clone().lock_owned().await;
-        let while_holding_slot = move || {
-            let _held = (slot, turn);
-            work(&model)
-        };
-        self.model.shared.workers.run(while_holding_slot).await
+        self.slot.compute(move || work(&model)).await
     }
 
     /// Returns the outputs, and how many requests ran before this one.
@@ -85,7 +68,7 @@ impl ClientCall {
     ) -> Result<ResultMessage, Denial> {
         let at = Instant::now();
         let time = wall_clock::now();
-        self.reserve(self.model.input_bytes() + self.model.output_values() * size_of::<f32>() as u64)?;
+        self.slot.reserve(self.model.input_bytes() + self.model.output_values() * size_of::<f32>() as u64)?;
         loop {
             if let Some(cause) = self.model.model.lack_of_decoder() {
                 return Err(Reason::Invalid.because(format!("this model takes tensors only. As for pictures, {cause}")));

@@ -26,6 +26,10 @@ impl Reason {
     /// In the order of the variants.
     pub const NAMES: [&str; 8] = ["invalid", "too_large", "slow", "full", "expired", "gone", "unavailable", "failed"];
 
+    pub fn name(self) -> &'static str {
+        Self::NAMES[self as usize]
+    }
+
     pub fn because(self, message: impl Display) -> Denial {
         Denial { reason: self, message: message.to_string().chars().take(MAX_MESSAGE).collect() }
     }
@@ -52,6 +56,7 @@ impl From<Unserved> for Denial {
             ),
             Unserved::Paused => Reason::Unavailable.because("the model has been paused by a command"),
             Unserved::Failing(cause) => Reason::Unavailable.because(format!("the model is failing: {cause}")),
+            Unserved::Refused(cause) => Reason::Invalid.because(cause),
             Unserved::EngineFailed(cause) => Reason::Failed.because(cause),
             Unserved::Withdrawn => Reason::Unavailable.because("a reload has just ended this model's service"),
             Unserved::Stopping => Reason::Unavailable.because("the appliance is stopping"),

@@ -12,6 +12,7 @@ pub use call::ClientCall;
 pub use denial::{Denial, Reason};
 pub use model::{ServedModel, ServedModels};
 pub use slots::QueueSlot;
+pub(super) use slots::QueueSlots;
 pub(super) use workers::Workers;
 
 pub use crate::pipeline::dispatch::Host;

@@ -122,6 +122,11 @@ impl ServedModel {
         self.signature().iter().flat_map(|signature| &signature.outputs).map(|output| output.elements() as u64).sum()
     }
 
+    /// Returns how many bytes the requests that are under way may hold together.
+    pub fn queue_limit(&self) -> u64 {
+        self.limits.queue_limit
+    }
+
     pub fn begin_call(self, host: Host) -> ClientCall {
         ClientCall::new(self, host)
     }

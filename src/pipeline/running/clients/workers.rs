@@ -7,17 +7,24 @@ use tokio::sync::oneshot;
 use super::denial::{Denial, Reason};
 use crate::error::{Context, Result};
 
-/// With one, a large picture would hold up every other client.
-const THREADS: usize = 2;
-
 /// Only its pool for blocking work is used. `None` while it is dropped.
 pub struct Workers(Option<Runtime>);
 
 impl Workers {
-    pub fn new() -> Result<Self> {
+    /// With one thread, a large picture would hold up every other client.
+    pub fn for_computing() -> Result<Self> {
+        Self::new(2)
+    }
+
+    /// A posted frame may wait long for its camera's models, and each camera may have one that does.
+    pub fn for_waiting() -> Result<Self> {
+        Self::new(32)
+    }
+
+    fn new(max_threads: usize) -> Result<Self> {
         let mut builder = Builder::new_current_thread();
         builder
-            .max_blocking_threads(THREADS)
+            .max_blocking_threads(max_threads)
             .thread_name("clients")
             .on_thread_start(crate::util::priority::lower_this_thread);
         builder.build().map(|runtime| Self(Some(runtime))).or_fail("cannot start a thread")

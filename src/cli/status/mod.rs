@@ -1,23 +1,22 @@
 //! `tasuki status`
 
-use std::io::ErrorKind;
-use std::net::{Ipv4Addr, SocketAddr, TcpStream};
+mod check;
+mod target;
+
 use std::path::PathBuf;
 use std::time::Duration;
 
 use serde_json::Value;
 
 use super::live::{entries, rows, summary, text};
-use super::run::{Signals, temporary_runs};
+use super::run::Signals;
 use super::terminal::{is_heard, say};
-use crate::config::{Candidate, Config, LenientConfig, default_state_dir, read_token};
-use crate::error::{Context, Error, Result, fail, refuse};
-use crate::outlets::DEFAULT_ADDRESS;
+use crate::error::{Error, Result};
 use crate::util::activity::in_whole_seconds;
-use crate::util::secret::Secret;
+use check::Findings;
+use target::{Target, find_target};
 
 const WATCH_INTERVAL: Duration = Duration::from_secs(1);
-const REQUEST_TIMEOUT: Duration = Duration::from_secs(4);
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -32,22 +31,22 @@ pub struct Arguments {
     /// Show it again every second
     #[arg(long)]
     watch: bool,
+    /// Exit with 0 only if every camera runs, every model has its rate, and the configuration is in effect
+    #[arg(long, conflicts_with = "watch")]
+    check: bool,
+    /// Keep checking for this long until that is so
+    #[arg(long, value_name = "SECONDS", requires = "check", value_parser = super::parse_seconds)]
+    wait: Option<f64>,
     /// Print JSON instead of text
     #[arg(long)]
     json: bool,
 }
 
-/// Where to ask for the status, and how.
-struct Target {
-    /// The likeliest address comes first.
-    addresses: Vec<Candidate<String>>,
-    token: Option<Secret>,
-    /// This is the file that the addresses come from, if they do.
-    config: Option<LenientConfig>,
-}
-
 pub fn execute(arguments: &Arguments) -> Result<()> {
     let target = find_target(arguments)?;
+    if arguments.check {
+        return run_check(arguments, &target);
+    }
     let show = |status: Value| if arguments.json { status.to_string() } else { to_text(&status) };
     if !arguments.watch {
         let status = target.ask()?;
@@ -72,124 +71,21 @@ pub fn execute(arguments: &Arguments) -> Result<()> {
     }
 }
 
-/// The appliance keeps running when a mistake is made in its file, so a mistake does not stop this either.
-fn find_target(arguments: &Arguments) -> Result<Target> {
-    let config = arguments.config.as_deref().map(LenientConfig::read).transpose()?;
-    let mistake = arguments.config.as_deref().and_then(|path| Config::load(path).err());
-    if let Some(mistake) = &mistake {
-        tracing::warn!("{}. The appliance is asked all the same", mistake.to_string().trim_end_matches('.'));
+fn run_check(arguments: &Arguments, target: &Target) -> Result<()> {
+    // With another address, the file is not that appliance's own.
+    let config = if arguments.address.is_some() { None } else { arguments.config.as_deref() };
+    let wait = Duration::from_secs_f64(arguments.wait.unwrap_or(0.0));
+    let Findings { mut status, faults } = check::run(target, config, wait)?;
+    if arguments.json {
+        status["faults"] = faults.clone().into();
+        say(status.to_string())?;
+    } else if faults.is_empty() {
+        say("every camera runs, and every model has its rate".to_string())?;
     }
-    let token = match &arguments.token_file {
-        Some(path) => Some(read_token(path)?),
-        None => config.as_ref().and_then(LenientConfig::token),
-    };
-    let only = |value: String| vec![Candidate { value, is_guess: false }];
-    match (&arguments.address, config) {
-        (Some(address), _) => Ok(Target { addresses: only(address.clone()), token, config: None }),
-        (None, None) => Ok(Target { addresses: only(usual_address().to_string()), token, config: None }),
-        (None, Some(config)) => {
-            let mut addresses = Vec::new();
-            for Candidate { value, is_guess } in config.addresses()? {
-                // A file with no mistake in it means the default address if it names none.
-                addresses
-                    .push(Candidate { value: reachable(value).to_string(), is_guess: is_guess && mistake.is_some() });
-            }
-            Ok(Target { addresses, token, config: Some(config) })
-        }
-    }
+    if faults.is_empty() { Ok(()) } else { Err(Error::failure(faults.join("; "))) }
 }
 
-/// A run with no configuration file cannot be named, so the latest of those comes before the default address.
-fn usual_address() -> SocketAddr {
-    let runs = default_state_dir().map_or(Vec::new(), |state_dir| temporary_runs::addresses(&state_dir));
-    let Some((&latest, earlier)) = runs.split_first() else { return DEFAULT_ADDRESS };
-    let mut others: Vec<String> = earlier.iter().map(SocketAddr::to_string).collect();
-    if !runs.contains(&DEFAULT_ADDRESS) {
-        others.push(DEFAULT_ADDRESS.to_string());
-    }
-    if !others.is_empty() {
-        tracing::info!(
-            "this is the latest run with no configuration file, at {latest}. For another appliance, give --address {}",
-            others.join(" or ")
-        );
-    }
-    latest
-}
-
-/// An appliance that listens on all of this machine's addresses is asked on loopback.
-fn reachable(address: SocketAddr) -> SocketAddr {
-    if address.ip().is_unspecified() { (Ipv4Addr::LOCALHOST, address.port()).into() } else { address }
-}
-
-impl Target {
-    fn ask(&self) -> Result<Value> {
-        let address = self.choose_address().ok_or_else(|| Error::failure("there is no address to ask"))?;
-        let status = ask(&address.value, self.token.as_ref())?;
-        self.check_identity(address, &status)?;
-        Ok(status)
-    }
-
-    /// A less likely address is taken only if nothing listens at those before it.
-    fn choose_address(&self) -> Option<&Candidate<String>> {
-        let is_closed = |address: &Candidate<String>| {
-            let Ok(address) = address.value.parse() else { return false };
-            let connection = TcpStream::connect_timeout(&address, REQUEST_TIMEOUT);
-            connection.is_err_and(|error| error.kind() == ErrorKind::ConnectionRefused)
-        };
-        match &self.addresses[..] {
-            [only] => Some(only),
-            several => several.iter().find(|address| !is_closed(address)).or(several.first()),
-        }
-    }
-
-    fn check_identity(&self, address: &Candidate<String>, status: &Value) -> Result<()> {
-        let Some(config) = &self.config else { return Ok(()) };
-        let name = text(&status["device"]);
-        let at = &address.value;
-        match (config.may_be_named(&name), address.is_guess) {
-            (true, false) => {}
-            (true, true) => tracing::warn!("the file is taken to mean the appliance {name} at {at}"),
-            // A new `name` takes a restart, so this may well be the right one.
-            (false, false) => tracing::warn!("the appliance at {at} is called {name}, which is not the file's name"),
-            (false, true) => {
-                refuse!(
-                    "the appliance at {at} is called {name}, so it is another one. Mend the file, or give --address"
-                )
-            }
-        }
-        Ok(())
-    }
-}
-
-fn ask(address: &str, token: Option<&Secret>) -> Result<Value> {
-    let address = address.trim_start_matches("http://").trim_end_matches('/');
-    let agent = ureq::Agent::config_builder().proxy(None).max_redirects(0).timeout_global(Some(REQUEST_TIMEOUT));
-    let mut request = agent.build().new_agent().get(format!("http://{address}/api/status"));
-    if let Some(token) = token {
-        request = request.header("Authorization", format!("Bearer {}", token.0));
-    }
-    match request.call() {
-        Ok(mut response) => {
-            let doing = format!("what answers at {address} is not tasuki");
-            let status: Value =
-                serde_json::from_reader(response.body_mut().with_config().limit(16 << 20).reader()).or_fail(&doing)?;
-            if status["models"].is_object() { Ok(status) } else { Err(Error::failure(doing)) }
-        }
-        Err(ureq::Error::StatusCode(401)) if token.is_some() => {
-            refuse!("the appliance at {address} refused the token. Check the file")
-        }
-        Err(ureq::Error::StatusCode(401)) => {
-            refuse!("the appliance at {address} needs its token. Name its configuration, or give --token-file")
-        }
-        Err(cause) => fail!(
-            "no appliance answers at {address} ({cause}). It may be stopped or still loading, which `systemctl status tasuki` and its log would show. If it listens elsewhere, name its configuration"
-        ),
-    }
-}
-
-/// Returns a line for each model that is short of its rate or needs a higher one, for rates that do not fit, and for
-/// the state of a reload.
-fn problems(status: &Value) -> Vec<String> {
+fn shortfalls(status: &Value) -> Vec<String> {
     let mut lines = Vec::new();
     let clients =
         entries(&status["models"]).map(|(name, model)| (format!("{name} for clients"), model["serve"].clone()));
@@ -200,6 +96,13 @@ fn problems(status: &Value) -> Vec<String> {
         let advice = text(&figures["short"]["advice"]);
         lines.push(format!("model {title} is short, at {fps} FPS ({cause}): {advice}"));
     }
+    lines
+}
+
+/// Returns a line for each model that is short of its rate or needs a higher one, for rates that do not fit, and for
+/// the state of a reload.
+fn problems(status: &Value) -> Vec<String> {
+    let mut lines = shortfalls(status);
     for (title, figures) in rows(status).into_iter().filter(|(_, figures)| figures["needed_fps"].is_number()) {
         lines.push(format!(
             "model {title} may count wrongly, since things move too far between its results. It needs about {} FPS: \
@@ -213,6 +116,12 @@ fn problems(status: &Value) -> Vec<String> {
     if let (Some(doing), Some(seconds)) = (status["loading"].as_str(), status["loading_s"].as_u64()) {
         lines.push(format!("now: {doing}, {} so far", in_whole_seconds(Duration::from_secs(seconds))));
     }
+    lines.extend(reload_problems(status));
+    lines
+}
+
+fn reload_problems(status: &Value) -> Vec<String> {
+    let mut lines = Vec::new();
     if status["reload_error"].is_string() {
         lines.push(format!("the last reload failed: {}", text(&status["reload_error"])));
     }
@@ -317,6 +226,7 @@ fn to_text(status: &Value) -> String {
         .collect::<Vec<_>>();
     lines.push(format!("memory, MiB: {}, unattributed {}", sizes.join(", "), text(&memory["unattributed_mb"])));
     lines.push(super::telemetry::describe(status));
+    lines.extend(checksums(status));
     let link = &status["mqtt"];
     if link.is_object() {
         let state = match (link["connected"] == true, &link["error"]) {
@@ -335,6 +245,15 @@ fn to_text(status: &Value) -> String {
     }
     lines.extend(alerts_and_webhooks(status));
     lines.join("\n")
+}
+
+/// The first digits are enough to compare two boxes by eye.
+fn checksums(status: &Value) -> Option<String> {
+    let mut parts = vec![format!("configuration {:.12}", status["config_sha256"].as_str()?)];
+    for (name, model) in entries(&status["models"]) {
+        parts.extend(model["sha256"].as_str().map(|sha256| format!("{name} {sha256:.12}")));
+    }
+    Some(format!("SHA-256: {}", parts.join(", ")))
 }
 
 fn alerts_and_webhooks(status: &Value) -> Vec<String> {
