@@ -66,6 +66,14 @@ for name, file in files.items():
             allowed = tolerance if np.issubdtype(got.dtype, np.floating) else 0
             np.testing.assert_allclose(got.astype(float), expected.astype(float), rtol=allowed, atol=allowed)
 
+    items = [{port["name"]: made_up(port) for port in ports} for _ in range(2)]
+    batch = {key: np.concatenate([item[key] for item in items]) for key in arrays}
+    answer = client.infer(name, as_inputs(ports, batch))
+    alone = [client.infer(name, as_inputs(ports, item)) for item in items]
+    for output in names:
+        expected = np.concatenate([single.as_numpy(output) for single in alone])
+        np.testing.assert_array_equal(answer.as_numpy(output), expected, strict=True)
+
     first = ports[0]["name"]
     assert_refused("its shape is", client.infer, name, as_inputs(ports, arrays | {first: arrays[first][None]}))
     assert_refused("is missing", client.infer, name, as_inputs(ports[1:], arrays))

@@ -245,7 +245,6 @@ fn a_mistake_is_told_in_the_words_that_were_typed() {
         ("run a.onnx --fps 0", "from 0.001 to 1000"),
         ("run a.onnx --source absent.mp4", "--source: the source absent.mp4 does not exist"),
         ("run a.onnx --source rtsp://admin:hunter2#@127.0.0.1/", "--source: the camera's URL cannot be read"),
-        ("run a.onnx --source push://", "uses tasuki as a library"),
         (
             "run open.onnx --source test://",
             "`input_size = [640, 640]`. Keys go in a configuration file, which `tasuki init`",

@@ -76,8 +76,12 @@ fn frigate_is_answered_while_the_engine_is_being_built() {
     assert_eq!(detect(&running)["detections"], serde_json::json!([]));
     assert!(running.messages().is_empty());
 
+    running.wait_for_log("Frigate is asking while the model is still loading");
+
     project.write("go", "");
-    running.site();
+    let serve = running.site().status()["models"]["m"]["serve"].take();
+    // The client sends its picture in three forms, and then one that is cut short.
+    assert!(serve["refused"]["unavailable"] == 4 && serve["frigate"]["last_asked_s"].is_u64(), "{serve}");
     assert_eq!(detect(&running)["detections"].as_array().unwrap().len(), 1);
     running.terminate();
     assert!(!project.path("detector").exists());
@@ -98,9 +102,10 @@ fn only_allowed_hosts_are_heard_and_no_stated_length_is_believed() {
         stream.read_to_end(&mut answer).ok();
         answer.len()
     };
-    configure(&format!("frigate = 'tcp://127.0.0.1:{port}'\nallow = ['127.0.0.2', '10.0.0.0/8']"));
+    configure(&format!("frigate = 'tcp://127.0.0.1:{port}'\nallow = ['127.0.0.2', '10.0.0.0/8']\n{HTTP}"));
     let mut running = project.appliance();
     running.wait_for_results("m", 1);
+    assert!(project.run(&["status", "--address", &running.site().0], 0).output().contains("Frigate has not asked"));
     assert_eq!(exchange(b""), 0);
     running.wait_for_log("127.0.0.1 is turned away from Frigate's endpoint: its address is not in `allow`");
 

@@ -42,7 +42,8 @@ fn every_configuration_in_the_docs_and_in_deploy_passes_check() {
         let file = data.join(format!("tasks/models/{file}.onnx"));
         std::os::unix::fs::symlink(file, project.path(&format!("{name}.onnx"))).unwrap();
     }
-    project.shell("echo x | tee token >mqtt-password; openssl req -x509 -newkey ed25519 -nodes -subj /CN=x -keyout gate.key -out gate.pem; cp gate.pem ca.pem");
+    project.shell("echo x | tee token camera-password >mqtt-password; openssl req -x509 -newkey ed25519 -nodes -subj /CN=x -keyout gate.key -out gate.pem; cp gate.pem ca.pem");
+    project.write("site.toml", "[models.people]\nfile = 'yolov8n.onnx'\nfps = 5\n");
     project.launch("videotestsrc num-buffers=5 ! jpegenc ! qtmux ! filesink location=monday.mp4");
     let examples = [files_in("deploy", "toml"), files_in("deploy/examples", "toml")].concat();
     let mut texts: Vec<String> = examples.iter().map(|path| std::fs::read_to_string(path).unwrap()).collect();

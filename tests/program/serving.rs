@@ -97,7 +97,7 @@ fn png(project: &Project, color: [u8; 3]) -> Vec<u8> {
 }
 
 #[track_caller]
-fn assert_refused((status, answer): (u16, Value), expected: u16, words: &str) {
+pub fn assert_refused((status, answer): (u16, Value), expected: u16, words: &str) {
     assert!(status == expected && answer["error"].as_str().unwrap().contains(words), "{status}: {answer}");
 }
 
@@ -124,9 +124,9 @@ fn integers_stay_exact_and_a_wrong_request_is_told_what_is_wrong() {
     assert_refused(with(0, "data", json!([1, 1_u64 << 31])), 400, "2147483648 is no INT32");
     assert_refused(with(0, "shape", json!(vec![1; 2000])), 400, "may have 1024 items");
     assert_refused(with(0, "name", json!("count")), 400, "no input \"count\"");
-    assert_refused(with(1, "data", json!([0, 1, 1_u64 << 40])), 500, "32-bit integers");
+    assert_refused(with(1, "data", json!([0, 1, 1_u64 << 40])), 400, "32-bit integers");
     assert_refused(with(1, "data", json!([0, 1, 200])), 500, "cannot run it");
-    assert_refused(with(2, "data", json!(vec![0; 40_000])), 413, "larger than");
+    assert_refused(with(2, "data", json!(vec![0; 100_000])), 413, "at most 64 items");
     assert_refused(site.post("/v2/models/m/infer", "", b"{"), 400, "JSON");
     assert_refused(
         site.post("/v2/models/m/infer", "Inference-Header-Content-Length: 9\r\n", b"{}"),
@@ -141,16 +141,75 @@ fn integers_stay_exact_and_a_wrong_request_is_told_what_is_wrong() {
     let model =
         site.wait_for_status("the answer", |it| it["models"]["m"]["serve"]["answered"] == 1)["models"]["m"].take();
     assert_eq!([&model["state"], &model["camera"]], [&json!("running"), &Value::Null]);
-    assert_eq!(["invalid", "failed", "too_large"].map(|reason| &model["serve"]["refused"][reason]), [10, 2, 1]);
+    assert_eq!(["invalid", "failed", "too_large"].map(|reason| &model["serve"]["refused"][reason]), [11, 1, 1]);
     project.write(
         "metrics",
         wait_for("the metric", || Some(site.text("/metrics")).filter(|it| it.contains("answers_total{model=\"m\"} 1"))),
     );
     project.shell("promtool check metrics <metrics");
-    assert!(project.run(&["status", "--address", &site.0], 0).output().contains("1 answered, 2 refused as failed"));
+    assert!(project.run(&["status", "--address", &site.0], 0).output().contains("1 answered, 1 refused as failed"));
     let browser = Browser::open(&format!("http://{}/", site.0));
-    browser.wait_for_text(".clients", "2 failed, 10 invalid, 1 too large");
+    browser.wait_for_text(".clients", "1 failed, 11 invalid, 1 too large");
     running.terminate();
+}
+
+#[test]
+fn a_batch_gets_one_answer_with_what_each_item_gets_alone() {
+    let project = Project::new();
+    project.write("lookup.onnx", lookup_network());
+    let (mut running, site) = start_serving(&project, "[models.m]\nfile = 'lookup.onnx'\nslices = 2\n[models.m.serve]");
+    let request = |items: &[u64]| {
+        let count = items.len();
+        let repeated = |times: usize| items.iter().flat_map(|item| vec![*item; times]).collect::<Vec<_>>();
+        json!({"parameters": {"sequence_id": 0}, "inputs": [
+            {"name": "counts", "shape": [count, 2], "datatype": "INT32", "data": repeated(2)},
+            {"name": "ids", "shape": [count, 3], "datatype": "INT64", "data": repeated(3)},
+            {"name": "floats", "shape": [count, 3, 4], "datatype": "FP32", "data": repeated(12)},
+        ]})
+    };
+    let infer = |request: Value| site.post("/v2/models/m/infer", "", request.to_string().as_bytes());
+    let outputs = infer(request(&[5, 1, 9])).1["outputs"].take();
+    assert_eq!([&outputs[0]["shape"], &outputs[1]["data"]], [&json!([3, 3, 4]), &json!([10, 10, 2, 2, 18, 18])]);
+    let alone = [5, 1, 9].map(|item| numbers(&infer(request(&[item])).1["outputs"][0]["data"]));
+    assert_eq!(numbers(&outputs[0]["data"]), alone.concat());
+
+    assert_refused(infer(request(&[1; 65])), 400, "at most 64 items");
+    assert_refused(infer(request(&[])), 400, "its shape is [0, 2]");
+    let mut uneven = request(&[1, 2]);
+    uneven["inputs"][0] = request(&[1])["inputs"][0].take();
+    assert_refused(infer(uneven), 400, "the same number of items");
+    for (id, status) in [(json!(""), 200), (json!(7), 400), (json!("a"), 400)] {
+        let mut in_sequence = request(&[1]);
+        in_sequence["parameters"]["sequence_id"] = id;
+        assert_eq!(infer(in_sequence).0, status);
+    }
+    assert_eq!(site.text("/v2/models/m/ready"), r#"{"name":"m","ready":true}"#);
+    running.terminate();
+}
+
+#[test]
+fn the_metadata_of_a_dynamic_export_state_the_shape_that_is_served() {
+    let project = Project::new();
+    let mut model = ModelProto::parse_buf(&MeanColor { dynamic: true, ..MeanColor::default() }.onnx()).unwrap();
+    for (key, text) in [("imgsz", "[640, 640]"), ("batch", "8"), ("args", "{'half': False, 'dynamic': True}")] {
+        model.metadata_props.push(StringStringEntryProto { key: Some(key.into()), value: Some(text.into()) });
+    }
+    project.write("mean.onnx", model.write_buf().unwrap());
+    project.write("lookup.onnx", lookup_network());
+    let tables = "models.m = { file = 'mean.onnx', input_size = [64, 32], serve = {} }\n\
+        models.n = { file = 'lookup.onnx', serve = {} }\n";
+    project.write("tasuki.toml", format!("state_dir = 'state'\nruntime.backend = 'cpu'\n{tables}{HTTP}"));
+    let running = project.appliance();
+    let get = |path: &str| serde_json::from_str::<Value>(&running.site().text(path)).unwrap();
+    let config = get("/v2/models/m/config");
+    let stated: Value =
+        serde_json::from_str(config["parameters"]["metadata"]["string_value"].as_str().unwrap()).unwrap();
+    assert_eq!(config["input"][0]["dims"], json!([1, 3, 32, 64]));
+    assert_eq!(
+        ["imgsz", "batch", "args"].map(|key| &stated[key]),
+        ["[32, 64]", "1", "{'half': False, 'dynamic': False}"]
+    );
+    assert_eq!(get("/v2/models/n")["outputs"][0]["shape"], json!([1, 3, 4]));
 }
 
 #[test]

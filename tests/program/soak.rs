@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use rustix::process::Signal;
 use serde_json::Value;
 
 use crate::network_cameras::interrupt_an_rtsp_camera;
@@ -16,9 +15,15 @@ const MIN_ROUNDS: usize = WARM_UP_ROUNDS + 10;
 const UNEVEN: &str = "gst://videotestsrc is-live=true ! video/x-raw,width=64,height=48,framerate=15/1 \
     ! identity drop-probability=0.4";
 
-/// Every `seq` that has arrived, by topic.
+const ALLOW_ALL: &str = "topic readwrite #";
+
 #[derive(Default)]
-struct Received(BTreeMap<String, BTreeSet<u64>>);
+struct Received {
+    /// Every `seq` that has arrived, by topic.
+    by_topic: BTreeMap<String, BTreeSet<u64>>,
+    /// Those of the events that are alerts.
+    alerts: BTreeSet<u64>,
+}
 
 impl Received {
     /// The link is cut first: what a broker has acknowledged and then dies with is not the sender's loss.
@@ -30,15 +35,19 @@ impl Received {
         for (topic, text) in
             broker.take_all().into_iter().filter(|(topic, _)| topic.ends_with("result") || topic.ends_with("events"))
         {
-            let seq = serde_json::from_str::<Value>(&text).unwrap()["seq"].as_u64().unwrap();
-            let seen = self.0.entry(topic).or_default();
+            let message: Value = serde_json::from_str(&text).unwrap();
+            let seq = message["seq"].as_u64().unwrap();
+            if message["event"] == "alert" {
+                self.alerts.insert(seq);
+            }
+            let seen = self.by_topic.entry(topic).or_default();
             assert!(seen.last() < Some(&seq) || seen.contains(&seq), "{seq} came out of order");
             seen.insert(seq);
         }
     }
 
     fn missing(&self, suffix: &str) -> u64 {
-        self.0
+        self.by_topic
             .iter()
             .filter(|(topic, _)| topic.ends_with(suffix))
             .map(|(_, seen)| seen.last().unwrap() + 1 - seen.len() as u64)
@@ -47,13 +56,14 @@ impl Received {
 }
 
 /// From one `variant` to the other, a line moves, a model's file changes and an engine is cut anew.
-fn configure(project: &Project, cameras: &[RtspServer], mqtt: &str, variant: usize) {
+fn configure(project: &Project, cameras: &[RtspServer], outlets: &str, variant: usize) {
     // A field at the end makes it another file, with the same answers.
     project.write("mean.onnx", [MeanColor::default().onnx(), b"\x32\x01x".repeat(variant)].concat());
     let named = |table: &str, name: String| table.replace("models.m", &format!("models.{name}"));
     let mut tables = format!(
-        "[cameras.c3]\nsource = 'walk'\nloop = true\nfps = 10\n{WALKER}camera = 'c3'\nfps = 10\nsnapshots = true\n"
+        "[cameras.c3]\nsource = 'walk'\nloop = true\nfps = 10\n{WALKER}camera = 'c3'\nfps = 5\nmax_fps = 10\nsnapshots = true\n"
     );
+    tables += "[alerts.entry]\nmodel = 'm'\ncrosses = 'any'\n[cameras.posted]\nsource = 'push://'\n";
     tables += &format!("[models.m.lines.gate]\nfrom = [0.5{variant}, 1]\nto = [0.5, 0]\n");
     tables += &format!("[cameras.uneven]\nsource = '{UNEVEN}'\n");
     tables += &format!("{}camera = 'all'\nfps = 5\n", named(MeanColor::TABLE, "everywhere".into()));
@@ -67,7 +77,7 @@ fn configure(project: &Project, cameras: &[RtspServer], mqtt: &str, variant: usi
     tables += "[models.mean0.serve]\nqueue = 4\n[models.m.serve]\nfps = 20\n";
     let runtime = "[runtime]\nbackend = 'tensorrt'\nfallback = false\n";
     let outlets =
-        format!("[history]\nlimit = '1MiB'\n{HTTP}{TEGRASTATS}{mqtt}home_assistant = true\nspool_limit = '8MiB'");
+        format!("[history]\nlimit = '1MiB'\n{HTTP}{TEGRASTATS}{outlets}home_assistant = true\nspool_limit = '8MiB'");
     project.write("tasuki.toml", format!("name = 'gate'\nstate_dir = 'disk'\n{runtime}{tables}{outlets}"));
 }
 
@@ -92,6 +102,7 @@ fn with_clients(site: &Site, picture: &[u8], work: impl FnOnce()) -> usize {
     std::thread::scope(|scope| {
         let mut clients: Vec<_> = (0..5).map(|_| scope.spawn(tensors())).collect();
         clients.push(scope.spawn(ask("/api/models/m/infer", "", picture.into())));
+        clients.push(scope.spawn(ask("/api/cameras/posted/frame", "", picture.into())));
         let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(work));
         is_over.store(true, Ordering::Relaxed);
         outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
@@ -154,23 +165,29 @@ fn an_rtsp_camera_that_is_killed_54_times_leaves_no_leak() {
 
 #[test]
 #[ignore = "runs under scripts/soak"]
-fn cameras_broker_tegrastats_and_disk_fail_in_rounds() {
+fn cameras_broker_webhook_tegrastats_and_disk_fail_in_rounds() {
     let seconds = std::env::var("TASUKI_TEST_SOAK_SECONDS").expect("run scripts/soak");
     let (mut project, mut broker, mut received) = (Project::new(), Broker::new(), Received::default());
     Standin::install(&mut project, "8.2.1");
     std::os::unix::fs::symlink(path_in("TASUKI_TEST_SMALL_DISK"), project.path("disk")).unwrap();
     let mut cameras = [(); 3].map(|()| RtspServer::new(H264));
     cameras.iter_mut().for_each(RtspServer::start);
-    broker.start(true);
+    broker.set_acl(ALLOW_ALL);
+    broker.start_with_acl();
     let proxy = Proxy::start(broker.port, Traffic::Passes);
+    let receiver = Receiver::accepting();
+    let outlets = format!("[webhooks.w]\nurl = '{}'\n{}", receiver.url(), proxy.table());
     write_scene(&project);
     project.write_script("tegrastats", "echo $$ >tegrastats.pid; while echo 'RAM 5/9MB GPU@40C'; do sleep 1; done");
-    configure(&project, &cameras, &proxy.table(), 0);
-    let mut running = project.set("STANDIN_LOG", "").start(&["run", "tasuki.toml"]);
+    configure(&project, &cameras, &outlets, 0);
+    let mut running = project.set("STANDIN_LOG", "").start(&["run", "tasuki.toml", "--watch"]);
     let site = running.site();
     let wait_until_calm = || {
         site.wait_for_status("calm", |status| {
-            status["cameras"].as_object().unwrap().values().all(|camera| camera["state"] == "running")
+            let mut cameras = status["cameras"].as_object().unwrap().iter();
+            cameras.all(|(name, camera)| camera["state"] == "running" || name == "posted")
+                && status["webhooks"]["w"]["waiting"] == 0
+                && status["mqtt"]["protocol"] == "5"
                 && status["mqtt"]["connected"] == true
                 && status["mqtt"]["spooled"] == 0
                 && status["ram_used_mb"] == 5
@@ -184,6 +201,7 @@ fn cameras_broker_tegrastats_and_disk_fail_in_rounds() {
         let (round, dropped) = (resources.len(), wait_until_calm()["mqtt"]["dropped_results"].as_u64());
         answered += with_clients(&site, &picture, || {
             cameras[round % 3].kill();
+            receiver.answer_all([None, Some("503 Busy")][round % 2]);
             project.shell("kill -9 $(cat tegrastats.pid)");
             received.kill(&mut broker, &proxy);
             site.wait_for_status("the spool grow", |status| status["mqtt"]["spooled"].as_u64() > Some(200));
@@ -202,12 +220,21 @@ fn cameras_broker_tegrastats_and_disk_fail_in_rounds() {
             if round % 2 == 0 {
                 std::fs::remove_file(project.path("disk/filler")).unwrap();
             }
-            broker.start(true);
+            site.wait_for_status("the webhook fail", |status| status["webhooks"]["w"]["error"].is_string());
+            receiver.accept_all();
+            // Only MQTT 5 tells a client that the broker has denied its message.
+            let denies_at_first = round % 3 == 1;
+            broker.set_acl(if denies_at_first { "" } else { ALLOW_ALL });
+            broker.start_with_acl();
             proxy.set(Traffic::Passes);
+            if denies_at_first {
+                let is_denied = |error: &str| error.contains("not authorized");
+                site.wait_for_status("the denial", |status| status["mqtt"]["error"].as_str().is_some_and(is_denied));
+                broker.set_acl(ALLOW_ALL);
+            }
             wait_until_calm();
             std::fs::remove_file(project.path("disk/filler")).ok();
-            configure(&project, &cameras, &proxy.table(), (round + 1) % 2);
-            running.signal(Signal::HUP);
+            configure(&project, &cameras, &outlets, (round + 1) % 2);
             let status = site.wait_for_status("the reload", |status| status["reloads"] == round + 1);
             assert_eq!(status["reload_error"], Value::Null);
         });
@@ -223,13 +250,21 @@ fn cameras_broker_tegrastats_and_disk_fail_in_rounds() {
     running.terminate();
     received.kill(&mut broker, &proxy);
 
-    let arrived: usize = received.0.values().map(BTreeSet::len).sum();
+    let arrived: usize = received.by_topic.values().map(BTreeSet::len).sum();
     let (missing, counted) = (received.missing("result"), status["mqtt"]["dropped_results"].as_u64().unwrap());
     eprintln!("{arrived} messages arrived; {missing} results are missing, and {counted} were counted as dropped");
     let served = ["m", "mean0"].map(|model| &status["models"][model]["serve"]);
     eprintln!("clients got {answered} answers; refusals: {} and {}", served[0]["refused"], served[1]["refused"]);
+    let mut posted: Vec<u64> = receiver.wait_for(1).iter().map(|post| post.json()["seq"].as_u64().unwrap()).collect();
+    posted.dedup();
+    let lent = status["models"]["m"]["lent_results"].as_u64().unwrap();
+    eprintln!("{} alerts reached the webhook; {lent} results were lent", posted.len());
+    // An alert that is raised just before the stop may still be in the webhook's spool.
+    let alerts = Vec::from_iter(received.alerts.iter().copied());
+    assert!(alerts.starts_with(&posted) && alerts.len() <= posted.len() + 1, "{alerts:?} and {posted:?}");
+    assert!(posted.len() >= resources.len() && lent > 0);
     assert!(answered > 0 && served.iter().all(|serve| serve["waiting"] == 0 && serve["refused"]["failed"] == 0));
-    assert_eq!((received.0.len(), received.missing("events")), (10, 0));
+    assert_eq!((received.by_topic.len(), received.missing("events")), (10, 0));
     assert!(status["history"]["bytes"].as_u64().is_some_and(|bytes| (1..=1 << 20).contains(&bytes)));
     assert!((1..=counted).contains(&missing));
     assert!(!shows_a_leak(&resources), "{resources:?}");

@@ -56,12 +56,13 @@ const TIMEOUT: Duration = Duration::from_secs(120);
 
 // `#[test_with::env(NAME)]` marks a test as ignored if that variable is unset when the tests are
 // compiled. Reading the variables here makes cargo compile them again when one changes.
-const _: [Option<&str>; 6] = [
+const _: [Option<&str>; 7] = [
     option_env!("TASUKI_TEST_CLIENTS_PYTHON"),
     option_env!("TASUKI_TEST_DATA"),
     option_env!("TASUKI_TEST_GSTREAMER_1_14"),
     option_env!("TASUKI_TEST_HOME_ASSISTANT_PYTHON"),
     option_env!("TASUKI_TEST_NTFY"),
+    option_env!("TASUKI_TEST_PYTHON_3_6"),
     option_env!("ORT_DYLIB_PATH"),
 ];
 

@@ -71,7 +71,12 @@ impl Receiver {
     }
 
     pub fn accept_all(&self) {
-        *self.script.lock() = Arc::new(|_, _| Some("200 OK".into()));
+        self.answer_all(Some("200 OK"));
+    }
+
+    /// With `None` it hangs up.
+    pub fn answer_all(&self, status: Option<&'static str>) {
+        *self.script.lock() = Arc::new(move |_, _| status.map(String::from));
     }
 
     pub fn url(&self) -> String {
