@@ -104,8 +104,8 @@ spec:
           readinessProbe:
             exec:
               command: [tasuki, status, /etc/tasuki/tasuki.toml, --check]
-            periodSeconds: 15
-            timeoutSeconds: 10
+            periodSeconds: 20
+            timeoutSeconds: 15
             failureThreshold: 2
 
           # None has a subPath, since such a mount never gets a change.
