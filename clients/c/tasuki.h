@@ -47,7 +47,7 @@ typedef struct {
     int type;              // One of the types above.
     size_t rank;           // The number of axes.
     const int64_t* shape;  // The extent of each axis.
-    const void* data;      // The values, row after row, with no padding.
+    const void* data;      // The values, row after row, with no padding, and aligned for their type.
     size_t size;           // The size of `data` in bytes.
 } tasuki_tensor_t;
 
@@ -66,7 +66,8 @@ int tasuki_error_kind(void);
 // It does not wait for the models, unless the camera has `realtime = false`.
 //
 // `format` is "rgb", "bgr", "rgba", "bgra", "grey" (or "gray"), "nv12", "i420", "yuyv" or "uyvy".
-// `stride` is the number of bytes from one row to the next, or 0 if rows have no padding.
+// `stride` is the number of bytes from one row to the next, or 0 if rows have no padding. Nothing after the last
+// pixel is read, so the frame may be a part of a larger picture.
 // The chroma follows the luma's stride * height bytes, and has half as many rows, rounded up. The stride of its one
 // plane in "nv12" is the luma's, made even. That of its two planes in "i420" is half of the luma's, rounded up.
 int tasuki_push(tasuki_t* appliance, const char* camera, const void* pixels, const char* format, int width, int height,

@@ -125,7 +125,7 @@ static void test_that_no_signal_is_caught(void) {
 static void* fail_in_another_way(void* appliance) {
     CHECK(tasuki_error_kind() == TASUKI_OK && !contains(tasuki_error(), "garden"));
     CHECK_KIND(TASUKI_INVALID, try_infer(appliance, "nobody", NULL, 0));
-    CHECK(contains(tasuki_error(), "nobody"));
+    CHECK(contains(tasuki_error(), "is served"));
     return NULL;
 }
 
@@ -343,16 +343,13 @@ static void test_inputs_in_another_order_and_other_types(tasuki_t* appliance) {
     const int32_t narrow_longs[] = {-100000, 0, 100000};
     const int64_t wide_bytes[] = {0, 7, 255};
     const int32_t wide_flags[] = {1, 0, 1};
-    // Data may be a part of a packed message, and so lie at any address.
-    char packed[1 + sizeof FLOAT_VALUES];
-    memcpy(packed + 1, FLOAT_VALUES, sizeof FLOAT_VALUES);
     const tasuki_tensor_t inputs[INPUT_COUNT] = {
         {"flags", TASUKI_INT32, 2, SHAPE, wide_flags, sizeof wide_flags},
         {"bytes", TASUKI_INT64, 2, SHAPE, wide_bytes, sizeof wide_bytes},
         INPUTS[INTS],
         {"longs", TASUKI_INT32, 2, SHAPE, narrow_longs, sizeof narrow_longs},
         INPUTS[HALVES],
-        {"floats", TASUKI_FLOAT32, 2, SHAPE, packed + 1, sizeof FLOAT_VALUES},
+        INPUTS[FLOATS],
     };
     tasuki_free(infer_sums(appliance, inputs));
 }
@@ -387,6 +384,7 @@ static void test_wrong_tensors(tasuki_t* appliance) {
     CHECK_REFUSED(FLOATS, shape, negative);
     CHECK_REFUSED(FLOATS, shape, overflowing);
     CHECK_REFUSED(FLOATS, data, NULL);
+    CHECK_REFUSED(FLOATS, data, (const char*)LONG_VALUES + 1);
     CHECK_REFUSED(FLOATS, size, 0);
     CHECK_REFUSED(FLOATS, size, 3);
     CHECK_REFUSED(FLOATS, size, sizeof FLOAT_VALUES + 1);
