@@ -93,6 +93,17 @@ EOF
   chmod +x "$2"
 }
 
+# JetPack 4's compiler, for this machine. Sets $old_compilers to what the names of its gcc and g++ start with.
+# It takes micromamba, and fails where there is none.
+need_gcc_7_5() {
+  local folder=$downloads/g++-7.5
+  old_compilers=$folder/bin/x86_64-conda-linux-gnu
+  [ ! -x "$old_compilers-g++" ] || return 0
+  command -v micromamba >/dev/null || return
+  note "installing g++ 7.5"
+  micromamba create -q -y -p "$folder" -c conda-forge gxx_impl_linux-64=7.5.0 sysroot_linux-64=2.17 >&2 || die "g++ 7.5 could not be installed"
+}
+
 # Debian's `symbols` files say in which version each function first came.
 check_gstreamer_1_14() {
   local symbol since limit known
@@ -100,7 +111,7 @@ check_gstreamer_1_14() {
   for symbol in $(readelf -W --dyn-syms "$1" | awk '$7 == "UND" && $8 ~ /^_?(g|gst|glib)_/ { print $8 }'); do
     since=$(sed -n "s/^ $symbol@Base \([0-9]*\.[0-9]*\).*/\1/p" <<<"$known" | head -n 1)
     if [[ $symbol == *gst_* ]]; then limit=1.14; else limit=2.56; fi
-    dpkg --compare-versions "${since:-99}" le $limit || die "it calls $symbol, which JetPack 4 does not have"
+    dpkg --compare-versions "${since:-99}" le $limit || die "${1##*/} calls $symbol, which JetPack 4 does not have"
     echo "$symbol"
   done | wc -l
 }

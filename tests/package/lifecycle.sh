@@ -1,9 +1,11 @@
 #!/usr/bin/env bash
 # Installs, upgrades, deploys and purges the package on this machine, as root.
-# Usage: lifecycle.sh PACKAGE NEWER_PACKAGE
+# Usage: lifecycle.sh PACKAGE NEWER_PACKAGE STANDIN_TENSORRT
 set -euo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
-old=$1 new=$2
+# shellcheck source=tests/package/expect.sh
+source "$here/expect.sh"
+old=$1 new=$2 standin=$3
 work=$(mktemp -d)
 chmod 755 "$work"
 mkdir "$work/bin" "$work/site"
@@ -16,8 +18,6 @@ clean_up() {
   rm -rf "$work" /etc/tasuki
 }
 trap clean_up EXIT
-expect() { "${@:2}" || { echo "error: expected that $1" >&2 && exit 1; }; }
-fails() { ! "$@"; }
 is_installed() { [ "$(dpkg-query -W -f '${Version}' tasuki)" = "$(dpkg-deb -f "$1" Version)" ]; }
 serves() { tasuki status --json | grep -q "\"device\":\"$1\""; }
 
@@ -35,11 +35,15 @@ dpkg -i "$new" >/dev/null
 expect "an upgrade keeps the configuration" grep -q '# mine' /etc/tasuki/tasuki.toml
 expect "the state folder is private" test "$(stat -c %U:%a /var/lib/tasuki)" = tasuki:700
 
+"$here/programs.sh" "$new" "$standin"
+
 echo "== purge"
 dpkg --purge tasuki >/dev/null
 for trace in /etc/tasuki /var/lib/tasuki /usr/bin/tasuki /etc/systemd/system/multi-user.target.wants/tasuki.service; do
   expect "$trace is gone" test ! -e $trace -a ! -L $trace
 done
+expect "the loader has forgotten the library" fails grep libtasuki <(ldconfig -p)
+expect "Python's compiled copy is gone" fails compgen -G '/usr/lib/python3/dist-packages/__pycache__/tasuki.*'
 expect "its user is gone" fails getent passwd tasuki
 
 echo "== deploy, through an sshd on loopback"
@@ -66,6 +70,7 @@ expect "the running appliance was not touched" test "$(systemctl show -p MainPID
 # This passes every check, and fails only at the start: sshd has that port.
 expect "one that cannot start fails" fails deploy doomed "$new" "[http]\nlisten = \"127.0.0.1:$port\""
 expect "the old package is back" is_installed "$old"
+expect "its library can still be linked" test -e /usr/lib/x86_64-linux-gnu/libtasuki.so
 expect "the old configuration runs again" serves first
 dpkg -i "$new" >/dev/null
 expect "a later upgrade still keeps it" grep -q first /etc/tasuki/tasuki.toml
