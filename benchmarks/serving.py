@@ -11,7 +11,8 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from statistics import median
+from itertools import pairwise
+from statistics import linear_regression, mean, median
 from typing import Any
 
 import numpy as np
@@ -47,14 +48,18 @@ print(flush=True), sys.stdin.read()
 """
 
 
-@contextmanager
-def serving(runtime: str, models: str) -> Iterator[Appliance]:
+def configure_serving(runtime: str, models: str) -> str:
     path = SCRATCH / "serving.toml"
     # The first result of `beat` shows that it has started.
     beat = "[models.beat]\nsim_ms = 0.01\nfps = 0.5\n"
     outlets = f"state_dir = 'state'\n[http]\nlisten = '127.0.0.1:{PORT}'\n"
     path.write_text(f"{outlets}[runtime]\n{runtime}\n[cameras.c]\n{PATTERN}{beat}{models}")
-    with appliance(str(path)) as running:
+    return str(path)
+
+
+@contextmanager
+def serving(runtime: str, models: str) -> Iterator[Appliance]:
+    with appliance(configure_serving(runtime, models)) as running:
         time.sleep(2)
         yield running
 
@@ -102,6 +107,34 @@ def flood() -> None:
             print(f"  anonymous MiB after each 8 s: {', '.join(sizes)}")
 
 
+def flood_with_a_budget() -> None:
+    """As `flood`, but the clients have a budget. They are idle before each flood, so they have some to catch up on."""
+    sets = {
+        "sim": ("", "sim_ms = 8", 30, "sim_ms = 60", 5, 4),
+        "onnxruntime": (RUNTIME, LIGHT, 20, HEAVY, 2, 1),
+    }
+    for name, (runtime, light, light_fps, heavy, heavy_fps, budget) in sets.items():
+        models = f"[models.light]\n{light}\nfps = {light_fps}\n[models.heavy]\n{heavy}\nfps = {heavy_fps}\n"
+        with serving(runtime, f"{models}serve.fps = {budget}") as running:
+            start, answered = time.monotonic(), 0
+            # Only the floods count, since the idle time would hide what they cost.
+            floods: dict[str, list[list[float]]] = {"light": [], "heavy": []}
+            for _ in range(4):
+                time.sleep(6)
+                flood_start = time.monotonic()
+                answered += flood_for(6, "heavy")[200]
+                for model, of_model in floods.items():
+                    of_model.append(running.times(model, flood_start))
+            seconds = time.monotonic() - start
+        print(f"{name}: {answered} answered in {seconds:.0f} s, with a budget of {budget} a second")
+        for model, target in (("light", light_fps), ("heavy", heavy_fps)):
+            # In so short a time, one late result at either end would move `fps_of` by as much as the limit of 1%.
+            fps = mean(linear_regression(times, range(len(times))).slope for times in floods[model])
+            gap = max(later - earlier for times in floods[model] for earlier, later in pairwise(times))
+            print(f"  {model}: {fps:.3f} of {target} FPS in the floods ({fps / target - 1:+.2%}), ", end="")
+            print(f"and at most {1e3 * gap:.0f} ms between results")
+
+
 def answer_barely(server: socket.socket) -> None:
     """Reads each request into one buffer. It answers with no body, or for the model `echo` with one of YOLOv8n's size."""
     buffer, outputs = memoryview(bytearray(len(BODY))), bytes(84 * 8400 * 4)
@@ -116,12 +149,12 @@ def answer_barely(server: socket.socket) -> None:
             client.sendall(body)
 
 
-def time_on_device() -> float:
-    """The length of the served model's last turn."""
+def time_on_device(name: str) -> float:
+    """The length of that model's last turn."""
     connection = http.client.HTTPConnection("127.0.0.1", PORT)
     connection.request("GET", "/api/recent")
     recent: Any = json.loads(connection.getresponse().read())
-    return float([start - end for model, start, end in recent["turns"] if recent["names"][model] == "m"][-1]) / 1e3
+    return float([start - end for model, start, end in recent["turns"] if recent["names"][model] == name][-1]) / 1e3
 
 
 def time_of_post(connection: http.client.HTTPConnection, model: str) -> float:
@@ -141,7 +174,7 @@ def overhead() -> None:
     with serving(RUNTIME, f"[models.m]\n{HEAVY}camera = []\nslices = 1\n[models.m.serve]"):
         for _ in range(40):
             upload, both_ways = time_of_post(bare, "m"), time_of_post(bare, "echo")
-            whole, turn = time_of_post(served, "m"), time_on_device()
+            whole, turn = time_of_post(served, "m"), time_on_device("m")
             rounds.append((whole - turn, turn, upload, both_ways))
     line = (
         "a request costs {:.2f} ms beyond its turn of {:.1f}; a bare upload takes {:.2f}, and {:.2f} with the download"
@@ -172,6 +205,6 @@ def memory() -> None:
 
 
 if __name__ == "__main__":
-    for benchmark in (flood, overhead, memory):
+    for benchmark in (flood, flood_with_a_budget, overhead, memory):
         if benchmark.__name__ in sys.argv or len(sys.argv) == 1:
             benchmark()
