@@ -95,9 +95,10 @@ spec:
             timeoutSeconds: 10
             failureThreshold: 1080
           # Without --check, a lost camera, a low rate and a wrong file all pass. A restart would mend none of them.
+          # Nor would it mend what gives the exit status 2, such as a new token that is not in effect yet.
           livenessProbe:
             exec:
-              command: [tasuki, status, /etc/tasuki/tasuki.toml]
+              command: [sh, -c, "tasuki status /etc/tasuki/tasuki.toml || [ $? = 2 ]"]
             periodSeconds: 30
             timeoutSeconds: 15
             failureThreshold: 4
