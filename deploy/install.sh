@@ -25,7 +25,9 @@ repack_installed() {
   dpkg-query -L tasuki | grep '^/[a-z]' | tar -c --no-recursion --dereference --ignore-failed-read -T - 2>/dev/null | tar -x -C "$tree"
   # Were the user's file packed as the stock one, a later upgrade would replace it unasked.
   install -D -m 644 "$here/new$config" "$tree$config"
-  for part in /var/lib/dpkg/info/tasuki.{postinst,prerm,postrm,conffiles}; do cp "$part" "$tree/DEBIAN/${part##*.}"; done
+  for part in /var/lib/dpkg/info/tasuki.{postinst,prerm,postrm,conffiles,triggers}; do
+    [ ! -e "$part" ] || cp "$part" "$tree/DEBIAN/${part##*.}"
+  done
   dpkg-query -s tasuki | sed '/^Status:/d; /^Config-Version:/d; /^Conffiles:/d; /^ \/etc\//d' >"$tree/DEBIAN/control"
   chmod 755 "$tree" "$tree/DEBIAN"
   dpkg-deb -Zgzip --build "$tree" "$here/previous.deb" >/dev/null

@@ -10,8 +10,8 @@
 // Errors. A call that returns an int gives TASUKI_OK or a kind of error. A null pointer or a wrong size is
 // TASUKI_INVALID, and a fault within the library is TASUKI_FAILED. Names and messages are UTF-8.
 //
-// The process. The library installs no signal handler. It has threads of its own, so it must not be unloaded with
-// dlclose, or used in a child after fork.
+// The process. The library installs no signal handler. It has threads of its own, so it stays loaded after dlclose,
+// and must not be used in a child after fork.
 #ifndef TASUKI_H
 #define TASUKI_H
 
@@ -52,7 +52,7 @@ typedef struct {
 } tasuki_tensor_t;
 
 // Loads the models of a configuration file, and starts its cameras, MQTT and HTTP. Returns NULL on failure.
-// The first start on a Jetson takes minutes, since the installed `tasuki` program builds the engines as a child.
+// At the first start, the installed `tasuki` program builds the engines as a child. On a TX2 that can take an hour.
 tasuki_t* tasuki_start(const char* config_file);
 
 // The message of this thread's last failed call. It is never NULL, and is valid until this thread's next call fails.

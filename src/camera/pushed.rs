@@ -91,7 +91,7 @@ impl PushedFrames {
         let gate = Gate::new(consumer);
         let mut delivery = Delivery::new(settings, status, &**consumer);
         let mut last_arrival = Instant::now();
-        let mut first_time = None;
+        let mut earliest_time = None;
         while !stop.is_requested() {
             delivery.trim_if_due();
             if !self.wait_for_frame() {
@@ -108,7 +108,9 @@ impl PushedFrames {
             }
             let Some(PushedFrame { frame, mut timing }) = self.start_delivery(&gate) else { continue };
             if settings.on_demand {
-                let start = *first_time.get_or_insert(timing.time);
+                // A program may go on with an earlier recording, whose frames must not all be at position 0.
+                let start = earliest_time.map_or(timing.time, |earliest| timing.time.min(earliest));
+                earliest_time = Some(start);
                 let from_start = timing.time.duration_since(start).unwrap_or_default();
                 timing.position = Some(Position { round: 0, from_start });
                 timing.at = Instant::now();

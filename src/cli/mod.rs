@@ -84,7 +84,7 @@ enum Command {
     Memory(memory::Arguments),
     /// Show the machine's load, temperatures and power, or read a log of tegrastats
     Telemetry(telemetry::Arguments),
-    /// Ask a running appliance how it stands
+    /// Show a running appliance's rates and problems, or check that all is well
     Status(status::Arguments),
     /// List past events, from the history
     Events(events::Arguments),

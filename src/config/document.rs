@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::path::Path;
 
 use toml::Spanned;
-use toml::de::{DeTable, DeValue};
+use toml::de::{DeString, DeTable, DeValue};
 
 use super::keys::holds_names;
 use super::sources::{FileNoter, INCLUDE, Source};
@@ -61,10 +61,52 @@ impl<'a> Document<'a> {
         let mut merged = DeTable::new();
         for (start, source) in self.placed_sources() {
             let settings = source.parse()?.into_iter().filter(|(key, _)| !key.get_ref().eq_ignore_ascii_case(INCLUDE));
-            merged = merge(merged, shifted_table(settings.collect(), start), false);
+            merged = self.merge(merged, shifted_table(settings.collect(), start), false)?;
         }
         Ok(merged)
     }
+
+    /// Two tables are merged key by key, and keep the earlier one's place in the order. Any other value replaces the
+    /// earlier one, and so does a list.
+    fn merge(&self, mut earlier: DeTable<'a>, later: DeTable<'a>, are_names: bool) -> Result<DeTable<'a>> {
+        let earlier_keys = self.keys_of(&earlier, are_names)?;
+        self.keys_of(&later, are_names)?;
+        for (key, value) in later {
+            let name = key.get_ref();
+            let replaced = earlier_keys.get(&compared(name, are_names)).and_then(|same| earlier.remove_entry(same));
+            let span = value.span();
+            match (replaced.map(|(key, value)| (key, value.into_inner())), value.into_inner()) {
+                (Some((earlier_key, DeValue::Table(below))), DeValue::Table(above)) => {
+                    let table = self.merge(below, above, holds_names(name, are_names))?;
+                    earlier.insert(earlier_key, Spanned::new(span, DeValue::Table(table)))
+                }
+                (_, content) => earlier.insert(key, Spanned::new(span, content)),
+            };
+        }
+        Ok(earlier)
+    }
+
+    /// Returns the keys by the form in which they are compared. Two of one form are refused here, since a merge would
+    /// lose one of them.
+    fn keys_of(&self, table: &DeTable<'a>, are_names: bool) -> Result<HashMap<String, Spanned<DeString<'a>>>> {
+        let mut keys = HashMap::new();
+        for key in table.keys() {
+            if let Some(twin) = keys.insert(compared(key.get_ref(), are_names), key.clone()) {
+                let second = if twin.span().start > key.span().start { &twin } else { key };
+                return Err(self.error_at(second.span().start, set_twice(second.get_ref())));
+            }
+        }
+        Ok(keys)
+    }
+}
+
+pub fn set_twice(key: &str) -> String {
+    format!("`{key}` is set twice. Remove one")
+}
+
+/// Letter case matters in a name, and not in any other key.
+fn compared(key: &str, is_name: bool) -> String {
+    if is_name { key.into() } else { key.to_ascii_lowercase() }
 }
 
 fn shifted_span(span: Range<usize>, by: usize) -> Range<usize> {
@@ -87,26 +129,4 @@ fn shifted_value(value: Spanned<DeValue<'_>>, by: usize) -> Spanned<DeValue<'_>>
         other => other,
     };
     Spanned::new(span, content)
-}
-
-/// Two tables are merged key by key, and keep the earlier one's place in the order. Any other value replaces the
-/// earlier one, and so does a list. Letter case matters only where the keys `are_names`.
-fn merge<'a>(mut earlier: DeTable<'a>, later: DeTable<'a>, are_names: bool) -> DeTable<'a> {
-    let compared = |key: &str| if are_names { key.to_string() } else { key.to_ascii_lowercase() };
-    let earlier_keys: HashMap<_, _> = earlier.keys().map(|key| (compared(key.get_ref()), key.clone())).collect();
-    let mut merged = DeTable::new();
-    for (key, value) in later {
-        let name = key.get_ref();
-        let replaced = earlier_keys.get(&compared(name)).and_then(|earlier_key| earlier.remove_entry(earlier_key));
-        let span = value.span();
-        match (replaced.map(|(key, value)| (key, value.into_inner())), value.into_inner()) {
-            (Some((earlier_key, DeValue::Table(below))), DeValue::Table(above)) => {
-                let table = merge(below, above, holds_names(name, are_names));
-                merged.insert(earlier_key, Spanned::new(span, DeValue::Table(table)))
-            }
-            (_, content) => merged.insert(key, Spanned::new(span, content)),
-        };
-    }
-    merged.extend(earlier);
-    merged
 }

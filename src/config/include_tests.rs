@@ -83,6 +83,12 @@ fn a_mistake_is_named_with_its_own_file_and_line() {
 }
 
 #[test]
+fn a_table_that_one_file_spells_in_two_ways_is_refused_and_not_lost() {
+    let main = ("box.toml", "include = ['site.toml']\n[Models.c]\nsim_ms = 1\n[models.d]\nsim_ms = 1");
+    assert_eq!(load(&[main, ("site.toml", SITE)]).1.unwrap_err(), "box.toml:4: `models` is set twice. Remove one");
+}
+
+#[test]
 fn includes_that_are_too_deep_or_too_many_are_refused_by_name() {
     let load_numbered = |texts: Vec<String>| {
         let names: Vec<String> = (0..texts.len()).map(|number| format!("{number}.toml")).collect();

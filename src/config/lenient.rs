@@ -8,10 +8,10 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 
 use super::outlets::read_token;
-use super::sources::{INCLUDE, MAX_FILES};
+use super::sources::{INCLUDE, MAX_FILES, absolute_folder_of};
 use super::text::read_text_lossy;
 use super::value::resolve_path;
-use crate::error::{Context, Result, refuse};
+use crate::error::{Result, refuse};
 use crate::outlets::DEFAULT_ADDRESS;
 use crate::util::secret::Secret;
 
@@ -123,7 +123,7 @@ impl Entry {
 /// read is one more mistake that does not matter here.
 fn add_file(path: &Path, seen: &mut Vec<PathBuf>, entries: &mut Vec<Entry>) -> Result<()> {
     let text = read_text_lossy(path)?;
-    let folder = std::path::absolute(path).or_refuse(path.display())?.with_file_name("");
+    let folder = absolute_folder_of(path)?;
     seen.push(path.canonicalize().unwrap_or_default());
     let mut own = Vec::new();
     match text.parse() {

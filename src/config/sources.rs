@@ -33,8 +33,7 @@ impl Source {
     fn read(path: &Path) -> Result<Self> {
         let bytes = read_bytes(path)?;
         let text = decode_text(&bytes, path)?;
-        let folder = std::path::absolute(path).or_refuse(path.display())?.with_file_name("");
-        Ok(Self { path: Some(path.into()), folder, bytes, text })
+        Ok(Self { path: Some(path.into()), folder: absolute_folder_of(path)?, bytes, text })
     }
 
     pub fn generated(text: String) -> Result<Self> {
@@ -79,6 +78,11 @@ impl Source {
         }
         Ok(includes)
     }
+}
+
+/// Symbolic links are not followed, so that a path beside a mounted ConfigMap's file outlasts a change of it.
+pub fn absolute_folder_of(file: &Path) -> Result<PathBuf> {
+    Ok(std::path::absolute(file).or_refuse(file.display())?.with_file_name(""))
 }
 
 /// Returns the files with each one after those that it includes.

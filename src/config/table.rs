@@ -6,7 +6,7 @@ use std::fmt::Display;
 use toml::Spanned;
 use toml::de::DeTable;
 
-use super::document::Document;
+use super::document::{Document, set_twice};
 use super::sources::INCLUDE;
 use super::value::{Value, check_name};
 use crate::error::{Error, Result};
@@ -59,7 +59,7 @@ impl<'a> Table<'a> {
                 return Err(entry.error(format!("unknown key {:?} in {}. {hint}", entry.key, self.title)));
             }
             if self.entries[..index].iter().any(|earlier| earlier.key.eq_ignore_ascii_case(entry.key)) {
-                return Err(entry.error(format!("`{}` is set twice. Remove one", entry.key)));
+                return Err(entry.error(set_twice(entry.key)));
             }
         }
         Ok(self)

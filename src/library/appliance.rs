@@ -48,7 +48,7 @@ fn on_a_plain_thread<T: Send>(work: impl FnOnce() -> T + Send) -> T {
 
 impl Appliance {
     /// Loads the models and starts the cameras. The first start on a Jetson builds engines, which
-    /// takes minutes and needs [`run_as_builder`](crate::run_as_builder).
+    /// can take 20 minutes or more each, and needs [`run_as_builder`](crate::run_as_builder).
     pub fn start(spec: &Spec) -> Result<Self, Error> {
         Self::start_with(spec, Hosting::default()).map_err(Error::of)
     }

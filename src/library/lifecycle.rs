@@ -187,6 +187,7 @@ impl Appliance {
     /// Applies all of it, or none. Returns the keys that are not in effect until a restart.
     pub(super) fn reload(&self, Spec { config, origin }: &Spec) -> Result<Vec<String>> {
         let mut keys = self.keys.lock();
+        self.set_pending_reload(Some("its models are being loaded".into()));
         let replaced_files = self.change(config).inspect_err(|error| self.announce_failed_reload(error))?;
 
         let mut changed = config.keys.differences(&keys.latest);
@@ -216,6 +217,10 @@ impl Appliance {
 
     pub(crate) fn page_address(&self) -> Option<SocketAddr> {
         self.network.lock().as_ref()?.server.address()
+    }
+
+    pub(crate) fn set_pending_reload(&self, cause: Option<String>) {
+        self.handles.control.set_pending_reload(cause);
     }
 
     pub(crate) fn announce_failed_reload(&self, error: &Error) {

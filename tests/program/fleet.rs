@@ -92,6 +92,21 @@ fn a_model_or_its_weights_that_are_replaced_are_loaded_and_show_in_its_checksum(
 }
 
 #[test]
+fn the_check_waits_for_a_new_token_and_does_not_pass_a_broken_model_that_is_about_to_be_loaded() {
+    let project = Project::new();
+    write_scene(&project);
+    project.write("token", "first");
+    let http = format!("[http]\nlisten = '127.0.0.1:{}'\ntoken_file = 'token'", free_port());
+    project.configure("cpu", &format!("{WALKER}fps = 1\n{http}"));
+    let running = project.start(&["run", "tasuki.toml", "--watch"]);
+    running.site();
+    project.write("token", "second");
+    project.run(&["status", "tasuki.toml", "--check", "--wait", "100"], 0);
+    project.shell("head -c 100 crowd.onnx >walker.onnx");
+    project.run(&["status", "tasuki.toml", "--check", "--wait", "3"], 1);
+}
+
+#[test]
 fn a_camera_s_password_comes_from_a_file_or_a_variable_and_is_never_shown() {
     let mut project = watching("");
     project.write("snapshot", picture(BLUE, Jpeg));

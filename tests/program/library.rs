@@ -103,6 +103,18 @@ fn tensors_go_in_and_come_out_in_their_own_types() {
     assert_eq!(Picture::new(48, 32, PixelFormat::Nv12, vec![0; 48 * 32]).unwrap_err().kind(), ErrorKind::Invalid);
 }
 
+#[test_with::env(ORT_DYLIB_PATH)]
+#[test]
+fn a_second_appliance_of_one_program_can_use_onnx_runtime_too() {
+    let project = Project::new();
+    let spec = walker(&project).serve("m").set("runtime.backend", "onnxruntime").set("runtime.fallback", false);
+    for _ in 0..2 {
+        let appliance = Appliance::start(&spec.clone().build().unwrap()).unwrap();
+        let result = appliance.infer("m", &plain([200, 255, 0], PixelFormat::Rgb)).unwrap();
+        assert_eq!(result.findings.detections().len(), 1);
+    }
+}
+
 #[test_with::env(TASUKI_TEST_DATA)]
 #[test]
 fn the_example_builds_its_engines_in_a_child_of_itself_and_catches_no_signal() {

@@ -83,3 +83,48 @@ fn a_live_camera_takes_posted_frames_and_a_wrong_post_is_told_what_is_wrong() {
     assert_eq!((&result["camera"], &result["detections"][0]["label"]), (&json!("front"), &json!("person")));
     running.terminate();
 }
+
+#[test]
+fn a_recording_that_is_posted_after_a_later_one_is_counted_too() {
+    let project = Project::new();
+    write_scene(&project);
+    let camera = "source = 'push://'\nfps = 10\nrealtime = false";
+    project.configure_with("backend = 'cpu'", camera, &format!("{WALKER}lost_after = '1s'\n{GATE}{HTTP}"));
+    let mut running = project.appliance();
+    let site = running.site();
+    for start in [1_767_225_600, 1_767_125_600, 1_767_125_700] {
+        for number in 0..60 {
+            let route = format!("{ROUTE}?time={}.{}", start + number / 10, number % 10);
+            assert_eq!(site.post(&route, "", &walk_picture(&project, number)).0, 200);
+        }
+    }
+    running.terminate();
+    let crossers: Vec<Value> = track_events(&running).into_iter().filter(|event| event[0] == "line_cross").collect();
+    assert_eq!(crossers.iter().map(|event| &event[1]).collect::<Vec<_>>(), [1, 2, 3]);
+}
+
+#[test]
+fn a_frame_for_a_paused_model_is_refused_and_not_kept_for_later() {
+    let project = Project::new();
+    let mut broker = Broker::new();
+    broker.start(true);
+    write_scene(&project);
+    let tables = format!("{WALKER}{HTTP}{}commands = true", broker.table());
+    project.configure_with("backend = 'cpu'", "source = 'push://'\nrealtime = false", &tables);
+    let mut running = project.appliance();
+    let site = running.site();
+    let switch = |is_on: bool| {
+        wait_for("the command's effect", || {
+            broker.publish("tasuki/gate/models/m/set", &json!({"enabled": is_on}).to_string(), false);
+            (site.status()["models"]["m"]["enabled"] == is_on).then_some(())
+        })
+    };
+    switch(false);
+    for _ in 0..3 {
+        assert_refused(site.post(ROUTE, "", &walk_picture(&project, 0)), 503, "paused");
+    }
+    switch(true);
+    assert_eq!(site.post(ROUTE, "", &walk_picture(&project, 0)).0, 200);
+    running.terminate();
+    assert_eq!(running.results("m").len(), 1);
+}

@@ -188,6 +188,23 @@ fn a_batch_gets_one_answer_with_what_each_item_gets_alone() {
 }
 
 #[test]
+fn a_batch_is_refused_for_an_output_whose_first_axis_depends_on_the_values() {
+    let project = Project::new();
+    let graph = GraphProto {
+        node: vec![node("NonZero", &["x"], "places", Vec::new()), node("Transpose", &["places"], "rows", Vec::new())],
+        input: vec![value("x", DataType::FLOAT, &[0, 1])],
+        output: vec![value("rows", DataType::INT64, &[0, 2])],
+        ..Default::default()
+    };
+    let opset_import = vec![OperatorSetIdProto { domain: Some(String::new()), version: Some(13) }];
+    let model = ModelProto { ir_version: Some(7), graph: Some(graph), opset_import, ..Default::default() };
+    project.write("rows.onnx", model.write_buf().unwrap());
+    let (_running, site) = start_serving(&project, "[models.m]\nfile = 'rows.onnx'\n[models.m.serve]");
+    let request = json!({"inputs": [{"name": "x", "shape": [2, 1], "datatype": "FP32", "data": [1, 1]}]});
+    assert_refused(site.post("/v2/models/m/infer", "", request.to_string().as_bytes()), 400, "no batch axis");
+}
+
+#[test]
 fn the_metadata_of_a_dynamic_export_state_the_shape_that_is_served() {
     let project = Project::new();
     let mut model = ModelProto::parse_buf(&MeanColor { dynamic: true, ..MeanColor::default() }.onnx()).unwrap();

@@ -3,11 +3,12 @@
 
 use half::f16;
 use half::slice::HalfFloatSliceExt;
-use ort::environment::{Environment, GlobalThreadPoolOptions};
+use ort::environment::{Environment, EnvironmentBuilder, GlobalThreadPoolOptions};
 use ort::ep::{CPU, CUDA, ExecutionProvider};
 use ort::session::SessionInputValue;
 use ort::session::builder::SessionBuilder;
 use ort::value::{DynValue, PrimitiveTensorElementType, TensorElementType, TensorRef};
+use parking_lot::Mutex;
 
 use super::{HostEngine, Session};
 use crate::backend::{Backend, DeviceInfo, DeviceKind, Engine, EngineSettings, Program};
@@ -19,6 +20,24 @@ pub struct OnnxRuntime {
     device: DeviceInfo,
     environment: Environment,
     threads: usize,
+}
+
+/// ONNX Runtime allows one environment in a process, even after that has been dropped. So a later appliance of a host
+/// program gets the first one's. Returns it with its number of threads.
+fn process_environment(builder: EnvironmentBuilder, threads: usize) -> ort::Result<(Environment, usize)> {
+    static FIRST: Mutex<Option<(Environment, usize)>> = Mutex::new(None);
+    let mut first = FIRST.lock();
+    if let Some(first) = &*first {
+        return Ok(first.clone());
+    }
+    // One pool for all models, which sleeps between turns instead of spinning.
+    let pool = GlobalThreadPoolOptions::default()
+        .with_intra_threads(threads)?
+        .with_inter_threads(1)?
+        .with_spin_control(false)?;
+    let environment = builder.with_name("tasuki").with_telemetry(false).with_global_thread_pool(pool).build()?;
+    environment.set_log_level(ort::logging::LogLevel::Error);
+    Ok(first.insert((environment, threads)).clone())
 }
 
 impl OnnxRuntime {
@@ -41,14 +60,7 @@ impl OnnxRuntime {
                 .with_remedy("Set ORT_DYLIB_PATH to the library of ONNX Runtime 1.17 or later, as in its Python wheel")
         })?;
         let open = || -> ort::Result<_> {
-            // One pool for all models, which sleeps between turns instead of spinning.
-            let pool = GlobalThreadPoolOptions::default()
-                .with_intra_threads(threads)?
-                .with_inter_threads(1)?
-                .with_spin_control(false)?;
-            let environment =
-                builder.with_name("tasuki").with_telemetry(false).with_global_thread_pool(pool).build()?;
-            environment.set_log_level(ort::logging::LogLevel::Error);
+            let (environment, threads) = process_environment(builder, threads)?;
             let on_cuda = CUDA::is_available()? && {
                 let registered = CUDA::default().register(&mut SessionBuilder::new(&environment)?);
                 registered

@@ -55,7 +55,7 @@ fn explain(message: &gst::message::Error, context: &OpenContext) -> Error {
     let status = if is_from_source { status_of(message) } else { None };
     if status == Some(401) || status.is_none() && error.matches(gst::ResourceError::NotAuthorized) {
         let elsewhere = element.zip(address).and_then(|(source, own)| redirects::explain_foreign_login(source, own));
-        let refused = || Error::failure("the camera refused the login. Check the user and the password in its URL");
+        let refused = || Error::failure("the camera refused the login. Check its user and its password");
         return elsewhere.unwrap_or_else(refused);
     }
     // This is what `rtspsrc` makes of a camera that refuses to set up any stream.

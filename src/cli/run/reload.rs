@@ -40,6 +40,7 @@ impl Reloadable {
             if let Some(spec) = watch.load_if_changed(Instant::now(), |note| super::load(&self.config, note)) {
                 return Some(spec);
             }
+            appliance.set_pending_reload(watch.pending_change());
         }
         None
     }

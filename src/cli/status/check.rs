@@ -13,7 +13,8 @@ use crate::error::Result;
 
 /// A rate is found to be short within this time of a start or a reload, so it is not known to hold before that.
 const JUDGED_AFTER_S: u64 = 6;
-const RETRY_INTERVAL: Duration = Duration::from_millis(500);
+/// `--watch` notices a change in less time than this.
+const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 /// As for `rate_short`.
 const RATE_TOLERANCE: f64 = 0.02;
 
@@ -25,15 +26,22 @@ pub struct Findings {
 /// Asks until all is well, or until `wait` is over. `config` is the file that should be in effect.
 pub fn run(target: &Target, config: Option<&Path>, wait: Duration) -> Result<Findings> {
     let deadline = Instant::now() + wait;
+    // Reloads that follow each other closely must not put the answer off for ever.
+    let last_moment = deadline + Duration::from_secs(JUDGED_AFTER_S);
+    let mut was_well = false;
     loop {
+        // An error is tried again too, since a reload may be about to change the token or the address.
         let findings = target.ask().map(|status| Findings { faults: faults(&status, config), status });
-        let is_final = match &findings {
-            Ok(Findings { status, faults }) if faults.is_empty() => is_judged(status),
-            Err(error) if error.is_refusal() => true,
-            _ => Instant::now() >= deadline,
-        };
-        if is_final {
-            return findings;
+        match &findings {
+            Ok(Findings { status, faults }) if faults.is_empty() => {
+                // A change that was made just before the first answer shows only in the second.
+                if was_well && (is_judged(status) || Instant::now() >= last_moment) {
+                    return findings;
+                }
+                was_well = true;
+            }
+            _ if Instant::now() >= deadline => return findings,
+            _ => was_well = false,
         }
         std::thread::sleep(RETRY_INTERVAL);
     }
@@ -89,7 +97,7 @@ fn difference_from_file(status: &Value, config: &Path) -> Option<String> {
             "{} or a file that it includes has changed, and is not in effect. Reload, or give --wait",
             config.display()
         )),
-        Err(error) => Some(format!("the configuration could not be loaded again: {error}")),
+        Err(error) => Some(format!("the configuration on the disk cannot be compared with what is in effect: {error}")),
     }
 }
 
@@ -117,6 +125,7 @@ mod tests {
             ("/models/m", "granted_fps", json!(9.7), "only 9.7 of its 10 FPS"),
             ("/models/m", "short", short.clone(), "model m is short, at 4 FPS"),
             ("/models/m", "serve", json!({"short": short}), "model m for clients is short"),
+            ("", "pending_reload", json!("m.onnx has changed"), "not in effect yet: m.onnx has changed"),
             ("", "reload_error", json!("a typo"), "the last reload failed: a typo"),
             ("", "needs_restart", json!(["name"]), "until a restart: name"),
         ] {

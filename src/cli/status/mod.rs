@@ -122,6 +122,9 @@ fn problems(status: &Value) -> Vec<String> {
 
 fn reload_problems(status: &Value) -> Vec<String> {
     let mut lines = Vec::new();
+    if status["pending_reload"].is_string() {
+        lines.push(format!("a change is not in effect yet: {}", text(&status["pending_reload"])));
+    }
     if status["reload_error"].is_string() {
         lines.push(format!("the last reload failed: {}", text(&status["reload_error"])));
     }

@@ -117,6 +117,10 @@ impl Control {
         }
     }
 
+    pub fn set_pending_reload(&self, cause: Option<String>) {
+        self.shared.reloads.lock().pending_reload = cause;
+    }
+
     /// Says which configuration has just taken effect, at the start or by a reload.
     pub fn note_applied(&self, digests: ConfigDigests) {
         let mut status = self.shared.reloads.lock();
@@ -128,6 +132,7 @@ impl Control {
     pub fn announce_reload(&self, changed: Vec<String>, needs_restart: Vec<String>) {
         let mut status = self.shared.reloads.lock();
         status.reloads += 1;
+        status.pending_reload = None;
         status.reload_error = None;
         status.needs_restart = needs_restart.clone();
         self.shared.events.publish(Event::Reloaded { changed, needs_restart });
@@ -136,6 +141,7 @@ impl Control {
     pub fn announce_failed_reload(&self, reason: String) {
         let mut status = self.shared.reloads.lock();
         status.reloads += 1;
+        status.pending_reload = None;
         status.reload_error = Some(reason.clone());
         self.shared.events.publish(Event::ReloadFailed { reason });
     }

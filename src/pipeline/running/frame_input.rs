@@ -68,22 +68,29 @@ impl FrameInput {
     /// the command at once, and a client must know which of its frames have been counted.
     pub async fn post(&self, slot: &QueueSlot, name: String, frame: Frame, time: SystemTime) -> Result<(), Denial> {
         let input = self.clone();
-        let push_and_finish = move || {
-            if !input.push(&name, frame, time)? {
-                return Err(Unserved::Stopping.into());
-            }
-            let shared = &input.shared;
-            let roster = shared.roster();
-            let Some(camera) = roster.deployment.camera_named(&name) else { return Ok(()) };
-            if camera.settings.on_demand && !finish_camera(shared, camera, &roster.cameras[&camera.id])? {
-                return Err(Reason::Failed.because(
-                    "the frame was taken, but may get no result: the appliance is stopping, or the camera's models \
-                     are switched off",
-                ));
-            }
-            Ok(())
-        };
-        slot.run_on(&self.shared.pushers, push_and_finish).await
+        slot.run_on(&self.shared.pushers, move || input.push_and_finish(&name, frame, time)).await
+    }
+
+    fn push_and_finish(&self, name: &str, frame: Frame, time: SystemTime) -> Result<(), Denial> {
+        // `push` would wait for as long as the models take no frames, long after the client has given up.
+        if let Err(cause) = self.wait_for_results(name) {
+            return Err(Reason::Unavailable.because(cause.about("the frame was not taken")));
+        }
+        if !self.push(name, frame, time)? {
+            return Err(Unserved::Stopping.into());
+        }
+        let about = "the frame was taken, but may get no result";
+        self.wait_for_results(name).map_err(|cause| Reason::Failed.because(cause.about(about)))
+    }
+
+    /// Returns once all the frames of a camera with `realtime = false` have their results, and at once for any other.
+    fn wait_for_results(&self, name: &str) -> Result<()> {
+        let roster = self.shared.roster();
+        let Some(camera) = roster.deployment.camera_named(name) else { return Ok(()) };
+        if camera.settings.on_demand && !finish_camera(&self.shared, camera, &roster.cameras[&camera.id])? {
+            fail!("the appliance is stopping, or the camera's models have been paused by a command");
+        }
+        Ok(())
     }
 }
 

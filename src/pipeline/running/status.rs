@@ -322,6 +322,9 @@ pub struct ReloadStatus {
     pub applied_at_s: u64,
     /// The number of reloads that have ended, well or not.
     pub reloads: u64,
+    /// This says what a reload waits for, from when a change is noticed until it has been applied or refused.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pending_reload: Option<String>,
     /// Why the last one failed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reload_error: Option<String>,

@@ -55,19 +55,32 @@ pub fn split(tensors: &[RawTensor], inputs: &[TensorInfo]) -> Result<Vec<Vec<Raw
     Ok((0..count).map(inputs_of).collect())
 }
 
+/// An output whose first axis depends on the values, as after an NMS, has its items mixed along that axis.
+pub fn check_outputs(model: &ServedModel, wanted: &[Wanted]) -> Result<()> {
+    let Some(facts) = model.facts() else { return Ok(()) };
+    for output in facts.signature.outputs.iter().filter(|output| is_wanted(output, wanted)) {
+        let is_open = facts.metadata.open_axes.iter().any(|(name, axes)| *name == output.name && axes.contains(&0));
+        if is_open || !has_batch_axis(output) {
+            refuse!("the output {:?} has no batch axis. Send one item at a time", output.name);
+        }
+    }
+    Ok(())
+}
+
+fn is_wanted(output: &TensorInfo, wanted: &[Wanted]) -> bool {
+    wanted.iter().any(|wanted| wanted.name == output.name)
+}
+
 /// Returns the wanted outputs, each with all the items along its first axis.
 pub fn join(item_outputs: Vec<Vec<Tensor>>, wanted: &[Wanted]) -> Result<Vec<Tensor>> {
     let mut item_outputs = item_outputs.into_iter();
     let mut joined = item_outputs.next().unwrap_or_default();
-    joined.retain(|output| wanted.iter().any(|wanted| wanted.name == output.info.name));
+    joined.retain(|output| is_wanted(&output.info, wanted));
     let of_one_item: Vec<TensorInfo> = joined.iter().map(|output| output.info.clone()).collect();
     for outputs in item_outputs {
         for (whole, info) in joined.iter_mut().zip(&of_one_item) {
             let Some(next) = outputs.iter().find(|output| output.info == *info && has_batch_axis(info)) else {
-                refuse!(
-                    "the output {:?} has no batch axis, or its shape differs between the items. Send one at a time",
-                    info.name
-                );
+                refuse!("the shape of the output {:?} differs between the items. Send one at a time", info.name);
             };
             whole.info.shape[0] += 1;
             whole.values.extend(&next.values);

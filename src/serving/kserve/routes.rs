@@ -170,6 +170,9 @@ async fn answer(call: &ClientCall, upload: Upload, occupation: Occupation) -> Re
     let body = body.map_err(|denial| batch::with_limit_explained(denial, &call.model))?;
     let arrived = Instant::now();
     let InferRequest { id, items, outputs: wanted, timeout } = read_request(call, body, json_length).await?;
+    if items.len() > 1 {
+        batch::check_outputs(&call.model, &wanted)?;
+    }
     call.slot.reserve((items.len() as u64 - 1) * item_bytes)?;
     if wanted.iter().any(|output| !output.is_binary) {
         call.slot.reserve(items.len() as u64 * output_values * BYTES_AS_OUR_TEXT)?;
@@ -177,7 +180,9 @@ async fn answer(call: &ClientCall, upload: Upload, occupation: Occupation) -> Re
     // Each item waits for a turn of its own, so a batch costs the cameras and other clients what single requests do.
     let mut item_outputs = Vec::new();
     for tensors in items {
-        item_outputs.push(call.infer_tensors(tensors, arrived, timeout).await?);
+        // The client's own time-out is for the whole request, and the usual one for each item.
+        let waits_from = if timeout.is_some() { arrived } else { Instant::now() };
+        item_outputs.push(call.infer_tensors(tensors, waits_from, timeout).await?);
     }
     let write = move |model: &ServedModel| {
         let item_outputs = item_outputs.into_iter().map(|outputs| outputs.read()).collect::<Result<_, _>>()?;

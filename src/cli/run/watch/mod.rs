@@ -35,7 +35,7 @@ pub struct Watch {
     seen: Snapshot,
     seen_since: Instant,
     writers: Option<Writers>,
-    /// The wait for this file's writer has been logged.
+    /// This file has changed, and its writer still has it open.
     awaited: Option<PathBuf>,
 }
 
@@ -75,7 +75,8 @@ impl Watch {
         let (outcome, snapshot) = load_noting(load);
         self.loaded = snapshot.clone();
         self.seen = snapshot;
-        self.is_being_written();
+        // The first look sets the watches up, without which a write would go unnoticed.
+        self.look_for_writer();
         outcome
     }
 
@@ -86,16 +87,27 @@ impl Watch {
         }
         let (outcome, snapshot) = load_noting(load);
         // A file that is named for the first time may be on its way too.
-        if !snapshot.is_part_of(&self.seen) {
+        if !snapshot.changed_since(&self.seen).is_empty() {
             snapshot.paths().for_each(|path| self.seen.add(path));
             self.seen_since = now;
             return None;
         }
-        self.loaded = self.seen.clone();
-        Some(self.check_whole(&snapshot).and(outcome).inspect(|_| {
-            self.loaded = snapshot.clone();
+        let outcome = self.check_whole(&snapshot).and(outcome);
+        // A load that fails may not have come to all the files, so those are watched until one succeeds.
+        if outcome.is_ok() {
             self.seen = snapshot;
-        }))
+        }
+        self.loaded = self.seen.clone();
+        Some(outcome)
+    }
+
+    /// Describes a change that has been noticed, and has not been loaded yet.
+    pub fn pending_change(&self) -> Option<String> {
+        match &self.awaited {
+            Some(path) => Some(format!("{} is being written, and has not been closed", path.display())),
+            None if self.seen != self.loaded => Some("a file has just changed".into()),
+            None => None,
+        }
     }
 
     /// What was last loaded is in effect.
@@ -113,25 +125,27 @@ impl Watch {
 
     fn has_settled_on_a_change(&mut self, now: Instant) -> bool {
         let current = self.seen.taken_again();
-        let is_being_written = self.is_being_written();
-        if current != self.seen || is_being_written {
-            self.seen = current;
+        let has_just_changed = current != self.seen;
+        self.seen = current;
+        self.look_for_writer();
+        if has_just_changed || self.awaited.is_some() {
             self.seen_since = now;
         }
-        let is_unended = self.seen.find_unended(&self.in_effect).is_some();
-        let quiet_time = if is_unended { QUIET_TIME_FOR_UNENDED } else { QUIET_TIME };
+        let quiet_time = if self.seen.has_unended_file(&self.in_effect) { QUIET_TIME_FOR_UNENDED } else { QUIET_TIME };
         self.seen != self.loaded && now >= self.seen_since + quiet_time
     }
 
-    fn is_being_written(&mut self) -> bool {
-        let unfinished = self.writers.as_mut().and_then(|writers| writers.find_unfinished(self.seen.paths()));
-        if let Some(path) = unfinished
-            && self.awaited.as_deref() != unfinished
+    /// A file whose content is as it was loaded holds nothing up. Setting its time counts as a write with no close.
+    fn look_for_writer(&mut self) {
+        let Some(writers) = &mut self.writers else { return };
+        let changed = self.seen.changed_since(&self.loaded);
+        let awaited = writers.unfinished(self.seen.paths()).into_iter().find(|path| changed.contains(path)).cloned();
+        if let Some(path) = &awaited
+            && awaited != self.awaited
         {
             tracing::info!("{} is being written. It is applied once its writer has closed it", path.display());
         }
-        self.awaited = unfinished.map(PathBuf::from);
-        unfinished.is_some()
+        self.awaited = awaited;
     }
 
     fn check_whole(&self, snapshot: &Snapshot) -> Result<()> {

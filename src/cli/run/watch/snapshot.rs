@@ -46,32 +46,44 @@ impl Snapshot {
         Self(self.paths().map(|path| (path.clone(), FileState::of(path))).collect())
     }
 
-    pub fn is_part_of(&self, other: &Self) -> bool {
-        self.0.iter().all(|(path, state)| other.0.get(path) == Some(state))
+    /// Returns the files that are otherwise in `earlier`, or are not in it.
+    pub fn changed_since(&self, earlier: &Self) -> Vec<&PathBuf> {
+        self.0.iter().filter(|(path, state)| earlier.0.get(*path) != Some(state)).map(|(path, _)| path).collect()
     }
 
-    /// Returns a file of which `test` holds, given its content in `earlier` and its content here.
-    fn find(&self, earlier: &Self, test: fn(&[u8], &[u8]) -> bool) -> Option<&Path> {
-        self.0.iter().find_map(|(path, state)| match (earlier.0.get(path), state) {
-            (Some(FileState::Read(before)), FileState::Read(now)) if test(before, now) => Some(path.as_path()),
-            _ => None,
+    fn content(&self, path: &Path) -> Option<&[u8]> {
+        if let Some(FileState::Read(content)) = self.0.get(path) { Some(content) } else { None }
+    }
+
+    /// Returns whether some file lacks a last line break that it had in `earlier`, or that a new configuration file
+    /// would usually have.
+    pub fn has_unended_file(&self, earlier: &Self) -> bool {
+        self.paths().any(|path| match (earlier.content(path), self.content(path)) {
+            (Some(before), Some(now)) => has_lost_its_end(before, now),
+            (None, Some(now)) => path.extension().is_some_and(|ending| ending == "toml") && !now.ends_with(b"\n"),
+            _ => false,
         })
     }
 
-    /// Returns a file that ended with a line break in `earlier`, and no longer does.
-    pub fn find_unended(&self, earlier: &Self) -> Option<&Path> {
-        self.find(earlier, has_lost_its_end)
-    }
-
-    /// Returns a file that has become empty, or is its earlier self up to the middle of a line. No edit leaves that.
-    pub fn find_cut_off(&self, earlier: &Self) -> Option<&Path> {
-        self.find(earlier, |before, now| match before.strip_prefix(now) {
-            Some([next, ..]) => now.is_empty() || has_lost_its_end(before, now) && !b"\r\n".contains(next),
-            _ => false,
+    pub fn find_cut_off(&self, earlier: &Self) -> Option<&PathBuf> {
+        self.paths().find(|path| {
+            earlier.content(path).zip(self.content(path)).is_some_and(|(before, now)| is_cut_off(before, now))
         })
     }
 }
 
 fn has_lost_its_end(before: &[u8], now: &[u8]) -> bool {
     before.ends_with(b"\n") && !now.ends_with(b"\n")
+}
+
+/// An edit may leave the last line break out too, but seldom together with lines, or with the end of the last line.
+fn is_cut_off(before: &[u8], now: &[u8]) -> bool {
+    if now.is_empty() {
+        return !before.is_empty();
+    }
+    // A small model may happen to end with the byte of a line break, and has no lines.
+    let (Ok(text_before), Ok(text_now)) = (str::from_utf8(before), str::from_utf8(now)) else { return false };
+    let has_fewer_lines = text_now.lines().count() < text_before.lines().count();
+    let ends_within_last_line = text_before.strip_prefix(text_now).is_some_and(|rest| !rest.trim().is_empty());
+    has_lost_its_end(before, now) && (has_fewer_lines || ends_within_last_line)
 }

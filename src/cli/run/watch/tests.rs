@@ -28,8 +28,10 @@ impl Watched {
         self.folder.path().join(name)
     }
 
+    /// It renames, since a child that another test is just starting may keep a written file open for a moment.
     fn write(&self, name: &str, text: &str) {
-        std::fs::write(self.path(name), text).unwrap();
+        std::fs::write(self.path("partial"), text).unwrap();
+        std::fs::rename(self.path("partial"), self.path(name)).unwrap();
     }
 
     /// Returns the model's rate, or the error, of each reload in that time.
@@ -49,6 +51,10 @@ impl Watched {
             }
         }
         reloads
+    }
+
+    fn next_reloads(&mut self) -> Vec<String> {
+        (0..1000).map(|_| self.reloads_within(60)).find(|reloads| !reloads.is_empty()).unwrap()
     }
 }
 
@@ -73,17 +79,16 @@ fn a_valid_half_is_not_applied_while_its_writer_has_the_file_open() {
         let mut file = File::create(watched.path("rates.toml")).unwrap();
         file.write_all(b"[models.m]\n").unwrap();
         assert_eq!(watched.reloads_within(600), [""; 0]);
+        assert!(watched.watch.pending_change().unwrap().contains("rates.toml is being written"));
         file.write_all(b"fps = 3\n").unwrap();
         drop(file);
-        // A child that another test is just starting may hold a copy of the descriptor for a moment.
-        let mut attempts = (0..1000).map(|_| watched.reloads_within(60));
-        assert_eq!(attempts.find(|reloads| !reloads.is_empty()).unwrap(), ["Some(3.0)"]);
+        assert_eq!(watched.next_reloads(), ["Some(3.0)"]);
     }
 }
 
 #[test]
 fn a_file_that_is_cut_off_is_refused_and_one_with_no_last_line_break_is_waited_for() {
-    for half in ["", "[models.m]\nfps = 1"] {
+    for half in ["", "[models.m]\nfps = 1", "models.m.fps = 2"] {
         let mut watched = Watched::new();
         watched.write("rates.toml", half);
         let reloads = watched.reloads_within(600);
@@ -107,4 +112,23 @@ fn a_file_that_is_named_before_it_arrives_is_applied_when_it_does() {
     assert_eq!(watched.reloads_within(3), ["Some(4.0)"]);
     watched.write("rates.toml", "no longer included");
     assert_eq!(watched.reloads_within(60), [""; 0]);
+}
+
+#[test]
+fn a_file_that_is_included_while_it_is_being_written_is_waited_for() {
+    let mut watched = Watched::new();
+    let mut file = File::create(watched.path("new.toml")).unwrap();
+    file.write_all(b"[models.m]\nfps = 1\n").unwrap();
+    assert_eq!(watched.reloads_within(5), [""; 0]);
+    watched.write("main.toml", &MAIN.replace("rates.toml", "new.toml"));
+    assert_eq!(watched.reloads_within(600), [""; 0]);
+}
+
+#[test]
+fn a_file_whose_time_has_been_set_holds_no_other_change_up() {
+    let mut watched = Watched::new();
+    let status = std::process::Command::new("touch").arg("-cm").arg(watched.path("main.toml")).status();
+    assert!(status.unwrap().success());
+    watched.write("rates.toml", "[models.m]\nfps = 7\n");
+    assert_eq!(watched.next_reloads(), ["Some(7.0)"]);
 }

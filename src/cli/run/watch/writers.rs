@@ -9,6 +9,9 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 
+/// Files that are not named yet are remembered too, since the next change may name them.
+const MAX_UNFINISHED: usize = 4096;
+
 /// How inotify names a file in an event.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Subject {
@@ -28,15 +31,13 @@ impl Writers {
         Ok(Self { inotify, unfinished: BTreeSet::new() })
     }
 
-    /// Returns one of those files that is being written. Only writes since the first call with its path are known.
-    pub fn find_unfinished<'a>(&mut self, paths: impl Iterator<Item = &'a PathBuf>) -> Option<&'a Path> {
-        let mut subjects = Vec::new();
-        for path in paths {
-            subjects.extend(self.watch(path).into_iter().map(|subject| (subject, path)));
-        }
+    /// Returns those of the files that have been written to and not closed. Only writes since the first call with a
+    /// path in the same folder are known.
+    pub fn unfinished<'a>(&mut self, paths: impl Iterator<Item = &'a PathBuf>) -> Vec<&'a PathBuf> {
+        let subjects: Vec<(&PathBuf, Vec<Subject>)> = paths.map(|path| (path, self.watch(path))).collect();
         self.read_events();
-        self.unfinished.retain(|unfinished| subjects.iter().any(|(subject, _)| subject == unfinished));
-        subjects.iter().find(|(subject, _)| self.unfinished.contains(subject)).map(|(_, path)| path.as_path())
+        let is_unfinished = |subjects: &[Subject]| subjects.iter().any(|subject| self.unfinished.contains(subject));
+        subjects.into_iter().filter(|(_, subjects)| is_unfinished(subjects)).map(|(path, _)| path).collect()
     }
 
     /// Only its folder tells of a file that is made anew, and only the file itself of one that is mounted alone in a
@@ -60,7 +61,7 @@ impl Writers {
         while let Ok(event) = reader.next() {
             let name = event.file_name().map(|name| OsString::from_vec(name.to_bytes().into()));
             let subject = Subject { watch: event.wd(), name };
-            if event.events().contains(ReadFlags::QUEUE_OVERFLOW) {
+            if event.events().contains(ReadFlags::QUEUE_OVERFLOW) || self.unfinished.len() > MAX_UNFINISHED {
                 // A close may be among the lost events, and waiting for it would hold every change back for good.
                 self.unfinished.clear();
             } else if event.events().contains(ReadFlags::MODIFY) {
