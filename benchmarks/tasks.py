@@ -21,6 +21,7 @@ import numpy as np
 import peer
 import torch
 from peer import Array
+from PIL import Image
 from ultralytics import RTDETR, YOLO
 
 TASKS = MODELS.parent / "tasks"
@@ -87,7 +88,7 @@ def agreement() -> None:
         name = f"untrained-{name}"
         model = RTDETR(model_path(name)) if "rtdetr" in name else YOLO(model_path(name))
         theirs = geometry_of_peer(model(str(path), conf=threshold, iou=IOU, imgsz=size, max_det=1000)[0], size)
-        ours = infer(name, path, f"threshold = {threshold}")["detections"]
+        ours = infer(name, path, f"threshold = {threshold}\niou = {IOU}")["detections"]
 
         def points(found: Any) -> Array:
             corners = found.get("corners") or [found["box"][:2], found["box"][2:]]
@@ -111,7 +112,7 @@ def embeddings() -> None:
     ):
         person = cv2.imread(str(BUS))[top:bottom, left:right]
         cv2.imwrite(str(SCRATCH / "person.png"), person)
-        pixels = cv2.resize(person, (128, 256))[..., ::-1] / 255
+        pixels = np.asarray(Image.open(SCRATCH / "person.png").resize((128, 256), Image.Resampling.BILINEAR)) / 255
         normalised = (pixels - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
         theirs = run(normalised.transpose(2, 0, 1)[None].astype(np.float32))[0][0]
         ours = infer(name, SCRATCH / "person.png", "decoder = 'embedding'")["embedding"]
