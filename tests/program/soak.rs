@@ -176,7 +176,7 @@ fn cameras_broker_webhook_tegrastats_and_disk_fail_in_rounds() {
     broker.start_with_acl();
     let proxy = Proxy::start(broker.port, Traffic::Passes);
     let receiver = Receiver::accepting();
-    let outlets = format!("[webhooks.w]\nurl = '{}'\n{}", receiver.url(), proxy.table());
+    let outlets = format!("[webhooks.w]\nurl = '{}'\nspool_limit = '1MiB'\n{}", receiver.url(), proxy.table());
     write_scene(&project);
     project.write_script("tegrastats", "echo $$ >tegrastats.pid; while echo 'RAM 5/9MB GPU@40C'; do sleep 1; done");
     configure(&project, &cameras, &outlets, 0);
