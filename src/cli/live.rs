@@ -7,6 +7,7 @@ use indicatif::ProgressBar;
 use serde_json::Value;
 
 use super::terminal::{optional, printable, table};
+use crate::schedule::RATE_TOLERANCE;
 use crate::util::activity::in_whole_seconds;
 
 #[derive(Default)]
@@ -133,7 +134,8 @@ fn serving(serve: &Value) -> String {
 
 fn row((name, model): &(String, Value)) -> Vec<String> {
     let fps = model["fps"].as_f64().unwrap_or_default();
-    let is_low = model["on"].is_null() && model["target_fps"].as_f64().is_some_and(|target| fps < 0.98 * target);
+    let is_low = model["on"].is_null()
+        && model["target_fps"].as_f64().is_some_and(|target| fps < (1.0 - RATE_TOLERANCE) * target);
     let fps = style(format!("{fps:.2}"));
     vec![
         printable(name),

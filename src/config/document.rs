@@ -105,7 +105,7 @@ pub fn set_twice(key: &str) -> String {
 }
 
 /// Letter case matters in a name, and not in any other key.
-fn compared(key: &str, is_name: bool) -> String {
+pub fn compared(key: &str, is_name: bool) -> String {
     if is_name { key.into() } else { key.to_ascii_lowercase() }
 }
 

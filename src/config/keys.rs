@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use toml::de::DeValue;
 
+use super::document::compared;
 use super::table::Table;
 use super::value::Value;
 use crate::model::digest;
@@ -45,7 +46,7 @@ pub(super) fn holds_names(key: &str, is_a_name: bool) -> bool {
 
 fn entries(values: &[Value], are_names: bool) -> BTreeMap<String, Entry> {
     let entry = |value: &Value| {
-        let key = if are_names { value.key.into() } else { value.key.to_ascii_lowercase() };
+        let key = compared(value.key, are_names);
         let entry = match Table::within(value) {
             Some(table) => Entry::Table(entries(table.values(), holds_names(&key, are_names))),
             None => Entry::Digest(digest(&[plain(value).as_bytes(), &named_content(&key, value)])),

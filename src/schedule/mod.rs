@@ -42,7 +42,7 @@ pub use measures::{Measures, Sample, WARM_UP, measure, percentile};
 pub use offsets::choose_offsets;
 pub use recut::RecutTimer;
 pub use scheduler::{Scheduler, Turn};
-pub use shortfall::{Account, Cause, RateNews, ShortfallWatch};
+pub use shortfall::{Account, Cause, RATE_TOLERANCE, RateNews, ShortfallWatch};
 pub use simulator::{Outcome, Scenario, simulate};
 pub use slicing::{choose_slices, improve_slices, is_worth_improving};
 pub use state::Hold;

@@ -10,7 +10,8 @@ use super::lending::Busy;
 use super::state::TickCounts;
 use super::workload::Seconds;
 
-const TOLERANCE: f64 = 0.02;
+/// The share of its rate that a model may lack without being short of it.
+pub const RATE_TOLERANCE: f64 = 0.02;
 /// The first tells within 5 s. The longer ones catch losses that are too rare to show in it.
 const WINDOWS: [Seconds; 3] = [4.5, 30.0, 120.0];
 /// For a slow model, windows grow until the shortest holds this many ticks.
@@ -132,7 +133,7 @@ impl Sums {
     }
 
     fn is_short(&self) -> bool {
-        self.share_lost() > TOLERANCE
+        self.share_lost() > RATE_TOLERANCE
     }
 
     fn main_cause(&self) -> Cause {

@@ -10,13 +10,12 @@ use super::{reload_problems, shortfalls};
 use crate::cli::live::{entries, rows, text};
 use crate::config::digests_of_file;
 use crate::error::Result;
+use crate::schedule::RATE_TOLERANCE;
 
 /// A rate is found to be short within this time of a start or a reload, so it is not known to hold before that.
 const JUDGED_AFTER_S: u64 = 6;
 /// `--watch` notices a change in less time than this.
 const RETRY_INTERVAL: Duration = Duration::from_secs(1);
-/// As for `rate_short`.
-const RATE_TOLERANCE: f64 = 0.02;
 
 pub struct Findings {
     pub status: Value,

@@ -9,7 +9,7 @@ pub const MAX_ITEMS: usize = 64;
 
 /// A batch must fit into the model's queue, both as inputs and as outputs.
 pub fn max_items(model: &ServedModel) -> usize {
-    let item_bytes = model.input_bytes().max(model.output_values() * size_of::<f32>() as u64).max(1);
+    let item_bytes = model.input_bytes().max(model.output_bytes()).max(1);
     (model.queue_limit() / item_bytes).clamp(1, MAX_ITEMS as u64) as usize
 }
 

@@ -163,8 +163,7 @@ async fn answer(call: &ClientCall, upload: Upload, occupation: Occupation) -> Re
     let json_length =
         json_length.map_err(|_| Reason::Invalid.because("Inference-Header-Content-Length is not a number"))?;
     // An item holds its outputs, and its inputs once more if they come as text.
-    let output_values = call.model.output_values();
-    let item_bytes = output_values * size_of::<f32>() as u64 + json_length.map_or(call.model.input_bytes(), |_| 0);
+    let item_bytes = call.model.output_bytes() + json_length.map_or(call.model.input_bytes(), |_| 0);
     call.slot.reserve(item_bytes)?;
     let body = upload.read(body_limit(&call.model, json_length), &call.slot).await;
     let body = body.map_err(|denial| batch::with_limit_explained(denial, &call.model))?;
@@ -175,7 +174,7 @@ async fn answer(call: &ClientCall, upload: Upload, occupation: Occupation) -> Re
     }
     call.slot.reserve((items.len() as u64 - 1) * item_bytes)?;
     if wanted.iter().any(|output| !output.is_binary) {
-        call.slot.reserve(items.len() as u64 * output_values * BYTES_AS_OUR_TEXT)?;
+        call.slot.reserve(items.len() as u64 * call.model.output_values() * BYTES_AS_OUR_TEXT)?;
     }
     // Each item waits for a turn of its own, so a batch costs the cameras and other clients what single requests do.
     let mut item_outputs = Vec::new();

@@ -68,7 +68,7 @@ impl ClientCall {
     ) -> Result<ResultMessage, Denial> {
         let at = Instant::now();
         let time = wall_clock::now();
-        self.slot.reserve(self.model.input_bytes() + self.model.output_values() * size_of::<f32>() as u64)?;
+        self.slot.reserve(self.model.input_bytes() + self.model.output_bytes())?;
         loop {
             if let Some(cause) = self.model.model.lack_of_decoder() {
                 return Err(Reason::Invalid.because(format!("this model takes tensors only. As for pictures, {cause}")));

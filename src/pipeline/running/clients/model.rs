@@ -122,6 +122,10 @@ impl ServedModel {
         self.signature().iter().flat_map(|signature| &signature.outputs).map(|output| output.elements() as u64).sum()
     }
 
+    pub fn output_bytes(&self) -> u64 {
+        self.output_values() * size_of::<f32>() as u64
+    }
+
     /// Returns how many bytes the requests that are under way may hold together.
     pub fn queue_limit(&self) -> u64 {
         self.limits.queue_limit
